@@ -1,0 +1,109 @@
+//! The node's own small files: private, and whole or absent after any crash.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{AtPath, Error, Result};
+
+pub fn make_folder(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)
+}
+
+/// Replaces `path` in one step, and returns once that would survive a power cut.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    make_folder(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+    file.write_all(bytes).and_then(|()| file.as_file().sync_all()).at(path)?;
+    file.persist(path).map_err(|failure| failure.error).at(path)?;
+    File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let mut bytes = serde_json::to_vec_pretty(value).map_err(std::io::Error::from).at(path)?;
+    bytes.push(b'\n');
+    write(path, &bytes)
+}
+
+/// Replaces a hint in one step, without waiting for the disk: losing it costs only time.
+pub fn write_hint(path: &Path, value: &impl Serialize) -> Result<()> {
+    let fresh = path.with_extension(format!("{}.new", std::process::id()));
+    let bytes = serde_json::to_vec(value).map_err(std::io::Error::from).at(path)?;
+    fs::write(&fresh, bytes).and_then(|()| fs::rename(&fresh, path)).at(path)
+}
+
+/// A hint that is absent or damaged is simply not there.
+pub fn read_hint<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).at(path),
+    }
+}
+
+/// Reads a JSON file that a person may have edited.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = read(path)? else { return Ok(None) };
+    parse_json(&decode(&bytes)).map(Some).at(path)
+}
+
+/// Parses JSON, naming the field, line and column of a mistake.
+pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let mistake = |cause: String| Error::bad_input(cause, "correct it, then try again");
+    let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    let value =
+        serde_path_to_error::deserialize(&mut reader).map_err(|e| mistake(e.to_string()))?;
+    reader.end().map_err(|error| mistake(error.to_string()))?;
+    Ok(value)
+}
+
+/// Text as editors save it: UTF-8 or UTF-16, with or without a byte order mark.
+pub fn decode(bytes: &[u8]) -> String {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    }
+}
+
+/// Removes a file or a whole folder; one that is already gone is no error.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).at(path),
+        Ok(_) => fs::remove_file(path).at(path),
+        Err(_) => Ok(()),
+    }
+}
+
+fn lock_file(path: &Path) -> Result<File> {
+    make_folder(path.parent().unwrap_or(Path::new(".")))?;
+    let mut options = File::options();
+    options.read(true).write(true).create(true).truncate(false).mode(0o600).open(path).at(path)
+}
+
+/// Waits for a lock that lasts until the file is dropped or its process dies.
+pub fn lock(path: &Path) -> Result<File> {
+    let file = lock_file(path)?;
+    file.lock().at(path)?;
+    Ok(file)
+}
+
+pub fn try_lock(path: &Path) -> Result<Option<File>> {
+    let file = lock_file(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error).at(path),
+    }
+}

@@ -1,0 +1,1 @@
+//! Keys, receipts, secrets and the proxy.
