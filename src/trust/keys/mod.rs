@@ -1,0 +1,125 @@
+//! Ed25519 keys, and the receipts that they sign.
+
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha3::{Digest, Sha3_256};
+use zeroize::Zeroizing;
+
+use crate::error::{Error, Result};
+use crate::files;
+
+const FORMAT: u32 = 1;
+
+pub struct Key(SigningKey);
+
+/// The public half is stored too, so that a changed byte cannot pass for another key.
+#[derive(Serialize, Deserialize)]
+struct KeyFile {
+    v: u32,
+    public: String,
+    secret: String,
+}
+
+impl Key {
+    pub fn load(path: &Path) -> Result<Option<Key>> {
+        let Some(bytes) = files::read(path)?.map(Zeroizing::new) else { return Ok(None) };
+        Self::parse(&bytes).map(Some).ok_or_else(|| {
+            Error::unavailable(
+                format!("{}: the signing key is damaged, or from a newer ocx2", path.display()),
+                "restore it from a backup; a new key would not be vouched for",
+            )
+        })
+    }
+
+    pub fn load_or_make(path: &Path) -> Result<Key> {
+        if let Some(key) = Self::load(path)? {
+            return Ok(key);
+        }
+        let _lock = files::lock(&path.with_extension("lock"))?;
+        if let Some(key) = Self::load(path)? {
+            return Ok(key);
+        }
+        let key = Key(SigningKey::from_bytes(&random()));
+        let secret = BASE64_STANDARD.encode(key.0.as_bytes());
+        files::write_json(path, &KeyFile { v: FORMAT, public: key.public(), secret })?;
+        Ok(key)
+    }
+
+    fn parse(bytes: &[u8]) -> Option<Key> {
+        let file: KeyFile = files::parse_json(&files::decode(bytes)).ok()?;
+        let key = Key(SigningKey::from_bytes(&from_base64(&file.secret)?));
+        (file.v == FORMAT && key.public() == file.public).then_some(key)
+    }
+
+    pub fn public(&self) -> String {
+        BASE64_STANDARD.encode(self.0.verifying_key().as_bytes())
+    }
+
+    /// Sets the `receipt` of `message`, an object, which is to be posted after `text`.
+    pub fn sign(&self, message: &mut Value, text: &str, previous: Option<&str>) {
+        message["receipt"] =
+            json!({"key": self.public(), "previous": previous, "text": digest(text.as_bytes())});
+        let signature = self.0.sign(&canonical(message));
+        message["receipt"]["signature"] = BASE64_STANDARD.encode(signature.to_bytes()).into();
+    }
+}
+
+/// The key that signed `message` and `text`, or why none did.
+pub fn check_signature(message: &Value, text: &str) -> Result<String, String> {
+    let mut signed = message.clone();
+    let receipt = signed.get_mut("receipt").and_then(Value::as_object_mut);
+    let signature = receipt.ok_or("it has no receipt")?.remove("signature");
+    let signature = signature.as_ref().and_then(Value::as_str).and_then(from_base64);
+    let signature = signature.ok_or("its signature is not 64 bytes of base64")?;
+    let public = signed["receipt"]["key"].as_str().unwrap_or_default();
+    from_base64(public)
+        .and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok())
+        .ok_or("its key is not an Ed25519 key in base64")?
+        .verify_strict(&canonical(&signed), &Signature::from_bytes(&signature))
+        .map_err(|_| "its message is not the one that was signed")?;
+    if signed["receipt"]["text"] != digest(text.as_bytes()) {
+        return Err("its text is not the one that was signed".into());
+    }
+    Ok(public.to_owned())
+}
+
+/// The next hash of a chain: SHA3-256 of the RFC 8785 form of `{"link": …, "previous": …}`.
+pub fn chain(previous: Option<&str>, link: &Value) -> String {
+    digest(&canonical(&json!({"link": link, "previous": previous})))
+}
+
+pub fn random_hex(bytes: usize) -> String {
+    let mut buffer = vec![0; bytes];
+    fill_randomly(&mut buffer);
+    hex::encode(buffer)
+}
+
+pub(super) fn random<const N: usize>() -> [u8; N] {
+    let mut buffer = [0; N];
+    fill_randomly(&mut buffer);
+    buffer
+}
+
+fn fill_randomly(buffer: &mut [u8]) {
+    getrandom::fill(buffer).expect("Linux always has random bytes");
+}
+
+pub(super) fn from_base64<const N: usize>(text: &str) -> Option<[u8; N]> {
+    Zeroizing::new(BASE64_STANDARD.decode(text).ok()?).as_slice().try_into().ok()
+}
+
+/// SHA3-256, in hex.
+pub fn digest(bytes: &[u8]) -> String {
+    hex::encode(Sha3_256::digest(bytes))
+}
+
+fn canonical(value: &Value) -> Vec<u8> {
+    serde_json_canonicalizer::to_vec(value).expect("a Value has text keys and finite numbers")
+}
+
+#[cfg(test)]
+mod tests;
