@@ -1,0 +1,156 @@
+//! Follows a program's standard output as it arrives, in bounded memory.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::{Pick, Reading, head};
+
+const ANSWER_BYTES: usize = 4 << 20;
+/// Room for a whole answer with its escapes. A longer line is passed over.
+const LINE_BYTES: usize = 2 * ANSWER_BYTES;
+const ERROR_BYTES: usize = 2000;
+const PROGRESS_BYTES: usize = 200;
+
+/// `input_tokens` (cached ones included), `output_tokens` and `cost_usd`, where known.
+pub type Usage = BTreeMap<String, f64>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Heard {
+    pub answer: String,
+    pub conversation: Option<String>,
+    /// This turn's own.
+    pub usage: Usage,
+    /// The conversation's so far: pass it to the next turn's `finish`.
+    pub totals: Usage,
+    pub trouble: Option<Trouble>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trouble {
+    RateLimited { retry_seconds: Option<u64>, message: String },
+    SignedOut(String),
+    OverTokens,
+    Failed(String),
+}
+
+pub struct Reader {
+    reading: Reading,
+    /// The unfinished line, or the whole of a text answer.
+    pending: Vec<u8>,
+    heard: Heard,
+    retry_seconds: Option<u64>,
+}
+
+impl Reader {
+    pub fn new(reading: &Reading) -> Self {
+        let reading = reading.clone();
+        Self { reading, pending: Vec::new(), heard: Heard::default(), retry_seconds: None }
+    }
+
+    /// Takes more output, and returns the lines that it adds to a live feed.
+    pub fn feed(&mut self, bytes: &[u8]) -> Vec<String> {
+        let mut progress = Vec::new();
+        if self.reading.is_text() {
+            self.keep(bytes, ANSWER_BYTES);
+            return progress;
+        }
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.keep(piece, LINE_BYTES);
+            if piece.ends_with(b"\n") {
+                progress.extend(self.end_line());
+            }
+        }
+        progress
+    }
+
+    /// `totals_before` is the last turn's `totals`, or empty for a new conversation.
+    pub fn finish(mut self, totals_before: &Usage) -> Heard {
+        if self.reading.is_text() {
+            self.heard.answer = String::from_utf8_lossy(&self.pending).into_owned();
+        } else {
+            self.end_line();
+        }
+        let mut heard = self.heard;
+        heard.totals = totals_before.clone();
+        for (key, used) in &mut heard.usage {
+            let total = heard.totals.entry(key.clone()).or_default();
+            if !self.reading.cumulative.contains(key) {
+                *total += *used;
+            } else if *used >= *total {
+                (*used, *total) = (*used - *total, *used);
+            } else if *used > 0.0 {
+                // The program began to count again. A zero is only a turn that failed early.
+                *total = *used;
+            }
+            *used = (*used * 1e9).round() / 1e9;
+        }
+        heard
+    }
+
+    fn keep(&mut self, bytes: &[u8], most: usize) {
+        let room = most.saturating_sub(self.pending.len());
+        self.pending.extend_from_slice(&bytes[..bytes.len().min(room)]);
+    }
+
+    fn end_line(&mut self) -> Option<String> {
+        let parsed = serde_json::from_slice::<Value>(&self.pending);
+        self.pending.clear();
+        let line = parsed.ok()?;
+        let text = |pick: &Option<Pick>| pick.as_ref()?.text(&line);
+        let number = |pick: &Option<Pick>| Some(pick.as_ref()?.number(&line)?.ceil() as u64);
+        let reading = &self.reading;
+
+        if let Some(answer) = text(&reading.answer) {
+            self.heard.answer = head(&answer, ANSWER_BYTES).to_owned();
+            self.heard.trouble = None;
+        }
+        if let Some(id) = text(&reading.conversation).filter(|id| is_id(id)) {
+            self.heard.conversation = Some(id);
+        }
+        for (key, picks) in &reading.usage {
+            let numbers = picks.iter().filter_map(|pick| pick.number(&line));
+            if let Some(sum) = numbers.reduce(|sum, n| sum + n) {
+                let used = self.heard.usage.entry(key.clone()).or_default();
+                *used = if reading.cumulative.contains(key) { sum } else { *used + sum };
+            }
+        }
+        self.retry_seconds = number(&reading.retry_seconds).or(self.retry_seconds);
+        if let Some(message) = reading.error.iter().find_map(|pick| pick.text(&line)) {
+            self.heard.trouble = Some(self.classify(&message, number(&reading.status)));
+            return one_line(&message);
+        }
+        let shown: Vec<_> = reading.progress.iter().filter_map(|pick| pick.text(&line)).collect();
+        one_line(&shown.join(" "))
+    }
+
+    fn classify(&self, message: &str, status: Option<u64>) -> Trouble {
+        let message = head(message, ERROR_BYTES).to_owned();
+        let lower = message.to_lowercase();
+        let says = |phrases: &[String]| phrases.iter().any(|p| lower.contains(&p.to_lowercase()));
+        if says(&self.reading.over_tokens) {
+            Trouble::OverTokens
+        } else if status == Some(401) || says(&self.reading.signed_out) {
+            Trouble::SignedOut(message)
+        } else if matches!(status, Some(429 | 503 | 529)) || says(&self.reading.rate_limited) {
+            Trouble::RateLimited { retry_seconds: self.retry_seconds, message }
+        } else {
+            Trouble::Failed(message)
+        }
+    }
+}
+
+/// The id becomes an argument of the next turn's command, so it must not read as an option.
+fn is_id(id: &str) -> bool {
+    id.len() <= 200
+        && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
+}
+
+fn one_line(text: &str) -> Option<String> {
+    let shown = head(text.trim(), PROGRESS_BYTES);
+    let words = shown.split(|c: char| c.is_whitespace() || c.is_control());
+    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    let more = if shown.len() < text.trim().len() { "…" } else { "" };
+    (!line.is_empty()).then(|| line + more)
+}

@@ -1,0 +1,111 @@
+//! A runner: one data file that describes one agent program.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Reading;
+
+const BUILT_IN: &[&str] = include!(concat!(env!("OUT_DIR"), "/data.rs"));
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Runner {
+    /// The file format's version: 1.
+    pub v: Option<u32>,
+    pub name: String,
+    pub about: String,
+    /// `launch` takes the usable runner with the lowest number, and never one that has none.
+    pub preference: Option<u32>,
+    /// The executable that must be on PATH.
+    pub program: Option<String>,
+    /// How to install it.
+    pub install: Option<String>,
+    /// The command that prints its version.
+    pub version: Vec<String>,
+    pub signin: Option<Signin>,
+    /// The `~/` folder where it looks for skills.
+    pub skills: Option<String>,
+    /// The default for `$$model$$`.
+    pub model: Option<String>,
+    /// Its fragment of a run.
+    pub run: Value,
+    /// Ways to reach the model; the first that is usable is merged. Empty: none is needed.
+    pub access: Vec<Access>,
+    /// Merged when a model is named.
+    pub with_model: Value,
+}
+
+/// The vendor's own sign-in, run on a terminal with the login's own HOME.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Signin {
+    pub command: Vec<String>,
+    pub network: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Access {
+    /// Usable when the vault has this secret.
+    pub secret: Option<String>,
+    /// Usable when the login's home has this `~/` file.
+    pub home: Option<String>,
+    /// The fragment that uses it.
+    pub run: Value,
+}
+
+impl Runner {
+    /// The runners that ship with ocx2, most preferred first.
+    pub fn built_in() -> Vec<Runner> {
+        let parse = |text: &&str| Self::parse(text).expect("a test parses every built-in runner");
+        let mut runners: Vec<_> = BUILT_IN.iter().map(parse).collect();
+        runners.sort_by_key(|runner| runner.preference.unwrap_or(u32::MAX));
+        runners
+    }
+
+    pub fn parse(text: &str) -> Result<Runner, String> {
+        let mut json = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+        let mut runner: Runner =
+            serde_path_to_error::deserialize(&mut json).map_err(|error| error.to_string())?;
+        json.end().map_err(|error| error.to_string())?;
+        if let Some(v) = runner.v.filter(|&v| v != 1) {
+            return Err(format!("v: this release reads version 1, not {v}"));
+        }
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if runner.name.is_empty() || !runner.name.chars().all(plain) {
+            return Err("name: give one made of letters, digits, `-`, `_` and `.`".into());
+        }
+        if runner.run["process"]["command"].as_array().is_none_or(Vec::is_empty) {
+            return Err("run.process.command: give the program and its arguments as a list".into());
+        }
+        if let Some(output) = runner.run["process"].get("output") {
+            Reading::deserialize(output).map_err(|error| format!("run.process.output: {error}"))?;
+        }
+        if runner.access.iter().any(|way| way.secret.is_some() == way.home.is_some()) {
+            return Err("access: each way names exactly one of `secret` and `home`".into());
+        }
+        let fragments = runner.access.iter_mut().map(|way| ("access.run", &mut way.run));
+        for (field, fragment) in fragments.chain([("with_model", &mut runner.with_model)]) {
+            match fragment {
+                // Merging null would replace the run.
+                Value::Null => *fragment = Value::Object(Default::default()),
+                Value::Object(_) => {}
+                _ => return Err(format!("{field}: give an object, a fragment of a run")),
+            }
+        }
+        Ok(runner)
+    }
+}
+
+/// Merges a fragment into a run: objects by key, lists appended, anything else replaced.
+pub fn merge(run: &mut Value, fragment: &Value) {
+    match (run, fragment) {
+        (Value::Object(run), Value::Object(fragment)) => {
+            for (key, value) in fragment {
+                merge(run.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (Value::Array(run), Value::Array(more)) => run.extend(more.iter().cloned()),
+        (run, value) => *run = value.clone(),
+    }
+}
