@@ -1,0 +1,193 @@
+//! Control groups, where this process may make them.
+//!
+//! A sandbox's groups are children of the ones that the caller is in, so the caller's own limits still bind it.
+//! No other group is changed, and no process but the command is moved.
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+const PREFIX: &str = "ocx2-sandbox-";
+/// The highest value that `pids.max` takes.
+const MOST_PIDS: u64 = 1 << 22;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Resource {
+    Cpu,
+    Memory,
+    Processes,
+}
+
+/// The groups of one sandbox. Dropping this removes them.
+pub(crate) struct Cgroups {
+    name: String,
+    folders: Vec<PathBuf>,
+    /// A process joins the groups by writing `0` to each of these.
+    pub doors: Vec<File>,
+}
+
+/// A number that the kernel keeps for a group, and the value above which the limit has been passed.
+pub(crate) struct Counter {
+    pub version: u8,
+    file: PathBuf,
+    key: &'static str,
+    most: u64,
+}
+
+impl Counter {
+    pub fn is_over(&self) -> bool {
+        self.read().is_some_and(|count| count > self.most)
+    }
+
+    fn read(&self) -> Option<u64> {
+        fs::read_to_string(&self.file)
+            .ok()?
+            .lines()
+            .find_map(|line| line.strip_prefix(self.key)?.parse().ok())
+    }
+}
+
+impl Cgroups {
+    pub fn new() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let name =
+            format!("{PREFIX}{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed));
+        Self { name, folders: Vec::new(), doors: Vec::new() }
+    }
+
+    /// Puts one limit in the kernel's hands, if this host lets us.
+    pub fn hold(&mut self, resource: Resource, limit: u64) -> Option<Counter> {
+        let controller = match resource {
+            Resource::Cpu => "cpuacct",
+            Resource::Memory => "memory",
+            Resource::Processes => "pids",
+        };
+        // A controller that has a version 1 hierarchy is missing from version 2.
+        let (version, parent) =
+            own_group(controller).map(|own| (1, own)).or_else(|| Some((2, own_group("")?)))?;
+        if version == 2 && resource != Resource::Cpu && !hands_down(&parent, controller) {
+            return None;
+        }
+        let folder = parent.join(&self.name);
+        if !self.folders.contains(&folder) {
+            self.make(&parent, &folder, version).ok()?;
+        }
+        configure(&folder, version, resource, limit).ok().filter(|counter| counter.read().is_some())
+    }
+
+    fn make(&mut self, parent: &Path, folder: &Path, version: u8) -> io::Result<()> {
+        // Moving a process under version 2 also takes the right to write here.
+        OpenOptions::new().write(true).open(parent.join("cgroup.procs"))?;
+        remove_abandoned(parent);
+        fs::create_dir(folder)?;
+        // Moving a lone thread through `tasks` spares a machine-wide lock.
+        let door = OpenOptions::new().write(true).open(folder.join(if version == 1 {
+            "tasks"
+        } else {
+            "cgroup.procs"
+        }));
+        self.doors.push(door.inspect_err(|_| drop(fs::remove_dir(folder)))?);
+        self.folders.push(folder.into());
+        Ok(())
+    }
+}
+
+impl Drop for Cgroups {
+    fn drop(&mut self) {
+        for folder in &self.folders {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+fn configure(folder: &Path, version: u8, resource: Resource, limit: u64) -> io::Result<Counter> {
+    let set = |file: &str, value: u64| fs::write(folder.join(file), value.to_string());
+    let (file, key, most) = match (resource, version) {
+        (Resource::Cpu, 1) => ("cpuacct.usage", "", limit.saturating_mul(1_000_000_000)),
+        (Resource::Cpu, _) => ("cpu.stat", "usage_usec ", limit.saturating_mul(1_000_000)),
+        (Resource::Memory, 1) => {
+            set("memory.limit_in_bytes", limit)?;
+            set("memory.memsw.limit_in_bytes", limit).or_else(|_| set("memory.swappiness", 0))?;
+            ("memory.oom_control", "oom_kill ", 0)
+        }
+        (Resource::Memory, _) => {
+            set("memory.max", limit)?;
+            // A kernel without swap has no such file.
+            let _ = set("memory.swap.max", 0);
+            ("memory.events", "oom_kill ", 0)
+        }
+        (Resource::Processes, _) => {
+            set("pids.max", limit.min(MOST_PIDS))?;
+            ("pids.events", "max ", 0)
+        }
+    };
+    Ok(Counter { version, file: folder.join(file), key, most })
+}
+
+fn hands_down(group: &Path, controller: &str) -> bool {
+    let enabled = fs::read_to_string(group.join("cgroup.subtree_control")).unwrap_or_default();
+    enabled.split_whitespace().any(|name| name == controller)
+}
+
+/// The folder of this process's group for a version 1 controller or, given "", for version 2.
+fn own_group(controller: &str) -> Option<PathBuf> {
+    let read = |path| fs::read(path).ok().map(|text| String::from_utf8_lossy(&text).into_owned());
+    locate(&read("/proc/self/cgroup")?, &read("/proc/self/mountinfo")?, controller)
+}
+
+fn locate(memberships: &str, mounts: &str, controller: &str) -> Option<PathBuf> {
+    let lists = |names: &str| names.split(',').any(|name| name == controller);
+    let group = memberships.lines().find_map(|line| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        lists(controllers).then_some(Path::new(group))
+    })?;
+    mounts.lines().find_map(|line| {
+        let (place, kind) = line.split_once(" - ")?;
+        let fits = match kind.split(' ').collect::<Vec<_>>()[..] {
+            ["cgroup2", ..] => controller.is_empty(),
+            ["cgroup", _, options] => lists(options),
+            _ => false,
+        };
+        let mut place = place.split(' ').skip(3);
+        let (root, point) = (place.next()?, place.next()?);
+        let below =
+            group.strip_prefix(root).ok().filter(|below| fits && !below.starts_with(".."))?;
+        Some(Path::new(point).join(below))
+    })
+}
+
+/// Removes the empty groups that a killed caller left.
+fn remove_abandoned(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let maker = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.split_once('-'));
+        if maker.is_some_and(|(pid, _)| !Path::new("/proc").join(pid).exists()) {
+            let _ = fs::remove_dir(entry.path());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_is_found_in_either_version_and_only_under_a_mount_that_holds_it() {
+        let mounts = "30 1 0:26 / /sys/fs/cgroup/unified rw shared:4 - cgroup2 cgroup2 rw\n\
+            31 1 0:27 /box /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct\n\
+            32 1 0:28 /other /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n";
+        let groups = "3:memory:/box\n2:cpu,cpuacct:/box/job\n0::/user.slice/a:b\n";
+        assert_eq!(
+            locate(groups, mounts, ""),
+            Some("/sys/fs/cgroup/unified/user.slice/a:b".into())
+        );
+        assert_eq!(
+            locate(groups, mounts, "cpuacct"),
+            Some("/sys/fs/cgroup/cpu,cpuacct/job".into())
+        );
+        assert_eq!(locate(groups, mounts, "memory"), None);
+        assert_eq!(locate(groups, mounts, "pids"), None);
+        assert_eq!(locate("0::/../outside\n", mounts, ""), None);
+    }
+}

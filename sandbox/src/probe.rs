@@ -1,0 +1,123 @@
+//! What this host can enforce, found by trying it.
+
+use std::process::{Command, Stdio};
+
+use crate::error::{ASK_DOCTOR, Attempt, Error, Result};
+use crate::{Ending, Io, Limits, Sandbox, file_rules, launch};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub code: &'static str,
+    pub ok: bool,
+    pub detail: String,
+    /// The next step; empty if all is well.
+    pub fix: String,
+}
+
+/// Starts a few short sandboxes and says what holds. It stops at the first thing that the rest depend on.
+pub fn probe() -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut note = |code, result: Result<String>| {
+        let ok = result.is_ok();
+        let (detail, fix) = result
+            .map_or_else(|error| (error.message, error.hint), |detail| (detail, String::new()));
+        findings.push(Finding { code, ok, detail, fix });
+        ok
+    };
+    if note("bwrap", bubblewrap())
+        && note("user-namespaces", namespaces())
+        && note("sandbox", confinement())
+    {
+        note("landlock", landlock());
+        note("seccomp", seccomp());
+        let unset = Limits::default();
+        for (code, name, limits) in [
+            ("limit-cpu", "cpu_seconds", Limits { cpu_seconds: Some(60), ..unset }),
+            ("limit-memory", "memory_bytes", Limits { memory_bytes: Some(256 << 20), ..unset }),
+            ("limit-processes", "processes", Limits { processes: Some(16), ..unset }),
+        ] {
+            note(code, measured(name, limits));
+        }
+        note("limit-output", output());
+    }
+    findings
+}
+
+fn bubblewrap() -> Result<String> {
+    let path = launch::bubblewrap()?;
+    let said = Command::new(&path).arg("--version").env_clear().output().trying_to("run bwrap")?;
+    Ok(format!("{} at {}", String::from_utf8_lossy(&said.stdout).trim(), path.display()))
+}
+
+fn namespaces() -> Result<String> {
+    let mut bwrap = Sandbox::default().bare_command(&["/bin/true".into()])?;
+    let ran = bwrap.stdin(Stdio::null()).output().trying_to("run bwrap")?;
+    if !ran.status.success() {
+        return Err(launch::explain(String::from_utf8_lossy(&ran.stderr).trim()));
+    }
+    Ok("bwrap can make namespaces".into())
+}
+
+fn confinement() -> Result<String> {
+    expect("grep -q '^CapEff:.0*$' /proc/self/status", "a sandbox keeps capabilities")?;
+    let uid = crate::host_owner().map_or_else(|| nix::unistd::geteuid().as_raw(), |(uid, _)| uid);
+    Ok(format!("a sandbox starts, with no capabilities, as host uid {uid}"))
+}
+
+/// No sandbox starts without Landlock, so all that is left to say is how much this kernel has of it.
+fn landlock() -> Result<String> {
+    let version = file_rules::version();
+    let scopes = match version {
+        ..6 => {
+            "files only; with the host's network, its abstract sockets are in reach before Linux 6.12"
+        }
+        6..9 => "files, signals and abstract sockets",
+        _ => "files, signals and all Unix sockets",
+    };
+    Ok(format!("version {version} was applied: {scopes}"))
+}
+
+fn seccomp() -> Result<String> {
+    expect("grep -q '^Seccomp:.2$' /proc/self/status", "a sandbox has no seccomp filter")?;
+    Ok("the filter was applied".into())
+}
+
+fn measured(name: &str, limits: Limits) -> Result<String> {
+    let process = Sandbox { limits, ..Sandbox::default() }.start(&shell(":"), Io::Pipes)?;
+    let mechanism = process.meter.mechanism(name).unwrap_or_default();
+    ends(
+        process.wait(|_, _| ())?,
+        Ending::Exited(0),
+        &format!("{name} cannot be held by {mechanism}"),
+    )?;
+    Ok(format!("{name} is held by {mechanism}"))
+}
+
+fn output() -> Result<String> {
+    let limits = Limits { output_bytes: Some(1), ..Limits::default() };
+    let ending = Sandbox { limits, ..Sandbox::default() }
+        .start(&shell("echo 12"), Io::Pipes)?
+        .wait(|_, _| ())?;
+    ends(ending, Ending::OverLimit("output_bytes"), "output_bytes is not held")?;
+    Ok("output_bytes, seconds, idle_seconds and disk_bytes are held by ocx2 itself".into())
+}
+
+fn expect(script: &str, otherwise: &str) -> Result<()> {
+    ends(
+        Sandbox::default().start(&shell(script), Io::Pipes)?.wait(|_, _| ())?,
+        Ending::Exited(0),
+        otherwise,
+    )
+}
+
+fn ends(ending: Ending, expected: Ending, otherwise: &str) -> Result<()> {
+    if ending == expected {
+        Ok(())
+    } else {
+        Err(Error::new(format!("{otherwise} ({ending:?})"), ASK_DOCTOR))
+    }
+}
+
+fn shell(script: &str) -> [String; 3] {
+    ["/bin/sh", "-c", script].map(String::from)
+}

@@ -1,0 +1,260 @@
+//! A running sandbox: its output, its limits and its end.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::net::TcpListener;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::channel::{self, Handles, Outcome};
+use crate::error::{Attempt, Result};
+use crate::launch::Bubblewrap;
+use crate::meter::Meter;
+use crate::sample::Tree;
+use crate::{Io, Limits, os};
+
+const BUFFER_BYTES: usize = 64 << 10;
+/// The code of a command whose init was killed from outside.
+const KILLED: i32 = 128 + libc::SIGKILL;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    /// Standard output, or all that a terminal shows.
+    Out,
+    Err,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The exit code, or 128 plus the signal.
+    Exited(i32),
+    NotStarted(String),
+    /// The name of the field of [`Limits`].
+    OverLimit(&'static str),
+    /// By [`Control::end`].
+    Ended,
+}
+
+/// A command in its sandbox. Dropping it kills every process there.
+pub struct Process {
+    /// The write end of standard input, or the terminal's master. [`Process::wait`] closes it if it is still here.
+    pub input: Option<File>,
+    /// One for each port of [`Sandbox::listen`](crate::Sandbox::listen), in order.
+    pub listeners: Vec<TcpListener>,
+    outputs: Vec<(Stream, File)>,
+    output_bytes: u64,
+    limits: Limits,
+    shared: Arc<Shared>,
+    tree: Tree,
+    bubblewrap: Bubblewrap,
+    pub(crate) meter: Meter,
+}
+
+/// A handle for other threads. It does nothing once the process is gone.
+#[derive(Clone)]
+pub struct Control(Weak<Shared>);
+
+struct Shared {
+    init: OwnedFd,
+    terminal: Option<File>,
+    started: Instant,
+    /// Milliseconds from the start to the last sign of life.
+    active: AtomicU64,
+    ended: AtomicBool,
+}
+
+impl Control {
+    /// Kills every process of the sandbox.
+    pub fn end(&self) {
+        if let Some(shared) = self.0.upgrade() {
+            shared.ended.store(true, Ordering::SeqCst);
+            os::kill(&shared.init);
+        }
+    }
+
+    /// Counts as a sign of life for `idle_seconds`.
+    pub fn touch(&self) {
+        if let Some(shared) = self.0.upgrade() {
+            shared.touch();
+        }
+    }
+
+    /// Resizes the terminal, if there is one.
+    pub fn resize(&self, rows: u16, columns: u16) {
+        if let Some(terminal) =
+            self.0.upgrade().as_ref().and_then(|shared| shared.terminal.as_ref())
+        {
+            let _ = os::resize(terminal, rows, columns);
+        }
+    }
+}
+
+impl Shared {
+    fn touch(&self) {
+        self.active.fetch_max(self.started.elapsed().as_millis() as u64, Ordering::Relaxed);
+    }
+}
+
+impl Process {
+    pub(crate) fn new(
+        bubblewrap: Bubblewrap,
+        handles: Handles,
+        io: Io,
+        limits: Limits,
+        meter: Meter,
+    ) -> Self {
+        let mut streams = handles.streams.into_iter().map(File::from);
+        let input = streams.next();
+        let terminal = if io == Io::Pipes { None } else { streams.next_back() };
+        let (started, active, ended) = (Instant::now(), AtomicU64::new(0), AtomicBool::new(false));
+        Self {
+            input,
+            listeners: handles.listeners.into_iter().map(TcpListener::from).collect(),
+            outputs: [Stream::Out, Stream::Err].into_iter().zip(streams).collect(),
+            output_bytes: 0,
+            limits,
+            shared: Arc::new(Shared { init: handles.init, terminal, started, active, ended }),
+            tree: Tree::new(handles.proc, handles.scratch),
+            bubblewrap,
+            meter,
+        }
+    }
+
+    pub fn control(&self) -> Control {
+        Control(Arc::downgrade(&self.shared))
+    }
+
+    /// Hands all output to `output` and holds the limits, until every process of the sandbox is gone.
+    ///
+    /// Limits are looked at between calls of `output`, so it should not block for long.
+    pub fn wait(mut self, mut output: impl FnMut(Stream, &[u8])) -> Result<Ending> {
+        self.input = None;
+        let mut buffer = vec![0; BUFFER_BYTES];
+        let ending = loop {
+            let patience = match self.patience() {
+                Ok(patience) => patience,
+                Err(limit) => break Ending::OverLimit(limit),
+            };
+            let sources = self.outputs.iter().map(|(_, file)| file.as_fd());
+            let ready = readable(sources.chain([self.bubblewrap.channel.as_fd()]), patience)?;
+            self.pump(&ready, &mut buffer, &mut output);
+            if ready.last() == Some(&true) {
+                break self.outcome();
+            }
+        };
+
+        self.kill()?;
+        loop {
+            let ready =
+                readable(self.outputs.iter().map(|(_, file)| file.as_fd()), Some(Duration::ZERO))?;
+            if !ready.contains(&true) {
+                break;
+            }
+            self.pump(&ready, &mut buffer, &mut output);
+        }
+        Ok(match ending {
+            Ending::Exited(_) if self.printed_too_much() => Ending::OverLimit("output_bytes"),
+            other => other,
+        })
+    }
+
+    /// How long nothing needs looking at, or the limit that has been passed.
+    fn patience(&mut self) -> std::result::Result<Option<Duration>, &'static str> {
+        if self.printed_too_much() {
+            return Err("output_bytes");
+        }
+        let mut patience = self.meter.look(&self.tree)?;
+        let age = self.shared.started.elapsed();
+        let idle =
+            age.saturating_sub(Duration::from_millis(self.shared.active.load(Ordering::Relaxed)));
+        for (name, limit, spent) in [
+            ("seconds", self.limits.seconds, age),
+            ("idle_seconds", self.limits.idle_seconds, idle),
+        ] {
+            if let Some(limit) = limit {
+                let left = Duration::from_secs(limit).checked_sub(spent).ok_or(name)?;
+                patience = Some(patience.map_or(left, |other| other.min(left)));
+            }
+        }
+        Ok(patience)
+    }
+
+    fn printed_too_much(&self) -> bool {
+        self.limits.output_bytes.is_some_and(|limit| self.output_bytes > limit)
+    }
+
+    /// Reads once from each ready output, and forgets those that have closed.
+    fn pump(&mut self, ready: &[bool], buffer: &mut [u8], output: &mut impl FnMut(Stream, &[u8])) {
+        let mut ready = ready.iter();
+        self.outputs.retain_mut(|(stream, file)| {
+            if ready.next() != Some(&true) {
+                return true;
+            }
+            let count = match file.read(buffer) {
+                Ok(0) => return false,
+                Ok(count) => count as u64,
+                Err(cause) => {
+                    return matches!(cause.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock);
+                }
+            };
+            let room = self
+                .limits
+                .output_bytes
+                .map_or(count, |limit| limit.saturating_sub(self.output_bytes));
+            self.output_bytes += count;
+            if room > 0 {
+                output(*stream, &buffer[..count.min(room) as usize]);
+            }
+            self.shared.touch();
+            true
+        });
+    }
+
+    /// What init says of the command, unless a limit was passed since the last look.
+    fn outcome(&mut self) -> Ending {
+        let code = match channel::receive(&self.bubblewrap.channel) {
+            Ok((Outcome::NotStarted(reason), _)) => return Ending::NotStarted(reason),
+            Ok((Outcome::Exited(code), _)) => code,
+            Err(_) if self.shared.ended.load(Ordering::SeqCst) => return Ending::Ended,
+            Err(_) => KILLED,
+        };
+        self.meter.look_last(&self.tree).map_or(Ending::Exited(code), Ending::OverLimit)
+    }
+
+    /// The kernel reports the end of a namespace's process 1 only after all the others are gone.
+    fn kill(&self) -> Result<()> {
+        os::kill(&self.shared.init);
+        readable([self.shared.init.as_fd()].into_iter(), None).map(drop)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.kill();
+    }
+}
+
+/// Waits until one of `sources` has data or has closed, and says which.
+fn readable<'a>(
+    sources: impl Iterator<Item = BorrowedFd<'a>>,
+    patience: Option<Duration>,
+) -> Result<Vec<bool>> {
+    let mut events: Vec<PollFd> =
+        sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+    // Rounded up, or the last millisecond would be a busy loop.
+    let milliseconds = patience.map(|patience| patience.as_micros().div_ceil(1000));
+    let timeout =
+        milliseconds.map_or(PollTimeout::NONE, |time| time.try_into().unwrap_or(PollTimeout::MAX));
+    loop {
+        match poll(&mut events, timeout) {
+            Err(Errno::EINTR) => continue,
+            other => other.trying_to("wait for the sandbox")?,
+        };
+        return Ok(events.iter().map(|event| event.any() != Some(false)).collect());
+    }
+}

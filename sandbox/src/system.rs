@@ -1,0 +1,110 @@
+//! The base system that every sandbox gets.
+
+use std::fs::{self, File};
+use std::io::{Seek, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use crate::error::{Attempt, Result};
+use crate::layout::Layout;
+
+pub(crate) const INSIDE_ID: &str = "1000";
+pub(crate) const HOSTNAME: &str = "sandbox";
+
+const TOP: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+
+/// The parts of /etc that programs need. Files that may hold a token (npmrc, pip.conf, gitconfig) are not here.
+const ETC: &[&str] = &[
+    "alternatives",
+    "ca-certificates/extracted",
+    "crypto-policies",
+    "debian_version",
+    "fonts",
+    "ld.so.cache",
+    "locale.alias",
+    "localtime",
+    "maven/logging",
+    "maven/m2.conf",
+    "mime.types",
+    "os-release",
+    "pki/ca-trust",
+    "pki/java",
+    "pki/tls/cert.pem",
+    "pki/tls/certs",
+    "pki/tls/openssl.cnf",
+    "protocols",
+    "services",
+    "ssl/ca-bundle.pem",
+    "ssl/cert.pem",
+    "ssl/certs",
+    "ssl/openssl.cnf",
+    "timezone",
+];
+/// Entries of /etc whose names carry a version or an architecture.
+const ETC_PREFIXES: &[&str] = &["java", "ld-musl-"];
+const RESOLVER: &[&str] = &["/etc/resolv.conf", "/etc/gai.conf", "/etc/host.conf"];
+
+impl Layout {
+    pub(crate) fn add_system(&mut self, user: &str, home: &Path, host_network: bool) -> Result<()> {
+        let versioned = fs::read_dir("/etc").into_iter().flatten().flatten().filter(|entry| {
+            ETC_PREFIXES
+                .iter()
+                .any(|prefix| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
+        });
+        let etc = ETC
+            .iter()
+            .map(|name| Path::new("/etc").join(name))
+            .chain(versioned.map(|entry| entry.path()));
+        for path in TOP.iter().map(PathBuf::from).chain(etc) {
+            self.mirror(&path);
+        }
+
+        let mut hosts = format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n");
+        if host_network {
+            RESOLVER.iter().for_each(|path| self.mirror(Path::new(path)));
+            hosts += &fs::read_to_string("/etc/hosts").unwrap_or_default();
+        }
+        // A colon or a line break would start another field or another user.
+        let field = |text: &str| text.replace([':', '\n', '\0'], "_");
+        let (user, home) = (field(user), field(&home.to_string_lossy()));
+        let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+        let nobody = "nobody:x:65534:65534::/nonexistent:/bin/false";
+        self.write(
+            "/etc/passwd",
+            &format!("{user}:x:{INSIDE_ID}:{INSIDE_ID}::{home}:{shell}\n{nobody}\n"),
+        )?;
+        self.write("/etc/group", &format!("{user}:x:{INSIDE_ID}:\nnogroup:x:65534:\n"))?;
+        self.write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")?;
+        self.write("/etc/hosts", &hosts)
+    }
+
+    /// Shows a public part of the host at its own name, if the host has it.
+    fn mirror(&mut self, path: &Path) {
+        let Ok(found) = fs::metadata(path) else { return };
+        if found.mode() & 0o004 == 0 {
+            return;
+        }
+        // Links and copies cost far less than mounts.
+        let target = path.is_symlink().then(|| fs::canonicalize(path).ok()).flatten();
+        if let Some(target) = target.filter(|target| target.starts_with("/usr")) {
+            self.push(&[&"--symlink", &target, &path]);
+        } else if found.is_dir() {
+            self.push(&[&"--ro-bind", &path, &path]);
+        } else if let Ok(file) = File::open(path) {
+            self.copy(file, "0444", path);
+        }
+    }
+
+    fn write(&mut self, path: &str, text: &str) -> Result<()> {
+        let mut file = File::from(
+            memfd_create("ocx2", MFdFlags::MFD_CLOEXEC).trying_to("make a file in memory")?,
+        );
+        file.write_all(text.as_bytes())
+            .and_then(|()| file.rewind())
+            .trying_to("write a file in memory")?;
+        self.copy(file, "0444", Path::new(path));
+        Ok(())
+    }
+}
