@@ -1,1 +1,25 @@
+//! Everything in Fossil's formats: artifacts, read-only SQL, sync and the `fossil` program.
 
+mod artifact;
+mod capabilities;
+mod encoding;
+mod error;
+mod glob;
+mod hashes;
+mod names;
+pub mod program;
+mod repository;
+mod sync;
+
+pub use artifact::{
+    Artifact, Attachment, Checkin, Control, File, Files, ForumPost, Mode, Tag, TagKind, TechNote,
+    TicketChange, WikiPage, looks_like_artifact,
+};
+pub use capabilities::Capabilities;
+pub use encoding::apply_delta;
+pub use error::{Error, ErrorKind, Result};
+pub use glob::Glob;
+pub use hashes::{hash, hash_matches, sync_secret};
+pub use names::check_file_name;
+pub use repository::{Arrival, Cursor, Login, Repository, open_checkout_repository};
+pub use sync::{Endpoint, Sender, clone, http_agent, pull, push, push_unchecked, web_login};

@@ -1,0 +1,117 @@
+//! A repository file, read through SQL. No method leaves a transaction open.
+
+mod arrivals;
+mod checkins;
+mod checkout;
+mod content;
+mod logins;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row};
+
+use crate::{Error, Result};
+
+pub use arrivals::{Arrival, Cursor};
+pub use checkout::open_checkout_repository;
+pub(crate) use logins::CATEGORIES;
+pub use logins::Login;
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// While one is open, this process must not open the file by other means: closing that
+/// descriptor would drop SQLite's locks.
+#[derive(Debug)]
+pub struct Repository {
+    path: PathBuf,
+    sql: Connection,
+    project_code: String,
+}
+
+impl Repository {
+    /// Opens the file read-only.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::open_with(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+    }
+
+    pub(crate) fn open_with(path: &Path, access: OpenFlags) -> Result<Self> {
+        let path = locate(path)?;
+        let connect = || -> Result<_> {
+            let sql = Connection::open_with_flags(&path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+            sql.busy_timeout(BUSY_TIMEOUT)?;
+            sql.set_prepared_statement_cache_capacity(64);
+            let mut repository = Self { path: path.clone(), sql, project_code: String::new() };
+            let code = repository.setting("project-code")?;
+            repository.project_code =
+                code.ok_or_else(|| Error::diagnose("not a valid repository"))?;
+            Ok(repository)
+        };
+        connect().map_err(|error| error.at(&path))
+    }
+
+    /// Absolute, with links resolved.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn sql(&self) -> &Connection {
+        &self.sql
+    }
+
+    pub fn project_code(&self) -> Result<String> {
+        Ok(self.project_code.clone())
+    }
+
+    pub fn setting(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.value("SELECT CAST(value AS TEXT) FROM config WHERE name = ?", [name])?.flatten())
+    }
+
+    pub fn is_clone(&self) -> Result<bool> {
+        Ok(self.setting("last-sync-url")?.is_some())
+    }
+
+    /// The first column of the first row.
+    fn value<T: FromSql>(&self, query: &str, params: impl Params) -> Result<Option<T>> {
+        Ok(self.sql.prepare_cached(query)?.query_row(params, |row| row.get(0)).optional()?)
+    }
+
+    fn column<T: FromSql>(&self, query: &str, params: impl Params) -> Result<Vec<T>> {
+        self.rows(query, params, |row| row.get(0))
+    }
+
+    fn rows<T>(
+        &self,
+        query: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut statement = self.sql.prepare_cached(query)?;
+        Ok(statement.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// Runs reads against one state of the file. A writer may wait on it, so keep it short.
+    pub fn snapshot<T, E: From<Error>>(&self, read: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let begin = || self.sql.unchecked_transaction().map_err(Error::from);
+        let _transaction = self.sql.is_autocommit().then(begin).transpose()?;
+        read()
+    }
+}
+
+/// The real path of a repository file that must exist.
+pub(crate) fn locate(path: &Path) -> Result<PathBuf> {
+    let missing = || {
+        Error::bad_input(
+            format!("there is no Fossil repository at {}", path.display()),
+            "check the path, or make a repository with `ocx2 init`",
+        )
+    };
+    match path.canonicalize() {
+        Ok(real) if real.is_file() => Ok(real),
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+            Err(Error::from(error).at(path))
+        }
+        _ => Err(missing()),
+    }
+}

@@ -1,0 +1,120 @@
+//! A push as one request of Fossil's sync protocol, which the hub stores whole or not at all.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::{Endpoint, Sender, explain, web};
+use crate::encoding::{LARGEST_ARTIFACT, compress, decompress, escape, unescape};
+use crate::hashes::{hash, random_hex, sha1};
+use crate::program::{QUICK, Run};
+use crate::{Error, Result};
+
+/// How long to keep trying a locked repository. Fossil itself waits up to 15 s on each try.
+const LOCK_PATIENCE: Duration = Duration::from_secs(40);
+const COMPRESSED: &str = "application/x-fossil";
+const PLAIN: &str = "application/x-fossil-debug";
+
+/// Sends the artifacts, and the files that they name, with the sender's rights.
+///
+/// Sending the same again adds nothing. Fossil drops a shunned or malformed artifact in silence,
+/// so only `Repository::arrival` proves a write.
+pub fn push(endpoint: &Endpoint, sender: &Sender, artifacts: &[Vec<u8>]) -> Result<()> {
+    let request = request(sender, artifacts)?;
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    let mut pause = Duration::from_millis(5);
+    loop {
+        let reply = match endpoint {
+            Endpoint::File(path) => ask_file(path, &request),
+            Endpoint::Url(url) => ask_server(url, &request),
+        };
+        match reply.and_then(|reply| judge(&reply, &sender.login)) {
+            Err(error) if error.is_locked() && Instant::now() < deadline => {
+                std::thread::sleep(pause);
+                pause = (pause * 2).min(Duration::from_millis(500));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn request(sender: &Sender, artifacts: &[Vec<u8>]) -> Result<Vec<u8>> {
+    let size: usize = artifacts.iter().map(|artifact| artifact.len() + 100).sum();
+    if size > LARGEST_ARTIFACT {
+        let message = format!("{size} bytes are too many for one push; the limit is 1 GB");
+        return Err(Error::bad_input(message, "leave out or ignore the largest files"));
+    }
+    let mut cards = Vec::with_capacity(size + 500);
+    cards.extend(format!("push {:040} {}\n", 0, escape(&sender.project_code)).bytes());
+    for artifact in artifacts {
+        cards.extend(format!("file {} {}\n", hash(artifact), artifact.len()).bytes());
+        cards.extend_from_slice(artifact);
+    }
+    // The hub's receive log takes each nonce only once.
+    cards.extend(format!("# {}\n", random_hex()?).bytes());
+    let nonce = sha1(&cards);
+    let signature = sha1(format!("{nonce}{}", sender.secret).as_bytes());
+    cards.splice(..0, format!("login {} {nonce} {signature}\n", escape(&sender.login)).bytes());
+    Ok(cards)
+}
+
+struct Reply {
+    status: u16,
+    content_type: String,
+    body: Vec<u8>,
+}
+
+fn ask_file(path: &Path, request: &[u8]) -> Result<Reply> {
+    let path = crate::repository::locate(path)?;
+    let head = format!(
+        "POST /xfer HTTP/1.0\r\nHost: localhost\r\nContent-Type: {PLAIN}\r\nContent-Length: {}\r\n\r\n",
+        request.len()
+    );
+    // Without --nodelay, a backoffice process would stay behind for a minute.
+    let arguments = ["http", "--nojail", "--nodelay", "--nossl", "--ipaddr", "ocx2"];
+    let output =
+        Run::homeless(&arguments)?.arg(&path).output(&[head.as_bytes(), request], QUICK)?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    let reply = text.split_once("\r\n\r\n").and_then(|(head, body)| {
+        let status = head.split(' ').nth(1)?.parse().ok()?;
+        let content_type = head.lines().find_map(|line| line.strip_prefix("Content-Type: "))?;
+        Some(Reply { status, content_type: content_type.to_owned(), body: body.into() })
+    });
+    match reply {
+        Some(reply) if reply.status == 200 || text.contains("SQLITE_") => Ok(reply),
+        // Of a file that is no repository, Fossil says only "not found".
+        Some(reply) => crate::Repository::open(&path).map(|_| reply),
+        None => {
+            let said = String::from_utf8_lossy(&output.stderr);
+            Err(Error::diagnose(&format!("fossil failed ({}): {said} {text}", output.status)))
+        }
+    }
+}
+
+fn ask_server(url: &str, request: &[u8]) -> Result<Reply> {
+    let mut response = web::post(url, "xfer", COMPRESSED, &compress(request)?)?;
+    let status = response.status().as_u16();
+    let content_type = response.body().mime_type().unwrap_or_default().to_owned();
+    let mut body = response.body_mut().read_to_vec().map_err(|e| web::unreachable(url, &e))?;
+    if content_type == COMPRESSED {
+        body =
+            decompress(&body).ok_or_else(|| web::unreachable(url, &"its reply was cut short"))?;
+    }
+    Ok(Reply { status, content_type, body })
+}
+
+fn judge(reply: &Reply, login: &str) -> Result<()> {
+    let text = String::from_utf8_lossy(&reply.body);
+    if let Some(said) = text.lines().find_map(|card| card.strip_prefix("error ")) {
+        return Err(explain(&unescape(said), login));
+    }
+    if reply.status == 200 && reply.content_type.starts_with(COMPRESSED) {
+        return Ok(());
+    }
+    let outside_tags = text.split('<').map(|part| part.split_once('>').map_or(part, |cut| cut.1));
+    let said: String = outside_tags.collect();
+    let message = format!("the hub gave no sync reply (HTTP {}): {said}", reply.status);
+    Err(match reply.status {
+        401 | 403 => Error { kind: crate::ErrorKind::Refused, ..Error::diagnose(&message) },
+        _ => Error::diagnose(&message),
+    })
+}

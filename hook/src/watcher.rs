@@ -1,0 +1,92 @@
+//! Notices writes to a repository file, in either journal mode.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent};
+
+/// Milliseconds after the last write at which to look again. In WAL mode a commit becomes
+/// visible through shared memory, after the disk has synced and with no event of its own.
+const LOOKS: [u64; 9] = [1, 3, 8, 20, 50, 150, 500, 2_000, 10_000];
+
+#[derive(Debug)]
+pub struct Watcher {
+    inotify: Inotify,
+    names: [OsString; 2],
+    /// The looks still owed, soonest last.
+    looks: Mutex<Vec<Instant>>,
+}
+
+impl Watcher {
+    pub fn new(repository: &Path) -> io::Result<Self> {
+        let repository = repository.canonicalize()?;
+        let (Some(folder), Some(name)) = (repository.parent(), repository.file_name()) else {
+            return Err(io::ErrorKind::IsADirectory.into());
+        };
+        let mut log = name.to_owned();
+        log.push("-wal");
+        let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
+        // The folder, since the log comes and goes. Mere readers create and close it too.
+        inotify.add_watch(folder, AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_MOVED_TO)?;
+        Ok(Self { inotify, names: [name.to_owned(), log], looks: Mutex::default() })
+    }
+
+    /// Whether the repository was written or another look is due. Never blocks.
+    pub fn changed(&self) -> io::Result<bool> {
+        let mut written = false;
+        loop {
+            match self.inotify.read_events() {
+                Ok(events) => written |= events.iter().any(|event| self.concerns(event)),
+                Err(Errno::EAGAIN) => break,
+                Err(Errno::EINTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let now = Instant::now();
+        let mut looks = self.looks();
+        if written {
+            *looks = LOOKS.iter().rev().map(|&after| now + Duration::from_millis(after)).collect();
+        }
+        let owed = looks.len();
+        looks.retain(|&look| look > now);
+        Ok(written || looks.len() < owed)
+    }
+
+    /// The longest that a caller's own poll may sleep before it calls `changed`. None when idle.
+    pub fn next_look(&self) -> Option<Duration> {
+        self.looks().last().map(|look| look.saturating_duration_since(Instant::now()))
+    }
+
+    /// Blocks until `changed` (true) or until the timeout passes (false).
+    pub fn wait(&self, timeout: Option<Duration>) -> io::Result<bool> {
+        let deadline = crate::deadline_after(timeout);
+        while !self.changed()? {
+            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                return Ok(false);
+            }
+            let look = self.looks().last().copied();
+            crate::readable(self.as_fd(), deadline.into_iter().chain(look).min())?;
+        }
+        Ok(true)
+    }
+
+    fn concerns(&self, event: &InotifyEvent) -> bool {
+        event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW)
+            || event.name.as_ref().is_some_and(|name| self.names.contains(name))
+    }
+
+    fn looks(&self) -> MutexGuard<'_, Vec<Instant>> {
+        self.looks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl AsFd for Watcher {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.inotify.as_fd()
+    }
+}
