@@ -1,5 +1,7 @@
 //! Keys, receipts, secrets and the proxy.
 
 pub mod keys;
+pub mod privacy;
+pub mod proxy;
 pub mod redact;
 pub mod vault;

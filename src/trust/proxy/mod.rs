@@ -1,0 +1,283 @@
+//! A sandbox's only way out: listed hosts, and services whose key is added on this side.
+
+mod hosts;
+mod http;
+mod network;
+mod outer;
+mod service;
+mod usage;
+
+use std::collections::HashMap;
+use std::io::{self, PipeReader, PipeWriter};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::thread;
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use zeroize::Zeroizing;
+
+use super::privacy::StandIns;
+pub use hosts::{host_allowed, valid_host};
+use http::{Client, Refusal};
+use outer::Outer;
+pub use service::valid_upstream;
+
+/// For each listener. Further connections wait their turn.
+pub const MAX_CONNECTIONS: usize = 128;
+/// A 429 that asks for a longer wait than this pauses the turn.
+pub const LONG_WAIT_SECONDS: u64 = 60;
+const MAX_REFUSED_HOSTS: usize = 50;
+/// A name look-up or a connect cannot be interrupted. Its thread ends alone, having sent nothing.
+const GRACE: Duration = Duration::from_millis(500);
+
+type Callback = Box<dyn Fn() + Send + Sync>;
+
+/// The callbacks run on the proxy's threads, and must not block.
+pub struct Settings {
+    /// `host:port` or `*.domain:port`.
+    pub hosts: Vec<String>,
+    /// Input and output together, over all services.
+    pub token_limit: Option<u64>,
+    pub stand_ins: Option<StandIns>,
+    pub on_over_tokens: Callback,
+    pub on_activity: Callback,
+    pub on_paused: Callback,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            hosts: Vec::new(),
+            token_limit: None,
+            stand_ins: None,
+            on_over_tokens: Box::new(|| ()),
+            on_activity: Box::new(|| ()),
+            on_paused: Box::new(|| ()),
+        }
+    }
+}
+
+pub struct Service {
+    /// A URL. A request's path is added to the end of it.
+    pub upstream: String,
+    pub dummy_key: String,
+    pub key: Option<Zeroizing<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// What `hosts` lacked. A name that led to a private address is followed by that address.
+    pub refused_hosts: Vec<String>,
+    /// Cached input included.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub over_tokens: bool,
+    /// A service asked for a long wait. That answer's status and wait are then the ones kept.
+    pub paused: bool,
+    /// 502 if the service could not be reached.
+    pub last_status: Option<u16>,
+    pub retry_seconds: Option<u64>,
+}
+
+pub struct Proxy(Arc<Shared>);
+
+struct Shared {
+    settings: Settings,
+    outer: Outer,
+    /// Made on first use, since it reads the system's certificates.
+    agent: OnceLock<ureq::Agent>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    traffic: Traffic,
+    stopped: bool,
+    /// Closing one wakes its listener.
+    alarms: Vec<PipeWriter>,
+    sockets: Vec<Weak<TcpStream>>,
+    /// How many threads each listener has, its own included.
+    threads: HashMap<usize, usize>,
+}
+
+impl Proxy {
+    /// Goes out through the proxy that this process's environment names, if any.
+    pub fn new(settings: Settings) -> Proxy {
+        Self::behind(settings, Outer::from(|name| std::env::var(name).ok()))
+    }
+
+    fn behind(settings: Settings, outer: Outer) -> Proxy {
+        let (agent, state, changed) = Default::default();
+        Proxy(Arc::new(Shared { settings, outer, agent, state, changed }))
+    }
+
+    /// Serves an HTTP proxy for the listed hosts, in the background.
+    pub fn serve_network(&self, listener: TcpListener) {
+        self.serve(listener, Arc::new(network::handle));
+    }
+
+    /// Serves one upstream, in the background.
+    pub fn serve_service(&self, listener: TcpListener, service: Service) {
+        let route = service::Route::new(service);
+        self.serve(listener, Arc::new(move |shared, client| route.handle(shared, client)));
+    }
+
+    /// Ends every connection and thread, as dropping the proxy does, and says what passed.
+    pub fn finish(&self) -> Traffic {
+        let mut state = self.0.state();
+        if !state.stopped {
+            state.stopped = true;
+            state.alarms.clear();
+            for socket in state.sockets.drain(..).filter_map(|socket| socket.upgrade()) {
+                socket.shutdown(Shutdown::Both).ok();
+            }
+            if let Some(agent) = self.0.agent.get() {
+                agent.clone().shutdown();
+            }
+            self.0.changed.notify_all();
+            let busy = |state: &mut State| state.threads.values().any(|count| *count > 0);
+            let waited = self.0.changed.wait_timeout_while(state, GRACE, busy);
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        state.traffic.clone()
+    }
+
+    /// If the host has no thread or descriptor to spare, the listener closes and nothing gets out.
+    fn serve(&self, listener: TcpListener, handler: Handler) {
+        let started = io::pipe().and_then(|(stop, alarm)| {
+            listener.set_nonblocking(true)?;
+            let mut state = self.0.state();
+            let id = state.alarms.len();
+            state.alarms.push(alarm);
+            drop(state);
+            self.0.spawn(id, move |shared| shared.accept(id, &listener, &stop, &handler))
+        });
+        if let Err(error) = started {
+            tracing::error!("the proxy could not start: {error}");
+        }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+type Handler = Arc<dyn Fn(&Shared, &mut Client) -> Result<(), Refusal> + Send + Sync>;
+
+/// Counts one thread of a listener, until it is dropped.
+struct Running(Arc<Shared>, usize);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.state().threads.entry(self.1).and_modify(|count| *count -= 1);
+        self.0.changed.notify_all();
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn spawn(
+        self: &Arc<Self>,
+        listener: usize,
+        work: impl FnOnce(&Arc<Shared>) + Send + 'static,
+    ) -> io::Result<()> {
+        *self.state().threads.entry(listener).or_default() += 1;
+        let running = Running(self.clone(), listener);
+        let thread = thread::Builder::new().name("proxy".into());
+        thread.spawn(move || work(&running.0)).map(drop)
+    }
+
+    fn accept(
+        self: &Arc<Self>,
+        id: usize,
+        listener: &TcpListener,
+        stop: &PipeReader,
+        handler: &Handler,
+    ) {
+        loop {
+            let full = |state: &mut State| !state.stopped && state.threads[&id] > MAX_CONNECTIONS;
+            if self.changed.wait_while(self.state(), full).is_ok_and(|state| state.stopped) {
+                return;
+            }
+            let mut waits =
+                [listener.as_fd(), stop.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            poll(&mut waits, PollTimeout::NONE).ok();
+            let served = listener.accept().and_then(|(stream, _)| {
+                let (socket, handler) = (self.watch(stream)?, handler.clone());
+                self.spawn(id, move |shared| {
+                    Client::serve(&socket, |client| handler(shared, client))
+                })
+            });
+            // Out of descriptors or threads: give others time to end.
+            if served.is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock) {
+                thread::sleep(Duration::from_millis(20));
+            }
+        }
+    }
+
+    /// Makes `finish` shut the socket down.
+    fn watch(&self, socket: TcpStream) -> io::Result<Arc<TcpStream>> {
+        socket.set_nodelay(true)?;
+        let (socket, mut state) = (Arc::new(socket), self.state());
+        if state.stopped {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
+        state.sockets.retain(|socket| socket.strong_count() > 0);
+        state.sockets.push(Arc::downgrade(&socket));
+        Ok(socket)
+    }
+
+    fn agent(&self) -> io::Result<&ureq::Agent> {
+        let agent = self.agent.get_or_init(ocx2_fossil::http_agent);
+        if self.state().stopped { Err(io::ErrorKind::ConnectionAborted.into()) } else { Ok(agent) }
+    }
+
+    fn note_refused(&self, host: String) {
+        let refused = &mut self.state().traffic.refused_hosts;
+        if refused.len() < MAX_REFUSED_HOSTS && !refused.contains(&host) {
+            refused.push(host);
+        }
+    }
+
+    fn note_answer(&self, status: u16, retry_seconds: Option<u64>) {
+        let pauses = status == 429 && retry_seconds.is_some_and(|wait| wait > LONG_WAIT_SECONDS);
+        self.note(&self.settings.on_paused, |traffic| {
+            if traffic.paused {
+                return false;
+            }
+            (traffic.last_status, traffic.retry_seconds) = (Some(status), retry_seconds);
+            traffic.paused = pauses;
+            pauses
+        });
+    }
+
+    fn note_tokens(&self, (input, output): (u64, u64)) {
+        self.note(&self.settings.on_over_tokens, |traffic| {
+            traffic.input_tokens = traffic.input_tokens.saturating_add(input);
+            traffic.output_tokens = traffic.output_tokens.saturating_add(output);
+            let total = traffic.input_tokens.saturating_add(traffic.output_tokens);
+            let over = self.settings.token_limit.is_some_and(|limit| total > limit);
+            !std::mem::replace(&mut traffic.over_tokens, over) && over
+        });
+    }
+
+    /// Changes the traffic while the proxy runs, then calls back, unlocked, if `change` says to.
+    fn note(&self, callback: &Callback, change: impl FnOnce(&mut Traffic) -> bool) {
+        let mut state = self.state();
+        if !state.stopped && change(&mut state.traffic) {
+            drop(state);
+            callback();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
