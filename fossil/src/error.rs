@@ -53,7 +53,9 @@ impl Error {
         let mentions = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
         let said: String = said.split_whitespace().collect::<Vec<_>>().join(" ");
         let said: String = said.chars().filter(|c| !c.is_control()).take(500).collect();
-        if mentions(&["database is locked", "sqlite_busy", "database table is locked"]) {
+        // The last is two first requests that race to note the hub's URL.
+        if mentions(&["database is locked", "sqlite_busy", "unique constraint failed: config.name"])
+        {
             Self::unavailable(LOCKED, "wait for that program to finish, then try again")
         } else if mentions(&["disk is full", "no space left", "quota exceeded"]) {
             Self::unavailable("the disk is full", "free some disk space, then try again")

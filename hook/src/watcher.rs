@@ -12,7 +12,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent};
 
 /// Milliseconds after the last write at which to look again. In WAL mode a commit becomes
 /// visible through shared memory, after the disk has synced and with no event of its own.
-const LOOKS: [u64; 9] = [1, 3, 8, 20, 50, 150, 500, 2_000, 10_000];
+const LOOKS: [u64; 9] = [1, 3, 8, 20, 50, 150, 500, 1_500, 5_000];
 
 #[derive(Debug)]
 pub struct Watcher {

@@ -11,6 +11,8 @@ use crate::{Error, ErrorKind, Repository, Result, hash};
 
 const PULL_LIMIT: Duration = Duration::from_secs(15 * 60);
 const CLONE_LIMIT: Duration = Duration::from_secs(4 * 60 * 60);
+/// How the warnings start that are no failure: a fork, a skewed clock, a recovered log.
+const NOTICES: [&str; 4] = ["***", "use \"fossil leaves", "SQLITE_NOTICE", "SQLITE_WARNING"];
 
 /// Clones a hub, whole or not at all. The clone remembers the URL and the login, but no secret.
 pub fn clone(url: &str, sender: &Sender, dest: &Path) -> Result<()> {
@@ -74,11 +76,16 @@ fn exchange(mut run: Run, url: &str, sender: &Sender, limit: Duration) -> Result
     let line = hub.with_user(&format!("{}:{}@", encoded_login(sender), sender.secret)) + "\n";
     let output =
         run.inherit(&["SSL_CERT_FILE", "SSL_CERT_DIR"]).output(&[line.as_bytes()], limit)?;
-    let said = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-    // Fossil exits with 0 after some refusals.
-    if output.status.success() && !said.contains("Error: ") {
+    // A pull exits with 0 even when it is refused or cut off, so only its words tell.
+    let [errors, progress] = [&output.stderr, &output.stdout].map(|o| String::from_utf8_lossy(o));
+    let harmless =
+        |line: &str| line.trim().is_empty() || NOTICES.iter().any(|n| line.starts_with(n));
+    let refusals = progress.lines().filter(|line| line.contains("Error: "));
+    let said: Vec<_> = errors.lines().filter(|line| !harmless(line)).chain(refusals).collect();
+    if output.status.success() && said.is_empty() {
         return Ok(());
     }
+    let said = if said.is_empty() { output.status.to_string() } else { said.join(" ") };
     let error = explain(&said.replace(&sender.secret, "…"), &sender.login);
     let unexplained =
         error.kind == ErrorKind::Unavailable && error.hint == Error::diagnose("").hint;

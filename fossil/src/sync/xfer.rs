@@ -110,7 +110,8 @@ fn judge(reply: &Reply, login: &str) -> Result<()> {
     if reply.status == 200 && reply.content_type.starts_with(COMPRESSED) {
         return Ok(());
     }
-    let outside_tags = text.split('<').map(|part| part.split_once('>').map_or(part, |cut| cut.1));
+    let parts = text.split('<').filter(|part| !part.starts_with("script"));
+    let outside_tags = parts.map(|part| part.split_once('>').map_or(part, |cut| cut.1));
     let said: String = outside_tags.collect();
     let message = format!("the hub gave no sync reply (HTTP {}): {said}", reply.status);
     Err(match reply.status {
