@@ -1,22 +1,29 @@
 //! Times starting `true` in a sandbox beside bare bubblewrap: interleaved runs, medians.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
-use ocx2_sandbox::{Ending, Io, Limits, Sandbox};
+use ocx2_sandbox::{Access, Ending, Io, Limits, Mount, Sandbox};
 
 const RUNS: usize = 101;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     ocx2_sandbox::enter_if_helper();
     let command = ["/bin/true".to_owned()];
-    let plain = Sandbox::default();
+    // A workspace under a private folder is the dearest kind for root to mount.
+    let private = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+    let host = private.path().join("work");
+    std::fs::create_dir(&host)?;
+    let mounts = vec![Mount { host, inside: "/work".into(), access: Access::ReadWrite }];
+    let plain = Sandbox { mounts, ..Sandbox::default() };
     let limits = Limits {
         cpu_seconds: Some(9),
         memory_bytes: Some(1 << 30),
         processes: Some(99),
         ..plain.limits
     };
-    let limited = Sandbox { limits, ..Sandbox::default() };
+    let limited = Sandbox { limits, ..plain.clone() };
 
     let mut times: [Vec<Duration>; 3] = Default::default();
     for _ in 0..RUNS {

@@ -81,6 +81,12 @@ impl Cgroups {
         OpenOptions::new().write(true).open(parent.join("cgroup.procs"))?;
         remove_abandoned(parent);
         fs::create_dir(folder)?;
+        // Below a threaded group, a new one can take no process.
+        if fs::read_to_string(folder.join("cgroup.type")).is_ok_and(|kind| kind.contains("invalid"))
+        {
+            fs::remove_dir(folder)?;
+            return Err(io::ErrorKind::Unsupported.into());
+        }
         // Moving a lone thread through `tasks` spares a machine-wide lock.
         let door = OpenOptions::new().write(true).open(folder.join(if version == 1 {
             "tasks"

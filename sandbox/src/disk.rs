@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -131,7 +132,6 @@ impl Walk {
     }
 
     fn visit_all(&mut self, mut folder: Dir, depth: usize) {
-        use std::os::unix::ffi::OsStrExt;
         let names =
             folder.iter().map_while(Result::ok).map(|entry| entry.file_name().to_bytes().to_vec());
         for name in names.filter(|name| name != b"." && name != b"..").collect::<Vec<_>>() {

@@ -6,7 +6,7 @@
 
 use std::ffi::CString;
 use std::fs::{self, Metadata};
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -14,12 +14,15 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open, openat};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::{Mode, SFlag, mknod};
-use nix::unistd::{Gid, Uid, geteuid, mkdir, setgroups, setresgid, setresuid};
+use nix::sys::wait::waitpid;
+use nix::unistd::{Gid, Uid, fork, geteuid, mkdir, setgroups, setresgid, setresuid};
 
-use crate::error::{Error, Result};
+use crate::error::{Attempt, Result};
 use crate::os::checked;
 
 /// No distribution hands this id out, unlike `nobody`, which daemons share. It fits a container's 16 bits.
@@ -39,9 +42,10 @@ pub(crate) struct Stage {
 }
 
 struct Staged {
-    tree: OwnedFd,
+    host: CString,
     place: CString,
     is_folder: bool,
+    tree: Option<OwnedFd>,
 }
 
 impl Stage {
@@ -64,23 +68,29 @@ impl Stage {
         {
             return Ok(host.into());
         }
-        let place = format!("{STAGE}/{}", self.paths.len());
-        let staged = Staged::new(host, &place).map_err(|cause| {
-            Error::new(
-                format!("cannot show {} to the sandbox's unprivileged user: {cause}", host.display()),
-                "Run ocx2 as a plain user, give root CAP_SYS_ADMIN, or use a path whose parents anyone may enter.",
-            )
-        })?;
-        self.paths.push(staged);
-        Ok(place.into())
+        let place = Path::new(STAGE).join(self.paths.len().to_string());
+        let text =
+            |path: &Path| CString::new(path.as_os_str().as_bytes()).trying_to("name a mount");
+        self.paths.push(Staged {
+            host: text(host)?,
+            place: text(&place)?,
+            is_folder: host.is_dir(),
+            tree: None,
+        });
+        Ok(place)
     }
 
     /// Makes `command` set the stage and give up root just before it starts.
-    pub fn enter_with(self, command: &mut Command) {
+    pub fn enter_with(mut self, command: &mut Command) {
         let Some((uid, gid)) = self.owner else { return };
+        let maps = [("uid_map", uid), ("gid_map", gid)]
+            .map(|(file, id)| (file, format!("0 0 1\n{id} {id} 1\n")));
         let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
         let enter = move || {
-            self.set()?;
+            if !self.paths.is_empty() {
+                enter_mount_namespace(&maps)?;
+                self.set()?;
+            }
             setgroups(&[])?;
             setresgid(gid, gid, gid)?;
             Ok(setresuid(uid, uid, uid)?)
@@ -89,39 +99,68 @@ impl Stage {
         unsafe { command.pre_exec(enter) };
     }
 
-    fn set(&self) -> io::Result<()> {
-        if self.paths.is_empty() {
-            return Ok(());
-        }
+    fn set(&mut self) -> io::Result<()> {
         const NONE: Option<&str> = None;
-        unshare(CloneFlags::CLONE_NEWNS)?;
         mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
+        // Every path is taken up before the stage is laid, since the stage may cover some.
+        self.paths.iter_mut().try_for_each(Staged::take_up)?;
         mount(Some("tmpfs"), STAGE, Some("tmpfs"), MsFlags::MS_NOSUID, Some("mode=755"))?;
-        self.paths.iter().try_for_each(Staged::attach)
+        self.paths.iter().try_for_each(Staged::put_down)
     }
 }
 
+/// A container's root often may not mount. It may in a user namespace, whose maps only a process outside can write.
+fn enter_mount_namespace(maps: &[(&str, String)]) -> io::Result<()> {
+    match unshare(CloneFlags::CLONE_NEWNS) {
+        Err(Errno::EPERM) => {}
+        other => return Ok(other?),
+    }
+    let ourselves = open("/proc/self", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+    let (mut entered, announcement) = io::pipe()?;
+    // SAFETY: this process has one thread, and the child only makes system calls before it exits.
+    if let nix::unistd::ForkResult::Parent { child } = unsafe { fork() }? {
+        let result = unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS);
+        drop(announcement);
+        waitpid(child, None)?;
+        return Ok(result?);
+    }
+    drop(announcement);
+    let _ = entered.read(&mut [0]);
+    // A map that could not be written shows as a failure to change user.
+    for (file, map) in maps {
+        if let Ok(file) = openat(&ourselves, *file, OFlag::O_WRONLY, Mode::empty()) {
+            let _ = fs::File::from(file).write_all(map.as_bytes());
+        }
+    }
+    // SAFETY: leaves at once, running none of the caller's exit handlers.
+    unsafe { libc::_exit(0) }
+}
+
 impl Staged {
-    fn new(host: &Path, place: &str) -> io::Result<Self> {
-        let name = CString::new(host.as_os_str().as_bytes())?;
+    fn take_up(&mut self) -> io::Result<()> {
         let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_RECURSIVE as u32;
-        // SAFETY: `name` outlives the call, which returns a new descriptor that nothing else owns.
-        let tree = unsafe {
-            let tree =
-                checked(libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, name.as_ptr(), flags))?;
+        // SAFETY: the name outlives the call, which returns a new descriptor that nothing else owns.
+        self.tree = Some(unsafe {
+            let tree = checked(libc::syscall(
+                libc::SYS_open_tree,
+                libc::AT_FDCWD,
+                self.host.as_ptr(),
+                flags,
+            ))?;
             OwnedFd::from_raw_fd(tree as RawFd)
-        };
-        Ok(Self { tree, place: CString::new(place)?, is_folder: host.is_dir() })
+        });
+        Ok(())
     }
 
-    fn attach(&self) -> io::Result<()> {
+    fn put_down(&self) -> io::Result<()> {
         let place = self.place.as_c_str();
         if self.is_folder {
             mkdir(place, Mode::empty())?;
         } else {
             mknod(place, SFlag::S_IFREG, Mode::empty(), 0)?;
         }
-        let (tree, flags) = (self.tree.as_raw_fd(), libc::MOVE_MOUNT_F_EMPTY_PATH);
+        let (tree, flags) =
+            (self.tree.as_ref().ok_or(Errno::EBADF)?.as_raw_fd(), libc::MOVE_MOUNT_F_EMPTY_PATH);
         // SAFETY: both strings are terminated and outlive the call.
         checked(unsafe {
             libc::syscall(

@@ -81,7 +81,7 @@ impl Sandbox {
         os::detach(&mut bwrap);
         os::pass_on(&mut bwrap, files);
         stage.enter_with(&mut bwrap);
-        let child = bwrap.spawn().trying_to("start bwrap as an unprivileged user")?;
+        let child = bwrap.spawn().map_err(cannot_spawn)?;
         drop(bwrap);
 
         let mut running = Bubblewrap { child, channel };
@@ -167,6 +167,16 @@ impl Drop for Bubblewrap {
     fn drop(&mut self) {
         let _ = self.channel.shutdown(Shutdown::Both);
         let _ = self.child.wait();
+    }
+}
+
+fn cannot_spawn(cause: std::io::Error) -> Error {
+    match (host_owner(), cause.raw_os_error()) {
+        (Some((uid, _)), Some(libc::EPERM | libc::EINVAL)) => Error::new(
+            format!("cannot start bwrap as the unprivileged uid {uid}: {cause}"),
+            format!("Run ocx2 as a plain user, or let root change to that uid. {ALLOW_NAMESPACES}"),
+        ),
+        _ => Error::new(format!("cannot start bwrap: {cause}"), ASK_DOCTOR),
     }
 }
 

@@ -70,7 +70,7 @@ impl Layout {
         }
         for (index, mount) in mounts.iter().enumerate() {
             check_inside(&mount.inside)?;
-            check_no_link_leads_to(mount, &mounts[..index])?;
+            check_no_link_leads_to(mount, &mounts[..index], &mounts)?;
             layout.add_mount(mount, stage)?;
         }
         layout.add_program(stage)?;
@@ -145,20 +145,28 @@ fn check_inside(path: &Path) -> Result<()> {
     Err(Error::new(message, "Give an absolute UTF-8 path below /, with no `..` in it."))
 }
 
-/// Bubblewrap makes mount points while it still sees the host, so a link left by an earlier turn could steer it there.
-fn check_no_link_leads_to(mount: &Mount, earlier: &[&Mount]) -> Result<()> {
-    let nearest = earlier
+/// An earlier turn may have left a link on the way to either end of a mount. At the host's end it would choose what is
+/// mounted. At the other it could steer bubblewrap, which makes mount points while it still sees the host.
+fn check_no_link_leads_to(mount: &Mount, earlier: &[&Mount], all: &[&Mount]) -> Result<()> {
+    let place = earlier
         .iter()
         .rev()
         .find_map(|outer| Some((outer, mount.inside.strip_prefix(&outer.inside).ok()?)));
-    let Some((outer, rest)) = nearest else { return Ok(()) };
-    let mut path = outer.host.clone();
-    for part in rest {
-        path.push(part);
-        if path.is_symlink() {
-            let message =
-                format!("cannot mount at {}: {} is a link", mount.inside.display(), path.display());
-            return Err(Error::new(message, "Remove the link."));
+    let writable = all.iter().filter(|other| other.access == Access::ReadWrite);
+    let sources =
+        writable.filter_map(|outer| Some((outer, mount.host.strip_prefix(&outer.host).ok()?)));
+    for (outer, rest) in sources.chain(place) {
+        let mut path = outer.host.clone();
+        for part in rest {
+            path.push(part);
+            if path.is_symlink() {
+                let message = format!(
+                    "cannot mount at {}: {} is a link",
+                    mount.inside.display(),
+                    path.display()
+                );
+                return Err(Error::new(message, "Remove the link."));
+            }
         }
     }
     Ok(())

@@ -28,7 +28,7 @@ struct Gauge {
 }
 
 impl Gauge {
-    fn is_over(&self, tree: &Tree) -> bool {
+    fn is_over(&self, tree: &mut Tree) -> bool {
         match (&self.counter, self.resource) {
             (Some(counter), _) => counter.is_over(),
             (None, Resource::Cpu) => tree.cpu_ticks() > self.limit.saturating_mul(TICKS_PER_SECOND),
@@ -76,7 +76,7 @@ impl Meter {
     }
 
     /// Measures if it is time to. Returns the time to the next look, or the limit that has been passed.
-    pub fn look(&mut self, tree: &Tree) -> Result<Option<Duration>, &'static str> {
+    pub fn look(&mut self, tree: &mut Tree) -> Result<Option<Duration>, &'static str> {
         if self.gauges.is_empty() && self.disk.is_none() {
             return Ok(None);
         }
@@ -92,13 +92,13 @@ impl Meter {
     }
 
     /// Measures in full, once the command has ended.
-    pub fn look_last(&mut self, tree: &Tree) -> Option<&'static str> {
+    pub fn look_last(&mut self, tree: &mut Tree) -> Option<&'static str> {
         self.passed(tree, Disk::is_over)
     }
 
     fn passed(
         &mut self,
-        tree: &Tree,
+        tree: &mut Tree,
         disk_is_over: fn(&mut Disk, &Tree) -> bool,
     ) -> Option<&'static str> {
         let gauge = self.gauges.iter().find(|gauge| gauge.is_over(tree)).map(|gauge| gauge.name);
@@ -108,8 +108,10 @@ impl Meter {
     /// How a measured limit is held, for people.
     pub fn mechanism(&self, name: &str) -> Option<String> {
         let gauge = self.gauges.iter().find(|gauge| gauge.name == name)?;
-        let sampling =
-            format!("sampling /proc every {} ms, as no cgroup is delegated", INTERVAL.as_millis());
+        let sampling = format!(
+            "sampling /proc every {} ms, as no cgroup can be made for it",
+            INTERVAL.as_millis()
+        );
         Some(match (&gauge.counter, gauge.resource) {
             (Some(counter), _) => format!("cgroup v{}", counter.version),
             (None, Resource::Processes) => format!("RLIMIT_NPROC and {sampling}"),

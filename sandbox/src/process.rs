@@ -168,7 +168,7 @@ impl Process {
         if self.printed_too_much() {
             return Err("output_bytes");
         }
-        let mut patience = self.meter.look(&self.tree)?;
+        let mut patience = self.meter.look(&mut self.tree)?;
         let age = self.shared.started.elapsed();
         let idle =
             age.saturating_sub(Duration::from_millis(self.shared.active.load(Ordering::Relaxed)));
@@ -223,7 +223,7 @@ impl Process {
             Err(_) if self.shared.ended.load(Ordering::SeqCst) => return Ending::Ended,
             Err(_) => KILLED,
         };
-        self.meter.look_last(&self.tree).map_or(Ending::Exited(code), Ending::OverLimit)
+        self.meter.look_last(&mut self.tree).map_or(Ending::Exited(code), Ending::OverLimit)
     }
 
     /// The kernel reports the end of a namespace's process 1 only after all the others are gone.
@@ -246,12 +246,15 @@ fn readable<'a>(
 ) -> Result<Vec<bool>> {
     let mut events: Vec<PollFd> =
         sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
-    // Rounded up, or the last millisecond would be a busy loop.
-    let milliseconds = patience.map(|patience| patience.as_micros().div_ceil(1000));
-    let timeout =
-        milliseconds.map_or(PollTimeout::NONE, |time| time.try_into().unwrap_or(PollTimeout::MAX));
+    let began = Instant::now();
     loop {
-        match poll(&mut events, timeout) {
+        // Rounded up, or the last millisecond would be a busy loop.
+        let left = patience
+            .map(|patience| patience.saturating_sub(began.elapsed()).as_micros().div_ceil(1000));
+        match poll(
+            &mut events,
+            left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX)),
+        ) {
             Err(Errno::EINTR) => continue,
             other => other.trying_to("wait for the sandbox")?,
         };

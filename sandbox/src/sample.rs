@@ -1,5 +1,6 @@
 //! What a sandbox's processes use, read from the sandbox's own /proc.
 
+use std::collections::HashMap;
 use std::fs;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
@@ -15,11 +16,14 @@ pub(crate) const TICKS_PER_SECOND: u64 = 100;
 pub(crate) struct Tree {
     proc: OwnedFd,
     scratch: Vec<OwnedFd>,
+    /// Each process's time at the last sample.
+    own_ticks: HashMap<PathBuf, u64>,
+    tallied_ticks: u64,
 }
 
 impl Tree {
     pub fn new(proc: OwnedFd, scratch: Vec<OwnedFd>) -> Self {
-        Self { proc, scratch }
+        Self { proc, scratch, own_ticks: HashMap::new(), tallied_ticks: 0 }
     }
 
     /// The folder of every process but init, oldest first.
@@ -34,13 +38,21 @@ impl Tree {
         self.processes().map(|process| stat_sum(&process, THREADS, 1)).sum()
     }
 
-    /// The time of the living and of all the children that were waited for. Parents are read first, so a child that
-    /// ends meanwhile is missed once rather than counted twice.
-    pub fn cpu_ticks(&self) -> u64 {
+    /// The greater of two counts that each miss something. The kernel's sums leave out children that nobody waits
+    /// for, and our own tally leaves out what ran between two samples.
+    pub fn cpu_ticks(&mut self) -> u64 {
         const OWN_TIME: usize = 14;
         const CHILDRENS_TIME: usize = 16;
-        let reaped = stat_sum(&os::path_of(&self.proc).join("1"), CHILDRENS_TIME, 2);
-        reaped + self.processes().map(|process| stat_sum(&process, OWN_TIME, 4)).sum::<u64>()
+        let mut summed = stat_sum(&os::path_of(&self.proc).join("1"), CHILDRENS_TIME, 2);
+        let earlier = std::mem::take(&mut self.own_ticks);
+        // Parents are read first, so a child that ends meanwhile is missed once rather than counted twice.
+        for process in self.processes().collect::<Vec<_>>() {
+            let own = stat_sum(&process, OWN_TIME, 2);
+            summed += own + stat_sum(&process, CHILDRENS_TIME, 2);
+            self.tallied_ticks += own.saturating_sub(earlier.get(&process).copied().unwrap_or(0));
+            self.own_ticks.insert(process, own);
+        }
+        summed.max(self.tallied_ticks)
     }
 
     /// Whether the processes and the files in memory take more than `limit` bytes. The file cache does not count.
