@@ -45,21 +45,26 @@ struct Blob {
 }
 
 /// Only the newest version of a tech note has an event; each has its tag.
-const BLOBS: &str = "SELECT blob.rid, size >= 0 AND blob.rid NOT IN private AS public,
-        CASE WHEN coalesce(event.type, 'e') = 'e' THEN coalesce(
-            (SELECT tagxref.mtime FROM tagxref CROSS JOIN tag USING(tagid)
-                WHERE tagxref.rid = blob.rid AND srcid = blob.rid AND tagname GLOB 'event-*'),
-            event.mtime)
-        ELSE coalesce(omtime, event.mtime) END AS date,
-        uuid, login, coalesce(blob.rcvid, 0), julianday(rcvfrom.mtime)
-    FROM blob LEFT JOIN event ON objid = blob.rid
-        LEFT JOIN rcvfrom ON rcvfrom.rcvid = blob.rcvid LEFT JOIN user ON user.uid = rcvfrom.uid";
+const BLOBS: &str = "SELECT rid, size >= 0 AND rid NOT IN private,
+        coalesce(
+            (SELECT coalesce(omtime, mtime) FROM event WHERE objid = blob.rid AND type <> 'e'),
+            (SELECT mtime FROM tagxref AS mark INDEXED BY sqlite_autoindex_tagxref_1
+                WHERE mark.rid = blob.rid AND srcid = blob.rid
+                    AND (SELECT tagname FROM tag WHERE tagid = mark.tagid) GLOB 'event-*'),
+            (SELECT mtime FROM event WHERE objid = blob.rid)),
+        uuid,
+        (SELECT login FROM user WHERE uid = (SELECT uid FROM rcvfrom WHERE rcvid = blob.rcvid)),
+        coalesce(rcvid, 0),
+        (SELECT julianday(mtime) FROM rcvfrom WHERE rcvid = blob.rcvid)
+    FROM blob";
 
 /// Rows that Fossil cannot crosslink until something else comes.
 const INCOMPLETE: &str = "WITH RECURSIVE absent(rid) AS (
-        SELECT rid FROM phantom CROSS JOIN blob USING(rid) WHERE size < 0
-        UNION SELECT delta.rid FROM absent CROSS JOIN delta ON srcid = absent.rid)
-    SELECT rid FROM absent UNION ALL SELECT rid FROM orphan WHERE rid NOT IN (SELECT objid FROM event)";
+        SELECT rid FROM phantom WHERE (SELECT size FROM blob WHERE rid = phantom.rid) < 0
+        UNION SELECT delta.rid FROM absent CROSS JOIN delta INDEXED BY delta_i1
+            ON srcid = absent.rid)
+    SELECT rid FROM absent
+    UNION ALL SELECT rid FROM orphan WHERE (SELECT 1 FROM event WHERE objid = orphan.rid) IS NULL";
 
 impl Repository {
     /// Some once the artifact is public and Fossil has taken it in: the proof of a write.
@@ -86,10 +91,10 @@ impl Repository {
 
     /// Every version of a wiki page, in order of receipt.
     pub fn wiki_versions(&self, name: &str) -> Result<Vec<Arrival>> {
-        let tagged = "event.type = 'w' AND blob.rid IN
-            (SELECT rid FROM tag JOIN tagxref USING(tagid) WHERE tagname = 'wiki-' || ?)";
+        let tagged = "SELECT rid FROM tagxref INDEXED BY tagxref_i1
+            WHERE tagid = (SELECT tagid FROM tag WHERE tagname = 'wiki-' || ?)";
         let mut versions = Vec::new();
-        for arrival in in_order(self.blobs(tagged, [name])?) {
+        for arrival in in_order(self.blobs_at(self.column(tagged, [name])?)?) {
             // Anyone who may push can put the page's tag on something else.
             if matches!(self.artifact(&arrival.hash)?, Some(Artifact::Wiki(p)) if p.name == name) {
                 versions.push(arrival);
@@ -100,10 +105,11 @@ impl Repository {
 
     /// The sorted names of the wiki pages that start with `prefix`, emptied ones included.
     pub fn wiki_names(&self, prefix: &str) -> Result<Vec<String>> {
-        let query = "SELECT substr(tagname, 6) FROM tag
+        let query = "SELECT substr(tagname, 6) FROM tag INDEXED BY sqlite_autoindex_tag_1
             WHERE tagname >= 'wiki-' || ?1 AND tagname < 'wiki-' || ?1 || char(1114111)
-                AND EXISTS(SELECT 1 FROM tagxref JOIN event ON objid = rid AND type = 'w'
-                    WHERE tagxref.tagid = tag.tagid AND srcid = rid AND rid NOT IN private)
+                AND (SELECT 1 FROM tagxref AS mark INDEXED BY tagxref_i1
+                    WHERE mark.tagid = tag.tagid AND srcid = mark.rid AND mark.rid NOT IN private
+                        AND (SELECT type FROM event WHERE objid = mark.rid) = 'w')
             ORDER BY tagname";
         self.column(query, [prefix])
     }
@@ -111,24 +117,29 @@ impl Repository {
     fn advance(&self, cursor: &Cursor, limit: usize) -> Result<(Vec<Arrival>, Cursor)> {
         let incomplete: HashSet<i64> = self.column(INCOMPLETE, [])?.into_iter().collect();
         let ready = |blob: &Blob| blob.public && !incomplete.contains(&blob.row);
-        let mut blobs = Vec::new();
-        for row in &cursor.waiting {
-            blobs.extend(self.blobs("blob.rid = ?", [row])?);
-        }
+        let due =
+            |blob: &Blob| (ready(blob) && blob.date.is_some()).then_some(blob.arrival.receipt);
+        let mut blobs = self.blobs_at(cursor.waiting.iter().copied())?;
+        let mut receipts: Vec<i64> = blobs.iter().filter_map(due).collect();
 
         // The page ends with the push that holds the last of the next `limit` artifacts.
-        let ahead = self.blobs(
-            "blob.rid > ? AND public AND date NOT NULL ORDER BY blob.rid LIMIT ?",
-            [cursor.row, i64::try_from(limit).unwrap_or(i64::MAX)],
-        )?;
-        let due = blobs.iter().chain(&ahead).filter(|blob| ready(blob) && blob.date.is_some());
-        let mut receipts: Vec<i64> = due.map(|blob| blob.arrival.receipt).collect();
+        let newest: i64 = self.value("SELECT max(rid) FROM blob", [])?.flatten().unwrap_or(0);
+        let (mut read_to, enough) = (cursor.row, receipts.len().saturating_add(limit));
+        while read_to < newest && receipts.len() < enough {
+            read_to += 1;
+            for blob in self.blobs_at([read_to])? {
+                receipts.extend(due(&blob));
+                blobs.push(blob);
+            }
+        }
         receipts.sort_unstable();
         let last_receipt = receipts.get(limit - 1).copied().unwrap_or(i64::MAX);
-        let last_row = "SELECT rid FROM blob WHERE rid > ? AND coalesce(rcvid, 0) <= ?
-            AND size >= 0 AND rid NOT IN private ORDER BY rid DESC LIMIT 1";
+        let last_row = "SELECT rid FROM blob WHERE +rid <= ?
+                OR (coalesce(rcvid, 0) <= ? AND size >= 0 AND rid NOT IN private)
+            ORDER BY rid DESC LIMIT 1";
         let row = self.value(last_row, [cursor.row, last_receipt])?.unwrap_or(cursor.row);
-        blobs.extend(self.blobs("blob.rid > ? AND blob.rid <= ?", [cursor.row, row])?);
+        blobs.extend(self.blobs_at(read_to + 1..=row)?);
+        blobs.retain(|blob| blob.row <= row);
 
         let (done, waiting): (Vec<_>, Vec<_>) =
             blobs.into_iter().partition(|blob| ready(blob) && blob.arrival.receipt <= last_receipt);
@@ -147,9 +158,16 @@ impl Repository {
             (SELECT uuid FROM blob WHERE rid = ?2),
             (SELECT julianday(mtime) FROM rcvfrom WHERE rcvid = ?3),
             (SELECT count(*) FROM shun
-                WHERE NOT EXISTS(SELECT 1 FROM blob WHERE blob.uuid = CAST(shun.uuid AS TEXT)
-                    AND size >= 0)))";
+                WHERE coalesce((SELECT size FROM blob WHERE uuid = CAST(shun.uuid AS TEXT)), -1) < 0))";
         Ok(self.value(query, (&self.project_code, cursor.row, cursor.receipt))?.unwrap_or_default())
+    }
+
+    fn blobs_at(&self, rows: impl IntoIterator<Item = i64>) -> Result<Vec<Blob>> {
+        let mut blobs = Vec::new();
+        for row in rows {
+            blobs.extend(self.blobs("rid = ?", [row])?);
+        }
+        Ok(blobs)
     }
 
     fn blobs(&self, condition: &str, params: impl Params) -> Result<Vec<Blob>> {

@@ -5,12 +5,6 @@
 use super::Repository;
 use crate::{Artifact, Checkin, Error, Files, Result};
 
-/// Public check-ins with their live tags, for a query to narrow.
-const TAGGED: &str = "tag JOIN tagxref USING(tagid) JOIN blob USING(rid)
-    JOIN event ON objid = blob.rid AND type = 'ci'
-    WHERE tagtype > 0 AND blob.rid NOT IN private";
-const NEWEST_FIRST: &str = "ORDER BY rcvid DESC, event.mtime DESC, uuid DESC";
-
 impl Repository {
     /// Every file of a check-in, given by its full hash.
     pub fn files(&self, checkin: &str) -> Result<Files> {
@@ -31,15 +25,9 @@ impl Repository {
 
     /// The branch's open leaves, the newest received first. More than one is a fork.
     pub fn leaves(&self, branch: &str) -> Result<Vec<String>> {
-        let query = format!(
-            "SELECT uuid FROM leaf CROSS JOIN tagxref USING(rid) JOIN blob USING(rid)
-                JOIN event ON objid = leaf.rid AND type = 'ci'
-            WHERE tagxref.tagid = (SELECT tagid FROM tag WHERE tagname = 'branch')
-                AND tagtype > 0 AND value = ? AND leaf.rid NOT IN private
-                AND NOT EXISTS(SELECT 1 FROM tagxref AS mark JOIN tag USING(tagid)
-                    WHERE mark.rid = leaf.rid AND tagname = 'closed' AND mark.tagtype > 0)
-            {NEWEST_FIRST}"
-        );
+        let (on, closed) = (tag_value("leaf.rid", "branch"), tag_value("leaf.rid", "closed"));
+        let query =
+            newest_first(&format!("SELECT rid FROM leaf WHERE {on} = ? AND {closed} IS NULL"));
         self.column(&query, [branch])
     }
 
@@ -50,12 +38,12 @@ impl Repository {
 
     /// True for a closed branch too.
     pub fn branch_exists(&self, branch: &str) -> Result<bool> {
-        let query = format!("SELECT 1 FROM {TAGGED} AND tagname = 'branch' AND value = ?");
-        Ok(self.value::<bool>(&query, [branch])?.is_some())
+        Ok(self.newest_on(branch)?.is_some())
     }
 
     pub fn branch_of(&self, checkin: &str) -> Result<Option<String>> {
-        let query = format!("SELECT value FROM {TAGGED} AND tagname = 'branch' AND uuid = ?");
+        let branch = tag_value("blob.rid", "branch");
+        let query = format!("SELECT {branch} FROM blob WHERE uuid = ? AND rid NOT IN private");
         Ok(self.value(&query, [checkin])?.flatten())
     }
 
@@ -67,19 +55,16 @@ impl Repository {
     /// The check-in that a full hash, a branch, a hash prefix or a tag names, tried in that order,
     /// so that no tag can stand in for a branch or a hash.
     pub fn resolve_checkin(&self, name: &str) -> Result<String> {
-        let newest = |tag: &str, value: Option<&str>| {
-            let query = format!(
-                "SELECT uuid FROM {TAGGED} AND tagname = ?1 AND (?2 IS NULL OR value = ?2)
-                {NEWEST_FIRST}"
-            );
-            self.value(&query, (tag, value))
-        };
+        let tagged = newest_first(
+            "SELECT rid FROM tagxref INDEXED BY tagxref_i1
+            WHERE tagid = (SELECT tagid FROM tag WHERE tagname = 'sym-' || ?) AND tagtype > 0",
+        );
         let ways: [&dyn Fn() -> Result<Option<String>>; 5] = [
             &|| if name.len() >= 40 { self.by_prefix(name, true) } else { Ok(None) },
             &|| self.branch_tip(name),
-            &|| newest("branch", Some(name)),
+            &|| self.newest_on(name),
             &|| self.by_prefix(name, true),
-            &|| newest(&format!("sym-{name}"), None),
+            &|| self.value(&tagged, [name]),
         ];
         ways.iter().find_map(|way| way().transpose()).unwrap_or_else(|| Err(unknown(name)))
     }
@@ -95,24 +80,50 @@ impl Repository {
 
     /// The shared ancestor that leads to no other; of several, the newest.
     pub fn common_ancestor(&self, a: &str, b: &str) -> Result<Option<String>> {
+        let nearest = newest_first(
+            "SELECT rid FROM shared EXCEPT
+            SELECT pid FROM shared CROSS JOIN plink INDEXED BY plink_i2 ON cid = shared.rid",
+        );
         let query = format!(
             "WITH RECURSIVE {}, {},
                 shared(rid) AS MATERIALIZED (SELECT rid FROM one INTERSECT SELECT rid FROM other)
-            SELECT uuid FROM shared JOIN blob USING(rid) JOIN event ON objid = rid
-            WHERE rid NOT IN (SELECT pid FROM shared JOIN plink ON cid = shared.rid)
-            {NEWEST_FIRST}",
+            {nearest}",
             ancestors("one", "?1"),
             ancestors("other", "?2")
         );
         self.value(&query, [a, b])
     }
+
+    /// The branch's last leaf, even if it is closed.
+    fn newest_on(&self, branch: &str) -> Result<Option<String>> {
+        let on = tag_value("leaf.rid", "branch");
+        self.value(&newest_first(&format!("SELECT rid FROM leaf WHERE {on} = ?")), [branch])
+    }
+}
+
+/// The value of a tag on a row: empty if it has none, NULL if the tag is not in force.
+fn tag_value(row: &str, tag: &str) -> String {
+    format!(
+        "(SELECT coalesce(value, '') FROM tagxref WHERE tagxref.rid = {row}
+            AND tagid = (SELECT tagid FROM tag WHERE tagname = '{tag}') AND tagtype > 0)"
+    )
+}
+
+/// The hashes of the public check-ins among the rows that a query gives, newest received first.
+fn newest_first(rows: &str) -> String {
+    format!(
+        "SELECT (SELECT uuid FROM blob WHERE rid = found.rid) AS hash FROM ({rows}) AS found
+        WHERE found.rid NOT IN private AND (SELECT type FROM event WHERE objid = found.rid) = 'ci'
+        ORDER BY (SELECT rcvid FROM blob WHERE rid = found.rid) DESC,
+            (SELECT mtime FROM event WHERE objid = found.rid) DESC, hash DESC"
+    )
 }
 
 /// A table of a check-in and its ancestors. Dates can be forged, so they prune nothing.
 fn ancestors(table: &str, hash: &str) -> String {
     format!(
         "{table}(rid) AS (SELECT rid FROM blob WHERE uuid = {hash}
-            UNION SELECT pid FROM plink JOIN {table} ON cid = {table}.rid)"
+            UNION SELECT pid FROM {table} CROSS JOIN plink INDEXED BY plink_i2 ON cid = {table}.rid)"
     )
 }
 

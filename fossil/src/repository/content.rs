@@ -22,8 +22,9 @@ impl Repository {
     pub fn has(&self, hash: &str) -> Result<bool> {
         let query = "WITH RECURSIVE chain(rid) AS (
                 SELECT rid FROM blob WHERE uuid = ? AND rid NOT IN private
-                UNION SELECT srcid FROM delta JOIN chain USING(rid))
-            SELECT coalesce(min(coalesce(size, -1)), -1) >= 0 FROM chain LEFT JOIN blob USING(rid)";
+                UNION SELECT (SELECT srcid FROM delta WHERE rid = chain.rid) FROM chain)
+            SELECT coalesce(min(coalesce((SELECT size FROM blob WHERE rid = chain.rid), -1)), -1) >= 0
+            FROM chain WHERE rid NOT NULL";
         Ok(self.value(query, [hash])?.unwrap_or(false))
     }
 
@@ -46,9 +47,9 @@ impl Repository {
         if prefix.len() < SHORTEST_PREFIX || !prefix.bytes().all(|c| c.is_ascii_hexdigit()) {
             return Ok(None);
         }
-        let query = "SELECT uuid FROM blob WHERE uuid >= ?1 AND uuid < ?1 || 'g'
-            AND size >= 0 AND rid NOT IN private
-            AND (NOT ?2 OR EXISTS(SELECT 1 FROM event WHERE objid = rid AND type = 'ci'))
+        let query = "SELECT uuid FROM blob INDEXED BY sqlite_autoindex_blob_1
+            WHERE uuid >= ?1 AND uuid < ?1 || 'g' AND size >= 0 AND rid NOT IN private
+                AND (NOT ?2 OR (SELECT type FROM event WHERE objid = blob.rid) = 'ci')
             ORDER BY uuid LIMIT 10";
         let mut found: Vec<String> =
             self.column(query, (prefix.to_ascii_lowercase(), only_checkins))?;
@@ -76,9 +77,10 @@ impl Repository {
         let link = |row: &rusqlite::Row| -> rusqlite::Result<(Vec<u8>, Option<i64>)> {
             Ok((row.get::<_, Option<_>>(0)?.unwrap_or_default(), row.get(1)?))
         };
-        let first = "SELECT content, srcid FROM blob LEFT JOIN delta USING(rid)
+        let first = "SELECT content, (SELECT srcid FROM delta WHERE rid = blob.rid) FROM blob
             WHERE uuid = ? AND size >= 0 AND rid NOT IN private";
-        let later = "SELECT content, srcid FROM blob LEFT JOIN delta USING(rid) WHERE rid = ? AND size >= 0";
+        let later = "SELECT content, (SELECT srcid FROM delta WHERE rid = blob.rid) FROM blob
+            WHERE rid = ? AND size >= 0";
         // Fossil turns old versions into deltas as new ones come, so the links must be of one time.
         self.snapshot(|| {
             let (mut chain, mut seen) = (Vec::new(), HashSet::new());

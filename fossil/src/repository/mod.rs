@@ -1,4 +1,8 @@
 //! A repository file, read through SQL. No method leaves a transaction open.
+//!
+//! Fossil leaves statistics from when the repository was empty, and on their word SQLite would
+//! scan whole tables. So queries here join nothing by choice of the planner: they look rows up
+//! by a unique key in a subquery, or name their index.
 
 mod arrivals;
 mod checkins;
@@ -58,6 +62,11 @@ impl Repository {
 
     pub fn sql(&self) -> &Connection {
         &self.sql
+    }
+
+    /// For the settings of a connection that need it alone, such as a progress handler.
+    pub fn sql_mut(&mut self) -> &mut Connection {
+        &mut self.sql
     }
 
     pub fn project_code(&self) -> Result<String> {

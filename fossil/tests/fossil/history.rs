@@ -56,3 +56,50 @@ fn an_ambiguous_prefix_names_its_candidates() {
     assert!(hashes.iter().all(|name| error.message.contains(name)), "{error}");
     assert_eq!(hub.repository.resolve(&hashes[0][..12]).unwrap(), hashes[0]);
 }
+
+/// Counts SQLite's steps, under the statistics of a nearly empty repository.
+#[test]
+fn reads_cost_no_more_as_the_repository_grows() {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    on_both(|hub| {
+        let mut tip = hub.repository.resolve_checkin("trunk").unwrap();
+        tip = hub.send(Artifact::Checkin(checkin("first", &[&tip], vec![])));
+        let statistics = "ANALYZE repository; CREATE TABLE repository.old AS
+            SELECT * FROM repository.sqlite_stat1";
+        hub.fossil(&["sql", statistics]);
+        let mut steps_after = |more: i64| {
+            let (mut batch, mut parent) = (Vec::new(), String::new());
+            for n in 0..more {
+                batch.push(comment_bytes(&more.to_string(), n));
+                let next = Artifact::Checkin(checkin("next", &[&tip], vec![])).to_bytes().unwrap();
+                parent = std::mem::replace(&mut tip, hash(&next));
+                batch.push(next);
+            }
+            hub.push("bot", &batch);
+            let (_, cursor) = hub.repository.arrivals(&Cursor::default(), 999).unwrap().unwrap();
+            let entry = hub.send(comment("new", more));
+            let stale = "DELETE FROM sqlite_stat1; INSERT INTO sqlite_stat1 SELECT * FROM old";
+            rusqlite::Connection::open(&hub.path).unwrap().execute_batch(stale).unwrap();
+
+            let mut repository = Repository::open(&hub.path).unwrap();
+            let steps = Arc::new(AtomicUsize::new(0));
+            let counter = steps.clone();
+            let count = move || counter.fetch_add(1, Relaxed) == usize::MAX;
+            repository.sql_mut().progress_handler(1, Some(count)).unwrap();
+            let (new, cursor) = repository.arrivals(&cursor, 9).unwrap().unwrap();
+            assert_eq!(new, [repository.arrival(&entry).unwrap().unwrap()]);
+            assert_eq!(repository.arrivals(&cursor, 9).unwrap().unwrap().0, []);
+            assert!(repository.has(&tip).unwrap() && repository.files(&tip).unwrap().is_empty());
+            assert_eq!(repository.resolve_checkin("trunk"), repository.resolve(&tip[..12]));
+            assert_eq!(repository.branch_of(&tip).unwrap().unwrap(), "trunk");
+            assert!(!repository.branch_exists("x").unwrap());
+            assert!(repository.is_ancestor(&parent, &tip).unwrap());
+            assert!(repository.wiki_versions("x").unwrap().is_empty());
+            assert!(repository.wiki_names("x").unwrap().is_empty());
+            steps.load(Relaxed)
+        };
+        let (small, large) = (steps_after(2), steps_after(200));
+        assert!(large < small + 200, "{small} steps became {large}");
+    });
+}
