@@ -1,5 +1,11 @@
-//! Agent programs described as data, and the neutral code that reads what they print.
+//! Agent programs described as data, the neutral code that reads what they print, and our own
+//! agent for local models.
 
+pub mod auto;
+pub mod browse;
+pub mod edit;
+pub mod models;
+pub mod native;
 mod reader;
 mod reading;
 mod runner;
@@ -12,4 +18,25 @@ pub use runner::{Access, Runner, Signin, merge};
 pub(crate) fn head(text: &str, most: usize) -> &str {
     let end = (0..=most.min(text.len())).rev().find(|&at| text.is_char_boundary(at));
     &text[..end.unwrap_or(0)]
+}
+
+/// At most `most` bytes from the end of `text`, starting on a whole character.
+pub(crate) fn tail(text: &str, most: usize) -> &str {
+    let start = (text.len().saturating_sub(most)..text.len()).find(|&at| text.is_char_boundary(at));
+    &text[start.unwrap_or(text.len())..]
+}
+
+/// `text` in about `most` bytes: what does not fit is left out of the middle.
+pub(crate) fn clip(text: &str, most: usize) -> String {
+    if text.len() <= most {
+        return text.to_owned();
+    }
+    format!("{}\n[cut]\n{}", head(text, most / 2), tail(text, most / 2))
+}
+
+/// An HTTP client for a server on this machine or behind a service: no proxy, no redirects.
+pub(crate) fn direct(seconds: u64) -> ureq::Agent {
+    let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
+    let config = config.http_status_as_error(false).max_idle_connections(0);
+    config.timeout_global(Some(std::time::Duration::from_secs(seconds))).build().into()
 }

@@ -1,0 +1,221 @@
+//! A node's own models. A folder holds each as `NAME.gguf`; the rest there is only working files.
+
+mod convert;
+mod download;
+mod gguf;
+mod server;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use server::{Lease, keep, keep_for, serve, stop};
+
+/// Stands for the first model of the catalogue that can be had.
+pub const DEFAULT: &str = "default";
+const HUB: &str = "https://huggingface.co";
+
+pub type Result<T> = std::result::Result<T, String>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    pub name: String,
+    pub about: String,
+    pub license: String,
+    pub repository: String,
+    pub revision: String,
+    /// Each file's SHA-256. Without one, the hub's own is used.
+    pub files: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Listed {
+    pub name: String,
+    pub about: String,
+    /// Its size, once it is fetched.
+    pub bytes: Option<u64>,
+    pub serving: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fetched {
+    /// What a run calls it.
+    pub name: String,
+    /// Why each better default could not be had.
+    pub passed_over: Vec<String>,
+}
+
+/// The models known by name, best first.
+pub fn catalogue() -> Vec<Entry> {
+    serde_json::from_str(include_str!("../../models.json")).expect("a test parses the catalogue")
+}
+
+/// The catalogue's models, then the others that the folder holds.
+pub fn list(folder: &Path) -> Vec<Listed> {
+    let mut known: Vec<_> =
+        catalogue().into_iter().map(|entry| (entry.name, entry.about)).collect();
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut held: Vec<_> = files.filter_map(|file| file.file_name().into_string().ok()).collect();
+    held.sort();
+    for name in held.iter().filter_map(|file| file.strip_suffix(".gguf")) {
+        if !known.iter().any(|(known, _)| known == name) {
+            known.push((name.to_owned(), String::new()));
+        }
+    }
+    let listed = |(name, about): (String, String)| Listed {
+        bytes: weights(folder, &name).metadata().ok().map(|file| file.len()),
+        serving: server::is_kept(folder, &name),
+        name,
+        about,
+    };
+    known.into_iter().map(listed).collect()
+}
+
+/// The fetched model that `name` means.
+pub fn resolve(folder: &Path, name: &str) -> Result<String> {
+    let mut held = list(folder).into_iter().filter(|model| model.bytes.is_some());
+    let found = held.find(|model| name == DEFAULT || model.name.eq_ignore_ascii_case(name));
+    found.map(|model| model.name).ok_or(format!("this node has not fetched the model `{name}`"))
+}
+
+/// Gets `default`, a name of the catalogue, `OWNER/REPOSITORY/FILE.gguf` from the hub, a GGUF
+/// file or a safetensors folder. `progress` draws a bar on a terminal. `HF_ENDPOINT` moves the hub.
+pub fn fetch(folder: &Path, what: &str, agent: &ureq::Agent, progress: bool) -> Result<Fetched> {
+    let hub = std::env::var("HF_ENDPOINT").ok().filter(|hub| !hub.is_empty());
+    fetch_from(hub.as_deref().unwrap_or(HUB), folder, what, agent, progress)
+}
+
+pub fn fetch_from(
+    hub: &str,
+    folder: &Path,
+    what: &str,
+    agent: &ureq::Agent,
+    progress: bool,
+) -> Result<Fetched> {
+    fs::create_dir_all(folder).map_err(at(folder))?;
+    let mut entries = catalogue();
+    entries.retain(|entry| what == DEFAULT || entry.name.eq_ignore_ascii_case(what));
+    if entries.is_empty() && Path::new(what).exists() {
+        return Ok(Fetched { name: adopt(folder, Path::new(what))?, passed_over: Vec::new() });
+    }
+    if entries.is_empty() {
+        entries.push(on_the_hub(what)?);
+    }
+    let mut passed_over = Vec::new();
+    for entry in entries {
+        match install(hub.trim_end_matches('/'), folder, &entry, agent, progress) {
+            Ok(()) => return Ok(Fetched { name: entry.name, passed_over }),
+            Err(why) => passed_over.push(format!("{} could not be fetched: {why}", entry.name)),
+        }
+    }
+    Err(passed_over.join("; "))
+}
+
+fn on_the_hub(what: &str) -> Result<Entry> {
+    match what.split('/').collect::<Vec<_>>()[..] {
+        [owner, repository, file]
+            if file.ends_with(".gguf") && [owner, repository, file].into_iter().all(is_name) =>
+        {
+            Ok(Entry {
+                name: name_of(Path::new(file))?,
+                repository: format!("{owner}/{repository}"),
+                revision: "main".into(),
+                files: [(file.to_owned(), None)].into(),
+                ..Entry::default()
+            })
+        }
+        _ => {
+            let names: Vec<_> = catalogue().into_iter().map(|entry| entry.name).collect();
+            let others = "OWNER/REPOSITORY/FILE.gguf, a GGUF file or a safetensors folder";
+            Err(format!("no model `{what}`; name {}, {others}", names.join(", ")))
+        }
+    }
+}
+
+fn install(hub: &str, folder: &Path, entry: &Entry, agent: &ureq::Agent, bar: bool) -> Result<()> {
+    let target = weights(folder, &entry.name);
+    let lock = working_file(folder, &entry.name, "fetching")?;
+    lock.lock().map_err(at(folder))?;
+    if target.exists() {
+        return Ok(());
+    }
+    let parts = working(folder, &entry.name, "parts");
+    fs::create_dir_all(&parts).map_err(at(&parts))?;
+    for (file, hash) in &entry.files {
+        let url = format!("{hub}/{}/resolve/{}/{file}", entry.repository, entry.revision);
+        download::get(agent, &url, hash.as_deref(), &parts.join(file), bar)?;
+    }
+    match entry.files.keys().find(|file| file.ends_with(".gguf")) {
+        Some(file) => fs::rename(parts.join(file), &target).map_err(at(&target))?,
+        None => convert::to_gguf(&parts, &target)?,
+    }
+    fs::remove_dir_all(&parts).map_err(at(&parts))
+}
+
+/// Links a GGUF file into the folder, or converts a safetensors folder.
+fn adopt(folder: &Path, path: &Path) -> Result<String> {
+    let path = path.canonicalize().map_err(at(path))?;
+    let name = name_of(&path)?;
+    let target = weights(folder, &name);
+    if target.canonicalize().is_ok_and(|held| held == path) {
+        return Ok(name);
+    }
+    if target.exists() {
+        return Err(format!(
+            "there is already a model `{name}`; remove {} first",
+            target.display()
+        ));
+    }
+    if path.is_dir() {
+        return convert::to_gguf(&path, &target).map(|()| name);
+    }
+    let mut magic = [0; 4];
+    let read =
+        path.is_file() && File::open(&path).and_then(|mut f| f.read_exact(&mut magic)).is_ok();
+    if !read || &magic != b"GGUF" {
+        return Err(format!("{} is not a GGUF file or a safetensors folder", path.display()));
+    }
+    // A link whose file has moved may be in the way.
+    let _ = fs::remove_file(&target);
+    std::os::unix::fs::symlink(&path, &target).map_err(at(&target))?;
+    Ok(name)
+}
+
+fn name_of(path: &Path) -> Result<String> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = name.trim_end_matches(".gguf").replace(' ', "-");
+    match is_name(&name) && name != DEFAULT {
+        true => Ok(name),
+        false => {
+            Err(format!("`{name}` cannot name a model; use letters, digits, `-`, `_` and `.`"))
+        }
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn weights(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!("{name}.gguf"))
+}
+
+fn working(folder: &Path, name: &str, kind: &str) -> PathBuf {
+    folder.join(format!(".{name}.{kind}"))
+}
+
+fn working_file(folder: &Path, name: &str, kind: &str) -> Result<File> {
+    let path = working(folder, name, kind);
+    File::options().create(true).append(true).open(&path).map_err(at(&path))
+}
+
+/// Names the file that an error is about.
+fn at(path: &Path) -> impl Fn(io::Error) -> String {
+    move |error| format!("{}: {error}", path.display())
+}

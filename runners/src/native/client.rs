@@ -1,0 +1,140 @@
+//! The model server: what it can do, one request to it, and the count of tokens.
+
+use std::io::{BufReader, Read, Write};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::stream::{self, Reply};
+use super::{Failure, Options};
+use crate::{direct, head};
+
+/// A backstop for one reply; the run's own time limits are the usual way to end a slow one.
+const REPLY_SECONDS: u64 = 1800;
+const PROBE_SECONDS: u64 = 30;
+const REPLY_BYTES: u64 = 16 << 20;
+/// Assumed of a server that does not say, until it refuses a request as too long.
+const WINDOW: u64 = 32_768;
+
+pub struct Client<'a> {
+    options: &'a Options,
+    out: &'a mut dyn Write,
+    model: String,
+    spent: u64,
+    last_input: u64,
+}
+
+pub struct Server {
+    pub takes_tools: bool,
+    /// In tokens.
+    pub window: usize,
+}
+
+impl<'a> Client<'a> {
+    pub fn new(options: &'a Options, out: &'a mut dyn Write) -> Self {
+        Self { options, out, model: options.model.clone(), spent: 0, last_input: 0 }
+    }
+
+    pub fn print(&mut self, line: Value) {
+        // With the reader gone there is nobody to tell.
+        let _ = writeln!(self.out, "{line}").and_then(|()| self.out.flush());
+    }
+
+    pub fn note(&mut self, text: &str) {
+        self.print(json!({"type": "note", "text": text}));
+    }
+
+    /// llama.cpp drops tools in silence, but says so in `/props`. Other servers refuse them aloud.
+    pub fn probe(&mut self) -> Result<Server, Failure> {
+        if !self.options.endpoint.starts_with("http://") {
+            let hint = "the endpoint must begin http://; reach any other through a service";
+            return Err(hint.to_owned().into());
+        }
+        let props = self.get("/props")?;
+        let mut window = props["default_generation_settings"]["n_ctx"].as_u64();
+        if window.is_none() {
+            let served = self.get("/v1/models")?;
+            let served = served["data"].as_array().map_or(&[][..], Vec::as_slice);
+            if let ("default", Some(first)) = (&*self.model, served.first()) {
+                self.model = first["id"].as_str().unwrap_or("default").to_owned();
+            }
+            let ours = served.iter().find(|model| model["id"] == self.model);
+            window = ours.and_then(|model| model["max_model_len"].as_u64());
+        }
+        Ok(Server {
+            takes_tools: props["chat_template_caps"]["supports_tools"] != false,
+            window: window.filter(|&tokens| tokens > 0).unwrap_or(WINDOW).min(1 << 24) as usize,
+        })
+    }
+
+    /// Sends `request` and waits for the whole of a reply of at most `most` tokens.
+    pub fn ask(&mut self, mut request: Value, most: usize) -> Result<Reply, Failure> {
+        let limit = self.options.tokens.unwrap_or(u64::MAX);
+        // The next prompt costs about as much as the last one, or more.
+        let left = limit.saturating_sub(self.spent + self.last_input);
+        if left == 0 {
+            return Err(format!("limits.tokens is spent: {} of {limit} used", self.spent).into());
+        }
+        request["model"] = json!(self.model);
+        request["max_tokens"] = json!(left.min(most as u64));
+        request["stream"] = json!(true);
+        request["stream_options"] = json!({"include_usage": true});
+        let body = request.to_string();
+        let post = self.keyed(direct(REPLY_SECONDS).post(self.url("/v1/chat/completions")));
+        let response = post.content_type("application/json").send(&body).map_err(unreachable)?;
+        let (parts, stream) = response.into_parts();
+        let stream = stream.into_reader().take(REPLY_BYTES);
+        if !parts.status.is_success() {
+            let retry =
+                parts.headers.get("retry-after").and_then(|v| v.to_str().ok()?.parse().ok());
+            return Err(refusal(parts.status.as_u16(), retry, stream));
+        }
+        let mut noted = Instant::now();
+        let reply = stream::read(BufReader::new(stream), &mut || {
+            // A slow reply is not an idle turn.
+            if noted.elapsed() > Duration::from_secs(10) {
+                self.note("The model is still writing.");
+                noted = Instant::now();
+            }
+        })?;
+        let guess = |bytes: usize| bytes.div_ceil(4) as u64;
+        let (input, output) = reply.usage.unwrap_or((guess(body.len()), guess(reply.bytes())));
+        self.print(json!({"type": "usage", "input_tokens": input, "output_tokens": output}));
+        self.spent += input + output;
+        self.last_input = input;
+        Ok(reply)
+    }
+
+    /// Null where the server has no such page.
+    fn get(&self, path: &str) -> Result<Value, Failure> {
+        let get = self.keyed(direct(PROBE_SECONDS).get(self.url(path)));
+        let body = get.call().map_err(unreachable)?.into_body().into_reader();
+        Ok(serde_json::from_reader(BufReader::new(body.take(REPLY_BYTES))).unwrap_or_default())
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.options.endpoint.trim_end_matches('/').trim_end_matches("/v1"))
+    }
+
+    fn keyed<B>(&self, request: ureq::RequestBuilder<B>) -> ureq::RequestBuilder<B> {
+        match self.options.key.as_deref().filter(|key| !key.is_empty()) {
+            Some(key) => request.header("Authorization", format!("Bearer {key}")),
+            None => request,
+        }
+    }
+}
+
+fn unreachable(error: ureq::Error) -> Failure {
+    format!("the model server does not answer ({error}); see that it is running").into()
+}
+
+fn refusal(status: u16, retry_seconds: Option<u64>, body: impl Read) -> Failure {
+    let mut bytes = Vec::new();
+    let _ = body.take(64 << 10).read_to_end(&mut bytes);
+    let said = match serde_json::from_slice(&bytes) {
+        Ok(json) => stream::complaint(&json),
+        Err(_) => String::from_utf8_lossy(&bytes).into_owned(),
+    };
+    let message = format!("the model server answered {status}: {}", head(said.trim(), 500));
+    Failure { message, status: Some(status), retry_seconds }
+}

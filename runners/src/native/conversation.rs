@@ -1,0 +1,169 @@
+//! The conversation: rebuilt from earlier output, and fitted to the window around the task.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::Failure;
+use super::client::Client;
+use super::stream::Reply;
+use crate::clip;
+
+const TASK_HEADING: &str = "# Answer these\n";
+const HISTORY_BYTES: u64 = 8 << 20;
+/// Low for prose and about right for code; an overflow corrects it.
+const BYTES_PER_TOKEN: usize = 3;
+
+pub struct Conversation {
+    pub task: String,
+    /// The rest of the prompt: instructions and the thread.
+    background: String,
+    /// The messages of each earlier turn.
+    earlier: Vec<Vec<Value>>,
+    /// This turn's: each reply of the model, with what it was told next.
+    steps: Vec<Vec<Value>>,
+    window: usize,
+    system_printed: String,
+}
+
+impl Conversation {
+    pub fn new(prompt: &str, history: Option<&Path>, window: usize, client: &mut Client) -> Self {
+        let prompt = format!("\n{}", prompt.replace("\r\n", "\n"));
+        let sections = prompt.rsplit_once(&format!("\n{TASK_HEADING}"));
+        let (background, task) = sections.unwrap_or(("", &prompt));
+        let (background, task) = (background.trim().to_owned(), task.trim().to_owned());
+        client.print(json!({"type": "message", "message": said("user", &task)}));
+        let earlier = history.and_then(earlier_turns).unwrap_or_default();
+        Self { task, background, earlier, steps: Vec::new(), window, system_printed: String::new() }
+    }
+
+    pub fn turns_before(&self) -> usize {
+        self.earlier.len()
+    }
+
+    /// The bytes that a request may hold; a quarter of the window is left for the reply.
+    pub fn room(&self) -> usize {
+        self.window * 3 / 4 * BYTES_PER_TOKEN
+    }
+
+    pub fn add(&mut self, message: Value, client: &mut Client) {
+        client.print(json!({"type": "message", "message": message}));
+        match self.steps.last_mut() {
+            Some(step) if message["role"] != "assistant" => step.push(message),
+            _ => self.steps.push(vec![message]),
+        }
+    }
+
+    /// Asks for the next reply, with less and less around the task while the server overflows.
+    pub fn ask(
+        &mut self,
+        rules: &str,
+        tools: &[Value],
+        client: &mut Client,
+    ) -> Result<Reply, Failure> {
+        let mut messages = self.fit(rules, size(tools));
+        loop {
+            let system = messages[0]["content"].as_str().unwrap_or_default();
+            if system != self.system_printed {
+                self.system_printed = system.to_owned();
+                client.print(json!({"type": "system", "text": system}));
+            }
+            let sent = size(&messages);
+            let mut request = json!({"messages": messages, "temperature": 0.3});
+            if !tools.is_empty() {
+                request["tools"] = json!(tools);
+            }
+            let failure = match client.ask(request, self.window / 4) {
+                Err(failure) if failure.is_overflow() => failure,
+                answered => return answered,
+            };
+            self.window = self.window.min((sent + size(tools)) / BYTES_PER_TOKEN) * 2 / 3;
+            messages = self.fit(rules, size(tools));
+            if size(&messages) >= sent {
+                let hint = "shorten it, or serve the model with a larger context";
+                let said = failure.message;
+                return Err(
+                    format!("the task does not fit the model's context; {hint} ({said})").into()
+                );
+            }
+            client.note("The context is full, so older parts are left out.");
+        }
+    }
+
+    /// The task stays whole. The background gets up to half of what is left, then come this
+    /// turn's steps and the earlier turns, newest first.
+    fn fit(&self, rules: &str, tool_bytes: usize) -> Vec<Value> {
+        let room = self.room().saturating_sub(tool_bytes + rules.len() + self.task.len());
+        let background = clip(&self.background, room / 2);
+        let mut room = room.saturating_sub(background.len());
+        let mut steps = newest(&self.steps, &mut room);
+        let mut earlier = Vec::new();
+        if let ([], Some(last)) = (&steps[..], self.steps.last()) {
+            steps = last.clone();
+            for message in &mut steps {
+                let content = message["content"].as_str().unwrap_or_default();
+                message["content"] = json!(clip(content, (room / last.len()).max(200)));
+            }
+        } else if steps.len() == self.steps.iter().map(Vec::len).sum::<usize>() {
+            earlier = newest(&self.earlier, &mut room);
+        }
+        let system = said("system", format!("{rules}\n\n{background}").trim());
+        [vec![system], earlier, vec![said("user", &self.task)], steps].concat()
+    }
+}
+
+pub fn said(role: &str, content: &str) -> Value {
+    json!({"role": role, "content": content})
+}
+
+fn size(values: &[Value]) -> usize {
+    values.iter().map(|value| value.to_string().len()).sum()
+}
+
+/// The newest whole groups that fit, in order.
+fn newest(groups: &[Vec<Value>], room: &mut usize) -> Vec<Value> {
+    let fits =
+        |group: &&Vec<Value>| room.checked_sub(size(group)).map(|left| *room = left).is_some();
+    let kept = groups.iter().rev().take_while(fits).count();
+    groups[groups.len() - kept..].concat()
+}
+
+fn earlier_turns(history: &Path) -> Option<Vec<Vec<Value>>> {
+    let mut file = File::open(history).ok()?;
+    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(HISTORY_BYTES))).ok()?;
+    let mut bytes = Vec::new();
+    file.take(HISTORY_BYTES).read_to_end(&mut bytes).ok()?;
+    let mut turns: Vec<Vec<Value>> = Vec::new();
+    for line in bytes.split(|&byte| byte == b'\n') {
+        let Ok(mut line) = serde_json::from_slice::<Value>(line) else { continue };
+        match (line["type"].as_str(), turns.last_mut()) {
+            (Some("turn"), _) => turns.push(Vec::new()),
+            (Some("message"), Some(turn)) => turn.extend(line.get_mut("message").map(Value::take)),
+            _ => {}
+        }
+    }
+    Some(turns.into_iter().filter_map(well_formed).collect())
+}
+
+/// A turn may have been cut short anywhere, and servers refuse a call that has no result.
+fn well_formed(mut turn: Vec<Value>) -> Option<Vec<Value>> {
+    let (mut owed, mut whole) = (0, 0);
+    for (n, message) in turn.iter().enumerate() {
+        match (message["role"].as_str(), owed) {
+            (Some("tool"), 1..) => owed -= 1,
+            (Some("assistant"), 0) => owed = message["tool_calls"].as_array().map_or(0, Vec::len),
+            (Some("user"), 0) => continue,
+            _ => break,
+        }
+        if owed == 0 {
+            whole = n + 1;
+        }
+    }
+    turn.truncate(whole);
+    if turn.last()?["role"] == "tool" {
+        turn.push(said("assistant", "(This turn was cut short.)"));
+    }
+    (turn[0]["role"] == "user").then_some(turn)
+}

@@ -1,0 +1,90 @@
+//! Puts a streamed reply together. Nothing of one that is cut off is used.
+
+use std::collections::BTreeMap;
+use std::io::BufRead;
+
+use serde_json::Value;
+
+use crate::head;
+
+#[derive(Default)]
+pub struct Reply {
+    pub text: String,
+    pub calls: Vec<Call>,
+    /// It ran into the most tokens that the request allowed.
+    pub too_long: bool,
+    /// Tokens in and out.
+    pub usage: Option<(u64, u64)>,
+}
+
+#[derive(Default)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    pub arguments: String,
+}
+
+impl Reply {
+    pub fn bytes(&self) -> usize {
+        self.text.len() + self.calls.iter().map(|call| call.arguments.len()).sum::<usize>()
+    }
+}
+
+pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, String> {
+    let mut reply = Reply::default();
+    let mut calls = BTreeMap::<u64, Call>::new();
+    let (mut begun, mut finished) = (false, false);
+    let cut_off = "the model server's reply was cut off; see the server's log";
+    for line in stream.split(b'\n') {
+        let line = line.map_err(|error| format!("{cut_off} ({error})"))?;
+        let line = String::from_utf8_lossy(&line);
+        let Some(data) = line.strip_prefix("data:").map(str::trim) else { continue };
+        if data == "[DONE]" {
+            break;
+        }
+        let Ok(chunk) = serde_json::from_str::<Value>(data) else {
+            return Err(format!("the model server sent broken JSON: {}", head(data, 120)));
+        };
+        if !chunk["error"].is_null() {
+            return Err(format!("the model server failed: {}", head(&complaint(&chunk), 500)));
+        }
+        alive();
+        let count = |key: &str| Some(chunk["usage"][key].as_u64()?.min(u32::MAX.into()));
+        reply.usage = count("prompt_tokens").zip(count("completion_tokens")).or(reply.usage);
+        let choice = &chunk["choices"][0];
+        begun |= choice.is_object();
+        finished |= choice["finish_reason"].is_string();
+        reply.too_long |= choice["finish_reason"] == "length";
+        reply.text += choice["delta"]["content"].as_str().unwrap_or_default();
+        for part in choice["delta"]["tool_calls"].as_array().into_iter().flatten() {
+            let call =
+                calls.entry(part["index"].as_u64().unwrap_or(calls.len() as u64)).or_default();
+            if let Some(id) = part["id"].as_str().filter(|id| !id.is_empty()) {
+                call.id = id.to_owned();
+            }
+            call.name += part["function"]["name"].as_str().unwrap_or_default();
+            match &part["function"]["arguments"] {
+                Value::String(more) => call.arguments += more,
+                Value::Null => {}
+                whole => call.arguments = whole.to_string(),
+            }
+        }
+    }
+    if !begun {
+        return Err("the server's answer is not a chat completion stream; check its address".into());
+    }
+    if !finished {
+        return Err(cut_off.into());
+    }
+    reply.calls = calls.into_values().collect();
+    if let Some((_thinking, answer)) = reply.text.split_once("</think>") {
+        reply.text = answer.trim_start().to_owned();
+    }
+    Ok(reply)
+}
+
+/// The message of an error, wherever this server puts it.
+pub fn complaint(body: &Value) -> String {
+    let places = [&body["error"]["message"], &body["error"], &body["message"]];
+    places.into_iter().find_map(Value::as_str).map_or_else(|| body.to_string(), str::to_owned)
+}
