@@ -6,7 +6,6 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::TcpListener;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread::{sleep, spawn};
@@ -45,7 +44,7 @@ impl Drop for Lease {
 }
 
 /// Waits until the model is served. `keeper` makes a command that calls [`keep`] with these
-/// same arguments; it is started only if none is running.
+/// same arguments; it is started only if none is running, and should detach from the terminal.
 pub fn serve(folder: &Path, name: &str, keeper: impl FnOnce() -> Command) -> Result<Lease> {
     let name = &resolve(folder, name)?;
     let held = working_file(folder, name, "leases")?;
@@ -64,7 +63,7 @@ pub fn serve(folder: &Path, name: &str, keeper: impl FnOnce() -> Command) -> Res
         } else if let Some(keeper) = keeper.take() {
             let _ = (fs::remove_file(&address), fs::remove_file(&log));
             let mut command = keeper();
-            command.stdin(Stdio::null()).stdout(Stdio::null()).process_group(0);
+            command.stdin(Stdio::null()).stdout(Stdio::null());
             let child = command.stderr(working_file(folder, name, "log")?).spawn();
             let mut child = child.map_err(|error| format!("cannot start the keeper: {error}"))?;
             started = Some(spawn(move || child.wait()));

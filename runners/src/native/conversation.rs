@@ -11,7 +11,7 @@ use super::client::Client;
 use super::stream::Reply;
 use crate::clip;
 
-const TASK_HEADING: &str = "# Answer these\n";
+const TASK_HEADING: &str = "# Answer these";
 const HISTORY_BYTES: u64 = 8 << 20;
 /// Low for prose and about right for code; an overflow corrects it.
 const BYTES_PER_TOKEN: usize = 3;
@@ -30,9 +30,7 @@ pub struct Conversation {
 
 impl Conversation {
     pub fn new(prompt: &str, history: Option<&Path>, window: usize, client: &mut Client) -> Self {
-        let prompt = format!("\n{}", prompt.replace("\r\n", "\n"));
-        let sections = prompt.rsplit_once(&format!("\n{TASK_HEADING}"));
-        let (background, task) = sections.unwrap_or(("", &prompt));
+        let (background, task) = around_task_heading(prompt);
         let (background, task) = (background.trim().to_owned(), task.trim().to_owned());
         client.print(json!({"type": "message", "message": said("user", &task)}));
         let earlier = history.and_then(earlier_turns).unwrap_or_default();
@@ -112,6 +110,21 @@ impl Conversation {
         let system = said("system", format!("{rules}\n\n{background}").trim());
         [vec![system], earlier, vec![said("user", &self.task)], steps].concat()
     }
+}
+
+/// People's text is fenced, and a heading in a fence is only text. With no heading, all is task.
+fn around_task_heading(prompt: &str) -> (&str, &str) {
+    let (mut fence, mut at, mut parts) = (0, 0, ("", prompt));
+    for line in prompt.split_inclusive('\n') {
+        let ticks = line.len() - line.trim_start_matches('`').len();
+        if ticks >= fence.max(3) {
+            fence = if fence == 0 { ticks } else { 0 };
+        } else if fence == 0 && line.trim_end() == TASK_HEADING {
+            parts = (&prompt[..at], &prompt[at + line.len()..]);
+        }
+        at += line.len();
+    }
+    parts
 }
 
 pub fn said(role: &str, content: &str) -> Value {

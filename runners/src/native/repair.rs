@@ -18,6 +18,8 @@ const SUSPECTS: usize = 20;
 const USELESS: usize = 6;
 /// How many lines before the suspect the model is made to write out again.
 const RUN_UP: usize = 8;
+/// How a comment after code begins, and what stands before it.
+const COMMENTS: [(&str, &str); 3] = [(" ", "# "), ("; ", "//"), ("{ ", "//")];
 const KEYWORDS: [&str; 6] = ["return ", "if ", "elif ", "while ", "for ", "yield "];
 
 pub fn run(
@@ -171,6 +173,12 @@ impl<'a> Gap<'a> {
             [only] if fenced.is_some() || only.trim().starts_with(self.lead().trim()) => only,
             _ => *code.get(self.run_up().len()).filter(|_| fenced.is_some())?,
         };
+        // No check can vouch for a comment, so one that the model adds is dropped.
+        let added = COMMENTS.iter().filter(|(_, sign)| !self.wrong().contains(sign));
+        let comment = added.filter_map(|(before, sign)| {
+            Some(line.find(&format!("{before}{sign}"))? + before.len())
+        });
+        let line = &line[..comment.min().unwrap_or(line.len())];
         let indent = &self.wrong()[..depth(self.wrong())];
         (!line.trim().is_empty()).then(|| format!("{indent}{}", line.trim()))
     }

@@ -126,7 +126,7 @@ fn a_long_thread_is_cut_until_it_fits_and_the_task_is_not() {
         ..6000 => say("fits"),
         _ => Reply::Json(400, json!({"message": "This model's maximum context length is 2048"})),
     });
-    let task = "do é this. ".repeat(200);
+    let task = format!("````\n{}\n```\n# Answer these\n````", "do é this. ".repeat(200));
     let prompt =
         format!("# Project instructions\n{}\n# Answer these\n{task}", "é ".repeat(400_000));
     assert_eq!(desk().turn(at(&model), &prompt).answer, "fits");
@@ -135,7 +135,7 @@ fn a_long_thread_is_cut_until_it_fits_and_the_task_is_not() {
 
 #[test]
 fn without_tools_lines_are_sampled_until_the_check_passes() {
-    let forced = say("```\ntwice() {\n  result = 4\n");
+    let forced = say("```\ntwice() {\n  result = 4  # chatter\n");
     let model = in_order(vec![say("result = 5"), say("result = 5"), forced]);
     model.page("/props", json!({"chat_template_caps": {"supports_tools": false}}));
     let mut desk = desk();

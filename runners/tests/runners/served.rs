@@ -9,6 +9,8 @@ use ocx2_runners::{models, native::Options};
 
 use crate::desk::Desk;
 
+const PROMPT: &str = "# Answer these\n\n## From admin\n\n```\nMake the failing test pass\n```\n";
+
 /// This test program again, as the keeper of `folder`.
 fn keeper(folder: &Path) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
@@ -48,10 +50,10 @@ fn a_real_model_is_shared_repairs_a_test_and_stops_when_idle() {
     let test = "from shapes import *\n\nassert perimeter(3, 4) == 14\nassert area(3, 4) == 12\n";
     let mut desk = Desk::new(&[("shapes.py", code), ("test.py", test)], "python3 -B test.py");
     let options = Options { endpoint: lease.url().into(), ..Options::default() };
-    let keyless = desk.turn(options.clone(), "Make the failing test pass");
+    let keyless = desk.turn(options.clone(), PROMPT);
     assert!(matches!(keyless.trouble, Some(ocx2_runners::Trouble::SignedOut(_))));
     let options = Options { key: Some(lease.key().into()), ..options };
-    let heard = desk.turn(options.clone(), "Make the failing test pass");
+    let heard = desk.turn(options.clone(), PROMPT);
     assert_eq!(heard.trouble, None, "{}", String::from_utf8_lossy(&desk.printed));
     assert!(heard.answer.contains("line 6 of shapes.py") && heard.usage["output_tokens"] > 0.0);
 
