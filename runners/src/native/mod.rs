@@ -1,4 +1,4 @@
-//! Our own agent loop, over the OpenAI-compatible chat API, made for small models.
+//! Our own agent loop, over the chat completions API, made for small models.
 //!
 //! It prints JSON lines, each with a `type`: `turn` (the format's `v`), `system`, `message` (one
 //! more of the conversation), `sample`, `usage`, `note`, and last `answer` or `error`.
