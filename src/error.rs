@@ -90,3 +90,36 @@ impl<T, E: Into<Error>> AtPath<T> for Result<T, E> {
         })
     }
 }
+
+impl From<ocx2_fossil::Error> for Error {
+    fn from(error: ocx2_fossil::Error) -> Self {
+        let kind = match error.kind {
+            ocx2_fossil::ErrorKind::BadInput => Kind::BadInput,
+            ocx2_fossil::ErrorKind::Refused => Kind::Refused,
+            ocx2_fossil::ErrorKind::Unavailable => Kind::Unavailable,
+        };
+        Self::new(kind, error.message, error.hint)
+    }
+}
+
+impl From<ocx2_sandbox::Error> for Error {
+    fn from(error: ocx2_sandbox::Error) -> Self {
+        Self::unavailable(error.message, error.hint)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let hint = match error.sqlite_error_code() {
+            Some(rusqlite::ErrorCode::DiskFull) => "free some disk space, then try again",
+            _ => "try again; the node's `index` folder can always be deleted",
+        };
+        Self::unavailable(format_args!("the node's index: {error}"), hint)
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::bad_input(error, "correct it, then try again")
+    }
+}

@@ -1,5 +1,17 @@
 //! ocx2: coding agents that work unattended on a Fossil repository.
 
+pub mod cli;
+pub mod context;
 pub mod error;
 pub mod files;
+pub mod git;
+pub mod hub;
+pub mod node;
+pub mod protocol;
+pub mod review;
+pub mod surfaces;
+pub mod template;
+pub mod tools;
 pub mod trust;
+pub mod turn;
+pub mod workspace;

@@ -1,1 +1,4 @@
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ocx2_sandbox::enter_if_helper();
+    ocx2::cli::main()
+}

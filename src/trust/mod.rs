@@ -4,4 +4,5 @@ pub mod keys;
 pub mod privacy;
 pub mod proxy;
 pub mod redact;
+pub mod signing;
 pub mod vault;

@@ -1,0 +1,71 @@
+//! The command line: one reader of the table of tools.
+
+pub mod layout;
+pub mod parser;
+pub mod terminal;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use crate::error::{Error, Result};
+use crate::protocol::inert::printable;
+use crate::tools::{self, Call, Surface};
+use crate::trust::keys::random_hex;
+use crate::turn::bound;
+
+pub fn main() -> ExitCode {
+    ocx2_sandbox::enter_if_helper();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_max_level(log_level())
+        .init();
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let is_json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
+    ExitCode::from(run(&words, is_json).unwrap_or_else(|error| {
+        if is_json {
+            let mut said = json!(error);
+            said["request"] = random_hex(8).into();
+            print(&json!({"error": said}).to_string());
+        } else {
+            let _ = writeln!(
+                std::io::stderr(),
+                "ocx2: {}\nNext: {}",
+                printable(&error.message),
+                printable(&error.hint)
+            );
+        }
+        error.kind as u8
+    }))
+}
+
+fn log_level() -> tracing::Level {
+    std::env::var("OCX2_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok())
+        .unwrap_or(tracing::Level::WARN)
+}
+
+fn run(words: &[OsString], is_json: bool) -> Result<u8, Error> {
+    let surface = if bound::is_inside() { Surface::Inside } else { Surface::Terminal };
+    let asked = parser::parse(words, surface)?;
+    let mut call = Call::new(surface, asked.repository, asked.user);
+    call.is_json = is_json;
+    let answer = tools::call(&call, asked.tool, asked.arguments)?;
+    if is_json {
+        print(&answer.json.to_string());
+    } else {
+        print(&printable(&answer.text.unwrap_or_else(|| layout::of(&answer.json))));
+    }
+    Ok(answer.failure.map_or(0, |kind| kind as u8))
+}
+
+/// A reader that has gone away, as `head` does, is no error.
+fn print(text: &str) {
+    if !text.is_empty() {
+        let _ = writeln!(std::io::stdout(), "{}", text.strip_suffix('\n').unwrap_or(text));
+    }
+}

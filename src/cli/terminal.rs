@@ -1,0 +1,27 @@
+//! The person's own terminal, while it is lent to a process in a sandbox.
+
+use nix::sys::termios::{self, SetArg, Termios};
+
+/// Passes every key on as it is typed, until dropped.
+pub struct Raw(Termios);
+
+impl Raw {
+    /// `None` if standard input is no terminal.
+    pub fn enter() -> Option<Self> {
+        let before = termios::tcgetattr(std::io::stdin()).ok()?;
+        let mut raw = before.clone();
+        termios::cfmakeraw(&mut raw);
+        termios::tcsetattr(std::io::stdin(), SetArg::TCSANOW, &raw).ok().map(|()| Self(before))
+    }
+}
+
+impl Drop for Raw {
+    fn drop(&mut self) {
+        let _ = termios::tcsetattr(std::io::stdin(), SetArg::TCSANOW, &self.0);
+    }
+}
+
+/// Its rows and columns.
+pub fn size() -> (u16, u16) {
+    ocx2_sandbox::terminal_size(std::io::stdin()).filter(|(rows, _)| *rows > 0).unwrap_or((24, 80))
+}

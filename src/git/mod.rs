@@ -1,0 +1,3 @@
+//! Git in, git out, and git inside a workspace.
+
+pub mod view;

@@ -1,0 +1,88 @@
+//! How a node reaches a hub: what differs between the hub's own file and a copy of it.
+
+use ocx2_fossil::{Arrival, Cursor, Endpoint, Login, Repository, Sender};
+
+use crate::error::{Error, Result};
+use crate::node::Node;
+
+/// Arrivals folded in one transaction of the index.
+pub const BATCH: usize = 2_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The served repository itself.
+    Hub,
+    /// A joined node's own clone, for which the hub vouches.
+    Joined,
+    /// A person's clone.
+    Clone,
+}
+
+pub trait Link: Send {
+    fn role(&self) -> Role;
+
+    /// Stores artifacts in one request. On return they can be read from `repo`.
+    fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()>;
+
+    fn logins(&self, repo: &Repository) -> Result<Vec<Login>> {
+        Ok(repo.logins()?)
+    }
+
+    /// What the hub received after `cursor`, all of it readable from `repo`; `None` to start over.
+    fn arrivals(
+        &self,
+        repo: &Repository,
+        cursor: &Cursor,
+    ) -> Result<Option<(Vec<Arrival>, Cursor)>> {
+        Ok(repo.arrivals(cursor, BATCH)?)
+    }
+
+    /// Pokes `wake` from now on whenever the hub has news that watching `repo` would not show.
+    fn follow(&self, _wake: &std::path::Path) {}
+
+    /// The hub's clock, in Unix seconds.
+    fn now(&self) -> i64 {
+        jiff::Timestamp::now().as_second()
+    }
+}
+
+pub fn open(_node: &Node, repo: &Repository) -> Result<Box<dyn Link>> {
+    Ok(if repo.is_clone()? { Box::new(PersonsClone) } else { Box::new(HubFile) })
+}
+
+struct HubFile;
+
+impl Link for HubFile {
+    fn role(&self) -> Role {
+        Role::Hub
+    }
+
+    fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {
+        let secret = repo.sync_secret(login)?.ok_or_else(|| {
+            let hint = format!("give it a password with `fossil user password {login}`");
+            Error::refused(format!("the login `{login}` is unknown or retired"), hint)
+        })?;
+        let sender = Sender { login: login.into(), secret, project_code: repo.project_code()? };
+        Ok(ocx2_fossil::push(&Endpoint::File(repo.path().into()), &sender, artifacts)?)
+    }
+}
+
+struct PersonsClone;
+
+impl Link for PersonsClone {
+    fn role(&self) -> Role {
+        Role::Clone
+    }
+
+    fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {
+        Ok(ocx2_fossil::push_unchecked(repo.path(), login, artifacts)?)
+    }
+}
+
+/// This node's own clone of the hub at `url`.
+pub fn clone_of(_node: &Node, url: &str) -> Result<std::path::PathBuf> {
+    Err(Error::unavailable(
+        format!("this node has not joined {url}"),
+        "name the hub's file with `-R`",
+    ))
+}

@@ -1,0 +1,81 @@
+//! The hub as this node sees it: the repository, who sent what, and what that adds up to.
+
+mod apply;
+mod index;
+pub mod link;
+pub mod parcel;
+pub mod records;
+pub mod settings;
+mod units;
+
+use std::path::{Path, PathBuf};
+
+use ocx2_fossil::{Capabilities, Repository};
+use rusqlite::Connection;
+
+use self::link::{Link, Role};
+use crate::error::{AtPath, Error, Result};
+use crate::node::Node;
+
+pub struct Hub {
+    pub node: Node,
+    pub repo: Repository,
+    /// What the node keeps for this hub: its logins' homes, its units and its root key.
+    pub folder: PathBuf,
+    pub link: Box<dyn Link>,
+    /// A hint: the fold of every artifact so far. `index.rs` has its tables.
+    pub index: Connection,
+}
+
+impl Hub {
+    /// Opens a repository file, with the index brought up to date.
+    pub fn open(node: Node, path: &Path) -> Result<Self> {
+        let hub = Self::open_stale(node, path)?;
+        hub.refresh()?;
+        Ok(hub)
+    }
+
+    /// Opens it as the index last saw it.
+    pub fn open_stale(node: Node, path: &Path) -> Result<Self> {
+        if !path.exists() {
+            let hint = "check `-R`, or make one with `ocx2 init -R FILE`";
+            return Err(Error::unavailable(format!("no repository at {}", path.display()), hint));
+        }
+        let repo = Repository::open(&path.canonicalize().at(path)?)?;
+        let folder = node.hub_folder(&repo.project_code()?);
+        let link = link::open(&node, &repo)?;
+        let index = index::open(&node, &repo)?;
+        Ok(Self { node, repo, folder, link, index })
+    }
+
+    /// Another handle on the same hub, for another thread.
+    pub fn reopen(&self) -> Result<Self> {
+        Self::open_stale(self.node.clone(), self.repo.path())
+    }
+
+    /// The hub's clock, in Unix seconds.
+    pub fn now(&self) -> i64 {
+        self.link.now()
+    }
+
+    /// False on a plain clone, where a sender is only what an artifact says of itself.
+    pub fn knows_senders(&self) -> bool {
+        self.link.role() != Role::Clone
+    }
+
+    pub fn capabilities(&self, login: &str) -> Result<Option<Capabilities>> {
+        let mut logins = self.link.logins(&self.repo)?.into_iter();
+        Ok(logins.find(|it| it.name == login).map(|it| it.capabilities))
+    }
+
+    /// Fails on a plain clone, which cannot tell who asked for work.
+    pub fn require_senders(&self) -> Result<()> {
+        if self.knows_senders() {
+            return Ok(());
+        }
+        Err(Error::refused(
+            "this repository is a clone, which cannot tell who sent what",
+            "name the hub with `-R`, or join it with `ocx2 node join URL`",
+        ))
+    }
+}

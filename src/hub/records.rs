@@ -1,0 +1,185 @@
+//! Records and their entries: tickets and forum threads, read alike.
+
+use ocx2_fossil::Artifact;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Hub;
+use crate::error::{Error, Result};
+use crate::protocol::fold::Rank;
+use crate::protocol::message::{Message, Parts};
+use crate::protocol::report::Report;
+use crate::protocol::short;
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Record {
+    #[serde(rename = "record")]
+    pub hash: String,
+    pub kind: RecordKind,
+    pub title: String,
+    /// A ticket's status, by the hub's order of receipt.
+    pub status: String,
+    pub closed: bool,
+    pub priority: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum RecordKind {
+    Ticket,
+    Thread,
+}
+
+impl Record {
+    /// Its page in Fossil, from the hub's top.
+    pub fn page(&self) -> String {
+        let page = if self.kind == RecordKind::Ticket { "tktview" } else { "forumpost" };
+        format!("/{page}/{}", self.hash)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// Its place in the hub's order; it means nothing outside this index.
+    pub seq: i64,
+    pub hash: String,
+    pub record: String,
+    pub sender: String,
+    pub rank: Rank,
+    pub received: i64,
+    /// The message's kind, if it is one.
+    pub kind: Option<String>,
+}
+
+/// What a ticket change or a forum post says, and where.
+pub struct Said<'a> {
+    pub record: &'a str,
+    pub text: Option<&'a str>,
+    pub is_edit: bool,
+}
+
+pub fn said<'a>(hash: &'a str, artifact: &'a Artifact) -> Option<Said<'a>> {
+    let (record, text, is_edit) = match artifact {
+        Artifact::Ticket(change) => {
+            let mut texts = ["icomment", "+comment", "comment"]
+                .into_iter()
+                .flat_map(|it| change.fields.get(it));
+            (&*change.ticket, texts.find(|text| !text.trim().is_empty()), false)
+        }
+        Artifact::Forum(post) => {
+            (post.root.as_deref().unwrap_or(hash), Some(&post.text), post.edit_of.is_some())
+        }
+        _ => return None,
+    };
+    Some(Said {
+        record,
+        text: text.map(String::as_str).filter(|text| !text.trim().is_empty()),
+        is_edit,
+    })
+}
+
+/// The hash prefix in a name: the name itself, or part of one of Fossil's or our URLs.
+fn hash_prefix(name: &str) -> Option<String> {
+    let is_prefix = |part: &&str| {
+        (4..=64).contains(&part.len()) && part.bytes().all(|it| it.is_ascii_hexdigit())
+    };
+    let name = name.trim().trim_matches(['[', ']']);
+    let path =
+        name.split_once("://").map_or(name, |(_, rest)| rest.split_once('/').map_or("", |it| it.1));
+    path.split(['/', '?', '&', '=', '#']).find(is_prefix).map(str::to_ascii_lowercase)
+}
+
+impl Hub {
+    /// The one hash that begins as `name` does, from a query with a `hash` range in ?1.
+    fn only_match(&self, what: &str, name: &str, sql: &str) -> Result<String> {
+        let found: Vec<String> = match hash_prefix(name) {
+            Some(prefix) => self.rows(sql, [prefix], |row| row.get(0))?,
+            None => Vec::new(),
+        };
+        match &found[..] {
+            [only] => Ok(only.clone()),
+            [] => Err(Error::bad_input(
+                format!("no {what} matches `{name}`"),
+                "give four or more digits of its hash, or its URL; `ocx2 list records` shows them",
+            )),
+            several => {
+                let several: Vec<_> =
+                    several.iter().map(|hash| &hash[..hash.len().min(16)]).collect();
+                let message = format!("`{name}` is ambiguous: it matches {}", several.join(", "));
+                Err(Error::bad_input(message, "give more digits"))
+            }
+        }
+    }
+
+    /// The record that a hash prefix or URL names, itself or through one of its entries.
+    pub fn record(&self, name: &str) -> Result<Record> {
+        let own = "SELECT hash FROM record WHERE hash BETWEEN ?1 AND ?1 || 'g' LIMIT 5";
+        let through_entry =
+            "SELECT DISTINCT record FROM entry WHERE hash BETWEEN ?1 AND ?1 || 'g' LIMIT 5";
+        let is_own = self.value::<String>(own, [hash_prefix(name)])?.is_some();
+        let hash =
+            self.only_match("ticket or thread", name, if is_own { own } else { through_entry })?;
+        Ok(self.records_where("hash = ?1", [hash])?.remove(0))
+    }
+
+    pub fn records_where(
+        &self,
+        condition: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<Record>> {
+        let sql = format!(
+            "SELECT hash, is_thread, title, status, closed, priority FROM record WHERE {condition}"
+        );
+        self.rows(&sql, parameters, |row| {
+            let (hash, is_thread, title, status, closed, priority) = row.try_into()?;
+            let kind = if is_thread { RecordKind::Thread } else { RecordKind::Ticket };
+            Ok(Record { hash, kind, title, status, closed, priority })
+        })
+    }
+
+    pub fn entries_where(
+        &self,
+        condition: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<Entry>> {
+        let sql = format!(
+            "SELECT seq, hash, record, sender, rank, received, kind FROM entry WHERE {condition}"
+        );
+        self.rows(&sql, parameters, |row| {
+            let (seq, hash, record, sender, rank, received, kind): (_, _, _, _, String, _, _) =
+                row.try_into()?;
+            Ok(Entry { seq, hash, record, sender, rank: Rank::named(&rank), received, kind })
+        })
+    }
+
+    /// A record's entries after `seq`, in the hub's order; 0 gives them all.
+    pub fn entries(&self, record: &str, seq: i64) -> Result<Vec<Entry>> {
+        self.entries_where("record = ?1 AND seq > ?2 ORDER BY seq", rusqlite::params![record, seq])
+    }
+
+    pub fn entry(&self, name: &str) -> Result<Entry> {
+        let sql = "SELECT hash FROM entry WHERE hash BETWEEN ?1 AND ?1 || 'g' LIMIT 5";
+        let hash = self.only_match("entry", name, sql)?;
+        Ok(self.entries_where("hash = ?1", [hash])?.remove(0))
+    }
+
+    /// An entry whole, message and all, as it was posted.
+    pub fn text(&self, entry: &str) -> Result<String> {
+        let artifact = self.repo.artifact(entry)?;
+        let text = artifact.as_ref().and_then(|artifact| said(entry, artifact)?.text);
+        Ok(text.unwrap_or_default().to_owned())
+    }
+
+    /// The answer and the report in an entry.
+    pub fn report(&self, entry: &str) -> Result<(String, Report)> {
+        let text = self.text(entry)?;
+        let parts = Parts::of(&text);
+        match parts.message() {
+            Some(Message::Report(report)) => Ok((parts.text.into(), *report)),
+            _ => Err(Error::bad_input(
+                format!("entry {} is no report", short(entry)),
+                "name a report's entry",
+            )),
+        }
+    }
+}

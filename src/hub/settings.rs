@@ -1,0 +1,64 @@
+//! The hub's settings for ocx2. They live in Fossil's own `config` table, which only setup can
+//! write and no push can reach.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Hub;
+use crate::error::{AtPath, Result};
+use crate::files;
+
+const ROW: &str = "ocx2-settings";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Settings {
+    /// The project's check: the default for `--check`, and what `land` runs.
+    pub check: Option<String>,
+    /// The runner that `launch` uses when none is named. Default: the first usable one.
+    pub runner: Option<String>,
+    /// A fragment merged into every run that a template makes.
+    pub run: Map<String, Value>,
+    /// Land each check-in as soon as the policy is met.
+    pub auto_land: bool,
+    /// Passing verdicts, from logins other than the author, that landing needs.
+    pub passes: u32,
+    /// Landing needs a green `ci` tag.
+    pub needs_ci: bool,
+    /// Accept agents' proposals without a person.
+    pub auto_accept: bool,
+    /// Settings of a later release are kept as they are.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub other: Map<String, Value>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (run, other) = Default::default();
+        Self {
+            check: None,
+            runner: None,
+            run,
+            auto_land: false,
+            passes: 1,
+            needs_ci: false,
+            auto_accept: false,
+            other,
+        }
+    }
+}
+
+impl Hub {
+    pub fn settings(&self) -> Result<Settings> {
+        self.repo
+            .setting(ROW)?
+            .map_or(Ok(Settings::default()), |text| files::parse_json(&text).at(ROW))
+    }
+
+    pub fn save_settings(&self, settings: &Settings) -> Result<()> {
+        let text = serde_json::to_string(settings)?;
+        Ok(ocx2_fossil::program::set_setting(self.repo.path(), ROW, Some(&text))?)
+    }
+}

@@ -1,0 +1,62 @@
+//! Units, as the index keeps them.
+
+use rusqlite::params;
+
+use super::Hub;
+use crate::error::{Error, Result};
+use crate::protocol::short;
+use crate::protocol::unit::Unit;
+
+impl Hub {
+    /// The units that a condition on the `unit` table picks.
+    pub fn units_where(
+        &self,
+        condition: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<Unit>> {
+        let sql = format!("SELECT state FROM unit WHERE {condition}");
+        let states: Vec<String> = self.rows(&sql, parameters, |row| row.get(0))?;
+        states.iter().map(|state| Ok(serde_json::from_str(state)?)).collect()
+    }
+
+    pub fn unit(&self, record: &str, login: &str) -> Result<Option<Unit>> {
+        Ok(self.units_where("record = ?1 AND login = ?2", [record, login])?.pop())
+    }
+
+    pub fn require_unit(&self, record: &str, login: &str) -> Result<Unit> {
+        self.unit(record, login)?.ok_or_else(|| {
+            let message = format!("`{login}` has no run on record {}", short(record));
+            Error::bad_input(message, "`ocx2 units` lists the units; `ocx2 start` makes one")
+        })
+    }
+
+    pub fn units_on(&self, record: &str) -> Result<Vec<Unit>> {
+        self.units_where("record = ?1 ORDER BY login", [record])
+    }
+
+    /// Units with inputs or a schedule, on records that are open, longest waiting first.
+    pub fn waiting_units(&self) -> Result<Vec<Unit>> {
+        let is_open = "NOT (SELECT closed FROM record WHERE hash = unit.record)";
+        self.units_where(&format!("waiting AND {is_open} ORDER BY changed"), [])
+    }
+
+    pub(super) fn save_unit(&self, unit: &Unit, changed: i64) -> Result<()> {
+        let run = unit.effective_run();
+        let has_work = !unit.pending.is_empty() || unit.next_scheduled().is_some();
+        self.index
+            .prepare_cached("REPLACE INTO unit VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?
+            .execute(params![
+                unit.record,
+                unit.login,
+                has_work && !unit.terminated,
+                unit.needs_person() && !unit.terminated,
+                unit.last.as_ref().map(|last| last.outcome.to_string()),
+                run.as_ref().and_then(|run| run.closing.tag.as_ref()),
+                run.as_ref().and_then(|run| run.process.account.as_ref()),
+                unit.paused_until,
+                changed,
+                serde_json::to_string(unit)?,
+            ])?;
+        Ok(())
+    }
+}

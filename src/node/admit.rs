@@ -1,0 +1,235 @@
+//! Whether this node will take a run. Each refusal names the field and the rule.
+
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::Value;
+
+use super::host;
+use super::policy::{Policy, Privacy};
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::protocol::run::{Network, Run};
+use crate::protocol::values;
+use crate::trust::proxy::host_allowed;
+use crate::turn::values::{host_paths, is_node_value};
+
+/// Secrets with this prefix are the node's own passwords for hubs, and no run may use them.
+pub const HUB_SECRETS: &str = "hub.";
+/// The kernel's own views, and the sockets of the host's services.
+const NEVER_SHOWN: [&str; 5] = ["/proc", "/sys", "/run", "/dev", "/ocx2"];
+
+fn refuse(field: &str, why: impl std::fmt::Display, rule: &str) -> Error {
+    let hint = match rule {
+        "" => "change the run".into(),
+        rule => format!("change the run, or `{rule}` in the node's policy with `ocx2 node`"),
+    };
+    Error::refused(format!("`{field}`: {why}"), hint)
+}
+
+pub fn admit(hub: &Hub, record: &str, run: &Run) -> Result<()> {
+    hub.check_agent_login(&run.login)?;
+    if run.workspace.branch.as_ref() == Some(&hub.repo.main_branch()?) {
+        return Err(refuse("workspace.branch", "only `land` writes to the main branch", ""));
+    }
+    waits_in_no_circle(hub, record, run)?;
+    let runners =
+        run.escalate.iter().chain(run.handoff.values()).map(|runner| run.with_runner(runner));
+    [run.clone()].into_iter().chain(runners).try_for_each(|run| {
+        paths(hub, &run)?;
+        network(&hub.node.policy, &run)?;
+        secrets(&hub.node.policy, &run)
+    })
+}
+
+fn waits_in_no_circle(hub: &Hub, record: &str, run: &Run) -> Result<()> {
+    let (mut ahead, mut seen) = (run.after.0.clone(), Vec::new());
+    while let Some(next) = ahead.pop() {
+        if next == record {
+            return Err(refuse("after", "the records wait for each other in a cycle", ""));
+        }
+        let found = hub.record(&next).map_err(|error| refuse("after", error.message, ""))?;
+        if !seen.contains(&next) && !found.closed {
+            ahead.extend(
+                hub.units_on(&next)?
+                    .iter()
+                    .flat_map(|unit| unit.run())
+                    .flat_map(|run| run.after.0.clone()),
+            );
+            seen.push(next);
+        }
+    }
+    Ok(())
+}
+
+fn paths(hub: &Hub, run: &Run) -> Result<()> {
+    let (sandbox, policy) = (&run.sandbox, &hub.node.policy);
+    for (field, asked, ceiling) in [
+        ("read_only", &sandbox.read_only, &policy.read_only),
+        ("read_write", &sandbox.read_write, &policy.read_write),
+        ("devices", &sandbox.devices, &policy.devices),
+    ] {
+        for written in asked {
+            let is_installed = field == "read_only" && names_installed_software(written);
+            for path in host_paths(std::slice::from_ref(written))? {
+                let real = path.canonicalize().unwrap_or(path.clone());
+                let objection = match () {
+                    _ if !path.is_absolute()
+                        || path.components().any(|it| it == Component::ParentDir) =>
+                    {
+                        Some("is not a plain absolute path")
+                    }
+                    _ if holds_credentials(hub, &real) => {
+                        Some("holds the hub's file or the node's keys")
+                    }
+                    _ if is_installed => None,
+                    _ if !ceiling.iter().any(|allowed| real.starts_with(allowed)) => {
+                        Some("is beyond the node's ceiling")
+                    }
+                    _ if field != "devices" && is_private(&real, ceiling) => {
+                        Some("is private to this host unless the policy lists it")
+                    }
+                    _ => None,
+                };
+                if let Some(why) = objection {
+                    return Err(refuse(
+                        &format!("sandbox.{field}"),
+                        format_args!("{} {why}", path.display()),
+                        field,
+                    ));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether a path is wholly one of the node's own values for what is installed on it.
+fn names_installed_software(written: &str) -> bool {
+    let name = written
+        .strip_prefix("$$")
+        .and_then(|it| it.strip_suffix("$$"))
+        .filter(|it| !it.contains('$'));
+    name.is_some_and(|name| name == "toolchains" || name.starts_with("install."))
+}
+
+fn holds_credentials(hub: &Hub, path: &Path) -> bool {
+    let node = hub.node.folder.canonicalize().unwrap_or(hub.node.folder.clone());
+    let beside_hub = path
+        .as_os_str()
+        .as_encoded_bytes()
+        .starts_with(hub.repo.path().as_os_str().as_encoded_bytes());
+    node.starts_with(path)
+        || path.starts_with(&node)
+        || hub.repo.path().starts_with(path)
+        || beside_hub
+}
+
+/// Whether a path is one that a wide ceiling does not cover, unless the policy lists it closely.
+fn is_private(path: &Path, ceiling: &[PathBuf]) -> bool {
+    let hidden_in = |home: &PathBuf| match path.strip_prefix(home).map(|rest| rest.iter().next()) {
+        Ok(Some(first)) => first.as_encoded_bytes().starts_with(b".").then(|| home.join(first)),
+        _ => home.starts_with(path).then(|| path.into()),
+    };
+    let system = NEVER_SHOWN.iter().find(|it| path.starts_with(it)).map(PathBuf::from);
+    let socket = path.metadata().is_ok_and(|it| it.file_type().is_socket()).then(|| path.into());
+    let private = host::homes().iter().find_map(hidden_in).or(system).or(socket);
+    let is_listed = |private: PathBuf| {
+        ceiling.iter().any(|it| it.starts_with(&private) && path.starts_with(it))
+    };
+    private.is_some_and(|private| !is_listed(private))
+        && !host::toolchains().iter().any(|it| path.starts_with(it))
+}
+
+fn network(policy: &Policy, run: &Run) -> Result<()> {
+    let steps =
+        run.workspace.steps.iter().map(|step| ("workspace.steps.network", step.network.clone()));
+    let upstreams = run
+        .sandbox
+        .services
+        .values()
+        .flat_map(|service| &service.upstream)
+        .map(|url| authority(url));
+    let asked = [
+        ("sandbox.network", run.sandbox.network.clone()),
+        ("closing.network", run.closing.network.clone()),
+        ("sandbox.services", Network::Hosts(upstreams.collect())),
+    ];
+    for (field, network) in asked.into_iter().chain(steps) {
+        let whole = network.is_host().then(|| "*".to_owned());
+        for host in whole.iter().chain(network.hosts()) {
+            let shown = if host == "*" { "the host's own network" } else { host };
+            if policy.privacy == Privacy::Strict && !is_loopback(host) {
+                return Err(refuse(
+                    field,
+                    format_args!("strict privacy lets nothing reach {shown}"),
+                    "privacy",
+                ));
+            }
+            if !policy.hosts.iter().any(|it| it == "*") && !host_allowed(&policy.hosts, host) {
+                return Err(refuse(
+                    field,
+                    format_args!("{shown} is beyond the node's ceiling"),
+                    "hosts",
+                ));
+            }
+        }
+    }
+    let goes_direct = run.sandbox.network.is_host()
+        || !run.sandbox.network.hosts().iter().all(|it| is_loopback(it));
+    if policy.privacy == Privacy::Standard && goes_direct {
+        let why = "standard privacy can replace personal details only on the way to a service";
+        return Err(refuse("sandbox.network", why, "privacy"));
+    }
+    Ok(())
+}
+
+/// The `host:port` of an HTTP URL.
+fn authority(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let host = host.rsplit('@').next().unwrap_or_default();
+    match host.rsplit_once(':') {
+        Some((_, port)) if port.parse::<u16>().is_ok() => host.into(),
+        _ => format!("{host}:{}", if scheme == "https" { 443 } else { 80 }),
+    }
+}
+
+pub fn is_loopback(host_and_port: &str) -> bool {
+    host_and_port.starts_with("localhost:")
+        || host_and_port.parse::<std::net::SocketAddr>().is_ok_and(|it| it.ip().is_loopback())
+}
+
+/// The secrets that a run names, as values or for its services.
+pub fn secrets_of(run: &Run) -> Vec<String> {
+    let named = value_names(run)
+        .into_iter()
+        .filter_map(|name| name.strip_prefix("secret.").map(Into::into));
+    named.chain(run.sandbox.services.values().flat_map(|service| service.secret.clone())).collect()
+}
+
+/// The names of the values in the fields that a node fills.
+fn value_names(run: &Run) -> Vec<String> {
+    let process = &run.process;
+    let lines = run.workspace.steps.iter().map(|step| &step.command).chain(&run.closing.check);
+    let texts =
+        process.command.iter().chain(&process.resume).chain(process.env.values()).chain(lines);
+    texts.flat_map(|text| values::names(text)).map(Into::into).collect()
+}
+
+fn secrets(policy: &Policy, run: &Run) -> Result<()> {
+    if let Some(name) = value_names(run).iter().find(|name| !is_node_value(name)) {
+        return Err(refuse("process", format_args!("this node has no value `$${name}$$`"), ""));
+    }
+    let is_allowed = |name: &String| {
+        !name.starts_with(HUB_SECRETS) && policy.secrets.iter().any(|it| it == "*" || it == name)
+    };
+    match secrets_of(run).into_iter().find(|name| !is_allowed(name)) {
+        Some(name) => Err(refuse(
+            "secret",
+            format_args!("{} is beyond the node's ceiling", Value::from(name)),
+            "secrets",
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,138 @@
+//! Why a unit takes no turn just now.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use rusqlite::params;
+
+use super::policy::Autonomy;
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::protocol::short;
+use crate::protocol::unit::{Approval, Unit};
+
+const DAY: i64 = 86_400;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hold {
+    Terminated,
+    Closed,
+    Stopped,
+    /// It has no run, or only refused ones.
+    NoRun,
+    Idle,
+    Manual,
+    After(Vec<String>),
+    Paused(i64),
+    Budget(i64),
+    Claimed(String, i64),
+    Approval,
+}
+
+impl Hold {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Terminated => "terminated",
+            Self::Closed => "closed",
+            Self::Stopped => "stopped",
+            Self::NoRun => "refused",
+            Self::Idle => "idle",
+            Self::Manual => "manual",
+            Self::After(_) => "after",
+            Self::Paused(_) | Self::Budget(_) => "paused",
+            Self::Claimed(..) => "claimed",
+            Self::Approval => "approval",
+        }
+    }
+
+    /// Whether a session has nothing to stay for, and a turn under way must end.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Terminated | Self::Closed | Self::Stopped | Self::NoRun)
+    }
+
+    /// When it lifts by itself.
+    pub fn until(&self) -> Option<i64> {
+        match self {
+            Self::Paused(until) | Self::Budget(until) | Self::Claimed(_, until) => Some(*until),
+            _ => None,
+        }
+    }
+}
+
+pub fn clock_time(seconds: i64) -> String {
+    Timestamp::from_second(seconds)
+        .unwrap_or_default()
+        .strftime("%Y-%m-%d %H:%M:%S UTC")
+        .to_string()
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Terminated => write!(f, "its workspace was removed"),
+            Self::Closed => write!(f, "its record is closed"),
+            Self::Stopped => write!(f, "it is stopped until `restart`"),
+            Self::NoRun => write!(f, "it has no accepted run"),
+            Self::Idle => write!(f, "it has nothing to answer"),
+            Self::Manual => write!(f, "it waits for a person's `turn` or `run`"),
+            Self::After(records) => {
+                let records: Vec<_> = records.iter().map(|hash| short(hash)).collect();
+                write!(f, "it waits for {} to close", records.join(", "))
+            }
+            Self::Paused(until) => write!(f, "its account is paused until {}", clock_time(*until)),
+            Self::Budget(until) => {
+                write!(f, "its daily tokens are spent until {}", clock_time(*until))
+            }
+            Self::Claimed(node, _) => write!(f, "node {node} has claimed it"),
+            Self::Approval => write!(f, "the node's manual autonomy needs a person's `approve`"),
+        }
+    }
+}
+
+impl Hub {
+    pub fn hold(&self, unit: &Unit) -> Result<Option<Hold>> {
+        let is_closed = |record: &str| -> Result<bool> {
+            Ok(self.value("SELECT closed FROM record WHERE hash = ?1", [record])? == Some(true))
+        };
+        let now = self.now();
+        let run = match unit.effective_run() {
+            _ if unit.terminated => return Ok(Some(Hold::Terminated)),
+            _ if is_closed(&unit.record)? => return Ok(Some(Hold::Closed)),
+            _ if unit.stopped => return Ok(Some(Hold::Stopped)),
+            None => return Ok(Some(Hold::NoRun)),
+            Some(_) if !unit.is_due(now) => return Ok(Some(Hold::Idle)),
+            Some(run) if run.process.manual => return Ok(Some(Hold::Manual)),
+            Some(run) => run,
+        };
+        let mut open = Vec::new();
+        for record in &run.after.0 {
+            open.extend((!is_closed(record)?).then(|| record.clone()));
+        }
+        let account =
+            "SELECT max(paused_until) FROM unit WHERE account = ?1 AND paused_until IS NOT NULL";
+        let paused = self
+            .value(account, [&run.process.account])?
+            .max(unit.paused_until)
+            .filter(|until| *until > now);
+        let others = unit
+            .claim
+            .as_ref()
+            .filter(|it| run.is_pooled() && it.until > now && it.node != self.node.name());
+        let unapproved =
+            self.node.policy.autonomy == Autonomy::Manual && unit.approval != Approval::Given;
+        Ok((!open.is_empty())
+            .then_some(Hold::After(open))
+            .or(paused.map(Hold::Paused))
+            .or(self.budget_hold(&unit.login, now)?)
+            .or(others.map(|claim| Hold::Claimed(claim.node.clone(), claim.until)))
+            .or(unapproved.then_some(Hold::Approval)))
+    }
+
+    fn budget_hold(&self, login: &str, now: i64) -> Result<Option<Hold>> {
+        let Some(&budget) = self.node.policy.daily_tokens.get(login) else { return Ok(None) };
+        let midnight = now - now.rem_euclid(DAY);
+        let today = "SELECT sum(input_tokens + output_tokens) FROM turn WHERE login = ?1 AND received >= ?2";
+        let spent: i64 = self.value(today, params![login, midnight])?.unwrap_or(0);
+        Ok((spent as u64 >= budget).then_some(Hold::Budget(midnight + DAY)))
+    }
+}

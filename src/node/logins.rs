@@ -1,0 +1,82 @@
+//! The logins in a node's care. Each has a folder, which is also its own home for signing in.
+
+use std::path::PathBuf;
+
+use ocx2_fossil::program;
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::hub::Hub;
+use crate::hub::link::Role;
+use crate::protocol::run::Names;
+use crate::protocol::unit::Unit;
+use crate::protocol::validate;
+use crate::trust::keys::random_hex;
+
+/// Check-in is the least that lets a login push.
+const CAPABILITIES: &str = "i";
+
+impl Hub {
+    pub fn login_folder(&self, login: &str) -> PathBuf {
+        self.folder.join("logins").join(login)
+    }
+
+    pub fn cares_for(&self, login: &str) -> bool {
+        validate::is_name(login) && self.login_folder(login).is_dir()
+    }
+
+    pub fn logins_in_care(&self) -> Vec<String> {
+        let folders = std::fs::read_dir(self.folder.join("logins")).into_iter().flatten().flatten();
+        let mut logins: Vec<_> =
+            folders.filter_map(|it| it.file_name().into_string().ok()).collect();
+        logins.sort();
+        logins
+    }
+
+    /// Whether a run that names these nodes is this node's. One that names none is the hub's own.
+    pub fn is_addressed(&self, nodes: &Names) -> bool {
+        nodes.has(self.node.name()) || (nodes.is_empty() && self.link.role() == Role::Hub)
+    }
+
+    /// Whether this node is the one to run a unit, or to refuse one of its runs.
+    pub fn is_mine(&self, unit: &Unit) -> bool {
+        let nodes = unit.run().map(|run| &run.node).into_iter();
+        let mut nodes = nodes.chain(unit.unanswered_runs().map(|posted| &posted.node));
+        self.cares_for(&unit.login) && nodes.any(|nodes| self.is_addressed(nodes))
+    }
+
+    /// Fails unless an agent could work under `login`, were it made.
+    pub fn check_agent_login(&self, login: &str) -> Result<()> {
+        validate::login(login).map_err(|why| Error::bad_input(why, "choose another login"))?;
+        match self.capabilities(login)? {
+            Some(it) if it.is_admin() => Err(Error::refused(
+                format!("`{login}` is an admin, and an agent never works under an admin's login"),
+                "name a new login; it is made for you",
+            )),
+            Some(it) if !it.has('i') => Err(Error::refused(
+                format!("`{login}` may not check in, so it cannot write to the hub"),
+                format!(
+                    "give it the `i` capability with `fossil user capabilities {login} i`, or name a new login"
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes a login if the hub lacks it, and takes it into this node's care.
+    pub fn care_for(&self, login: &str) -> Result<()> {
+        if self.capabilities(login)?.is_none() {
+            if self.link.role() != Role::Hub {
+                let message = format!("the hub has no login `{login}`");
+                return Err(Error::refused(message, "make it on the hub's host"));
+            }
+            let made =
+                program::create_login(self.repo.path(), login, CAPABILITIES, &random_hex(20));
+            // Another command may have made it at the same moment.
+            if self.capabilities(login)?.is_none() {
+                made?;
+            }
+        }
+        files::make_folder(&self.login_folder(login))
+    }
+}

@@ -1,0 +1,71 @@
+//! A node: a folder with a key, a policy and workspaces, and the processes that work from it.
+
+pub mod admit;
+pub mod dispatch;
+pub mod holds;
+pub mod host;
+pub mod logins;
+pub mod place;
+pub mod policy;
+pub mod presence;
+pub mod session;
+pub mod slots;
+pub mod spawn;
+
+use std::env;
+use std::path::{self, PathBuf};
+
+use self::policy::Policy;
+use crate::error::{Error, Result};
+use crate::trust::keys::Key;
+use crate::trust::redact::Redactor;
+use crate::trust::vault::Vault;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub folder: PathBuf,
+    pub policy: Policy,
+}
+
+impl Node {
+    /// The node that `OCX2_HOME` names, or the user's own.
+    pub fn open() -> Result<Self> {
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let data =
+            || variable("XDG_DATA_HOME").or_else(|| Some(env::home_dir()?.join(".local/share")));
+        let folder = variable("OCX2_HOME").or_else(|| Some(data()?.join("ocx2")));
+        let folder = folder.ok_or_else(|| {
+            Error::unavailable("this account has no home folder", "set OCX2_HOME")
+        })?;
+        Self::at(path::absolute(folder)?)
+    }
+
+    pub fn at(folder: PathBuf) -> Result<Self> {
+        Ok(Self { policy: Policy::load(&folder)?, folder })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.policy.name
+    }
+
+    pub fn key(&self) -> Result<Key> {
+        Key::load_or_make(&self.folder.join("node.key"))
+    }
+
+    pub fn vault(&self) -> Vault {
+        Vault::at(&self.folder)
+    }
+
+    /// Takes out every secret in the vault, and `more`.
+    pub fn redactor(&self, more: Vec<(String, String)>) -> Result<Redactor> {
+        let secrets =
+            self.vault().all()?.into_iter().map(|(name, value)| (name, value.to_string()));
+        Ok(Redactor::new(secrets.chain(more)))
+    }
+
+    /// Named by project code, so that a hub restored elsewhere finds its workspaces again.
+    pub fn hub_folder(&self, project_code: &str) -> PathBuf {
+        self.folder.join("hubs").join(&ocx2_fossil::hash(project_code.as_bytes())[..16])
+    }
+}

@@ -1,0 +1,136 @@
+//! The node's policy, `policy.json`: whom it works for, and the most that it will give a run.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use ocx2_fossil::Login;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::protocol::fold::Rank;
+use crate::protocol::{NODE_LOGIN, validate};
+use crate::trust::keys::random_hex;
+
+/// In `works_for`: every login with admin or setup rights.
+pub const ADMINS: &str = "@admin";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// The format's version: 1.
+    pub v: u32,
+    /// What runs call this node.
+    pub name: String,
+    /// Logins whose runs it takes; `@admin` is every admin and setup login.
+    pub works_for: Vec<String>,
+    /// Folders beneath which a run may ask to read. Toolchains are always allowed; the node's
+    /// folder, the hub's file and the hidden folders of the account's home never are, unless listed.
+    pub read_only: Vec<PathBuf>,
+    /// Folders beneath which a run may ask to write.
+    pub read_write: Vec<PathBuf>,
+    /// Devices that a run may ask for.
+    pub devices: Vec<PathBuf>,
+    /// The `host:port` that a run may reach. `*` is any, and also the host's own network.
+    pub hosts: Vec<String>,
+    /// The secrets that a run may use; `*` is any.
+    pub secrets: Vec<String>,
+    /// Turns at once. The rest wait, by their tickets' priority and then by age.
+    pub parallel_turns: usize,
+    /// Tokens that a login may use in a UTC day.
+    pub daily_tokens: BTreeMap<String, u64>,
+    /// What may leave the host.
+    pub privacy: Privacy,
+    /// Names that `standard` privacy replaces, beside addresses and phone numbers.
+    pub private_names: Vec<String>,
+    /// What waits for a person.
+    pub autonomy: Autonomy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Privacy {
+    /// Nothing leaves the host, so only local models run.
+    Strict,
+    /// Personal details are replaced with stand-ins on the way to a service.
+    Standard,
+    /// Text is sent as it is.
+    Permissive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Autonomy {
+    /// A person approves each turn.
+    Manual,
+    /// A person approves whatever lands or leaves its branch.
+    Semi,
+    /// Nothing waits for a person.
+    Full,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            v: 1,
+            name: String::new(),
+            works_for: vec![ADMINS.into()],
+            read_only: vec!["/".into()],
+            read_write: Vec::new(),
+            devices: Vec::new(),
+            hosts: vec!["*".into()],
+            secrets: vec!["*".into()],
+            parallel_turns: 8,
+            daily_tokens: BTreeMap::new(),
+            privacy: Privacy::Permissive,
+            private_names: Vec::new(),
+            autonomy: Autonomy::Full,
+        }
+    }
+}
+
+impl Policy {
+    pub fn path(node_folder: &Path) -> PathBuf {
+        node_folder.join("policy.json")
+    }
+
+    /// Reads the policy, first writing the default one, with a new name, if there is none.
+    pub fn load(node_folder: &Path) -> Result<Self> {
+        let path = Self::path(node_folder);
+        if let Some(policy) = files::read_json::<Self>(&path)?.filter(|it| !it.name.is_empty()) {
+            return policy.checked(&path);
+        }
+        let _one_namer = files::lock(&node_folder.join("policy.lock"))?;
+        let mut policy: Self = files::read_json(&path)?.unwrap_or_default();
+        if policy.name.is_empty() {
+            let host =
+                nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+            let host = host.split('.').next().filter(|it| validate::is_name(it)).unwrap_or("node");
+            policy.name = format!("{host:.24}-{}", random_hex(2));
+            files::write_json(&path, &policy)?;
+        }
+        policy.checked(&path)
+    }
+
+    pub fn checked(self, path: &Path) -> Result<Self> {
+        let fault = match &self {
+            it if it.v != 1 => "`v`: this release reads version 1",
+            it if !validate::is_name(&it.name) => "`name`: needs letters, digits or `._-@`",
+            it if it.parallel_turns == 0 => "`parallel_turns`: must be 1 or more",
+            _ => return Ok(self),
+        };
+        Err(Error::bad_input(format!("{}: {fault}", path.display()), "correct it, then try again"))
+    }
+
+    pub fn rank(&self, login: &Login) -> Rank {
+        let is_listed =
+            |it: &String| *it == login.name || (it == ADMINS && login.capabilities.is_admin());
+        match login {
+            it if it.retired => Rank::Retired,
+            it if it.name == NODE_LOGIN || self.works_for.iter().any(is_listed) => Rank::Trusted,
+            it if it.capabilities.has('i') => Rank::Developer,
+            _ => Rank::Outsider,
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! One process to a folder. The lock is on the folder itself, so no file can be deleted to get
+//! round it, and the kernel lets go of it however the process ends.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use ocx2_hook::Wake;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{AtPath, Result};
+use crate::files;
+
+#[derive(Clone, Debug)]
+pub struct Presence(pub PathBuf);
+
+/// What the process says of itself: a hint.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Card {
+    pub pid: Option<i32>,
+    /// The build that it runs.
+    pub program: PathBuf,
+}
+
+pub struct Held {
+    pub wake: Wake,
+    _folder: File,
+}
+
+fn whole(kind: libc::c_int) -> libc::flock {
+    libc::flock { l_type: kind as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 }
+}
+
+impl Presence {
+    pub fn wake_pipe(&self) -> PathBuf {
+        self.0.join("wake")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("log")
+    }
+
+    /// Becomes the folder's process, unless it has one.
+    pub fn take(&self) -> Result<Option<Held>> {
+        files::make_folder(&self.0)?;
+        let folder = File::open(&self.0).at(&self.0)?;
+        match folder.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error).at(&self.0),
+            Ok(()) => {}
+        }
+        let card = Card { pid: Some(std::process::id() as i32), program: std::env::current_exe()? };
+        files::write_hint(&self.0.join("process.json"), &card)?;
+        let wake = Wake::listen(&self.wake_pipe()).at(self.wake_pipe())?;
+        // Unlike the lock above, this one can be looked at without being taken.
+        fcntl(&folder, FcntlArg::F_OFD_SETLK(&whole(libc::F_RDLCK))).at(&self.0)?;
+        Ok(Some(Held { wake, _folder: folder }))
+    }
+
+    /// The process that is there now.
+    pub fn card(&self) -> Option<Card> {
+        let mut lock = whole(libc::F_WRLCK);
+        fcntl(File::open(&self.0).ok()?, FcntlArg::F_OFD_GETLK(&mut lock)).ok()?;
+        let is_held = libc::c_int::from(lock.l_type) != libc::F_UNLCK;
+        is_held.then(|| {
+            files::read_hint(&self.0.join("process.json"))
+                .unwrap_or_else(|| Card { pid: holder(&self.0), ..Card::default() })
+        })
+    }
+
+    pub fn is_there(&self) -> bool {
+        self.card().is_some()
+    }
+
+    pub fn poke(&self) -> bool {
+        ocx2_hook::poke(&self.wake_pipe())
+    }
+
+    /// Ends the process, which every one of ours survives losing nothing, and says if there was one.
+    pub fn end(&self) -> bool {
+        let Some(pid) = self.card().and_then(|card| card.pid) else { return false };
+        let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+        wait_until(Duration::from_secs(10), || {
+            self.card().is_none_or(|card| card.pid != Some(pid))
+        });
+        true
+    }
+}
+
+/// The process that holds a folder's lock, by the kernel's own list.
+fn holder(folder: &Path) -> Option<i32> {
+    let inode = format!(":{}", std::os::unix::fs::MetadataExt::ino(&folder.metadata().ok()?));
+    let has_it_open = |pid: &i32| {
+        let open = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        open.flat_map(|fd| fd.path().read_link()).any(|target| target == folder)
+    };
+    std::fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
+        let [_, "FLOCK", _, _, pid, file, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        pid.parse().ok().filter(|_| file.ends_with(&inode)).filter(has_it_open)
+    })
+}
+
+/// Looks, ever less often, until something holds or the time is up, and says whether it holds.
+pub fn wait_until(most: Duration, mut holds: impl FnMut() -> bool) -> bool {
+    let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
+    while !holds() {
+        if start.elapsed() > most {
+            return false;
+        }
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(50));
+    }
+    true
+}

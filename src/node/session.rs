@@ -1,0 +1,225 @@
+//! A session: the one process that works for a unit. It takes turns as inputs arrive, and between
+//! them holds nothing but its lock and its wake pipe.
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::time::Duration;
+
+use super::admit::admit;
+use super::holds::Hold;
+use super::place::Place;
+use super::presence::{Held, wait_until};
+use super::slots::Slot;
+use super::{Node, spawn};
+use crate::error::{Error, Kind, Result};
+use crate::hub::Hub;
+use crate::hub::records::Record;
+use crate::protocol::report::{Outcome, Report};
+use crate::protocol::short;
+use crate::protocol::signal::Signal;
+use crate::protocol::unit::{Approval, Unit};
+use crate::turn::gate::{Gate, Posted};
+use crate::turn::{self, Order, claim};
+
+/// A timer does not count the time that a machine sleeps, so the clock is read this often.
+const LONGEST_TIMER: i64 = 30;
+/// How often a turn in line looks whether one ahead of it has died.
+const LINE_TIMER: Duration = Duration::from_secs(1);
+
+pub struct Session {
+    pub record: Record,
+    pub login: String,
+    pub place: Place,
+    pub held: Held,
+    slot: Option<Slot>,
+}
+
+enum Next {
+    Again,
+    Sleep(Option<Duration>),
+    End,
+}
+
+impl Session {
+    pub fn open(hub: &Hub, record: Record, login: &str) -> Result<Self> {
+        hub.require_senders()?;
+        ocx2_sandbox::require()?;
+        let place = Place::of(hub, &record.hash, login);
+        let Some(held) = place.session().take()? else {
+            let pid =
+                place.session().card().and_then(|card| card.pid).map(|pid| format!(" (pid {pid})"));
+            let record = short(&record.hash);
+            return Err(Error::refused(
+                format!("`{login}` already has a session on {record}{}", pid.unwrap_or_default()),
+                format!(
+                    "write to it with `ocx2 post {record} TEXT`, or end it with `ocx2 stop {record} {login}`"
+                ),
+            ));
+        };
+        Ok(Self { record, login: login.into(), place, held, slot: None })
+    }
+
+    pub fn gate<'a>(&'a self, hub: &'a Hub) -> Gate<'a> {
+        Gate { hub, record: &self.record, login: &self.login, place: &self.place }
+    }
+
+    pub fn unit(&self, hub: &Hub) -> Result<Unit> {
+        hub.require_unit(&self.record.hash, &self.login)
+    }
+
+    /// Takes turns until the unit is stopped or closed.
+    pub fn serve(mut self, node_folder: &Path, repository: &Path) -> Result<()> {
+        loop {
+            self.held.wake.drain();
+            let hub = Hub::open(Node::at(node_folder.into())?, repository)?;
+            if hub.node.program()? != std::env::current_exe()? {
+                let mut upgraded = hub.command("serve", &[&self.record.hash, &self.login])?;
+                drop(self);
+                return Err(upgraded.exec().into());
+            }
+            let timer = match self.step(&hub)? {
+                Next::Again => continue,
+                Next::End => return Ok(()),
+                Next::Sleep(timer) => timer,
+            };
+            drop(hub);
+            ocx2_sandbox::trim_memory();
+            self.held.wake.wait(timer)?;
+        }
+    }
+
+    fn step(&mut self, hub: &Hub) -> Result<Next> {
+        let slot = self.slot.take();
+        if self.gate(hub).recover()?.is_some() || self.refuse_a_run(hub)?.is_some() {
+            return Ok(Next::Again);
+        }
+        let unit = self.unit(hub)?;
+        let is_mine =
+            unit.run().is_some_and(|run| hub.is_addressed(&run.node)) && hub.cares_for(&self.login);
+        match hub.hold(&unit)? {
+            Some(hold) if hold.is_final() || !is_mine => return Ok(Next::End),
+            None if !is_mine => return Ok(Next::End),
+            Some(Hold::Approval) if unit.approval == Approval::None => {
+                let ask = Signal::Ask { login: self.login.clone() };
+                let text = "This node's policy has a person approve each turn: `ocx2 approve` lets the next one start.";
+                hub.say(&self.login, &self.record, text, &ask)?;
+                return Ok(Next::Again);
+            }
+            Some(hold) => {
+                let until = if hold == Hold::Idle && !unit.stalled {
+                    unit.next_scheduled()
+                } else {
+                    hold.until()
+                };
+                let timer = until.map(|until| (until - hub.now()).clamp(1, LONGEST_TIMER) as u64);
+                return Ok(Next::Sleep(timer.map(Duration::from_secs)));
+            }
+            None => {}
+        }
+        let Some(_slot) = self.slot_for(hub, &unit, slot)? else {
+            return Ok(Next::Sleep(Some(LINE_TIMER)));
+        };
+        if let Some(unit) = claim::take(hub, &self.record, unit)? {
+            self.take_turn(hub, unit, Order::default())?;
+        }
+        Ok(Next::Again)
+    }
+
+    /// `None` while the unit waits in line. A process that stays open holds no slot.
+    fn slot_for(
+        &mut self,
+        hub: &Hub,
+        unit: &Unit,
+        in_line: Option<Slot>,
+    ) -> Result<Option<Option<Slot>>> {
+        if unit.run().is_some_and(|run| run.process.terminal || run.is_fed()) {
+            return Ok(Some(None));
+        }
+        let since = unit.pending.first().map_or(hub.now(), |input| input.received);
+        let priority = hub.record(&unit.record)?.priority;
+        let join =
+            || Slot::wait_for(&hub.node, &priority, since, &self.place.session().wake_pipe());
+        let mut slot = in_line.map_or_else(join, Ok)?;
+        if slot.try_start()? {
+            return Ok(Some(Some(slot)));
+        }
+        self.slot = Some(slot);
+        Ok(None)
+    }
+
+    /// Answers the oldest run of this unit that the node will not take, if there is one.
+    pub fn refuse_a_run(&self, hub: &Hub) -> Result<Option<Posted>> {
+        let unit = self.unit(hub)?;
+        for posted in unit.unanswered_runs().filter(|posted| hub.is_addressed(&posted.node)) {
+            let refusal = match &posted.run {
+                _ if !posted.trusted => Error::refused(
+                    format!("this node does not work for `{}`", posted.sender),
+                    "ask an admin to launch it, or to add that login to `works_for`",
+                ),
+                Err(why) => Error::refused(why, "correct the run and post it again"),
+                Ok(run) => match admit(hub, &unit.record, run) {
+                    Err(error) if error.kind == Kind::Unavailable => return Err(error),
+                    Err(error) => error,
+                    Ok(()) => continue,
+                },
+            };
+            // Of a pool, only the node that holds the claim may answer.
+            let Some(unit) =
+                claim::take_if(posted.node.0.len() > 1, hub, &self.record, unit.clone())?
+            else {
+                continue;
+            };
+            let (run, answers) = (posted.hash.clone(), vec![posted.hash.clone()]);
+            let report = Report { run, answers, outcome: Outcome::Refused, ..Report::default() };
+            return self
+                .gate(hub)
+                .say(&unit, report, &format!("Refused: {}", refusal.explained()))
+                .map(Some);
+        }
+        Ok(None)
+    }
+
+    /// One turn, now, whatever would hold a session back.
+    pub fn take_turn(&self, hub: &Hub, unit: Unit, order: Order) -> Result<Posted> {
+        let posted = turn::take(self, hub, unit, order)?;
+        tracing::info!("{}: {}", posted.report.outcome, posted.report.summary);
+        hub.dispatcher().poke();
+        Ok(posted)
+    }
+}
+
+/// Makes sure that a unit has a session and that it is awake, and gives its pid.
+pub fn wake_or_start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
+    let presence = Place::of(hub, record, login).session();
+    if presence.poke() {
+        return Ok(presence.card().and_then(|card| card.pid));
+    }
+    // One that is there but deaf has lost its pipe.
+    if presence.is_there() && !presence.poke() {
+        presence.end();
+    }
+    let pid = spawn::detached(hub.command("serve", &[record, login])?, &presence.log())?;
+    Ok(Some(pid as i32))
+}
+
+/// Like `wake_or_start`, but returns only once the session has begun, or has already ended.
+pub fn start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
+    let presence = Place::of(hub, record, login).session();
+    let pid = wake_or_start(hub, record, login)?;
+    let is_gone = || !pid.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists());
+    wait_until(Duration::from_secs(10), || presence.is_there() || is_gone());
+    Ok(presence.card().and_then(|card| card.pid))
+}
+
+/// Ends a unit's session and closes the turn that this cuts off. Says whether there was one.
+pub fn end(hub: &Hub, record: &str, login: &str) -> Result<bool> {
+    let place = Place::of(hub, record, login);
+    let was_there = place.session().end();
+    if (place.turn_marker().exists() || place.outbox().exists())
+        && let Some(_held) = place.session().take()?
+    {
+        hub.refresh()?;
+        Gate { hub, record: &hub.record(record)?, login, place: &place }.recover()?;
+    }
+    Ok(was_there)
+}

@@ -1,0 +1,111 @@
+//! Starts this program again in the background, with only the environment that a node needs.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::Node;
+use super::presence::Presence;
+use crate::error::{AtPath, Result};
+use crate::files;
+use crate::hub::Hub;
+
+/// Where programs and toolchains are, and how the network is reached. Never a key.
+const KEPT_VARIABLES: [&str; 16] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "TMPDIR",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "HF_ENDPOINT",
+    "OCX2_LOG",
+];
+const LOG_BYTES: u64 = 1 << 20;
+
+impl Node {
+    /// The build that new processes run: the accepted release, or else this one.
+    pub fn program(&self) -> Result<PathBuf> {
+        if let Ok(accepted) = self.folder.join("releases/current/ocx2").canonicalize() {
+            return Ok(accepted);
+        }
+        let running = env::current_exe()?;
+        // An upgrade has put a new file in this one's place.
+        Ok(running
+            .to_str()
+            .and_then(|it| it.strip_suffix(" (deleted)"))
+            .map_or(running.clone(), Into::into))
+    }
+
+    fn environment(&self) -> impl Iterator<Item = (&'static str, OsString)> {
+        let kept = KEPT_VARIABLES.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
+        kept.chain([("OCX2_HOME", self.folder.clone().into())])
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Result<Command> {
+        let mut command = Command::new(self.program()?);
+        command.args(arguments).env_clear().envs(self.environment()).current_dir("/");
+        Ok(command)
+    }
+}
+
+/// Starts a command that outlives its caller, with its output added to a log. Gives its pid.
+pub fn detached(mut command: Command, log: &Path) -> Result<u32> {
+    files::make_folder(log.parent().unwrap_or(log))?;
+    if log.metadata().is_ok_and(|found| found.len() > LOG_BYTES) {
+        fs::rename(log, log.with_extension("old")).at(log)?;
+    }
+    let log = File::options().append(true).create(true).open(log).at(log)?;
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+    ocx2_sandbox::detach(&mut command);
+    let mut child = command.spawn().at(command.get_program())?;
+    let pid = child.id();
+    std::thread::Builder::new().stack_size(32 << 10).spawn(move || child.wait())?;
+    Ok(pid)
+}
+
+pub fn shell_word(word: impl AsRef<Path>) -> String {
+    format!("'{}'", word.as_ref().to_string_lossy().replace('\'', r"'\''"))
+}
+
+impl Hub {
+    /// One of our own commands on this hub.
+    pub fn command(&self, tool: &str, arguments: &[&str]) -> Result<Command> {
+        let mut command = self.node.command(&[tool])?;
+        command.arg("-R").arg(self.repo.path()).args(arguments);
+        Ok(command)
+    }
+
+    pub fn dispatcher(&self) -> Presence {
+        Presence(self.folder.join("dispatcher"))
+    }
+
+    /// Writes a script that runs one of our commands as this node. Fossil starts its hook and its
+    /// extensions with none of the user's environment.
+    pub fn write_script(&self, name: &str, arguments: &[&str]) -> Result<PathBuf> {
+        let export = |(name, value)| format!("export {name}={}\n", shell_word(value));
+        let exports: String = self.node.environment().map(export).collect();
+        let words: Vec<_> = arguments.iter().map(shell_word).collect();
+        let script = format!(
+            "#!/bin/sh\n# Written by ocx2.\n{exports}program=\"$OCX2_HOME/releases/current/ocx2\"\n\
+             [ -x \"$program\" ] || program={}\nexec \"$program\" {}\n",
+            shell_word(self.node.program()?),
+            words.join(" ")
+        );
+        let path = self.folder.join(name);
+        files::write(&path, script.as_bytes())?;
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o700)).at(&path)?;
+        Ok(path)
+    }
+}

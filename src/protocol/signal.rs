@@ -1,0 +1,104 @@
+//! The small messages. Readers ignore fields that they do not know.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::run::Names;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "ocx", rename_all = "kebab-case")]
+pub enum Signal {
+    /// Ends the unit's turn and session. Inputs wait for `restart` or a new run.
+    Stop { login: String },
+    /// Lifts a stop or a pause.
+    Restart { login: String },
+    /// The unit's workspace was removed; it takes no input until a new run.
+    Terminated { login: String },
+    /// The unit follows another record, or with `stop` no longer does.
+    Listen {
+        login: String,
+        record: String,
+        #[serde(default)]
+        stop: bool,
+    },
+    /// A node of a pool takes the unit, or keeps it, for `seconds` by the hub's clock.
+    Claim { login: String, node: String, seconds: u32 },
+    /// The unit's node waits for a person's approval before its next turn.
+    Ask { login: String },
+    /// A person approves the unit's next turn.
+    Approve { login: String },
+    /// The entry's text is an input for the logins in `to`, and for no others.
+    Note {
+        #[serde(default)]
+        to: Names,
+    },
+    /// Asks the jobs in `to` to run at a branch, tag or check-in.
+    Request {
+        to: Names,
+        #[serde(default, rename = "ref")]
+        at: Option<String>,
+    },
+    /// A unit asks for something that it may not do itself.
+    Proposal(Proposal),
+    /// A person or a policy answers a proposal.
+    Decision { proposal: String, accepted: bool },
+    /// What came of landing a check-in.
+    Landing(Landing),
+    /// No unit will take `entry`.
+    Unheard { entry: String, why: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Proposal {
+    /// The unit that asks.
+    pub login: String,
+    /// The branch that its checked change should advance.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// The title of a new ticket; the entry's text is its description.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<String>,
+    /// The template of an agent to launch, on the new ticket or else on this record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<String>,
+    /// Records, or earlier proposals of tickets, that must close before that agent starts.
+    #[serde(skip_serializing_if = "Names::is_empty")]
+    pub after: Names,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Landing {
+    /// The check-in that was offered.
+    pub checkin: String,
+    /// The branch that it was to advance.
+    pub into: String,
+    /// `landed`, `conflict`, `check-failed` or `refused`.
+    pub outcome: String,
+    /// The merge check-in, when it landed.
+    pub landed: Option<String>,
+    /// The tip that the units in `to` must merge before they go on.
+    pub merge: Option<String>,
+    /// The paths in conflict.
+    pub files: Vec<String>,
+    /// The login whose unit has to put it right.
+    pub to: Names,
+}
+
+impl Signal {
+    /// The login whose unit the signal is about.
+    pub fn login(&self) -> Option<&str> {
+        match self {
+            Self::Stop { login }
+            | Self::Restart { login }
+            | Self::Terminated { login }
+            | Self::Listen { login, .. }
+            | Self::Claim { login, .. }
+            | Self::Ask { login }
+            | Self::Approve { login }
+            | Self::Proposal(Proposal { login, .. }) => Some(login),
+            _ => None,
+        }
+    }
+}

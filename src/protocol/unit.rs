@@ -1,0 +1,222 @@
+//! Where one unit's work stands: the state that the fold builds, and what follows from it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::report::Outcome;
+use super::run::{Names, Run};
+use super::{INPUTS_PER_TURN, schedule};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Unit {
+    pub record: String,
+    pub login: String,
+    /// The accepted run, then those posted since, oldest first.
+    pub runs: Vec<PostedRun>,
+    pub pending: Vec<Input>,
+    /// Other records that it follows by `listen`.
+    pub listens: Vec<String>,
+    pub stopped: bool,
+    pub terminated: bool,
+    /// The last turn took no input, so another would only repeat it.
+    pub stalled: bool,
+    pub approval: Approval,
+    pub paused_until: Option<i64>,
+    pub claim: Option<Claim>,
+    /// Each of these counts turns in a row.
+    pub interruptions: u64,
+    pub pauses: u64,
+    pub red_checks: u64,
+    pub turns_since_person: u64,
+    pub escalated: bool,
+    /// The time that its schedules were last answered up to.
+    pub scheduled: i64,
+    /// The entry of its newest report, which the next receipt names.
+    pub previous: Option<String>,
+    pub last: Option<LastTurn>,
+    /// Its newest check-in.
+    pub checkin: Option<String>,
+    /// A check-in that it was told to merge and has not yet committed.
+    pub merge: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PostedRun {
+    pub hash: String,
+    pub sender: String,
+    pub node: Names,
+    /// The run, or why it is not one.
+    pub run: Result<Run, String>,
+    /// Its sender is one that the node works for, or a report has since accepted it.
+    pub trusted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Input {
+    pub hash: String,
+    pub kind: InputKind,
+    pub sender: String,
+    /// When the hub received it, in Unix seconds.
+    pub received: i64,
+    /// The check-in, branch or tag that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// It may be written to a process that is already running.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub feed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum InputKind {
+    Run,
+    Entry,
+    Request,
+    Checkin,
+    /// A failing verdict or a red tag on the unit's own check-in.
+    Mark,
+    /// The unit's own report of a red check.
+    Retry,
+    Attention,
+    Schedule,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Approval {
+    #[default]
+    None,
+    Asked,
+    Given,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Claim {
+    pub hash: String,
+    pub node: String,
+    /// When it lapses by the hub's clock, in Unix seconds.
+    pub until: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LastTurn {
+    /// The entry that holds its report.
+    pub entry: String,
+    pub outcome: Outcome,
+    pub summary: String,
+    /// When the hub received it, in Unix seconds.
+    pub received: i64,
+}
+
+impl Unit {
+    pub fn new(record: &str, login: &str) -> Self {
+        Self { record: record.into(), login: login.into(), ..Self::default() }
+    }
+
+    /// The newest run that has not been refused, with its entry's hash.
+    pub fn governing(&self) -> Option<(&str, &Run)> {
+        let mut trusted = self.runs.iter().rev().filter(|posted| posted.trusted);
+        trusted.find_map(|posted| Some((&*posted.hash, posted.run.as_ref().ok()?)))
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        self.governing().map(|(_, run)| run)
+    }
+
+    /// The governing run as the next turn takes it: escalated, once its attempts are spent.
+    pub fn effective_run(&self) -> Option<Run> {
+        let run = self.run()?;
+        let next = run.escalate.as_ref().filter(|_| self.escalated);
+        Some(next.map_or_else(|| run.clone(), |runner| run.with_runner(runner)))
+    }
+
+    /// Runs that no report has yet accepted or refused.
+    pub fn unanswered_runs(&self) -> impl Iterator<Item = &PostedRun> {
+        self.runs.iter().filter(|posted| self.pending.iter().any(|it| it.hash == posted.hash))
+    }
+
+    /// The streams of events that can change this unit.
+    pub fn topics(&self) -> Vec<String> {
+        let mut topics = vec![self.record.clone()];
+        topics.extend(self.listens.iter().cloned());
+        for it in self.run().map_or(&[][..], |run| &run.subscriptions) {
+            topics.extend(it.record.clone().filter(|record| record != "self"));
+            topics.extend(it.branch.as_ref().map(|_| CHECKINS.into()));
+            topics.extend(it.attention.then(|| ATTENTION.into()));
+        }
+        topics.sort();
+        topics.dedup();
+        topics
+    }
+
+    fn schedules(&self) -> impl Iterator<Item = &str> {
+        self.run()
+            .into_iter()
+            .flat_map(|run| &run.subscriptions)
+            .flat_map(|it| it.schedule.as_deref())
+    }
+
+    pub fn next_scheduled(&self) -> Option<i64> {
+        self.schedules().filter_map(|it| schedule::next(it, self.scheduled)).min()
+    }
+
+    /// The one input that stands for every scheduled time that has passed.
+    pub fn tick(&self, now: i64) -> Option<Input> {
+        let due = self.schedules().filter_map(|it| schedule::due(it, self.scheduled, now)).max()?;
+        let name = format!("schedule {} {} {}", self.record, self.login, self.scheduled);
+        Some(Input {
+            hash: ocx2_fossil::hash(name.as_bytes()),
+            kind: InputKind::Schedule,
+            sender: self.login.clone(),
+            received: due,
+            subject: None,
+            feed: self.run()?.subscriptions.iter().any(|it| it.schedule.is_some() && it.feed),
+        })
+    }
+
+    /// Whether an input waits that would start the process.
+    pub fn is_due(&self, now: i64) -> bool {
+        let Some(run) = self.run() else { return false };
+        let starts = |input: &Input| input.kind != InputKind::Run || !run.process.waits;
+        !self.stalled && (self.pending.iter().any(starts) || self.tick(now).is_some())
+    }
+
+    /// What the next turn takes, in the hub's order. Inputs about a check-in go one at a time.
+    pub fn next_inputs(&self, now: i64) -> Vec<Input> {
+        let Some(run) = self.run() else { return Vec::new() };
+        let mut room = run.process.inputs.unwrap_or(INPUTS_PER_TURN);
+        let one_subject = run.workspace.branch.is_none() && !run.is_fed();
+        let mut inputs: Vec<Input> = Vec::new();
+        for input in self.pending.iter().cloned().chain(self.tick(now)).take(INPUTS_PER_TURN) {
+            let only_rides_along = input.kind == InputKind::Run && run.process.waits;
+            let stands_alone = one_subject && input.subject.is_some();
+            let has_work = inputs.iter().any(|it| it.kind != InputKind::Run || !run.process.waits);
+            if room == 0 || (stands_alone && has_work) {
+                break;
+            }
+            inputs.push(input);
+            room = if stands_alone { 0 } else { room - usize::from(!only_rides_along) };
+        }
+        inputs
+    }
+
+    /// Whether its last turn left something that only a person can move on.
+    pub fn needs_person(&self) -> bool {
+        let Some(last) = &self.last else { return self.approval == Approval::Asked };
+        let retries = self.pending.iter().any(|input| input.kind == InputKind::Retry);
+        let only_tags = self.run().is_some_and(|run| run.closing.tag.is_some());
+        self.approval == Approval::Asked
+            || match last.outcome {
+                Outcome::CheckFailed => !retries && !only_tags,
+                Outcome::Failed | Outcome::OverLimit | Outcome::Refused | Outcome::Unchecked => {
+                    true
+                }
+                // Once, when waiting has plainly stopped helping.
+                Outcome::Paused => self.pauses == 3,
+                Outcome::Committed | Outcome::Answered | Outcome::Interrupted => false,
+            }
+    }
+}
+
+/// Topics beside records' hashes.
+pub const CHECKINS: &str = "checkins";
+pub const ATTENTION: &str = "attention";

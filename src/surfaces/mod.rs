@@ -1,0 +1,1 @@
+//! The readers of the table beside the command line: the web pages and MCP.

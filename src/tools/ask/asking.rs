@@ -1,0 +1,150 @@
+//! What every tool that writes a run shares: checking it first, and posting it whole.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::hub::parcel::{Parcel, new_ticket};
+use crate::hub::records::{Record, RecordKind};
+use crate::node::admit::admit;
+use crate::node::{dispatch, session};
+use crate::protocol::message;
+use crate::template::Expanded;
+use crate::tools::Call;
+use crate::turn::gate::summary;
+
+/// A tool's own answer, or with `--dry-run` just the run.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum OrRun<T> {
+    Done(T),
+    Run(Map<String, Value>),
+}
+
+impl<T> OrRun<T> {
+    pub fn dry(expanded: Expanded) -> Self {
+        Self::Run(serde_json::from_value(expanded.json).unwrap_or_default())
+    }
+
+    pub fn done(&self) -> Option<&T> {
+        if let Self::Done(done) = self { Some(done) } else { None }
+    }
+
+    pub fn show(&self, done: impl FnOnce(&T) -> Option<String>) -> Option<String> {
+        match self {
+            Self::Done(answer) => done(answer),
+            Self::Run(run) => serde_json::to_string_pretty(run).ok(),
+        }
+    }
+}
+
+/// A run that the hub has.
+#[derive(Serialize, JsonSchema)]
+pub struct Asked {
+    pub record: String,
+    pub login: String,
+    /// The entry that holds the run.
+    pub run: String,
+    pub runner: Option<String>,
+    /// The record's page, when the hub is up.
+    pub url: Option<String>,
+    /// The unit's session, when it is on this node.
+    pub pid: Option<i32>,
+}
+
+/// Where a run goes: on a record, or on a ticket that is opened with it.
+pub struct Target {
+    pub record: Record,
+    pub is_new: bool,
+}
+
+impl Target {
+    pub fn existing(call: &Call, name: &str) -> Result<Self> {
+        let record = call.writable_record(name)?;
+        if record.closed {
+            return Err(Error::refused(
+                "the ticket is closed, so no agent works on it",
+                "reopen it, or start a new one",
+            ));
+        }
+        Ok(Self { record, is_new: false })
+    }
+
+    /// A new ticket, named by the first line of `text`.
+    pub fn ticket(call: &Call, text: &str) -> Result<Self> {
+        call.require("ni", "open tickets")?;
+        let title = Some(summary(text))
+            .filter(|it| !it.is_empty())
+            .unwrap_or_else(|| text.trim().chars().take(120).collect());
+        if title.is_empty() {
+            return Err(Error::bad_input("the text is empty", "say what is to be done"));
+        }
+        let (status, priority) = ("Open".into(), String::new());
+        let record = Record {
+            hash: new_ticket(),
+            kind: RecordKind::Ticket,
+            title,
+            status,
+            closed: false,
+            priority,
+        };
+        Ok(Self { record, is_new: true })
+    }
+
+    /// Fails, having written nothing, if this node is to take the run and would not.
+    pub fn check(&self, hub: &Hub, expanded: &Expanded) -> Result<()> {
+        if !hub.knows_senders() {
+            return Ok(());
+        }
+        if !hub.is_addressed(&expanded.run.node) {
+            return hub.check_agent_login(&expanded.run.login);
+        }
+        ocx2_sandbox::require()?;
+        admit(hub, &self.record.hash, &expanded.run)
+    }
+
+    /// Posts the run after `text`, making its login if need be.
+    pub fn post(&self, call: &Call, text: &str, expanded: &Expanded) -> Result<Asked> {
+        let (hub, run) = (call.hub()?, &expanded.run);
+        self.check(hub, expanded)?;
+        let mut parcel = Parcel::from(&call.user()?);
+        if hub.knows_senders() {
+            call.require("i", "check in, which posting a run needs")?;
+            [&run.login]
+                .into_iter()
+                .chain(run.handoff.keys())
+                .try_for_each(|login| hub.care_for(login))?;
+        }
+        let mut json = expanded.json.clone();
+        crate::trust::signing::sign(hub, &parcel.login, &self.record.hash, text, &mut json)?;
+        let entry = message::entry(text, &json);
+        let entry = match self.is_new {
+            true => parcel.ticket(&self.record.hash, &self.record.title, &entry)?,
+            false => parcel.entry(&self.record, &entry, None)?,
+        };
+        hub.send(&parcel)?;
+        let (record, url) = (self.record.hash.clone(), hub.url_of(&self.record));
+        Ok(Asked {
+            record,
+            login: run.login.clone(),
+            run: entry,
+            runner: run.process.runner.clone(),
+            url,
+            pid: None,
+        })
+    }
+
+    /// Posts the run and sees that it is taken.
+    pub fn start(&self, call: &Call, text: &str, expanded: &Expanded) -> Result<Asked> {
+        let (hub, mut asked) = (call.hub()?, self.post(call, text, expanded)?);
+        if hub.knows_senders()
+            && hub.is_addressed(&expanded.run.node)
+            && !expanded.run.process.manual
+        {
+            asked.pid = session::start(hub, &asked.record, &asked.login)?;
+        }
+        dispatch::nudge(hub, &asked.record).map(|()| asked)
+    }
+}

@@ -1,0 +1,88 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::hub::parcel::Parcel;
+use crate::hub::records::Record;
+use crate::node::dispatch;
+use crate::protocol::message::{self, Message, Parts};
+use crate::protocol::run::Names;
+use crate::protocol::short;
+use crate::protocol::signal::Signal;
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+
+/// Adds an entry to a ticket or thread. The agents on it take it as their next input.
+#[derive(Deserialize, JsonSchema)]
+pub struct Post {
+    /// A hash prefix or a URL.
+    pub record: String,
+    /// Markdown, kept byte for byte.
+    pub text: String,
+    /// The newest entry that you have read. In a thread, the post that this replies to.
+    pub after: Option<String>,
+    /// Only this login's unit hears it.
+    #[serde(default)]
+    pub to: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Written {
+    pub record: String,
+    pub entry: Option<String>,
+    /// The record's page, when the hub is up.
+    pub url: Option<String>,
+}
+
+/// Fails on text that no entry should hold.
+pub fn check_text(text: &str) -> Result<()> {
+    match Parts::of(text).message() {
+        Some(Message::Broken(why) | Message::BadRun { why, .. }) => Err(Error::bad_input(
+            format!("the text ends in a broken message: {why}"),
+            "correct it; `ocx2 help protocol` lists the fields",
+        )),
+        _ if text.contains('\0') => Err(Error::bad_input(
+            "the text holds a NUL character, which Fossil cannot keep",
+            "take it out",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn entry_on(call: &Call, record: &Record, name: &str) -> Result<String> {
+    let entry = call.hub()?.entry(name)?;
+    if entry.record != record.hash {
+        let message = format!("entry {} is not on {}", short(&entry.hash), short(&record.hash));
+        return Err(Error::bad_input(message, "name one of this record's entries"));
+    }
+    Ok(entry.hash)
+}
+
+impl Tool for Post {
+    const SPEC: Spec = Spec::new("post", Job::Ask, Need::Nothing, Effect::Writes)
+        .everywhere()
+        .everyday()
+        .words(&["record", "text"]);
+    type Output = Written;
+
+    fn run(self, call: &Call) -> Result<Written> {
+        let (hub, record) = (call.hub()?, call.writable_record(&self.record)?);
+        if self.text.trim().is_empty() {
+            return Err(Error::bad_input(
+                "the text is empty",
+                "give some, or `-` to read standard input",
+            ));
+        }
+        let text = if self.to.is_empty() {
+            self.text
+        } else {
+            message::entry(&self.text, &Signal::Note { to: Names(self.to) })
+        };
+        check_text(&text)?;
+        let after = self.after.map(|name| entry_on(call, &record, &name)).transpose()?;
+        let mut parcel = Parcel::from(&call.user()?);
+        let entry = parcel.entry(&record, &text, after.as_deref())?;
+        hub.send(&parcel)?;
+        dispatch::nudge(hub, &record.hash)?;
+        Ok(Written { url: hub.url_of(&record), record: record.hash, entry: Some(entry) })
+    }
+}

@@ -1,0 +1,40 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
+use crate::turn::locked;
+
+/// Sets the answer that is posted when this turn ends.
+#[derive(Deserialize, JsonSchema)]
+pub struct SetReport {
+    /// Markdown, for people.
+    pub text: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Set {
+    pub record: String,
+    pub login: String,
+}
+
+impl Tool for SetReport {
+    const SPEC: Spec = Spec::new("report", Job::Inside, Need::Nothing, Effect::Writes)
+        .on(&[Surface::Gate])
+        .everyday()
+        .words(&["text"]);
+    type Output = Set;
+
+    fn run(self, call: &Call) -> Result<Set> {
+        if self.text.trim().is_empty() {
+            return Err(Error::bad_input("the text is empty", "say what you did or found"));
+        }
+        let turn = call.turn()?;
+        *locked(&turn.answer) = Some(self.text);
+        Ok(Set { record: turn.record.hash.clone(), login: turn.unit.login.clone() })
+    }
+
+    fn show(_: &Set) -> Option<String> {
+        Some("It is posted when the turn ends.".into())
+    }
+}

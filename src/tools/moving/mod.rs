@@ -1,0 +1,5 @@
+//! Moving work to and from git.
+
+use super::Row;
+
+pub const ROWS: &[Row] = &[];

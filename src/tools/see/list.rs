@@ -1,0 +1,93 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::help::{self, ToolView};
+use super::units::PAGE;
+use crate::error::Result;
+use crate::hub::records::Record;
+use crate::template::{Template, runner};
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+
+/// Lists the tools, or the hub's records, templates or runners.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct List {
+    /// `tools`, `records`, `templates` or `runners`.
+    pub what: What,
+    /// For runners: the login that would use them. Default: `agent`.
+    pub login: Option<String>,
+    /// For records: how many to pass over. A page holds 200.
+    pub offset: u32,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum What {
+    #[default]
+    Tools,
+    Records,
+    Templates,
+    Runners,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Listed {
+    Tools(Vec<ToolView>),
+    Records(Vec<Record>),
+    Templates(Vec<TemplateView>),
+    Runners(Vec<RunnerView>),
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct TemplateView {
+    pub name: String,
+    pub about: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RunnerView {
+    pub name: String,
+    pub usable: bool,
+    pub about: String,
+    /// What would make it usable.
+    pub needs: Option<String>,
+}
+
+impl Tool for List {
+    const SPEC: Spec = Spec::new("list", Job::See, Need::Nothing, Effect::Reads)
+        .everywhere()
+        .everyday()
+        .words(&["what"]);
+    type Output = Listed;
+
+    fn run(self, call: &Call) -> Result<Listed> {
+        let hub = || call.require_need(Need::Read).and_then(|()| call.hub());
+        Ok(match self.what {
+            What::Tools => Listed::Tools(help::offered(call.surface)),
+            What::Records => {
+                let page = format!(
+                    "{} ORDER BY closed, changed DESC LIMIT ?1 OFFSET ?2",
+                    call.readable("record.hash")?
+                );
+                Listed::Records(hub()?.records_where(&page, [PAGE, self.offset])?)
+            }
+            What::Templates => {
+                let view = |it: &Template| TemplateView {
+                    name: it.name.clone(),
+                    about: it.about().into(),
+                };
+                Listed::Templates(Template::all(hub()?)?.iter().map(view).collect())
+            }
+            What::Runners => {
+                let (hub, login) = (hub()?, self.login.as_deref().unwrap_or("agent"));
+                let view = |it: ocx2_runners::Runner| {
+                    let needs =
+                        runner::require_usable(hub, &it, login).err().map(|error| error.hint);
+                    RunnerView { name: it.name, usable: needs.is_none(), about: it.about, needs }
+                };
+                Listed::Runners(runner::all(hub)?.into_iter().map(view).collect())
+            }
+        })
+    }
+}

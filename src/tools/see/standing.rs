@@ -1,0 +1,124 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::units::UnitView;
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::hub::records::Record;
+use crate::protocol::short;
+use crate::protocol::unit::{LastTurn, Unit};
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+
+/// Says where the work on a record stands.
+#[derive(Deserialize, JsonSchema)]
+pub struct Standing {
+    /// A hash prefix or a URL.
+    pub record: String,
+    /// Only this login's unit.
+    pub login: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Stands {
+    #[serde(flatten)]
+    pub record: Record,
+    /// `verified` by the hub's receive log, or `unverified` on a clone.
+    pub senders: &'static str,
+    /// Every input that one of the units has yet to answer.
+    pub pending: Vec<String>,
+    pub units: Vec<UnitStands>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct UnitStands {
+    #[serde(flatten)]
+    pub view: UnitView,
+    /// The entry that holds its governing run.
+    pub run: Option<String>,
+    pub runner: Option<String>,
+    pub branch: Option<String>,
+    /// Its newest check-in.
+    pub checkin: Option<String>,
+    pub pending: Vec<String>,
+    /// The other records that it follows.
+    pub listens: Vec<String>,
+    pub last: Option<LastTurn>,
+}
+
+impl UnitStands {
+    fn of(hub: &Hub, unit: Unit) -> Result<Self> {
+        let run = unit.effective_run().unwrap_or_default();
+        Ok(Self {
+            view: UnitView::of(hub, &unit)?,
+            run: unit.governing().map(|(hash, _)| hash.into()),
+            runner: run.process.runner,
+            branch: run.workspace.branch,
+            checkin: unit.checkin,
+            pending: unit.pending.into_iter().map(|input| input.hash).collect(),
+            listens: unit.listens,
+            last: unit.last,
+        })
+    }
+}
+
+impl Tool for Standing {
+    const SPEC: Spec = Spec::new("standing", Job::See, Need::Read, Effect::Reads)
+        .everywhere()
+        .everyday()
+        .words(&["record"]);
+    type Output = Stands;
+
+    fn run(self, call: &Call) -> Result<Stands> {
+        let (hub, record) = (call.hub()?, call.record(&self.record)?);
+        let mut units = hub.units_on(&record.hash)?;
+        units.retain(|unit| self.login.as_ref().is_none_or(|login| *login == unit.login));
+        let units: Vec<_> =
+            units.into_iter().map(|unit| UnitStands::of(hub, unit)).collect::<Result<_>>()?;
+        let mut seen = std::collections::HashSet::new();
+        let pending = units
+            .iter()
+            .flat_map(|unit| &unit.pending)
+            .filter(|hash| seen.insert(*hash))
+            .cloned()
+            .collect();
+        Ok(Stands {
+            record,
+            senders: if hub.knows_senders() { "verified" } else { "unverified" },
+            pending,
+            units,
+        })
+    }
+
+    fn show(stands: &Stands) -> Option<String> {
+        let Record { hash, title, status, .. } = &stands.record;
+        let status = if status.is_empty() { String::new() } else { format!(" ({status})") };
+        let mut text = format!("{} {title}{status}\n", short(hash));
+        if stands.senders != "verified" {
+            text += "This is a clone, so who sent what is unverified.\n";
+        }
+        if stands.units.is_empty() {
+            text += "No agent works on it.\n";
+        }
+        for unit in &stands.units {
+            text += &format!(
+                "\n{}: {}, {} pending\n",
+                unit.view.login,
+                unit.view.state,
+                unit.pending.len()
+            );
+            text.extend(unit.view.why.iter().map(|why| format!("  {why}\n")));
+            text.extend(
+                unit.last
+                    .iter()
+                    .map(|last| format!("  last turn: {}: {}\n", last.outcome, last.summary)),
+            );
+            let on_branch = unit.checkin.iter().zip(&unit.branch);
+            text.extend(
+                on_branch.map(|(checkin, branch)| {
+                    format!("  check-in {} on {branch}\n", short(checkin))
+                }),
+            );
+        }
+        Some(text)
+    }
+}

@@ -1,0 +1,181 @@
+use std::time::{Duration, Instant};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::units::UnitView;
+use crate::error::{Error, Kind, Result};
+use crate::hub::Hub;
+use crate::hub::link::Role;
+use crate::hub::records::Record;
+use crate::node::holds::Hold;
+use crate::node::place::Place;
+use crate::node::presence::wait_until;
+use crate::protocol::report::{Outcome, Report};
+use crate::protocol::short;
+use crate::protocol::unit::Unit;
+use crate::tools::work::turn::{failure_of, show_report};
+use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
+
+/// How long work may lie with no process to take it before waiting is given up.
+const UNATTENDED: Duration = Duration::from_secs(5);
+/// The longest wait of a caller that cannot be interrupted.
+const REMOTE_SECONDS: u64 = 50;
+
+/// Waits until a record's agents have answered everything, and prints the last report.
+///
+/// Exit 1 says that the work failed; exit 4, that the time ran out or nothing is running.
+#[derive(Deserialize, JsonSchema)]
+pub struct Wait {
+    /// A hash prefix or a URL.
+    pub record: String,
+    /// Only this login's unit.
+    pub login: Option<String>,
+    /// Give up after this many seconds.
+    pub timeout: Option<u64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Waited {
+    /// How the last turn ended.
+    pub outcome: Option<Outcome>,
+    /// The check-in that it made.
+    pub checkin: Option<String>,
+    /// Its answer, as posted.
+    pub text: Option<String>,
+    pub report: Option<Report>,
+    pub units: Vec<UnitView>,
+}
+
+impl Waited {
+    pub fn show(&self) -> String {
+        match self.text.as_ref().zip(self.report.as_ref()) {
+            Some((text, report)) => show_report(text, report),
+            None => self
+                .units
+                .iter()
+                .map(|unit| {
+                    format!(
+                        "`{}` has taken no turn: {}.\n",
+                        unit.login,
+                        unit.why.as_deref().unwrap_or_default()
+                    )
+                })
+                .collect(),
+        }
+    }
+
+    pub fn failure(&self) -> Option<Kind> {
+        self.units.iter().find_map(|unit| failure_of(unit.outcome?))
+    }
+}
+
+fn is_busy(hub: &Hub, unit: &Unit) -> Result<bool> {
+    let place = Place::of(hub, &unit.record, &unit.login);
+    let awaits_refusal =
+        unit.unanswered_runs().any(|posted| !posted.trusted || posted.run.is_err());
+    Ok(place.is_working()
+        || match hub.hold(unit)? {
+            None | Some(Hold::After(_) | Hold::Claimed(..)) => true,
+            Some(Hold::Stopped | Hold::Closed | Hold::Terminated) => false,
+            Some(_) => awaits_refusal,
+        })
+}
+
+/// Whether anything would ever take a unit's pending work.
+fn is_attended(hub: &Hub, unit: &Unit) -> bool {
+    let is_hooked =
+        || ocx2_fossil::program::hooks(hub.repo.path()).is_ok_and(|hooks| !hooks.is_empty());
+    Place::of(hub, &unit.record, &unit.login).session().is_there()
+        || hub.dispatcher().is_there()
+        || (hub.link.role() == Role::Hub && (!hub.is_mine(unit) || is_hooked()))
+}
+
+pub fn until_settled(
+    call: &Call,
+    record: &Record,
+    login: Option<&str>,
+    seconds: Option<u64>,
+) -> Result<Waited> {
+    let (hub, mut attended) = (call.hub()?, Instant::now());
+    let mut look = || -> Result<Option<Vec<Unit>>> {
+        hub.refresh()?;
+        let units = match login {
+            Some(login) => vec![hub.require_unit(&record.hash, login)?],
+            None => hub.units_on(&record.hash)?,
+        };
+        let mut busy = Vec::new();
+        for unit in &units {
+            busy.extend(is_busy(hub, unit)?.then_some(unit));
+        }
+        if busy.iter().all(|unit| is_attended(hub, unit)) {
+            attended = Instant::now();
+        } else if attended.elapsed() > UNATTENDED {
+            let message = format!(
+                "{} has inputs, but no session is running to take them",
+                short(&record.hash)
+            );
+            return Err(Error::unavailable(
+                message,
+                "start the hub with `ocx2 up`, or the unit with `ocx2 restart`",
+            ));
+        }
+        // A turn that ended during this look has a report that the look did not see.
+        let is_settled = busy.is_empty() && hub.refresh().is_ok();
+        let is_current = |unit: &Unit| {
+            hub.unit(&unit.record, &unit.login).is_ok_and(|now| now.as_ref() == Some(unit))
+        };
+        Ok((is_settled && units.iter().all(is_current)).then_some(units))
+    };
+    let mut found = Ok(None);
+    wait_until(seconds.map_or(Duration::MAX, Duration::from_secs), || {
+        found = look();
+        !matches!(found, Ok(None))
+    });
+    let late = || {
+        Error::unavailable(
+            format!("{} is still being worked on", short(&record.hash)),
+            "wait again",
+        )
+    };
+    let units = found?.ok_or_else(late)?;
+    if units.is_empty() {
+        return Err(Error::bad_input(
+            format!("no agent works on {}", short(&record.hash)),
+            "start one with `ocx2 launch --record`",
+        ));
+    }
+    let newest = "SELECT entry FROM turn WHERE record = ?1 AND coalesce(?2 = login, 1) ORDER BY seq DESC LIMIT 1";
+    let newest = hub.value::<String>(newest, rusqlite::params![record.hash, login])?;
+    let (text, report) = newest.map(|entry| hub.report(&entry)).transpose()?.unzip();
+    let (outcome, checkin) =
+        (report.as_ref().map(|it| it.outcome), report.as_ref().and_then(|it| it.checkin.clone()));
+    let units = units.iter().map(|unit| UnitView::of(hub, unit)).collect::<Result<_>>()?;
+    Ok(Waited { outcome, checkin, text, report, units })
+}
+
+impl Tool for Wait {
+    const SPEC: Spec = Spec::new("wait", Job::See, Need::Read, Effect::Reads)
+        .on(&[Surface::Terminal, Surface::Mcp])
+        .everyday()
+        .words(&["record"]);
+    type Output = Waited;
+
+    fn run(self, call: &Call) -> Result<Waited> {
+        let most = (call.surface != Surface::Terminal).then_some(REMOTE_SECONDS);
+        until_settled(
+            call,
+            &call.record(&self.record)?,
+            self.login.as_deref(),
+            self.timeout.into_iter().chain(most).min(),
+        )
+    }
+
+    fn show(waited: &Waited) -> Option<String> {
+        Some(waited.show())
+    }
+
+    fn failure(waited: &Waited) -> Option<Kind> {
+        waited.failure()
+    }
+}

@@ -1,0 +1,97 @@
+//! Fossil's after-receive hook, for a hub that is served by something other than `up`.
+
+use std::path::PathBuf;
+
+use ocx2_fossil::program;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::up::Nothing;
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::node::presence::Presence;
+use crate::node::{Node, spawn};
+use crate::protocol::NODE_LOGIN;
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+
+const SCRIPT: &str = "ocx2-hook";
+
+/// The hook's shell line, in which Fossil gives `%` a meaning.
+fn line(hub: &Hub) -> String {
+    spawn::shell_word(hub.folder.join(SCRIPT)).replace('%', "%%")
+}
+
+pub fn is_hooked(hub: &Hub) -> Result<bool> {
+    Ok(program::hooks(hub.repo.path())?.contains(&line(hub)))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Hooked {
+    /// Whether the hook is now installed.
+    pub hook: bool,
+}
+
+/// Has Fossil wake this node after each sync, also when `up` is not running.
+///
+/// Fossil runs its hooks at most once a minute; `up` wakes agents at once.
+#[derive(Deserialize, JsonSchema)]
+pub struct Hook {}
+
+impl Tool for Hook {
+    const SPEC: Spec = Spec::new("hook", Job::SetUp, Need::Admin, Effect::Writes);
+    type Output = Hooked;
+
+    fn run(self, call: &Call) -> Result<Hooked> {
+        let hub = call.hub()?;
+        hub.require_senders()?;
+        hub.care_for(NODE_LOGIN)?;
+        let (repository, dispatcher) = (hub.repo.path().to_string_lossy(), hub.dispatcher().0);
+        hub.write_script(
+            SCRIPT,
+            &["hand-on", "-R", &repository, "--dispatcher", &dispatcher.to_string_lossy()],
+        )?;
+        program::install_hook(hub.repo.path(), &line(hub))?;
+        Ok(Hooked { hook: is_hooked(hub)? })
+    }
+}
+
+/// Removes ocx2's hook, and leaves every other.
+#[derive(Deserialize, JsonSchema)]
+pub struct Unhook {}
+
+impl Tool for Unhook {
+    const SPEC: Spec = Spec::new("unhook", Job::SetUp, Need::Admin, Effect::Writes);
+    type Output = Hooked;
+
+    fn run(self, call: &Call) -> Result<Hooked> {
+        let hub = call.hub()?;
+        program::remove_hook(hub.repo.path(), &format!("/{SCRIPT}'"))?;
+        Ok(Hooked { hook: is_hooked(hub)? })
+    }
+}
+
+/// Is the hook: pokes the dispatcher, or starts it.
+#[derive(Deserialize, JsonSchema)]
+pub struct HandOn {
+    pub dispatcher: PathBuf,
+}
+
+impl Tool for HandOn {
+    const SPEC: Spec = Spec::new("hand-on", Job::Plumbing, Need::Nothing, Effect::Writes);
+    type Output = Nothing;
+
+    fn run(self, call: &Call) -> Result<Nothing> {
+        let dispatcher = Presence(self.dispatcher);
+        ocx2_hook::hand_on(&dispatcher.wake_pipe(), || {
+            // One that is there but deaf has lost its pipe.
+            if dispatcher.is_there() && !dispatcher.poke() {
+                dispatcher.end();
+            }
+            let command = Node::open().and_then(|node| {
+                node.command(&["dispatch", "-R", call.repository.as_deref().unwrap_or_default()])
+            });
+            let _ = command.and_then(|command| spawn::detached(command, &dispatcher.log()));
+        });
+        Ok(Nothing {})
+    }
+}

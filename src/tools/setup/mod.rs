@@ -1,0 +1,23 @@
+//! Setting a hub up, and taking it down.
+
+pub mod hook;
+pub mod init;
+pub mod server;
+pub mod settings;
+pub mod signin;
+pub mod up;
+
+use super::Row;
+
+pub const ROWS: &[Row] = &[
+    Row::of::<init::Init>(),
+    Row::of::<up::Up>(),
+    Row::of::<up::Down>(),
+    Row::of::<hook::Hook>(),
+    Row::of::<hook::Unhook>(),
+    Row::of::<signin::Signin>(),
+    Row::of::<settings::Configure>(),
+    Row::of::<hook::HandOn>(),
+    Row::of::<up::Dispatch>(),
+    Row::of::<server::KeepServer>(),
+];

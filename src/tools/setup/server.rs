@@ -1,0 +1,112 @@
+//! The hub's server: stock `fossil server`, kept by a process that says where it listens.
+
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::up::Nothing;
+use crate::error::{AtPath, Error, Result};
+use crate::files;
+use crate::hub::Hub;
+use crate::hub::records::Record;
+use crate::node::presence::{Presence, wait_until};
+use crate::node::spawn;
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+
+const USUAL_PORTS: std::ops::Range<u16> = 8080..8180;
+
+impl Hub {
+    pub fn server(&self) -> Presence {
+        Presence(self.folder.join("server"))
+    }
+
+    fn port(&self) -> Option<u16> {
+        files::read_hint(&self.server().0.join("port.json")).filter(|_| self.server().is_there())
+    }
+
+    /// Where `up` serves the hub, while it does.
+    pub fn url(&self) -> Option<String> {
+        self.port().map(|port| format!("http://127.0.0.1:{port}"))
+    }
+
+    pub fn url_of(&self, record: &Record) -> Option<String> {
+        self.url().map(|url| url + &record.page())
+    }
+}
+
+pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
+    if hub.port().is_some_and(|port| wanted.is_none_or(|wanted| wanted == 0 || wanted == port)) {
+        return Ok(());
+    }
+    let free =
+        |port| TcpListener::bind(("127.0.0.1", port)).and_then(|listener| listener.local_addr());
+    let found = match wanted {
+        Some(port) => free(port),
+        None => {
+            USUAL_PORTS.into_iter().find_map(|port| free(port).ok()).map_or_else(|| free(0), Ok)
+        }
+    };
+    let busy = |error| {
+        Error::unavailable(
+            format!("port {}: {error}", wanted.unwrap_or(0)),
+            "name another with `--port`, or 0 for any",
+        )
+    };
+    let (port, server) = (found.map_err(busy)?.port(), hub.server());
+    end(hub);
+    let pid = spawn::detached(
+        hub.command("keep-server", &["--port", &port.to_string()])?,
+        &server.log(),
+    )?;
+    let is_up = || hub.port() == Some(port) && TcpStream::connect(("127.0.0.1", port)).is_ok();
+    wait_until(Duration::from_secs(20), || {
+        is_up() || !std::path::Path::new(&format!("/proc/{pid}")).exists()
+    });
+    if is_up() {
+        Ok(())
+    } else {
+        Err(Error::unavailable(
+            "Fossil's server did not start",
+            format!("read {}", server.log().display()),
+        ))
+    }
+}
+
+/// Ends the server and the requests that it is answering, and says whether there was one.
+pub fn end(hub: &Hub) -> bool {
+    let (server, port) = (hub.server(), hub.port());
+    let Some(pid) = server.card().and_then(|card| card.pid) else { return false };
+    let _ = killpg(Pid::from_raw(pid), Signal::SIGKILL);
+    server.end();
+    wait_until(Duration::from_secs(5), || {
+        port.is_none_or(|port| TcpStream::connect(("127.0.0.1", port)).is_err())
+    });
+    true
+}
+
+/// Keeps Fossil's server.
+#[derive(Deserialize, JsonSchema)]
+pub struct KeepServer {
+    pub port: u16,
+}
+
+impl Tool for KeepServer {
+    const SPEC: Spec = Spec::new("keep-server", Job::Plumbing, Need::Nothing, Effect::Writes);
+    type Output = Nothing;
+
+    fn run(self, call: &Call) -> Result<Nothing> {
+        let hub = call.open_hub()?;
+        let Some(_held) = hub.server().take()? else { return Ok(Nothing {}) };
+        let extensions = hub.folder.join("ext");
+        files::make_folder(&extensions)?;
+        files::write_hint(&hub.server().0.join("port.json"), &self.port)?;
+        let mut server =
+            ocx2_fossil::program::server_command(hub.repo.path(), self.port, &extensions);
+        drop(hub);
+        server.status().at("fossil").map(|_| Nothing {})
+    }
+}

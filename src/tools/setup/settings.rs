@@ -1,0 +1,42 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::hub::settings::Settings;
+use crate::protocol::fragment;
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+
+/// Shows the hub's settings, or changes them.
+#[derive(Deserialize, JsonSchema)]
+pub struct Configure {
+    /// `FIELD=JSON`, as in `auto_land=true`; `null` restores the default.
+    #[serde(default)]
+    pub set: Vec<String>,
+}
+
+impl Tool for Configure {
+    const SPEC: Spec =
+        Spec::new("settings", Job::SetUp, Need::Admin, Effect::Writes).words(&["set"]);
+    type Output = Settings;
+
+    fn run(self, call: &Call) -> Result<Settings> {
+        let (hub, hint) = (call.hub()?, "`ocx2 settings` shows the fields");
+        let before = hub.settings()?;
+        let mut json = serde_json::to_value(&before)?;
+        self.set
+            .iter()
+            .try_for_each(|it| fragment::set(&mut json, it))
+            .map_err(|why| Error::bad_input(why, hint))?;
+        let settings: Settings = files::parse_json(&json.to_string())?;
+        if let Some(name) = settings.other.keys().find(|name| !before.other.contains_key(*name)) {
+            return Err(Error::bad_input(format!("there is no setting `{name}`"), hint));
+        }
+        if settings != before {
+            hub.require_senders()?;
+            hub.save_settings(&settings)?;
+            hub.dispatcher().poke();
+        }
+        Ok(settings)
+    }
+}

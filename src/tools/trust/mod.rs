@@ -1,0 +1,5 @@
+//! Secrets, keys and receipts.
+
+use super::Row;
+
+pub const ROWS: &[Row] = &[];

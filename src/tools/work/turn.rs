@@ -1,0 +1,204 @@
+//! Three ways to put a runner to work on a record: once, in the background, and in the foreground.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::error::{Error, Kind, Result};
+use crate::node::session::Session;
+use crate::protocol::fragment::merge;
+use crate::protocol::inert;
+use crate::protocol::report::{Outcome, Report};
+use crate::template::{self, Expanded, Options, Template, Wish};
+use crate::tools::ask::asking::{Asked, OrRun, Target};
+use crate::tools::ask::launch::announcement;
+use crate::tools::see::units::UnitView;
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::turn::Order;
+use crate::turn::gate::Posted;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Work {
+    /// A hash prefix or a URL.
+    pub record: String,
+    /// The login that the work is done under; it is made if need be.
+    pub login: String,
+    /// The agent program. Default: the first usable one.
+    pub runner: Option<String>,
+    #[serde(flatten)]
+    pub options: Options,
+}
+
+const WORDS: &[&str] = &["record", "login", "runner"];
+
+impl Work {
+    fn expand(&self, call: &Call, more: &Value) -> Result<(Target, Expanded)> {
+        let (hub, target) = (call.hub()?, Target::existing(call, &self.record)?);
+        let mut template = Template::named(hub, "agent")?;
+        merge(&mut template.fragment, more);
+        let (login, runner) = (Some(&*self.login), self.runner.as_deref());
+        let wish = Wish {
+            template: &template,
+            record: &target.record.hash,
+            login,
+            runner,
+            options: &self.options,
+        };
+        template::expand(hub, &wish).map(|expanded| (target, expanded))
+    }
+}
+
+/// A report, with what its entry says beside it.
+#[derive(Serialize, JsonSchema)]
+pub struct Reported {
+    #[serde(flatten)]
+    pub report: Report,
+    /// The entry that holds the report.
+    pub entry: String,
+    /// The answer, as posted.
+    pub text: String,
+}
+
+impl From<Posted> for Reported {
+    fn from(Posted { entry, text, report }: Posted) -> Self {
+        Self { report, entry, text }
+    }
+}
+
+pub fn show_report(text: &str, report: &Report) -> String {
+    format!("{}\n\noutcome: {}", inert::restore(text), report.outcome)
+}
+
+pub fn failure_of(outcome: Outcome) -> Option<Kind> {
+    (!outcome.is_good()).then_some(if outcome == Outcome::Refused {
+        Kind::Refused
+    } else {
+        Kind::Failed
+    })
+}
+
+/// Takes one turn here and now, and prints its report.
+///
+/// Later entries wait for the next `turn`. Exit 1 says that the work failed.
+#[derive(Deserialize, JsonSchema)]
+pub struct TakeTurn {
+    #[serde(flatten)]
+    work: Work,
+}
+
+impl Tool for TakeTurn {
+    const SPEC: Spec = Spec::new("turn", Job::Work, Need::Trusted, Effect::Writes).words(WORDS);
+    type Output = OrRun<Reported>;
+
+    fn run(self, call: &Call) -> Result<Self::Output> {
+        let (hub, (target, expanded)) =
+            (call.hub()?, self.work.expand(call, &json!({"process": {"manual": true}}))?);
+        if self.work.options.dry_run {
+            return Ok(OrRun::dry(expanded));
+        }
+        if !hub.is_addressed(&expanded.run.node) || expanded.run.is_pooled() {
+            return Err(Error::bad_input(
+                "`turn` works on this node alone",
+                "use `ocx2 start` for another node or a pool",
+            ));
+        }
+        target.check(hub, &expanded)?;
+        let session = Session::open(hub, target.record.clone(), &expanded.run.login)?;
+        let recovered =
+            session.gate(hub).recover()?.filter(|posted| posted.report.outcome.takes_inputs());
+        let unit = hub.unit(&target.record.hash, &session.login)?;
+        let unit = unit
+            .filter(|unit| unit.run() == Some(&expanded.run) && !unit.stopped && !unit.terminated);
+        match (unit.map(|unit| unit.pending.is_empty()), recovered) {
+            // The same command was cut off after its work was done.
+            (Some(true), Some(posted)) => return Ok(OrRun::Done(posted.into())),
+            (Some(false), _) => {}
+            _ => drop(target.post(call, "", &expanded)?),
+        }
+        while session.refuse_a_run(hub)?.is_some() {}
+        let order = Order { echo: call.is_watched(), ..Order::default() };
+        Ok(OrRun::Done(session.take_turn(hub, session.unit(hub)?, order)?.into()))
+    }
+
+    fn show(output: &Self::Output) -> Option<String> {
+        output.show(|it| Some(show_report(&it.text, &it.report)))
+    }
+
+    fn failure(output: &Self::Output) -> Option<Kind> {
+        failure_of(output.done()?.report.outcome)
+    }
+}
+
+/// Starts a session in the background, which takes a turn whenever the record has a new input.
+#[derive(Deserialize, JsonSchema)]
+pub struct Start {
+    #[serde(flatten)]
+    work: Work,
+}
+
+impl Tool for Start {
+    const SPEC: Spec =
+        Spec::new("start", Job::Work, Need::Trusted, Effect::Writes).everywhere().words(WORDS);
+    type Output = OrRun<Asked>;
+
+    fn run(self, call: &Call) -> Result<Self::Output> {
+        let (target, expanded) = self.work.expand(call, &json!({}))?;
+        Ok(if self.work.options.dry_run {
+            OrRun::dry(expanded)
+        } else {
+            OrRun::Done(target.start(call, "", &expanded)?)
+        })
+    }
+
+    fn show(output: &Self::Output) -> Option<String> {
+        output.show(|asked| Some(announcement(asked)))
+    }
+}
+
+/// Is a unit's session, in the foreground, until the unit is stopped.
+///
+/// With a runner it first posts a run, as `start` does.
+#[derive(Deserialize, JsonSchema)]
+pub struct Serve {
+    #[serde(flatten)]
+    work: Work,
+}
+
+impl Tool for Serve {
+    const SPEC: Spec = Spec::new("serve", Job::Work, Need::Nothing, Effect::Writes).words(WORDS);
+    type Output = OrRun<UnitView>;
+
+    fn run(self, call: &Call) -> Result<Self::Output> {
+        let Work { record, login, runner, options } = &self.work;
+        let posts = runner.is_some() || options.program.is_some() || options.dry_run;
+        let session = if posts {
+            call.require_need(Need::Trusted)?;
+            let (target, expanded) = self.work.expand(call, &json!({}))?;
+            if options.dry_run {
+                return Ok(OrRun::dry(expanded));
+            }
+            target.check(call.hub()?, &expanded)?;
+            let session = Session::open(call.hub()?, target.record.clone(), login)?;
+            target.post(call, "", &expanded).map(|_| session)?
+        } else {
+            let hub = call.open_hub()?;
+            let record = hub.record(record)?;
+            hub.require_unit(&record.hash, login)?;
+            Session::open(&hub, record, login)?
+        };
+        // An idle session keeps no handle on the hub.
+        let (node, record) = (crate::node::Node::open()?, session.record.hash.clone());
+        session.serve(&node.folder, &std::path::absolute(call.repository_path(&node)?)?)?;
+        let hub = call.open_hub()?;
+        Ok(OrRun::Done(UnitView::of(&hub, &hub.require_unit(&record, login)?)?))
+    }
+
+    fn show(output: &Self::Output) -> Option<String> {
+        output.show(|unit| {
+            Some(format!(
+                "The session has ended: {}.",
+                unit.why.as_deref().unwrap_or("another node has its run")
+            ))
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! The tunnel: a socket from a sandbox to its gate. Whoever holds it is that unit and no other.
+//! One line of JSON each way: `{"tool", "args"}`, then `{"ok"}` or `{"error"}`.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Turn, locked};
+use crate::error::{AtPath, Error, Result};
+use crate::tools::{self, Answer, Call};
+use crate::trust::keys;
+
+pub const SOCKET: &str = "gate.sock";
+pub const INSIDE: &str = "/run/ocx2/gate";
+const REQUEST_BYTES: u64 = 8 << 20;
+const CALLS_AT_ONCE: usize = 16;
+
+#[derive(Serialize, Deserialize)]
+struct Request {
+    tool: String,
+    args: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Reply {
+    Ok(Answer),
+    Error(Error),
+}
+
+/// Whether this process is in a turn's sandbox.
+pub fn is_inside() -> bool {
+    Path::new(INSIDE).exists()
+}
+
+/// From inside a sandbox: calls a tool at the gate.
+pub fn call(tool: &str, args: Value) -> Result<Answer> {
+    let mut gate = UnixStream::connect(INSIDE).at(INSIDE)?;
+    let request = serde_json::to_string(&Request { tool: tool.into(), args })?;
+    if request.len() as u64 >= REQUEST_BYTES {
+        return Err(Error::bad_input(
+            format!("a call may hold {} MiB", REQUEST_BYTES >> 20),
+            "send less",
+        ));
+    }
+    writeln!(gate, "{request}")?;
+    let mut line = String::new();
+    BufReader::new(gate).read_line(&mut line)?;
+    match serde_json::from_str(&line)
+        .map_err(|_| Error::unavailable("the gate gave no answer", "try again"))?
+    {
+        Reply::Ok(value) => Ok(value),
+        Reply::Error(error) => Err(error),
+    }
+}
+
+pub(super) fn serve(turn: &Turn, listener: &UnixListener) {
+    let at_work = &AtomicUsize::new(0);
+    std::thread::scope(|scope| {
+        for caller in listener.incoming().map_while(std::io::Result::ok) {
+            if at_work.fetch_add(1, Ordering::SeqCst) >= CALLS_AT_ONCE {
+                at_work.fetch_sub(1, Ordering::SeqCst);
+                continue;
+            }
+            scope.spawn(move || {
+                let reply = answer(turn, &caller).map_or_else(Reply::Error, Reply::Ok);
+                let reply = turn.site.redactor().text(&json!(reply).to_string());
+                at_work.fetch_sub(1, Ordering::SeqCst);
+                let _ = (&caller).write_all(format!("{reply}\n").as_bytes());
+            });
+        }
+    });
+}
+
+fn answer(turn: &Turn, caller: &UnixStream) -> Result<Answer> {
+    let mut line = String::new();
+    BufReader::new(caller.take(REQUEST_BYTES)).read_line(&mut line)?;
+    let request: Request = serde_json::from_str(&line)?;
+    turn.site.touch();
+    let mut calls = locked(&turn.calls);
+    *calls = Some(keys::chain(calls.as_deref(), &json!(request)));
+    drop(calls);
+    tools::call(&Call::bound(turn), &request.tool, request.args)
+}

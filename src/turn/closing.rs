@@ -1,0 +1,339 @@
+//! What follows the process: the snapshot, the check, and the commit, tag or files.
+
+use ocx2_runners::Trouble;
+use ocx2_sandbox::Ending;
+use serde_json::Value;
+
+use super::gate::{Closed, summary};
+use super::process::{Finished, OUTPUT_LOG};
+use super::site::describe;
+use super::{Turn, guards, locked};
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::node::holds::clock_time;
+use crate::protocol::report::Outcome;
+use crate::protocol::{VERDICT_TAG, inert, short, validate};
+use crate::workspace::snapshot::Snapshot;
+
+const ATTACHED_FILES: usize = 50;
+const ATTACHED_BYTES: u64 = 32 << 20;
+const VERDICT_CHARACTERS: usize = 4_000;
+
+impl Turn {
+    pub fn snapshot(&self, hub: &Hub) -> Result<Snapshot> {
+        let mut tree = self.tree()?;
+        let snapshot = Snapshot::take(&hub.repo, &mut tree, &self.base())?;
+        tree.remember().map(|()| snapshot)
+    }
+
+    pub(super) fn close(&self, hub: &Hub, finished: Finished, closed: &mut Closed) -> Result<()> {
+        closed.redactor = self.site.redactor();
+        let has_finished = self.read_out(hub, finished, closed);
+        if self.order.command.is_some() {
+            return Ok(());
+        }
+        self.attach_files(closed)?;
+        if !has_finished {
+            return Ok(());
+        }
+        let closing = &self.site.run.closing;
+        if self.branch().is_some() {
+            self.follow(hub, false)?;
+            closed.report.base = Some(self.base());
+            self.site.run_steps(hub, &self.site.place.tree(), &self.base(), closed)?;
+            return self.close_branch(hub, closed);
+        }
+        if closing.verdict {
+            return self.give_verdict(closed);
+        }
+        if let Some(check) = &closing.check {
+            let passed = self.judge(hub, &Snapshot::of(&hub.repo, &self.base())?, check, closed)?;
+            if passed {
+                closed.end(
+                    Outcome::Answered,
+                    &format!("The check `{check}` passed on {}.", short(&self.base())),
+                );
+            }
+            if let Some(tag) = closing.tag.as_ref().filter(|_| self.site.interruption().is_none()) {
+                closed.parcel.tag(&self.base(), tag, if passed { "green" } else { "red" })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the answer, usage and logs, and says whether the process finished its work.
+    fn read_out(&self, hub: &Hub, finished: Finished, closed: &mut Closed) -> bool {
+        let Finished { ending, heard, traffic, output, errors, .. } = finished;
+        let (run, is_by_hand) = (&self.site.run, self.order.command.is_some());
+        let counted =
+            [("input_tokens", traffic.input_tokens), ("output_tokens", traffic.output_tokens)];
+        let counted = counted
+            .into_iter()
+            .filter(|it| it.1 > 0)
+            .map(|(name, count)| (name.to_owned(), count as f64));
+        let mut usage: ocx2_runners::Usage = counted.collect();
+        usage.extend(heard.usage.into_iter().filter(|(_, used)| *used > 0.0));
+        let number = |used: f64| {
+            if used.fract() == 0.0 {
+                Value::from(used as u64)
+            } else {
+                Value::from((used * 1e6).round() / 1e6)
+            }
+        };
+        closed.report.usage = usage.into_iter().map(|(name, used)| (name, number(used))).collect();
+
+        let is_clean = ending == Ending::Exited(0) && heard.trouble.is_none();
+        let is_rate_limited = traffic.last_status == Some(429)
+            || matches!(heard.trouble, Some(Trouble::RateLimited { .. }));
+        let is_signed_out = traffic.last_status == Some(401)
+            || matches!(heard.trouble, Some(Trouble::SignedOut(_)));
+        let is_over_tokens = traffic.over_tokens
+            || heard.trouble == Some(Trouble::OverTokens)
+            || run.limits.tokens.is_some_and(|most| closed.report.tokens() > most);
+        let stated = match heard.trouble {
+            Some(Trouble::RateLimited { retry_seconds, .. }) => {
+                traffic.retry_seconds.or(retry_seconds)
+            }
+            _ => traffic.retry_seconds,
+        };
+        match &ending {
+            Ending::OverLimit(limit) => closed.over_limit(limit, "The process"),
+            _ if is_over_tokens => closed.over_limit("tokens", "The process"),
+            _ if is_clean => closed.report.outcome = Outcome::Answered,
+            _ if is_rate_limited || is_signed_out => self.pause(hub, is_signed_out, stated, closed),
+            _ => {
+                let cause = if let Some(Trouble::Failed(why)) = &heard.trouble {
+                    format!(": {}", summary(why))
+                } else {
+                    ".".into()
+                };
+                closed.end(Outcome::Failed, &format!("The process {}{cause}", describe(&ending)));
+            }
+        }
+        let has_finished = closed.report.outcome == Outcome::Answered;
+        let is_answer = !(run.closing.tail || run.process.terminal || is_by_hand);
+        // What a process printed before it failed is no answer.
+        closed.answer = locked(&self.answer).take().unwrap_or(if is_answer && has_finished {
+            heard.answer
+        } else {
+            String::new()
+        });
+        let shows_output = !is_answer || (!has_finished && run.process.output.is_text());
+        let tails = [
+            shows_output.then(|| output.tail()),
+            (!is_answer || !has_finished).then(|| errors.tail()),
+        ];
+        closed.notes.extend(
+            tails
+                .into_iter()
+                .flatten()
+                .filter(|tail| !tail.is_empty())
+                .map(|tail| inert::block(&tail)),
+        );
+        if shows_output || !run.process.output.is_text() {
+            closed.attach(OUTPUT_LOG, output.into_bytes());
+        }
+        closed.attach("errors.log", errors.into_bytes());
+        if has_finished && closed.answer.is_empty() {
+            closed.report.summary = format!("The process {}.", describe(&ending));
+        }
+        has_finished
+    }
+
+    fn pause(&self, hub: &Hub, is_signed_out: bool, stated: Option<u64>, closed: &mut Closed) {
+        let backed_off = 30 << self.unit.pauses.min(7);
+        let until =
+            hub.now() + stated.map_or(backed_off, |seconds| seconds.clamp(1, 7 * 86_400) as i64);
+        let run = &self.site.run;
+        let secret = run.sandbox.services.values().find_map(|service| service.secret.as_ref());
+        let cause = match (is_signed_out, secret, &run.process.runner) {
+            (false, ..) => "The provider's rate limit was reached".to_owned(),
+            (_, Some(secret), _) => format!(
+                "The provider refused the key; save a good one with `ocx2 secret set {secret}`"
+            ),
+            (_, _, runner) => format!(
+                "The agent is signed out; run `ocx2 signin {} {}`",
+                run.login,
+                runner.as_deref().unwrap_or("RUNNER")
+            ),
+        };
+        closed.report.until = Some(until);
+        closed.end(Outcome::Paused, &format!("{cause}. Paused until {}.", clock_time(until)));
+    }
+
+    /// Runs the check, notes it in the report, and says whether it passed.
+    fn judge(
+        &self,
+        hub: &Hub,
+        snapshot: &Snapshot,
+        command: &str,
+        closed: &mut Closed,
+    ) -> Result<bool> {
+        let checked = self.site.check(hub, snapshot, command)?;
+        match &checked.ending {
+            Ending::Exited(0) => {}
+            Ending::OverLimit(limit) => closed.over_limit(limit, "The check"),
+            ending => closed
+                .end(Outcome::CheckFailed, &format!("The check `{command}` {}.", describe(ending))),
+        }
+        let mut check = checked.check;
+        if check.passed {
+            check.tail = check.tail.lines().last().unwrap_or_default().into();
+        } else if !check.tail.is_empty() {
+            closed.notes.push(inert::block(&check.tail));
+        }
+        closed.attach("check.log", checked.log.into_bytes());
+        Ok(closed.report.check.insert(check).passed)
+    }
+
+    fn close_branch(&self, hub: &Hub, closed: &mut Closed) -> Result<()> {
+        let (snapshot, checkout) = (self.snapshot(hub)?, locked(&self.checkout).clone());
+        closed.report.files = snapshot.changed();
+        for (path, why) in snapshot.left_out.iter().take(20) {
+            closed.notes.push(format!("Left out {}: {why}.", inert::code(path)));
+        }
+        if closed.report.files.is_empty() && checkout.merged.is_none() {
+            return Ok(());
+        }
+        let closing = &self.site.run.closing;
+        let (Some(check), Some(branch)) =
+            (closing.check.as_ref().filter(|_| closing.commit), self.branch())
+        else {
+            let why = if closing.commit { "No check is named" } else { "This run commits nothing" };
+            closed.end(Outcome::Unchecked, &format!("{why}, so the changes stay in the tree."));
+            return Ok(());
+        };
+        if !guards::allow(hub, self, &snapshot, &checkout, closed)?
+            || !self.judge(hub, &snapshot, check, closed)?
+        {
+            return Ok(());
+        }
+        let expression =
+            Some(summary(&closed.redactor.text(&closed.answer))).filter(|it| !it.is_empty());
+        let expression = expression
+            .unwrap_or_else(|| summary(&format!("Change {}", closed.report.files.join(", "))));
+        let comment = format!(
+            "Intent: {} [{}]\nExpression: {}\nDemonstrates: {} passed in a fresh sandbox",
+            inert::comment(&summary(&self.record.title)),
+            short(&self.record.hash),
+            inert::comment(&expression),
+            inert::comment(&summary(check)),
+        );
+        let checkin = snapshot.commit(
+            &hub.repo,
+            &mut closed.parcel,
+            &branch,
+            &comment,
+            checkout.merged.as_deref(),
+        )?;
+        closed.notes.insert(
+            0,
+            format!(
+                "Committed [{0}]({0}) on {1}; {2} passed.",
+                short(&checkin),
+                inert::code(&branch),
+                inert::code(check)
+            ),
+        );
+        (closed.report.outcome, closed.report.summary) = (Outcome::Committed, expression);
+        (closed.report.checkin, closed.report.branch) = (Some(checkin), Some(branch));
+        Ok(())
+    }
+
+    fn give_verdict(&self, closed: &mut Closed) -> Result<()> {
+        let answer = closed.redactor.text(&closed.answer);
+        let word_of = |line: &str| {
+            let line = line.to_lowercase();
+            let mut words = line
+                .split(|it: char| !it.is_alphabetic())
+                .filter(|it| !it.is_empty() && *it != "verdict");
+            words.next().filter(|word| matches!(*word, "pass" | "fail")).map(String::from)
+        };
+        let lines = || answer.lines().filter(|line| !line.trim().is_empty());
+        let word =
+            lines().next().and_then(word_of).or_else(|| lines().next_back().and_then(word_of));
+        let word = word.ok_or_else(|| {
+            Error::failed("The answer holds no verdict", "it must begin with `pass` or `fail`")
+        })?;
+        let note = answer.trim();
+        let note = note
+            .get(..4)
+            .filter(|it| it.eq_ignore_ascii_case(&word))
+            .map_or(note, |_| note[4..].trim_start_matches([':', '.', ' ', '\n']));
+        let note: String = inert::printable(note).chars().take(VERDICT_CHARACTERS).collect();
+        closed.parcel.tag(&self.base(), VERDICT_TAG, format!("{word}: {note}").trim_end())?;
+        closed.notes.push(format!("Verdict on [{0}]({0}): {word}.", short(&self.base())));
+        Ok(())
+    }
+
+    fn attach_files(&self, closed: &mut Closed) -> Result<()> {
+        let patterns = &self.site.run.closing.attach;
+        let Some(wanted) = validate::paths(patterns).ok().filter(|_| !patterns.is_empty()) else {
+            return Ok(());
+        };
+        let tree = self.tree()?;
+        for path in tree
+            .root
+            .plain_files()?
+            .into_iter()
+            .filter(|path| wanted.is_match(path))
+            .take(ATTACHED_FILES)
+        {
+            match tree.root.read_path(&path, ATTACHED_BYTES) {
+                Ok(bytes) => closed.attach(&path, bytes),
+                Err(why) => {
+                    closed.notes.push(format!("Not attached: {}: {why}.", inert::code(&path)))
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What every report says, however the turn ended.
+    pub(super) fn sum_up(&self, hub: &Hub, closed: &mut Closed) {
+        closed.redactor = self.site.redactor();
+        if let Some(why) = self.site.interruption().filter(|_| !closed.report.outcome.is_good()) {
+            closed.notes.clear();
+            closed.end(Outcome::Interrupted, &format!("The turn was cut off: {why}."));
+        }
+        let report = &mut closed.report;
+        if report.files.is_empty()
+            && report.base.is_some()
+            && self.branch().is_some()
+            && !report.outcome.is_good()
+        {
+            report.files =
+                self.snapshot(hub).map(|snapshot| snapshot.changed()).unwrap_or_default();
+        }
+        if !report.files.is_empty() && report.checkin.is_none() {
+            let named: Vec<_> =
+                report.files.iter().take(20).map(|path| inert::code(path)).collect();
+            let more = if report.files.len() > named.len() {
+                format!(" and {} more", report.files.len() - named.len())
+            } else {
+                String::new()
+            };
+            closed
+                .notes
+                .push(format!("Kept in the tree, not committed: {}{more}.", named.join(", ")));
+        }
+        report.refused_hosts = locked(&self.site.refused_hosts).iter().take(50).cloned().collect();
+        if !report.refused_hosts.is_empty() {
+            let hosts: Vec<_> =
+                self.site.run.sandbox.network.hosts().iter().chain(&report.refused_hosts).collect();
+            let line = format!("--set 'sandbox.network={}'", serde_json::json!(hosts));
+            closed.notes.push(format!(
+                "The proxy refused {}. To allow that: {}",
+                inert::code(&report.refused_hosts.join(", ")),
+                inert::code(&line)
+            ));
+        }
+        if report.summary.is_empty() {
+            report.summary = summary(&closed.redactor.text(&closed.answer));
+        }
+        report.calls = locked(&self.calls).clone();
+        if report.command.is_none() {
+            report.to = self.site.run.to.clone();
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! The gate: the one place where a unit's work becomes artifacts. It builds them itself, saves
+//! them, sends them as one request and reads them back, so a turn survives being killed anywhere.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Kind, Result};
+use crate::files;
+use crate::hub::Hub;
+use crate::hub::parcel::Parcel;
+use crate::hub::records::Record;
+use crate::node::place::Place;
+use crate::protocol::report::{Outcome, Report};
+use crate::protocol::unit::Unit;
+use crate::protocol::{ANSWER_BYTES, VERSION, inert, message};
+use crate::trust::redact::Redactor;
+
+/// Paths named in one report, which must itself stay a message.
+const LISTED_PATHS: usize = 1_000;
+const SUMMARY_CHARACTERS: usize = 120;
+
+pub struct Gate<'a> {
+    pub hub: &'a Hub,
+    pub record: &'a Record,
+    pub login: &'a str,
+    pub place: &'a Place,
+}
+
+/// A turn's entry before it is sealed.
+pub struct Closed {
+    pub report: Report,
+    /// The process's own words, as it wrote them.
+    pub answer: String,
+    /// What ocx2 has to add, in Markdown that is already inert.
+    pub notes: Vec<String>,
+    /// Named logs and files to attach.
+    pub attachments: Vec<(String, Vec<u8>)>,
+    /// The check-in and tags that go with the entry.
+    pub parcel: Parcel,
+    pub redactor: Redactor,
+}
+
+/// A report that the hub has.
+#[derive(Clone, Debug)]
+pub struct Posted {
+    pub entry: String,
+    pub text: String,
+    pub report: Report,
+}
+
+/// What recovery needs to say that a turn was cut off.
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    previous: Option<String>,
+    report: Report,
+}
+
+impl Closed {
+    pub fn new(report: Report, login: &str) -> Self {
+        let (answer, notes, attachments, redactor) = Default::default();
+        Self { report, answer, notes, attachments, parcel: Parcel::from(login), redactor }
+    }
+
+    /// Sets the outcome, with one sentence that is also the summary.
+    pub fn end(&mut self, outcome: Outcome, sentence: &str) {
+        self.report.outcome = outcome;
+        self.report.summary = summary(sentence);
+        self.notes.insert(0, inert::markdown(&self.redactor.text(sentence)));
+    }
+
+    pub fn over_limit(&mut self, limit: &str, what: &str) {
+        self.report.limit = Some(limit.into());
+        self.end(Outcome::OverLimit, &format!("{what} passed `limits.{limit}`."));
+    }
+
+    pub fn fail(&mut self, error: &Error) {
+        let is_about_changes = error.kind == Kind::Refused && self.report.base.is_some();
+        self.parcel = Parcel::from(&self.parcel.login);
+        self.report.checkin = None;
+        self.end(
+            if is_about_changes { Outcome::Refused } else { Outcome::Failed },
+            &error.explained(),
+        );
+    }
+
+    pub fn attach(&mut self, name: &str, bytes: Vec<u8>) {
+        if !bytes.is_empty() {
+            self.attachments.push((name.into(), bytes));
+        }
+    }
+}
+
+/// The first line that says something.
+pub fn summary(text: &str) -> String {
+    let says_something =
+        |line: &&str| !line.starts_with("```") && line.contains(char::is_alphanumeric);
+    let line = text.lines().find(says_something).unwrap_or_default();
+    let line = inert::printable(line.trim_start_matches(['#', ' ']).trim());
+    match line.char_indices().nth(SUMMARY_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+impl Gate<'_> {
+    pub(super) fn begin(&self, unit: &Unit, report: &Report) -> Result<()> {
+        let claim = unit.claim.as_ref().map(|claim| claim.hash.clone());
+        let marker =
+            Marker { previous: unit.previous.clone(), report: Report { claim, ..report.clone() } };
+        files::write_hint(&self.place.turn_marker(), &marker)
+    }
+
+    /// Posts a report for which nothing ran.
+    pub fn say(&self, unit: &Unit, report: Report, sentence: &str) -> Result<Posted> {
+        let mut closed = Closed::new(report, self.login);
+        closed.end(closed.report.outcome, sentence);
+        self.close(unit, closed)
+    }
+
+    pub fn close(&self, unit: &Unit, mut closed: Closed) -> Result<Posted> {
+        if closed.report.outcome == Outcome::Interrupted && unit.interruptions >= 2 {
+            closed.end(Outcome::Failed, "This is the third turn in a row to be cut off, so it is given up. Write here to try again.");
+        }
+        let parcel = self.seal(unit, closed)?;
+        parcel.save(&self.place.outbox())?;
+        self.deliver(&parcel)
+    }
+
+    fn seal(&self, unit: &Unit, closed: Closed) -> Result<Parcel> {
+        let Closed { mut report, answer, mut notes, mut attachments, mut parcel, redactor } =
+            closed;
+        let answer = redactor.text(&answer);
+        let mut text = inert::markdown(&answer[..answer.floor_char_boundary(ANSWER_BYTES)]);
+        if answer.len() > ANSWER_BYTES {
+            notes.insert(
+                0,
+                format!(
+                    "The answer is cut here at {} KiB; the whole is attached.",
+                    ANSWER_BYTES >> 10
+                ),
+            );
+            attachments.push(("answer.txt".into(), answer.into_bytes()));
+        }
+        if !notes.is_empty() {
+            text += if text.is_empty() { "" } else { "\n\n---\n\n" };
+            text += &redactor.text(&notes.join("\n\n"));
+        }
+        for (name, bytes) in attachments {
+            report.attachments.push(parcel.attach(
+                self.record,
+                &redactor.text(&name),
+                redactor.bytes(&bytes),
+            )?);
+        }
+        let reply_to = self
+            .last_entry_of(&report.answers)?
+            .or(Some(report.run.clone()))
+            .filter(|it| !it.is_empty());
+        if !report.outcome.takes_inputs() {
+            (report.answers, report.scheduled) = (Vec::new(), None);
+        }
+        report.files.truncate(LISTED_PATHS);
+        let claim = unit.claim.as_ref().map(|claim| claim.hash.clone());
+        let report = Report {
+            ocx: "report".into(),
+            v: VERSION,
+            record: self.record.hash.clone(),
+            login: self.login.into(),
+            node: Some(self.hub.node.name().into()),
+            claim: report.claim.clone().or(claim),
+            ..report
+        };
+        let mut json = message::to_json(&report);
+        redact(&mut json, &redactor);
+        let text = if text.is_empty() { "(No answer.)".into() } else { text };
+        self.hub.node.key()?.sign(&mut json, &text, unit.previous.as_deref());
+        parcel.entry(self.record, &message::entry(&text, &json), reply_to.as_deref())?;
+        Ok(parcel)
+    }
+
+    /// The newest of these inputs that is an entry of this record.
+    fn last_entry_of(&self, inputs: &[String]) -> Result<Option<String>> {
+        let on_record = "SELECT hash FROM entry WHERE hash = ?1 AND record = ?2";
+        inputs
+            .iter()
+            .rev()
+            .find_map(|hash| self.hub.value(on_record, [hash, &self.record.hash]).transpose())
+            .transpose()
+    }
+
+    fn deliver(&self, parcel: &Parcel) -> Result<Posted> {
+        self.hub.send(parcel)?;
+        files::remove(&self.place.turn_marker())?;
+        files::remove(&self.place.outbox())?;
+        let entry = parcel.last().unwrap_or_default().to_owned();
+        let (text, report) = self.hub.report(&entry)?;
+        Ok(Posted { entry, text, report })
+    }
+
+    /// Finishes what a killed process left: sends its saved bytes again, or says it was cut off.
+    pub fn recover(&self) -> Result<Option<Posted>> {
+        if let Some(parcel) = Parcel::load(&self.place.outbox())? {
+            return self.deliver(&parcel).map(Some);
+        }
+        let marker = files::read_hint::<Marker>(&self.place.turn_marker());
+        let unit = self.hub.unit(&self.record.hash, self.login)?;
+        match marker.zip(unit).filter(|(marker, unit)| marker.previous == unit.previous) {
+            Some((marker, unit)) => {
+                let sentence = "The last turn was cut off. Its changes are still in the tree.";
+                self.say(&unit, Report { outcome: Outcome::Interrupted, ..marker.report }, sentence)
+                    .map(Some)
+            }
+            None => files::remove(&self.place.turn_marker()).map(|()| None),
+        }
+    }
+}
+
+fn redact(json: &mut serde_json::Value, redactor: &Redactor) {
+    match json {
+        serde_json::Value::String(text) => *text = redactor.text(text),
+        serde_json::Value::Array(items) => items.iter_mut().for_each(|item| redact(item, redactor)),
+        serde_json::Value::Object(fields) => {
+            fields.values_mut().for_each(|value| redact(value, redactor))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,145 @@
+//! Connects a sandbox to the proxy: one port for its list of hosts, and one for each service.
+
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+
+use ocx2_runners::models::{self, Lease};
+use ocx2_sandbox::Process;
+
+use super::site::{Job, Site};
+use crate::error::{Error, Result};
+use crate::node::admit::is_loopback;
+use crate::node::policy::Privacy;
+use crate::trust::keys::random_hex;
+use crate::trust::privacy::StandIns;
+use crate::trust::proxy::{Proxy, Service, Settings, Traffic};
+
+/// Below the range that the kernel hands out, and clear of what projects usually listen on.
+const FIRST_PORT: u16 = 28_100;
+
+struct Port {
+    number: u16,
+    /// With the host's network it is bound here; otherwise the sandbox binds it and hands it out.
+    listener: Option<TcpListener>,
+    /// `None` is the proxy for the list of hosts.
+    service: Option<Service>,
+}
+
+#[derive(Default)]
+pub struct Wiring {
+    pub values: BTreeMap<String, String>,
+    hosts: Vec<String>,
+    ports: Vec<Port>,
+    leases: Vec<Lease>,
+    proxy: Option<Proxy>,
+}
+
+impl Wiring {
+    pub fn plan(site: &Site, job: &Job) -> Result<Self> {
+        let mut wiring = Self { hosts: job.network.hosts().to_vec(), ..Self::default() };
+        // The sandbox's own loopback is reached directly, unless the run lists the host's.
+        let is_listed = |name: &str| {
+            wiring.hosts.iter().any(|host| is_loopback(host) && host.starts_with(name))
+        };
+        let direct: Vec<_> =
+            ["127.0.0.1", "localhost"].into_iter().filter(|name| !is_listed(name)).collect();
+        if !wiring.hosts.is_empty() {
+            let port = wiring.add_port(job, None)?;
+            wiring.values.insert("proxy".into(), format!("http://127.0.0.1:{port}"));
+            wiring.values.insert("no_proxy".into(), direct.join(","));
+        } else if let Some(own) = variable("https_proxy").filter(|_| job.network.is_host()) {
+            wiring.values.insert("proxy".into(), own);
+            wiring.values.insert(
+                "no_proxy".into(),
+                [direct.join(",")]
+                    .into_iter()
+                    .chain(variable("no_proxy"))
+                    .collect::<Vec<_>>()
+                    .join(","),
+            );
+        }
+        for (name, service) in site.run.sandbox.services.iter().filter(|_| job.is_process) {
+            let (upstream, key) = match &service.model {
+                Some(model) => {
+                    let lease = serve_model(site, model)?;
+                    let reached = (lease.url().to_owned(), Some(lease.key().to_owned().into()));
+                    wiring.leases.push(lease);
+                    reached
+                }
+                None => {
+                    let key = service.secret.as_ref().map(|secret| site.secret(secret, "service"));
+                    (service.upstream.clone().unwrap_or_default(), key.transpose()?)
+                }
+            };
+            let dummy_key = format!("ocx2-dummy-{}", random_hex(12));
+            wiring.values.insert(format!("service.{name}.key"), dummy_key.clone());
+            let port = wiring.add_port(job, Some(Service { upstream, dummy_key, key }))?;
+            let host = direct.first().unwrap_or(&"127.0.0.1");
+            wiring.values.insert(format!("service.{name}"), format!("http://{host}:{port}"));
+        }
+        Ok(wiring)
+    }
+
+    fn add_port(&mut self, job: &Job, service: Option<Service>) -> Result<u16> {
+        let listener =
+            job.network.is_host().then(|| TcpListener::bind("127.0.0.1:0")).transpose()?;
+        let number = match &listener {
+            Some(listener) => listener.local_addr()?.port(),
+            None => FIRST_PORT + self.ports.len() as u16,
+        };
+        self.ports.push(Port { number, listener, service });
+        Ok(number)
+    }
+
+    pub fn ports_inside(&self) -> Vec<u16> {
+        self.ports.iter().filter(|port| port.listener.is_none()).map(|port| port.number).collect()
+    }
+
+    pub fn connect(&mut self, site: &Site, process: &mut Process) {
+        if self.ports.is_empty() {
+            return;
+        }
+        let policy = &site.node.policy;
+        let on = |act: fn(&ocx2_sandbox::Control)| {
+            let control = process.control();
+            Box::new(move || act(&control))
+        };
+        let proxy = Proxy::new(Settings {
+            hosts: std::mem::take(&mut self.hosts),
+            token_limit: site.run.limits.tokens,
+            stand_ins: (policy.privacy == Privacy::Standard && self.leases.is_empty())
+                .then(|| StandIns::new(&policy.private_names)),
+            on_over_tokens: on(|control| control.end()),
+            on_paused: on(|control| control.end()),
+            on_activity: on(|control| control.touch()),
+        });
+        let mut from_inside = std::mem::take(&mut process.listeners).into_iter();
+        for port in self.ports.drain(..) {
+            match (port.listener.or_else(|| from_inside.next()), port.service) {
+                (Some(listener), Some(service)) => proxy.serve_service(listener, service),
+                (Some(listener), None) => proxy.serve_network(listener),
+                (None, _) => {}
+            }
+        }
+        self.proxy = Some(proxy);
+    }
+
+    pub fn finish(self) -> Traffic {
+        self.proxy.as_ref().map(Proxy::finish).unwrap_or_default()
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name)
+        .or_else(|_| std::env::var(name.to_uppercase()))
+        .ok()
+        .filter(|value| !value.is_empty())
+}
+
+fn serve_model(site: &Site, model: &str) -> Result<Lease> {
+    let mut keeper = site.node.command(&["keep-model", model])?;
+    ocx2_sandbox::detach(&mut keeper);
+    models::serve(&site.node.folder.join("models"), model, || keeper).map_err(|why| {
+        Error::unavailable(why, "`ocx2 list runners` shows the models that this node has")
+    })
+}

@@ -1,0 +1,192 @@
+//! Runs a turn's process: its input, its bound tools, and what is read from its output.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use ocx2_runners::{Heard, Reader, Reading, Trouble, Usage};
+use ocx2_sandbox::{Access, Ending, Io, Stream};
+use serde::{Deserialize, Serialize};
+
+use super::feed::{self, Portion};
+use super::gate::Closed;
+use super::homes::Loan;
+use super::log::Log;
+use super::site::{Job, mount};
+use super::values::HISTORY;
+use super::{Turn, bound, live};
+use crate::context::{inputs, projected};
+use crate::error::Result;
+use crate::files;
+use crate::hub::Hub;
+use crate::protocol::unit::{Input, InputKind};
+use crate::trust::proxy::Traffic;
+
+pub const OUTPUT_LOG: &str = "output.log";
+/// Earlier turns whose output `$$history$$` holds.
+const HISTORY_TURNS: u32 = 20;
+
+pub struct Finished {
+    pub ending: Ending,
+    pub heard: Heard,
+    pub traffic: Traffic,
+    pub output: Log,
+    pub errors: Log,
+    fed: Vec<Input>,
+}
+
+/// An agent's own saved conversation: a hint, without which it is given the whole thread again.
+#[derive(Serialize, Deserialize)]
+struct Conversation {
+    runner: Option<String>,
+    id: String,
+    totals: Usage,
+    /// The newest entry that it has been shown.
+    told: Option<String>,
+}
+
+impl Turn {
+    pub(super) fn run_process(
+        &self,
+        hub: &Hub,
+        later: Receiver<Portion>,
+        closed: &mut Closed,
+    ) -> Result<Finished> {
+        let (process, note) = (&self.site.run.process, self.site.place.0.join("conversation.json"));
+        let may_resume = !process.resume.is_empty() && self.order.command.is_none();
+        let saved = files::read_hint::<Conversation>(&note)
+            .filter(|it| may_resume && it.runner == process.runner);
+        let told = hub.value(
+            "SELECT hash FROM entry WHERE record = ?1 ORDER BY seq DESC LIMIT 1",
+            [&self.record.hash],
+        )?;
+        let loan = Loan::lend(hub, &self.site)?;
+        let later = std::sync::Mutex::new(later);
+        let finished = self.start_and_wait(hub, saved.as_ref(), &later).and_then(|finished| {
+            let is_lost = saved.is_some()
+                && matches!(finished.ending, Ending::Exited(1..))
+                && finished.heard.usage.values().all(|used| *used <= 0.0)
+                && matches!(finished.heard.trouble, None | Some(Trouble::Failed(_)));
+            if is_lost { self.start_and_wait(hub, None, &later) } else { Ok(finished) }
+        });
+        loan.map_or(Ok(()), |loan| loan.end(&self.site))?;
+        let finished = finished?;
+        let Heard { conversation, totals, trouble, .. } = &finished.heard;
+        if let Some(id) = conversation.clone().filter(|_| may_resume && trouble.is_none()) {
+            files::write_hint(
+                &note,
+                &Conversation { runner: process.runner.clone(), id, totals: totals.clone(), told },
+            )?;
+        }
+        if self.site.run.is_fed() {
+            let taken = || self.inputs.iter().filter(|input| !input.feed).chain(&finished.fed);
+            closed.report.answers = taken().map(|input| input.hash.clone()).collect();
+            closed.report.scheduled =
+                taken().filter(|it| it.kind == InputKind::Schedule).map(|it| it.received).max();
+        }
+        Ok(finished)
+    }
+
+    fn start_and_wait(
+        &self,
+        hub: &Hub,
+        saved: Option<&Conversation>,
+        later: &std::sync::Mutex<Receiver<Portion>>,
+    ) -> Result<Finished> {
+        let (site, process) = (&self.site, &self.site.run.process);
+        let own = if saved.is_some() { &process.resume } else { &process.command };
+        let (tree, home, gate) =
+            (site.place.tree(), site.place.home(), site.place.listen(bound::SOCKET)?);
+        let mut job = Job::new(
+            self.order.command.as_ref().unwrap_or(own),
+            &tree,
+            &home,
+            &site.run.sandbox.network,
+        );
+        job.is_process = true;
+        job.mounts = projected::mounts(hub, self)?;
+        job.mounts.push(mount(site.place.0.join(bound::SOCKET), bound::INSIDE, Access::ReadWrite));
+        job.values.extend(saved.map(|saved| ("conversation", saved.id.clone())));
+        if process.history {
+            job.mounts.push(mount(self.write_history(hub)?, HISTORY, Access::ReadOnly));
+            job.values.insert("history", HISTORY.into());
+        }
+        let by_run = (process.terminal && self.order.command.is_none()).then_some((24, 80));
+        let terminal = self.order.terminal.or(by_run);
+        if let Some((rows, columns)) = terminal {
+            job.io = Io::Terminal { rows, columns };
+        }
+        let first = inputs::first(hub, self, saved.and_then(|saved| saved.told.as_deref()))?;
+        let mut started = site.start(job)?;
+        let input = started.process.input.take();
+        if let Some(keys) = input.as_ref().filter(|_| terminal.is_some()) {
+            site.live.set_terminal(Some((keys.try_clone()?, started.process.control())));
+        }
+        let reading =
+            if self.order.command.is_some() { &Reading::default() } else { &process.output };
+        let (mut reader, mut output, mut errors) =
+            (Reader::new(reading), Log::default(), Log::default());
+        let is_over = &AtomicBool::new(false);
+        let is_fed = site.run.is_fed() && self.order.command.is_none();
+        let (waited, fed) = std::thread::scope(|scope| {
+            scope.spawn(|| bound::serve(self, &gate));
+            let writer = scope.spawn(move || {
+                let later = super::locked(later);
+                let next = || loop {
+                    match later.recv_timeout(Duration::from_millis(100)) {
+                        Err(RecvTimeoutError::Timeout) if !is_over.load(Ordering::SeqCst) => {}
+                        received => return received.ok(),
+                    }
+                };
+                let portions =
+                    first.into_iter().map(Some).chain(std::iter::from_fn(|| is_fed.then(next)?));
+                input.map(|pipe| feed::write(pipe, terminal.is_some(), portions, is_over))
+            });
+            let waited = started.wait(|stream, bytes| {
+                if stream == Stream::Out { &mut output } else { &mut errors }.push(bytes);
+                let progress = if stream == Stream::Out { reader.feed(bytes) } else { Vec::new() };
+                if stream == Stream::Err || reading.is_text() {
+                    site.live.push(bytes);
+                }
+                progress.iter().for_each(|line| site.live.push(format!("{line}\n").as_bytes()));
+            });
+            is_over.store(true, Ordering::SeqCst);
+            site.live.set_terminal(None);
+            live::stop_accepting(&gate);
+            site.end_all();
+            (waited, writer.join().ok().flatten().unwrap_or_default())
+        });
+        let (ending, traffic) = waited?;
+        let heard = reader.finish(saved.map_or(&Usage::new(), |saved| &saved.totals));
+        Ok(Finished { ending, heard, traffic, output, errors, fed })
+    }
+
+    /// Gathers the unit's earlier output from the record, so that any node can carry on.
+    fn write_history(&self, hub: &Hub) -> Result<std::path::PathBuf> {
+        let earlier = "SELECT entry FROM turn WHERE record = ?1 AND login = ?2 AND runner IS ?3 ORDER BY seq DESC LIMIT ?4";
+        let key = rusqlite::params![
+            self.unit.record,
+            self.unit.login,
+            self.site.run.process.runner,
+            HISTORY_TURNS
+        ];
+        let mut history = Vec::new();
+        for entry in hub.rows(earlier, key, |row| row.get::<_, String>(0))?.iter().rev() {
+            let (_, report) = hub.report(entry)?;
+            for log in report
+                .attachments
+                .iter()
+                .filter(|it| it.name == OUTPUT_LOG && report.command.is_none())
+            {
+                history.extend(hub.repo.content(&log.hash)?);
+                history.push(b'\n');
+            }
+        }
+        crate::workspace::beneath::Folder::open(&self.site.place.0)?.write(
+            "history".as_ref(),
+            &history,
+            0o644,
+        )?;
+        Ok(self.site.place.0.join("history"))
+    }
+}

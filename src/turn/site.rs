@@ -1,0 +1,268 @@
+//! A site: one run's folder, and the one way that any command is run there, confined.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use ocx2_sandbox::{Access, Control, Ending, Io, Limits, Mount, Process, Sandbox, Stream};
+use serde_json::{Value, json};
+
+use super::live::Live;
+use super::locked;
+use super::log::Log;
+use super::network::Wiring;
+use super::values::{self, HOME, TREE};
+use crate::error::{AtPath, Result};
+use crate::hub::Hub;
+use crate::node::place::Place;
+use crate::node::{Node, host};
+use crate::protocol::run::{Network, Run};
+use crate::protocol::values::fill_text;
+use crate::trust::proxy::Traffic;
+use crate::trust::redact::Redactor;
+use crate::trust::vault::Use;
+use crate::workspace::beneath::Folder;
+
+pub struct Site {
+    pub node: Node,
+    pub repository: PathBuf,
+    pub place: Place,
+    pub record: String,
+    pub run: Run,
+    pub live: Live,
+    pub redactor: Mutex<Redactor>,
+    pub refused_hosts: Mutex<BTreeSet<String>>,
+    running: Mutex<Running>,
+    /// The check's tree serves one check at a time.
+    pub(super) checking: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Running {
+    controls: Vec<Control>,
+    /// Why nothing more may start.
+    interrupted: Option<String>,
+}
+
+/// One command to run at a site.
+pub struct Job<'a> {
+    pub command: &'a [String],
+    pub tree: &'a Path,
+    pub home: &'a Path,
+    pub network: &'a Network,
+    /// The run's own process, which alone gets its services, secrets, devices and writable paths.
+    pub is_process: bool,
+    pub mounts: Vec<Mount>,
+    /// Values beside the node's usual ones.
+    pub values: BTreeMap<&'static str, String>,
+    pub io: Io,
+}
+
+pub struct Started<'a> {
+    pub process: Process,
+    site: &'a Site,
+    wiring: Wiring,
+}
+
+pub fn shell(line: &str) -> Vec<String> {
+    vec!["sh".into(), "-c".into(), line.into()]
+}
+
+pub fn mount(host: impl Into<PathBuf>, inside: impl Into<PathBuf>, access: Access) -> Mount {
+    Mount { host: host.into(), inside: inside.into(), access }
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        command: &'a [String],
+        tree: &'a Path,
+        home: &'a Path,
+        network: &'a Network,
+    ) -> Self {
+        let (mounts, values) = Default::default();
+        Self { command, tree, home, network, is_process: false, mounts, values, io: Io::Pipes }
+    }
+}
+
+impl Site {
+    pub fn new(hub: &Hub, place: Place, record: &str, run: Run) -> Result<Self> {
+        let redactor = Mutex::new(hub.node.redactor(Vec::new())?);
+        let (live, refused_hosts, running, checking) = Default::default();
+        let (node, repository, record) = (hub.node.clone(), hub.repo.path().into(), record.into());
+        Ok(Self {
+            node,
+            repository,
+            place,
+            record,
+            run,
+            live,
+            redactor,
+            refused_hosts,
+            running,
+            checking,
+        })
+    }
+
+    /// A handle on the hub for the calling thread.
+    pub fn open_hub(&self) -> Result<Hub> {
+        Hub::open(self.node.clone(), &self.repository)
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        locked(&self.redactor).clone()
+    }
+
+    /// Ends whatever runs here, and whatever would start.
+    pub fn interrupt(&self, why: String) {
+        locked(&self.running).interrupted.get_or_insert(why);
+        self.end_all();
+    }
+
+    pub(super) fn end_all(&self) {
+        locked(&self.running).controls.drain(..).for_each(|control| control.end());
+    }
+
+    pub fn interruption(&self) -> Option<String> {
+        locked(&self.running).interrupted.clone()
+    }
+
+    /// Says that the turn is not idle.
+    pub fn touch(&self) {
+        locked(&self.running).controls.iter().for_each(Control::touch);
+    }
+
+    /// The caches that lie in the tree.
+    pub fn tree_caches(&self) -> Vec<String> {
+        self.run.workspace.caches.iter().filter(|path| !path.starts_with("~/")).cloned().collect()
+    }
+
+    pub(super) fn secret(&self, name: &str, purpose: &str) -> Result<zeroize::Zeroizing<String>> {
+        self.node.vault().get(name, &Use { record: &self.record, login: &self.run.login, purpose })
+    }
+
+    fn mounts(&self, job: &Job, shown: &[PathBuf]) -> Result<Vec<Mount>> {
+        let (tree, home) =
+            (Folder::make(job.tree).at(job.tree)?, Folder::make(job.home).at(job.home)?);
+        let tree_access = if job.is_process && self.run.workspace.read_only {
+            Access::ReadOnly
+        } else {
+            Access::ReadWrite
+        };
+        let mut mounts =
+            vec![mount(job.tree, TREE, tree_access), mount(job.home, HOME, Access::ReadWrite)];
+        for cache in &self.run.workspace.caches {
+            let (folder, inside, path) = cache
+                .strip_prefix("~/")
+                .map_or((&tree, TREE, &**cache), |path| (&home, HOME, path));
+            // The mount point is made here, since bwrap would follow a link left in its place.
+            folder.descend(Path::new(path), true).at(cache)?;
+            let kept = self.place.cache(cache);
+            Folder::make(&kept).at(&kept)?;
+            mounts.push(mount(kept, Path::new(inside).join(path), Access::ReadWrite));
+        }
+        let shown = shown.iter().filter(|path| path.exists() && !host::is_system(path));
+        mounts.extend(shown.map(|path| mount(path, path, Access::ReadOnly)));
+        if job.is_process {
+            let sandbox = &self.run.sandbox;
+            for (paths, access) in
+                [(&sandbox.read_write, Access::ReadWrite), (&sandbox.devices, Access::Device)]
+            {
+                mounts.extend(
+                    values::host_paths(paths)?.iter().map(|path| mount(path, path, access)),
+                );
+            }
+        }
+        mounts.extend(job.mounts.iter().cloned());
+        Ok(mounts)
+    }
+
+    pub fn start(&self, job: Job) -> Result<Started<'_>> {
+        let mut shown = values::host_paths(&self.run.sandbox.read_only)?;
+        shown.sort();
+        shown.dedup();
+        let mut wiring = Wiring::plan(self, &job)?;
+        let mut lookup = |name: &str| -> Result<Option<Value>> {
+            Ok(Some(match (name, name.strip_prefix("secret.")) {
+                ("home", _) => json!(HOME),
+                ("tree", _) => json!(TREE),
+                ("path", _) => json!(host::search_path(&shown)),
+                ("limits.tokens", _) => json!(self.run.limits.tokens),
+                (_, Some(secret)) if job.is_process => json!(*self.secret(secret, "value")?),
+                _ => match job.values.get(name).or(wiring.values.get(name)) {
+                    Some(value) => json!(value),
+                    None => {
+                        return Ok(values::installed(name)?
+                            .or(values::is_node_value(name).then_some(Value::Null)));
+                    }
+                },
+            }))
+        };
+        let command: Vec<_> =
+            job.command.iter().map(|word| fill_text(word, &mut lookup)).collect::<Result<_>>()?;
+        let limits = &self.run.limits;
+        let sandbox = Sandbox {
+            env: values::environment(&self.run.process.env, &mut lookup)?,
+            mounts: self.mounts(&job, &shown)?,
+            host_network: job.network.is_host(),
+            listen: wiring.ports_inside(),
+            workdir: TREE.into(),
+            user: self.run.login.clone(),
+            home: HOME.into(),
+            limits: Limits {
+                seconds: limits.seconds,
+                idle_seconds: limits.idle_seconds.filter(|_| job.is_process),
+                cpu_seconds: limits.cpu_seconds,
+                memory_bytes: limits.memory_bytes,
+                processes: limits.processes,
+                output_bytes: limits.output_bytes,
+                disk_bytes: limits.disk_bytes,
+            },
+        };
+        let mut process = sandbox.start(&command, job.io)?;
+        wiring.connect(self, &mut process);
+        let mut running = locked(&self.running);
+        if running.interrupted.is_some() {
+            process.control().end();
+        }
+        running.controls.push(process.control());
+        Ok(Started { process, site: self, wiring })
+    }
+
+    /// Runs a job with no input, and gives all that it printed as one log.
+    pub fn run(&self, job: Job) -> Result<(Ending, Log)> {
+        let mut started = self.start(job)?;
+        started.process.input = None;
+        let mut log = Log::default();
+        let (ending, _) = started.wait(|_, bytes| {
+            log.push(bytes);
+            self.live.push(bytes);
+        })?;
+        Ok((ending, log))
+    }
+}
+
+impl Started<'_> {
+    /// Waits until every process is gone. `output` never sees a secret.
+    pub fn wait(self, mut output: impl FnMut(Stream, &[u8])) -> Result<(Ending, Traffic)> {
+        let redactor = self.site.redactor();
+        let (mut out, mut err) = (redactor.stream(), redactor.stream());
+        let ending = self.process.wait(|stream, bytes| {
+            output(stream, &if stream == Stream::Out { out.feed(bytes) } else { err.feed(bytes) });
+        });
+        output(Stream::Out, &out.finish());
+        output(Stream::Err, &err.finish());
+        let traffic = self.wiring.finish();
+        locked(&self.site.refused_hosts).extend(traffic.refused_hosts.iter().cloned());
+        Ok((ending?, traffic))
+    }
+}
+
+/// How a command ended, to follow its name in a sentence.
+pub fn describe(ending: &Ending) -> String {
+    match ending {
+        Ending::Exited(code) => format!("exited with {code}"),
+        Ending::NotStarted(why) => format!("could not be started ({why})"),
+        Ending::OverLimit(limit) => format!("passed `limits.{limit}`"),
+        Ending::Ended => "was ended".into(),
+    }
+}

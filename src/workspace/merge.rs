@@ -1,0 +1,97 @@
+//! Three-way merges, in memory, from the hub's artifacts: no program reads anyone's tree.
+
+use ocx2_fossil::{File, Mode, Repository};
+
+use super::snapshot::{Snapshot, differing};
+use super::tree::Tree;
+use crate::error::Result;
+
+/// Brings into `ours` what changed from `ancestor` to `theirs`, and names the paths in conflict.
+/// A text in conflict holds both sides between markers; any other keeps the side that exists.
+pub fn merge(
+    repo: &Repository,
+    ours: &mut Snapshot,
+    ancestor: &str,
+    theirs: &str,
+) -> Result<Vec<String>> {
+    let (ancestor, theirs) = (repo.files(ancestor)?, repo.files(theirs)?);
+    let mut conflicts = Vec::new();
+    for path in differing(&ancestor, &theirs) {
+        let (old, mine, their) =
+            (ancestor.get(&path), ours.files.get(&path).cloned(), theirs.get(&path));
+        let is_clean = match (&mine, their) {
+            (mine, their) if mine.as_ref() == their => true,
+            (Some(_), None) if mine.as_ref() == old => ours.files.remove(&path).is_some(),
+            (mine, Some(their)) if mine.as_ref() == old || mine.is_none() => {
+                ours.files.insert(path.clone(), their.clone());
+                mine.as_ref() == old
+            }
+            (Some(mine), Some(their)) => merge_file(repo, ours, &path, old, mine, their)?,
+            _ => false,
+        };
+        if !is_clean {
+            conflicts.push(path);
+        }
+    }
+    // One side may have made a file where the other made a folder.
+    let parents =
+        ours.files.keys().flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at]));
+    let in_the_way: Vec<String> =
+        parents.filter(|it| ours.files.contains_key(*it)).map(Into::into).collect();
+    for path in in_the_way {
+        if let Some(file) = ours.files.remove(&path) {
+            ours.files.insert(format!("{path}~conflict"), file);
+            conflicts.push(path);
+        }
+    }
+    Ok(conflicts)
+}
+
+fn merge_file(
+    repo: &Repository,
+    ours: &mut Snapshot,
+    path: &str,
+    old: Option<&File>,
+    mine: &File,
+    their: &File,
+) -> Result<bool> {
+    let mode = if old.is_some_and(|old| old.mode == mine.mode) { their.mode } else { mine.mode };
+    let old = old.map_or(Ok(Vec::new()), |old| repo.content(&old.hash))?;
+    let (my_bytes, their_bytes) = (ours.content(repo, &mine.hash)?, repo.content(&their.hash)?);
+    let is_text = |bytes: &Vec<u8>| !bytes.contains(&0);
+    if [mine.mode, their.mode].contains(&Mode::Link)
+        || ![&old, &my_bytes, &their_bytes].into_iter().all(is_text)
+    {
+        return Ok(false);
+    }
+    let merged = diffy::merge_bytes(&old, &my_bytes, &their_bytes);
+    let is_clean = merged.is_ok();
+    ours.put(path, mode, merged.unwrap_or_else(|marked| marked));
+    Ok(is_clean)
+}
+
+/// Merges into a tree that stands at `base`, keeping its uncommitted changes.
+pub fn into_tree(
+    repo: &Repository,
+    tree: &mut Tree,
+    base: &str,
+    ancestor: &str,
+    theirs: &str,
+) -> Result<Vec<String>> {
+    let mut snapshot = Snapshot::take(repo, tree, base)?;
+    let before = snapshot.files.clone();
+    let conflicts = merge(repo, &mut snapshot, ancestor, theirs)?;
+    let (written, removed): (Vec<_>, Vec<_>) = differing(&before, &snapshot.files)
+        .into_iter()
+        .partition(|path| snapshot.files.contains_key(path));
+    removed.iter().try_for_each(|path| tree.remove(path))?;
+    for path in written {
+        let file = &snapshot.files[&path];
+        tree.write(&path, file, &snapshot.content(repo, &file.hash)?)?;
+    }
+    tree.remember().map(|()| conflicts)
+}
+
+pub fn has_markers(bytes: &[u8]) -> bool {
+    bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<< ours"))
+}

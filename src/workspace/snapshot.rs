@@ -1,0 +1,163 @@
+//! A snapshot: a tree at one moment, with the changed bytes held where no sandbox can reach them.
+//! The check sees exactly this, and the check-in is exactly this.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ocx2_fossil::{Artifact, Checkin, File, Files, Repository, Tag, TagKind};
+
+use super::ignored::Ignored;
+use super::tree::Tree;
+use crate::error::{Error, Result};
+use crate::hub::parcel::Parcel;
+
+/// The most that one check-in may add.
+const CHANGED_BYTES: usize = 512 << 20;
+
+#[derive(Default)]
+pub struct Snapshot {
+    /// The check-in that changes are measured against.
+    pub base: String,
+    pub base_files: Files,
+    pub files: Files,
+    /// Content by hash, for the files that differ from the base.
+    pub contents: HashMap<String, Vec<u8>>,
+    /// Paths that no check-in can hold, each with the reason.
+    pub left_out: Vec<(String, String)>,
+}
+
+impl Snapshot {
+    /// A check-in as it stands on the hub.
+    pub fn of(repo: &Repository, checkin: &str) -> Result<Self> {
+        let files = repo.files(checkin)?;
+        Ok(Self { base: checkin.into(), base_files: files.clone(), files, ..Self::default() })
+    }
+
+    pub fn take(repo: &Repository, tree: &mut Tree, base: &str) -> Result<Self> {
+        let base_files = repo.files(base)?;
+        let listing = tree.list(&mut Ignored::new(repo, &base_files)?)?;
+        let (files, left_out) = (listing.files, listing.left_out);
+        let mut snapshot =
+            Self { base: base.into(), base_files, files, left_out, ..Self::default() };
+        let mut held = 0;
+        for path in snapshot.changed() {
+            let Some(file) = snapshot.files.get(&path).cloned() else { continue };
+            let bytes = tree.read(&path, file.mode)?;
+            held += bytes.len();
+            if held > CHANGED_BYTES {
+                let message = format!(
+                    "with {path}, the changed files hold more than {} MiB",
+                    CHANGED_BYTES >> 20
+                );
+                return Err(Error::refused(message, "add what was generated to .gitignore"));
+            }
+            snapshot.put(&path, file.mode, bytes);
+        }
+        Ok(snapshot)
+    }
+
+    /// Sets a file's content, under the name that the base has for it, which may be a SHA1.
+    pub fn put(&mut self, path: &str, mode: ocx2_fossil::Mode, bytes: Vec<u8>) {
+        let same =
+            self.base_files.get(path).filter(|old| ocx2_fossil::hash_matches(&old.hash, &bytes));
+        let hash = same.map_or_else(|| ocx2_fossil::hash(&bytes), |old| old.hash.clone());
+        self.contents.insert(hash.clone(), bytes);
+        self.files.insert(path.into(), File { hash, mode });
+    }
+
+    /// Paths added, edited or removed since the base, in order.
+    pub fn changed(&self) -> Vec<String> {
+        differing(&self.base_files, &self.files)
+    }
+
+    pub fn content(&self, repo: &Repository, hash: &str) -> Result<Vec<u8>> {
+        self.contents.get(hash).map_or_else(|| Ok(repo.content(hash)?), |bytes| Ok(bytes.clone()))
+    }
+
+    /// The changes as a unified diff.
+    pub fn diff(&self, repo: &Repository) -> Result<String> {
+        let mut diff = String::new();
+        for path in self.changed() {
+            let side = |files: &Files, label: &str| match files.get(&path) {
+                Some(file) => {
+                    self.content(repo, &file.hash).map(|bytes| (format!("{label}/{path}"), bytes))
+                }
+                None => Ok(("/dev/null".to_owned(), Vec::new())),
+            };
+            let ((old_name, old), (new_name, new)) =
+                (side(&self.base_files, "a")?, side(&self.files, "b")?);
+            diff += &match (str::from_utf8(&old), str::from_utf8(&new)) {
+                (Ok(old), Ok(new)) if !old.contains('\0') && !new.contains('\0') => {
+                    let mut lines = similar::TextDiff::configure();
+                    let lines =
+                        lines.timeout(std::time::Duration::from_secs(2)).diff_lines(old, new);
+                    lines.unified_diff().header(&old_name, &new_name).to_string()
+                }
+                _ => format!("Binary files {old_name} and {new_name} differ\n"),
+            };
+        }
+        Ok(diff)
+    }
+
+    /// A removed file whose content appears under exactly one new name was renamed.
+    fn renames(&self) -> BTreeMap<String, String> {
+        let only = |of: &Files, not_in: &Files| {
+            let mut by_hash: HashMap<String, Vec<String>> = HashMap::new();
+            for (path, file) in of.iter().filter(|(path, _)| !not_in.contains_key(*path)) {
+                by_hash.entry(file.hash.clone()).or_default().push(path.clone());
+            }
+            by_hash.retain(|_, paths| paths.len() == 1);
+            by_hash
+        };
+        let mut removed = only(&self.base_files, &self.files);
+        let added = only(&self.files, &self.base_files).into_iter();
+        added
+            .filter_map(|(hash, mut new)| Some((new.pop()?, removed.remove(&hash)?.pop()?)))
+            .collect()
+    }
+
+    /// Adds the check-in, on `branch`, with the files that the hub lacks, and gives its hash.
+    pub fn commit(
+        &self,
+        repo: &Repository,
+        parcel: &mut Parcel,
+        branch: &str,
+        comment: &str,
+        merged: Option<&str>,
+    ) -> Result<String> {
+        for path in self.changed() {
+            let Some(File { hash, .. }) = self.files.get(&path) else { continue };
+            if !repo.has(hash)? {
+                parcel.file(&path, self.content(repo, hash)?)?;
+            }
+        }
+        let tag = |kind, name: String, value| Tag { kind, name, target: None, value };
+        let tags = match repo.branch_of(&self.base)?.unwrap_or_default() {
+            current if current == branch => Vec::new(),
+            current => vec![
+                tag(TagKind::Propagate, "branch".into(), Some(branch.into())),
+                tag(TagKind::Propagate, format!("sym-{branch}"), None),
+                tag(TagKind::Cancel, format!("sym-{current}"), None),
+            ],
+        };
+        let checkin = Checkin {
+            comment: comment.into(),
+            date: parcel.date(),
+            user: parcel.login.clone(),
+            files: self.files.clone(),
+            parents: [Some(&*self.base), merged].into_iter().flatten().map(Into::into).collect(),
+            tags,
+            baseline: None,
+            renames: self.renames(),
+        };
+        parcel.add(&Artifact::Checkin(checkin))
+    }
+}
+
+pub fn differing(old: &Files, new: &Files) -> Vec<String> {
+    let edited =
+        new.iter().filter(|(path, file)| old.get(*path) != Some(file)).map(|(path, _)| path);
+    let mut paths: Vec<_> =
+        edited.chain(old.keys().filter(|path| !new.contains_key(*path))).cloned().collect();
+    paths.sort();
+    paths
+}
