@@ -1,1 +1,14 @@
+//! Black-box tests of the binary, with real Fossil and a real sandbox, and the project's precepts.
 
+mod context;
+mod git;
+mod main_job;
+mod models;
+mod nodes;
+mod proof;
+mod protocol;
+mod releases;
+mod review;
+mod support;
+mod surfaces;
+mod trust;

@@ -1,0 +1,1 @@
+//! Continuity, memory, search, skills and plugins.

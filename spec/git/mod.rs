@@ -1,0 +1,1 @@
+//! Git in and git out.

@@ -1,0 +1,1 @@
+//! Local models, handoff, usage and the choice of runner.

@@ -1,0 +1,1 @@
+//! Crashes, properties and compatibility.

@@ -1,0 +1,1 @@
+//! Manual runs, subscriptions, terminals, templates and steps.

@@ -1,0 +1,1 @@
+//! Review, CI and landing.

@@ -1,0 +1,1 @@
+//! The web pages, MCP and the terminal.

@@ -1,0 +1,1 @@
+//! Network, limits, secrets, receipts and the guards.

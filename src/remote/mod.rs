@@ -1,0 +1,1 @@
+//! A node on another host than its hub.

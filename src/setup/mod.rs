@@ -1,0 +1,1 @@
+//! What `init` changes in a repository, and how that is undone.
