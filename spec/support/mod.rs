@@ -3,6 +3,7 @@
 // Each area of the tests uses a part of it.
 #![allow(dead_code)]
 
+pub mod bench;
 pub mod model;
 mod ran;
 mod stock;
