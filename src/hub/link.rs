@@ -2,6 +2,7 @@
 
 use ocx2_fossil::{Arrival, Cursor, Endpoint, Login, Repository, Sender};
 
+use super::Hub;
 use crate::error::{Error, Result};
 use crate::node::Node;
 
@@ -37,6 +38,11 @@ pub trait Link: Send {
         Ok(repo.arrivals(cursor, BATCH)?)
     }
 
+    /// When and from whom the hub received one artifact.
+    fn arrival(&self, repo: &Repository, hash: &str) -> Result<Option<Arrival>> {
+        Ok(repo.arrival(hash)?)
+    }
+
     /// Pokes `wake` from now on whenever the hub has news that watching `repo` would not show.
     fn follow(&self, _wake: &std::path::Path) {}
 
@@ -48,6 +54,34 @@ pub trait Link: Send {
 
 pub fn open(_node: &Node, repo: &Repository) -> Result<Box<dyn Link>> {
     Ok(if repo.is_clone()? { Box::new(PersonsClone) } else { Box::new(HubFile) })
+}
+
+impl Hub {
+    /// When and from whom the hub received an artifact. On a plain clone, how the clone got it.
+    pub fn arrival(&self, hash: &str) -> Result<Option<Arrival>> {
+        self.link.arrival(&self.repo, hash)
+    }
+
+    /// Every version of a wiki page, in the hub's order of receipt.
+    pub fn wiki_versions(&self, name: &str) -> Result<Vec<Arrival>> {
+        let mut versions = Vec::new();
+        for version in self.repo.wiki_versions(name)? {
+            versions.extend(self.arrival(&version.hash)?);
+        }
+        versions.sort_by_key(|version| version.receipt);
+        Ok(versions)
+    }
+
+    /// Fails on any copy of the hub, where a change of settings or logins would reach no one.
+    pub fn require_own_file(&self) -> Result<()> {
+        if self.link.role() == Role::Hub {
+            return Ok(());
+        }
+        Err(Error::refused(
+            "this needs the hub's own file, and here is only a clone of it",
+            "run it on the hub's host, with `-R FILE`",
+        ))
+    }
 }
 
 struct HubFile;
