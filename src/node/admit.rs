@@ -158,21 +158,7 @@ fn network(policy: &Policy, run: &Run) -> Result<()> {
     for (field, network) in asked.into_iter().chain(steps) {
         let whole = network.is_host().then(|| "*".to_owned());
         for host in whole.iter().chain(network.hosts()) {
-            let shown = if host == "*" { "the host's own network" } else { host };
-            if policy.privacy == Privacy::Strict && !is_loopback(host) {
-                return Err(refuse(
-                    field,
-                    format_args!("strict privacy lets nothing reach {shown}"),
-                    "privacy",
-                ));
-            }
-            if !policy.hosts.iter().any(|it| it == "*") && !host_allowed(&policy.hosts, host) {
-                return Err(refuse(
-                    field,
-                    format_args!("{shown} is beyond the node's ceiling"),
-                    "hosts",
-                ));
-            }
+            reach(policy, field, host)?;
         }
     }
     let goes_direct = run.sandbox.network.is_host()
@@ -184,8 +170,24 @@ fn network(policy: &Policy, run: &Run) -> Result<()> {
     Ok(())
 }
 
+/// Fails unless the policy lets `host:port` be reached. `*` is the host's own network.
+pub fn reach(policy: &Policy, field: &str, host: &str) -> Result<()> {
+    let shown = if host == "*" { "the host's own network" } else { host };
+    if policy.privacy == Privacy::Strict && !is_loopback(host) {
+        return Err(refuse(
+            field,
+            format_args!("strict privacy lets nothing reach {shown}"),
+            "privacy",
+        ));
+    }
+    if !policy.hosts.iter().any(|it| it == "*") && !host_allowed(&policy.hosts, host) {
+        return Err(refuse(field, format_args!("{shown} is beyond the node's ceiling"), "hosts"));
+    }
+    Ok(())
+}
+
 /// The `host:port` of an HTTP URL.
-fn authority(url: &str) -> String {
+pub fn authority(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
     let host = host.rsplit('@').next().unwrap_or_default();

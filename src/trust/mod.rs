@@ -1,8 +1,11 @@
 //! Keys, receipts, secrets and the proxy.
 
+pub mod keyring;
 pub mod keys;
 pub mod privacy;
 pub mod proxy;
 pub mod redact;
+mod root;
 pub mod signing;
+pub mod trial;
 pub mod vault;

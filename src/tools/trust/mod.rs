@@ -1,5 +1,7 @@
 //! Secrets, keys and receipts.
 
+pub mod secret;
+
 use super::Row;
 
-pub const ROWS: &[Row] = &[];
+pub const ROWS: &[Row] = &[Row::of::<secret::Secret>()];

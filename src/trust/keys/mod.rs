@@ -13,6 +13,10 @@ use crate::error::{Error, Result};
 use crate::files;
 
 const FORMAT: u32 = 1;
+/// The field that holds a report's signature.
+pub const RECEIPT: &str = "receipt";
+/// The field that holds any other message's. A run keeps and ignores `x-` fields.
+pub const ATTESTATION: &str = "x-receipt";
 
 pub struct Key(SigningKey);
 
@@ -59,29 +63,49 @@ impl Key {
         BASE64_STANDARD.encode(self.0.verifying_key().as_bytes())
     }
 
-    /// Sets the `receipt` of `message`, an object, which is to be posted after `text`.
-    pub fn sign(&self, message: &mut Value, text: &str, previous: Option<&str>) {
-        message["receipt"] =
-            json!({"key": self.public(), "previous": previous, "text": digest(text.as_bytes())});
+    /// Sets the receipt of a report, which is to be posted after `text`.
+    pub fn sign(&self, report: &mut Value, text: &str, previous: Option<&str>) {
+        self.sign_in(RECEIPT, report, text, json!({"previous": previous}));
+    }
+
+    /// Signs any other message, with `claims` about who posts it and where.
+    pub fn attest(&self, message: &mut Value, text: &str, claims: Value) {
+        self.sign_in(ATTESTATION, message, text, claims);
+    }
+
+    fn sign_in(&self, field: &str, message: &mut Value, text: &str, mut claims: Value) {
+        (claims["key"], claims["text"]) = (self.public().into(), digest(text.as_bytes()).into());
+        message[field] = claims;
         let signature = self.0.sign(&canonical(message));
-        message["receipt"]["signature"] = BASE64_STANDARD.encode(signature.to_bytes()).into();
+        message[field]["signature"] = BASE64_STANDARD.encode(signature.to_bytes()).into();
     }
 }
 
-/// The key that signed `message` and `text`, or why none did.
-pub fn check_signature(message: &Value, text: &str) -> Result<String, String> {
+/// A public key as a person gave it, in its one written form.
+pub fn public_key(given: &str) -> Result<String> {
+    let key = from_base64(given.trim()).and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok());
+    key.map(|key| BASE64_STANDARD.encode(key.as_bytes())).ok_or_else(|| {
+        Error::bad_input(
+            "the key is not an Ed25519 public key in base64",
+            "`ocx2 key list` shows each key: 44 characters that end in `=`",
+        )
+    })
+}
+
+/// The key that signed `message` and `text` in `field`, or why none did.
+pub fn check_signature(message: &Value, field: &str, text: &str) -> Result<String, String> {
     let mut signed = message.clone();
-    let receipt = signed.get_mut("receipt").and_then(Value::as_object_mut);
+    let receipt = signed.get_mut(field).and_then(Value::as_object_mut);
     let signature = receipt.ok_or("it has no receipt")?.remove("signature");
     let signature = signature.as_ref().and_then(Value::as_str).and_then(from_base64);
     let signature = signature.ok_or("its signature is not 64 bytes of base64")?;
-    let public = signed["receipt"]["key"].as_str().unwrap_or_default();
+    let public = signed[field]["key"].as_str().unwrap_or_default();
     from_base64(public)
         .and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok())
         .ok_or("its key is not an Ed25519 key in base64")?
         .verify_strict(&canonical(&signed), &Signature::from_bytes(&signature))
         .map_err(|_| "its message is not the one that was signed")?;
-    if signed["receipt"]["text"] != digest(text.as_bytes()) {
+    if signed[field]["text"] != digest(text.as_bytes()) {
         return Err("its text is not the one that was signed".into());
     }
     Ok(public.to_owned())

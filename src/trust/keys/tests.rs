@@ -40,14 +40,14 @@ fn a_damaged_key_is_never_replaced() {
 #[test]
 fn a_receipt_covers_every_field_and_the_text() {
     let (key, message) = signed(json!({"ocx": "report", "files": ["é"]}));
-    assert_eq!(check_signature(&message, "answer"), Ok(key.public()));
-    assert!(check_signature(&message, "answer.").unwrap_err().contains("text"));
+    assert_eq!(check_signature(&message, RECEIPT, "answer"), Ok(key.public()));
+    assert!(check_signature(&message, RECEIPT, "answer.").unwrap_err().contains("text"));
     for field in ["/ocx", "/files/0", "/receipt", "/receipt/key", "/receipt/previous"] {
         let mut altered = message.clone();
         *altered.pointer_mut(field).unwrap() = "other".into();
-        assert!(check_signature(&altered, "answer").is_err(), "{field}");
+        assert!(check_signature(&altered, RECEIPT, "answer").is_err(), "{field}");
     }
-    assert!(check_signature(&json!([]), "").is_err());
+    assert!(check_signature(&json!([]), RECEIPT, "").is_err());
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn fractions_survive_being_posted_and_read() {
     let costs: Vec<f64> = (1..500).map(|n| 0.1 / f64::from(n)).collect();
     let (_, message) = signed(json!({"usage": costs}));
     let read = serde_json::from_str(&format!("{message:#}")).unwrap();
-    assert!(check_signature(&read, "answer").is_ok());
+    assert!(check_signature(&read, RECEIPT, "answer").is_ok());
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_weak_key_that_fits_any_message_is_refused() {
         "text": digest(b""),
         "signature": BASE64_STANDARD.encode(identity),
     }});
-    assert!(check_signature(&message, "").is_err());
+    assert!(check_signature(&message, RECEIPT, "").is_err());
 }
 
 #[test]

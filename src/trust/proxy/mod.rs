@@ -22,7 +22,7 @@ use super::privacy::StandIns;
 pub use hosts::{host_allowed, valid_host};
 use http::{Client, Refusal};
 use outer::Outer;
-pub use service::valid_upstream;
+pub use service::{status_of, valid_upstream};
 
 /// For each listener. Further connections wait their turn.
 pub const MAX_CONNECTIONS: usize = 128;

@@ -9,6 +9,7 @@ use ureq::{AsSendBody, SendBody};
 use zeroize::Zeroizing;
 
 use super::http::{self, Client, Refusal, Request};
+use super::outer::Outer;
 use super::usage::{Meter, retry_seconds};
 use super::{Service, Shared};
 use crate::trust::privacy::StandIns;
@@ -18,6 +19,7 @@ use crate::trust::redact::Redactor;
 const MAX_HELD_BODY_BYTES: u64 = 32 << 20;
 /// A model may think for a long time before it says anything.
 const SILENCE: Duration = Duration::from_secs(3600);
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Whether `url` is http or https, with a host and with no password, query or fragment.
 pub fn valid_upstream(url: &str) -> bool {
@@ -28,6 +30,23 @@ fn parse_upstream(url: &str) -> Option<Uri> {
     let uri: Uri = url.parse().ok()?;
     http::host_of(&uri)?;
     (!url.contains(['?', '#']) && !uri.authority()?.as_str().contains('@')).then_some(uri)
+}
+
+/// The status of a GET from this host, through the user's own proxy. No redirect is followed.
+pub fn status_of<'a>(
+    url: &str,
+    headers: impl Iterator<Item = (&'a str, String)>,
+) -> Result<u16, String> {
+    let uri = parse_upstream(url).ok_or("it is not an http or https URL")?;
+    let host = http::host_of(&uri).ok_or("it has no host")?;
+    let outer = Outer::from(|name| std::env::var(name).ok());
+    let unusable = "this host's proxy setting is not an http:// URL";
+    let hop = outer.hop(&host, uri.scheme_str() == Some("https")).map_err(|_| unusable)?;
+    let hop = hop.map(|hop| ureq::Proxy::new(&hop.url)).transpose().map_err(|_| unusable)?;
+    let request = ocx2_fossil::http_agent().get(uri);
+    let request = headers.fold(request, |request, (name, value)| request.header(name, value));
+    let request = request.config().proxy(hop).max_redirects(0).timeout_global(Some(PATIENCE));
+    request.build().call().map(|answer| answer.status().as_u16()).map_err(|why| why.to_string())
 }
 
 pub struct Route {

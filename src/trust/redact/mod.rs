@@ -52,6 +52,16 @@ impl Redactor {
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
     }
 
+    /// Every string in `json`.
+    pub fn json(&self, json: &mut Value) {
+        match json {
+            Value::String(text) => *text = self.text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|value| self.json(value)),
+            _ => {}
+        }
+    }
+
     pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
         self.0.as_ref().map_or_else(|| bytes.to_vec(), |known| known.replace(bytes, 0, true).0)
     }

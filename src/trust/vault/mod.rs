@@ -55,12 +55,7 @@ impl Vault {
 
     pub fn set(&self, name: &str, value: &str) -> Result<()> {
         check_name(name)?;
-        if value.is_empty() || value.len() > MAX_VALUE_BYTES || value.contains('\0') {
-            return Err(Error::bad_input(
-                format!("the value of {name} must be 1 to {MAX_VALUE_BYTES} bytes, with no NUL"),
-                "check what was pasted or piped in, then try again",
-            ));
-        }
+        check_value(name, value)?;
         let mut opened = self.open_or_make()?;
         self.values(&opened)?;
         opened.secrets.values.insert(name.into(), opened.key.seal(name, value, now())?);
@@ -202,7 +197,17 @@ pub fn check_name(name: &str) -> Result<()> {
     ))
 }
 
-fn unknown(name: &str) -> Error {
+pub fn check_value(name: &str, value: &str) -> Result<()> {
+    if value.is_empty() || value.len() > MAX_VALUE_BYTES || value.contains('\0') {
+        return Err(Error::bad_input(
+            format!("the value of {name} must be 1 to {MAX_VALUE_BYTES} bytes, with no NUL"),
+            "check what was pasted or piped in, then try again",
+        ));
+    }
+    Ok(())
+}
+
+pub fn unknown(name: &str) -> Error {
     check_name(name).err().unwrap_or_else(|| {
         Error::bad_input(
             format!("this node has no secret named {name}"),
