@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::prompt;
+use super::{projected, prompt};
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::node::holds::clock_time;
@@ -29,9 +29,6 @@ pub fn entry_text(hub: &Hub, entry: &str) -> Result<String> {
 /// What an input says, in words.
 pub fn text(hub: &Hub, input: &Input) -> Result<String> {
     Ok(match input.kind {
-        InputKind::Run | InputKind::Entry | InputKind::Request | InputKind::Retry => {
-            entry_text(hub, &input.hash)?
-        }
         InputKind::Schedule => format!("The schedule fired at {}.", clock_time(input.received)),
         InputKind::Checkin => {
             let comment = match hub.repo.artifact(&input.hash)? {
@@ -51,6 +48,10 @@ pub fn text(hub: &Hub, input: &Input) -> Result<String> {
                 entry_text(hub, &input.hash)?
             )
         }
+        _ => match projected::attachment(hub, &input.hash)? {
+            Some(attached) => attached.path,
+            None => entry_text(hub, &input.hash)?,
+        },
     })
 }
 
