@@ -1,9 +1,7 @@
 use serde_json::json;
 
-use crate::support::{CHECK, World, run, text};
-
-/// Answers with the last line that it was asked.
-pub const PARROT: &str = "grep -v '^`*$' | tail -n 1";
+use super::PARROT;
+use crate::support::{CHECK, World, text};
 
 fn main_job(world: World) {
     let url = world.up();
@@ -36,6 +34,7 @@ fn main_job(world: World) {
         assert!(shown.contains(part), "{part} is not in {shown}");
     }
     world.ok(&["down"]);
+    assert_eq!(world.fossil_in("", &["timeline", "-R", "hub.fossil"]).err, "");
     world.assert_sound();
     assert_eq!(world.unit(&record)["state"], "idle");
 }
@@ -61,36 +60,9 @@ fn stock_fossil_starts_turns(world: World) {
     assert_eq!(world.await_reports(&record, 2)[1]["text"], "by sync");
 
     world.login("ann", "vrw");
-    let curl = |page: &str, fields: &[&str]| {
-        let mut curl = world.program("curl");
-        curl.args([
-            "-sS",
-            "-b",
-            "jar",
-            "-c",
-            "jar",
-            "-e",
-            &format!("{url}/{page}"),
-            &format!("{url}/{page}"),
-        ]);
-        run(curl.args(fields.iter().flat_map(|field| ["--data-urlencode", field])), b"")
-            .exits(0)
-            .out
-    };
-    curl("login", &["u=ann", &format!("p={password}"), "in=Login"]);
-    let page = format!("tktedit/{record}");
-    let form = curl(&page, &[]);
-    let token = form
-        .split("name=\"csrf\" value=\"")
-        .nth(1)
-        .and_then(|rest| rest.split('"').next())
-        .unwrap();
-    curl(
-        &page,
-        &[&format!("csrf={token}"), "icomment=by the page", "username=ann", "submit=Submit"],
-    );
+    let shown = world.comment_on_the_page(&url, "ann", password, &record, "by the page");
     assert_eq!(world.await_reports(&record, 3)[2]["text"], "by the page");
-    assert!(curl(&format!("tktview/{record}"), &[]).contains("answered"));
+    assert!(shown.contains("by sync") && shown.contains("answered"), "{shown}");
 }
 
 #[test]

@@ -99,3 +99,86 @@ impl World {
         assert!(said.contains(" 0 errors") && !said.contains("skip phantom"), "{said}");
     }
 }
+
+impl World {
+    /// Pushes an artifact as a login, whatever the artifact says of itself.
+    pub fn push_as(&self, login: &str, artifact: &ocx2_fossil::Artifact) {
+        let secret = self.sql(&format!("SELECT pw FROM user WHERE login = '{login}'")).remove(0);
+        let project_code =
+            self.sql("SELECT value FROM config WHERE name = 'project-code'").remove(0);
+        let sender = ocx2_fossil::Sender { login: login.into(), secret, project_code };
+        ocx2_fossil::push(
+            &ocx2_fossil::Endpoint::File(self.hub()),
+            &sender,
+            &[artifact.to_bytes().unwrap()],
+        )
+        .unwrap();
+    }
+
+    /// Adds a comment to a ticket without ocx2's own checks or wakes.
+    pub fn comment_as(&self, login: &str, ticket: &str, text: &str) {
+        let (date, fields) = (jiff::Timestamp::now(), [("icomment".into(), text.into())].into());
+        let change =
+            ocx2_fossil::TicketChange { ticket: ticket.into(), date, user: login.into(), fields };
+        self.push_as(login, &ocx2_fossil::Artifact::Ticket(change));
+    }
+}
+
+/// A person's own `fossil server`, which ends when this is dropped.
+pub struct StockServer {
+    pub url: String,
+    child: std::process::Child,
+}
+
+impl Drop for StockServer {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+}
+
+impl World {
+    pub fn serve_with_stock_fossil(&self) -> StockServer {
+        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let mut server = self.program("fossil");
+        server.args(["server", "--nojail", "--port", &address.to_string()]).arg(self.hub());
+        let child = server.stdout(std::process::Stdio::null()).spawn().unwrap();
+        super::eventually("the server", || std::net::TcpStream::connect(address).is_ok());
+        StockServer { url: format!("http://{address}"), child }
+    }
+
+    /// Signs in and comments through Fossil's own form. Gives the ticket's page.
+    pub fn comment_on_the_page(
+        &self,
+        url: &str,
+        login: &str,
+        password: &str,
+        ticket: &str,
+        text: &str,
+    ) -> String {
+        let curl = |page: &str, fields: &[&str]| {
+            let (mut curl, page) = (self.program("curl"), format!("{url}/{page}"));
+            curl.args(["-sS", "-b", "jar", "-c", "jar", "-e", &page, &page]);
+            run(curl.args(fields.iter().flat_map(|field| ["--data-urlencode", field])), b"")
+                .exits(0)
+                .out
+        };
+        curl("login", &[&format!("u={login}"), &format!("p={password}"), "in=Login"]);
+        let edit = format!("tktedit/{ticket}");
+        let form = curl(&edit, &[]);
+        let token = form
+            .split("name=\"csrf\" value=\"")
+            .nth(1)
+            .and_then(|rest| rest.split('"').next())
+            .unwrap();
+        curl(
+            &edit,
+            &[
+                &format!("csrf={token}"),
+                &format!("icomment={text}"),
+                &format!("username={login}"),
+                "submit=Submit",
+            ],
+        );
+        curl(&format!("tktview/{ticket}"), &[])
+    }
+}

@@ -99,6 +99,8 @@ impl Session {
         match hub.hold(&unit)? {
             Some(hold) if hold.is_final() || !is_mine => return Ok(Next::End),
             None if !is_mine => return Ok(Next::End),
+            // A person's `turn` or `run` needs the unit's lock.
+            Some(_) if unit.run().is_some_and(|run| run.process.manual) => return Ok(Next::End),
             Some(Hold::Approval) if unit.approval == Approval::None => {
                 let ask = Signal::Ask { login: self.login.clone() };
                 let text = "This node's policy has a person approve each turn: `ocx2 approve` lets the next one start.";

@@ -188,10 +188,14 @@ impl Gate<'_> {
     }
 
     fn deliver(&self, parcel: &Parcel) -> Result<Posted> {
-        self.hub.send(parcel)?;
-        files::remove(&self.place.turn_marker())?;
-        files::remove(&self.place.outbox())?;
         let entry = parcel.last().unwrap_or_default().to_owned();
+        let sent = self.hub.send(parcel);
+        // Once the hub has the entry, sending again cannot bring back a part that it threw away.
+        if sent.is_ok() || self.hub.repo.arrival(&entry)?.is_some() {
+            files::remove(&self.place.turn_marker())?;
+            files::remove(&self.place.outbox())?;
+        }
+        sent?;
         let (text, report) = self.hub.report(&entry)?;
         Ok(Posted { entry, text, report })
     }

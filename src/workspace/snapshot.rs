@@ -126,6 +126,12 @@ impl Snapshot {
     ) -> Result<String> {
         for path in self.changed() {
             let Some(File { hash, .. }) = self.files.get(&path) else { continue };
+            if repo.shuns(hash)? {
+                return Err(Error::refused(
+                    format!("the hub shuns the content of `{path}`"),
+                    "change or remove that file",
+                ));
+            }
             if !repo.has(hash)? {
                 parcel.file(&path, self.content(repo, hash)?)?;
             }

@@ -35,9 +35,18 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// Opens the file read-only.
+    /// Opens the file for queries alone.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::open_with(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+        // A read-only handle that closes last leaves the write-ahead log behind, and Fossil's next
+        // command then warns of recovering it. SQLite still opens a file that it may not write.
+        let repository = Self::open_with(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        repository.sql.pragma_update(None, "query_only", true)?;
+        Ok(repository)
+    }
+
+    /// Whether the repository would throw this artifact away.
+    pub fn shuns(&self, hash: &str) -> Result<bool> {
+        Ok(self.sql.prepare_cached("SELECT 1 FROM shun WHERE uuid = ?")?.exists([hash])?)
     }
 
     pub(crate) fn open_with(path: &Path, access: OpenFlags) -> Result<Self> {
