@@ -333,8 +333,8 @@ fn receipts_are_signed_and_chained() {
     );
     let mut report = world.reports(&record).remove(1);
     let said = text(&report.as_object_mut().unwrap().shift_remove("text").unwrap());
-    assert_eq!(check_signature(&report, &said), Ok(text(&report["receipt"]["key"])));
-    assert!(check_signature(&report, "three").is_err());
+    assert_eq!(check_signature(&report, "receipt", &said), Ok(text(&report["receipt"]["key"])));
+    assert!(check_signature(&report, "receipt", "three").is_err());
     report["outcome"] = "committed".into();
-    assert!(check_signature(&report, &said).is_err());
+    assert!(check_signature(&report, "receipt", &said).is_err());
 }
