@@ -41,7 +41,7 @@ impl Parts<'_> {
         let plain = Parts { text: entry, json: None };
         let Some((text, start, end)) = bare(entry).or_else(|| fenced(entry)) else { return plain };
         let block = &entry[start..end];
-        if !block.trim_start().starts_with('{') || !block.contains("\"ocx\"") {
+        if !looks_like_message(block) {
             return plain;
         }
         match parse(block, entry[..start].matches('\n').count()) {
@@ -66,6 +66,21 @@ impl Parts<'_> {
     }
 }
 
+/// An object with the key `ocx`, even if that key is quoted wrongly or not at all.
+fn looks_like_message(block: &str) -> bool {
+    const QUOTES: [char; 6] = ['"', '\'', '“', '”', '‘', '’'];
+    let Some(fields) = block.trim_start().strip_prefix('{') else { return false };
+    let first = fields.trim_start().trim_start_matches(QUOTES).strip_prefix("ocx");
+    let is_key = |after: &str| after.trim_start().starts_with(':');
+    first.is_some_and(|after| after.starts_with(QUOTES) || is_key(after))
+        || fields.split("\"ocx\"").skip(1).any(is_key)
+}
+
+/// Whether a fence with these words after it may hold a message.
+pub fn is_json_fence(info: &str) -> bool {
+    matches!(&*info.trim().to_ascii_lowercase(), "" | "json" | "ocx")
+}
+
 fn bare(entry: &str) -> Option<(&str, usize, usize)> {
     let body = entry.trim_start_matches('\u{feff}').trim_start();
     let is_object = body.starts_with('{') && body.trim_end().ends_with('}');
@@ -87,17 +102,18 @@ fn fenced(entry: &str) -> Option<(&str, usize, usize)> {
         let start = line_start(next - 1);
         let line = entry[start..next].trim_start_matches('\u{feff}').trim();
         if line.starts_with(&close[..3]) {
-            let info = line.trim_start_matches(mark).trim().to_ascii_lowercase();
+            let info = line.trim_start_matches(mark);
             let text = &entry[..start];
             let text = text.strip_suffix("\n\n").or(text.strip_suffix("\r\n\r\n")).unwrap_or(text);
-            return matches!(&*info, "" | "json" | "ocx").then_some((text, next, close_start));
+            return is_json_fence(info).then_some((text, next, close_start));
         }
         next = start;
     }
     None
 }
 
-fn parse(block: &str, lines_before: usize) -> Result<Value, String> {
+/// Parses JSON within a message's limits. An error counts its line from the top of the entry.
+pub fn parse(block: &str, lines_before: usize) -> Result<Value, String> {
     if block.len() > MESSAGE_BYTES {
         return Err(format!("the message is {} bytes; the limit is 1 MiB", block.len()));
     }

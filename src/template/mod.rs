@@ -1,8 +1,10 @@
 //! Templates: from a name and a few wishes to a run that is written out in full.
 
+mod others;
 mod project;
 pub mod runner;
 pub mod source;
+mod written;
 
 use std::collections::BTreeMap;
 
@@ -19,7 +21,7 @@ use crate::protocol::{MESSAGE_BYTES, VERSION, message, short, values};
 use crate::turn::values::is_node_value;
 
 /// What every tool that writes a run takes.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Options {
     /// The shell line that must pass before anything is committed. Default: the hub's.
@@ -32,6 +34,10 @@ pub struct Options {
     pub node: Vec<String>,
     /// A record that must land or be closed first.
     pub after: Vec<String>,
+    /// The runner that takes over when `limits.attempts` is spent.
+    pub escalate: Option<String>,
+    /// `LOGIN=RUNNER`: a login that `handoff` may give a subtask to.
+    pub handoff: Vec<String>,
     /// `NAME=TEXT`, for the template's `$$NAME$$`.
     pub value: Vec<String>,
     /// `FIELD=JSON`, as in `limits.seconds=60`.
@@ -58,6 +64,14 @@ pub struct Expanded {
 }
 
 pub fn expand(hub: &Hub, wish: &Wish) -> Result<Expanded> {
+    let mut json = written_out(hub, wish)?;
+    others::write_out(hub, wish, &mut json)?;
+    apply(&mut json, wish.options.set.iter().filter(|it| others::is_adjusted_by(it)))?;
+    finish(json)
+}
+
+/// The whole run, but for `escalate` and `handoff`, which may still be runners' names.
+fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
     let (Wish { template, options, .. }, settings) = (wish, hub.settings()?);
     let login = wish.login.or(template.login()).unwrap_or("agent");
     let mut json = json!({"ocx": "run", "v": VERSION, "node": hub.node.name(), "login": login, "template": template.name});
@@ -66,55 +80,91 @@ pub fn expand(hub: &Hub, wish: &Wish) -> Result<Expanded> {
     if template.builds() {
         project::fragments(hub)?.iter().for_each(|fragment| merge(&mut json, fragment));
     }
-    if json["process"]["command"].is_null() {
-        let implied = options.program.as_ref().map(|_| runner::PROGRAM);
+    let implied = options.program.as_ref().map(|_| runner::PROGRAM);
+    let sets_command = options.set.iter().any(|it| it.starts_with("process.command="));
+    if !json["process"]["command"].is_null() {
+        if let Some(runner) = wish.runner.filter(|runner| *runner != runner::PROGRAM) {
+            let message = format!(
+                "the template `{}` has its own command, so `{runner}` would not run",
+                template.name
+            );
+            return Err(Error::bad_input(message, "name no runner"));
+        }
+    } else if wish.runner.or(implied).is_some() || !sets_command {
         let named = wish.runner.or(implied).or(template.runner()).or(settings.runner.as_deref());
         merge(&mut json, &runner::fragment(hub, named, &login, &template.name, options)?);
-    } else if let Some(runner) = wish.runner {
-        let message = format!(
-            "the template `{}` has its own command, so `{runner}` would not run",
-            template.name
-        );
-        return Err(Error::bad_input(message, "name no runner"));
     }
     merge(&mut json, &settings.run.into());
     json["login"] = login.as_str().into();
 
-    let mut known = BTreeMap::from([
+    let known = BTreeMap::from([
         ("login", json!(login)),
         ("record", json!(short(wish.record))),
         ("main", json!(hub.repo.main_branch()?)),
         ("check", json!(options.check.as_ref().or(settings.check.as_ref()))),
     ]);
+    fill(&mut json, wish, known)?;
+    add_options(hub, &mut json, options)?;
+    apply(&mut json, options.set.iter().filter(|it| !others::is_adjusted_by(it)))?;
+    Ok(json)
+}
+
+/// Puts in every value but the node's own.
+fn fill<'a>(json: &mut Value, wish: &Wish<'a>, mut known: BTreeMap<&'a str, Value>) -> Result<()> {
+    let Wish { template, options, .. } = *wish;
     known.extend(template.defaults());
     known.extend(options.program.iter().map(|program| ("program", json!(program))));
     known.extend(options.model.iter().map(|model| ("model", json!(model))));
     for assignment in &options.value {
-        let wrong =
-            || Error::bad_input(format!("`--value {assignment}` is not NAME=TEXT"), "correct it");
-        known.extend([assignment
-            .split_once('=')
-            .map(|(name, text)| (name, json!(text)))
-            .ok_or_else(wrong)?]);
+        let (name, text) = pair("--value", "NAME=TEXT", assignment)?;
+        known.insert(name, json!(text));
     }
-    values::fill(&mut json, &mut |name| match known.get(name) {
-        None if !is_node_value(name) => Err(missing(&template.name, name)),
-        value => Ok(value.cloned()),
-    })?;
+    let mut bytes = 0;
+    values::fill(json, &mut |name| {
+        let value = known.get(name);
+        bytes += value.map_or(0, |value| value.to_string().len());
+        match value {
+            None if !is_node_value(name) => Err(missing(&template.name, name)),
+            _ if bytes > MESSAGE_BYTES => Err(Error::bad_input(
+                format!("the value `{name}` makes the run larger than 1 MiB"),
+                "make it smaller, or use it less often",
+            )),
+            value => Ok(value.cloned()),
+        }
+    })
+}
+
+fn add_options(hub: &Hub, json: &mut Value, options: &Options) -> Result<()> {
     if let Some(check) = &options.check {
-        merge(&mut json, &json!({"closing": {"check": check}}));
+        merge(json, &json!({"closing": {"check": check}}));
     }
     if !options.node.is_empty() {
         json["node"] = json!(options.node);
     }
     for record in &options.after {
-        merge(&mut json, &json!({"after": [hub.record(record)?.hash]}));
+        let named =
+            |error: Error| Error { message: format!("`after`: {}", error.message), ..error };
+        merge(json, &json!({"after": [hub.record(record).map_err(named)?.hash]}));
     }
-    for assignment in &options.set {
-        set(&mut json, assignment)
-            .map_err(|why| Error::bad_input(why, "write it as `--set FIELD=JSON`"))?;
+    if let Some(runner) = &options.escalate {
+        json["escalate"] = json!(runner);
     }
-    finish(json)
+    for assignment in &options.handoff {
+        let (login, runner) = pair("--handoff", "LOGIN=RUNNER", assignment)?;
+        merge(json, &json!({"handoff": {login: runner}}));
+    }
+    Ok(())
+}
+
+fn apply<'a>(json: &mut Value, mut assignments: impl Iterator<Item = &'a String>) -> Result<()> {
+    assignments
+        .try_for_each(|assignment| set(json, assignment))
+        .map_err(|why| Error::bad_input(why, "write it as `--set FIELD=JSON`"))
+}
+
+fn pair<'a>(option: &str, form: &str, assignment: &'a str) -> Result<(&'a str, &'a str)> {
+    let wrong = || Error::bad_input(format!("`{option} {assignment}` is not {form}"), "correct it");
+    assignment.split_once('=').ok_or_else(wrong)
 }
 
 fn missing(template: &str, name: &str) -> Error {

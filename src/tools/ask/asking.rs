@@ -11,8 +11,8 @@ use crate::hub::records::{Record, RecordKind};
 use crate::node::admit::admit;
 use crate::node::{dispatch, session};
 use crate::protocol::message;
-use crate::template::Expanded;
-use crate::tools::Call;
+use crate::template::{Expanded, Template};
+use crate::tools::{Call, Surface};
 use crate::turn::gate::summary;
 
 /// A tool's own answer, or with `--dry-run` just the run.
@@ -38,6 +38,29 @@ impl<T> OrRun<T> {
             Self::Run(run) => serde_json::to_string_pretty(run).ok(),
         }
     }
+}
+
+/// The template that a caller names. Only the command line may name a file or a URL.
+pub fn template_from(call: &Call, source: &str) -> Result<Template> {
+    Template::find(call.hub()?, source, call.surface == Surface::Terminal)
+}
+
+/// The text that goes before a run. A template's process may be one that must not be given it.
+pub fn text_for<'a>(template: &'a Template, text: &'a str, expanded: &mut Expanded) -> &'a str {
+    let text = if text.is_empty() { &template.text } else { text };
+    if !template.is_title_only() || text.is_empty() {
+        return text;
+    }
+    expanded.json["x-about"] = text.into();
+    ""
+}
+
+/// A new ticket's title: the text, or what the template says of itself if it needs none.
+pub fn title_for<'a>(template: &'a Template, text: &'a str) -> &'a str {
+    let has_own_task = !template.fragment["process"]["command"].is_null();
+    let own = [template.about(), &template.name].into_iter().filter(|_| has_own_task);
+    let mut titles = [text, &template.text].into_iter().chain(own);
+    titles.find(|title| !title.trim().is_empty()).unwrap_or_default()
 }
 
 /// A run that the hub has.
@@ -75,6 +98,11 @@ impl Target {
     /// A new ticket, named by the first line of `text`.
     pub fn ticket(call: &Call, text: &str) -> Result<Self> {
         call.require("ni", "open tickets")?;
+        Self::new_ticket(text)
+    }
+
+    /// The same, for a caller who needs no capability: the node itself.
+    pub fn new_ticket(text: &str) -> Result<Self> {
         let title = Some(summary(text))
             .filter(|it| !it.is_empty())
             .unwrap_or_else(|| text.trim().chars().take(120).collect());
@@ -107,11 +135,22 @@ impl Target {
 
     /// Posts the run after `text`, making its login if need be.
     pub fn post(&self, call: &Call, text: &str, expanded: &Expanded) -> Result<Asked> {
-        let (hub, run) = (call.hub()?, &expanded.run);
+        call.require("i", "check in, which posting a run needs")?;
+        self.post_as(call.hub()?, &call.user()?, text, expanded)
+    }
+
+    /// The same, from a sender whose rights the caller has seen to.
+    pub fn post_as(
+        &self,
+        hub: &Hub,
+        sender: &str,
+        text: &str,
+        expanded: &Expanded,
+    ) -> Result<Asked> {
+        let run = &expanded.run;
         self.check(hub, expanded)?;
-        let mut parcel = Parcel::from(&call.user()?);
+        let mut parcel = Parcel::from(sender);
         if hub.knows_senders() {
-            call.require("i", "check in, which posting a run needs")?;
             [&run.login]
                 .into_iter()
                 .chain(run.handoff.keys())
@@ -138,7 +177,18 @@ impl Target {
 
     /// Posts the run and sees that it is taken.
     pub fn start(&self, call: &Call, text: &str, expanded: &Expanded) -> Result<Asked> {
-        let (hub, mut asked) = (call.hub()?, self.post(call, text, expanded)?);
+        call.require("i", "check in, which posting a run needs")?;
+        self.start_as(call.hub()?, &call.user()?, text, expanded)
+    }
+
+    pub fn start_as(
+        &self,
+        hub: &Hub,
+        sender: &str,
+        text: &str,
+        expanded: &Expanded,
+    ) -> Result<Asked> {
+        let mut asked = self.post_as(hub, sender, text, expanded)?;
         if hub.knows_senders()
             && hub.is_addressed(&expanded.run.node)
             && !expanded.run.process.manual

@@ -1,51 +1,154 @@
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use super::asking::{OrRun, Target, template_from, text_for, title_for};
 use super::post::{Written, check_text};
 use crate::error::{Error, Result};
 use crate::hub::parcel::{Parcel, new_ticket};
+use crate::hub::records::RecordKind;
 use crate::node::dispatch;
+use crate::template::{self, Options, Wish};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
-/// Opens a ticket or a forum thread.
+/// Opens a ticket or a forum thread, or writes a run from a template.
+///
+/// With `--from` the run is written out in full and posted, on RECORD or on a new record.
 #[derive(Deserialize, JsonSchema)]
 pub struct Create {
-    /// Its title.
-    pub title: String,
-    /// Its first entry.
+    /// The ticket or thread that the run goes on. Default: a new one.
+    pub record: Option<String>,
+    /// The new record's title.
+    pub title: Option<String>,
+    /// Its first entry, or the words before the run.
     #[serde(default)]
     pub text: String,
     /// A forum thread instead of a ticket.
     #[serde(default)]
     pub thread: bool,
+    /// The run's template: a name, a file, a URL or a wiki page.
+    pub from: Option<String>,
+    /// The login that the work is done under; it is made if need be.
+    pub login: Option<String>,
+    /// The agent program, for a template with no command of its own.
+    pub runner: Option<String>,
+    #[serde(flatten)]
+    pub options: Options,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Created {
+    #[serde(flatten)]
+    pub written: Written,
+    /// The entry that holds the run: the MESSAGE that `run` takes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    /// The run's login.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub login: Option<String>,
 }
 
 impl Tool for Create {
-    const SPEC: Spec =
-        Spec::new("create", Job::Ask, Need::Nothing, Effect::Writes).everywhere().everyday();
-    type Output = Written;
+    const SPEC: Spec = Spec::new("create", Job::Ask, Need::Nothing, Effect::Writes)
+        .everywhere()
+        .everyday()
+        .words(&["record"]);
+    type Output = OrRun<Created>;
 
-    fn run(self, call: &Call) -> Result<Written> {
-        if self.title.trim().is_empty() {
+    fn run(self, call: &Call) -> Result<Self::Output> {
+        if self.record.is_some() && self.thread {
+            return Err(Error::bad_input(
+                "`--thread` opens a new record",
+                "leave it or RECORD out",
+            ));
+        }
+        let names_agent = self.runner.is_some() || self.options.program.is_some();
+        match self.from.as_deref().or(names_agent.then_some("agent")) {
+            Some(source) => self.write_run(call, source),
+            None if self.record.is_some()
+                || self.login.is_some()
+                || self.options != Options::default() =>
+            {
+                Err(Error::bad_input(
+                    "these arguments are for a run, and no template is named",
+                    "name one with `--from`, or add a plain entry with `ocx2 post`",
+                ))
+            }
+            None => self.open_record(call).map(OrRun::Done),
+        }
+    }
+
+    fn show(output: &Self::Output) -> Option<String> {
+        output.show(|_| None)
+    }
+}
+
+impl Create {
+    fn open_record(&self, call: &Call) -> Result<Created> {
+        let title = self.title.as_deref().unwrap_or_default();
+        if title.trim().is_empty() {
             return Err(Error::bad_input("the title is empty", "give one with `--title`"));
         }
         check_text(&self.text)?;
         let (hub, mut parcel) = (call.hub()?, Parcel::from(&call.user()?));
         let (record, entry) = if self.thread {
-            call.require("4i", "post to the forum unmoderated")?;
-            let first = parcel.thread(
-                &self.title,
-                if self.text.trim().is_empty() { &self.title } else { &self.text },
-            )?;
+            let first = open_thread(call, &mut parcel, title, &self.text)?;
             (first.clone(), Some(first))
         } else {
             call.require("ni", "open tickets")?;
             let ticket = new_ticket();
-            let first = parcel.ticket(&ticket, &self.title, &self.text)?;
+            let first = parcel.ticket(&ticket, title, &self.text)?;
             (ticket, Some(first).filter(|_| !self.text.trim().is_empty()))
         };
         hub.send(&parcel)?;
         dispatch::nudge(hub, &record)?;
-        Ok(Written { url: hub.url_of(&hub.record(&record)?), record, entry })
+        let written = Written { url: hub.url_of(&hub.record(&record)?), record, entry };
+        Ok(Created { written, run: None, login: None })
     }
+
+    fn write_run(&self, call: &Call, source: &str) -> Result<OrRun<Created>> {
+        call.require_need(Need::Trusted)?;
+        let (hub, template) = (call.hub()?, template_from(call, source)?);
+        let mut target = match (&self.record, &self.title) {
+            (Some(record), _) => Target::existing(call, record)?,
+            (None, Some(title)) => Target::ticket(call, title)?,
+            (None, None) => match title_for(&template, &self.text) {
+                "" => Target::ticket(call, &template.name)?,
+                title => Target::ticket(call, title)?,
+            },
+        };
+        if let Some(title) = self.title.as_ref().filter(|_| target.is_new) {
+            target.record.title = title.clone();
+        }
+        // A thread's hash is that of its first post, so the run is that post's first reply.
+        let mut opening = Parcel::from(&call.user()?);
+        if self.thread {
+            target.record.hash = open_thread(call, &mut opening, &target.record.title, "")?;
+            (target.record.kind, target.is_new) = (RecordKind::Thread, false);
+        }
+        let wish = Wish {
+            template: &template,
+            record: &target.record.hash,
+            login: self.login.as_deref(),
+            runner: self.runner.as_deref(),
+            options: &self.options,
+        };
+        let mut expanded = template::expand(hub, &wish)?;
+        let text = text_for(&template, &self.text, &mut expanded);
+        if self.options.dry_run {
+            return Ok(OrRun::dry(expanded));
+        }
+        if self.thread {
+            target.check(hub, &expanded)?;
+            hub.send(&opening)?;
+        }
+        let asked = target.start(call, text, &expanded)?;
+        let written =
+            Written { record: asked.record, entry: Some(asked.run.clone()), url: asked.url };
+        Ok(OrRun::Done(Created { written, run: Some(asked.run), login: Some(asked.login) }))
+    }
+}
+
+fn open_thread(call: &Call, parcel: &mut Parcel, title: &str, text: &str) -> Result<String> {
+    call.require("4i", "post to the forum unmoderated")?;
+    parcel.thread(title, if text.trim().is_empty() { title } else { text })
 }

@@ -1,17 +1,17 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::asking::{Asked, OrRun, Target};
+use super::asking::{Asked, OrRun, Target, template_from, text_for, title_for};
 use crate::error::{Kind, Result};
 use crate::protocol::short;
-use crate::template::{self, Options, Template, Wish};
+use crate::template::{self, Options, Wish};
 use crate::tools::see::wait::{self, Waited};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
 /// Opens a ticket with your text and puts an agent to work on it.
 #[derive(Deserialize, JsonSchema)]
 pub struct Launch {
-    /// `agent`, or another from `list templates`.
+    /// `agent`, another from `list templates`, or a file, URL or wiki page that holds one.
     pub template: String,
     /// What is to be done.
     #[serde(default)]
@@ -47,9 +47,9 @@ impl Tool for Launch {
 
     fn run(self, call: &Call) -> Result<Self::Output> {
         let hub = call.hub()?;
-        let template = Template::named(hub, &self.template)?;
+        let template = template_from(call, &self.template)?;
         let target = self.record.as_ref().map_or_else(
-            || Target::ticket(call, &self.text),
+            || Target::ticket(call, title_for(&template, &self.text)),
             |name| Target::existing(call, name),
         )?;
         let (login, runner) = (self.login.as_deref(), self.runner.as_deref());
@@ -60,11 +60,12 @@ impl Tool for Launch {
             runner,
             options: &self.options,
         };
-        let expanded = template::expand(hub, &wish)?;
+        let mut expanded = template::expand(hub, &wish)?;
+        let text = text_for(&template, &self.text, &mut expanded);
         if self.options.dry_run {
             return Ok(OrRun::dry(expanded));
         }
-        let asked = target.start(call, &self.text, &expanded)?;
+        let asked = target.start(call, text, &expanded)?;
         let mut waited = None;
         if self.wait {
             call.progress(&announcement(&asked));

@@ -1,0 +1,75 @@
+//! The other runners of a run. `escalate` and each login of `handoff` may be given as a runner's
+//! name, and are written out here as that runner's whole sandbox and process.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Options, Wish, written_out};
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Choice {
+    runner: Option<String>,
+    model: Option<String>,
+    program: Option<String>,
+}
+
+impl Choice {
+    /// `None` if the field is already written out.
+    fn read(field: &str, json: &Value) -> Result<Option<Self>> {
+        if let Some(name) = json.as_str() {
+            return Ok(Some(Self { runner: Some(name.into()), ..Self::default() }));
+        }
+        if json.get("runner").or(json.get("program")).is_none() {
+            return Ok(None);
+        }
+        let hint = "give a runner's name, or `runner`, `model` and `program`";
+        Self::deserialize(json)
+            .map(Some)
+            .map_err(|why| Error::bad_input(format!("`{field}`: {why}"), hint))
+    }
+}
+
+/// Whether `FIELD=JSON` reaches into one of these runners, which must first be written out.
+pub fn is_adjusted_by(assignment: &str) -> bool {
+    let path: Vec<_> = assignment.split('=').next().unwrap_or_default().split('.').collect();
+    matches!(
+        path[..],
+        ["escalate", "sandbox" | "process", ..] | ["handoff", _, "sandbox" | "process", ..]
+    )
+}
+
+pub fn write_out(hub: &Hub, wish: &Wish, run: &mut Value) -> Result<()> {
+    let login = run["login"].as_str().unwrap_or_default().to_owned();
+    if let Some(next) = run.get_mut("escalate") {
+        write_one(hub, wish, "escalate", &login, next)?;
+    }
+    for (login, target) in
+        run.get_mut("handoff").and_then(Value::as_object_mut).into_iter().flatten()
+    {
+        write_one(hub, wish, &format!("handoff.{login}"), login, target)?;
+    }
+    Ok(())
+}
+
+fn write_one(hub: &Hub, wish: &Wish, field: &str, login: &str, json: &mut Value) -> Result<()> {
+    let Some(Choice { runner, model, program }) = Choice::read(field, json)? else { return Ok(()) };
+    let mut template = wish.template.clone();
+    if let Some(process) = template.fragment.get_mut("process").and_then(Value::as_object_mut) {
+        // No person stands by to start a subtask.
+        let is_subtask = field != "escalate";
+        process.retain(|name, _| name != "command" && !(is_subtask && name == "manual"));
+    }
+    let prefix = format!("{field}.");
+    let adjusting = wish.options.set.iter().filter(|it| is_adjusted_by(it));
+    let set = adjusting.filter_map(|it| it.strip_prefix(&prefix)).map(Into::into).collect();
+    let options = Options { model, program, set, ..wish.options.clone() };
+    let (login, runner) = (Some(login), runner.as_deref());
+    let wish = Wish { template: &template, record: wish.record, login, runner, options: &options };
+    let run = written_out(hub, &wish)
+        .map_err(|error| Error { message: format!("`{field}`: {}", error.message), ..error })?;
+    *json = json!({"sandbox": run["sandbox"], "process": run["process"]});
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! A template as it is written: JSON, or Markdown with a block of it, in a file, at a URL or on a
+//! wiki page.
+
+use std::io::Read;
+use std::time::Duration;
+
+use ocx2_fossil::Artifact;
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::hub::Hub;
+use crate::protocol::fold::Rank;
+use crate::protocol::{MESSAGE_BYTES, message};
+
+const FETCH_TIME: Duration = Duration::from_secs(10);
+
+pub struct Written {
+    pub json: Value,
+    /// The words before the block, if the whole is a message as it would be posted.
+    pub text: String,
+}
+
+impl Written {
+    pub fn read(source: &str, whole: &str) -> Result<Self> {
+        let wrong = |why: String| {
+            Error::bad_input(
+                format!("the template `{source}`: {why}"),
+                "correct it, then try again",
+            )
+        };
+        let whole = whole.trim_start_matches('\u{feff}');
+        let (start, block) = if whole.trim_start().starts_with('{') {
+            (0, whole)
+        } else {
+            last_block(whole).ok_or_else(|| wrong("it holds no JSON object".into()))?
+        };
+        let json = message::parse(block, whole[..start].matches('\n').count()).map_err(wrong)?;
+        let text = match json.get("ocx") {
+            None => "",
+            Some(kind) if kind == "run" => message::Parts::of(whole).text,
+            Some(kind) => return Err(wrong(format!("`ocx` is {kind}, and a template is a run"))),
+        };
+        let text = if text.len() == whole.len() { "" } else { text };
+        Ok(Self { json, text: text.into() })
+    }
+}
+
+/// The last fenced block that holds an object, and where it starts.
+fn last_block(markdown: &str) -> Option<(usize, &str)> {
+    let blocks = Parser::new(markdown).into_offset_iter().filter_map(|(event, range)| {
+        let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) = event else { return None };
+        let (_, inside) = markdown[range.clone()].split_once('\n')?;
+        let block = inside.trim_end().trim_end_matches(['`', '~']);
+        let is_object = message::is_json_fence(&info) && block.trim_start().starts_with('{');
+        is_object.then_some((range.end - inside.len(), block))
+    });
+    blocks.last()
+}
+
+/// Reads no more than a template may be, whatever the source would give.
+fn bounded(source: &str, reader: impl Read) -> Result<Written> {
+    let mut bytes = Vec::new();
+    // Room for UTF-16, and for words around the block.
+    let most = 4 * MESSAGE_BYTES;
+    reader.take(most as u64 + 1).read_to_end(&mut bytes).map_err(|why| unreadable(source, why))?;
+    if bytes.len() > most {
+        let message = format!("the template `{source}` is too large; a run's limit is 1 MiB");
+        return Err(Error::bad_input(message, "make it smaller"));
+    }
+    Written::read(source, &files::decode(&bytes))
+}
+
+fn unreadable(source: &str, why: impl std::fmt::Display) -> Error {
+    Error::bad_input(
+        format!("cannot read the template `{source}`: {why}"),
+        "check what `--from` or TEMPLATE names, then try again",
+    )
+}
+
+pub fn in_file(path: &str) -> Result<Written> {
+    bounded(path, std::fs::File::open(path).map_err(|why| unreadable(path, why))?)
+}
+
+pub fn at_url(url: &str) -> Result<Written> {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let user = rest.split('/').next().and_then(|authority| authority.rfind('@'));
+    let shown = format!("{scheme}://{}", &rest[user.map_or(0, |at| at + 1)..]);
+    let request = ocx2_fossil::http_agent().get(url).config().timeout_global(Some(FETCH_TIME));
+    let response = request.build().call().map_err(|why| unreadable(&shown, why))?;
+    if !response.status().is_success() {
+        return Err(unreadable(&shown, format_args!("the server answered {}", response.status())));
+    }
+    bounded(&shown, response.into_body().into_reader())
+}
+
+/// The version of a page that the hub received last, which is trusted no more than its sender.
+/// An emptied page is no page.
+pub fn on_page(hub: &Hub, name: &str) -> Result<Option<Written>> {
+    let Some(last) = hub.wiki_versions(name)?.pop() else { return Ok(None) };
+    let Some(Artifact::Wiki(page)) = hub.repo.artifact(&last.hash)? else { return Ok(None) };
+    if !hub.knows_senders() {
+        return Err(Error::refused(
+            format!("a clone cannot tell who wrote the wiki page `{name}`"),
+            "name the hub with `-R`, or read the page and give it as a file",
+        ));
+    }
+    let writer = last.sender.as_deref().unwrap_or("nobody");
+    let logins = hub.link.logins(&hub.repo)?;
+    let is_trusted = |it: &ocx2_fossil::Login| {
+        it.name == writer && hub.node.policy.rank(it) == Rank::Trusted && page.user == writer
+    };
+    // Emptying a page counts as writing it: it may have held a restriction.
+    if !logins.iter().any(is_trusted) {
+        return Err(Error::refused(
+            format!(
+                "the wiki page `{name}` was last written by `{writer}`, whose runs this node does not take"
+            ),
+            "have an admin read the page and save it again, or empty it",
+        ));
+    }
+    if page.text.trim().is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Written { text: String::new(), ..Written::read(name, &page.text)? }))
+}
