@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::source::Template;
+use crate::context::extensions;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::protocol::fragment::{merge, set};
@@ -38,6 +39,8 @@ pub struct Options {
     pub escalate: Option<String>,
     /// `LOGIN=RUNNER`: a login that `handoff` may give a subtask to.
     pub handoff: Vec<String>,
+    /// The part of the project to work on; `component list` names them.
+    pub component: Option<String>,
     /// `NAME=TEXT`, for the template's `$$NAME$$`.
     pub value: Vec<String>,
     /// `FIELD=JSON`, as in `limits.seconds=60`.
@@ -104,6 +107,7 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
         ("check", json!(options.check.as_ref().or(settings.check.as_ref()))),
     ]);
     fill(&mut json, wish, known)?;
+    extensions::extend(hub, &mut json, template.builds(), options.component.as_deref())?;
     add_options(hub, &mut json, options)?;
     apply(&mut json, options.set.iter().filter(|it| !others::is_adjusted_by(it)))?;
     Ok(json)

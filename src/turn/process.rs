@@ -15,6 +15,7 @@ use super::log::Log;
 use super::site::{Job, mount};
 use super::values::HISTORY;
 use super::{Turn, bound, live};
+use crate::context::gateway::Servers;
 use crate::context::{inputs, projected};
 use crate::error::Result;
 use crate::files;
@@ -128,6 +129,7 @@ impl Turn {
             (Reader::new(reading), Log::default(), Log::default());
         let is_over = &AtomicBool::new(false);
         let is_fed = site.run.is_fed() && self.order.command.is_none();
+        let servers = Servers::open(self);
         let (waited, fed) = std::thread::scope(|scope| {
             scope.spawn(|| bound::serve(self, &gate));
             let writer = scope.spawn(move || {
@@ -154,6 +156,7 @@ impl Turn {
             site.live.set_terminal(None);
             live::stop_accepting(&gate);
             site.end_all();
+            servers.end();
             (waited, writer.join().ok().flatten().unwrap_or_default())
         });
         let (ending, traffic) = waited?;
