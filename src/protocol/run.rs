@@ -133,6 +133,9 @@ pub struct Process {
     pub instructions: Option<String>,
     /// The prompt also holds entries from logins that may not check in.
     pub outsiders: bool,
+    /// A new conversation is given the continuity packet, of at most this many tokens, in place of
+    /// the thread.
+    pub context_tokens: Option<u32>,
     /// The unit's earlier output, from the record, is at `$$history$$`.
     pub history: bool,
     /// The bound tools that the process may call. Default: all.
@@ -151,6 +154,9 @@ pub struct Process {
 pub struct Subscription {
     /// A record's entries: its hash, or `self`.
     pub record: Option<String>,
+    /// With `record`: in place of its entries, the files attached to it whose names match one of
+    /// these globs. The process is shown each one, and its input is the file's path.
+    pub attachments: Vec<String>,
     /// The check-ins of a branch, or of the branches that a glob matches.
     pub branch: Option<String>,
     /// A period such as `15m`, or five cron fields in UTC. Missed times fire once.
@@ -197,6 +203,8 @@ pub struct Closing {
     pub network: Network,
     /// Paths or globs that a turn may not change.
     pub protect: Vec<String>,
+    /// If any are given: the only paths or globs that a turn may change.
+    pub only: Vec<String>,
     /// Checked changes are committed to `workspace.branch`.
     pub commit: bool,
     /// Tags the input's check-in with this name, `green` or `red` by the check.

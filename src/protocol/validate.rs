@@ -144,6 +144,7 @@ fn subscriptions(run: &Run) -> Checked {
         let is_record = |record: &String| record == "self" || is_hash(record);
         let rule = "needs `self` or a record's full hash";
         ensure(it.record.iter().all(is_record), "subscriptions.record", rule)?;
+        globs("subscriptions.attachments", &it.attachments)?;
         let is_glob = |branch: &String| Glob::new(branch).is_ok();
         ensure(it.branch.iter().all(is_glob), "subscriptions.branch", "not a name or a glob")?;
         let is_schedule = |text: &String| schedule::next(text, 0).is_some();
@@ -159,6 +160,7 @@ fn closing(run: &Run) -> Checked {
     ensure(closing.check.iter().all(is_line), "closing.check", "is empty, so it cannot fail")?;
     network("closing.network", &closing.network)?;
     globs("closing.protect", &closing.protect)?;
+    globs("closing.only", &closing.only)?;
     globs("closing.attach", &closing.attach)?;
     let has_branch = run.workspace.branch.is_some();
     ensure(has_branch || !closing.commit, "closing.commit", "needs `workspace.branch`")?;
