@@ -39,6 +39,7 @@ CREATE TABLE turn(seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, record TEXT NOT 
   input_tokens INT NOT NULL, output_tokens INT NOT NULL, cost_usd REAL NOT NULL,
   milliseconds INT NOT NULL, received INT NOT NULL);
 CREATE INDEX turn_unit ON turn(record, login, seq);
+CREATE INDEX turn_received ON turn(received);
 CREATE INDEX turn_login ON turn(login, received);
 -- `record` and `login` name the unit that made it, or whose work it landed.
 CREATE TABLE checkin(seq INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, sender TEXT NOT NULL,
@@ -48,6 +49,21 @@ CREATE TABLE mark(seq INTEGER PRIMARY KEY, hash TEXT NOT NULL, checkin TEXT NOT 
   name TEXT NOT NULL, passed INT NOT NULL, note TEXT NOT NULL, sender TEXT NOT NULL,
   received INT NOT NULL);
 CREATE INDEX mark_checkin ON mark(checkin, seq);
+CREATE INDEX mark_received ON mark(received);
+-- Verdicts and CI tags that do not count, so that a refusal can say why.
+CREATE TABLE discounted(checkin TEXT NOT NULL, hash TEXT NOT NULL, why TEXT NOT NULL,
+  PRIMARY KEY(checkin, hash)) WITHOUT ROWID;
+-- Units' check-ins that have not landed. `approver` is a person who asked for it to land, in
+-- `target`; `failure` is the entry of a landing that failed; `open` follows the record.
+CREATE TABLE offer(checkin TEXT PRIMARY KEY, record TEXT NOT NULL, login TEXT NOT NULL,
+  since INT NOT NULL, open INT NOT NULL, approver TEXT, target TEXT, failure TEXT);
+CREATE INDEX offer_open ON offer(since) WHERE open;
+CREATE INDEX offer_unit ON offer(record, login);
+-- `accepted` is NULL until it is decided.
+CREATE TABLE proposal(entry TEXT PRIMARY KEY, record TEXT NOT NULL, login TEXT NOT NULL,
+  branch TEXT, since INT NOT NULL, accepted INT);
+CREATE INDEX proposal_open ON proposal(since) WHERE accepted IS NULL;
+CREATE INDEX proposal_unit ON proposal(record, login);
 -- `waiting`: it has inputs or a schedule. The other columns are read from `state`, for queries.
 CREATE TABLE unit(record TEXT NOT NULL, login TEXT NOT NULL, waiting INT NOT NULL,
   needs_person INT NOT NULL, outcome TEXT, tag TEXT, account TEXT, paused_until INT,

@@ -179,6 +179,10 @@ impl Parcel {
         Ok(Some(Self { artifacts, structural: saved.structural, ..Self::from(&saved.login) }))
     }
 
+    pub fn artifacts(&self) -> &[Vec<u8>] {
+        &self.artifacts
+    }
+
     /// The hash of the artifact that was added last.
     pub fn last(&self) -> Option<&str> {
         self.structural.last().map(String::as_str)
@@ -193,6 +197,11 @@ impl Hub {
     /// Sends a parcel and reads it back, since Fossil can drop what it is sent and report success.
     pub fn send(&self, parcel: &Parcel) -> Result<()> {
         self.link.push(&self.repo, &parcel.login, &parcel.artifacts)?;
+        self.read_back(parcel)
+    }
+
+    /// Fails unless the hub has all of a parcel.
+    pub fn read_back(&self, parcel: &Parcel) -> Result<()> {
         for hash in parcel.artifacts.iter().map(|bytes| ocx2_fossil::hash(bytes)) {
             let is_structural = parcel.structural.contains(&hash);
             let kept = if is_structural {
