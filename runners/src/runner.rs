@@ -27,6 +27,10 @@ pub struct Runner {
     pub skills: Option<String>,
     /// The default for `$$model$$`.
     pub model: Option<String>,
+    /// A model server of one's own, in place of the service `model`.
+    pub endpoint: Option<String>,
+    /// The secret that `endpoint` takes as its key.
+    pub secret: Option<String>,
     /// Its fragment of a run.
     pub run: Value,
     /// Ways to reach the model; the first that is usable is merged. Empty: none is needed.
@@ -63,11 +67,12 @@ impl Runner {
         runners
     }
 
+    /// Reads a runner's file. One that `extends` a built-in runner states only what differs.
     pub fn parse(text: &str) -> Result<Runner, String> {
-        let mut json = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+        let json = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+        let json = extended(json.map_err(|error| error.to_string())?)?;
         let mut runner: Runner =
-            serde_path_to_error::deserialize(&mut json).map_err(|error| error.to_string())?;
-        json.end().map_err(|error| error.to_string())?;
+            serde_path_to_error::deserialize(json).map_err(|error| error.to_string())?;
         if let Some(v) = runner.v.filter(|&v| v != 1) {
             return Err(format!("v: this release reads version 1, not {v}"));
         }
@@ -95,6 +100,24 @@ impl Runner {
         }
         Ok(runner)
     }
+}
+
+fn extended(mut own: Value) -> Result<Value, String> {
+    let Some(parent) = own.as_object_mut().and_then(|fields| fields.remove("extends")) else {
+        return Ok(own);
+    };
+    let mut built_in = BUILT_IN.iter().filter_map(|text| serde_json::from_str::<Value>(text).ok());
+    let mut whole = built_in
+        .find(|runner| runner["name"] == parent)
+        .ok_or(format!("extends: there is no built-in runner {parent}"))?;
+    whole["name"] = "".into();
+    for (field, value) in own.as_object().into_iter().flatten() {
+        match field.as_str() {
+            "run" | "with_model" => merge(&mut whole[field], value),
+            _ => whole[field] = value.clone(),
+        }
+    }
+    Ok(whole)
 }
 
 /// Merges a fragment into a run: objects by key, lists appended, anything else replaced.

@@ -26,6 +26,9 @@ pub type Result<T> = std::result::Result<T, String>;
 pub struct Entry {
     pub name: String,
     pub about: String,
+    /// `default` may stand for it when fetching.
+    #[serde(default)]
+    pub default: bool,
     pub license: String,
     pub repository: String,
     pub revision: String,
@@ -48,6 +51,18 @@ pub struct Fetched {
     pub name: String,
     /// Why each better default could not be had.
     pub passed_over: Vec<String>,
+}
+
+impl Entry {
+    fn is_called(&self, what: &str) -> bool {
+        (what == DEFAULT && self.default) || self.name.eq_ignore_ascii_case(what)
+    }
+}
+
+/// Fails unless `what` has one of the forms that [`fetch`] takes.
+pub fn recognise(what: &str) -> Result<()> {
+    let is_known = catalogue().iter().any(|entry| entry.is_called(what));
+    if is_known || Path::new(what).exists() { Ok(()) } else { on_the_hub(what).map(drop) }
 }
 
 /// The models known by name, best first.
@@ -99,7 +114,7 @@ pub fn fetch_from(
 ) -> Result<Fetched> {
     fs::create_dir_all(folder).map_err(at(folder))?;
     let mut entries = catalogue();
-    entries.retain(|entry| what == DEFAULT || entry.name.eq_ignore_ascii_case(what));
+    entries.retain(|entry| entry.is_called(what));
     if entries.is_empty() && Path::new(what).exists() {
         return Ok(Fetched { name: adopt(folder, Path::new(what))?, passed_over: Vec::new() });
     }

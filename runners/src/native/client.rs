@@ -73,7 +73,7 @@ impl<'a> Client<'a> {
         // The next prompt costs about as much as the last one, or more.
         let left = limit.saturating_sub(self.spent + self.last_input);
         if left == 0 {
-            return Err(format!("limits.tokens is spent: {} of {limit} used", self.spent).into());
+            return Err(self.over(limit));
         }
         request["model"] = json!(self.model);
         request["max_tokens"] = json!(left.min(most as u64));
@@ -102,7 +102,12 @@ impl<'a> Client<'a> {
         self.print(json!({"type": "usage", "input_tokens": input, "output_tokens": output}));
         self.spent += input + output;
         self.last_input = input;
-        Ok(reply)
+        // The gate ends a turn that is over its limit, and that must not fall in mid-edit.
+        if self.spent > limit { Err(self.over(limit)) } else { Ok(reply) }
+    }
+
+    fn over(&self, limit: u64) -> Failure {
+        format!("limits.tokens is spent: {} of {limit} used", self.spent).into()
     }
 
     /// Null where the server has no such page.

@@ -5,7 +5,8 @@ use super::help::{self, ToolView};
 use super::units::PAGE;
 use crate::error::Result;
 use crate::hub::records::Record;
-use crate::template::{Template, runner};
+use crate::template::Template;
+use crate::template::runner::{self, RunnerView};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
 /// Lists the tools, or the hub's records, templates or runners.
@@ -45,15 +46,6 @@ pub struct TemplateView {
     pub about: String,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct RunnerView {
-    pub name: String,
-    pub usable: bool,
-    pub about: String,
-    /// What would make it usable.
-    pub needs: Option<String>,
-}
-
 impl Tool for List {
     const SPEC: Spec = Spec::new("list", Job::See, Need::Nothing, Effect::Reads)
         .everywhere()
@@ -80,14 +72,13 @@ impl Tool for List {
                 Listed::Templates(Template::all(hub()?)?.iter().map(view).collect())
             }
             What::Runners => {
-                let (hub, login) = (hub()?, self.login.as_deref().unwrap_or("agent"));
-                let view = |it: ocx2_runners::Runner| {
-                    let needs =
-                        runner::require_usable(hub, &it, login).err().map(|error| error.hint);
-                    RunnerView { name: it.name, usable: needs.is_none(), about: it.about, needs }
-                };
-                Listed::Runners(runner::all(hub)?.into_iter().map(view).collect())
+                Listed::Runners(runner::survey(hub()?, self.login.as_deref().unwrap_or("agent"))?)
             }
         })
+    }
+
+    fn show(listed: &Listed) -> Option<String> {
+        let Listed::Runners(runners) = listed else { return None };
+        Some(runners.iter().map(RunnerView::show).collect::<Vec<_>>().join("\n"))
     }
 }

@@ -1,0 +1,125 @@
+//! A runner's part of a run.
+
+mod auto;
+mod known;
+mod survey;
+
+use std::convert::Infallible;
+
+use ocx2_runners::Runner;
+use serde_json::{Value, json};
+
+pub use self::known::{all, find, require_installed, require_usable};
+pub use self::survey::{RunnerView, survey};
+use super::Options;
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::protocol::fragment::merge;
+use crate::protocol::values;
+
+/// The runner that `--program` implies.
+pub const PROGRAM: &str = "command";
+const AUTO: &str = "auto";
+
+/// The part of a run for `RUNNER`, `RUNNER:MODEL`, `command:LINE` or `auto`; with no name, for the
+/// first usable runner.
+pub fn fragment(
+    hub: &Hub,
+    named: Option<&str>,
+    login: &str,
+    template: &str,
+    options: &Options,
+) -> Result<Value> {
+    let split = named.and_then(|named| named.split_once(':'));
+    let (name, detail) = (split.map(|it| it.0).or(named), split.map(|it| it.1));
+    let (mut runner, chosen) = match name {
+        None => (known::usable(hub, login)?.swap_remove(0), None),
+        Some(AUTO) => auto::choose(hub, template, login).map(|it| (it.0, Some(it.1)))?,
+        Some(name) => (find(hub, name)?, None),
+    };
+    if let Some(endpoint) = None::<&str> {
+        // A key that was saved for one server never goes to another.
+        (runner.endpoint, runner.secret) = (Some(endpoint.into()), None);
+    }
+    let model = detail.map(String::from).or(options.model.clone());
+    let mut part = runner.run.clone();
+    reach_model(hub, &runner, login, model.as_deref(), options, &mut part)?;
+    if model.is_some() || runner.model.is_some() {
+        merge(&mut part, &runner.with_model);
+    }
+    part["process"]["runner"] = runner.name.as_str().into();
+    if let Some(why) = chosen {
+        part["process"]["chosen"] = why.into();
+    }
+    fill(&mut part, |name| detail.filter(|_| name == "program").map(Into::into));
+    Ok(with_program(&runner, part, model.as_ref()))
+}
+
+/// Adds the way to the runner's model, and fails if this node is to run it and cannot.
+fn reach_model(
+    hub: &Hub,
+    runner: &Runner,
+    login: &str,
+    model: Option<&str>,
+    options: &Options,
+    part: &mut Value,
+) -> Result<()> {
+    let runs_here = !options.dry_run && options.node.iter().all(|node| node == hub.node.name());
+    let sets = |field: &str| options.set.iter().any(|it| it.starts_with(field));
+    let brings_access = sets("process.env") || sets("sandbox.services");
+    let is_served_elsewhere = known::serves_its_model(runner) && sets("sandbox.services");
+    if runs_here && !is_served_elsewhere {
+        require_installed(runner)?;
+        known::require_model(hub, runner, model)?;
+    }
+    let Some(endpoint) = &runner.endpoint else {
+        let way = match known::access(hub, runner, login) {
+            Err(_) if brings_access => None,
+            Err(_) if !runs_here => runner.access.last(),
+            way => way?,
+        };
+        way.iter().for_each(|way| merge(part, &way.run));
+        return Ok(());
+    };
+    let has_service = |run: &Value| run["sandbox"]["services"]["model"].is_object();
+    let by_service = runner.access.iter().rfind(|way| has_service(&way.run));
+    by_service.iter().for_each(|way| merge(part, &way.run));
+    if !has_service(part) {
+        let message = format!("the runner `{}` has no service `model` to redirect", runner.name);
+        return Err(Error::bad_input(message, "leave out the endpoint, or use the runner `local`"));
+    }
+    let upstream = known::upstream(endpoint)?;
+    let service = &mut part["sandbox"]["services"]["model"];
+    *service = json!({"upstream": upstream});
+    if let Some(secret) = &runner.secret {
+        service["secret"] = secret.as_str().into();
+    }
+    part["process"]["account"] = upstream.into();
+    Ok(())
+}
+
+/// Leaves finding the runner's program to the node that will run it.
+pub fn with_program(runner: &Runner, mut fragment: Value, model: Option<&String>) -> Value {
+    let program = runner.program.as_deref().unwrap_or_default();
+    let mut is_run = false;
+    fill(&mut fragment, |name| {
+        is_run |= name == "runner.program";
+        match name {
+            "runner.program" => Some(format!("$$which.{program}$$")),
+            "model" => model.or(runner.model.as_ref()).cloned(),
+            _ => None,
+        }
+    });
+    if is_run {
+        merge(
+            &mut fragment,
+            &json!({"sandbox": {"read_only": [format!("$$install.{program}$$")]}}),
+        );
+    }
+    fragment
+}
+
+fn fill(fragment: &mut Value, mut value_of: impl FnMut(&str) -> Option<String>) {
+    let Ok(()) =
+        values::fill::<Infallible>(fragment, &mut |name| Ok(value_of(name).map(Value::from)));
+}

@@ -1,0 +1,101 @@
+//! The native runner's process: the loop of `ocx2_runners::native`, over the bound tools.
+
+use std::io::Read;
+
+use ocx2_runners::native::{self, Options, ToolSpec, Tools};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::granted::{self, Grants};
+use crate::error::{Error, Kind, Result};
+use crate::tools::{self, Call, Effect, Job, Need, Spec, Surface, Tool};
+use crate::turn::values::TREE;
+
+/// Every tool on offer costs a small model context and accuracy, so it gets only these.
+const OFFERED: [&str; 7] = ["files", "grep", "read", "edit", "check", "handoff", "report"];
+const KEY: &str = "OCX2_MODEL_KEY";
+
+/// Is the agent of the runner `local`: a prompt in, JSON lines out.
+#[derive(Deserialize, JsonSchema)]
+pub struct Agent {
+    /// The model server's address.
+    pub endpoint: String,
+    pub model: String,
+    /// The most tokens that the turn may use. Empty: no limit.
+    pub tokens: Option<String>,
+    /// A file of what earlier turns printed.
+    pub history: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Ended {
+    pub answered: bool,
+}
+
+impl Tool for Agent {
+    const SPEC: Spec =
+        Spec::new("agent", Job::Plumbing, Need::Nothing, Effect::Writes).on(&[Surface::Inside]);
+    type Output = Ended;
+
+    fn run(self, call: &Call) -> Result<Ended> {
+        let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+        let tokens = given(self.tokens).map(|text| text.parse()).transpose();
+        let options = Options {
+            endpoint: self.endpoint,
+            model: self.model,
+            key: std::env::var(KEY).ok(),
+            tokens: tokens.map_err(|_| Error::bad_input("`tokens` is no number", "correct it"))?,
+            history: given(self.history).map(Into::into),
+            root: TREE.into(),
+        };
+        let mut prompt = Vec::new();
+        std::io::stdin().read_to_end(&mut prompt)?;
+        let prompt = String::from_utf8_lossy(&prompt);
+        let mut bound = Bound { call, grants: granted::ask()? };
+        let code = native::run(options, &prompt, &mut bound, &mut std::io::stdout());
+        Ok(Ended { answered: code == 0 })
+    }
+
+    fn show(_: &Ended) -> Option<String> {
+        Some(String::new())
+    }
+
+    fn failure(ended: &Ended) -> Option<Kind> {
+        (!ended.answered).then_some(Kind::Failed)
+    }
+}
+
+struct Bound<'a> {
+    call: &'a Call<'a>,
+    grants: Grants,
+}
+
+impl Tools for Bound<'_> {
+    fn list(&self) -> Vec<ToolSpec> {
+        let granted = OFFERED.iter().filter(|name| self.grants.tools.iter().any(|it| it == *name));
+        let spec = |row: &tools::Row| {
+            let mut schema = plain(&row.input_on(Surface::Inside));
+            if row.spec.name == "handoff" {
+                schema["properties"]["to"]["enum"] = json!(self.grants.helpers);
+            }
+            ToolSpec { name: row.spec.name.into(), about: row.about(), schema }
+        };
+        granted.filter_map(|name| tools::find(name).ok()).map(spec).collect()
+    }
+
+    fn call(&mut self, name: &str, args: Value) -> Result<Value, String> {
+        tools::call(self.call, name, args).map(|answer| answer.json).map_err(|error| error.message)
+    }
+}
+
+/// A schema with one type to a field, which is all that some chat templates can show.
+fn plain(schema: &Value) -> Value {
+    let field = |(name, field): (&String, &Value)| {
+        let kind = field["type"].get(0).unwrap_or(&field["type"]);
+        (name.clone(), json!({"type": kind, "description": field["description"]}))
+    };
+    let fields = schema["properties"].as_object().into_iter().flatten().map(field);
+    let required = schema.get("required").cloned().unwrap_or(json!([]));
+    json!({"type": "object", "properties": Value::from_iter(fields), "required": required})
+}
