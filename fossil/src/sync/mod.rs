@@ -1,5 +1,6 @@
 //! Sending artifacts to a hub, and keeping a clone of one.
 
+mod advance;
 mod clones;
 mod web;
 mod xfer;

@@ -19,15 +19,18 @@ const PLAIN: &str = "application/x-fossil-debug";
 /// Sending the same again adds nothing. Fossil drops a shunned or malformed artifact in silence,
 /// so only `Repository::arrival` proves a write.
 pub fn push(endpoint: &Endpoint, sender: &Sender, artifacts: &[Vec<u8>]) -> Result<()> {
-    let request = request(sender, artifacts)?;
+    deliver(endpoint, &request(sender, artifacts)?, &sender.login)
+}
+
+pub(super) fn deliver(endpoint: &Endpoint, request: &[u8], login: &str) -> Result<()> {
     let deadline = Instant::now() + LOCK_PATIENCE;
     let mut pause = Duration::from_millis(5);
     loop {
         let reply = match endpoint {
-            Endpoint::File(path) => ask_file(path, &request),
-            Endpoint::Url(url) => ask_server(url, &request),
+            Endpoint::File(path) => ask_file(path, request),
+            Endpoint::Url(url) => ask_server(url, request),
         };
-        match reply.and_then(|reply| judge(&reply, &sender.login)) {
+        match reply.and_then(|reply| judge(&reply, login)) {
             Err(error) if error.is_locked() && Instant::now() < deadline => {
                 std::thread::sleep(pause);
                 pause = (pause * 2).min(Duration::from_millis(500));
@@ -37,7 +40,12 @@ pub fn push(endpoint: &Endpoint, sender: &Sender, artifacts: &[Vec<u8>]) -> Resu
     }
 }
 
-fn request(sender: &Sender, artifacts: &[Vec<u8>]) -> Result<Vec<u8>> {
+/// What the hub's receive log will know a request by: the third word of its login card.
+pub(super) fn nonce_of(request: &[u8]) -> String {
+    String::from_utf8_lossy(request.split(|byte| *byte == b' ').nth(2).unwrap_or_default()).into()
+}
+
+pub(super) fn request(sender: &Sender, artifacts: &[Vec<u8>]) -> Result<Vec<u8>> {
     let size: usize = artifacts.iter().map(|artifact| artifact.len() + 100).sum();
     if size > LARGEST_ARTIFACT {
         let message = format!("{size} bytes are too many for one push; the limit is 1 GB");
