@@ -122,6 +122,11 @@ impl Site {
         locked(&self.running).controls.drain(..).for_each(|control| control.end());
     }
 
+    /// False once the process has ended, and with it all that it had asked for.
+    pub fn is_running(&self) -> bool {
+        !locked(&self.running).controls.is_empty()
+    }
+
     pub fn interruption(&self) -> Option<String> {
         locked(&self.running).interrupted.clone()
     }
