@@ -5,6 +5,7 @@ pub mod list;
 pub mod standing;
 pub mod status;
 pub mod units;
+pub mod usage;
 pub mod wait;
 
 use super::Row;
