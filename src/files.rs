@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{AtPath, Error, Result};
+use crate::fault;
 
 pub fn make_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)
@@ -20,7 +21,9 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     make_folder(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
     file.write_all(bytes).and_then(|()| file.as_file().sync_all()).at(path)?;
+    fault::point("writing", path);
     file.persist(path).map_err(|failure| failure.error).at(path)?;
+    fault::point("written", path);
     File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
 }
 
@@ -34,7 +37,10 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 pub fn write_hint(path: &Path, value: &impl Serialize) -> Result<()> {
     let fresh = path.with_extension(format!("{}.new", std::process::id()));
     let bytes = serde_json::to_vec(value).map_err(std::io::Error::from).at(path)?;
-    fs::write(&fresh, bytes).and_then(|()| fs::rename(&fresh, path)).at(path)
+    fault::point("writing", path);
+    fs::write(&fresh, bytes).and_then(|()| fs::rename(&fresh, path)).at(path)?;
+    fault::point("written", path);
+    Ok(())
 }
 
 /// A hint that is absent or damaged is simply not there.
@@ -79,6 +85,7 @@ pub fn decode(bytes: &[u8]) -> String {
 
 /// Removes a file or a whole folder; one that is already gone is no error.
 pub fn remove(path: &Path) -> Result<()> {
+    fault::point("removing", path);
     match fs::symlink_metadata(path) {
         Ok(found) if found.is_dir() => fs::remove_dir_all(path).at(path),
         Ok(_) => fs::remove_file(path).at(path),

@@ -3,6 +3,7 @@
 pub mod cli;
 pub mod context;
 pub mod error;
+pub mod fault;
 pub mod files;
 pub mod git;
 pub mod hub;

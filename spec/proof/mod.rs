@@ -1,1 +1,6 @@
-//! Crashes, properties and compatibility.
+//! Crashes, properties, speed and compatibility.
+
+mod checker;
+mod crashes;
+mod mishaps;
+mod properties;

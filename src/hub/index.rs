@@ -152,7 +152,9 @@ impl Hub {
                     save.execute([serde_json::to_string(&after)?])?;
                 }
             }
+            crate::fault::point("writing", "index");
             transaction.commit()?;
+            crate::fault::point("written", "index");
         }
     }
 

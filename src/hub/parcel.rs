@@ -53,6 +53,11 @@ impl Parcel {
         self.latest
     }
 
+    /// Makes every date from now on later than `earlier`.
+    pub fn follow(&mut self, earlier: Timestamp) {
+        self.latest = self.latest.max(earlier);
+    }
+
     pub fn add(&mut self, artifact: &Artifact) -> Result<String> {
         let bytes = artifact.to_bytes()?;
         let hash = ocx2_fossil::hash(&bytes);
@@ -196,7 +201,9 @@ pub fn new_ticket() -> String {
 impl Hub {
     /// Sends a parcel and reads it back, since Fossil can drop what it is sent and report success.
     pub fn send(&self, parcel: &Parcel) -> Result<()> {
+        crate::fault::point("sending", &parcel.login);
         self.link.push(&self.repo, &parcel.login, &parcel.artifacts)?;
+        crate::fault::point("sent", &parcel.login);
         self.read_back(parcel)
     }
 

@@ -70,6 +70,7 @@ pub fn detached(mut command: Command, log: &Path) -> Result<u32> {
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
     ocx2_sandbox::detach(&mut command);
     let mut child = command.spawn().at(command.get_program())?;
+    crate::fault::point("started", "process");
     let pid = child.id();
     std::thread::Builder::new().stack_size(32 << 10).spawn(move || child.wait())?;
     Ok(pid)

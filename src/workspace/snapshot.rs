@@ -145,6 +145,10 @@ impl Snapshot {
                 tag(TagKind::Cancel, format!("sym-{current}"), None),
             ],
         };
+        // A clock that has jumped back must not put a check-in before its parents.
+        for parent in [Some(&*self.base), merged].into_iter().flatten() {
+            parcel.follow(repo.checkin(parent)?.date);
+        }
         let checkin = Checkin {
             comment: comment.into(),
             date: parcel.date(),

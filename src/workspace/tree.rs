@@ -207,6 +207,7 @@ impl Tree {
         file: &File,
         bytes: &[u8],
     ) -> Result<()> {
+        crate::fault::point("writing", &self.path);
         match file.mode {
             Mode::Link => folder.write_link(name, bytes),
             Mode::Executable => folder.write(name, bytes, 0o755),

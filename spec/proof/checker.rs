@@ -1,0 +1,154 @@
+//! A workload, and a checker of it that reads only the hub and the process table.
+
+use std::time::{Duration, Instant};
+
+use ocx2_fossil::{Artifact, Checkin, File, Mode, Repository};
+use serde_json::json;
+
+use crate::support::{World, processes_with, text};
+
+/// Makes a file for each `add WORD` that it is asked. The tree fails its check while it works.
+pub const AGENT: &str = "echo torn > state; sed -n '/^# Answer these/,$s/^add //p' | xargs -r touch; sleep 0.02; echo whole > state";
+
+pub fn world() -> World {
+    World::with(&[("state", "whole\n")], "grep -qx whole state")
+}
+
+/// What is wrong with a hub that is down and whose records have been answered.
+pub fn faults(world: &World) -> Vec<String> {
+    let (hub, mut faults) = (Repository::open(&world.hub()).unwrap(), Vec::new());
+    for record in world.sql("SELECT tkt_uuid FROM ticket") {
+        let reports = world.reports(&record);
+        let on_record = format!(
+            "FROM ticketchng JOIN ticket USING(tkt_id) JOIN blob ON rid = tkt_rid WHERE tkt_uuid = '{record}'"
+        );
+        let tip = hub.branch_tip(&format!("bot/{}", &record[..10])).unwrap();
+        let files = tip.map(|tip| hub.files(&tip).unwrap()).unwrap_or_default();
+        for row in world.sql(&format!(
+            "SELECT uuid || substr(icomment, 4) {on_record} AND icomment LIKE 'add %'"
+        )) {
+            let (input, word) = row.split_once(' ').unwrap();
+            let answers: Vec<_> = reports
+                .iter()
+                .filter(|it| it["answers"].as_array().unwrap().contains(&json!(input)))
+                .collect();
+            match answers[..] {
+                [only]
+                    if files.contains_key(word)
+                        || text(&only["text"]).contains("third turn in a row") => {}
+                [only] => faults.push(format!("lost edit: {word}: {only}")),
+                _ => faults.push(format!("answered {} times: {word}", answers.len())),
+            }
+        }
+    }
+    let passed = "icomment LIKE '%\"checkin\": \"' || uuid || '\"%\"passed\":true%'";
+    let made = "SELECT uuid FROM event JOIN blob ON rid = objid WHERE type = 'ci' AND user = 'bot'";
+    let reported =
+        world.sql(&format!("{made} AND EXISTS(SELECT 1 FROM ticketchng WHERE {passed})"));
+    for checkin in world.sql(made) {
+        if hub.content(&hub.files(&checkin).unwrap()["state"].hash).unwrap() != b"whole\n"
+            || !reported.contains(&checkin)
+        {
+            faults.push(format!("unchecked: {checkin}"));
+        }
+    }
+    let (marker, since) = (world.path("").to_string_lossy().into_owned(), Instant::now());
+    // The kernel takes a moment to end what a killed process had started.
+    while !processes_with(&marker).is_empty() && since.elapsed() < Duration::from_secs(5) {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let line = |pid| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    faults.extend(
+        processes_with(&marker).into_iter().map(|pid| format!("process left: {}", line(pid))),
+    );
+    let verified = world.run(&["verify"]);
+    faults.extend((verified.code != 0).then(|| format!("bad receipt: {}", verified.out)));
+    let said = world.fossil_in("", &["test-integrity", "--parse", "-R", "hub.fossil"]).out;
+    faults.extend(
+        (!said.contains(" 0 errors") || said.contains("skip phantom"))
+            .then(|| format!("damaged: {said}")),
+    );
+    faults
+}
+
+/// Brings the hub up, lets it finish, takes it down and checks it.
+#[track_caller]
+pub fn recover_and_check(world: &World, after: &str) {
+    world.up();
+    for record in world.sql("SELECT tkt_uuid FROM ticket") {
+        let waited = world.run(&["wait", &record, "--timeout", "170"]);
+        assert!(waited.code <= 1, "after {after}: {waited:?}");
+    }
+    world.ok(&["down"]);
+    assert_eq!(faults(world), [""; 0], "after {after}");
+}
+
+/// A check-in by `bot` on its branch that no gate made.
+fn commit_by_hand(
+    world: &World,
+    report: &serde_json::Value,
+    change: impl FnOnce(&mut ocx2_fossil::Files),
+) {
+    let hub = Repository::open(&world.hub()).unwrap();
+    let parent = text(&report["checkin"]);
+    let mut checkin = Checkin {
+        parents: vec![parent.clone()],
+        tags: Vec::new(),
+        date: jiff::Timestamp::now(),
+        ..hub.checkin(&parent).unwrap()
+    };
+    change(&mut checkin.files);
+    world.push_as("bot", &Artifact::Checkin(checkin));
+}
+
+#[test]
+fn the_checker_catches_a_planted_fault_of_each_kind() {
+    type Plant = fn(&World, &str, &serde_json::Value) -> Option<std::process::Child>;
+    let plants: [(&str, Plant); 7] = [
+        ("answered 0 times", |world, record, _| {
+            world.comment_as("boss", record, "add two");
+            None
+        }),
+        ("answered 2 times", |world, record, _| {
+            world.comment_as("bot", record, &world.entries(record).pop()?);
+            None
+        }),
+        ("lost edit", |world, _, report| {
+            commit_by_hand(world, report, |files| drop(files.remove("one")));
+            None
+        }),
+        ("unchecked", |world, _, report| {
+            let empty = File { hash: ocx2_fossil::hash(b""), mode: Mode::Plain };
+            commit_by_hand(world, report, |files| drop(files.insert("state".into(), empty)));
+            None
+        }),
+        ("process left", |world, _, _| {
+            world.program("tail").arg("-f").arg(world.write("left", "")).spawn().ok()
+        }),
+        ("bad receipt", |world, record, _| {
+            world.comment_as(
+                "bot",
+                record,
+                &world.entries(record).pop()?.replace("Committed", "Approved"),
+            );
+            None
+        }),
+        ("damaged", |world, _, _| {
+            let run = "(SELECT min(tkt_rid) FROM ticketchng)";
+            world.sql(&format!("UPDATE blob SET size = size + 1 WHERE rid = {run}"));
+            None
+        }),
+    ];
+    for (kind, plant) in plants {
+        let world = world();
+        let record = world.ticket("Planted");
+        world.turn(&record, AGENT, &[]);
+        world.post(&record, "add one");
+        let report = world.turn(&record, AGENT, &[]);
+        assert_eq!(faults(&world), [""; 0]);
+        let child = plant(&world, &record, &report);
+        let found = faults(&world);
+        child.into_iter().for_each(|mut child| drop(child.kill().and_then(|()| child.wait())));
+        assert!(found.iter().any(|fault| fault.starts_with(kind)), "{kind} is not in {found:?}");
+    }
+}
