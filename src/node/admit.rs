@@ -5,13 +5,14 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
-use super::host;
-use super::policy::{Policy, Privacy};
+use super::policy::{Policy, Privacy, REGISTRIES};
+use super::{Node, host};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::protocol::run::{Network, Run};
 use crate::protocol::values;
-use crate::trust::proxy::host_allowed;
+use crate::trust::proxy::{host_allowed, valid_host, valid_upstream};
+use crate::trust::vault;
 use crate::turn::values::{host_paths, is_node_value};
 
 /// Secrets with this prefix are the node's own passwords for hubs, and no run may use them.
@@ -38,7 +39,8 @@ pub fn admit(hub: &Hub, record: &str, run: &Run) -> Result<()> {
     [run.clone()].into_iter().chain(runners).try_for_each(|run| {
         paths(hub, &run)?;
         network(&hub.node.policy, &run)?;
-        secrets(&hub.node.policy, &run)
+        tokens(&run)?;
+        secrets(&hub.node, &run)
     })
 }
 
@@ -119,7 +121,9 @@ fn holds_credentials(hub: &Hub, path: &Path) -> bool {
         .as_os_str()
         .as_encoded_bytes()
         .starts_with(hub.repo.path().as_os_str().as_encoded_bytes());
+    let master_key = hub.node.vault().key_path().canonicalize();
     node.starts_with(path)
+        || master_key.is_ok_and(|key| key.starts_with(path))
         || path.starts_with(&node)
         || hub.repo.path().starts_with(path)
         || beside_hub
@@ -156,16 +160,50 @@ fn network(policy: &Policy, run: &Run) -> Result<()> {
         ("sandbox.services", Network::Hosts(upstreams.collect())),
     ];
     for (field, network) in asked.into_iter().chain(steps) {
-        let whole = network.is_host().then(|| "*".to_owned());
-        for host in whole.iter().chain(network.hosts()) {
+        if network.is_host() {
+            reach(policy, field, "*")?;
+        }
+        for host in &hosts_of(policy, &network) {
+            if !valid_host(host) {
+                return Err(refuse(field, format_args!("`{host}` is not `host:port`"), ""));
+            }
             reach(policy, field, host)?;
         }
     }
-    let goes_direct = run.sandbox.network.is_host()
-        || !run.sandbox.network.hosts().iter().all(|it| is_loopback(it));
+    let upstreams = run.sandbox.services.values().flat_map(|service| &service.upstream);
+    if upstreams.into_iter().any(|url| !valid_upstream(url)) {
+        return Err(refuse("sandbox.services", "an upstream may have no password or query", ""));
+    }
+    let is_direct = |host: &String| !is_loopback(host);
+    let network = &run.sandbox.network;
+    let goes_direct = network.is_host() || hosts_of(policy, network).iter().any(is_direct);
     if policy.privacy == Privacy::Standard && goes_direct {
         let why = "standard privacy can replace personal details only on the way to a service";
         return Err(refuse("sandbox.network", why, "privacy"));
+    }
+    Ok(())
+}
+
+/// A list of hosts, with the node's registries in the place of their name.
+pub fn hosts_of(policy: &Policy, network: &Network) -> Vec<String> {
+    let (named, mut hosts): (Vec<_>, Vec<_>) =
+        network.hosts().iter().cloned().partition(|host| host == REGISTRIES);
+    // Where a registry is a pattern wider than the ceiling, what is left is the ceiling's own hosts.
+    let narrower = policy.hosts.iter().filter(|host| host_allowed(&policy.registries, host));
+    let candidates = policy.registries.iter().chain(narrower);
+    let allowed = candidates.filter(|host| reach(policy, "", host).is_ok());
+    hosts.extend(allowed.filter(|_| !named.is_empty()).cloned());
+    hosts
+}
+
+/// Tokens are counted by a service's proxy, or else read from the runner's own output.
+fn tokens(run: &Run) -> Result<()> {
+    let network = &run.sandbox.network;
+    let may_spend = network.is_host() || !network.hosts().is_empty();
+    let is_counted = !run.sandbox.services.is_empty() || !run.process.output.usage.is_empty();
+    if run.limits.tokens.is_some() && may_spend && !is_counted {
+        let why = "nothing could count them; reach the model through `sandbox.services`";
+        return Err(refuse("limits.tokens", why, ""));
     }
     Ok(())
 }
@@ -219,19 +257,20 @@ fn value_names(run: &Run) -> Vec<String> {
     texts.flat_map(|text| values::names(text)).map(Into::into).collect()
 }
 
-fn secrets(policy: &Policy, run: &Run) -> Result<()> {
+fn secrets(node: &Node, run: &Run) -> Result<()> {
     if let Some(name) = value_names(run).iter().find(|name| !is_node_value(name)) {
         return Err(refuse("process", format_args!("this node has no value `$${name}$$`"), ""));
     }
-    let is_allowed = |name: &String| {
-        !name.starts_with(HUB_SECRETS) && policy.secrets.iter().any(|it| it == "*" || it == name)
-    };
-    match secrets_of(run).into_iter().find(|name| !is_allowed(name)) {
-        Some(name) => Err(refuse(
-            "secret",
-            format_args!("{} is beyond the node's ceiling", Value::from(name)),
-            "secrets",
-        )),
-        None => Ok(()),
+    for name in secrets_of(run) {
+        let is_listed = node.policy.secrets.iter().any(|it| it == "*" || *it == name);
+        if !is_listed || name.starts_with(HUB_SECRETS) {
+            let why = format!("{} is beyond the node's ceiling", Value::from(name));
+            return Err(refuse("secret", why, "secrets"));
+        }
+        // A vault that does not open is no fault of the run's. Its turn says so, and it stands.
+        if node.vault().has(&name).is_ok_and(|has| !has) {
+            return Err(vault::unknown(&name));
+        }
     }
+    Ok(())
 }

@@ -12,9 +12,12 @@ use crate::files;
 use crate::protocol::fold::Rank;
 use crate::protocol::{NODE_LOGIN, validate};
 use crate::trust::keys::random_hex;
+use crate::trust::proxy::valid_host;
 
 /// In `works_for`: every login with admin or setup rights.
 pub const ADMINS: &str = "@admin";
+/// In a list of hosts: those of the policy's `registries` that its other rules allow.
+pub const REGISTRIES: &str = "$$registries$$";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -34,6 +37,9 @@ pub struct Policy {
     pub devices: Vec<PathBuf>,
     /// The `host:port` that a run may reach. `*` is any, and also the host's own network.
     pub hosts: Vec<String>,
+    /// The `host:port` that set-up steps fetch dependencies from, as `$$registries$$`. `*:443` is
+    /// any public host; name your own registries to keep an agent's manifests from reaching others.
+    pub registries: Vec<String>,
     /// The secrets that a run may use; `*` is any.
     pub secrets: Vec<String>,
     /// Turns at once. The rest wait, by their tickets' priority and then by age.
@@ -80,6 +86,7 @@ impl Default for Policy {
             read_write: Vec::new(),
             devices: Vec::new(),
             hosts: vec!["*".into()],
+            registries: vec!["*:443".into()],
             secrets: vec!["*".into()],
             parallel_turns: 8,
             daily_tokens: BTreeMap::new(),
@@ -118,6 +125,12 @@ impl Policy {
             it if it.v != 1 => "`v`: this release reads version 1",
             it if !validate::is_name(&it.name) => "`name`: needs letters, digits or `._-@`",
             it if it.parallel_turns == 0 => "`parallel_turns`: must be 1 or more",
+            it if !it.hosts.iter().all(|host| host == "*" || valid_host(host)) => {
+                "`hosts`: each must be `host:port`, `*.domain:port` or `*`"
+            }
+            it if !it.registries.iter().all(|host| valid_host(host)) => {
+                "`registries`: each must be `host:port` or `*.domain:port`"
+            }
             _ => return Ok(self),
         };
         Err(Error::bad_input(format!("{}: {fault}", path.display()), "correct it, then try again"))

@@ -1,5 +1,6 @@
 //! Keys, receipts, secrets and the proxy.
 
+pub mod calls;
 pub mod keyring;
 pub mod keys;
 pub mod privacy;
@@ -9,3 +10,4 @@ mod root;
 pub mod signing;
 pub mod trial;
 pub mod vault;
+pub mod verify;

@@ -5,19 +5,25 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::keys::{ATTESTATION, random_hex};
-use crate::error::Result;
+use super::redact::Redactor;
+use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::hub::parcel::Parcel;
 use crate::hub::records::Record;
+use crate::node::Node;
 use crate::protocol::message;
 
 /// The tag that signs another tag of the same artifact.
 pub const RECEIPT_TAG: &str = "ocx-receipt";
+const PROSE: [&str; 3] = ["text", "title", "note"];
 
 /// Signs `message`, which `sender` is about to post after `text`, `on` a record or a check-in.
 pub fn sign(hub: &Hub, sender: &str, on: &str, text: &str, message: &mut Value) -> Result<()> {
     if let Some(fields) = message.as_object_mut() {
         fields.shift_remove(ATTESTATION);
+    }
+    if message["ocx"] == "run" {
+        refuse_secrets_in(hub, message)?;
     }
     // A stranger's signature would fail `verify`; an unsigned entry is only unverified.
     let key = hub.signing_key()?;
@@ -28,7 +34,33 @@ pub fn sign(hub: &Hub, sender: &str, on: &str, text: &str, message: &mut Value) 
     Ok(())
 }
 
+/// With the secret taken out, the run would not do what was asked.
+fn refuse_secrets_in(hub: &Hub, run: &Value) -> Result<()> {
+    hub.node.redactor(Vec::new())?.find(run.to_string().as_bytes()).map_or(Ok(()), |name| {
+        Err(Error::refused(
+            format!("the run holds the secret {name}, and Fossil never forgets"),
+            format!("write `$$secret.{name}$$` in its place, or use it through `sandbox.services`"),
+        ))
+    })
+}
+
+/// Takes the node's secrets out of the arguments that a person writes for others to read.
+pub fn redact_prose(arguments: &mut Value) -> Result<()> {
+    let fields = arguments.as_object_mut().into_iter().flatten();
+    let prose: Vec<_> = fields.filter(|(name, _)| PROSE.contains(&name.as_str())).collect();
+    if !prose.is_empty() {
+        let redactor = Node::open()?.redactor(Vec::new())?;
+        prose.into_iter().for_each(|(_, value)| redactor.json(value));
+    }
+    Ok(())
+}
+
 impl Hub {
+    /// A second net, for text that was redacted where it came in. So a lost vault holds up no `stop`.
+    fn spare_redactor(&self) -> Redactor {
+        self.node.redactor(Vec::new()).unwrap_or_default()
+    }
+
     /// Adds an entry that ends in a signed message, and gives its hash. Secrets are taken out.
     pub fn signed_entry(
         &self,
@@ -37,7 +69,7 @@ impl Hub {
         text: &str,
         said: &impl Serialize,
     ) -> Result<String> {
-        let redactor = self.node.redactor(Vec::new())?;
+        let redactor = self.spare_redactor();
         let (text, mut json) = (redactor.text(text), message::to_json(said));
         redactor.json(&mut json);
         sign(self, &parcel.login, &record.hash, &text, &mut json)?;
@@ -52,7 +84,7 @@ impl Hub {
         name: &str,
         value: &str,
     ) -> Result<String> {
-        let value = self.node.redactor(Vec::new())?.text(value);
+        let value = self.spare_redactor().text(value);
         let mut json = message::to_json(&json!({"ocx": "tag", "name": name}));
         sign(self, &parcel.login, checkin, &value, &mut json)?;
         let tag = |name: &str, value| Tag {

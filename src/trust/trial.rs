@@ -20,7 +20,7 @@ pub struct Trial {
 
 impl Trial {
     pub fn known(secret: &str) -> Option<Self> {
-        let known = "{}";
+        let known = include_str!("../../data/key-checks.json");
         let known = serde_json::from_str::<BTreeMap<String, Self>>(known);
         known.expect("the built-in data parses").remove(secret)
     }

@@ -12,17 +12,28 @@ use serde_json::{Value, json};
 use super::{Turn, locked};
 use crate::error::{AtPath, Error, Result};
 use crate::tools::{self, Answer, Call};
-use crate::trust::keys;
+use crate::trust::calls;
 
 pub const SOCKET: &str = "gate.sock";
 pub const INSIDE: &str = "/run/ocx2/gate";
 const REQUEST_BYTES: u64 = 8 << 20;
+const TOOL_NAME_BYTES: usize = 200;
 const CALLS_AT_ONCE: usize = 16;
 
 #[derive(Serialize, Deserialize)]
-struct Request {
+pub struct Request {
     tool: String,
     args: Value,
+}
+
+impl Request {
+    pub fn decode(line: &[u8]) -> Result<Self> {
+        let request: Self = serde_json::from_slice(line)?;
+        if request.tool.len() > TOOL_NAME_BYTES {
+            return Err(Error::bad_input("there is no such tool", "`ocx2 help` lists them"));
+        }
+        Ok(request)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,12 +88,12 @@ pub(super) fn serve(turn: &Turn, listener: &UnixListener) {
 }
 
 fn answer(turn: &Turn, caller: &UnixStream) -> Result<Answer> {
-    let mut line = String::new();
-    BufReader::new(caller.take(REQUEST_BYTES)).read_line(&mut line)?;
-    let request: Request = serde_json::from_str(&line)?;
+    let mut line = Vec::new();
+    BufReader::new(caller.take(REQUEST_BYTES)).read_until(b'\n', &mut line)?;
+    let mut request = Request::decode(&line)?;
     turn.site.touch();
-    let mut calls = locked(&turn.calls);
-    *calls = Some(keys::chain(calls.as_deref(), &json!(request)));
-    drop(calls);
+    // Whatever a tool then stores or posts is free of secrets, a lent sign-in's included.
+    turn.site.redactor().json(&mut request.args);
+    calls::add(locked(&turn.calls).get_or_insert_default(), &request.tool, &request.args)?;
     tools::call(&Call::bound(turn), &request.tool, request.args)
 }

@@ -8,7 +8,8 @@ use ocx2_sandbox::Process;
 
 use super::site::{Job, Site};
 use crate::error::{Error, Result};
-use crate::node::admit::is_loopback;
+use crate::files;
+use crate::node::admit::{hosts_of, is_loopback};
 use crate::node::policy::Privacy;
 use crate::trust::keys::random_hex;
 use crate::trust::privacy::StandIns;
@@ -31,32 +32,37 @@ pub struct Wiring {
     hosts: Vec<String>,
     ports: Vec<Port>,
     leases: Vec<Lease>,
+    stand_ins: Option<StandIns>,
     proxy: Option<Proxy>,
 }
 
 impl Wiring {
     pub fn plan(site: &Site, job: &Job) -> Result<Self> {
-        let mut wiring = Self { hosts: job.network.hosts().to_vec(), ..Self::default() };
+        let mut wiring =
+            Self { hosts: hosts_of(&site.node.policy, job.network), ..Self::default() };
+        let own_proxy = variable("https_proxy").or_else(|| variable("all_proxy"));
+        let own_proxy = own_proxy.filter(|_| job.network.is_host());
+        // The password of the user's own proxy is added outside, like any other key.
+        if own_proxy.as_ref().is_some_and(|url| url.contains('@')) {
+            wiring.hosts.push("*".into());
+        }
         // The sandbox's own loopback is reached directly, unless the run lists the host's.
         let is_listed = |name: &str| {
             wiring.hosts.iter().any(|host| is_loopback(host) && host.starts_with(name))
         };
         let direct: Vec<_> =
             ["127.0.0.1", "localhost"].into_iter().filter(|name| !is_listed(name)).collect();
-        if !wiring.hosts.is_empty() {
-            let port = wiring.add_port(job, None)?;
-            wiring.values.insert("proxy".into(), format!("http://127.0.0.1:{port}"));
-            wiring.values.insert("no_proxy".into(), direct.join(","));
-        } else if let Some(own) = variable("https_proxy").filter(|_| job.network.is_host()) {
-            wiring.values.insert("proxy".into(), own);
-            wiring.values.insert(
-                "no_proxy".into(),
-                [direct.join(",")]
-                    .into_iter()
-                    .chain(variable("no_proxy"))
-                    .collect::<Vec<_>>()
-                    .join(","),
-            );
+        let has_list = !wiring.hosts.is_empty() || !job.network.hosts().is_empty();
+        let port = has_list.then(|| wiring.add_port(job, None)).transpose()?;
+        if let Some(proxy) = port.map(|port| format!("http://127.0.0.1:{port}")).or(own_proxy) {
+            let own_exceptions = variable("no_proxy").filter(|_| job.network.is_host());
+            let exempt: Vec<_> = direct.iter().copied().chain(own_exceptions.as_deref()).collect();
+            wiring.values.insert("proxy".into(), proxy);
+            wiring.values.insert("no_proxy".into(), exempt.join(","));
+        }
+        let policy = &site.node.policy;
+        if policy.privacy == Privacy::Standard && job.is_process {
+            wiring.stand_ins = Some(StandIns::salted(&policy.private_names, &salt(site)?));
         }
         for (name, service) in site.run.sandbox.services.iter().filter(|_| job.is_process) {
             let (upstream, key) = match &service.model {
@@ -73,7 +79,10 @@ impl Wiring {
             };
             let dummy_key = format!("ocx2-dummy-{}", random_hex(12));
             wiring.values.insert(format!("service.{name}.key"), dummy_key.clone());
-            let port = wiring.add_port(job, Some(Service { upstream, dummy_key, key }))?;
+            let port = wiring.add_port(
+                job,
+                Some(Service { upstream, dummy_key, key, is_local: service.model.is_some() }),
+            )?;
             let host = direct.first().unwrap_or(&"127.0.0.1");
             wiring.values.insert(format!("service.{name}"), format!("http://{host}:{port}"));
         }
@@ -99,7 +108,6 @@ impl Wiring {
         if self.ports.is_empty() {
             return;
         }
-        let policy = &site.node.policy;
         let on = |act: fn(&ocx2_sandbox::Control)| {
             let control = process.control();
             Box::new(move || act(&control))
@@ -107,8 +115,7 @@ impl Wiring {
         let proxy = Proxy::new(Settings {
             hosts: std::mem::take(&mut self.hosts),
             token_limit: site.run.limits.tokens,
-            stand_ins: (policy.privacy == Privacy::Standard && self.leases.is_empty())
-                .then(|| StandIns::new(&policy.private_names)),
+            stand_ins: self.stand_ins.take(),
             on_over_tokens: on(|control| control.end()),
             on_paused: on(|control| control.end()),
             on_activity: on(|control| control.touch()),
@@ -127,6 +134,16 @@ impl Wiring {
     pub fn finish(self) -> Traffic {
         self.proxy.as_ref().map(Proxy::finish).unwrap_or_default()
     }
+}
+
+/// Kept beside the workspace, so that a resumed conversation has the stand-ins that it had.
+fn salt(site: &Site) -> Result<String> {
+    let path = site.place.0.join("salt.json");
+    if let Some(salt) = files::read_hint(&path) {
+        return Ok(salt);
+    }
+    let salt = random_hex(16);
+    files::write_hint(&path, &salt).map(|()| salt)
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -1,5 +1,7 @@
 //! A site: one run's folder, and the one way that any command is run there, confined.
 
+mod refusals;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -7,6 +9,7 @@ use std::sync::Mutex;
 use ocx2_sandbox::{Access, Control, Ending, Io, Limits, Mount, Process, Sandbox, Stream};
 use serde_json::{Value, json};
 
+use self::refusals::{List, Refused};
 use super::live::Live;
 use super::locked;
 use super::log::Log;
@@ -32,6 +35,7 @@ pub struct Site {
     pub live: Live,
     pub redactor: Mutex<Redactor>,
     pub refused_hosts: Mutex<BTreeSet<String>>,
+    refused: Mutex<Refused>,
     running: Mutex<Running>,
     /// The check's tree serves one check at a time.
     pub(super) checking: Mutex<()>,
@@ -62,6 +66,7 @@ pub struct Started<'a> {
     pub process: Process,
     site: &'a Site,
     wiring: Wiring,
+    list: List,
 }
 
 pub fn shell(line: &str) -> Vec<String> {
@@ -98,6 +103,7 @@ impl Site {
             live,
             redactor,
             refused_hosts,
+            refused: Default::default(),
             running,
             checking,
         })
@@ -230,7 +236,7 @@ impl Site {
             process.control().end();
         }
         running.controls.push(process.control());
-        Ok(Started { process, site: self, wiring })
+        Ok(Started { process, site: self, wiring, list: List::of(&self.run, &job) })
     }
 
     /// Runs a job with no input, and gives all that it printed as one log.
@@ -258,6 +264,13 @@ impl Started<'_> {
         output(Stream::Err, &err.finish());
         let traffic = self.wiring.finish();
         locked(&self.site.refused_hosts).extend(traffic.refused_hosts.iter().cloned());
+        for host in &traffic.refused_hosts {
+            locked(&self.site.refused).entry(self.list).or_default().insert(host.clone());
+        }
+        // A secret may have been saved meanwhile. With a sign-in on loan, its return sees to that.
+        if self.site.run.sandbox.homes.is_empty() {
+            *locked(&self.site.redactor) = self.site.node.redactor(Vec::new())?;
+        }
         Ok((ending?, traffic))
     }
 }

@@ -34,7 +34,7 @@ impl Key {
         Self::parse(&bytes).map(Some).ok_or_else(|| {
             Error::unavailable(
                 format!("{}: the signing key is damaged, or from a newer ocx2", path.display()),
-                "restore it from a backup; a new key would not be vouched for",
+                "restore it from a backup, or make a new one with `ocx2 key rotate`",
             )
         })
     }
@@ -47,6 +47,11 @@ impl Key {
         if let Some(key) = Self::load(path)? {
             return Ok(key);
         }
+        Self::replace(path)
+    }
+
+    /// Makes a new key, in the place of any that is there.
+    pub fn replace(path: &Path) -> Result<Key> {
         let key = Key(SigningKey::from_bytes(&random()));
         let secret = BASE64_STANDARD.encode(key.0.as_bytes());
         files::write_json(path, &KeyFile { v: FORMAT, public: key.public(), secret })?;
@@ -109,11 +114,6 @@ pub fn check_signature(message: &Value, field: &str, text: &str) -> Result<Strin
         return Err("its text is not the one that was signed".into());
     }
     Ok(public.to_owned())
-}
-
-/// The next hash of a chain: SHA3-256 of the RFC 8785 form of `{"link": …, "previous": …}`.
-pub fn chain(previous: Option<&str>, link: &Value) -> String {
-    digest(&canonical(&json!({"link": link, "previous": previous})))
 }
 
 pub fn random_hex(bytes: usize) -> String {

@@ -69,10 +69,3 @@ fn a_weak_key_that_fits_any_message_is_refused() {
     }});
     assert!(check_signature(&message, RECEIPT, "").is_err());
 }
-
-#[test]
-fn a_chain_hashes_canonical_forms() {
-    let first = chain(None, &json!({"b": 1.0, "a": 2}));
-    assert_eq!(first, digest(br#"{"link":{"a":2,"b":1},"previous":null}"#));
-    assert_ne!(chain(Some(&first), &json!(1)), chain(None, &json!(1)));
-}

@@ -30,8 +30,8 @@ impl Host {
         let numeric = domain.rsplit('.').next()?.starts_with(|c: char| c.is_ascii_digit())
             && domain.bytes().all(|byte| byte.is_ascii_hexdigit() || b".x".contains(&byte));
         let port = port.parse().ok().filter(|number| *number != 0 && !port.starts_with('+'))?;
-        (name.len() <= 253 && domain.split('.').all(is_label) && !numeric)
-            .then_some(Host { name, port })
+        let is_name = name.len() <= 253 && domain.split('.').all(is_label) && !numeric;
+        (is_name || name == "*").then_some(Host { name, port })
     }
 
     pub fn address(&self) -> Option<IpAddr> {
@@ -60,7 +60,7 @@ impl fmt::Display for Host {
     }
 }
 
-/// Whether `text` is `name:port`, `*.domain:port`, `1.2.3.4:port` or `[::1]:port`.
+/// Whether `text` is `name:port`, `*.domain:port`, `*:port`, `1.2.3.4:port` or `[::1]:port`.
 pub fn valid_host(text: &str) -> bool {
     Host::parse_pattern(text).is_some()
 }

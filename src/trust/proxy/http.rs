@@ -96,7 +96,7 @@ impl<'a> Client<'a> {
 }
 
 impl Request {
-    fn parse(head: &[u8]) -> Option<Request> {
+    pub fn parse(head: &[u8]) -> Option<Request> {
         let mut slots = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut parsed = httparse::Request::new(&mut slots);
         parsed.parse(head).ok().filter(httparse::Status::is_complete)?;

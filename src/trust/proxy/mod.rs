@@ -64,6 +64,8 @@ pub struct Service {
     pub upstream: String,
     pub dummy_key: String,
     pub key: Option<Zeroizing<String>>,
+    /// One of the node's own models, which needs no stand-ins.
+    pub is_local: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -73,6 +75,8 @@ pub struct Traffic {
     /// Cached input included.
     pub input_tokens: u64,
     pub output_tokens: u64,
+    /// A guess for the streams that stated no usage. It counts only towards the limit.
+    pub guessed_tokens: u64,
     pub over_tokens: bool,
     /// A service asked for a long wait. That answer's status and wait are then the ones kept.
     pub paused: bool,
@@ -167,6 +171,22 @@ impl Drop for Proxy {
     }
 }
 
+/// Gives `bytes` to each reader of what a sandbox or a service sends, and returns the tokens that
+/// they state. It opens no socket, so that it can be fuzzed.
+pub fn read_untrusted(bytes: &[u8]) -> (u64, u64) {
+    if let Some(request) = http::Request::parse(bytes) {
+        hosts::Host::parse(&request.target);
+        request.target.parse().ok().as_ref().and_then(http::host_of);
+        service::stays_inside(&request.target);
+        usage::retry_seconds(&request.headers);
+        let values = request.headers.values().filter_map(|value| value.to_str().ok());
+        values.for_each(|value| drop(service::with_key(value, "dummy", "key")));
+    }
+    let mut meter = usage::Meter::default();
+    let (fed, last) = (meter.feed(bytes), meter.finish());
+    (fed.0 + last.0, fed.1 + last.1)
+}
+
 type Handler = Arc<dyn Fn(&Shared, &mut Client) -> Result<(), Refusal> + Send + Sync>;
 
 /// Counts one thread of a listener, until it is dropped.
@@ -259,11 +279,13 @@ impl Shared {
         });
     }
 
-    fn note_tokens(&self, (input, output): (u64, u64)) {
+    fn note_tokens(&self, (input, output): (u64, u64), guessed: u64) {
         self.note(&self.settings.on_over_tokens, |traffic| {
             traffic.input_tokens = traffic.input_tokens.saturating_add(input);
             traffic.output_tokens = traffic.output_tokens.saturating_add(output);
-            let total = traffic.input_tokens.saturating_add(traffic.output_tokens);
+            traffic.guessed_tokens = traffic.guessed_tokens.saturating_add(guessed);
+            let counts = [traffic.input_tokens, traffic.output_tokens, traffic.guessed_tokens];
+            let total = counts.into_iter().fold(0, u64::saturating_add);
             let over = self.settings.token_limit.is_some_and(|limit| total > limit);
             !std::mem::replace(&mut traffic.over_tokens, over) && over
         });

@@ -71,7 +71,7 @@ impl Route {
         shared.note_answer(answer.status().as_u16(), retry_seconds(answer.headers()));
         let watched = self.service.key.is_some()
             || shared.settings.token_limit.is_some()
-            || shared.settings.stand_ins.is_some();
+            || self.stand_ins(shared).is_some();
         if watched && is_compressed(answer.headers()) {
             return Err(Refusal::new(
                 502,
@@ -81,6 +81,10 @@ impl Route {
         // Once the answer has begun, a failure can only be shown by leaving it unfinished.
         self.pass_back(shared, client, &request, answer).ok();
         Ok(())
+    }
+
+    fn stand_ins<'a>(&self, shared: &'a Shared) -> Option<&'a StandIns> {
+        shared.settings.stand_ins.as_ref().filter(|_| !self.service.is_local)
     }
 
     /// Only where a key belongs: a service may store or show any other header.
@@ -108,7 +112,7 @@ impl Route {
         client: &mut Client,
         request: &Request,
     ) -> Result<Response<ureq::Body>, Refusal> {
-        let stand_ins = shared.settings.stand_ins.as_ref();
+        let stand_ins = self.stand_ins(shared);
         let uri = self.locate(request, stand_ins)?;
         let host =
             http::host_of(&uri).ok_or_else(|| Refusal::new(502, "the upstream has no host"))?;
@@ -188,14 +192,14 @@ impl Route {
 
         let frame = if chunked { http::chunk } else { <[u8]>::to_vec };
         let (mut meter, mut redactor) = (Meter::default(), self.redactor.stream());
-        let mut restorer = shared.settings.stand_ins.as_ref().map(StandIns::restorer);
+        let mut restorer = self.stand_ins(shared).map(StandIns::restorer);
         let relayed = http::relay(&mut body.into_reader(), |bytes| {
             (shared.settings.on_activity)();
-            shared.note_tokens(meter.feed(bytes));
+            shared.note_tokens(meter.feed(bytes), 0);
             let restored = restorer.as_mut().map(|restorer| restorer.feed(bytes));
             socket.write_all(&frame(&redactor.feed(restored.as_deref().unwrap_or(bytes))))
         });
-        shared.note_tokens(meter.finish());
+        shared.note_tokens(meter.finish(), meter.guess(request.length.unwrap_or(0)));
         relayed?;
         let mut rest =
             redactor.feed(&restorer.map_or(Vec::new(), |mut restorer| restorer.finish()));
@@ -206,7 +210,7 @@ impl Route {
 }
 
 /// `value` with `key` for `dummy`, if that is all of it, follows a scheme, or is half of a Basic pair.
-fn with_key(value: &str, dummy: &str, key: &str) -> Option<Zeroizing<String>> {
+pub fn with_key(value: &str, dummy: &str, key: &str) -> Option<Zeroizing<String>> {
     let (scheme, given) = value.split_at(value.find(' ').map_or(0, |space| space + 1));
     if given == dummy {
         return Some(format!("{scheme}{key}").into());
@@ -222,7 +226,7 @@ fn with_key(value: &str, dummy: &str, key: &str) -> Option<Zeroizing<String>> {
 }
 
 /// No step may lead up, however a server decodes or splits the path.
-fn stays_inside(path: &str) -> bool {
+pub fn stays_inside(path: &str) -> bool {
     let decode = |text: &str| String::from_utf8_lossy(&http::percent_decode(text)).into_owned();
     let plain = decode(&decode(path));
     path.starts_with('/')

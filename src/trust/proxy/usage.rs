@@ -26,6 +26,7 @@ pub struct Meter {
     input: [u64; 3],
     output: u64,
     reported: (u64, u64),
+    events: u64,
 }
 
 /// The places where usage is given. Anywhere else, it could be the model's own words.
@@ -57,8 +58,15 @@ impl Meter {
         self.added()
     }
 
+    /// For a stream that stated no usage: a token for each event, and for four bytes of its request.
+    pub fn guess(&self, request_bytes: u64) -> u64 {
+        let is_silent = self.events > 0 && self.reported == (0, 0);
+        if is_silent { self.events + request_bytes / 4 } else { 0 }
+    }
+
     fn read_held(&mut self) {
         let held = std::mem::take(&mut self.held);
+        self.events += u64::from(held.starts_with(b"data:"));
         let json = held.strip_prefix(b"data:").unwrap_or(&held);
         for event in serde_json::Deserializer::from_slice(json).into_iter().map_while(Result::ok) {
             self.count(&event);

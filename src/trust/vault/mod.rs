@@ -116,8 +116,10 @@ impl Vault {
         self.open()?.map_or(Ok(Vec::new()), |opened| self.values(&opened))
     }
 
+    /// It may be a link, to keep the key on another disk than the secrets and their backups.
     pub fn key_path(&self) -> PathBuf {
-        self.folder.join("master.key")
+        let usual = self.folder.join("master.key");
+        usual.read_link().map_or(usual, |target| self.folder.join(target))
     }
 
     pub fn secrets_path(&self) -> PathBuf {

@@ -8,10 +8,12 @@ use super::*;
 
 #[test]
 fn hosts_and_upstreams_have_a_strict_shape() {
-    for host in ["a.org:443", "A.org.:1", "*.a.org:443", "10.0.0.1:80", "[::1]:80", "db:5432"] {
+    for host in
+        ["a.org:443", "A.org.:1", "*.a.org:443", "10.0.0.1:80", "[::1]:80", "db:5432", "*:443"]
+    {
         assert!(valid_host(host), "{host}");
     }
-    for host in "a.org a.org:0 a.org:65536 a.org:+1 * *:443 a.*.org:1 http://a.org:80 a..org:1 \
+    for host in "a.org a.org:0 a.org:65536 a.org:+1 * *:0 a.*.org:1 http://a.org:80 a..org:1 \
         127.1:80 0x7f000001:80 ::1:80 u@a.org:1 *.0.0.1:80"
         .split(' ')
     {

@@ -7,7 +7,10 @@ fn proxy(upstream: SocketAddr, settings: Settings, outer: Outer) -> (Proxy, Sock
     let proxy = Proxy::behind(settings, outer);
     let (listener, address) = listen();
     let (upstream, key) = (format!("http://{upstream}/api/"), Some(KEY.to_owned().into()));
-    proxy.serve_service(listener, Service { upstream, dummy_key: "dummy".into(), key });
+    proxy.serve_service(
+        listener,
+        Service { upstream, dummy_key: "dummy".into(), key, is_local: false },
+    );
     (proxy, address)
 }
 

@@ -1,0 +1,81 @@
+//! What a report says of the turn's dealings with the outside: hosts refused, and bound calls made.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::Job;
+use crate::node::policy::REGISTRIES;
+use crate::protocol::inert;
+use crate::protocol::run::Run;
+use crate::trust::calls;
+use crate::turn::gate::Closed;
+use crate::turn::{Turn, locked};
+
+const NAMED_HOSTS: usize = 50;
+
+/// The list that lacked a host.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum List {
+    Process,
+    Check,
+    Step(usize),
+}
+
+pub type Refused = BTreeMap<List, BTreeSet<String>>;
+
+impl List {
+    pub fn of(run: &Run, job: &Job) -> Self {
+        let mut steps = run.workspace.steps.iter();
+        match steps.position(|step| job.command.last() == Some(&step.command)) {
+            _ if job.is_process => Self::Process,
+            Some(place) => Self::Step(place),
+            None if *job.network == run.closing.network => Self::Check,
+            None => Self::Process,
+        }
+    }
+}
+
+impl Turn {
+    pub fn account(&self, closed: &mut Closed) {
+        let refused = locked(&self.site.refused);
+        for (list, hosts) in refused.iter() {
+            let hosts: Vec<_> = hosts.iter().take(NAMED_HOSTS).cloned().collect();
+            closed.notes.push(format!(
+                "The proxy refused {}. To allow that: {}",
+                inert::code(&hosts.join(", ")),
+                inert::code(&self.line_that_allows(*list, &hosts))
+            ));
+        }
+        let all: BTreeSet<_> = refused.values().flatten().cloned().collect();
+        closed.report.refused_hosts = all.into_iter().take(NAMED_HOSTS).collect();
+
+        let log =
+            closed.redactor.bytes(locked(&self.calls).as_deref().unwrap_or_default().as_bytes());
+        closed.report.calls = calls::chain(&log);
+        closed.attach(calls::LOG, log);
+    }
+
+    fn line_that_allows(&self, list: List, refused: &[String]) -> String {
+        let run = &self.site.run;
+        let with = |listed: &[String]| {
+            json!(Vec::from_iter(
+                listed.iter().chain(refused.iter().filter(|it| !listed.contains(it)))
+            ))
+        };
+        let (field, network) = match list {
+            List::Process => ("sandbox.network".into(), &run.sandbox.network),
+            List::Check => ("closing.network".into(), &run.closing.network),
+            List::Step(place) => {
+                (format!("workspace.steps.{place}.network"), &run.workspace.steps[place].network)
+            }
+        };
+        if network.hosts() == [REGISTRIES] {
+            return format!(
+                "ocx2 node --set 'registries={}'",
+                with(&self.site.node.policy.registries)
+            );
+        }
+        format!("--set '{field}={}'", with(network.hosts()))
+    }
+}
