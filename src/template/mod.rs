@@ -21,6 +21,9 @@ use crate::protocol::run::Run;
 use crate::protocol::{MESSAGE_BYTES, VERSION, message, short, values};
 use crate::turn::values::is_node_value;
 
+/// The runner that `--endpoint`, or `--handoff` with only a login, implies.
+const LOCAL: &str = "local";
+
 /// What every tool that writes a run takes.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -29,6 +32,8 @@ pub struct Options {
     pub check: Option<String>,
     /// The model that the runner uses.
     pub model: Option<String>,
+    /// A model server of your own, such as `http://127.0.0.1:11434`.
+    pub endpoint: Option<String>,
     /// The shell line that the runner `command` runs.
     pub program: Option<String>,
     /// The node that takes the run; several make a pool. Default: this one.
@@ -37,7 +42,7 @@ pub struct Options {
     pub after: Vec<String>,
     /// The runner that takes over when `limits.attempts` is spent.
     pub escalate: Option<String>,
-    /// `LOGIN=RUNNER`: a login that `handoff` may give a subtask to.
+    /// `LOGIN` or `LOGIN=RUNNER`: a login that `handoff` may give a subtask to.
     pub handoff: Vec<String>,
     /// The part of the project to work on; `component list` names them.
     pub component: Option<String>,
@@ -78,12 +83,17 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
     let (Wish { template, options, .. }, settings) = (wish, hub.settings()?);
     let login = wish.login.or(template.login()).unwrap_or("agent");
     let mut json = json!({"ocx": "run", "v": VERSION, "node": hub.node.name(), "login": login, "template": template.name});
+    if !hub.knows_senders() {
+        // A person's clone takes no runs, so they are left to the hub's own node.
+        json["node"] = json!([]);
+    }
     merge(&mut json, &template.fragment);
     let login = wish.login.or(json["login"].as_str()).unwrap_or(login).to_owned();
     if template.builds() {
         project::fragments(hub)?.iter().for_each(|fragment| merge(&mut json, fragment));
     }
     let implied = options.program.as_ref().map(|_| runner::PROGRAM);
+    let implied = implied.or(options.endpoint.as_ref().map(|_| LOCAL));
     let sets_command = options.set.iter().any(|it| it.starts_with("process.command="));
     if !json["process"]["command"].is_null() {
         if let Some(runner) = wish.runner.filter(|runner| *runner != runner::PROGRAM) {
@@ -120,7 +130,9 @@ fn fill<'a>(json: &mut Value, wish: &Wish<'a>, mut known: BTreeMap<&'a str, Valu
     known.extend(options.program.iter().map(|program| ("program", json!(program))));
     known.extend(options.model.iter().map(|model| ("model", json!(model))));
     for assignment in &options.value {
-        let (name, text) = pair("--value", "NAME=TEXT", assignment)?;
+        let (name, text) = assignment.split_once('=').ok_or_else(|| {
+            Error::bad_input(format!("`--value {assignment}` is not NAME=TEXT"), "correct it")
+        })?;
         known.insert(name, json!(text));
     }
     let mut bytes = 0;
@@ -154,7 +166,7 @@ fn add_options(hub: &Hub, json: &mut Value, options: &Options) -> Result<()> {
         json["escalate"] = json!(runner);
     }
     for assignment in &options.handoff {
-        let (login, runner) = pair("--handoff", "LOGIN=RUNNER", assignment)?;
+        let (login, runner) = assignment.split_once('=').unwrap_or((assignment, LOCAL));
         merge(json, &json!({"handoff": {login: runner}}));
     }
     Ok(())
@@ -164,11 +176,6 @@ fn apply<'a>(json: &mut Value, mut assignments: impl Iterator<Item = &'a String>
     assignments
         .try_for_each(|assignment| set(json, assignment))
         .map_err(|why| Error::bad_input(why, "write it as `--set FIELD=JSON`"))
-}
-
-fn pair<'a>(option: &str, form: &str, assignment: &'a str) -> Result<(&'a str, &'a str)> {
-    let wrong = || Error::bad_input(format!("`{option} {assignment}` is not {form}"), "correct it");
-    assignment.split_once('=').ok_or_else(wrong)
 }
 
 fn missing(template: &str, name: &str) -> Error {

@@ -58,14 +58,15 @@ fn write_one(hub: &Hub, wish: &Wish, field: &str, login: &str, json: &mut Value)
     let Some(Choice { runner, model, program }) = Choice::read(field, json)? else { return Ok(()) };
     let mut template = wish.template.clone();
     if let Some(process) = template.fragment.get_mut("process").and_then(Value::as_object_mut) {
-        // No person stands by to start a subtask.
+        // A subtask is started by an agent, and has no role but its task.
+        let is_for_role = |name: &str| ["manual", "instructions", "tools"].contains(&name);
         let is_subtask = field != "escalate";
-        process.retain(|name, _| name != "command" && !(is_subtask && name == "manual"));
+        process.retain(|name, _| name != "command" && !(is_subtask && is_for_role(name)));
     }
     let prefix = format!("{field}.");
     let adjusting = wish.options.set.iter().filter(|it| is_adjusted_by(it));
     let set = adjusting.filter_map(|it| it.strip_prefix(&prefix)).map(Into::into).collect();
-    let options = Options { model, program, set, ..wish.options.clone() };
+    let options = Options { model, program, set, endpoint: None, ..wish.options.clone() };
     let (login, runner) = (Some(login), runner.as_deref());
     let wish = Wish { template: &template, record: wish.record, login, runner, options: &options };
     let run = written_out(hub, &wish)

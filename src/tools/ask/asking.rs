@@ -42,7 +42,10 @@ impl<T> OrRun<T> {
 
 /// The template that a caller names. Only the command line may name a file or a URL.
 pub fn template_from(call: &Call, source: &str) -> Result<Template> {
-    Template::find(call.hub()?, source, call.surface == Surface::Terminal)
+    let hub = call.hub()?;
+    let mut template = Template::find(hub, source, call.surface == Surface::Terminal)?;
+    template.text = hub.node.redactor(Vec::new())?.text(&template.text);
+    Ok(template)
 }
 
 /// The text that goes before a run. A template's process may be one that must not be given it.
