@@ -1,5 +1,6 @@
 //! Crashes, properties, speed and compatibility.
 
+mod bench;
 mod checker;
 mod crashes;
 mod mishaps;

@@ -3,6 +3,7 @@
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use super::admit::admit;
@@ -26,6 +27,9 @@ const LONGEST_TIMER: i64 = 30;
 /// How often a turn in line looks whether one ahead of it has died.
 const LINE_TIMER: Duration = Duration::from_secs(1);
 
+/// Failures in a row, each waited out twice as long as the last, before a session gives up.
+const SETBACKS: u32 = 12;
+
 pub struct Session {
     pub record: Record,
     pub login: String,
@@ -38,6 +42,8 @@ enum Next {
     Again,
     Sleep(Option<Duration>),
     End,
+    /// Another build has been accepted.
+    Become(Box<Command>),
 }
 
 impl Session {
@@ -69,23 +75,46 @@ impl Session {
 
     /// Takes turns until the unit is stopped or closed.
     pub fn serve(mut self, node_folder: &Path, repository: &Path) -> Result<()> {
+        let mut setbacks = 0;
         loop {
             self.held.wake.drain();
-            let hub = Hub::open(Node::at(node_folder.into())?, repository)?;
-            if hub.node.program()? != std::env::current_exe()? {
-                let mut upgraded = hub.command("serve", &[&self.record.hash, &self.login])?;
-                drop(self);
-                return Err(upgraded.exec().into());
-            }
-            let timer = match self.step(&hub)? {
-                Next::Again => continue,
-                Next::End => return Ok(()),
-                Next::Sleep(timer) => timer,
+            let next = self.look(node_folder, repository);
+            setbacks = if next.is_ok() { 0 } else { setbacks + 1 };
+            let timer = match next {
+                Ok(Next::Again) => continue,
+                Ok(Next::End) => return Ok(()),
+                Ok(Next::Become(mut upgraded)) => {
+                    drop(self);
+                    return Err(upgraded.exec().into());
+                }
+                Ok(Next::Sleep(timer)) => timer,
+                // A busy hub or a full disk may pass, and what the turn saved is sent then.
+                Err(error)
+                    if error.kind == Kind::Unavailable
+                        && setbacks <= SETBACKS
+                        && repository.exists() =>
+                {
+                    tracing::warn!("{}", error.explained());
+                    std::thread::sleep(Duration::from_millis(250));
+                    Some(Duration::from_millis(250 << setbacks))
+                }
+                Err(error) => return Err(error),
             };
-            drop(hub);
             ocx2_sandbox::trim_memory();
             self.held.wake.wait(timer)?;
         }
+    }
+
+    fn look(&mut self, node_folder: &Path, repository: &Path) -> Result<Next> {
+        let hub = Hub::open(Node::at(node_folder.into())?, repository)?;
+        if hub.node.program()? != std::env::current_exe()? {
+            return Ok(Next::Become(Box::new(serve_command(
+                &hub,
+                &self.record.hash,
+                &self.login,
+            )?)));
+        }
+        self.step(&hub)
     }
 
     fn step(&mut self, hub: &Hub) -> Result<Next> {
@@ -190,6 +219,10 @@ impl Session {
     }
 }
 
+fn serve_command(hub: &Hub, record: &str, login: &str) -> Result<Command> {
+    hub.command("serve", &[record, login, "--or-wake"])
+}
+
 /// Makes sure that a unit has a session and that it is awake, and gives its pid.
 pub fn wake_or_start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
     let presence = Place::of(hub, record, login).session();
@@ -200,7 +233,7 @@ pub fn wake_or_start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>
     if presence.is_there() && !presence.poke() {
         presence.end();
     }
-    let pid = spawn::detached(hub.command("serve", &[record, login])?, &presence.log())?;
+    let pid = spawn::detached(serve_command(hub, record, login)?, &presence.log())?;
     Ok(Some(pid as i32))
 }
 

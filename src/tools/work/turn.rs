@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Kind, Result};
+use crate::node::place::Place;
 use crate::node::session::Session;
 use crate::protocol::fragment::merge;
 use crate::protocol::inert;
@@ -162,6 +163,9 @@ impl Tool for Start {
 pub struct Serve {
     #[serde(flatten)]
     work: Work,
+    /// If the unit already has a session, wake that one and leave.
+    #[serde(default)]
+    or_wake: bool,
 }
 
 impl Tool for Serve {
@@ -183,8 +187,16 @@ impl Tool for Serve {
         } else {
             let hub = call.open_hub()?;
             let record = hub.record(record)?;
-            hub.require_unit(&record.hash, login)?;
-            Session::open(&hub, record, login)?
+            let unit = hub.require_unit(&record.hash, login)?;
+            match Session::open(&hub, record, login) {
+                Err(error)
+                    if self.or_wake && error.kind == Kind::Refused && hub.knows_senders() =>
+                {
+                    Place::of(&hub, &unit.record, login).session().poke();
+                    return Ok(OrRun::Done(UnitView::of(&hub, &unit)?));
+                }
+                opened => opened?,
+            }
         };
         // An idle session keeps no handle on the hub.
         let (node, record) = (crate::node::Node::open()?, session.record.hash.clone());
@@ -195,10 +207,13 @@ impl Tool for Serve {
 
     fn show(output: &Self::Output) -> Option<String> {
         output.show(|unit| {
-            Some(format!(
-                "The session has ended: {}.",
-                unit.why.as_deref().unwrap_or("another node has its run")
-            ))
+            Some(
+                unit.why
+                    .iter()
+                    .filter(|_| unit.state != "idle")
+                    .map(|why| format!("The session has ended: {why}."))
+                    .collect(),
+            )
         })
     }
 }
