@@ -8,7 +8,7 @@ use ocx2::protocol::message::{self, Message, Parts};
 use ocx2::protocol::report::{Outcome, Report};
 use ocx2::protocol::unit::Unit;
 use ocx2::protocol::{inert, values};
-use ocx2::trust::keys::chain;
+use ocx2::trust::keys::{Key, check_signature};
 use ocx2_fossil::{Artifact, TicketChange};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -156,9 +156,12 @@ proptest! {
 
     #[test]
     fn what_is_signed_depends_on_content_alone(json in any_json(), other in any_json()) {
-        let rewritten = serde_json::from_str(&serde_json::to_string_pretty(&reversed(&json))?)?;
-        prop_assert_eq!(chain(None, &json), chain(None, &rewritten));
-        prop_assert_eq!(chain(None, &json) == chain(None, &other), json == other);
+        let (folder, mut signed) = (tempfile::tempdir()?, json!({"x": json}));
+        Key::load_or_make(&folder.path().join("key"))?.sign(&mut signed, "text", None);
+        let mut rewritten: Value = serde_json::from_str(&serde_json::to_string_pretty(&reversed(&signed))?)?;
+        prop_assert!(check_signature(&rewritten, "receipt", "text").is_ok());
+        rewritten["x"] = other.clone();
+        prop_assert_eq!(check_signature(&rewritten, "receipt", "text").is_ok(), json == other);
     }
 
     #[test]
