@@ -14,7 +14,7 @@ use super::records::{Record, RecordKind};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::protocol::report::Attached;
-use crate::protocol::{message, short};
+use crate::protocol::short;
 use crate::trust::keys::random_hex;
 
 const MARKDOWN: &str = "text/x-markdown";
@@ -230,7 +230,7 @@ impl Hub {
         self.refresh()
     }
 
-    /// Posts one entry that ends in a message, and gives its hash.
+    /// Posts one entry that ends in a signed message, and gives its hash.
     pub fn say(
         &self,
         login: &str,
@@ -239,7 +239,7 @@ impl Hub {
         said: &impl Serialize,
     ) -> Result<String> {
         let mut parcel = Parcel::from(login);
-        let entry = parcel.entry(record, &message::entry(text, said), None)?;
+        let entry = self.signed_entry(&mut parcel, record, text, said)?;
         self.send(&parcel).map(|()| entry)
     }
 }

@@ -14,7 +14,7 @@ use crate::files;
 use crate::hub::Hub;
 
 /// Where programs and toolchains are, and how the network is reached. Never a key.
-const KEPT_VARIABLES: [&str; 16] = [
+const KEPT_VARIABLES: [&str; 18] = [
     "PATH",
     "HOME",
     "USER",
@@ -25,9 +25,11 @@ const KEPT_VARIABLES: [&str; 16] = [
     "SSL_CERT_DIR",
     "HTTP_PROXY",
     "HTTPS_PROXY",
+    "ALL_PROXY",
     "NO_PROXY",
     "http_proxy",
     "https_proxy",
+    "all_proxy",
     "no_proxy",
     "HF_ENDPOINT",
     "OCX2_LOG",

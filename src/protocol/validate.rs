@@ -106,7 +106,7 @@ fn in_home(path: &str) -> bool {
 }
 
 fn network(field: &str, network: &Network) -> Checked {
-    network.hosts().iter().try_for_each(|host| {
+    network.hosts().iter().filter(|host| *host != "$$registries$$").try_for_each(|host| {
         let port = host.rsplit_once(':').filter(|(name, _)| !name.is_empty());
         let has_port = port.is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         ensure(has_port, field, format_args!("`{host}` is not `host:port`"))

@@ -60,12 +60,16 @@ pub fn find(name: &str) -> Result<&'static Row> {
 }
 
 /// Checks the caller, decodes the arguments and runs a tool.
-pub fn call(call: &Call, name: &str, arguments: Value) -> Result<Answer> {
+pub fn call(call: &Call, name: &str, mut arguments: Value) -> Result<Answer> {
     let row = find(name)?;
     row.spec.require_on(call.surface)?;
     if call.surface == Surface::Inside && row.spec.surfaces.contains(&Surface::Gate) {
         return bound::call(name, arguments);
     }
     call.allow(&row.spec)?;
+    if row.spec.effect != Effect::Reads && !matches!(call.surface, Surface::Inside | Surface::Gate)
+    {
+        crate::trust::signing::redact_prose(&mut arguments)?;
+    }
     (row.run)(call, arguments)
 }

@@ -170,9 +170,9 @@ impl Gate<'_> {
             ..report
         };
         let mut json = message::to_json(&report);
-        redact(&mut json, &redactor);
+        redactor.json(&mut json);
         let text = if text.is_empty() { "(No answer.)".into() } else { text };
-        self.hub.node.key()?.sign(&mut json, &text, unit.previous.as_deref());
+        self.hub.signing_key()?.sign(&mut json, &text, unit.previous.as_deref());
         parcel.entry(self.record, &message::entry(&text, &json), reply_to.as_deref())?;
         Ok(parcel)
     }
@@ -215,16 +215,5 @@ impl Gate<'_> {
             }
             None => files::remove(&self.place.turn_marker()).map(|()| None),
         }
-    }
-}
-
-fn redact(json: &mut serde_json::Value, redactor: &Redactor) {
-    match json {
-        serde_json::Value::String(text) => *text = redactor.text(text),
-        serde_json::Value::Array(items) => items.iter_mut().for_each(|item| redact(item, redactor)),
-        serde_json::Value::Object(fields) => {
-            fields.values_mut().for_each(|value| redact(value, redactor))
-        }
-        _ => {}
     }
 }

@@ -53,7 +53,7 @@ pub struct Turn {
     pub checkout: Mutex<Checkout>,
     /// The entry's text, if the bound `report` has set it.
     pub answer: Mutex<Option<String>>,
-    /// The last link of the chain of bound calls.
+    /// The log of bound calls.
     calls: Mutex<Option<String>>,
 }
 

@@ -15,7 +15,7 @@ pub const HOME: &str = "/ocx2/home";
 pub const HISTORY: &str = "/run/ocx2/history";
 
 /// Each value, with what it stands for. `NAME` is any name.
-pub const NODE_VALUES: [(&str, &str); 15] = [
+pub const NODE_VALUES: [(&str, &str); 16] = [
     ("home", "HOME, inside the sandbox"),
     ("tree", "the tree, inside the sandbox"),
     ("path", "the node's PATH, as far as the sandbox can follow it, with `ocx2` on it"),
@@ -23,6 +23,7 @@ pub const NODE_VALUES: [(&str, &str); 15] = [
     ("toolchain.NAME", "the folder of one of them"),
     ("which.NAME", "a program on the node's PATH"),
     ("install.NAME", "the folders that such a program needs, for `read_only`"),
+    ("registries", "in a list of hosts: the package registries that the node's policy allows"),
     ("proxy", "the proxy's URL, when the network needs one"),
     ("no_proxy", "the hosts that are reached without it"),
     ("service.NAME", "a service's local URL"),
