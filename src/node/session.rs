@@ -214,8 +214,8 @@ impl Session {
     pub fn take_turn(&self, hub: &Hub, unit: Unit, order: Order) -> Result<Posted> {
         let posted = turn::take(self, hub, unit, order)?;
         tracing::info!("{}: {}", posted.report.outcome, posted.report.summary);
-        hub.dispatcher().poke();
-        Ok(posted)
+        // A report may be another unit's input, and no dispatcher need be running.
+        super::dispatch::nudge(hub, &self.record.hash).map(|()| posted)
     }
 }
 

@@ -24,8 +24,7 @@ pub struct Run {
     pub ocx: String,
     /// The protocol's version: 1.
     pub v: u32,
-    /// The node that takes the run, or a pool of nodes that claim it. Default: whichever has the
-    /// login in its care.
+    /// The node that takes the run, or a pool of nodes that claim it. Default: the hub's own.
     pub node: Names,
     /// The login that the work is done under.
     pub login: String,

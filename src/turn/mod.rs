@@ -38,6 +38,10 @@ pub struct Order {
     pub command: Option<Vec<String>>,
     /// Gives the process a terminal of these rows and columns.
     pub terminal: Option<(u16, u16)>,
+    /// With `command`: it runs where the check does, on a snapshot, not where the process does.
+    pub as_check: bool,
+    /// With `command`: the first reader of the live feed types its input and gets all its output.
+    pub has_keyboard: bool,
     /// Copies the live output to standard error.
     pub echo: bool,
 }
