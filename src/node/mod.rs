@@ -30,6 +30,10 @@ pub struct Node {
 impl Node {
     /// The node that `OCX2_HOME` names, or the user's own.
     pub fn open() -> Result<Self> {
+        Self::at(Self::named_folder()?)
+    }
+
+    pub fn named_folder() -> Result<PathBuf> {
         let variable =
             |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let data =
@@ -38,7 +42,7 @@ impl Node {
         let folder = folder.ok_or_else(|| {
             Error::unavailable("this account has no home folder", "set OCX2_HOME")
         })?;
-        Self::at(path::absolute(folder)?)
+        Ok(path::absolute(folder)?)
     }
 
     pub fn at(folder: PathBuf) -> Result<Self> {
