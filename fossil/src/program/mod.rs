@@ -4,6 +4,7 @@
 
 mod administer;
 mod run;
+mod shun;
 
 use std::path::Path;
 use std::process::Command;
@@ -15,6 +16,7 @@ pub use administer::{
     create_login, hooks, install_hook, remove_hook, set_capabilities, set_setting, use_wal,
 };
 pub(crate) use run::{QUICK, Run};
+pub use shun::shun;
 
 /// The release, such as `2.21`.
 pub fn version() -> Result<String> {

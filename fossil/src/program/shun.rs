@@ -1,0 +1,26 @@
+//! Shunning: the one way that an artifact leaves a repository.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::OpenFlags;
+
+use super::Run;
+use super::administer::edit;
+use crate::{Repository, Result};
+
+const REBUILD: Duration = Duration::from_secs(3_600);
+
+/// Erases artifacts from the file and its log, and has the repository refuse them from now on.
+pub fn shun(path: &Path, hashes: &[String], why: &str) -> Result<()> {
+    edit(path, |repository| {
+        for hash in hashes {
+            let insert = "REPLACE INTO shun(uuid, mtime, scom) VALUES(?, unixepoch(), ?)";
+            repository.sql().execute(insert, [hash, why])?;
+        }
+        Ok(())
+    })?;
+    Run::new(&["rebuild", "--vacuum"])?.arg(path).succeed(&[], REBUILD)?;
+    let repository = Repository::open_with(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    Ok(repository.sql().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+}
