@@ -144,9 +144,8 @@ impl<'a> Call<'a> {
 
     pub(super) fn allow(&self, spec: &Spec) -> Result<()> {
         let granted = self.turn.and_then(|turn| turn.site.run.process.tools.as_ref());
-        if granted
-            .is_some_and(|tools| spec.name != "help" && !tools.iter().any(|tool| tool == spec.name))
-        {
+        let needs_grant = spec.name != "help" && spec.job != super::Job::Plumbing;
+        if granted.is_some_and(|tools| needs_grant && !tools.iter().any(|tool| tool == spec.name)) {
             return Err(Error::refused(
                 format!("this run's `process.tools` does not grant `{}`", spec.name),
                 "do without it",
