@@ -1,20 +1,25 @@
 //! Turns arrivals into events, and gives each to the units that it concerns.
 
+mod marks;
+mod offers;
+mod unheard;
+
 use std::collections::{BTreeMap, HashMap};
 
-use ocx2_fossil::{Arrival, Artifact, Tag, TagKind};
+use ocx2_fossil::{Arrival, Artifact};
 use rusqlite::{Params, params};
 use serde_json::Value;
 
+use self::unheard::Heard;
 use super::Hub;
 use super::records::{Said, said};
 use crate::error::Result;
+use crate::protocol::NODE_LOGIN;
 use crate::protocol::fold::{Event, Rank, What};
 use crate::protocol::message::{Message, Parts};
 use crate::protocol::report::{Outcome, Report};
-use crate::protocol::signal::Signal;
+use crate::protocol::signal::{LandingOutcome, Signal};
 use crate::protocol::unit::{ATTENTION, CHECKINS, Unit};
-use crate::protocol::{NODE_LOGIN, VERDICT_TAG};
 
 type Key = (String, String);
 
@@ -60,8 +65,13 @@ impl<'a> Applier<'a> {
         let event = Event { hash, sender, rank, received, what: What::Attention };
         match artifact {
             Artifact::Checkin(_) => self.checkin(event),
+            Artifact::Attachment(attached) if attached.file.is_some() => {
+                let (record, name) = (attached.target.clone(), attached.name.clone());
+                let what = What::Attachment { record, name };
+                self.tell(&attached.target, &Event { what, ..event }).map(drop)
+            }
             Artifact::Control(control) => {
-                control.tags.iter().try_for_each(|tag| self.mark(&event, tag))
+                control.tags.iter().try_for_each(|tag| self.mark(&event, control, tag))
             }
             _ => said(&arrival.hash, artifact)
                 .map_or(Ok(()), |said| self.record(event, artifact, said)),
@@ -79,56 +89,9 @@ impl<'a> Applier<'a> {
         self.tell(CHECKINS, &Event { what: What::Checkin { branch }, rank, ..event }).map(drop)
     }
 
-    fn mark(&mut self, event: &Event, tag: &Tag) -> Result<()> {
-        let (Some(checkin), Some(value)) = (&tag.target, &tag.value) else { return Ok(()) };
-        let (word, note) = value.split_once(':').unwrap_or((value, ""));
-        let found: Vec<(String, Option<String>, Option<String>)> = self.hub.rows(
-            "SELECT sender, record, login FROM checkin WHERE hash = ?1",
-            [checkin],
-            |row| row.try_into(),
-        )?;
-        let Some((author, record, login)) = found.into_iter().next() else { return Ok(()) };
-        let (passed, may_say) = match (tag.name == VERDICT_TAG, &*word.trim().to_lowercase()) {
-            (true, word @ ("pass" | "fail")) => (word == "pass", event.sender != author),
-            (false, word @ ("green" | "red")) => {
-                (word == "green", self.tags(&event.sender, &tag.name)?)
-            }
-            _ => return Ok(()),
-        };
-        if !may_say || event.rank < Rank::Developer || tag.kind != TagKind::Add {
-            return Ok(());
-        }
-        self.sql(
-            "INSERT INTO mark(hash, checkin, name, passed, note, sender, received)
-             VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-            params![
-                event.hash,
-                checkin,
-                tag.name,
-                passed,
-                note.trim(),
-                event.sender,
-                event.received
-            ],
-        )?;
-        if let Some(key) = record.zip(login) {
-            let what = What::Mark { checkin: checkin.clone(), passed };
-            self.tell_unit(key, &Event { what, ..event.clone() })?;
-        }
-        Ok(())
-    }
-
-    /// Whether a login has a unit whose run closes with this tag.
-    fn tags(&self, login: &str, tag: &str) -> Result<bool> {
-        let closes_with =
-            |unit: &Unit| unit.run().is_some_and(|run| run.closing.tag.as_deref() == Some(tag));
-        let saved = "SELECT 1 FROM unit WHERE tag = ?1 AND login = ?2";
-        Ok(self.touched.values().any(|(unit, _)| unit.login == login && closes_with(unit))
-            || self.hub.value::<bool>(saved, [tag, login])?.is_some())
-    }
-
     fn record(&mut self, event: Event, artifact: &Artifact, said: Said) -> Result<()> {
         let record = said.record;
+        let was_closed = self.hub.is_closed(record)?;
         self.sql(
             "INSERT INTO record(hash, is_thread, changed) VALUES(?1, ?2, ?3)
              ON CONFLICT DO UPDATE SET changed = ?3",
@@ -153,6 +116,10 @@ impl<'a> Applier<'a> {
                 params![record, event.received],
             )?;
         }
+        let is_closed = self.hub.is_closed(record)?;
+        if is_closed != was_closed {
+            self.sql("UPDATE offer SET open = ?2 WHERE record = ?1", params![record, !is_closed])?;
+        }
         let Some(text) = said.text else { return Ok(()) };
         let parts = if said.is_edit { Parts { text, json: None } } else { Parts::of(text) };
         let kept = parts.value().filter(|_| parts.kind() != Some("run")).map(Value::to_string);
@@ -169,10 +136,16 @@ impl<'a> Applier<'a> {
                 kept
             ],
         )?;
-        self.entry(record, event, parts.message())
+        self.entry(record, event, parts.message(), was_closed && is_closed)
     }
 
-    fn entry(&mut self, record: &str, event: Event, message: Option<Message>) -> Result<()> {
+    fn entry(
+        &mut self,
+        record: &str,
+        event: Event,
+        message: Option<Message>,
+        is_closed: bool,
+    ) -> Result<()> {
         let runs_as = match &message {
             Some(Message::Run(run)) => Some(&run.login),
             Some(Message::BadRun { login, .. }) => Some(login),
@@ -186,46 +159,36 @@ impl<'a> Applier<'a> {
         let told = self.tell(record, &event)?;
         let units: Vec<&Unit> = told.iter().map(|key| &self.touched[key].0).collect();
         let own = units.iter().find(|unit| unit.record == record && unit.login == event.sender);
+        let message = message.as_ref();
+        self.note_if_unheard(&Heard { record, event: &event, message, units: &units, is_closed })?;
         let mut attention = false;
-        match &message {
-            _ if event.rank < Rank::Developer && !matches!(message, Some(Message::Report(_))) => {}
+        match message {
             Some(Message::Report(report)) => {
                 if let Some(unit) = own.filter(|unit| unit.previous.as_ref() == Some(&event.hash)) {
                     attention = self.turn(unit, &event, report)?;
                 }
             }
+            _ if event.rank < Rank::Retired => {}
+            Some(Message::Run(run)) if run.closing.verdict && event.rank == Rank::Trusted => {
+                self.hand_over_unreviewed(record, &run.login)?;
+            }
             Some(Message::Signal(Signal::Unheard { entry, .. })) if event.sender == NODE_LOGIN => {
                 self.sql("DELETE FROM unheard WHERE entry = ?1", [entry])?;
             }
             Some(Message::Signal(Signal::Landing(landing))) => {
-                attention = landing.landed.is_none() && landing.to.is_empty();
-                if let Some(landed) = &landing.landed {
-                    self.sql("UPDATE record SET closed = 1 WHERE hash = ?1", [record])?;
-                    self.sql(
-                        "UPDATE checkin SET (record, login) = (SELECT record, login FROM checkin
-                           WHERE hash = ?2) WHERE hash = ?1 AND sender = ?3",
-                        [landed, &landing.checkin, &event.sender],
-                    )?;
-                }
+                let is_good = [LandingOutcome::Landed, LandingOutcome::Queued];
+                attention = !is_good.contains(&landing.outcome) && landing.to.is_empty();
+                self.landing(record, &event, landing)?;
             }
-            Some(Message::Run(run)) if !self.ranks.contains_key(&run.login) => {
-                let why = format!("the hub has no login `{}`; `ocx2 launch` makes one", run.login);
-                self.sql(
-                    "INSERT OR IGNORE INTO unheard VALUES(?1, ?2, ?3)",
-                    [&event.hash, record, &why],
-                )?;
+            Some(Message::Signal(Signal::Proposal(proposal))) if own.is_some() => {
+                attention = true;
+                self.proposal(record, &event, proposal)?;
             }
-            Some(Message::Signal(Signal::Ask { .. } | Signal::Proposal(_))) => {
-                attention = own.is_some()
+            Some(Message::Signal(Signal::Decision { proposal, accepted })) => {
+                self.decision(&event, proposal, *accepted)?;
             }
-            _ => {
-                if let Some(why) = why_unheard(&event, message.as_ref(), &units) {
-                    self.sql(
-                        "INSERT OR IGNORE INTO unheard VALUES(?1, ?2, ?3)",
-                        [&event.hash, record, &why],
-                    )?;
-                }
-            }
+            Some(Message::Signal(Signal::Ask { .. })) => attention = own.is_some(),
+            _ => {}
         }
         if attention {
             self.tell(ATTENTION, &Event { what: What::Attention, ..event })?;
@@ -258,10 +221,18 @@ impl<'a> Applier<'a> {
             "UPDATE checkin SET record = ?2, login = ?3 WHERE hash = ?1 AND sender = ?3",
             params![report.checkin, unit.record, unit.login],
         )?;
+        if let Some(checkin) = &report.checkin {
+            self.offer(unit, checkin, event.received)?;
+        }
         // Or two notifiers whose commands fail would notify each other for ever.
         let notifies = unit.topics().iter().any(|topic| topic == ATTENTION);
         let awaits_review = report.outcome == Outcome::Committed;
-        Ok(!notifies && report.command.is_none() && (awaits_review || unit.needs_person()))
+        let is_offered = "SELECT 1 FROM offer WHERE checkin = ?1 AND open";
+        let is_nobodys_red = report.outcome == Outcome::CheckFailed
+            && unit.run().is_some_and(|run| run.closing.tag.is_some())
+            && self.hub.value::<bool>(is_offered, [&report.base])?.is_none();
+        let needs_person = awaits_review || is_nobodys_red || unit.needs_person();
+        Ok(!notifies && report.command.is_none() && needs_person)
     }
 
     fn tell(&mut self, topic: &str, event: &Event) -> Result<Vec<Key>> {
@@ -289,33 +260,5 @@ impl<'a> Applier<'a> {
         }
         self.touched.insert(key, (unit, event.received));
         Ok(())
-    }
-}
-
-/// Why no unit will take an entry that was plainly meant for one.
-fn why_unheard(event: &Event, message: Option<&Message>, units: &[&Unit]) -> Option<String> {
-    let has_it = |unit: &&&Unit| unit.pending.last().is_some_and(|input| input.hash == event.hash);
-    let (stopped, working): (Vec<&Unit>, Vec<&Unit>) =
-        units.iter().filter(has_it).partition(|unit| unit.stopped);
-    match message {
-        Some(Message::Broken(why)) => Some(format!("this looks like a message, but: {why}")),
-        _ if !working.is_empty() => None,
-        None | Some(Message::Signal(_)) if !stopped.is_empty() => {
-            Some(format!("`{}` is stopped; it takes this once it is restarted", stopped[0].login))
-        }
-        Some(Message::Signal(Signal::Request { .. })) if event.rank < Rank::Trusted => {
-            Some("a request runs code, so it must come from a login that the node works for".into())
-        }
-        Some(Message::Signal(Signal::Request { to, .. } | Signal::Note { to }))
-            if !to.is_empty() =>
-        {
-            Some(format!("no unit of `{}` follows this record", to.0.join("`, `")))
-        }
-        None if !units.is_empty()
-            && units.iter().all(|unit| unit.terminated || unit.runs.is_empty()) =>
-        {
-            Some("every run on this record was ended or refused; launch a new one".into())
-        }
-        _ => None,
     }
 }

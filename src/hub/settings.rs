@@ -26,8 +26,10 @@ pub struct Settings {
     pub passes: u32,
     /// Landing needs a green `ci` tag.
     pub needs_ci: bool,
-    /// Accept agents' proposals without a person.
+    /// Accept agents' proposals without a person, up to 50 in 24 hours.
     pub auto_accept: bool,
+    /// Optional sources for `search`: `embeddings`, and `services` by name.
+    pub search: Map<String, Value>,
     /// Settings of a later release are kept as they are.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -36,7 +38,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let (run, other) = Default::default();
+        let (run, search, other) = Default::default();
         Self {
             check: None,
             runner: None,
@@ -45,6 +47,7 @@ impl Default for Settings {
             passes: 1,
             needs_ci: false,
             auto_accept: false,
+            search,
             other,
         }
     }

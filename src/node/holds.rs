@@ -77,7 +77,7 @@ impl fmt::Display for Hold {
             Self::Manual => write!(f, "it waits for a person's `turn` or `run`"),
             Self::After(records) => {
                 let records: Vec<_> = records.iter().map(|hash| short(hash)).collect();
-                write!(f, "it waits for {} to close", records.join(", "))
+                write!(f, "it waits for {} to land or close", records.join(", "))
             }
             Self::Paused(until) => write!(f, "its account is paused until {}", clock_time(*until)),
             Self::Budget(until) => {
@@ -90,14 +90,23 @@ impl fmt::Display for Hold {
 }
 
 impl Hub {
+    pub fn is_closed(&self, record: &str) -> Result<bool> {
+        Ok(self.value("SELECT closed FROM record WHERE hash = ?1", [record])? == Some(true))
+    }
+
+    /// A ticket is done when it is closed. A thread never closes, so it is done once work lands.
+    fn is_done(&self, record: &str) -> Result<bool> {
+        let landed = "SELECT 1 FROM record JOIN entry ON entry.record = record.hash
+            WHERE record.hash = ?1 AND is_thread AND +kind = 'landing'
+              AND rank IN ('retired', 'developer', 'trusted') AND message ->> 'outcome' = 'landed'";
+        Ok(self.is_closed(record)? || self.value::<bool>(landed, [record])?.is_some())
+    }
+
     pub fn hold(&self, unit: &Unit) -> Result<Option<Hold>> {
-        let is_closed = |record: &str| -> Result<bool> {
-            Ok(self.value("SELECT closed FROM record WHERE hash = ?1", [record])? == Some(true))
-        };
         let now = self.now();
         let run = match unit.effective_run() {
             _ if unit.terminated => return Ok(Some(Hold::Terminated)),
-            _ if is_closed(&unit.record)? => return Ok(Some(Hold::Closed)),
+            _ if self.is_closed(&unit.record)? => return Ok(Some(Hold::Closed)),
             _ if unit.stopped => return Ok(Some(Hold::Stopped)),
             None => return Ok(Some(Hold::NoRun)),
             Some(_) if !unit.is_due(now) => return Ok(Some(Hold::Idle)),
@@ -106,7 +115,7 @@ impl Hub {
         };
         let mut open = Vec::new();
         for record in &run.after.0 {
-            open.extend((!is_closed(record)?).then(|| record.clone()));
+            open.extend((!self.is_done(record)?).then(|| record.clone()));
         }
         let account =
             "SELECT max(paused_until) FROM unit WHERE account = ?1 AND paused_until IS NOT NULL";

@@ -56,6 +56,10 @@ pub enum What {
         record: String,
         message: Option<Message>,
     },
+    Attachment {
+        record: String,
+        name: String,
+    },
     Checkin {
         branch: String,
     },
@@ -80,10 +84,8 @@ impl Unit {
             }
             _ if is_own || self.terminated || self.run().is_none() => {}
             What::Entry { record, message: None } => {
-                let follows = |it: &Subscription| {
-                    it.record.as_ref().map(|it| if it == "self" { &self.record } else { it })
-                        == Some(record)
-                };
+                let follows =
+                    |it: &Subscription| self.follows(it, record) && it.attachments.is_empty();
                 let listens = self.listens.contains(record) && event.rank >= Rank::Developer;
                 if let Some(feed) = self.subscribed(event, follows).or(listens.then_some(false)) {
                     self.take(event, InputKind::Entry, None).feed = feed;
@@ -91,22 +93,47 @@ impl Unit {
                 }
             }
             What::Entry { message: Some(message), .. } => self.hear_addressed(event, message),
+            What::Attachment { record, name } => {
+                let wants = |it: &Subscription| {
+                    let named = super::validate::paths(&it.attachments);
+                    self.follows(it, record)
+                        && named
+                            .is_ok_and(|it| it.is_match(name) || it.is_match(name.to_lowercase()))
+                };
+                if self.subscribed(event, wants).is_some() {
+                    self.take(event, InputKind::Attachment, None);
+                    self.hear_person();
+                }
+            }
             What::Checkin { branch } => {
                 let matches = |glob: &String| {
                     Glob::new(glob).is_ok_and(|glob| glob.compile_matcher().is_match(branch))
                 };
-                if let Some(feed) = self.subscribed(event, |it| it.branch.iter().any(matches)) {
+                let is_new = self.pending.iter().all(|input| input.hash != event.hash);
+                let follows = |it: &Subscription| is_new && it.branch.iter().any(matches);
+                if let Some(feed) = self.subscribed(event, follows) {
                     self.take(event, InputKind::Checkin, Some(&event.hash)).feed = feed;
                 }
             }
             What::Mark { passed: true, .. } => {}
-            What::Mark { checkin, .. } => drop(self.take(event, InputKind::Mark, Some(checkin))),
+            What::Mark { checkin, .. } => {
+                self.take(event, InputKind::Mark, Some(checkin));
+                // No agent works under a login that the node works for.
+                if event.rank == Rank::Trusted {
+                    self.hear_person();
+                }
+            }
             What::Attention => {
                 if let Some(feed) = self.subscribed(event, |it| it.attention) {
                     self.take(event, InputKind::Attention, None).feed = feed;
                 }
             }
         }
+    }
+
+    fn follows(&self, subscription: &Subscription, record: &str) -> bool {
+        let named = subscription.record.as_deref();
+        named.map(|it| if it == "self" { &self.record } else { it }) == Some(record)
     }
 
     /// If a subscription takes the event: whether that one feeds.
@@ -180,13 +207,18 @@ impl Unit {
             return;
         }
         self.take(event, kind, subject.as_ref());
-        if let Message::Signal(Signal::Landing(landing)) = message {
-            self.merge = landing.merge.clone().or(self.merge.take());
+        match message {
+            Message::Signal(Signal::Landing(landing)) => {
+                self.merge = landing.merge.clone().or(self.merge.take());
+            }
+            // Only people write notes and requests.
+            Message::Signal(_) => self.hear_person(),
+            _ => {}
         }
     }
 
     fn hear_run(&mut self, event: &Event, node: &Names, run: Result<Run, String>) {
-        if event.rank < Rank::Retired {
+        if event.rank < Rank::Retired || self.runs.iter().any(|posted| posted.hash == event.hash) {
             return;
         }
         let trusted = event.rank == Rank::Trusted;
@@ -246,7 +278,7 @@ impl Unit {
     }
 
     fn hear_report(&mut self, event: &Event, report: &Report) {
-        if !self.counts(report, event.received) {
+        if !self.counts(report, event.received) || self.previous.as_ref() == Some(&event.hash) {
             return;
         }
         self.previous = Some(event.hash.clone());
@@ -277,7 +309,7 @@ impl Unit {
             self.runs.drain(..accepted);
             self.runs[0].trusted = true;
         }
-        self.stalled = self.pending.len() == waiting && report.scheduled.is_none();
+        self.stalled = waiting > 0 && self.pending.len() == waiting && report.scheduled.is_none();
         self.approval = Approval::None;
         self.turns_since_person += 1;
         if let Some(scheduled) = report.scheduled {

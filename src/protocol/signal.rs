@@ -3,7 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::report::Check;
 use super::run::Names;
+
+/// The tag that `ci` sets, and that `needs_ci` asks for.
+pub const CI_TAG: &str = "ci";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "ocx", rename_all = "kebab-case")]
@@ -42,6 +46,8 @@ pub enum Signal {
     Proposal(Proposal),
     /// A person or a policy answers a proposal.
     Decision { proposal: String, accepted: bool },
+    /// A person's verdict on the record's check-in, for readers. What counts is the tag.
+    Verdict { checkin: String, passed: bool, tag: String },
     /// What came of landing a check-in.
     Landing(Landing),
     /// No unit will take `entry`.
@@ -74,8 +80,8 @@ pub struct Landing {
     pub checkin: String,
     /// The branch that it was to advance.
     pub into: String,
-    /// `landed`, `conflict`, `check-failed` or `refused`.
-    pub outcome: String,
+    /// What came of it.
+    pub outcome: LandingOutcome,
     /// The merge check-in, when it landed.
     pub landed: Option<String>,
     /// The tip that the units in `to` must merge before they go on.
@@ -84,6 +90,25 @@ pub struct Landing {
     pub files: Vec<String>,
     /// The login whose unit has to put it right.
     pub to: Names,
+    /// The check on the merged tree, if it ran.
+    pub check: Option<Check>,
+    /// The tags that met the hub's policy.
+    pub marks: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum LandingOutcome {
+    /// A person has asked for it, and the hub's node will try.
+    Queued,
+    Landed,
+    Conflict,
+    /// The merged tree is red, or its check passed a limit.
+    CheckFailed,
+    /// Also how an outcome from a later release reads.
+    #[default]
+    #[serde(other)]
+    Refused,
 }
 
 impl Signal {

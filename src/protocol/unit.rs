@@ -72,6 +72,8 @@ pub enum InputKind {
     Run,
     Entry,
     Request,
+    /// A file attached to a record.
+    Attachment,
     Checkin,
     /// A failing verdict or a red tag on the unit's own check-in.
     Mark,
@@ -175,9 +177,15 @@ impl Unit {
 
     /// Whether an input waits that would start the process.
     pub fn is_due(&self, now: i64) -> bool {
-        let Some(run) = self.run() else { return false };
-        let starts = |input: &Input| input.kind != InputKind::Run || !run.process.waits;
-        !self.stalled && (self.pending.iter().any(starts) || self.tick(now).is_some())
+        let has_input = self.waiting_since().is_some() || self.tick(now).is_some();
+        self.run().is_some() && !self.stalled && has_input
+    }
+
+    /// When the oldest input arrived that would start the process.
+    pub fn waiting_since(&self) -> Option<i64> {
+        let waits = self.run().is_some_and(|run| run.process.waits);
+        let starts = |input: &&Input| input.kind != InputKind::Run || !waits;
+        self.pending.iter().find(starts).map(|input| input.received)
     }
 
     /// What the next turn takes, in the hub's order. Inputs about a check-in go one at a time.

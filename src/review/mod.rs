@@ -1,9 +1,12 @@
-//! What happens to a check-in after its turn: verdicts, proposals and landing.
+//! What happens to work after its turn: verdicts, proposals, landing, and putting it away.
 
-use crate::error::Result;
-use crate::hub::Hub;
+pub mod candidate;
+pub mod landing;
+pub mod marks;
+mod patch;
+pub mod proposals;
+pub mod queue;
+pub mod retire;
+pub mod unattended;
 
-/// Called by the hub's dispatcher on each pass: does what the settings leave to no person.
-pub fn unattended(_hub: &Hub) -> Result<()> {
-    Ok(())
-}
+pub use self::unattended::unattended;

@@ -13,11 +13,11 @@ use crate::hub::Hub;
 use crate::node::holds::clock_time;
 use crate::protocol::report::Outcome;
 use crate::protocol::{VERDICT_TAG, inert, short, validate};
+use crate::review::marks::NOTE_CHARACTERS;
 use crate::workspace::snapshot::Snapshot;
 
 const ATTACHED_FILES: usize = 50;
 const ATTACHED_BYTES: u64 = 32 << 20;
-const VERDICT_CHARACTERS: usize = 4_000;
 
 impl Turn {
     pub fn snapshot(&self, hub: &Hub) -> Result<Snapshot> {
@@ -43,8 +43,10 @@ impl Turn {
             self.site.run_steps(hub, &self.site.place.tree(), &self.base(), closed)?;
             return self.close_branch(hub, closed);
         }
-        if closing.verdict {
-            return self.give_verdict(closed);
+        // A reviewer that is merely spoken to has been shown no check-in to judge.
+        let has_subject = self.inputs.iter().any(|input| input.subject.is_some());
+        if closing.verdict && (has_subject || self.site.run.workspace.from.is_some()) {
+            return self.give_verdict(hub, closed);
         }
         if let Some(check) = &closing.check {
             let passed = self.judge(hub, &Snapshot::of(&hub.repo, &self.base())?, check, closed)?;
@@ -55,7 +57,8 @@ impl Turn {
                 );
             }
             if let Some(tag) = closing.tag.as_ref().filter(|_| self.site.interruption().is_none()) {
-                closed.parcel.tag(&self.base(), tag, if passed { "green" } else { "red" })?;
+                let colour = if passed { "green" } else { "red" };
+                hub.signed_tag(&mut closed.parcel, &self.base(), tag, colour)?;
             }
         }
         Ok(())
@@ -240,7 +243,7 @@ impl Turn {
         Ok(())
     }
 
-    fn give_verdict(&self, closed: &mut Closed) -> Result<()> {
+    fn give_verdict(&self, hub: &Hub, closed: &mut Closed) -> Result<()> {
         let answer = closed.redactor.text(&closed.answer);
         let word_of = |line: &str| {
             let line = line.to_lowercase();
@@ -260,8 +263,9 @@ impl Turn {
             .get(..4)
             .filter(|it| it.eq_ignore_ascii_case(&word))
             .map_or(note, |_| note[4..].trim_start_matches([':', '.', ' ', '\n']));
-        let note: String = inert::printable(note).chars().take(VERDICT_CHARACTERS).collect();
-        closed.parcel.tag(&self.base(), VERDICT_TAG, format!("{word}: {note}").trim_end())?;
+        let note: String = inert::printable(note).chars().take(NOTE_CHARACTERS).collect();
+        let verdict = format!("{word}: {note}");
+        hub.signed_tag(&mut closed.parcel, &self.base(), VERDICT_TAG, verdict.trim_end())?;
         closed.notes.push(format!("Verdict on [{0}]({0}): {word}.", short(&self.base())));
         Ok(())
     }
@@ -317,23 +321,12 @@ impl Turn {
                 .notes
                 .push(format!("Kept in the tree, not committed: {}{more}.", named.join(", ")));
         }
-        report.refused_hosts = locked(&self.site.refused_hosts).iter().take(50).cloned().collect();
-        if !report.refused_hosts.is_empty() {
-            let hosts: Vec<_> =
-                self.site.run.sandbox.network.hosts().iter().chain(&report.refused_hosts).collect();
-            let line = format!("--set 'sandbox.network={}'", serde_json::json!(hosts));
-            closed.notes.push(format!(
-                "The proxy refused {}. To allow that: {}",
-                inert::code(&report.refused_hosts.join(", ")),
-                inert::code(&line)
-            ));
-        }
         if report.summary.is_empty() {
             report.summary = summary(&closed.redactor.text(&closed.answer));
         }
-        report.calls = locked(&self.calls).clone();
         if report.command.is_none() {
             report.to = self.site.run.to.clone();
         }
+        self.account(closed);
     }
 }

@@ -6,8 +6,22 @@ use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::protocol::report::Outcome;
 use crate::protocol::{PATHS_PER_COMMIT, validate};
-use crate::workspace::merge::has_markers;
-use crate::workspace::snapshot::Snapshot;
+use crate::workspace::merge::{has_markers, merge};
+use crate::workspace::snapshot::{Snapshot, differing};
+
+/// The paths that are the turn's doing. What a merge brought in is not, and undoing it is.
+fn own_changes(hub: &Hub, snapshot: &Snapshot, checkout: &Checkout) -> Result<Vec<String>> {
+    let Some(theirs) = &checkout.merged else { return Ok(snapshot.changed()) };
+    let Some(ancestor) = hub.repo.common_ancestor(&snapshot.base, theirs)? else {
+        return Ok(snapshot.changed());
+    };
+    let mut untouched = Snapshot::of(&hub.repo, &snapshot.base)?;
+    let mut own = merge(&hub.repo, &mut untouched, &ancestor, theirs)?;
+    own.extend(differing(&untouched.files, &snapshot.files));
+    own.sort();
+    own.dedup();
+    Ok(own)
+}
 
 /// Says whether the changes may go on to the check. A refusal is an error.
 pub fn allow(
@@ -18,18 +32,15 @@ pub fn allow(
     closed: &mut Closed,
 ) -> Result<bool> {
     let run = &turn.site.run;
-    // What came in with a merge is not this turn's doing.
-    let merged = checkout.merged.as_ref().map(|merged| hub.repo.files(merged)).transpose()?;
-    let mut own = snapshot.changed();
-    own.retain(|path| {
-        merged.as_ref().is_none_or(|merged| merged.get(path) != snapshot.files.get(path))
-    });
+    let own = own_changes(hub, snapshot, checkout)?;
     if own.len() as u64 > run.limits.paths.unwrap_or(PATHS_PER_COMMIT) {
         closed.over_limit("paths", &format!("A change to {} paths", own.len()));
         return Ok(false);
     }
     let protected = validate::paths(&run.closing.protect)
         .map_err(|why| Error::bad_input(why, "correct `closing.protect`"))?;
+    let only = validate::paths(&run.closing.only)
+        .map_err(|why| Error::bad_input(why, "correct `closing.only`"))?;
     for path in &own {
         let bytes = snapshot.files.get(path).and_then(|file| snapshot.contents.get(&file.hash));
         let bytes = bytes.map_or(&[][..], Vec::as_slice);
@@ -38,6 +49,10 @@ pub fn allow(
                 format!("`closing.protect` keeps a turn from changing `{path}`"),
                 "undo that change",
             ));
+        }
+        if !only.is_empty() && !only.is_match(path) {
+            let message = format!("`{path}` is outside the paths of `closing.only`");
+            return Err(Error::refused(message, "undo that change"));
         }
         if let Some(secret) = closed.redactor.find(bytes).or(closed.redactor.find(path.as_bytes()))
         {

@@ -1,0 +1,99 @@
+//! What waits to be decided: check-ins that have not landed, and proposals.
+
+use rusqlite::params;
+
+use super::Applier;
+use crate::error::Result;
+use crate::protocol::fold::{Event, Rank, What};
+use crate::protocol::signal::{Landing, LandingOutcome, Proposal};
+use crate::protocol::unit::Unit;
+use crate::protocol::{NODE_LOGIN, VERDICT_TAG};
+
+impl Applier<'_> {
+    /// A unit's newest check-in takes the place of its earlier ones.
+    pub(super) fn offer(&self, unit: &Unit, checkin: &str, since: i64) -> Result<()> {
+        self.sql(
+            "DELETE FROM offer WHERE record = ?1 AND login = ?2",
+            [&unit.record, &unit.login],
+        )?;
+        self.open_offer(checkin, since)
+    }
+
+    fn open_offer(&self, checkin: &str, since: i64) -> Result<()> {
+        let offer = "INSERT OR IGNORE INTO offer(checkin, record, login, since, open)
+            SELECT checkin.hash, record, login, ?2, NOT closed
+            FROM checkin JOIN record ON record.hash = record WHERE checkin.hash = ?1";
+        self.sql(offer, params![checkin, since]).map(drop)
+    }
+
+    pub(super) fn landing(&self, record: &str, event: &Event, landing: &Landing) -> Result<()> {
+        let Landing { checkin, into, .. } = landing;
+        match (landing.outcome, &landing.landed) {
+            (LandingOutcome::Queued, _) => {
+                self.open_offer(checkin, event.received)?;
+                let ask = "UPDATE offer SET (approver, target, failure) = (?2, ?3, NULL)
+                    WHERE checkin = ?1";
+                self.sql(ask, [checkin, &event.sender, into])?;
+            }
+            (LandingOutcome::Landed, Some(landed)) => {
+                self.sql("DELETE FROM offer WHERE checkin = ?1", [checkin])?;
+                let credit = "UPDATE checkin SET (record, login) = (SELECT record, login
+                    FROM checkin WHERE hash = ?2) WHERE hash = ?1 AND sender = ?3";
+                self.sql(credit, [landed, checkin, &event.sender])?;
+                let settle = "UPDATE proposal SET accepted = (branch = ?2)
+                    WHERE record = ?1 AND branch IS NOT NULL AND accepted IS NULL";
+                self.sql(settle, [record, into])?;
+            }
+            _ => {
+                let fail = "UPDATE offer SET failure = ?2 WHERE checkin = ?1";
+                self.sql(fail, [checkin, &event.hash])?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn proposal(&self, record: &str, event: &Event, proposal: &Proposal) -> Result<()> {
+        if proposal.branch.is_some() {
+            let supersede = "DELETE FROM proposal
+                WHERE record = ?1 AND login = ?2 AND branch IS NOT NULL";
+            self.sql(supersede, [record, &event.sender])?;
+        }
+        self.sql(
+            "INSERT OR IGNORE INTO proposal VALUES(?1, ?2, ?3, ?4, ?5, NULL)",
+            params![event.hash, record, event.sender, proposal.branch, event.received],
+        )
+        .map(drop)
+    }
+
+    /// The first decision stands. A person's yes to a branch also asks for the landing.
+    pub(super) fn decision(&self, event: &Event, proposal: &str, accepted: bool) -> Result<()> {
+        let decide = "UPDATE proposal SET accepted = ?2 WHERE entry = ?1 AND accepted IS NULL";
+        let is_first =
+            event.rank == Rank::Trusted && self.sql(decide, params![proposal, accepted])? > 0;
+        if is_first && accepted && event.sender != NODE_LOGIN {
+            let ask = "UPDATE offer SET (approver, target, failure) = (?2, branch, NULL)
+                FROM proposal WHERE entry = ?1 AND branch IS NOT NULL
+                  AND (offer.record, offer.login) = (proposal.record, proposal.login)";
+            self.sql(ask, [proposal, &event.sender])?;
+        }
+        Ok(())
+    }
+
+    /// A new reviewer takes the check-ins that have no verdict yet: those of its own record, if
+    /// that has any, and otherwise all.
+    pub(super) fn hand_over_unreviewed(&mut self, record: &str, login: &str) -> Result<()> {
+        let unreviewed = "SELECT hash, sender, branch, received
+            FROM offer JOIN checkin ON hash = offer.checkin
+            WHERE open AND (offer.record = ?1 OR NOT EXISTS (SELECT 1 FROM offer WHERE record = ?1))
+              AND NOT EXISTS (SELECT 1 FROM mark WHERE checkin = offer.checkin AND name = ?2)
+            ORDER BY since";
+        let unreviewed: Vec<(String, String, String, i64)> =
+            self.hub.rows(unreviewed, [record, VERDICT_TAG], |row| row.try_into())?;
+        for (hash, sender, branch, received) in unreviewed {
+            let rank = self.hub.rank_in(&self.ranks, &sender);
+            let event = Event { hash, sender, rank, received, what: What::Checkin { branch } };
+            self.tell_unit((record.into(), login.into()), &event)?;
+        }
+        Ok(())
+    }
+}

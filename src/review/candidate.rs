@@ -1,0 +1,153 @@
+//! A check-in that is to land, and what stands in its way.
+
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::hub::settings::Settings;
+use crate::node::policy::Autonomy;
+use crate::protocol::signal::CI_TAG;
+use crate::protocol::unit::Unit;
+use crate::protocol::{NODE_LOGIN, short};
+use crate::turn::gate::summary;
+
+pub struct Candidate {
+    pub checkin: String,
+    /// The branch that it is to advance.
+    pub into: String,
+    /// The unit that made it. A person's check-in has none.
+    pub unit: Option<Unit>,
+}
+
+impl Candidate {
+    /// Without `into`, it goes to the branch that its unit proposed, or else to the main one.
+    pub fn new(hub: &Hub, checkin: String, into: Option<String>) -> Result<Self> {
+        let (record, login) = hub.maker(&checkin)?.unwrap_or_default();
+        let proposed = "SELECT branch FROM proposal
+            WHERE record = ?1 AND login = ?2 AND branch IS NOT NULL AND accepted IS NOT 0";
+        let into = match into.or(hub.value(proposed, [&record, &login])?) {
+            Some(branch) => branch,
+            None => hub.repo.main_branch()?,
+        };
+        Ok(Self { checkin, into, unit: hub.unit(&record, &login)? })
+    }
+
+    /// The part of the hub's policy that it does not meet.
+    pub fn unmet(&self, hub: &Hub, settings: &Settings) -> Result<Option<Error>> {
+        let (marks, name) = (hub.marks(&self.checkin)?, short(&self.checkin));
+        let passes = marks.iter().filter(|mark| mark.is_verdict() && mark.passed).count();
+        let is_green = marks.iter().any(|mark| mark.name == CI_TAG && mark.passed);
+        let (mut cause, hint) = match marks.iter().find(|mark| !mark.passed) {
+            Some(fail) if fail.is_verdict() => (
+                format!("`{}` failed {name}: {}", fail.sender, summary(&fail.note)),
+                "land a later check-in, or have that reviewer or an admin pass this one".into(),
+            ),
+            Some(red) => (
+                format!("{name} is red in `{}`", red.name),
+                format!("land a later check-in, or run CI again with `ocx2 request --ref {name}`"),
+            ),
+            None if passes < settings.passes as usize => (
+                format!(
+                    "{name} has {passes} of the {} passing verdicts that the setting `passes` asks for",
+                    settings.passes
+                ),
+                format!("have someone other than its author run `ocx2 audit {name} pass NOTE`"),
+            ),
+            None if settings.needs_ci && !is_green => (
+                format!("{name} has no green `ci` tag, which the setting `needs_ci` asks for"),
+                format!("wait for CI, or ask it with `ocx2 request RECORD --ref {name}`"),
+            ),
+            None => return Ok(None),
+        };
+        let discounted = hub.discounted(&self.checkin)?;
+        if !discounted.is_empty() {
+            cause += &format!(" (not counted: {})", discounted.join("; "));
+        }
+        Ok(Some(Error::refused(cause, hint)))
+    }
+
+    /// The one tip that it would be merged with.
+    pub fn tip(&self, hub: &Hub) -> Result<String> {
+        let (Self { checkin, into, .. }, name) = (self, short(&self.checkin));
+        let tip = only_tip(hub, into)?;
+        if hub.repo.is_ancestor(checkin, &tip)? {
+            return Err(Error::refused(
+                format!("{name} has already landed: it is part of `{into}`"),
+                "`ocx2 queue` lists what has not",
+            ));
+        }
+        let branch = hub.repo.branch_of(checkin)?.unwrap_or_default();
+        if hub.repo.branch_tip(&branch)?.is_none() {
+            return Err(Error::refused(
+                format!("{name} is on the branch `{branch}`, which is closed"),
+                format!("reopen it with `fossil branch reopen {branch}`, if it is still wanted"),
+            ));
+        }
+        Ok(tip)
+    }
+
+    /// The hub's check, or else the one that its unit was held to.
+    pub fn check(&self, settings: &Settings) -> Result<String> {
+        let own = || self.unit.as_ref()?.run()?.closing.check.clone();
+        settings.check.clone().or_else(own).ok_or_else(|| {
+            Error::refused(
+                "the hub names no check, and nothing lands unchecked",
+                "name one with `ocx2 settings check=LINE`",
+            )
+        })
+    }
+
+    /// Fails unless it could land now, and gives the tip.
+    pub fn ready(&self, hub: &Hub) -> Result<String> {
+        let (settings, tip) = (hub.settings()?, self.tip(hub)?);
+        match self.unmet(hub, &settings)? {
+            Some(refusal) => Err(refusal),
+            None => self.check(&settings).map(|_| tip),
+        }
+    }
+}
+
+/// The tip of a branch that is open and not forked.
+pub fn only_tip(hub: &Hub, branch: &str) -> Result<String> {
+    match &hub.repo.leaves(branch)?[..] {
+        [tip] => Ok(tip.clone()),
+        [] if hub.repo.branch_exists(branch)? => Err(Error::refused(
+            format!("the branch `{branch}` is closed"),
+            format!("name another, or reopen it with `fossil branch reopen {branch}`"),
+        )),
+        [] => Err(Error::bad_input(
+            format!("there is no branch `{branch}`"),
+            "`fossil branch list` shows them",
+        )),
+        leaves => {
+            let leaves: Vec<_> = leaves.iter().map(|leaf| short(leaf)).collect();
+            Err(Error::refused(
+                format!("`{branch}` is forked: it has the leaves {}", leaves.join(", ")),
+                "join them with `fossil merge`, or close all but one",
+            ))
+        }
+    }
+}
+
+impl Hub {
+    /// Whether a login is the node's own, or one that agents work under.
+    pub fn is_agent(&self, login: &str) -> Result<bool> {
+        let has_worked = "SELECT 1 FROM turn WHERE login = ?1";
+        Ok(login == NODE_LOGIN
+            || self.cares_for(login)
+            || self.value::<bool>(has_worked, [login])?.is_some())
+    }
+
+    /// Fails if the node's `autonomy` keeps for a person what `login` is about to do.
+    pub fn require_autonomy(&self, login: &str, to_do: &str) -> Result<()> {
+        let autonomy = self.node.policy.autonomy;
+        if autonomy == Autonomy::Full || !self.is_agent(login)? {
+            return Ok(());
+        }
+        Err(Error::refused(
+            format!(
+                "the node's `autonomy` is {}, so only a person may {to_do}",
+                serde_json::json!(autonomy)
+            ),
+            "have a person do it, or change that with `ocx2 node --set autonomy=full`",
+        ))
+    }
+}

@@ -1,0 +1,344 @@
+//! Landing: merge with the tip, check the merged tree, and commit it only onto that same tip.
+
+use ocx2_fossil::{Artifact, Control, Sender, Tag, TagKind};
+use ocx2_sandbox::Ending;
+use serde_json::{Value, json};
+
+use super::candidate::Candidate;
+use crate::error::{Error, Kind, Result};
+use crate::files;
+use crate::hub::Hub;
+use crate::hub::parcel::Parcel;
+use crate::hub::records::{Record, RecordKind};
+use crate::node::admit::admit;
+use crate::node::dispatch;
+use crate::node::place::Place;
+use crate::protocol::report::Report;
+use crate::protocol::run::{Closing, Names, Run, Sandbox};
+use crate::protocol::signal::{CI_TAG, Landing, LandingOutcome, Signal};
+use crate::protocol::unit::Unit;
+use crate::protocol::{fragment, inert, short};
+use crate::template::{self, Options, Template, Wish};
+use crate::turn::gate::{Closed, summary};
+use crate::turn::site::{Site, describe};
+use crate::workspace::merge::merge;
+use crate::workspace::snapshot::Snapshot;
+use crate::workspace::tree::Tree;
+
+/// How often a merge is made and checked anew because the tip moved meanwhile.
+const MERGES: usize = 5;
+const LISTED_PATHS: usize = 200;
+/// For a run that sets no limit of its own: a check that hangs must not hold the queue for ever.
+const CHECK_SECONDS: u64 = 3600;
+/// The signed tag on the landing of a check-in that has no record.
+const LANDED_TAG: &str = "landed";
+
+/// One landing under way.
+pub struct Lander<'a> {
+    hub: &'a Hub,
+    candidate: &'a Candidate,
+    /// The login that commits.
+    by: &'a str,
+    record: Option<Record>,
+}
+
+/// What came of a landing, as its entry has it.
+pub struct Told {
+    pub landing: Landing,
+    pub text: String,
+}
+
+/// The check on a merged tree.
+struct Judged {
+    /// A sentence that says how it failed.
+    fault: Option<String>,
+    /// Its report, output and logs.
+    closed: Closed,
+}
+
+impl<'a> Lander<'a> {
+    pub fn new(hub: &'a Hub, candidate: &'a Candidate, by: &'a str) -> Result<Self> {
+        hub.require_own_file()?;
+        let record = candidate.unit.as_ref().map(|unit| hub.record(&unit.record)).transpose()?;
+        Ok(Self { hub, candidate, by, record })
+    }
+
+    /// Waits for the landings ahead of it. `set` changes the check's run, as `FIELD=JSON`.
+    pub fn land(&self, set: &[String]) -> Result<Told> {
+        let Self { hub, candidate, .. } = self;
+        let _one_at_a_time = files::lock(&hub.folder.join("landing.lock"))?;
+        for _ in 0..MERGES {
+            hub.refresh()?;
+            let tip = candidate.ready(hub)?;
+            let (merged, conflicts) = self.merged_with(&tip)?;
+            if !conflicts.is_empty() {
+                return self.send_back_conflict(&tip, conflicts);
+            }
+            let judged = self.judge(&merged, set)?;
+            if judged.fault.is_some() {
+                return self.send_back_red(&merged, judged);
+            }
+            // A `fail` may have come while the check ran.
+            hub.refresh()?;
+            if candidate.ready(hub)? == tip
+                && let Some(told) = self.commit(&merged, judged)?
+            {
+                return Ok(told);
+            }
+        }
+        Err(Error::unavailable(
+            format!("`{}` moved during each of {MERGES} checks", candidate.into),
+            "land it again when the branch is quieter",
+        ))
+    }
+
+    fn merged_with(&self, tip: &str) -> Result<(Snapshot, Vec<String>)> {
+        let (repo, Candidate { checkin, into, .. }) = (&self.hub.repo, self.candidate);
+        let ancestor = repo.common_ancestor(tip, checkin)?.ok_or_else(|| {
+            let message = format!("{} shares no history with `{into}`", short(checkin));
+            Error::refused(message, "merge it by hand with `fossil merge --baseline`")
+        })?;
+        let mut merged = Snapshot::of(repo, tip)?;
+        let conflicts = merge(repo, &mut merged, &ancestor, checkin)?;
+        Ok((merged, conflicts))
+    }
+
+    /// What the check runs under: its unit's set-up and limits, and nothing of the agent's reach.
+    fn run(&self, set: &[String]) -> Result<Run> {
+        let Self { hub, candidate, .. } = self;
+        let check = Some(candidate.check(&hub.settings()?)?);
+        let options = Options { check: check.clone(), ..Options::default() };
+        let template = Template::named(hub, CI_TAG)?;
+        let wish =
+            Wish { template: &template, record: "", login: None, runner: None, options: &options };
+        let mut run = template::expand(hub, &wish)?.run;
+        if let Some(own) = candidate.unit.as_ref().and_then(|unit| unit.run()).cloned() {
+            (run.login, run.workspace, run.limits) = (own.login, own.workspace, own.limits);
+            run.sandbox = Sandbox { read_only: own.sandbox.read_only, ..Sandbox::default() };
+            run.process.env = own.process.env;
+            run.closing = Closing { check, network: own.closing.network, ..Closing::default() };
+        }
+        run.limits.seconds.get_or_insert(CHECK_SECONDS);
+        let mut json: Value = json!(run);
+        for assignment in set {
+            fragment::set(&mut json, assignment)
+                .map_err(|why| Error::bad_input(why, "write it as `--set FIELD=JSON`"))?;
+        }
+        let run = template::finish(json)?.run;
+        admit(hub, "", &run).map(|()| run)
+    }
+
+    /// Checks in landing's own folder, whose caches no agent has touched.
+    fn judge(&self, merged: &Snapshot, set: &[String]) -> Result<Judged> {
+        let (hub, run) = (self.hub, self.run(set)?);
+        let command = run.closing.check.clone().ok_or_else(|| {
+            Error::bad_input("nothing lands unchecked", "leave `closing.check` as it is")
+        })?;
+        let place = Place(hub.folder.join("landing"));
+        files::make_folder(&place.0)?;
+        let record = self.record.as_ref().map_or("", |record| &record.hash);
+        let site = Site::new(hub, place, record, run)?;
+        let mut closed = Closed::new(Report::default(), self.by);
+        closed.redactor = site.redactor();
+        if !site.run.workspace.steps.is_empty() {
+            let mut tree = Tree::open(&site.place.tree(), &site.tree_caches())?;
+            tree.make(&merged.files, |hash| merged.content(&hub.repo, hash))?;
+            match site.run_steps(hub, &tree.path, &merged.base, &mut closed) {
+                Err(error) if error.kind == Kind::Failed => {
+                    return Ok(Judged { fault: Some(error.message), closed });
+                }
+                ran => ran?,
+            }
+        }
+        let mut checked = site.check(hub, merged, &command)?;
+        let fault = (checked.ending != Ending::Exited(0))
+            .then(|| format!("The check `{command}` {}", describe(&checked.ending)));
+        if fault.is_none() {
+            checked.check.tail = checked.check.tail.lines().last().unwrap_or_default().into();
+        } else if !checked.check.tail.is_empty() {
+            closed.notes.push(inert::block(&checked.check.tail));
+        }
+        closed.report.check = Some(checked.check);
+        closed.attach("landing.log", checked.log.into_bytes());
+        Ok(Judged { fault, closed })
+    }
+
+    pub fn landing(&self, outcome: LandingOutcome) -> Landing {
+        let Candidate { checkin, into, .. } = self.candidate;
+        Landing { checkin: checkin.clone(), into: into.clone(), outcome, ..Landing::default() }
+    }
+
+    /// The check-in and its target, to begin a sentence of an entry.
+    pub fn subject(&self) -> String {
+        let Candidate { checkin, into, .. } = self.candidate;
+        format!("[{0}]({0}) into {1}", short(checkin), inert::code(into))
+    }
+
+    fn send_back_conflict(&self, tip: &str, files: Vec<String>) -> Result<Told> {
+        let text = format!("Merging {} conflicts in {}.", self.subject(), listed(&files));
+        let landing = Landing { files, ..self.landing(LandingOutcome::Conflict) };
+        self.send_back(Parcel::from(self.by), tip, text, landing)
+    }
+
+    fn send_back_red(&self, merged: &Snapshot, Judged { fault, closed }: Judged) -> Result<Told> {
+        let files = merged.changed();
+        let text = format!(
+            "Merging {} gives a red tree. {}. The merge changes {}.",
+            self.subject(),
+            inert::markdown(&fault.unwrap_or_default()),
+            listed(&files)
+        );
+        let text = [text].into_iter().chain(closed.notes.clone()).collect::<Vec<_>>().join("\n\n");
+        let check = closed.report.check.clone();
+        let landing = Landing { files, check, ..self.landing(LandingOutcome::CheckFailed) };
+        self.send_back(self.parcel_with_logs(closed)?, &merged.base, text, landing)
+    }
+
+    /// Has the unit merge the tip into its own tree, and put it right there.
+    fn send_back(
+        &self,
+        parcel: Parcel,
+        tip: &str,
+        mut text: String,
+        mut landing: Landing,
+    ) -> Result<Told> {
+        let is_there = |unit: &&Unit| !unit.terminated && unit.login != self.by;
+        if let Some(unit) = self.candidate.unit.as_ref().filter(is_there) {
+            (landing.to, landing.merge) = (Names(vec![unit.login.clone()]), Some(tip.into()));
+            text += &format!(
+                "\n\nNothing landed. `{}`: [{1}]({1}) is merged into your tree for your next turn. Put it right there.",
+                unit.login,
+                short(tip)
+            );
+        }
+        landing.files.truncate(LISTED_PATHS);
+        self.tell(parcel, text, landing)
+    }
+
+    /// Says on the record, if there is one, why nothing has landed.
+    pub fn tell(&self, mut parcel: Parcel, text: String, landing: Landing) -> Result<Told> {
+        if let Some(record) = &self.record {
+            self.hub.signed_entry(&mut parcel, record, &text, &signal(&landing))?;
+            self.hub.send(&parcel)?;
+            dispatch::nudge(self.hub, &record.hash)?;
+        }
+        Ok(Told { landing, text })
+    }
+
+    fn parcel_with_logs(&self, closed: Closed) -> Result<Parcel> {
+        let Closed { mut parcel, attachments, redactor, .. } = closed;
+        if let Some(record) = &self.record {
+            for (name, bytes) in attachments {
+                parcel.attach(record, &name, redactor.bytes(&bytes))?;
+            }
+        }
+        Ok(parcel)
+    }
+
+    /// Sends the merge, its entry and the ticket's closing as one. `None` if the tip has moved.
+    fn commit(&self, merged: &Snapshot, Judged { closed, .. }: Judged) -> Result<Option<Told>> {
+        let (hub, Candidate { checkin, into, .. }) = (self.hub, self.candidate);
+        let (check, marks) = (closed.report.check.clone(), hub.marks(checkin)?);
+        let command = check.as_ref().map(|it| summary(&it.command)).unwrap_or_default();
+        let vouchers: Vec<_> = marks.iter().map(|mark| mark.sender.as_str()).collect();
+        let vouched = match &vouchers[..] {
+            [] => String::new(),
+            logins => format!(", passed by {}", logins.join(", ")),
+        };
+        let intent = match &self.record {
+            Some(it) => format!("{} [{}]", inert::comment(&summary(&it.title)), short(&it.hash)),
+            None => inert::comment(&summary(&hub.repo.checkin(checkin)?.comment)),
+        };
+        let comment = closed.redactor.text(&format!(
+            "Intent: {intent}\nExpression: Land [{}]{}\nDemonstrates: {} passed on the merged tree",
+            short(checkin),
+            inert::comment(&vouched),
+            inert::comment(&command),
+        ));
+        let mut parcel = self.parcel_with_logs(closed)?;
+        let landed = merged.commit(&hub.repo, &mut parcel, into, &comment, Some(checkin))?;
+        let text = format!(
+            "Landed {} as [{1}]({1}){2}. {3} passed on the merged tree.",
+            self.subject(),
+            short(&landed),
+            inert::literal(&vouched),
+            inert::code(&command)
+        );
+        let landing = Landing {
+            landed: Some(landed.clone()),
+            check,
+            marks: marks.into_iter().map(|mark| mark.hash).collect(),
+            ..self.landing(LandingOutcome::Landed)
+        };
+        match &self.record {
+            None => drop(hub.signed_tag(&mut parcel, &landed, LANDED_TAG, checkin)?),
+            Some(record) => {
+                self.close_branch(&mut parcel)?;
+                hub.signed_entry(&mut parcel, record, &text, &signal(&landing))?;
+                if record.kind == RecordKind::Ticket {
+                    let fields = [("status", "Closed"), ("resolution", "Fixed")];
+                    parcel.change_ticket(&record.hash, &fields, "")?;
+                }
+            }
+        }
+        if !hub.repo.push_onto(into, &merged.base, &self.sender()?, parcel.artifacts())? {
+            return Ok(None);
+        }
+        hub.read_back(&parcel)?;
+        Ok(Some(Told { landing, text }))
+    }
+
+    /// As `fossil merge --integrate` does, unless the branch has gone on.
+    fn close_branch(&self, parcel: &mut Parcel) -> Result<()> {
+        let (repo, checkin) = (&self.hub.repo, &self.candidate.checkin);
+        let branch = repo.branch_of(checkin)?.unwrap_or_default();
+        if branch != repo.main_branch()? && repo.leaves(&branch)?.contains(checkin) {
+            let (name, target) = ("closed".into(), Some(checkin.clone()));
+            let tags = vec![Tag { kind: TagKind::Add, name, target, value: None }];
+            let (date, user) = (parcel.date(), self.by.into());
+            parcel.add(&Artifact::Control(Control { date, user, tags }))?;
+        }
+        Ok(())
+    }
+
+    fn sender(&self) -> Result<Sender> {
+        let (repo, login) = (&self.hub.repo, self.by);
+        let secret = repo.sync_secret(login)?.ok_or_else(|| {
+            let hint = format!("give it a password with `fossil user password {login}`");
+            Error::refused(format!("the login `{login}` is unknown or retired"), hint)
+        })?;
+        Ok(Sender { login: login.into(), secret, project_code: repo.project_code()? })
+    }
+
+    /// After a landing: wakes what waited for it, and frees a closed ticket's workspaces.
+    /// Gives what could not be freed, each with its reason.
+    pub fn tidy_up(&self) -> Result<Vec<String>> {
+        let Some(record) = &self.record else {
+            self.hub.dispatcher().poke();
+            return Ok(Vec::new());
+        };
+        dispatch::nudge(self.hub, &record.hash)?;
+        let mut kept = Vec::new();
+        for unit in self.hub.units_on(&record.hash)? {
+            let is_here = Place::of(self.hub, &unit.record, &unit.login).0.exists();
+            if record.kind == RecordKind::Ticket && is_here {
+                let freed = super::retire::after_closing(self.hub, record, &unit.login);
+                kept.extend(freed.err().map(|error| error.explained()));
+            }
+        }
+        Ok(kept)
+    }
+}
+
+fn signal(landing: &Landing) -> Signal {
+    Signal::Landing(landing.clone())
+}
+
+fn listed(paths: &[String]) -> String {
+    let named: Vec<_> = paths.iter().take(20).map(|path| inert::code(path)).collect();
+    match paths.len() - named.len() {
+        0 if named.is_empty() => "no file".into(),
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}

@@ -1,0 +1,74 @@
+//! What the verdicts and CI tags on one check-in add up to, in the hub's order of receipt.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::protocol::VERDICT_TAG;
+
+pub const NOTE_CHARACTERS: usize = 4_000;
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Mark {
+    /// The artifact that holds the tag.
+    pub hash: String,
+    /// `audited`, or a CI's tag.
+    pub name: String,
+    pub passed: bool,
+    pub note: String,
+    pub sender: String,
+    #[serde(skip)]
+    is_trusted: bool,
+}
+
+impl Mark {
+    pub fn is_verdict(&self) -> bool {
+        self.name == VERDICT_TAG
+    }
+
+    /// A CI's newest word stands. A reviewer's stands until that reviewer gives another, or a
+    /// login that the node works for overrules a `fail`.
+    fn replaces(&self, earlier: &Self) -> bool {
+        let overrules = self.is_trusted && self.passed && !earlier.passed;
+        self.name == earlier.name
+            && (!self.is_verdict() || self.sender == earlier.sender || overrules)
+    }
+}
+
+impl Hub {
+    /// The marks that stand on a check-in, oldest first.
+    pub fn marks(&self, checkin: &str) -> Result<Vec<Mark>> {
+        let all = "SELECT hash, name, passed, note, sender, rank = 'trusted'
+            FROM mark JOIN sender ON login = mark.sender WHERE checkin = ?1 ORDER BY seq";
+        let mut standing: Vec<Mark> = Vec::new();
+        for (hash, name, passed, note, sender, is_trusted) in
+            self.rows(all, [checkin], |row| row.try_into())?
+        {
+            let mark = Mark { hash, name, passed, note, sender, is_trusted };
+            standing.retain(|earlier| !mark.replaces(earlier));
+            standing.push(mark);
+        }
+        Ok(standing)
+    }
+
+    /// Why each mark that does not count on a check-in does not.
+    pub fn discounted(&self, checkin: &str) -> Result<Vec<String>> {
+        self.rows("SELECT why FROM discounted WHERE checkin = ?1 LIMIT 5", [checkin], |row| {
+            row.get(0)
+        })
+    }
+
+    /// Whether a login delivered a check-in, or is named in it.
+    pub fn is_author(&self, login: &str, checkin: &str) -> Result<bool> {
+        let sender: Option<String> =
+            self.value("SELECT sender FROM checkin WHERE hash = ?1", [checkin])?;
+        Ok(sender.as_deref() == Some(login) || self.repo.checkin(checkin)?.user == login)
+    }
+
+    /// The record and login of the unit that made a check-in, or whose work it landed.
+    pub fn maker(&self, checkin: &str) -> Result<Option<(String, String)>> {
+        let made = "SELECT record, login FROM checkin WHERE hash = ?1 AND record IS NOT NULL";
+        Ok(self.rows(made, [checkin], |row| row.try_into())?.pop())
+    }
+}

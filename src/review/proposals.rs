@@ -1,0 +1,221 @@
+//! Proposals: what an agent asks for and may not do, and what follows when one is accepted.
+
+use rusqlite::params;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::hub::Hub;
+use crate::hub::parcel::Parcel;
+use crate::hub::records::Record;
+use crate::node::dispatch;
+use crate::node::policy::Autonomy;
+use crate::protocol::message::{self, Message, Parts};
+use crate::protocol::run::Names;
+use crate::protocol::signal::{Proposal, Signal};
+use crate::protocol::{NODE_LOGIN, inert, short};
+use crate::template::{self, Expanded, Options, Template, Wish, runner};
+use crate::tools::ask::asking::Target;
+
+/// Agents that are launched by policy can propose in turn, so the policy stops somewhere.
+const ACCEPTED_A_DAY: i64 = 50;
+
+/// A proposal that the hub has.
+pub struct Proposed {
+    pub entry: String,
+    pub record: Record,
+    pub text: String,
+    pub asks: Proposal,
+    pub accepted: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Decided {
+    pub proposal: String,
+    pub accepted: bool,
+    /// The ticket that was opened.
+    pub ticket: Option<String>,
+    /// The agent that was launched.
+    pub login: Option<String>,
+}
+
+/// How the person who accepts would have the agent run.
+#[derive(Default)]
+pub struct Terms {
+    pub runner: Option<String>,
+    pub options: Options,
+}
+
+impl Proposal {
+    /// What it asks for, to follow "proposes".
+    pub fn described(&self) -> String {
+        let agent = self.launch.as_ref().map(|template| format!("an agent from `{template}`"));
+        match (&self.branch, &self.ticket, agent) {
+            (Some(branch), ..) => format!("that its change advance `{branch}`"),
+            (_, Some(title), Some(agent)) => format!("the ticket \"{title}\", with {agent}"),
+            (_, Some(title), None) => format!("the ticket \"{title}\""),
+            (_, _, agent) => format!("the help of {}", agent.unwrap_or_default()),
+        }
+    }
+}
+
+impl Hub {
+    pub fn proposals_where(
+        &self,
+        condition: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<Proposed>> {
+        let sql = format!("SELECT entry, record, accepted FROM proposal WHERE {condition}");
+        let rows: Vec<(String, String, _)> = self.rows(&sql, parameters, |row| row.try_into())?;
+        let mut proposals = Vec::new();
+        for (entry, record, accepted) in rows {
+            let whole = self.text(&entry)?;
+            let parts = Parts::of(&whole);
+            if let Some(Message::Signal(Signal::Proposal(asks))) = parts.message() {
+                let (record, text) = (self.record(&record)?, parts.text.into());
+                proposals.push(Proposed { entry, record, text, asks, accepted });
+            }
+        }
+        Ok(proposals)
+    }
+
+    /// The proposal in the entry that `name` names, if it holds one.
+    pub fn proposal(&self, name: &str) -> Result<Option<Proposed>> {
+        let Ok(entry) = self.entry(name) else { return Ok(None) };
+        Ok(self.proposals_where("entry = ?1", [entry.hash])?.pop())
+    }
+}
+
+impl Proposed {
+    /// It follows from the proposal, so that accepting again after a crash opens no second ticket.
+    fn ticket_hash(&self) -> String {
+        ocx2_fossil::hash(format!("ticket {}", self.entry).as_bytes())[..40].into()
+    }
+
+    pub fn decide(
+        &self,
+        hub: &Hub,
+        by: &str,
+        terms: Option<&Terms>,
+        note: &str,
+    ) -> Result<Decided> {
+        let _one_at_a_time = files::lock(&hub.folder.join("proposals.lock"))?;
+        hub.refresh()?;
+        if let Some(accepted) = hub.proposal(&self.entry)?.and_then(|now| now.accepted) {
+            let word = if accepted { "accepted" } else { "rejected" };
+            let message = format!("the proposal {} was already {word}", short(&self.entry));
+            return Err(Error::refused(message, "`ocx2 queue` lists those that are open"));
+        }
+        let (proposal, accepted) = (self.entry.clone(), terms.is_some());
+        let mut decided =
+            Decided { proposal: proposal.clone(), accepted, ticket: None, login: None };
+        if let Some(terms) = terms {
+            hub.require_autonomy(by, "accept a proposal")?;
+            self.carry_out(hub, by, terms, &mut decided)?;
+        }
+        let word = if accepted { "Accepted" } else { "Rejected" };
+        let mut text = format!("{word} the proposal [{0}]({0}).", short(&proposal));
+        text.extend(decided.ticket.iter().map(|it| format!(" Opened [{0}]({0}).", short(it))));
+        text.extend(decided.login.iter().map(|login| format!(" `{login}` is launched.")));
+        text.extend(Some(note).filter(|it| !it.is_empty()).map(|note| format!("\n\n{note}")));
+        let mut parcel = Parcel::from(by);
+        hub.signed_entry(
+            &mut parcel,
+            &self.record,
+            &text,
+            &Signal::Decision { proposal, accepted },
+        )?;
+        hub.send(&parcel)?;
+        dispatch::nudge(hub, &self.record.hash).map(|()| decided)
+    }
+
+    fn carry_out(&self, hub: &Hub, by: &str, terms: &Terms, decided: &mut Decided) -> Result<()> {
+        let target = match (&self.asks.ticket, &self.asks.launch) {
+            (None, None) => return Ok(()),
+            (None, _) if self.record.closed => {
+                return Err(Error::refused("the ticket is closed", "reject the proposal"));
+            }
+            (None, _) => Target { record: self.record.clone(), is_new: false },
+            (Some(title), _) => {
+                let mut target = Target::new_ticket(title)?;
+                target.record.hash = decided.ticket.insert(self.ticket_hash()).clone();
+                if hub.record(&target.record.hash).is_ok() {
+                    return Ok(());
+                }
+                target
+            }
+        };
+        let (login, origin) = (&self.asks.login, short(&self.record.hash));
+        let text = format!("{}\n\nProposed by `{login}` on [{origin}]({origin}).", self.text);
+        if let Some(template) = &self.asks.launch {
+            let expanded = self.run(hub, template, &target.record, terms)?;
+            decided.login = Some(target.start_as(hub, by, &text, &expanded)?.login);
+            return Ok(());
+        }
+        // It ends in a block of ours, so that the agent's text is no message under `by`'s name.
+        let text = message::entry(&text, &Signal::Note { to: Names::default() });
+        let mut parcel = Parcel::from(by);
+        parcel.ticket(&target.record.hash, &target.record.title, &text)?;
+        hub.send(&parcel)
+    }
+
+    fn run(&self, hub: &Hub, template: &str, record: &Record, terms: &Terms) -> Result<Expanded> {
+        let template = Template::named(hub, template)?;
+        let (mut runner, mut options) = (terms.runner.clone(), terms.options.clone());
+        for name in &self.asks.after.0 {
+            options.after.push(record_for(hub, name)?);
+        }
+        let is_named = runner.is_some() || options.program.is_some() || template.runner().is_some();
+        let needs_one = template.fragment["process"]["command"].is_null();
+        let proposer = hub.require_unit(&self.record.hash, &self.asks.login)?;
+        if let Some(own) = proposer.run().filter(|_| needs_one && !is_named) {
+            runner = hub.settings()?.runner.or(own.process.runner.clone());
+            if runner.as_deref() == Some(runner::PROGRAM) {
+                options.program = own.process.command.last().cloned();
+            }
+        }
+        // A helper under a login that already works here would replace that unit's run.
+        let taken: Vec<_> = hub.units_on(&record.hash)?.into_iter().map(|it| it.login).collect();
+        let usual = template.login().unwrap_or("agent");
+        let mut logins =
+            [usual.to_owned()].into_iter().chain((2..).map(|n| format!("{usual}-{n}")));
+        let login = logins.find(|login| !taken.contains(login));
+        let (login, runner) = (login.as_deref(), runner.as_deref());
+        let wish =
+            Wish { template: &template, record: &record.hash, login, runner, options: &options };
+        template::expand(hub, &wish)
+    }
+}
+
+/// The record that an `after` names: itself, or the ticket that an earlier proposal opened.
+fn record_for(hub: &Hub, name: &str) -> Result<String> {
+    match hub.proposal(name)? {
+        None => Ok(name.into()),
+        Some(earlier) if earlier.accepted == Some(true) => Ok(earlier.ticket_hash()),
+        Some(earlier) => Err(Error::refused(
+            format!("it comes after the proposal {}, which is not accepted", short(&earlier.entry)),
+            "approve that one first, or reject this one",
+        )),
+    }
+}
+
+/// With `auto_accept` and full autonomy, accepts what is open, oldest first.
+pub fn accept_by_policy(hub: &Hub) -> Result<()> {
+    if hub.node.policy.autonomy != Autonomy::Full || !hub.settings()?.auto_accept {
+        return Ok(());
+    }
+    let oldest = "accepted IS NULL ORDER BY since, rowid LIMIT 1";
+    let today =
+        "SELECT count(*) FROM entry WHERE kind = 'decision' AND sender = ?1 AND received > ?2";
+    while let Some(proposed) = hub.proposals_where(oldest, [])?.pop() {
+        if hub.value(today, params![NODE_LOGIN, hub.now() - 86_400])? >= Some(ACCEPTED_A_DAY) {
+            break;
+        }
+        let rule = "By the setting `auto_accept`.";
+        if let Err(error) = proposed.decide(hub, NODE_LOGIN, Some(&Terms::default()), rule) {
+            proposed.decide(hub, NODE_LOGIN, None, &inert::markdown(&error.explained()))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,223 @@
+//! What waits, for whom, why and since when. Each source is one indexed query with a limit.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::node::holds::Hold;
+use crate::node::place::Place;
+use crate::protocol::short;
+use crate::protocol::unit::{Approval, Unit};
+
+/// Whom something waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Party {
+    Person,
+    Reviewer,
+    Ci,
+    Agent,
+    /// Another record, to land or close.
+    Record,
+    /// A node, to start it or to land it.
+    Node,
+    /// The end of a pause, or the next day's budget.
+    Clock,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Item {
+    /// `turn`, `approval`, `trouble`, `proposal`, `checkin` or `branch`.
+    pub kind: &'static str,
+    /// A red main branch has none.
+    pub record: Option<String>,
+    pub title: String,
+    pub login: String,
+    pub waits_for: Party,
+    pub why: String,
+    /// By the hub's clock, in Unix seconds.
+    pub since: i64,
+    /// What `audit` and `land` take.
+    pub checkin: Option<String>,
+    /// What `approve` takes.
+    pub proposal: Option<String>,
+    /// The check-in meets the hub's policy for landing.
+    pub can_land: bool,
+}
+
+pub struct Page {
+    pub items: Vec<Item>,
+    /// The offset of the next page, if there may be one.
+    pub next: Option<u32>,
+}
+
+type Source = fn(&Hub, &str) -> Result<Vec<Option<Item>>>;
+
+/// Each with its table, its condition and the column that orders it.
+const SOURCES: [(Source, &str, &str, &str); 4] = [
+    (
+        troubles,
+        "unit",
+        "needs_person AND NOT (SELECT closed FROM record WHERE hash = unit.record)",
+        "changed",
+    ),
+    (proposals, "proposal", "accepted IS NULL", "since"),
+    (offers, "offer", "open", "since"),
+    (
+        turns,
+        "unit",
+        "waiting AND NOT (SELECT closed FROM record WHERE hash = unit.record)",
+        "changed",
+    ),
+];
+
+/// One page of the queue. `shown` gives a condition on a table's `record` column.
+pub fn page(
+    hub: &Hub,
+    shown: &dyn Fn(&str) -> Result<String>,
+    limit: u32,
+    offset: u32,
+) -> Result<Page> {
+    let (mut to_skip, mut room) = (i64::from(offset), i64::from(limit));
+    let (mut items, mut has_more) = (Vec::new(), false);
+    for (source, table, condition, order) in SOURCES {
+        let condition = format!("{condition} AND {}", shown(&format!("{table}.record"))?);
+        let count =
+            format!("SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {condition} LIMIT ?1)");
+        let count: i64 = hub.value(&count, [to_skip + room + 1])?.unwrap_or(0);
+        if room > 0 && count > to_skip {
+            let rows = source(
+                hub,
+                &format!("{condition} ORDER BY {order} LIMIT {room} OFFSET {to_skip}"),
+            )?;
+            items.extend(rows.into_iter().flatten());
+        }
+        has_more |= count > to_skip + room;
+        room -= (count - to_skip).clamp(0, room);
+        to_skip = (to_skip - count).max(0);
+    }
+    items.sort_by_key(|item| (item.waits_for, item.since));
+    Ok(Page { items, next: has_more.then(|| offset.saturating_add(limit)) })
+}
+
+fn item(
+    hub: &Hub,
+    kind: &'static str,
+    unit: (&str, &str),
+    waits: (Party, String),
+    since: i64,
+) -> Result<Item> {
+    let ((record, login), (waits_for, why)) = (unit, waits);
+    Ok(Item {
+        kind,
+        record: Some(record.to_owned()).filter(|it| !it.is_empty()),
+        title: hub.value("SELECT title FROM record WHERE hash = ?1", [record])?.unwrap_or_default(),
+        login: login.into(),
+        waits_for,
+        why,
+        since,
+        checkin: None,
+        proposal: None,
+        can_land: false,
+    })
+}
+
+/// Units whose last turn went wrong, and that have been told nothing since.
+fn troubles(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
+    let trouble = |unit: &Unit| {
+        let is_settled = unit.approval != Approval::Asked && !unit.is_due(hub.now());
+        let Some(last) = unit.last.as_ref().filter(|_| is_settled) else { return Ok(None) };
+        let why = format!("its last turn ended `{}`: {}", last.outcome, last.summary);
+        item(hub, "trouble", (&unit.record, &unit.login), (Party::Person, why), last.received)
+            .map(Some)
+    };
+    hub.units_where(condition, [])?.iter().map(trouble).collect()
+}
+
+fn proposals(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
+    let mut items = Vec::new();
+    for proposed in hub.proposals_where(condition, [])? {
+        let (asks, since) = (&proposed.asks, hub.entry(&proposed.entry)?.received);
+        let why = format!("`{}` proposes {}", asks.login, asks.described());
+        let item = item(
+            hub,
+            "proposal",
+            (&proposed.record.hash, &asks.login),
+            (Party::Person, why),
+            since,
+        )?;
+        let is_moot = proposed.record.closed && asks.ticket.is_none();
+        items.push((!is_moot).then_some(Item { proposal: Some(proposed.entry), ..item }));
+    }
+    Ok(items)
+}
+
+fn offers(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
+    let (settings, judges) = (hub.settings()?, hub.judges_at_work()?);
+    let mut items = Vec::new();
+    for offer in hub.offers_where(condition, [])? {
+        let candidate = &offer.candidate;
+        let Some(unit) = &candidate.unit else { continue };
+        let waits = offer.obstacle(hub, &settings, &judges)?.unwrap_or_else(|| {
+            (Party::Node, format!("it is in line to land in `{}`", candidate.into))
+        });
+        items.push(Some(Item {
+            checkin: Some(candidate.checkin.clone()),
+            can_land: candidate.unmet(hub, &settings)?.is_none(),
+            ..item(hub, "checkin", (&unit.record, &unit.login), waits, offer.since)?
+        }));
+    }
+    Ok(items)
+}
+
+fn turns(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
+    let turn = |unit: &Unit| {
+        let hold = hub.hold(unit)?;
+        let place = Place::of(hub, &unit.record, &unit.login);
+        let waits = match &hold {
+            _ if place.is_working() => (Party::Agent, "it is taking a turn".into()),
+            None => why_not_started(hub, unit, &place),
+            Some(Hold::Idle) if unit.stalled => {
+                (Party::Person, "its last turn took no input".into())
+            }
+            Some(Hold::Idle | Hold::Closed | Hold::Terminated) => return Ok(None),
+            Some(hold @ Hold::After(_)) => (Party::Record, hold.to_string()),
+            Some(hold @ (Hold::Paused(_) | Hold::Budget(_))) => (Party::Clock, hold.to_string()),
+            Some(hold @ Hold::Claimed(..)) => (Party::Node, hold.to_string()),
+            Some(hold) => (Party::Person, hold.to_string()),
+        };
+        let kind = if hold == Some(Hold::Approval) { "approval" } else { "turn" };
+        let since = unit.waiting_since().unwrap_or(unit.scheduled);
+        item(hub, kind, (&unit.record, &unit.login), waits, since).map(Some)
+    };
+    hub.units_where(condition, [])?.iter().map(turn).collect()
+}
+
+fn why_not_started(hub: &Hub, unit: &Unit, place: &Place) -> (Party, String) {
+    let nodes = unit.run().map(|run| run.node.0.join("`, `")).unwrap_or_default();
+    let cap = hub.node.policy.parallel_turns;
+    match hub.is_mine(unit) {
+        false => (Party::Node, format!("its inputs are with the node `{nodes}`")),
+        true if place.session().is_there() || hub.dispatcher().is_there() => {
+            (Party::Node, format!("it is in line: the node's `parallel_turns` is {cap}"))
+        }
+        true => {
+            (Party::Person, "nothing is running to take its inputs: `ocx2 up` starts that".into())
+        }
+    }
+}
+
+/// The main branch, if its tip is red.
+pub fn main_branch_trouble(hub: &Hub) -> Result<Option<Item>> {
+    let main = hub.repo.main_branch()?;
+    let newest =
+        "SELECT hash, sender, received FROM checkin WHERE branch = ?1 ORDER BY seq DESC LIMIT 1";
+    let newest: Vec<(String, String, i64)> = hub.rows(newest, [&main], |row| row.try_into())?;
+    let Some((tip, sender, since)) = newest.into_iter().next() else { return Ok(None) };
+    let Some(red) = hub.marks(&tip)?.into_iter().find(|mark| !mark.passed) else { return Ok(None) };
+    let why =
+        format!("`{}` failed {}, the tip of `{main}`, in `{}`", red.sender, short(&tip), red.name);
+    let item = item(hub, "branch", ("", &sender), (Party::Person, why), since)?;
+    Ok(Some(Item { title: main, checkin: Some(tip), ..item }))
+}

@@ -1,0 +1,177 @@
+//! Removes a unit's workspace, once whatever it holds is on the record.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::patch;
+use crate::error::{AtPath, Error, Result};
+use crate::hub::Hub;
+use crate::hub::parcel::Parcel;
+use crate::hub::records::Record;
+use crate::node::place::Place;
+use crate::node::presence::wait_until;
+use crate::node::session;
+use crate::protocol::signal::Signal;
+use crate::protocol::unit::Unit;
+use crate::protocol::{inert, short};
+use crate::turn::Checkout;
+use crate::workspace::beneath;
+use crate::workspace::snapshot::Snapshot;
+use crate::workspace::tree::Tree;
+
+const PATCH_BYTES: usize = 32 << 20;
+/// How long a turn has to notice that its ticket was closed.
+const GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Retired {
+    pub record: String,
+    pub login: String,
+    /// The paths that held uncommitted work.
+    pub files: Vec<String>,
+    /// The hash of the patch that holds it, attached to the record.
+    pub patch: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leftovers {
+    Save,
+    Discard,
+    /// Only say what they are.
+    Look,
+}
+
+/// Frees a workspace in its own login's name, when its record no longer needs it.
+pub fn after_closing(hub: &Hub, record: &Record, login: &str) -> Result<Retired> {
+    let place = Place::of(hub, &record.hash, login);
+    wait_until(GRACE, || !place.is_working());
+    retire(hub, record, login, login, Leftovers::Save)
+}
+
+pub fn retire(
+    hub: &Hub,
+    record: &Record,
+    login: &str,
+    by: &str,
+    leftovers: Leftovers,
+) -> Result<Retired> {
+    let place = Place::of(hub, &record.hash, login);
+    let name = short(&record.hash);
+    let is_working = || {
+        Error::refused(
+            format!("`{login}` is taking a turn on {name}"),
+            format!("wait for it, or end it with `ocx2 stop {name} {login}`"),
+        )
+    };
+    if place.is_working() {
+        return Err(is_working());
+    }
+    let unit = hub.require_unit(&record.hash, login)?;
+    if leftovers == Leftovers::Look {
+        let files = snapshot(hub, &place, &unit)?.map(|it| it.changed()).unwrap_or_default();
+        return Ok(Retired {
+            record: record.hash.clone(),
+            login: login.into(),
+            files,
+            patch: None,
+        });
+    }
+    let had_session = session::end(hub, &record.hash, login)?;
+    // While this is held no session starts, so the tree stays as it is read.
+    let held = place.session().take()?.ok_or_else(is_working)?;
+    match save(hub, record, login, by, leftovers) {
+        Ok(retired) => beneath::remove(&place.0).at(&place.0).map(|()| retired),
+        Err(error) => {
+            drop(held);
+            if had_session {
+                session::start(hub, &record.hash, login)?;
+            }
+            Err(Error { message: format!("{}, so nothing was deleted", error.message), ..error })
+        }
+    }
+}
+
+/// The tree of a unit that keeps one. Any other is written anew for each turn.
+fn snapshot(hub: &Hub, place: &Place, unit: &Unit) -> Result<Option<Snapshot>> {
+    let Some(run) = unit.run().filter(|run| run.workspace.branch.is_some()) else {
+        return Ok(None);
+    };
+    let checkout = Checkout::read(place);
+    if !place.tree().is_dir() || checkout.as_ref().is_some_and(|it| it.is_unfinished) {
+        return Ok(None);
+    }
+    let base = match checkout.map(|it| it.base).or(unit.checkin.clone()) {
+        Some(base) => base,
+        None => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
+    };
+    let mut tree = Tree::open(&place.tree(), &run.workspace.caches)?;
+    Snapshot::take(&hub.repo, &mut tree, &base).map(Some)
+}
+
+/// Posts the patch with the unit's end, and reads both back.
+fn save(
+    hub: &Hub,
+    record: &Record,
+    login: &str,
+    by: &str,
+    leftovers: Leftovers,
+) -> Result<Retired> {
+    hub.refresh()?;
+    let (place, unit) =
+        (Place::of(hub, &record.hash, login), hub.require_unit(&record.hash, login)?);
+    let mut retired = Retired {
+        record: record.hash.clone(),
+        login: login.into(),
+        files: Vec::new(),
+        patch: None,
+    };
+    let (mut parcel, mut text) = (Parcel::from(by), format!("Removed the workspace of `{login}`."));
+    let mut sent = Vec::new();
+    if leftovers == Leftovers::Discard {
+        text += " Whatever was not committed is discarded.";
+    } else if let Some(snapshot) = snapshot(hub, &place, &unit)? {
+        sent = whole_patch(hub, &place, &snapshot)?;
+        retired.files = snapshot.changed();
+        if !retired.files.is_empty() {
+            let patch = parcel.attach(record, &format!("{login}-leftover.patch"), sent.clone())?;
+            text += &format!(
+                " Its uncommitted work is attached as a patch to [{0}]({0}), which `git apply` restores: [{1}]({1}).",
+                short(&snapshot.base),
+                short(&patch.hash)
+            );
+            retired.patch = Some(patch.hash);
+        }
+    }
+    if !unit.terminated || retired.patch.is_some() {
+        hub.signed_entry(&mut parcel, record, &text, &Signal::Terminated { login: login.into() })?;
+        hub.send(&parcel)?;
+    }
+    match &retired.patch {
+        Some(hash) if hub.repo.content(hash)? != sent => Err(Error::refused(
+            "the patch did not read back from the hub as it was sent",
+            "run `fossil test-integrity` on the hub",
+        )),
+        _ => Ok(retired),
+    }
+}
+
+/// Fails rather than leave anything out.
+fn whole_patch(hub: &Hub, place: &Place, snapshot: &Snapshot) -> Result<Vec<u8>> {
+    let hint = format!(
+        "move that out of {}, or give it up with `ocx2 terminate --discard`",
+        place.tree().display()
+    );
+    // A pipe or a socket holds no work.
+    if let Some((path, why)) = snapshot.left_out.iter().find(|(_, why)| !why.contains("special")) {
+        let message = format!("no patch can hold `{}`: {why}", inert::printable(path));
+        return Err(Error::refused(message, hint));
+    }
+    let patch = patch::write(&hub.repo, snapshot, &hub.node.redactor(Vec::new())?)?;
+    if patch.len() > PATCH_BYTES {
+        let message = format!("the uncommitted work is more than {} MiB", PATCH_BYTES >> 20);
+        return Err(Error::refused(message, hint));
+    }
+    Ok(patch)
+}

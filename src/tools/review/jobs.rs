@@ -1,0 +1,212 @@
+//! Two templates with commands of their own, and the message that sets one of them going.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::error::{Error, Kind, Result};
+use crate::hub::parcel::Parcel;
+use crate::node::dispatch;
+use crate::protocol::run::Names;
+use crate::protocol::short;
+use crate::protocol::signal::Signal;
+use crate::protocol::unit::Unit;
+use crate::template::{self, Options, Template, Wish};
+use crate::tools::ask::asking::{Asked, OrRun, Target};
+use crate::tools::ask::post::check_text;
+use crate::tools::see::wait::{self, Waited};
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+
+fn start(
+    call: &Call,
+    template: &str,
+    record: &str,
+    login: &str,
+    options: &Options,
+) -> Result<OrRun<Asked>> {
+    let (hub, target) = (call.hub()?, Target::existing(call, record)?);
+    let template = Template::named(hub, template)?;
+    let (record, login) = (&target.record.hash, Some(login));
+    let expanded =
+        template::expand(hub, &Wish { template: &template, record, login, runner: None, options })?;
+    if options.dry_run {
+        return Ok(OrRun::dry(expanded));
+    }
+    target.start(call, "", &expanded).map(OrRun::Done)
+}
+
+/// Runs a check on each new check-in, tags it `ci` green or red, and keeps the output on a record.
+#[derive(Deserialize, JsonSchema)]
+pub struct Ci {
+    /// The record that holds the results.
+    pub record: String,
+    /// The login that sets the tags; it is made if need be.
+    pub login: String,
+    /// A shell line. Default: the hub's check.
+    pub check: Option<String>,
+    /// A branch, or a pattern such as `agent/*`. Default: every branch.
+    pub branch: Option<String>,
+    /// The node that takes the run. Default: this one.
+    #[serde(default)]
+    pub node: Vec<String>,
+    /// `FIELD=JSON`, as in `limits.seconds=60`.
+    #[serde(default)]
+    pub set: Vec<String>,
+    /// Print the run and write nothing.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+impl Tool for Ci {
+    const SPEC: Spec = Spec::new("ci", Job::Work, Need::Trusted, Effect::Writes)
+        .everywhere()
+        .words(&["record", "login", "check"]);
+    type Output = OrRun<Asked>;
+
+    fn run(self, call: &Call) -> Result<Self::Output> {
+        let Self { record, login, check, branch, node, set, dry_run } = self;
+        let value = branch.iter().map(|branch| format!("branch={branch}")).collect();
+        let options = Options { check, value, node, set, dry_run, ..Options::default() };
+        start(call, "ci", &record, &login, &options)
+    }
+
+    fn show(output: &Self::Output) -> Option<String> {
+        output.show(|it| {
+            Some(format!(
+                "`{}` checks each new check-in, and reports on {}.",
+                it.login,
+                short(&it.record)
+            ))
+        })
+    }
+}
+
+/// Sets up a fixed command, which each `request` on the record runs at the ref that it names.
+#[derive(Deserialize, JsonSchema)]
+pub struct StartJob {
+    /// The record that takes the requests.
+    pub record: String,
+    /// The login that it runs under; it is made if need be.
+    pub login: String,
+    /// A shell line. A request's text is its standard input.
+    pub program: String,
+    /// A path or glob in the tree, to attach to the record afterwards.
+    #[serde(default)]
+    pub attach: Vec<String>,
+    /// The node that takes the run. Default: this one.
+    #[serde(default)]
+    pub node: Vec<String>,
+    /// `FIELD=JSON`, as in `limits.seconds=60`.
+    #[serde(default)]
+    pub set: Vec<String>,
+    /// Print the run and write nothing.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+impl Tool for StartJob {
+    const SPEC: Spec = Spec::new("job", Job::Work, Need::Trusted, Effect::Writes)
+        .everywhere()
+        .words(&["record", "login", "program"]);
+    type Output = OrRun<Asked>;
+
+    fn run(self, call: &Call) -> Result<Self::Output> {
+        let Self { record, login, program, attach, node, mut set, dry_run } = self;
+        if program.trim().is_empty() {
+            return Err(Error::bad_input("the job's command is empty", "give a shell line"));
+        }
+        if !attach.is_empty() {
+            set.insert(0, format!("closing.attach={}", json!(attach)));
+        }
+        let options = Options { program: Some(program), node, set, dry_run, ..Options::default() };
+        start(call, "job", &record, &login, &options)
+    }
+
+    fn show(output: &Self::Output) -> Option<String> {
+        output.show(|it| {
+            Some(format!("`{}` waits for `ocx2 request {}`.", it.login, short(&it.record)))
+        })
+    }
+}
+
+/// Asks a record's job to run. Its log's tail and its files come back on the record.
+#[derive(Deserialize, JsonSchema)]
+pub struct Request {
+    /// The job's record.
+    pub record: String,
+    /// Given to the job on standard input, and never part of a command line.
+    #[serde(default)]
+    pub text: String,
+    /// The branch, tag or check-in to run at. Default: the main branch.
+    #[serde(rename = "ref")]
+    pub at: Option<String>,
+    /// The login of the job, CI or reviewer, if the record has several.
+    pub to: Option<String>,
+    /// Wait for the report, and exit 1 if the job failed.
+    #[serde(default)]
+    pub wait: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Requested {
+    pub record: String,
+    pub entry: String,
+    pub login: String,
+    #[serde(flatten)]
+    pub waited: Option<Waited>,
+}
+
+/// Whether a unit works at whatever ref its input names.
+fn takes_requests(unit: &Unit) -> bool {
+    !unit.terminated && unit.run().is_some_and(|run| run.workspace.branch.is_none())
+}
+
+impl Tool for Request {
+    const SPEC: Spec = Spec::new("request", Job::Ask, Need::Trusted, Effect::Writes)
+        .everywhere()
+        .words(&["record", "text"])
+        .terminal_only(&["wait"]);
+    type Output = Requested;
+
+    fn run(self, call: &Call) -> Result<Requested> {
+        let (hub, Target { record, .. }) = (call.hub()?, Target::existing(call, &self.record)?);
+        let units = hub.units_on(&record.hash)?.into_iter().filter(takes_requests);
+        let mut logins: Vec<_> = units.map(|unit| unit.login).collect();
+        logins.retain(|login| self.to.as_ref().is_none_or(|to| to == login));
+        let [login] = &logins[..] else {
+            let name = short(&record.hash);
+            return Err(match logins.is_empty() {
+                true => {
+                    Error::bad_input(format!("{name} has no such job"), "make one with `ocx2 job`")
+                }
+                false => Error::bad_input(
+                    format!("{name} has several jobs: {}", logins.join(", ")),
+                    "name one with `--to`",
+                ),
+            });
+        };
+        self.at.iter().try_for_each(|name| hub.repo.resolve_checkin(name).map(drop))?;
+        check_text(&format!("{}\n.", self.text))?;
+        let said = Signal::Request { to: Names(logins.clone()), at: self.at };
+        let mut parcel = Parcel::from(&call.user()?);
+        let entry = hub.signed_entry(&mut parcel, &record, &self.text, &said)?;
+        hub.send(&parcel)?;
+        dispatch::nudge(hub, &record.hash)?;
+        let waited = self.wait.then(|| wait::until_settled(call, &record, Some(login), None));
+        Ok(Requested {
+            record: record.hash,
+            entry,
+            login: login.clone(),
+            waited: waited.transpose()?,
+        })
+    }
+
+    fn show(it: &Requested) -> Option<String> {
+        let asked = || format!("Asked `{}`; it answers on {}.", it.login, short(&it.record));
+        Some(it.waited.as_ref().map_or_else(asked, Waited::show))
+    }
+
+    fn failure(it: &Requested) -> Option<Kind> {
+        it.waited.as_ref()?.failure()
+    }
+}
