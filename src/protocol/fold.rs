@@ -321,6 +321,13 @@ impl Unit {
         }
         self.red_checks = in_a_row(self.red_checks, Outcome::CheckFailed);
         self.feed_back_red_check(event);
+        // A runner that gave up has no further attempt to spend.
+        let gave_up = matches!(report.outcome, Outcome::Failed | Outcome::OverLimit);
+        let has_next = !self.escalated && self.run().is_some_and(|run| run.escalate.is_some());
+        if gave_up && has_next && report.base.is_some() {
+            self.escalated = true;
+            self.take(event, InputKind::Retry, None);
+        }
     }
 
     fn feed_back_red_check(&mut self, report: &Event) {

@@ -91,7 +91,7 @@ pub struct Landing {
     /// The login whose unit has to put it right.
     pub to: Names,
     /// The check on the merged tree, if it ran.
-    pub check: Option<Check>,
+    pub check: Option<Box<Check>>,
     /// The tags that met the hub's policy.
     pub marks: Vec<String>,
 }

@@ -215,9 +215,8 @@ impl Unit {
         self.approval == Approval::Asked
             || match last.outcome {
                 Outcome::CheckFailed => !retries && !only_tags,
-                Outcome::Failed | Outcome::OverLimit | Outcome::Refused | Outcome::Unchecked => {
-                    true
-                }
+                Outcome::Failed | Outcome::OverLimit => !retries,
+                Outcome::Refused | Outcome::Unchecked => true,
                 // Once, when waiting has plainly stopped helping.
                 Outcome::Paused => self.pauses == 3,
                 Outcome::Committed | Outcome::Answered | Outcome::Interrupted => false,

@@ -189,7 +189,7 @@ impl<'a> Lander<'a> {
             listed(&files)
         );
         let text = [text].into_iter().chain(closed.notes.clone()).collect::<Vec<_>>().join("\n\n");
-        let check = closed.report.check.clone();
+        let check = closed.report.check.clone().map(Box::new);
         let landing = Landing { files, check, ..self.landing(LandingOutcome::CheckFailed) };
         self.send_back(self.parcel_with_logs(closed)?, &merged.base, text, landing)
     }
@@ -238,7 +238,7 @@ impl<'a> Lander<'a> {
     /// Sends the merge, its entry and the ticket's closing as one. `None` if the tip has moved.
     fn commit(&self, merged: &Snapshot, Judged { closed, .. }: Judged) -> Result<Option<Told>> {
         let (hub, Candidate { checkin, into, .. }) = (self.hub, self.candidate);
-        let (check, marks) = (closed.report.check.clone(), hub.marks(checkin)?);
+        let (check, marks) = (closed.report.check.clone().map(Box::new), hub.marks(checkin)?);
         let command = check.as_ref().map(|it| summary(&it.command)).unwrap_or_default();
         let vouchers: Vec<_> = marks.iter().map(|mark| mark.sender.as_str()).collect();
         let vouched = match &vouchers[..] {
