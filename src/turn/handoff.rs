@@ -21,7 +21,7 @@ use crate::node::place::Place;
 use crate::protocol::report::Outcome;
 use crate::protocol::run::Run;
 use crate::protocol::unit::Unit;
-use crate::protocol::{ANSWER_BYTES, VERSION, inert, message};
+use crate::protocol::{ANSWER_BYTES, VERSION, inert};
 use crate::tools::inside::waiting::meanwhile;
 use crate::workspace::beneath;
 use crate::workspace::snapshot::differing;
@@ -216,18 +216,17 @@ impl Turn {
             inert::markdown(&returned.text),
         );
         let used = |name: &str| worked.heard.usage.get(name).copied().unwrap_or(0.0);
-        let files: Vec<_> = returned.files.iter().map(|path| redactor.text(path)).collect();
         let said = json!({
             "ocx": "handoff", "v": VERSION, "record": self.record.hash, "from": self.unit.login,
             "login": returned.login, "runner": helper.site.run.process.runner,
-            "outcome": returned.outcome, "files": files, "attachments": attachments,
+            "outcome": returned.outcome, "files": returned.files, "attachments": attachments,
             "usage": {
                 "input_tokens": used("input_tokens") as u64,
                 "output_tokens": used("output_tokens") as u64,
                 "cost_usd": used("cost_usd"),
             },
         });
-        parcel.entry(&self.record, &message::entry(&text, &said), None)?;
+        hub.signed_entry(&mut parcel, &self.record, &text, &said)?;
         hub.send(&parcel)
     }
 }

@@ -1,4 +1,5 @@
-//! Rewrites a plain Llama model with a byte-level vocabulary from safetensors to GGUF, losslessly.
+//! Rewrites a plain Llama model with a byte-level vocabulary from safetensors to GGUF. Matrices
+//! are stored at 8 bits, which a processor runs many times faster than 16-bit floats.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::gguf::{self, Field, Number, Tensor};
+use super::gguf::{self, BLOCK, Field, Number, Tensor};
 use super::{Result, at};
 
 const NAMES: [(&str, &str); 13] = [
@@ -95,17 +96,14 @@ pub fn to_gguf(source: &Path, target: &Path) -> Result<()> {
     if stored.is_empty() {
         return Err(format!("{} holds no .safetensors file", source.display()));
     }
-    let tensors = stored.iter().map(|Stored { name, shape, number, .. }| Tensor {
-        name,
-        shape,
-        number: if shape.len() == 1 { Number::F32 } else { *number },
-    });
+    let tensors =
+        stored.iter().map(|it| Tensor { name: &it.name, shape: &it.shape, number: it.kept_as() });
     let header = gguf::header(&fields, &tensors.collect::<Vec<_>>());
     let write = || -> io::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(source))?;
         draft.write_all(&header)?;
         for tensor in &stored {
-            let data = tensor.data(heads as usize, key_heads as usize)?;
+            let data = tensor.encode(&tensor.data(heads as usize, key_heads as usize)?);
             draft.write_all(&data)?;
             draft.write_all(&gguf::padding(data.len() as u64))?;
         }
@@ -168,7 +166,7 @@ fn index(path: &Path) -> Option<Vec<Stored>> {
         };
         let shape: Vec<u64> = serde_json::from_value(tensor["shape"].clone()).ok()?;
         let bytes =
-            shape.iter().try_fold(number.bytes(), |bytes, &side| bytes.checked_mul(side))?;
+            shape.iter().try_fold(number.bytes(1), |bytes, &side| bytes.checked_mul(side))?;
         let start = tensor["data_offsets"][0].as_u64()?.checked_add(8 + length)?;
         let name = NAMES.iter().fold(name.clone(), |name, (from, to)| name.replace(from, to));
         let whole = bytes > 0 && start.checked_add(bytes)? <= file.metadata().ok()?.len();
@@ -178,15 +176,37 @@ fn index(path: &Path) -> Option<Vec<Stored>> {
 }
 
 impl Stored {
+    fn kept_as(&self) -> Number {
+        match self.shape[..] {
+            [_, columns] if columns.is_multiple_of(BLOCK as u64) => Number::Q8,
+            _ => Number::F32,
+        }
+    }
+
+    fn encode(&self, data: &[u8]) -> Vec<u8> {
+        let (width, is_quantized) = (self.number.bytes(1) as usize, self.kept_as() == Number::Q8);
+        let (mut encoded, mut block) = (Vec::new(), [0.0; BLOCK]);
+        for stored in data.chunks(BLOCK * width) {
+            let block = &mut block[..stored.len() / width];
+            for (real, bytes) in block.iter_mut().zip(stored.chunks(width)) {
+                *real = match *bytes {
+                    [a, b, c, d] => f32::from_le_bytes([a, b, c, d]),
+                    _ => widen(u16::from_le_bytes([bytes[0], bytes[1]]), self.number),
+                };
+            }
+            if is_quantized {
+                quantize(block, &mut encoded);
+            } else {
+                encoded.extend(block.iter().flat_map(|real| real.to_le_bytes()));
+            }
+        }
+        encoded
+    }
+
     fn data(&self, heads: usize, key_heads: usize) -> io::Result<Vec<u8>> {
         let mut data = vec![0; self.bytes as usize];
         File::open(&self.file)?.read_exact_at(&mut data, self.start)?;
         let heads = match self.shape[..] {
-            [_] if self.number != Number::F32 => {
-                let widen =
-                    |pair: &[u8]| widen(u16::from_le_bytes([pair[0], pair[1]]), self.number);
-                return Ok(data.chunks_exact(2).map(widen).flat_map(f32::to_le_bytes).collect());
-            }
             [_, _] if self.name.ends_with("attn_q.weight") => heads,
             [_, _] if self.name.ends_with("attn_k.weight") => key_heads,
             _ => return Ok(data),
@@ -202,6 +222,16 @@ impl Stored {
         });
         Ok(pairs.collect::<Vec<_>>().concat())
     }
+}
+
+fn quantize(block: &[f32], out: &mut Vec<u8>) {
+    const LARGEST_F16: u32 = 0x7bff;
+    let wanted = block.iter().fold(0.0, |most, real| real.abs().max(most)) / 127.0;
+    // The inverse of `widen`, rounding up so that no weight is clipped.
+    let bits = (wanted * 2f32.powi(-112)).to_bits().div_ceil(1 << 13).clamp(1, LARGEST_F16) as u16;
+    let scale = widen(bits, Number::F16);
+    out.extend(bits.to_le_bytes());
+    out.extend(block.iter().map(|real| (real / scale).round() as i8 as u8));
 }
 
 fn widen(bits: u16, number: Number) -> f32 {

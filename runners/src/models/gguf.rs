@@ -1,6 +1,7 @@
 //! The header of a GGUF file, version 3.
 
 const ALIGNMENT: u64 = 32;
+pub const BLOCK: usize = 32;
 
 pub enum Field<'a> {
     Count(u32),
@@ -15,12 +16,19 @@ pub enum Field<'a> {
 pub enum Number {
     F32 = 0,
     F16 = 1,
+    /// Blocks of [`BLOCK`] signed bytes, each after its scale as an F16.
+    Q8 = 8,
     Bf16 = 30,
 }
 
 impl Number {
-    pub fn bytes(self) -> u64 {
-        if self == Self::F32 { 4 } else { 2 }
+    /// The size of `count` of them.
+    pub fn bytes(self, count: u64) -> u64 {
+        match self {
+            Self::F32 => 4 * count,
+            Self::F16 | Self::Bf16 => 2 * count,
+            Self::Q8 => count + 2 * (count / BLOCK as u64),
+        }
     }
 }
 
@@ -61,7 +69,7 @@ pub fn header(fields: &[(&str, Field)], tensors: &[Tensor]) -> Vec<u8> {
         out.text(name).word(shape.len() as u32);
         shape.iter().rev().fold(&mut out, |out, &side| out.long(side));
         out.word(*number as u32).long(offset);
-        offset += (shape.iter().product::<u64>() * number.bytes()).next_multiple_of(ALIGNMENT);
+        offset += number.bytes(shape.iter().product()).next_multiple_of(ALIGNMENT);
     }
     let zeros = padding(out.0.len() as u64);
     [out.0, zeros].concat()

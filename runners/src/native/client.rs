@@ -140,6 +140,7 @@ fn refusal(status: u16, retry_seconds: Option<u64>, body: impl Read) -> Failure 
         Ok(json) => stream::complaint(&json),
         Err(_) => String::from_utf8_lossy(&bytes).into_owned(),
     };
-    let message = format!("the model server answered {status}: {}", head(said.trim(), 500));
+    let hint = if matches!(status, 502 | 504) { "; see that it is running" } else { "" };
+    let message = format!("the model server answered {status}: {}{hint}", head(said.trim(), 500));
     Failure { message, status: Some(status), retry_seconds }
 }

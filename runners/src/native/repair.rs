@@ -13,6 +13,7 @@ use super::{Failure, Tools, red_check};
 use crate::{clip, tail};
 
 const SAMPLES: usize = 60;
+const TASK_BYTES: usize = 4000;
 const SUSPECTS: usize = 20;
 /// Replies in a row with no line of code, before the server is taken to answer nonsense.
 const USELESS: usize = 6;
@@ -56,7 +57,8 @@ fn search(
     tools: &mut dyn Tools,
     client: &mut Client,
 ) -> Result<String, Failure> {
-    let mut suspects = suspects::rank(root, &conversation.task, failure)?;
+    let task = &bare(&conversation.task);
+    let mut suspects = suspects::rank(root, task, failure)?;
     suspects.truncate(SUSPECTS);
     let mut tries = vec![0; suspects.len()];
     let (mut checked, mut useless) = (BTreeSet::new(), 0);
@@ -66,7 +68,7 @@ fn search(
         let Some(n) = (0..suspects.len()).min_by(|&a, &b| due(b).total_cmp(&due(a))) else { break };
         let gap = Gap::new(&suspects[n], tries[n]);
         let seed = conversation.turns_before() * SAMPLES + sample;
-        let request = gap.request(&conversation.task, failure, seed);
+        let request = gap.request(task, failure, seed);
         tries[n] += 1;
         let reply = client.ask(request.clone(), gap.forced().len() / 2 + 100)?;
         client.print(json!({"type": "sample", "request": request, "reply": reply.text}));
@@ -95,6 +97,13 @@ fn search(
     let hint = "the tree is as it was; try a model that takes tools";
     Err(format!("none of the model's {} one-line edits passed the check; {hint}", checked.len())
         .into())
+}
+
+/// The task without its fences and senders, which a small model would imitate.
+fn bare(task: &str) -> String {
+    let is_frame = |line: &&str| line.starts_with("```") || line.starts_with("## From ");
+    let lines = task.lines().filter(|line| !is_frame(line) && !line.trim().is_empty());
+    clip(&lines.collect::<Vec<_>>().join("\n"), TASK_BYTES)
 }
 
 /// One way to ask for one line.

@@ -1,4 +1,4 @@
-//! The real `llama-server`, with the real fallback model from the folder `OCX2_TEST_MODELS`.
+//! The real `llama-server`, with the real fallback model fetched once into `OCX2_TEST_MODELS`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -36,9 +36,10 @@ fn a_model_that_does_not_load_is_reported() {
 
 #[test]
 fn a_real_model_is_shared_repairs_a_test_and_stops_when_idle() {
-    let fetched = env::var_os("OCX2_TEST_MODELS").expect("a folder with smollm2-135m fetched");
+    let fetched = PathBuf::from(env::var_os("OCX2_TEST_MODELS").expect("scripts/test sets it"));
+    models::fetch(&fetched, "smollm2-135m", &ocx2_fossil::http_agent(), false).unwrap();
     let node = tempfile::tempdir().unwrap();
-    let (folder, weights) = (node.path(), PathBuf::from(fetched).join("smollm2-135m.gguf"));
+    let (folder, weights) = (node.path(), fetched.join("smollm2-135m.gguf"));
     std::os::unix::fs::symlink(weights, folder.join("small.gguf")).unwrap();
     let lease = models::serve(folder, "default", || keeper(folder)).unwrap();
     let second = models::serve(folder, "small", || panic!("a second keeper")).unwrap();

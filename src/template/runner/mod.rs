@@ -37,9 +37,9 @@ pub fn fragment(
         Some(AUTO) => auto::choose(hub, template, login).map(|it| (it.0, Some(it.1)))?,
         Some(name) => (find(hub, name)?, None),
     };
-    if let Some(endpoint) = None::<&str> {
+    if let Some(endpoint) = &options.endpoint {
         // A key that was saved for one server never goes to another.
-        (runner.endpoint, runner.secret) = (Some(endpoint.into()), None);
+        (runner.endpoint, runner.secret) = (Some(endpoint.clone()), None);
     }
     let model = detail.map(String::from).or(options.model.clone());
     let mut part = runner.run.clone();
@@ -68,6 +68,9 @@ fn reach_model(
     let sets = |field: &str| options.set.iter().any(|it| it.starts_with(field));
     let brings_access = sets("process.env") || sets("sandbox.services");
     let is_served_elsewhere = known::serves_its_model(runner) && sets("sandbox.services");
+    if is_served_elsewhere && sets("sandbox.services.model.upstream") {
+        part["sandbox"]["services"]["model"] = json!({});
+    }
     if runs_here && !is_served_elsewhere {
         require_installed(runner)?;
         known::require_model(hub, runner, model)?;
