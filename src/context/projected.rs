@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use ocx2_fossil::Artifact;
 use ocx2_sandbox::{Access, Mount};
 
+use super::extensions::skills;
 use crate::error::{AtPath, Result};
 use crate::files;
 use crate::hub::Hub;
@@ -43,22 +44,28 @@ pub fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
         // The mount point is made here, since bwrap would follow a link left in its place.
         let (folder, name) = Folder::make(&place.home())?.parent_of(path, true).at(path)?;
         folder.write(name, b"", 0o644).at(path)?;
-        mounts.push(mount(kept(hub, place, hash)?, Path::new(HOME).join(path), Access::ReadOnly));
+        let is_card = name == skills::CARD;
+        mounts.push(mount(
+            kept(hub, place, hash, is_card)?,
+            Path::new(HOME).join(path),
+            Access::ReadOnly,
+        ));
     }
     for input in &turn.inputs {
         if let Some(Attached { content, path }) = attachment(hub, &input.hash)? {
-            mounts.push(mount(kept(hub, place, &content)?, path, Access::ReadOnly));
+            mounts.push(mount(kept(hub, place, &content, false)?, path, Access::ReadOnly));
         }
     }
     Ok(mounts)
 }
 
 /// An artifact as a file beside the workspace.
-fn kept(hub: &Hub, place: &Place, hash: &str) -> Result<PathBuf> {
+fn kept(hub: &Hub, place: &Place, hash: &str, is_card: bool) -> Result<PathBuf> {
     let (folder, partial) = (place.0.join("projected"), format!("{hash}.new"));
-    let path = folder.join(hash);
+    let path = folder.join(hash).with_extension(if is_card { "md" } else { "" });
     if !path.exists() {
         let content = hub.repo.content(hash)?;
+        let content = if is_card { skills::clean(&content).into_bytes() } else { content };
         Folder::make(&folder)?.write(partial.as_ref(), &content, 0o755).at(&folder)?;
         std::fs::rename(folder.join(partial), &path).at(&path)?;
     }

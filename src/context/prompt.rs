@@ -1,13 +1,14 @@
-//! The prompt: `docs/prompt.md`, the project's own instructions, the thread, and the inputs.
+//! The prompt: `docs/prompt.md`, the project's own instructions, memory, the thread, and the inputs.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 
-use super::inputs;
+use super::heard::{is_heard, is_said};
+use super::memory::{self, Scope, State};
+use super::{inputs, packet};
 use crate::error::Result;
 use crate::files;
 use crate::hub::Hub;
-use crate::hub::records::Entry;
-use crate::protocol::fold::Rank;
 use crate::protocol::short;
 use crate::protocol::unit::InputKind;
 use crate::protocol::values::fill_text;
@@ -15,6 +16,7 @@ use crate::turn::{Turn, locked};
 
 const OPENING: &str = include_str!("../../docs/prompt.md");
 const INSTRUCTIONS: &str = "AGENTS.md";
+const MEMORY_BYTES: usize = 16 << 10;
 const THREAD_BYTES: usize = 8 << 20;
 
 /// Text in a fence that nothing in it can close, so no entry can pose as another or as a heading.
@@ -42,12 +44,12 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
             );
         }
     }
-    let thread = thread(hub, turn, told)?;
-    if !thread.is_empty() {
-        prompt += &format!("# Thread\n\n{thread}");
-    }
-    prompt += "# Answer these\n\n";
     let run = &turn.site.run;
+    prompt += &match run.process.context_tokens.filter(|_| told.is_none()) {
+        Some(budget) => packet::of(hub, &turn.record, Some(&run.login), budget)?.markdown() + "\n",
+        None => remembered(hub, turn, told)? + &thread(hub, turn, told)?,
+    };
+    prompt += "# Answer these\n\n";
     for input in
         turn.inputs.iter().filter(|input| input.kind != InputKind::Run || !run.process.waits)
     {
@@ -97,33 +99,73 @@ fn opening(turn: &Turn) -> String {
     opening
 }
 
-/// Whether an entry is something said, by someone whose words may reach this run's agent.
-pub fn is_heard(entry: &Entry, outsiders: bool) -> bool {
-    let is_said = entry.kind.as_deref().is_none_or(|kind| {
-        ["run", "report", "note", "request", "landing", "proposal", "decision"].contains(&kind)
-    });
-    is_said && entry.rank >= if outsiders { Rank::Outsider } else { Rank::Retired }
+/// The memory in force for the unit; for a resumed conversation, only what has changed since.
+fn remembered(hub: &Hub, turn: &Turn, told: Option<i64>) -> Result<String> {
+    let (since, record) = (told.unwrap_or(0), &turn.record.hash);
+    let any_new = "SELECT 1 FROM entry WHERE kind = 'memory' AND seq > ?1 LIMIT 1";
+    if hub.value::<bool>(any_new, [since])?.is_none() {
+        return Ok(String::new());
+    }
+    let mut memories = memory::all(hub, Some(record))?;
+    memories.retain(|it| it.changed > since && it.concerns(record, Some(&turn.unit.login)));
+    let (mut facts, mut notes, mut withdrawn) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut bytes, mut left_out) = (0, 0);
+    for memory in memories.iter().rev() {
+        let (list, line) = match (memory.state, memory.scope) {
+            (State::Active, Scope::Semantic) => (&mut facts, memory.line()),
+            (State::Active, _) => (&mut notes, memory.line()),
+            (State::Corrected | State::Forgotten, _) if told.is_some() => {
+                (&mut withdrawn, short(&memory.id).into())
+            }
+            _ => continue,
+        };
+        bytes += line.len();
+        if bytes > MEMORY_BYTES {
+            left_out += 1;
+        } else {
+            list.insert(0, format!("- {line}\n"));
+        }
+    }
+    let mut text = String::new();
+    for (heading, lines) in [
+        ("Project facts", facts),
+        ("Notes on this record", notes),
+        ("Facts and notes that no longer hold", withdrawn),
+    ] {
+        if !lines.is_empty() {
+            text += &format!("# {heading}\n\n{}\n", lines.concat());
+        }
+    }
+    if left_out > 0 {
+        text += &format!("({left_out} older ones are left out; `ocx2 search` finds them.)\n\n");
+    }
+    Ok(text)
 }
 
 fn thread(hub: &Hub, turn: &Turn, told: Option<i64>) -> Result<String> {
+    // Inputs beyond this turn's share wait for their own turn.
+    let inputs: HashSet<_> = turn.unit.pending.iter().map(|input| &input.hash).collect();
     let (mut shown, mut bytes) = (Vec::new(), 0);
     for entry in hub.entries(&turn.record.hash, told.unwrap_or(0))?.iter().rev() {
-        // Inputs beyond this turn's share wait for their own turn.
-        let is_input = turn.unit.pending.iter().any(|input| input.hash == entry.hash);
         let is_remembered = told.is_some() && entry.sender == turn.unit.login;
-        if is_input || is_remembered || !is_heard(entry, turn.site.run.process.outsiders) {
+        if inputs.contains(&entry.hash)
+            || is_remembered
+            || !is_said(entry.kind.as_deref())
+            || !is_heard(hub, entry, turn.site.run.process.outsiders)?
+        {
             continue;
         }
         let text = quoted(&inputs::entry_text(hub, &entry.hash)?);
         bytes += text.len();
         if bytes > THREAD_BYTES {
-            shown.push("(Earlier entries are left out.)\n\n".into());
+            shown.push("(Earlier entries are left out; `ocx2 context` has the goal.)\n\n".into());
             break;
         }
         if !text.is_empty() {
             shown.push(format!("## From {} ({})\n\n{text}", entry.sender, short(&entry.hash)));
         }
     }
+    shown.extend((!shown.is_empty()).then(|| "# Thread\n\n".into()));
     shown.reverse();
     Ok(shown.concat())
 }

@@ -1,37 +1,62 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::context::prompt;
-use crate::error::Result;
-use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
+use crate::context::packet::passport::{self, Passport};
+use crate::context::packet::{self, DEFAULT_TOKENS, Packet};
+use crate::error::{Error, Result};
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
-/// Says what the task is and where the work stands.
-#[derive(Deserialize, JsonSchema)]
-pub struct Context {}
+/// Gives the goal, failures, last check, blockers and next step.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Context {
+    /// Default, in a sandbox: your own.
+    pub record: Option<String>,
+    /// Whose unit.
+    pub login: Option<String>,
+    /// The budget. Default: 2000.
+    pub tokens: Option<u32>,
+    /// Instead: who the agent is and what it may do.
+    pub passport: bool,
+}
 
 #[derive(Serialize, JsonSchema)]
-pub struct Packet {
-    pub record: String,
-    pub login: String,
-    pub text: String,
+#[serde(untagged)]
+pub enum Given {
+    Packet(Box<Packet>),
+    Passport(Box<Passport>),
 }
 
 impl Tool for Context {
     const SPEC: Spec = Spec::new("context", Job::Inside, Need::Nothing, Effect::Reads)
-        .on(&[Surface::Gate])
-        .everyday();
-    type Output = Packet;
+        .on(super::ALL_SURFACES)
+        .everyday()
+        .words(&["record"]);
+    type Output = Given;
 
-    fn run(self, call: &Call) -> Result<Packet> {
-        let turn = call.turn()?;
-        Ok(Packet {
-            record: turn.record.hash.clone(),
-            login: turn.unit.login.clone(),
-            text: prompt::write(call.hub()?, turn, None)?,
-        })
+    fn run(self, call: &Call) -> Result<Given> {
+        let (hub, record) = (call.hub()?, super::record(call, self.record.as_deref())?);
+        let own = call.turn.filter(|turn| turn.record.hash == record.hash);
+        let login = self.login.as_deref().or(own.map(|turn| &*turn.unit.login));
+        if self.passport {
+            return Ok(Given::Passport(passport::of(hub, &record, login)?.into()));
+        }
+        if call.turn.is_some_and(|turn| own.is_none() || login != Some(&turn.unit.login)) {
+            // Another unit's packet holds its working memory, and follows its run's policy.
+            let message = "inside a sandbox, `context` gives only your own packet";
+            return Err(Error::refused(
+                message,
+                "name no record or login; `search` finds the rest",
+            ));
+        }
+        let budget = self.tokens.unwrap_or(DEFAULT_TOKENS);
+        Ok(Given::Packet(packet::of(hub, &record, login, budget)?.into()))
     }
 
-    fn show(packet: &Packet) -> Option<String> {
-        Some(packet.text.clone())
+    fn show(given: &Given) -> Option<String> {
+        Some(match given {
+            Given::Packet(packet) => packet.markdown(),
+            Given::Passport(passport) => passport.markdown(),
+        })
     }
 }

@@ -1,0 +1,68 @@
+//! Events: notes of work from an editor, a shell or a script. They wake nobody.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::protocol::VERSION;
+
+pub const KIND: &str = "event";
+/// How far back a packet looks.
+const NEWEST: u32 = 200;
+
+pub const FOCUS: &str = "focus";
+pub const FAILURE: &str = "failure";
+/// Ends the failures before it.
+pub const PASSED: &str = "passed";
+pub const BLOCKER: &str = "blocker";
+/// Ends the blockers whose text begins with its own.
+pub const UNBLOCKED: &str = "unblocked";
+pub const NEXT: &str = "next";
+/// Silences the suggestion that it names, for `seconds`.
+pub const DISMISS: &str = "dismiss";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    pub ocx: String,
+    pub v: u32,
+    pub kind: String,
+    #[serde(default)]
+    pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<u32>,
+}
+
+pub struct Posted {
+    pub seq: i64,
+    pub hash: String,
+    pub sender: String,
+    pub received: i64,
+    pub event: Event,
+}
+
+/// A record's events, newest first. Those of logins that may not check in only with `outsiders`.
+pub fn recent(hub: &Hub, record: &str, outsiders: bool) -> Result<Vec<Posted>> {
+    let newest = "SELECT seq, hash, sender, received, message FROM entry INDEXED BY entry_record
+        WHERE record = ?1 AND kind = 'event'
+          AND (rank IN ('developer', 'trusted') OR (?2 AND rank <> 'forged'))
+        ORDER BY seq DESC LIMIT ?3";
+    let posted = hub.rows(newest, rusqlite::params![record, outsiders, NEWEST], |row| {
+        let (seq, hash, sender, received, json): (_, _, _, _, String) = row.try_into()?;
+        let event = serde_json::from_str::<Event>(&json).ok().filter(|it| it.v == VERSION);
+        Ok(event.map(|event| Posted { seq, hash, sender, received, event }))
+    })?;
+    Ok(posted.into_iter().flatten().collect())
+}
+
+/// The events of one kind that no later event has ended, newest first.
+pub fn standing<'a>(events: &'a [Posted], kind: &str) -> Vec<&'a Posted> {
+    let ends = |later: &Event, earlier: &Event| match (&*later.kind, kind) {
+        (PASSED, FAILURE) | (FAILURE, PASSED) | (NEXT, NEXT) | (BLOCKER, UNBLOCKED) => true,
+        (UNBLOCKED, BLOCKER) => earlier.text.starts_with(&later.text),
+        _ => false,
+    };
+    let stands = |(place, it): &(usize, &Posted)| {
+        it.event.kind == kind && !events[..*place].iter().any(|later| ends(&later.event, &it.event))
+    };
+    events.iter().enumerate().filter(stands).map(|(_, it)| it).collect()
+}

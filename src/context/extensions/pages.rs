@@ -1,0 +1,105 @@
+//! Plugins and components are wiki pages that hold one JSON object. A page counts only while the
+//! hub received its newest version from a login that the node works for.
+
+use ocx2_fossil::{Artifact, WikiPage};
+use serde::de::DeserializeOwned;
+
+use super::Broken;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::hub::Hub;
+use crate::hub::parcel::Parcel;
+use crate::protocol::fold::Rank;
+use crate::protocol::{MESSAGE_BYTES, VERSION, message};
+
+pub trait Paged: DeserializeOwned + serde::Serialize {
+    /// The word for it, which is also the middle of its pages' names: `ocx2/WORD/NAME`.
+    const WORD: &str;
+
+    /// Says what is wrong with it, beyond its types.
+    fn check(&self, name: &str) -> Result<(), String>;
+}
+
+pub struct Page<T> {
+    pub name: String,
+    /// The artifact of this version.
+    pub hash: String,
+    pub value: T,
+}
+
+fn page_name<T: Paged>(name: &str) -> String {
+    format!("ocx2/{}/{name}", T::WORD)
+}
+
+/// A name that is safe in a path, in a tool's name and in a shell line.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let is_allowed = |it: u8| it.is_ascii_alphanumeric() || b"-_".contains(&it);
+    match (1..=64).contains(&name.len()) && name.bytes().all(is_allowed) && !name.starts_with('-') {
+        true => Ok(()),
+        false => Err(format!("`{name:.80}` is not 1 to 64 letters, digits, `-` or `_`")),
+    }
+}
+
+/// Reads bare JSON, or the JSON in a page's fence.
+pub fn parse<T: Paged>(name: &str, text: &str) -> Result<T> {
+    let wrong = |why| Error::bad_input(why, "correct it, then try again");
+    if text.len() > MESSAGE_BYTES {
+        return Err(wrong("it is larger than 1 MiB".into()));
+    }
+    let fenced = text.split_once("```").filter(|(before, _)| !before.contains('{'));
+    let block = fenced.and_then(|(_, rest)| Some(rest.split_once('\n')?.1.rsplit_once("```")?.0));
+    let mut json: serde_json::Map<_, _> = files::parse_json(block.unwrap_or(text))?;
+    if json.remove("v").is_some_and(|version| version != VERSION) {
+        return Err(wrong(format!("`v`: this release reads version {VERSION}")));
+    }
+    let value: T = serde_path_to_error::deserialize(serde_json::Value::from(json))
+        .map_err(|error| wrong(error.to_string()))?;
+    check_name(name).and_then(|()| value.check(name)).map_err(wrong)?;
+    Ok(value)
+}
+
+/// `None` if there is no such page, or it was emptied.
+pub fn read<T: Paged>(hub: &Hub, name: &str) -> Result<Option<Page<T>>> {
+    let Some(last) = hub.wiki_versions(&page_name::<T>(name))?.pop() else { return Ok(None) };
+    let Some(Artifact::Wiki(page)) = hub.repo.artifact(&last.hash)? else { return Ok(None) };
+    let (sender, logins) =
+        (last.sender.as_deref().unwrap_or("nobody"), hub.link.logins(&hub.repo)?);
+    let writer = logins.iter().find(|login| login.name == sender && page.user == sender);
+    if !hub.knows_senders() {
+        return Err(Error::refused(
+            "a clone cannot tell who wrote its page",
+            "name the hub with `-R`",
+        ));
+    }
+    if writer.is_none_or(|login| hub.node.policy.rank(login) != Rank::Trusted) {
+        let message =
+            format!("its page was last written by `{sender}`, whom this node does not work for");
+        return Err(Error::refused(message, "have an admin add it again, or remove it"));
+    }
+    if page.text.trim().is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Page { name: name.into(), hash: last.hash, value: parse(name, &page.text)? }))
+}
+
+/// Every page of a kind that can be used, by name. The others are added to `broken`.
+pub fn all<T: Paged>(hub: &Hub, broken: &mut Vec<Broken>) -> Result<Vec<Page<T>>> {
+    let (prefix, mut pages) = (page_name::<T>(""), Vec::new());
+    for name in hub.repo.wiki_names(&prefix)?.iter().filter_map(|it| it.strip_prefix(&prefix)) {
+        match read(hub, name) {
+            Ok(page) => pages.extend(page),
+            Err(error) => broken.push(Broken::new(T::WORD, name, error.message)),
+        }
+    }
+    Ok(pages)
+}
+
+/// Saves a new version; `None` empties the page.
+pub fn write<T: Paged>(hub: &Hub, user: &str, name: &str, value: Option<&T>) -> Result<()> {
+    let (name, mut parcel) = (page_name::<T>(name), Parcel::from(user));
+    let parent = hub.wiki_versions(&name)?.pop().map(|version| version.hash);
+    let text = value.map(|value| message::entry("", value)).unwrap_or_default();
+    let (date, user, mimetype) = (parcel.date(), user.into(), Some("text/x-markdown".into()));
+    parcel.add(&Artifact::Wiki(WikiPage { name, date, user, parent, mimetype, text }))?;
+    hub.send(&parcel)
+}

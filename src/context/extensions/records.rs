@@ -1,0 +1,120 @@
+//! What a plugin and a component say.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::pages::{Paged, check_name};
+use crate::protocol::fragment::merge;
+use crate::protocol::run::{Network, Step};
+use crate::protocol::{VERSION, message, validate};
+
+/// The name under which runners know ocx2's own MCP server.
+const CORE_SERVER: &str = "ocx2";
+
+/// A plugin only adds; it has no field that replaces or removes anything.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Plugin {
+    pub about: String,
+    /// Only runs on these components get it. Default: every run.
+    pub components: Vec<String>,
+    /// Text for the prompt.
+    pub briefing: String,
+    /// Folders on the main branch, each with a `SKILL.md`.
+    pub skills: Vec<String>,
+    /// Set-up steps, as in a run.
+    pub steps: Vec<Step>,
+    /// Dependency folders that the steps fill, as in a run.
+    pub caches: Vec<String>,
+    /// Dependency folders on the host, shown read-only.
+    pub folders: Vec<String>,
+    /// MCP servers by name.
+    pub servers: BTreeMap<String, Server>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    /// A program that speaks MCP on standard input and output, and its arguments.
+    pub command: Vec<String>,
+    /// May hold `$$secret.NAME$$`, which the agent's own sandbox never sees.
+    pub env: BTreeMap<String, String>,
+    /// The server's own network.
+    pub network: Network,
+    /// The only tools that it offers. Default: all that it lists.
+    pub tools: Vec<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Component {
+    pub about: String,
+    /// The only paths or globs that a turn on it may change.
+    pub paths: Vec<String>,
+    /// In place of the hub's check.
+    pub check: Option<String>,
+    /// Text for the prompt.
+    pub instructions: String,
+}
+
+/// Reads a fragment as a node would read it in a run, so that one record cannot break every run.
+fn fits_a_run(fragment: &Value) -> Result<(), String> {
+    let mut run =
+        json!({"ocx": "run", "v": VERSION, "login": "agent", "process": {"command": ["true"]}});
+    merge(&mut run, fragment);
+    message::read_run(&run).map(drop)
+}
+
+fn is_free(name: &str, what: &str) -> Result<(), String> {
+    let name = name.to_lowercase();
+    match name == CORE_SERVER || crate::tools::find(&name).is_ok() {
+        true => Err(format!("the {what} `{name}` clashes with a core name")),
+        false => Ok(()),
+    }
+}
+
+impl Plugin {
+    /// What it adds to a run that builds the project.
+    pub fn fragment(&self) -> Value {
+        let workspace = json!({"steps": self.steps, "caches": self.caches});
+        json!({"workspace": workspace, "sandbox": {"read_only": self.folders}})
+    }
+}
+
+impl Paged for Plugin {
+    const WORD: &str = "plugin";
+
+    fn check(&self, name: &str) -> Result<(), String> {
+        is_free(name, "plugin")?;
+        fits_a_run(&self.fragment())?;
+        if let Some(folder) = self.folders.iter().find(|it| !it.starts_with('/')) {
+            return Err(format!("`folders`: `{folder}` is not an absolute path"));
+        }
+        for (name, server) in &self.servers {
+            check_name(name).and_then(|()| is_free(name, "server"))?;
+            server.tools.iter().try_for_each(|tool| is_free(tool, "tool"))?;
+            if server.command.is_empty() {
+                return Err(format!("`servers.{name}.command` names no program"));
+            }
+            fits_a_run(
+                &json!({"sandbox": {"network": server.network}, "process": {"env": server.env}}),
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Paged for Component {
+    const WORD: &str = "component";
+
+    fn check(&self, _name: &str) -> Result<(), String> {
+        if self.paths.is_empty() {
+            return Err("`paths` names nothing".into());
+        }
+        validate::paths(&self.paths).map_err(|why| format!("`paths`: {why}"))?;
+        fits_a_run(&json!({"closing": {"check": self.check}}))
+    }
+}

@@ -1,0 +1,30 @@
+//! Whose words may reach an agent. The prompt, the packet and search all ask here.
+
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::hub::records::Entry;
+use crate::protocol::fold::Rank;
+
+/// Messages whose text is part of the conversation. The rest are bookkeeping.
+const SAID: [&str; 7] = ["run", "report", "note", "request", "landing", "proposal", "decision"];
+
+pub fn is_said(kind: Option<&str>) -> bool {
+    kind.is_none_or(|kind| SAID.contains(&kind))
+}
+
+/// Whether an entry's sender is heeded. `outsiders` is the run's `process.outsiders`.
+pub fn is_heard(hub: &Hub, entry: &Entry, outsiders: bool) -> Result<bool> {
+    Ok(match entry.rank {
+        Rank::Forged => false,
+        Rank::Developer | Rank::Trusted => true,
+        _ if outsiders => true,
+        Rank::Outsider => false,
+        // Retiring is also how a spammer is banned, so a unit must have heeded it at the time.
+        Rank::Retired => {
+            let answered = "SELECT 1 FROM entry WHERE record = ?1 AND seq > ?2 AND kind = 'report'
+                AND rank IN ('developer', 'trusted') AND instr(message -> '$.answers', ?3) LIMIT 1";
+            let key = rusqlite::params![entry.record, entry.seq, entry.hash];
+            hub.value::<bool>(answered, key)?.is_some()
+        }
+    })
+}

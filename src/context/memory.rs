@@ -1,0 +1,210 @@
+//! Memory: a fold of the hub's `memory` messages. Nothing is changed in place; a correction, an
+//! acceptance and a forgetting are each one more entry.
+
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::protocol::fold::Rank;
+use crate::protocol::{VERSION, short};
+
+pub const KIND: &str = "memory";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    Working,
+    Episodic,
+    Semantic,
+}
+
+/// The message. Every field but `scope` may be absent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Note {
+    pub ocx: String,
+    pub v: u32,
+    pub scope: Scope,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The unit whose working memory it is. Without one it is every unit's on the record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub login: Option<String>,
+    /// How long it lasts, from when the hub received it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<u32>,
+    /// An agent wrote it, so as a project fact it waits to be accepted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proposed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub corrects: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepts: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forgets: Option<String>,
+}
+
+impl Note {
+    pub fn new(scope: Scope) -> Self {
+        let (text, source, login, seconds, proposed, corrects, accepts, forgets) =
+            Default::default();
+        let (ocx, v) = (KIND.into(), VERSION);
+        Self { ocx, v, scope, text, source, login, seconds, proposed, corrects, accepts, forgets }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Active,
+    Proposed,
+    Corrected,
+    Expired,
+    Forgotten,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Memory {
+    /// The hash of its entry.
+    pub id: String,
+    pub scope: Scope,
+    pub state: State,
+    pub text: String,
+    /// Who the hub received it from.
+    pub author: String,
+    /// What the author based it on. Default: the record.
+    pub source: String,
+    pub record: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub login: Option<String>,
+    /// When it expires, in Unix seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub corrects: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted_by: Option<String>,
+    /// Where in the index its state last changed.
+    #[serde(skip)]
+    pub changed: i64,
+}
+
+impl Memory {
+    /// Whether it is in force for the unit of `login` on `record`.
+    pub fn reaches(&self, record: &str, login: Option<&str>) -> bool {
+        self.state == State::Active && self.concerns(record, login)
+    }
+
+    pub fn concerns(&self, record: &str, login: Option<&str>) -> bool {
+        let is_for_login = self.login.is_none() || self.login.as_deref() == login;
+        self.scope == Scope::Semantic || (self.record == record && is_for_login)
+    }
+
+    pub fn line(&self) -> String {
+        format!("{} ({}, {})", one_line(&self.text), self.author, short(&self.id))
+    }
+}
+
+/// Text that cannot begin a line of its own.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[derive(Default)]
+struct Fold {
+    memories: Vec<Memory>,
+    places: HashMap<String, usize>,
+}
+
+impl Fold {
+    fn named(&mut self, id: Option<&String>, scope: Scope) -> Option<&mut Memory> {
+        let place = *self.places.get(id?)?;
+        Some(&mut self.memories[place]).filter(|memory| memory.scope == scope)
+    }
+
+    /// Ends what a memory corrects, and whatever that had been proposed to correct.
+    fn supersede(&mut self, mut older: Option<String>, scope: Scope, seq: i64) {
+        while let Some(memory) = self.named(older.as_ref(), scope) {
+            if !matches!(memory.state, State::Active | State::Proposed) {
+                return;
+            }
+            (memory.state, memory.changed) = (State::Corrected, seq);
+            older = memory.corrects.clone();
+        }
+    }
+
+    fn hear(&mut self, sent: Sent, note: Note) {
+        let Sent { seq, hash, record, sender, rank, received } = sent;
+        let (scope, is_heeded) = (note.scope, rank >= Rank::Developer);
+        if let Some(text) = note.text {
+            // A retired login's facts wait for someone who still vouches for them.
+            let waits = !is_heeded || (note.proposed && scope == Scope::Semantic);
+            if !waits {
+                self.supersede(note.corrects.clone(), scope, seq);
+            }
+            self.places.insert(hash.clone(), self.memories.len());
+            self.memories.push(Memory {
+                id: hash,
+                scope,
+                state: if waits { State::Proposed } else { State::Active },
+                text,
+                author: sender,
+                source: note.source.unwrap_or_else(|| record.clone()),
+                record,
+                login: note.login,
+                until: note.seconds.map(|seconds| received + i64::from(seconds)),
+                corrects: note.corrects,
+                accepted_by: None,
+                changed: seq,
+            });
+        } else if let Some(memory) = self.named(note.forgets.as_ref(), scope) {
+            (memory.state, memory.changed) = (State::Forgotten, seq);
+        } else if let Some(memory) = self.named(note.accepts.as_ref(), scope)
+            && is_heeded
+            && memory.state == State::Proposed
+        {
+            (memory.state, memory.changed) = (State::Active, seq);
+            memory.accepted_by = Some(sender);
+            let older = memory.corrects.clone();
+            self.supersede(older, scope, seq);
+        }
+    }
+}
+
+struct Sent {
+    seq: i64,
+    hash: String,
+    record: String,
+    sender: String,
+    rank: Rank,
+    received: i64,
+}
+
+/// The project's facts and one record's own memory, or all memory, oldest first and in any state.
+pub fn all(hub: &Hub, record: Option<&str>) -> Result<Vec<Memory>> {
+    let notes = "SELECT seq, hash, record, sender, rank, received, message FROM entry
+        INDEXED BY entry_kind WHERE kind = 'memory' AND rank IN ('retired', 'developer', 'trusted')
+        AND (?1 IS NULL OR record = ?1 OR message ->> '$.scope' = 'semantic') ORDER BY seq";
+    let notes = hub.rows(notes, [record], |row| {
+        let (seq, hash, record, sender, rank, received, json): (_, _, _, _, String, _, String) =
+            row.try_into()?;
+        Ok((Sent { seq, hash, record, sender, rank: Rank::named(&rank), received }, json))
+    })?;
+    let mut fold = Fold::default();
+    for (sent, json) in notes {
+        if let Some(note) = serde_json::from_str::<Note>(&json).ok().filter(|it| it.v == VERSION) {
+            fold.hear(sent, note);
+        }
+    }
+    let now = hub.now();
+    for memory in fold.memories.iter_mut().filter(|memory| memory.state == State::Active) {
+        if memory.until.is_some_and(|until| until <= now) {
+            memory.state = State::Expired;
+        }
+    }
+    Ok(fold.memories)
+}

@@ -1,0 +1,26 @@
+//! Erasing a memory for good, as Fossil does it: by shunning its artifacts and rebuilding.
+
+use super::memory::{self, Memory, State};
+use crate::error::Result;
+use crate::hub::Hub;
+
+/// Shuns a memory with every earlier and later version of it, and gives them without their text.
+pub fn memory(hub: &Hub, named: &Memory) -> Result<Vec<Memory>> {
+    hub.require_own_file()?;
+    let (mut versions, mut rest) = (vec![named.clone()], memory::all(hub, None)?);
+    rest.retain(|it| it.id != named.id);
+    let follows = |new: &Memory, old: &Memory| new.corrects.as_ref() == Some(&old.id);
+    while let Some(place) =
+        rest.iter().position(|it| versions.iter().any(|own| follows(it, own) || follows(own, it)))
+    {
+        versions.push(rest.remove(place));
+    }
+    let hashes: Vec<_> = versions.iter().map(|it| it.id.clone()).collect();
+    ocx2_fossil::program::shun(hub.repo.path(), &hashes, "a forgotten memory")?;
+    hub.refresh()?;
+    // Deleted rows stay in a file's free pages and its log until both are rewritten.
+    hub.index.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
+    super::search::discard(hub)?;
+    let erased = |it| Memory { state: State::Forgotten, text: String::new(), ..it };
+    Ok(versions.into_iter().map(erased).collect())
+}
