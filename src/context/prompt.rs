@@ -55,6 +55,12 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
     {
         let text = inputs::text(hub, input)?;
         let heading = match input.kind {
+            InputKind::Retry if turn.unit.escalated => {
+                format!(
+                    "Finish what this record asks: {}. The last try ended so",
+                    turn.record.title.replace(['\r', '\n'], " ")
+                )
+            }
             InputKind::Retry => "Your last turn failed its check; put that right".into(),
             _ if text.trim().is_empty() && turn.inputs.len() > 1 => continue,
             InputKind::Run if text.trim().is_empty() => {
