@@ -1,1 +1,5 @@
-//! The readers of the table beside the command line: the web pages and MCP.
+//! The readers of the table of tools, other than the command line.
+
+pub mod install;
+pub mod mcp;
+pub mod web;

@@ -39,6 +39,7 @@ impl Hub {
 }
 
 pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
+    hub.write_extensions()?;
     if hub.port().is_some_and(|port| wanted.is_none_or(|wanted| wanted == 0 || wanted == port)) {
         return Ok(());
     }
@@ -101,8 +102,7 @@ impl Tool for KeepServer {
     fn run(self, call: &Call) -> Result<Nothing> {
         let hub = call.open_hub()?;
         let Some(_held) = hub.server().take()? else { return Ok(Nothing {}) };
-        let extensions = hub.folder.join("ext");
-        files::make_folder(&extensions)?;
+        let extensions = hub.extension_folder();
         files::write_hint(&hub.server().0.join("port.json"), &self.port)?;
         let mut server =
             ocx2_fossil::program::server_command(hub.repo.path(), self.port, &extensions);

@@ -1,0 +1,52 @@
+//! Tokens that only this node can make: `EXPIRY.MAC`, good for one purpose.
+
+/// How long a page may lie open before its forms are refused.
+pub const FORM_SECONDS: i64 = 24 * 3600;
+/// How long a page has to open its live feed.
+pub const LIVE_SECONDS: i64 = 60;
+
+pub struct Mint {
+    pub secret: String,
+    /// Unix seconds.
+    pub now: i64,
+}
+
+impl Mint {
+    /// SHA3 needs no HMAC: a secret prefix is enough.
+    fn mac(&self, purpose: &[&str], expiry: i64) -> String {
+        ocx2_fossil::hash(serde_json::json!([self.secret, purpose, expiry]).to_string().as_bytes())
+    }
+
+    pub fn make(&self, purpose: &[&str], seconds: i64) -> String {
+        let expiry = self.now + seconds;
+        format!("{expiry}.{}", self.mac(purpose, expiry))
+    }
+
+    pub fn accepts(&self, purpose: &[&str], token: &str) -> bool {
+        let Some((expiry, mac)) = token.split_once('.') else { return false };
+        expiry.parse().is_ok_and(|it| self.now <= it && is_same(mac, &self.mac(purpose, it)))
+    }
+}
+
+/// Compares two secrets by their hashes, so that the time taken says nothing of either.
+pub fn is_same(one: &str, other: &str) -> bool {
+    ocx2_fossil::hash(one.as_bytes()) == ocx2_fossil::hash(other.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Mint;
+
+    #[test]
+    fn a_token_holds_for_its_purpose_secret_and_time_alone() {
+        let mint = |secret: &str, now| Mint { secret: secret.into(), now };
+        let token = mint("s", 100).make(&["live", "ann"], 60);
+        assert!(mint("s", 160).accepts(&["live", "ann"], &token));
+        assert!(!mint("s", 161).accepts(&["live", "ann"], &token));
+        assert!(!mint("s", 161).accepts(&["live", "ann"], &token.replacen("160", "999", 1)));
+        assert!(!mint("s", 100).accepts(&["live", "bob"], &token));
+        assert!(!mint("s", 100).accepts(&["livea", "nn"], &token));
+        assert!(!mint("t", 100).accepts(&["live", "ann"], &token));
+        assert!(!mint("s", 100).accepts(&["live", "ann"], ""));
+    }
+}

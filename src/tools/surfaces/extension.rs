@@ -1,0 +1,22 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::surfaces::web::{self, Table};
+use crate::tools::setup::up::Nothing;
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+
+/// Answers one request that Fossil passes to `/ext/ocx2`.
+#[derive(Deserialize, JsonSchema)]
+pub struct Extension {}
+
+impl Tool for Extension {
+    const SPEC: Spec = Spec::new("ext-ocx2", Job::Plumbing, Need::Nothing, Effect::Writes);
+    type Output = Nothing;
+
+    fn run(self, _: &Call) -> Result<Nothing> {
+        let request = web::request()?;
+        ocx2_cgi::answer(&request, &Table(web::call_of(&request))).send()?;
+        Ok(Nothing {})
+    }
+}
