@@ -10,7 +10,9 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value, json};
 
+use crate::context::gateway;
 use crate::error::{Error, Result};
+use crate::tools::inside::granted;
 use crate::tools::{self, Answer, Call, Row, Surface};
 
 /// Rows in an answer when the caller names no `limit`.
@@ -41,15 +43,24 @@ impl Server {
     }
 
     fn tools(&self) -> Vec<rmcp::model::Tool> {
-        let call = self.caller();
-        // A hub that cannot be opened hides no tool: calling one then says what is wrong.
-        let is_bounded = self.surface == Surface::Mcp && call.hub().is_ok();
-        let is_listed = |row: &&Row| {
-            (row.spec.is_everyday || self.lists_all && row.spec.name != "mcp")
-                && (!is_bounded || call.require_need(row.spec.need).is_ok())
-        };
-        let rows = tools::offered(self.surface).into_iter().filter(is_listed);
-        rows.map(|row| listing::tool(row, self.surface)).collect()
+        let mut rows = tools::offered(self.surface);
+        rows.retain(|row| row.spec.name != "mcp");
+        let is_default = |row: &Row| self.lists_all || row.spec.is_everyday;
+        if self.surface == Surface::Inside {
+            let granted = granted::ask().map(|granted| granted.tools).unwrap_or_default();
+            let has_gateway = gateway::is_offered();
+            rows.retain(|row| match row.spec.name.starts_with(gateway::PREFIX) {
+                true => has_gateway,
+                false => is_default(row) && granted.iter().any(|name| name == row.spec.name),
+            });
+        } else {
+            // A hub that cannot be opened hides no tool: calling one then says what is wrong.
+            let call = self.caller();
+            let is_bounded = call.hub().is_ok();
+            let is_allowed = |row: &Row| !is_bounded || call.require_need(row.spec.need).is_ok();
+            rows.retain(|row| is_default(row) && is_allowed(row));
+        }
+        rows.into_iter().map(|row| listing::tool(row, self.surface)).collect()
     }
 
     fn answer(&self, row: &Row, mut arguments: Map<String, Value>) -> Result<Answer> {
