@@ -32,7 +32,7 @@ pub use error::{Error, Result};
 pub use host_user::host_owner;
 pub use init::enter_if_helper;
 pub use launch::require;
-pub use os::{detach, terminal_size, trim_memory, unread_bytes};
+pub use os::{detach, has_unread_keys, terminal_size, trim_memory, unread_bytes};
 pub use probe::{Finding, probe};
 pub use process::{Control, Ending, Process, Stream};
 

@@ -20,6 +20,21 @@ pub fn unread_bytes(pipe: &File) -> io::Result<usize> {
     Ok(count as usize)
 }
 
+/// Whether keys written to a terminal's master still wait to be read on its other side.
+pub fn has_unread_keys(master: &File) -> io::Result<bool> {
+    let flags = libc::O_RDONLY | libc::O_NOCTTY | libc::O_NONBLOCK | libc::O_CLOEXEC;
+    // SAFETY: the call takes no pointer, and returns a new descriptor that nothing else owns.
+    let peer = unsafe {
+        File::from_raw_fd(checked(libc::ioctl(master.as_raw_fd(), libc::TIOCGPTPEER, flags))?)
+    };
+    // Polling waits for keys that the kernel has yet to hand over; counting alone would not.
+    nix::poll::poll(
+        &mut [nix::poll::PollFd::new(peer.as_fd(), nix::poll::PollFlags::POLLIN)],
+        0_u8,
+    )?;
+    Ok(unread_bytes(&peer)? > 0)
+}
+
 /// A terminal's rows and columns; `None` for anything else, or for a terminal that has no size.
 pub fn terminal_size(terminal: impl AsFd) -> Option<(u16, u16)> {
     let mut size = window(0, 0);
