@@ -29,6 +29,10 @@ pub fn schema() -> Value {
     types["Run"]["required"] = json!(["ocx", "v", "login", "process"]);
     types["Process"]["required"] = json!(["command"]);
     types["Report"]["required"] = json!(["ocx"]);
+    // An outcome from a later release reads as `failed`.
+    let outcome = &mut types["Report"]["properties"]["outcome"];
+    let known = json!({"$ref": outcome["$ref"]});
+    *outcome = json!({"description": outcome["description"], "anyOf": [known, {"type": "string"}]});
     json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": format!("OCX protocol v{VERSION}"),

@@ -29,6 +29,8 @@ pub struct Feeder<'a> {
     /// The time that schedules have been fed up to, and the next one.
     scheduled: i64,
     next: Option<i64>,
+    /// Inputs may have been waiting since before the turn, and no wake will come for those.
+    has_looked: bool,
 }
 
 impl<'a> Feeder<'a> {
@@ -38,19 +40,28 @@ impl<'a> Feeder<'a> {
         let now = jiff::Timestamp::now().as_second();
         let scheduled = turn.unit.tick(now).map_or(turn.unit.scheduled, |tick| tick.received);
         let next = Unit { scheduled, ..turn.unit.clone() }.next_scheduled();
-        Self { turn, feed: is_fed.then_some(feed), offered, scheduled, next }
+        Self { turn, feed: is_fed.then_some(feed), offered, scheduled, next, has_looked: false }
     }
 
-    pub fn timer(&self) -> Option<Duration> {
+    pub fn timer(&mut self) -> Option<Duration> {
+        if self.feed.is_some() && !std::mem::replace(&mut self.has_looked, true) {
+            return Some(Duration::ZERO);
+        }
         let left = self.feed.as_ref().and(self.next)? - jiff::Timestamp::now().as_second();
         Some(Duration::from_secs(left.clamp(1, 30) as u64))
     }
 
     pub fn offer(&mut self, hub: &Hub, unit: &Unit) -> Result<()> {
         let Some(feed) = &self.feed else { return Ok(()) };
+        if unit.governing().map(|it| it.0) != self.turn.unit.governing().map(|it| it.0) {
+            // A newer run governs from the next turn, which the end of input makes way for.
+            let _ = feed.send(None);
+            self.feed = None;
+            return Ok(());
+        }
         let tick = Unit { scheduled: self.scheduled, ..unit.clone() }.tick(hub.now());
         for input in unit.pending.iter().chain(&tick).filter(|input| input.feed) {
-            if self.offered.len() >= INPUTS_PER_TURN {
+            if self.offered.len() >= INPUTS_PER_TURN && !self.offered.contains(&input.hash) {
                 // One report can name no more; the end of input lets the next turn take over.
                 let _ = feed.send(None);
                 break;
@@ -66,34 +77,70 @@ impl<'a> Feeder<'a> {
 }
 
 /// Writes portions until they end or the process does, and gives the inputs that it read.
+///
+/// Each input is written only once the one before it has been read. A process that reads ahead
+/// and then exits thus takes no input that it never looked at.
 pub fn write(
-    mut pipe: File,
+    file: File,
     is_terminal: bool,
     portions: impl Iterator<Item = Portion>,
     is_over: &AtomicBool,
 ) -> Vec<Input> {
-    let (mut written, mut ends) = (0, Vec::new());
-    // No more than is sure to fit at once, so that a write never blocks.
-    let chunk = if is_terminal { 64 } else { 4096 };
-    'portions: for (input, bytes) in portions.map_while(|portion| portion) {
-        for part in bytes.chunks(chunk) {
-            while poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)], 100_u8) != Ok(1) {
-                if is_over.load(Ordering::SeqCst) {
-                    break 'portions;
+    let (line, mut read) = (Line { file, is_terminal, is_over }, Vec::new());
+    for (input, mut bytes) in portions.map_while(|portion| portion) {
+        if let Some(last @ b'\n') = bytes.last_mut().filter(|_| is_terminal) {
+            // The Enter key, which is what a full-screen program waits for.
+            *last = b'\r';
+        }
+        if !line.send(&bytes) || (input.is_some() && !line.is_read()) {
+            break;
+        }
+        read.extend(input);
+    }
+    read
+}
+
+struct Line<'a> {
+    file: File,
+    is_terminal: bool,
+    is_over: &'a AtomicBool,
+}
+
+impl Line<'_> {
+    /// Says whether all of it was written before the process ended.
+    fn send(&self, bytes: &[u8]) -> bool {
+        // No more than is sure to fit at once, so that a write never blocks.
+        let chunk = if self.is_terminal { 64 } else { 4096 };
+        let has_room = || {
+            let mut ready = [PollFd::new(self.file.as_fd(), PollFlags::POLLOUT)];
+            poll(&mut ready, 100_u8) == Ok(1)
+        };
+        bytes.chunks(chunk).all(|part| {
+            while !self.is_over.load(Ordering::SeqCst) {
+                if has_room() {
+                    return (&self.file).write_all(part).is_ok();
                 }
             }
-            if pipe.write_all(part).is_err() {
-                break 'portions;
+            false
+        })
+    }
+
+    /// Waits until the process has read all that was written, or has ended, and says which.
+    fn is_read(&self) -> bool {
+        let mut pause = Duration::from_micros(200);
+        loop {
+            let was_over = self.is_over.load(Ordering::SeqCst);
+            let has_unread = if self.is_terminal {
+                // A terminal that cannot be asked must not hold up every later input.
+                ocx2_sandbox::has_unread_keys(&self.file).unwrap_or(false)
+            } else {
+                !matches!(ocx2_sandbox::unread_bytes(&self.file), Ok(0))
+            };
+            if !has_unread || was_over {
+                return !has_unread;
             }
-            written += part.len();
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(100));
         }
-        ends.extend(input.map(|input| (input, written)));
     }
-    let unread =
-        || if is_terminal { 0 } else { ocx2_sandbox::unread_bytes(&pipe).unwrap_or(written) };
-    while !ends.is_empty() && unread() > 0 && !is_over.load(Ordering::SeqCst) {
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    let read = written.saturating_sub(unread());
-    ends.into_iter().filter(|(_, end)| *end <= read).map(|(input, _)| input).collect()
 }

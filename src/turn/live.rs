@@ -1,27 +1,39 @@
 //! A turn's live output, on a socket beside its workspace. It is ephemeral: a reader first gets
-//! what is recent, and one that falls behind skips ahead, so no reader can stall a turn.
+//! what is recent, and one that falls behind skips ahead, so no onlooker can stall a turn.
 //!
-//! A reader may send frames back, which count only while the process has a terminal: `k`, a
-//! two-byte length and that many bytes of keys; or `s` and two bytes each of rows and columns.
+//! A reader may send frames back, which wait until the process takes keys: `k`, a two-byte length
+//! and that many bytes of keys, none being the end of input; or `s` and two bytes each of rows and
+//! columns.
 
-use std::collections::VecDeque;
+pub mod sieve;
+
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::Duration;
 
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket;
 use ocx2_sandbox::Control;
 
+use self::sieve::Sieve;
 use super::locked;
 use crate::error::Result;
 use crate::node::place::Place;
+use crate::protocol::inert;
 
 pub const SOCKET: &str = "live.sock";
+pub const END_FRAME: &[u8] = b"k\0\0";
 const RECENT_BYTES: usize = 256 << 10;
 const READERS: usize = 64;
+/// How long a reader may take nothing before it is dropped.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default)]
 pub struct Live(Arc<Shared>);
@@ -30,7 +42,6 @@ pub struct Live(Arc<Shared>);
 struct Shared {
     feed: Mutex<Feed>,
     news: Condvar,
-    terminal: Mutex<Option<(Arc<File>, Control)>>,
 }
 
 #[derive(Default)]
@@ -40,7 +51,22 @@ struct Feed {
     written: usize,
     is_over: bool,
     echoes: bool,
-    readers: usize,
+    /// Its readers are terminals, which need a carriage return with each new line.
+    is_screen: bool,
+    keyboard: Option<Keyboard>,
+    /// How far each reader has been sent, by the order in which they came.
+    readers: BTreeMap<usize, usize>,
+    admitted: usize,
+    /// The reader who gave the command, and who must miss none of its output.
+    owner: Option<usize>,
+}
+
+/// A process's terminal, or the standard input of a command that a person gave.
+#[derive(Clone)]
+pub(super) struct Keyboard {
+    pub file: Arc<File>,
+    pub control: Control,
+    pub is_terminal: bool,
 }
 
 pub fn keys_frame(keys: &[u8]) -> Vec<u8> {
@@ -55,26 +81,56 @@ pub fn size_frame(rows: u16, columns: u16) -> Vec<u8> {
 
 /// Makes a listener's `accept` fail from now on.
 pub fn stop_accepting(listener: &UnixListener) {
-    let _ = socket::shutdown(std::os::fd::AsRawFd::as_raw_fd(listener), socket::Shutdown::Both);
+    let _ = socket::shutdown(listener.as_raw_fd(), socket::Shutdown::Both);
 }
 
 impl Live {
+    fn when(&self, holds: impl Fn(&Feed) -> bool) -> MutexGuard<'_, Feed> {
+        let waited = self.0.news.wait_while(locked(&self.0.feed), |feed| !holds(feed));
+        waited.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Feed)) {
+        change(&mut locked(&self.0.feed));
+        self.0.news.notify_all();
+    }
+
     pub fn push(&self, bytes: &[u8]) {
-        let mut feed = locked(&self.0.feed);
+        let mut feed = self.when(|feed| {
+            let sent = feed.owner.and_then(|owner| feed.readers.get(&owner));
+            sent.is_none_or(|sent| feed.written - sent < RECENT_BYTES / 4)
+        });
         if feed.echoes {
-            let _ = io::stderr().write_all(
-                crate::protocol::inert::printable(&String::from_utf8_lossy(bytes)).as_bytes(),
-            );
+            let _ = io::stderr()
+                .write_all(inert::printable(&String::from_utf8_lossy(bytes)).as_bytes());
         }
-        feed.recent.extend(bytes);
-        feed.written += bytes.len();
+        let before = feed.recent.len();
+        if feed.is_screen && feed.keyboard.is_none() {
+            let lines: Vec<_> = bytes.split(|byte| *byte == b'\n').collect();
+            feed.recent.extend(lines.join(&b"\r\n"[..]));
+        } else {
+            feed.recent.extend(bytes);
+        }
+        feed.written += feed.recent.len() - before;
         let over = feed.recent.len().saturating_sub(RECENT_BYTES);
         feed.recent.drain(..over);
         self.0.news.notify_all();
     }
 
-    pub(super) fn set_terminal(&self, terminal: Option<(File, Control)>) {
-        *locked(&self.0.terminal) = terminal.map(|(file, control)| (Arc::new(file), control));
+    /// Says that the turn's process will have a terminal.
+    pub fn set_screen(&self, is_screen: bool) {
+        self.change(|feed| feed.is_screen = is_screen);
+    }
+
+    pub(super) fn set_keyboard(&self, keyboard: Option<Keyboard>) {
+        self.change(|feed| feed.keyboard = keyboard);
+    }
+
+    /// Waits for the first reader, and from now on goes no faster than that one reads.
+    pub(super) fn wait_for_owner(&self) {
+        let feed = locked(&self.0.feed);
+        let waited = self.0.news.wait_timeout_while(feed, PATIENCE, |feed| feed.admitted == 0);
+        waited.unwrap_or_else(PoisonError::into_inner).0.owner = Some(0);
     }
 
     /// Offers the feed for as long as `work` takes.
@@ -85,14 +141,13 @@ impl Live {
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let listener = place.listen(SOCKET)?;
-        locked(&self.0.feed).echoes = echo;
+        self.change(|feed| feed.echoes = echo);
         thread::scope(|scope| {
             scope.spawn(|| {
                 listener.incoming().map_while(io::Result::ok).for_each(|reader| self.admit(reader))
             });
             let worked = work();
-            locked(&self.0.feed).is_over = true;
-            self.0.news.notify_all();
+            self.change(|feed| feed.is_over = true);
             stop_accepting(&listener);
             worked
         })
@@ -100,51 +155,69 @@ impl Live {
 
     fn admit(&self, reader: UnixStream) {
         let mut feed = locked(&self.0.feed);
-        let Some(keyboard) = reader.try_clone().ok().filter(|_| feed.readers < READERS) else {
+        if feed.readers.len() >= READERS {
             return;
-        };
-        feed.readers += 1;
-        let (sender, listener) = (self.clone(), self.clone());
-        thread::spawn(move || listener.take_frames(keyboard));
+        }
+        let (id, start) = (feed.admitted, feed.written - feed.recent.len());
+        feed.admitted += 1;
+        feed.readers.insert(id, start);
+        self.0.news.notify_all();
+        let (live, reader) = (self.clone(), Arc::new(reader));
+        let (sender, output) = (live.clone(), reader.clone());
         thread::spawn(move || {
-            let _ = reader.set_write_timeout(Some(std::time::Duration::from_secs(60)));
-            let _ = sender.send_to(&reader);
-            let _ = reader.shutdown(Shutdown::Both);
-            locked(&sender.0.feed).readers -= 1;
+            let _ = output.set_write_timeout(Some(PATIENCE));
+            let _ = sender.send_to(id, &output);
+            let _ = output.shutdown(Shutdown::Both);
+            sender.forget(id);
+        });
+        thread::spawn(move || {
+            let _ = live.take_frames(&reader);
+            // A reader that only stopped writing still reads.
+            let mut hang_up = [PollFd::new(reader.as_fd(), PollFlags::empty())];
+            while poll(&mut hang_up, PollTimeout::NONE) == Err(Errno::EINTR) {}
+            live.forget(id);
         });
     }
 
-    fn send_to(&self, mut reader: &UnixStream) -> io::Result<()> {
-        let mut sent = 0;
+    fn forget(&self, id: usize) {
+        self.change(|feed| feed.readers.retain(|other, _| *other != id));
+    }
+
+    fn send_to(&self, id: usize, mut reader: &UnixStream) -> io::Result<()> {
+        let replayed_to = locked(&self.0.feed).written;
         loop {
-            let feed = self
-                .0
-                .news
-                .wait_while(locked(&self.0.feed), |it| it.written == sent && !it.is_over);
-            let feed = feed.map_err(|_| io::ErrorKind::Other)?;
+            let mut feed =
+                self.when(|feed| feed.is_over || feed.readers.get(&id) != Some(&feed.written));
+            let Some(&sent) = feed.readers.get(&id).filter(|sent| **sent < feed.written) else {
+                return Ok(());
+            };
             let unsent = (feed.written - sent).min(feed.recent.len());
             let bytes: Vec<u8> = feed.recent.range(feed.recent.len() - unsent..).copied().collect();
-            sent = feed.written;
+            let (written, is_replay) = (feed.written, feed.is_screen && sent < replayed_to);
+            feed.readers.insert(id, written);
             drop(feed);
-            if bytes.is_empty() {
-                return Ok(());
-            }
-            reader.write_all(&bytes)?;
+            self.0.news.notify_all();
+            reader.write_all(&if is_replay { Sieve::replay(&bytes) } else { bytes })?;
         }
     }
 
-    fn take_frames(&self, mut reader: UnixStream) -> io::Result<()> {
+    fn take_frames(&self, mut reader: &UnixStream) -> io::Result<()> {
         loop {
             let mut head = [0; 3];
             reader.read_exact(&mut head)?;
             let number = u16::from_be_bytes([head[1], head[2]]);
             let mut body = vec![0; if head[0] == b'k' { number.into() } else { 2 }];
             reader.read_exact(&mut body)?;
-            let Some((terminal, control)) = locked(&self.0.terminal).clone() else { continue };
+            let keyboard =
+                self.when(|feed| feed.is_over || feed.keyboard.is_some()).keyboard.clone();
+            let Some(Keyboard { file, control, is_terminal }) = keyboard else { return Ok(()) };
             control.touch();
-            match head[0] {
-                b'k' => (&*terminal).write_all(&body)?,
-                _ => control.resize(number, u16::from_be_bytes([body[0], body[1]])),
+            match (head[0], &body[..]) {
+                (b'k', []) if !is_terminal => self.set_keyboard(None),
+                (b'k', keys) => (&*file).write_all(keys)?,
+                (_, columns) => {
+                    control.resize(number, u16::from_be_bytes([columns[0], columns[1]]))
+                }
             }
         }
     }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::feed::{self, Portion};
 use super::gate::Closed;
 use super::homes::Loan;
+use super::live::Keyboard;
 use super::log::Log;
 use super::site::{Job, mount};
 use super::values::HISTORY;
@@ -22,6 +23,7 @@ use crate::files;
 use crate::hub::Hub;
 use crate::protocol::unit::{Input, InputKind};
 use crate::trust::proxy::Traffic;
+use crate::workspace::snapshot::Snapshot;
 
 pub const OUTPUT_LOG: &str = "output.log";
 /// Earlier turns whose output `$$history$$` holds.
@@ -79,6 +81,9 @@ impl Turn {
                 &Conversation { runner: process.runner.clone(), id, totals: totals.clone(), told },
             )?;
         }
+        if self.order.command.is_some() && self.branch().is_some() {
+            closed.report.files = self.snapshot(hub)?.changed();
+        }
         if self.site.run.is_fed() {
             let taken = || self.inputs.iter().filter(|input| !input.feed).chain(&finished.fed);
             closed.report.answers = taken().map(|input| input.hash.clone()).collect();
@@ -86,6 +91,40 @@ impl Turn {
                 taken().filter(|it| it.kind == InputKind::Schedule).map(|it| it.received).max();
         }
         Ok(finished)
+    }
+
+    /// The rows and columns that the process starts with, if it has a terminal.
+    pub(super) fn terminal(&self) -> Option<(u16, u16)> {
+        let by_run = self.site.run.process.terminal && self.order.command.is_none();
+        self.order.terminal.or(by_run.then_some((24, 80)))
+    }
+
+    /// What the check would see now.
+    fn checked_bytes(&self, hub: &Hub) -> Result<Snapshot> {
+        if self.branch().is_some() {
+            self.snapshot(hub)
+        } else {
+            Snapshot::of(&hub.repo, &self.base())
+        }
+    }
+
+    /// Gives a job all that the run's own process has, and the check has not.
+    fn equip<'a>(
+        &'a self,
+        hub: &Hub,
+        job: &mut Job<'a>,
+        saved: Option<&Conversation>,
+    ) -> Result<()> {
+        let site = &self.site;
+        (job.is_process, job.network) = (true, &site.run.sandbox.network);
+        job.mounts = projected::mounts(hub, self)?;
+        job.mounts.push(mount(site.place.0.join(bound::SOCKET), bound::INSIDE, Access::ReadWrite));
+        job.values.extend(saved.map(|saved| ("conversation", saved.id.clone())));
+        if site.run.process.history {
+            job.mounts.push(mount(self.write_history(hub)?, HISTORY, Access::ReadOnly));
+            job.values.insert("history", HISTORY.into());
+        }
+        Ok(())
     }
 
     fn start_and_wait(
@@ -96,32 +135,35 @@ impl Turn {
     ) -> Result<Finished> {
         let (site, process) = (&self.site, &self.site.run.process);
         let own = if saved.is_some() { &process.resume } else { &process.command };
-        let (tree, home, gate) =
-            (site.place.tree(), site.place.home(), site.place.listen(bound::SOCKET)?);
-        let mut job = Job::new(
-            self.order.command.as_ref().unwrap_or(own),
-            &tree,
-            &home,
-            &site.run.sandbox.network,
-        );
-        job.is_process = true;
-        job.mounts = projected::mounts(hub, self)?;
-        job.mounts.push(mount(site.place.0.join(bound::SOCKET), bound::INSIDE, Access::ReadWrite));
-        job.values.extend(saved.map(|saved| ("conversation", saved.id.clone())));
-        if process.history {
-            job.mounts.push(mount(self.write_history(hub)?, HISTORY, Access::ReadOnly));
-            job.values.insert("history", HISTORY.into());
+        let command = self.order.command.as_ref().unwrap_or(own);
+        let gate = site.place.listen(bound::SOCKET)?;
+        let (tree, home) = if self.order.as_check {
+            site.lay_out_check(hub, &self.checked_bytes(hub)?)?
+        } else {
+            (site.place.tree(), site.place.home())
+        };
+        let mut job = Job::new(command, &tree, &home, &site.run.closing.network);
+        if !self.order.as_check {
+            self.equip(hub, &mut job, saved)?;
         }
-        let by_run = (process.terminal && self.order.command.is_none()).then_some((24, 80));
-        let terminal = self.order.terminal.or(by_run);
+        let terminal = self.terminal();
         if let Some((rows, columns)) = terminal {
             job.io = Io::Terminal { rows, columns };
         }
         let first = inputs::first(hub, self, saved.and_then(|saved| saved.told.as_deref()))?;
+        if self.order.has_keyboard {
+            site.live.wait_for_owner();
+        }
         let mut started = site.start(job)?;
         let input = started.process.input.take();
-        if let Some(keys) = input.as_ref().filter(|_| terminal.is_some()) {
-            site.live.set_terminal(Some((keys.try_clone()?, started.process.control())));
+        if let Some(file) = input.as_ref().filter(|_| terminal.is_some() || self.order.has_keyboard)
+        {
+            let (file, control) = (file.try_clone()?.into(), started.process.control());
+            site.live.set_keyboard(Some(Keyboard {
+                file,
+                control,
+                is_terminal: terminal.is_some(),
+            }));
         }
         let reading =
             if self.order.command.is_some() { &Reading::default() } else { &process.output };
@@ -153,7 +195,7 @@ impl Turn {
                 progress.iter().for_each(|line| site.live.push(format!("{line}\n").as_bytes()));
             });
             is_over.store(true, Ordering::SeqCst);
-            site.live.set_terminal(None);
+            site.live.set_keyboard(None);
             live::stop_accepting(&gate);
             site.end_all();
             servers.end();

@@ -1,15 +1,19 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::context::inputs::entry_text;
 use crate::error::{Error, Result};
+use crate::hub::Hub;
 use crate::hub::parcel::Parcel;
-use crate::hub::records::Record;
+use crate::hub::records::{Entry, Record};
 use crate::node::dispatch;
 use crate::protocol::message::{self, Message, Parts};
 use crate::protocol::run::Names;
 use crate::protocol::short;
 use crate::protocol::signal::Signal;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+
+const UNREAD: usize = 200;
 
 /// Adds an entry to a ticket or thread. The agents on it take it as their next input.
 #[derive(Deserialize, JsonSchema)]
@@ -18,7 +22,8 @@ pub struct Post {
     pub record: String,
     /// Markdown, kept byte for byte.
     pub text: String,
-    /// The newest entry that you have read. In a thread, the post that this replies to.
+    /// The newest entry that you have read; those after it come back as `since`. In a thread, the
+    /// post that this replies to.
     pub after: Option<String>,
     /// Only this login's unit hears it.
     #[serde(default)]
@@ -31,6 +36,32 @@ pub struct Written {
     pub entry: Option<String>,
     /// The record's page, when the hub is up.
     pub url: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Posted {
+    #[serde(flatten)]
+    pub written: Written,
+    /// With `after`: the newest 200 entries between that one and this, oldest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Vec<Unread>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Unread {
+    pub entry: String,
+    pub sender: String,
+    pub text: String,
+}
+
+fn between(hub: &Hub, read: &Entry, own: &str) -> Result<Vec<Unread>> {
+    let later = hub.entries(&read.record, read.seq)?.into_iter();
+    let later: Vec<_> = later.take_while(|entry| entry.hash != own).collect();
+    let unread = |entry: &Entry| {
+        let text = entry_text(hub, &entry.hash)?;
+        Ok(Unread { entry: entry.hash.clone(), sender: entry.sender.clone(), text })
+    };
+    later[later.len().saturating_sub(UNREAD)..].iter().map(unread).collect()
 }
 
 /// Fails on text that no entry should hold.
@@ -48,13 +79,13 @@ pub fn check_text(text: &str) -> Result<()> {
     }
 }
 
-fn entry_on(call: &Call, record: &Record, name: &str) -> Result<String> {
+fn entry_on(call: &Call, record: &Record, name: &str) -> Result<Entry> {
     let entry = call.hub()?.entry(name)?;
     if entry.record != record.hash {
         let message = format!("entry {} is not on {}", short(&entry.hash), short(&record.hash));
         return Err(Error::bad_input(message, "name one of this record's entries"));
     }
-    Ok(entry.hash)
+    Ok(entry)
 }
 
 impl Tool for Post {
@@ -62,9 +93,9 @@ impl Tool for Post {
         .everywhere()
         .everyday()
         .words(&["record", "text"]);
-    type Output = Written;
+    type Output = Posted;
 
-    fn run(self, call: &Call) -> Result<Written> {
+    fn run(self, call: &Call) -> Result<Posted> {
         let (hub, record) = (call.hub()?, call.writable_record(&self.record)?);
         if self.text.trim().is_empty() {
             return Err(Error::bad_input(
@@ -80,9 +111,11 @@ impl Tool for Post {
         check_text(&text)?;
         let after = self.after.map(|name| entry_on(call, &record, &name)).transpose()?;
         let mut parcel = Parcel::from(&call.user()?);
-        let entry = parcel.entry(&record, &text, after.as_deref())?;
+        let entry = parcel.entry(&record, &text, after.as_ref().map(|it| &*it.hash))?;
         hub.send(&parcel)?;
         dispatch::nudge(hub, &record.hash)?;
-        Ok(Written { url: hub.url_of(&record), record: record.hash, entry: Some(entry) })
+        let since = after.map(|read| between(hub, &read, &entry)).transpose()?;
+        let written = Written { url: hub.url_of(&record), record: record.hash, entry: Some(entry) };
+        Ok(Posted { written, since })
     }
 }

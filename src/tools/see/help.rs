@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::error::Result;
+use crate::protocol::reference;
 use crate::tools::{self, Call, Effect, Job, Need, Row, Spec, Surface, Tool};
+use crate::turn::values::NODE_VALUES;
 
 const ANYWHERE: &[Surface] = &[Surface::Terminal, Surface::Web, Surface::Mcp, Surface::Inside];
 
@@ -35,7 +37,7 @@ pub fn offered(surface: Surface) -> Vec<ToolView> {
 /// Lists the tools, or explains one.
 #[derive(Deserialize, JsonSchema)]
 pub struct Help {
-    /// A tool's name.
+    /// A tool's name, or `protocol` for the messages; with `--json`, their JSON Schema.
     pub tool: Option<String>,
 }
 
@@ -57,7 +59,7 @@ fn overview(tools: &[ToolView]) -> String {
             &format!("\n{}\n", json!(group[0].job).as_str().unwrap_or_default().replace('-', " "));
         text.extend(group.iter().map(|tool| format!("  {:<11} {}\n", tool.name, tool.about)));
     }
-    text + "\n`ocx2 help TOOL` explains one."
+    text + "\n`ocx2 help TOOL` explains one, and `ocx2 help protocol` the messages."
 }
 
 impl Tool for Help {
@@ -71,6 +73,7 @@ impl Tool for Help {
                 let tools = offered(call.surface);
                 (json!({"tools": tools}), overview(&tools))
             }
+            Some("protocol") => (reference::schema(), reference::page(&NODE_VALUES)),
             Some(name) => {
                 let row = tools::find(name)?;
                 let mut json = json!(ToolView::of(row));

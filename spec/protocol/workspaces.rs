@@ -1,0 +1,107 @@
+//! Set-up steps, what a workspace holds, and the tunnel.
+
+use std::io::Write;
+use std::net::TcpListener;
+
+use serde_json::{Value, json};
+
+use super::{assert_has, create, run_of};
+use crate::support::{World, run, text};
+
+fn steps(steps: Value) -> String {
+    format!("workspace.steps={steps}")
+}
+
+#[test]
+fn a_step_fetches_with_the_network_on_and_runs_again_only_when_its_file_changes() {
+    let world = World::with(&[("deps.lock", "a\n")], "cmp deps.lock deps/lock");
+    let registry = TcpListener::bind("127.0.0.1:0").unwrap();
+    let fetch = format!("socat -u TCP:{} -", registry.local_addr().unwrap());
+    std::thread::spawn(move || {
+        registry.incoming().flatten().try_for_each(|mut client| client.write_all(b"package\n"))
+    });
+    let steps = steps(json!([
+        {"command": format!("{fetch} >> deps/got && cp deps.lock deps/lock"), "network": "host", "files": ["*.lock"]},
+        {"command": format!("{fetch} || echo offline >> deps/got")},
+    ]));
+    let record = world.ticket("Build");
+    let turn = |line: &str| {
+        let line = format!("{line}; {fetch} || cat deps/got");
+        world.turn(&record, &line, &["--set", &steps, "--set", r#"workspace.caches=["deps"]"#])
+    };
+    assert_eq!(turn("true")["text"], "package\noffline");
+    assert_eq!(turn("echo x > other")["outcome"], "committed");
+    // The check passes only if the step ran again between the process and itself.
+    assert_eq!(turn("echo b > deps.lock")["files"], json!(["deps.lock"]));
+    assert_eq!(world.unit(&record)["outcome"], "committed");
+    assert_eq!(turn(":")["text"], "package\noffline\npackage");
+}
+
+#[test]
+fn a_lock_file_that_the_project_ignores_still_counts() {
+    let world = World::with(&[(".gitignore", "deps.lock\n")], "true");
+    let steps = steps(json!([{"command": "echo ran >> ~/count", "files": ["deps.lock"]}]));
+    let record = world.ticket("Build");
+    world.turn(&record, "echo a > deps.lock", &["--set", &steps]);
+    assert_eq!(world.turn(&record, "cat ~/count", &["--set", &steps])["summary"], "ran");
+    assert_eq!(world.reports(&record)[1]["text"], "ran\nran");
+}
+
+#[test]
+fn a_step_runs_again_when_its_tree_is_made_anew() {
+    let world = World::new();
+    let step = json!({"command": "mkdir vendor && echo fetched > vendor/it"});
+    let layers = json!({"workspace": {"steps": [step]}, "subscriptions": [{"record": "self"}]});
+    let (record, _) = create(&world, &run_of("cat vendor/it", layers));
+    world.await_reports(&record, 1);
+    world.post(&record, "Again");
+    assert_eq!(world.await_reports(&record, 2)[1]["text"], "fetched");
+}
+
+#[test]
+fn a_failed_step_is_reported_with_its_output_and_tried_again() {
+    let world = World::new();
+    let line = "[ -e ~/tried ] || { touch ~/tried; echo no such $((6 * 7)) >&2; exit 9; }";
+    let (record, steps) = (world.ticket("Build"), steps(json!([{"command": line}])));
+    let report = world.turn(&record, "echo worked", &["--set", &steps]);
+    assert_eq!(
+        (&report["outcome"], &report["attachments"][0]["name"]),
+        (&json!("failed"), &json!("step.log"))
+    );
+    assert_has(&report["text"], "no such 42");
+    assert_has(&report["text"], "exited with 9");
+    assert_eq!(world.turn(&record, "echo worked", &["--set", &steps])["summary"], "worked");
+}
+
+#[test]
+fn a_workspace_is_its_own_and_holds_only_the_branchs_files() {
+    let world = World::new();
+    world.ok(&["create", "--title", "Private", "--text", "not-for-the-agent"]);
+    let (one, other) = (world.ticket("One"), world.ticket("Other"));
+    world.turn(&one, "echo mine > answer.txt", &[]);
+    let listed = world.turn(&other, "find . ~ -type f -links 1; cat answer.txt", &[]);
+    assert_eq!(text(&listed["text"]).trim(), "./answer.txt\n41");
+
+    let hashes = world.sql("SELECT pw FROM user WHERE length(pw) = 40");
+    assert!(!hashes.is_empty());
+    let mut grep = world.program("grep");
+    grep.args(["-rlF", "-e", "not-for-the-agent", "-e", "SQLite format"]);
+    grep.args(hashes.iter().flat_map(|hash| ["-e", hash]));
+    run(grep.arg(world.place(&other, "bot")), b"").exits(1);
+}
+
+#[test]
+fn a_sandbox_with_no_network_has_its_bound_tools() {
+    let world = World::new();
+    let line = "links=$(tail -n +3 /proc/net/dev | cut -d: -f1 | grep -c '^ *eth\\|^ *en'); \
+                ocx2 context | grep -q Tunnel && ocx2 report \"$links links\" > /dev/null";
+    let (record, _) = create(
+        &world,
+        &run_of(
+            line,
+            json!({"sandbox": {"network": "none"}, "process": {"instructions": "Tunnel"}}),
+        ),
+    );
+    let report = &world.await_reports(&record, 1)[0];
+    assert_eq!((&report["text"], report["calls"].is_string()), (&json!("0 links"), true));
+}

@@ -1,0 +1,208 @@
+use std::io::{IsTerminal, stdin, stdout};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::attach::{self, Attached};
+use super::relay::{Keys, relay};
+use super::subject::Subject;
+use crate::cli::terminal;
+use crate::error::{AtPath, Error, Kind, Result};
+use crate::hub::Hub;
+use crate::node::admit::admit;
+use crate::node::place::Place;
+use crate::node::presence::wait_until;
+use crate::node::session::{self, Session};
+use crate::node::spawn;
+use crate::protocol::run::Run;
+use crate::protocol::short;
+use crate::tools::work::turn::{Reported, failure_of, show_report};
+use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
+use crate::turn::gate::Posted;
+use crate::turn::site::shell;
+use crate::turn::{Checkout, Order, claim, live};
+use crate::workspace::beneath;
+
+const SHELL: &str = "command -v bash >/dev/null && exec bash; exec sh";
+/// A turn whose report is on the hub is over in a moment.
+const CLOSING: Duration = Duration::from_secs(3);
+
+/// Starts a run here and now, or runs your own command in its sandbox.
+///
+/// The result is posted as a reply. Your own command or shell takes no input and commits nothing.
+/// To see why a check failed, give the report's hash with `--as-check`.
+#[derive(Deserialize, JsonSchema)]
+pub struct RunNow {
+    /// A run's entry, a report's, or a record that has one run: a hash prefix or a URL.
+    pub message: String,
+    /// A program and its arguments, in place of the run's own.
+    #[serde(default)]
+    pub command: Vec<String>,
+    /// A shell, in place of the run's own program.
+    #[serde(default)]
+    pub shell: bool,
+    /// Use the check's sandbox: the snapshot, the caches and an empty HOME. Alone, run the check.
+    #[serde(default)]
+    pub as_check: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Ran {
+    Reported(Box<Reported>),
+    /// It goes on in the background.
+    Started(Attached),
+}
+
+impl Tool for RunNow {
+    const SPEC: Spec = Spec::new("run", Job::Work, Need::Trusted, Effect::Writes)
+        .everywhere()
+        .words(&["message"])
+        .terminal_only(&["command", "shell", "as_check"]);
+    type Output = Ran;
+
+    fn run(self, call: &Call) -> Result<Ran> {
+        if self.shell && !self.command.is_empty() {
+            return Err(Error::bad_input("`--shell` and a command exclude each other", "give one"));
+        }
+        let (hub, subject) = (call.hub()?, Subject::find(call, &self.message)?);
+        hub.require_senders()?;
+        let unit = subject.check(hub, self.is_by_hand())?;
+        let place = Place::of(hub, &unit.record, &unit.login);
+        if !wait_until(CLOSING, || !place.is_working()) {
+            return Err(Error::refused(
+                format!("`{}` is in the middle of a turn", unit.login),
+                format!(
+                    "wait for it with `ocx2 wait {}`, or end it with `ocx2 stop`",
+                    short(&unit.record)
+                ),
+            ));
+        }
+        let is_joined = unit.run().is_some_and(|run| run.process.terminal) && stdin().is_terminal();
+        if call.surface != Surface::Terminal || (is_joined && !self.is_by_hand()) {
+            return in_background(call, &subject, &place).map(Ran::Started);
+        }
+        hub.check_agent_login(&unit.login)?;
+        hub.care_for(&unit.login)?;
+        // An idle session holds nothing but the unit's lock, so it makes way and is started anew.
+        let had_session = session::end(hub, &unit.record, &unit.login)?;
+        let posted = self.here(call, &subject);
+        if had_session {
+            session::start(hub, &unit.record, &unit.login)?;
+        }
+        Ok(Ran::Reported(Box::new(posted?.into())))
+    }
+
+    fn show(ran: &Ran) -> Option<String> {
+        Some(match ran {
+            Ran::Started(attached) => attached.show(),
+            // Standard output is the command's own, and has been shown.
+            Ran::Reported(it) if it.report.command.is_some() => String::new(),
+            Ran::Reported(it) => show_report(&it.text, &it.report),
+        })
+    }
+
+    fn failure(ran: &Ran) -> Option<Kind> {
+        if let Ran::Reported(it) = ran { failure_of(it.report.outcome) } else { None }
+    }
+}
+
+impl RunNow {
+    fn is_by_hand(&self) -> bool {
+        self.shell || self.as_check || !self.command.is_empty()
+    }
+
+    fn here(&self, call: &Call, subject: &Subject) -> Result<Posted> {
+        let hub = call.hub()?;
+        let session = Session::open(hub, subject.record.clone(), &subject.login)?;
+        session.gate(hub).recover()?;
+        while let Some(refusal) = session.refuse_a_run(hub)? {
+            if refusal.report.run == subject.run {
+                return Ok(refusal);
+            }
+        }
+        let unit = subject.check(hub, self.is_by_hand())?;
+        let claimed = || Error::refused("another node of the pool has claimed it", "run it there");
+        let unit = claim::take(hub, &subject.record, unit)?.ok_or_else(claimed)?;
+        let unit = subject.for_turn(hub, unit, self.is_by_hand());
+        let Some(run) = unit.effective_run().filter(|_| self.is_by_hand()) else {
+            return session.take_turn(
+                hub,
+                unit,
+                Order { echo: call.is_watched(), ..Order::default() },
+            );
+        };
+        let command = self.own_command(hub, &unit.record, &run)?;
+        let place = &session.place;
+        let is_elsewhere = Checkout::read(place).is_some_and(|it| subject.is_elsewhere(&it.base));
+        if is_elsewhere && run.workspace.branch.is_none() {
+            beneath::remove(&place.tree()).at(place.tree())?;
+        }
+        let keys = match stdin().is_terminal() {
+            true if self.shell || stdout().is_terminal() => Keys::Own,
+            true => Keys::None,
+            false => Keys::Piped,
+        };
+        let order = Order {
+            command: Some(command),
+            terminal: (keys == Keys::Own).then(terminal::size),
+            as_check: self.as_check,
+            has_keyboard: true,
+            echo: false,
+        };
+        let (is_over, to_stderr) = (&AtomicBool::new(false), call.is_json);
+        let posted = std::thread::scope(|scope| {
+            scope.spawn(move || {
+                feed_of(place, || is_over.load(Ordering::SeqCst))
+                    .map(|feed| relay(feed, keys, to_stderr))
+            });
+            let posted = session.take_turn(hub, unit, order);
+            is_over.store(true, Ordering::SeqCst);
+            posted
+        })?;
+        call.progress(&format!("{} Posted as {}.", posted.report.summary, short(&posted.entry)));
+        Ok(posted)
+    }
+
+    /// The person's command, which may ask for no more of the node than a run could.
+    fn own_command(&self, hub: &Hub, record: &str, run: &Run) -> Result<Vec<String>> {
+        let none =
+            || Error::bad_input("the run has no `closing.check`", "give a command after `--`");
+        let command = match (self.shell, &self.command[..]) {
+            (true, _) => shell(SHELL),
+            (false, []) => shell(run.closing.check.as_ref().ok_or_else(none)?),
+            (false, words) => words.to_vec(),
+        };
+        let mut run = run.clone();
+        run.process.command = command;
+        admit(hub, record, &run).map(|()| run.process.command)
+    }
+}
+
+/// Neither a closed terminal nor a closed page may end the run.
+fn in_background(call: &Call, subject: &Subject, place: &Place) -> Result<Attached> {
+    let (hub, record, login) = (call.hub()?, &subject.record.hash, &subject.login);
+    let command = hub.command("run", &["--user", &call.user()?, &subject.message])?;
+    let pid = spawn::detached(command, &place.session().log())?;
+    let left = |detached| Attached { record: record.clone(), login: login.clone(), detached };
+    if call.surface != Surface::Terminal {
+        return Ok(left(true));
+    }
+    let is_gone = || !Path::new(&format!("/proc/{pid}")).exists();
+    feed_of(place, is_gone)
+        .map_or(Ok(left(false)), |feed| attach::join(call, feed, record, login, false))
+}
+
+/// The live feed of a turn that is starting; `None` if it ended first.
+fn feed_of(place: &Place, has_ended: impl Fn() -> bool) -> Option<UnixStream> {
+    let mut feed = None;
+    wait_until(Duration::MAX, || {
+        feed = place.connect(live::SOCKET).ok();
+        feed.is_some() || has_ended()
+    });
+    feed
+}
