@@ -1,0 +1,10 @@
+# shellcheck shell=bash
+# The yardstick of scripts/repair, and that script's linter and type checker.
+debian python3 python3-venv
+# A sandbox is shown the real path, and Python writes the one that it is given into each script.
+repair=$(realpath "${tools:?}")/repair
+if [ ! -e "$repair/installed" ]; then
+  /usr/bin/python3 -m venv "$repair"
+  "$repair/bin/pip" install --quiet mini-swe-agent==2.4.6 mypy ruff
+  touch "$repair/installed"
+fi
