@@ -6,6 +6,7 @@ mod closing;
 mod feed;
 pub mod gate;
 mod guards;
+pub mod handoff;
 pub mod homes;
 pub mod live;
 pub mod log;
