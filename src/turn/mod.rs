@@ -131,6 +131,7 @@ impl Turn {
     /// Does the work while another thread listens to the hub.
     fn attended(&self, session: &Session, hub: &Hub, closed: &mut Closed) {
         let (is_done, (feed, fed)) = (AtomicBool::new(false), mpsc::channel());
+        self.site.live.set_screen(self.terminal().is_some());
         std::thread::scope(|scope| {
             scope.spawn(|| self.attend(session, &is_done, feed));
             let worked = self.site.live.serve(&self.site.place, self.order.echo, || {
