@@ -53,7 +53,7 @@ fn a_new_workspace() {
         std::fs::remove_dir_all(world.place(&ticket, "bot")).unwrap();
         spent
     };
-    let clone = "fossil clone -q --no-open hub.fossil copy.fossil; fossil open copy.fossil --nosync --workdir copy";
+    let clone = "fossil clone --no-open hub.fossil copy.fossil; fossil open copy.fossil --nosync --workdir copy";
     let mut fossil = || timed(clone, "rm -r copy copy.fossil");
     let mut git = || {
         timed(
