@@ -106,7 +106,7 @@ impl Turn {
             _ if is_rate_limited || is_signed_out => self.pause(hub, is_signed_out, stated, closed),
             _ => {
                 let cause = if let Some(Trouble::Failed(why)) = &heard.trouble {
-                    format!(": {}", summary(why))
+                    format!(": {why}")
                 } else {
                     ".".into()
                 };
@@ -153,6 +153,10 @@ impl Turn {
             (false, ..) => "The provider's rate limit was reached".to_owned(),
             (_, Some(secret), _) => format!(
                 "The provider refused the key; save a good one with `ocx2 secret set {secret}`"
+            ),
+            _ if run.sandbox.homes.is_empty() && !run.sandbox.services.is_empty() => format!(
+                "The server needs a key; save it with `ocx2 secret set NAME`, and launch with `--set sandbox.services.{}.secret=NAME`",
+                run.sandbox.services.keys().next_back().map_or("NAME", String::as_str)
             ),
             (_, _, runner) => format!(
                 "The agent is signed out; run `ocx2 signin {} {}`",
