@@ -54,6 +54,16 @@ pub struct Page {
 
 type Source = fn(&Hub, &str) -> Result<Vec<Option<Item>>>;
 
+/// The parts of the queue, in the order of `SOURCES`.
+#[derive(Clone, Copy, PartialEq, serde::Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Part {
+    Troubles,
+    Proposals,
+    Checkins,
+    Turns,
+}
+
 /// Each with its table, its condition and the column that orders it.
 const SOURCES: [(Source, &str, &str, &str); 4] = [
     (
@@ -79,9 +89,21 @@ pub fn page(
     limit: u32,
     offset: u32,
 ) -> Result<Page> {
+    page_of(hub, None, shown, limit, offset)
+}
+
+/// One page of the queue, or of one part of it.
+pub fn page_of(
+    hub: &Hub,
+    part: Option<Part>,
+    shown: &dyn Fn(&str) -> Result<String>,
+    limit: u32,
+    offset: u32,
+) -> Result<Page> {
     let (mut to_skip, mut room) = (i64::from(offset), i64::from(limit));
     let (mut items, mut has_more) = (Vec::new(), false);
-    for (source, table, condition, order) in SOURCES {
+    let sources = part.map_or(&SOURCES[..], |part| &SOURCES[part as usize..=part as usize]);
+    for (source, table, condition, order) in sources {
         let condition = format!("{condition} AND {}", shown(&format!("{table}.record"))?);
         let count =
             format!("SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {condition} LIMIT ?1)");

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::cli::layout;
 use crate::error::Result;
 use crate::node::holds::clock_time;
-use crate::review::queue::{self, Item};
+use crate::review::queue::{self, Item, Part};
 use crate::tools::see::units::PAGE;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
@@ -15,6 +15,8 @@ use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 pub struct Queue {
     /// Only what waits on this record.
     pub record: Option<String>,
+    /// Only this part of the queue.
+    pub part: Option<Part>,
     /// The most to list. Default: 200.
     pub limit: Option<u32>,
     /// How many to pass over.
@@ -57,8 +59,16 @@ impl Tool for Queue {
     fn run(self, call: &Call) -> Result<Waiting> {
         let (hub, record) = (call.hub()?, self.record.as_deref());
         let limit = self.limit.unwrap_or(PAGE).max(1);
-        let page = queue::page(hub, &|column| shown(call, record, column), limit, self.offset)?;
-        let shows_main = record.is_none() && self.offset == 0 && call.capabilities()?.has('o');
+        let page = queue::page_of(
+            hub,
+            self.part,
+            &|column| shown(call, record, column),
+            limit,
+            self.offset,
+        )?;
+        let has_troubles = self.part.is_none_or(|part| part == Part::Troubles);
+        let shows_main =
+            has_troubles && record.is_none() && self.offset == 0 && call.capabilities()?.has('o');
         let main = if shows_main { queue::main_branch_trouble(hub)? } else { None };
         Ok(Waiting { items: main.into_iter().chain(page.items).collect(), next: page.next })
     }
