@@ -22,4 +22,7 @@ pub use glob::Glob;
 pub use hashes::{hash, hash_matches, sync_secret};
 pub use names::check_file_name;
 pub use repository::{Arrival, Cursor, Login, Repository, open_checkout_repository};
-pub use sync::{Endpoint, Sender, clone, http_agent, pull, push, push_unchecked, web_login};
+pub use sync::{
+    Endpoint, HubUrl, Sender, clone, http_agent, post_json, pull, push, push_unchecked,
+    read_sync_reply, web_login,
+};

@@ -5,6 +5,10 @@ use ocx2_fossil::{Arrival, Cursor, Endpoint, Login, Repository, Sender};
 use super::Hub;
 use crate::error::{Error, Result};
 use crate::node::Node;
+use crate::remote::joined::Joined;
+pub use crate::remote::joined::clone_of;
+use crate::remote::known;
+use crate::remote::membership::Membership;
 
 /// Arrivals folded in one transaction of the index.
 pub const BATCH: usize = 2_000;
@@ -21,6 +25,10 @@ pub enum Role {
 
 pub trait Link: Send {
     fn role(&self) -> Role;
+
+    fn joined(&self) -> Option<&Joined> {
+        None
+    }
 
     /// Stores artifacts in one request. On return they can be read from `repo`.
     fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()>;
@@ -52,8 +60,17 @@ pub trait Link: Send {
     }
 }
 
-pub fn open(_node: &Node, repo: &Repository) -> Result<Box<dyn Link>> {
-    Ok(if repo.is_clone()? { Box::new(PersonsClone) } else { Box::new(HubFile) })
+pub fn open(node: &Node, repo: &Repository) -> Result<Box<dyn Link>> {
+    let folder = node.hub_folder(&repo.project_code()?);
+    if !repo.is_clone()? {
+        known::note(&folder, repo.path());
+        return Ok(Box::new(HubFile));
+    }
+    let is_own = |it: &Membership| it.clone_path().canonicalize().is_ok_and(|it| it == repo.path());
+    Ok(match Membership::at(node, &folder)?.filter(is_own) {
+        Some(membership) => Box::new(Joined::open(membership)?),
+        None => Box::new(PersonsClone),
+    })
 }
 
 impl Hub {
@@ -70,6 +87,16 @@ impl Hub {
         }
         versions.sort_by_key(|version| version.receipt);
         Ok(versions)
+    }
+
+    /// The URL that this node serves the hub at, or joined it by.
+    pub fn address(&self) -> Option<String> {
+        self.link.joined().map(|joined| joined.membership.url.clone()).or_else(|| self.url())
+    }
+
+    /// The login that the node speaks under when it speaks for no unit.
+    pub fn own_login(&self) -> &str {
+        self.link.joined().map_or(crate::protocol::NODE_LOGIN, |joined| &joined.membership.login)
     }
 
     /// Fails on any copy of the hub, where a change of settings or logins would reach no one.
@@ -111,12 +138,4 @@ impl Link for PersonsClone {
     fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {
         Ok(ocx2_fossil::push_unchecked(repo.path(), login, artifacts)?)
     }
-}
-
-/// This node's own clone of the hub at `url`.
-pub fn clone_of(_node: &Node, url: &str) -> Result<std::path::PathBuf> {
-    Err(Error::unavailable(
-        format!("this node has not joined {url}"),
-        "name the hub's file with `-R`",
-    ))
 }

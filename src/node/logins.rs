@@ -1,6 +1,6 @@
 //! The logins in a node's care. Each has a folder, which is also its own home for signing in.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ocx2_fossil::program;
 
@@ -16,6 +16,14 @@ use crate::trust::keys::random_hex;
 /// Check-in is the least that lets a login push.
 const CAPABILITIES: &str = "i";
 
+/// The logins in a node's care, by its folder for their hub.
+pub fn in_care(hub_folder: &Path) -> Vec<String> {
+    let folders = std::fs::read_dir(hub_folder.join("logins")).into_iter().flatten().flatten();
+    let mut logins: Vec<_> = folders.filter_map(|it| it.file_name().into_string().ok()).collect();
+    logins.sort();
+    logins
+}
+
 impl Hub {
     pub fn login_folder(&self, login: &str) -> PathBuf {
         self.folder.join("logins").join(login)
@@ -26,11 +34,7 @@ impl Hub {
     }
 
     pub fn logins_in_care(&self) -> Vec<String> {
-        let folders = std::fs::read_dir(self.folder.join("logins")).into_iter().flatten().flatten();
-        let mut logins: Vec<_> =
-            folders.filter_map(|it| it.file_name().into_string().ok()).collect();
-        logins.sort();
-        logins
+        in_care(&self.folder)
     }
 
     /// Whether a run that names these nodes is this node's. One that names none is the hub's own.
@@ -43,6 +47,11 @@ impl Hub {
         let nodes = unit.run().map(|run| &run.node).into_iter();
         let mut nodes = nodes.chain(unit.unanswered_runs().map(|posted| &posted.node));
         self.cares_for(&unit.login) && nodes.any(|nodes| self.is_addressed(nodes))
+    }
+
+    /// Whether no other node would take the unit if this one did not.
+    pub fn is_only_mine(&self, unit: &Unit) -> bool {
+        self.is_mine(unit) && !unit.run().is_some_and(|run| run.is_pooled())
     }
 
     /// Fails unless an agent could work under `login`, were it made.
@@ -68,7 +77,8 @@ impl Hub {
         if self.capabilities(login)?.is_none() {
             if self.link.role() != Role::Hub {
                 let message = format!("the hub has no login `{login}`");
-                return Err(Error::refused(message, "make it on the hub's host"));
+                let hint = format!("an admin makes it with `ocx2 node join URL --login {login}`");
+                return Err(Error::refused(message, hint));
             }
             let made =
                 program::create_login(self.repo.path(), login, CAPABILITIES, &random_hex(20));
@@ -76,6 +86,10 @@ impl Hub {
             if self.capabilities(login)?.is_none() {
                 made?;
             }
+        }
+        // A joined node cares only for the logins whose secrets it was given on joining.
+        if self.link.role() == Role::Joined {
+            return Ok(());
         }
         files::make_folder(&self.login_folder(login))
     }

@@ -2,15 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use super::Turn;
+use super::{Checkout, Turn};
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Record;
+use crate::node::place::Place;
 use crate::protocol::run::Run;
 use crate::protocol::signal::Signal;
 use crate::protocol::unit::Unit;
 
 const CLAIM_SECONDS: u32 = 300;
+/// How soon a renewal that failed is tried again.
+const RETRY: Duration = Duration::from_secs(5);
 
 fn seconds(run: Option<&Run>) -> u32 {
     run.and_then(|run| run.limits.claim_seconds).unwrap_or(CLAIM_SECONDS).max(3)
@@ -42,31 +45,47 @@ pub fn take_if(is_pooled: bool, hub: &Hub, record: &Record, unit: Unit) -> Resul
     let after = hub.require_unit(&unit.record, &unit.login)?;
     let has_won = after.claim.as_ref().is_some_and(|claim| claim.node == hub.node.name());
     // Another node may have finished the work between our look and our claim.
-    Ok((has_won && after.previous == unit.previous).then_some(after))
+    if !has_won || after.previous != unit.previous {
+        return Ok(None);
+    }
+    drop_overtaken_tree(hub, &after).map(|()| Some(after))
+}
+
+/// Once another node has taken a turn, what this one's tree holds was done again there.
+fn drop_overtaken_tree(hub: &Hub, unit: &Unit) -> Result<()> {
+    let place = Place::of(hub, &unit.record, &unit.login);
+    let (Some(last), Some(checkout)) = (&unit.last, Checkout::read(&place)) else { return Ok(()) };
+    if hub.report(&last.entry)?.1.node.as_deref() == Some(hub.node.name()) {
+        return Ok(());
+    }
+    Checkout { is_unfinished: true, ..checkout }.write(&place)
 }
 
 pub(super) struct Renewal {
+    /// A third of a claim's life, so that one may be missed. `None` outside a pool.
     period: Option<Duration>,
-    last: Instant,
+    due: Instant,
 }
 
 impl Renewal {
     pub fn of(run: &Run) -> Self {
         let period = run.is_pooled().then(|| Duration::from_secs(seconds(Some(run)).into()) / 3);
-        Self { period, last: Instant::now() }
+        Self { period, due: Instant::now() + period.unwrap_or_default() }
     }
 
     pub fn timer(&self) -> Option<Duration> {
-        self.period.map(|period| {
-            period.saturating_sub(self.last.elapsed()).max(Duration::from_millis(250))
-        })
+        self.period.map(|_| (self.due - Instant::now()).max(Duration::from_millis(250)))
     }
 
     pub fn renew(&mut self, hub: &Hub, turn: &Turn) -> Result<()> {
-        if self.period.is_some_and(|period| self.last.elapsed() >= period) {
+        let now = Instant::now();
+        let Some(period) = self.period.filter(|_| self.due <= now) else { return Ok(()) };
+        self.due = now + period.min(RETRY);
+        let claim = |unit: &Unit| unit.claim.as_ref().map(|claim| claim.hash.clone());
+        if claim(&hub.require_unit(&turn.unit.record, &turn.unit.login)?) == claim(&turn.unit) {
             post(hub, &turn.record, &turn.unit)?;
-            self.last = Instant::now();
         }
+        self.due = now + period;
         Ok(())
     }
 }

@@ -45,6 +45,17 @@ pub fn create_login(path: &Path, login: &str, capabilities: &str, password: &str
     })
 }
 
+/// Also signs the login out wherever it is signed in.
+pub fn set_password(path: &Path, login: &str, password: &str) -> Result<()> {
+    edit(path, |repository| {
+        let secret = crate::sync_secret(&repository.project_code()?, login, password);
+        let update = "UPDATE user SET pw = ?1, cookie = NULL, mtime = unixepoch()
+            WHERE login = ?2 AND pw IS NOT ?1";
+        repository.sql().execute(update, [&secret, login])?;
+        Ok(())
+    })
+}
+
 pub fn set_capabilities(path: &Path, login: &str, capabilities: &str) -> Result<()> {
     check_letters(capabilities)?;
     edit(path, |repository| {

@@ -10,8 +10,8 @@ use std::path::PathBuf;
 
 pub use clones::{clone, pull, push_unchecked};
 pub(crate) use web::user_in;
-pub use web::{http_agent, web_login};
-pub use xfer::push;
+pub use web::{HubUrl, http_agent, post_json, web_login};
+pub use xfer::{push, read_sync_reply};
 
 use crate::Error;
 

@@ -13,6 +13,8 @@ use crate::{Error, Result};
 
 /// How long a hub may stay silent during a request.
 const SILENCE: Duration = Duration::from_secs(120);
+const JSON: &str = "application/json";
+const REPLY_BYTES: u64 = 256 << 20;
 
 /// A client with the system's roots and proxy settings, to which no HTTP status is an error.
 /// Loopback is never proxied. Only connecting has a time limit, so that long polls work.
@@ -72,40 +74,70 @@ pub fn web_login(url: &str, login: &str, password: &str) -> Result<String> {
     }
 }
 
-/// Follows no redirect, since the body holds a credential.
+/// Posts JSON to one of a hub's pages as the login whose cookie it is. Gives the status and body.
+pub fn post_json(
+    url: &str,
+    page: &str,
+    cookie: &str,
+    body: &[u8],
+    silence: Duration,
+) -> Result<(u16, Vec<u8>)> {
+    let headers = [("Content-Type", JSON), ("Accept", JSON), ("Cookie", cookie)];
+    let mut response = send(url, page, &headers, body, silence)?;
+    let body = response.body_mut().with_config().limit(REPLY_BYTES).read_to_vec();
+    Ok((response.status().as_u16(), body.map_err(|error| unreachable(url, &error))?))
+}
+
 pub(super) fn post(
     url: &str,
     page: &str,
     content_type: &str,
     body: &[u8],
 ) -> Result<Response<Body>> {
+    send(url, page, &[("Content-Type", content_type)], body, SILENCE)
+}
+
+/// Follows no redirect, since the request holds a credential.
+fn send(
+    url: &str,
+    page: &str,
+    headers: &[(&str, &str)],
+    body: &[u8],
+    silence: Duration,
+) -> Result<Response<Body>> {
     let hub = HubUrl::parse(url)?;
-    let address = format!("{}/{page}", hub.with_user(""));
+    let address = format!("{hub}/{page}");
     // Reading the system's roots would take longer than a whole push.
     let agent = if hub.scheme == "https" || proxy().is_some_and(|_| !hub.is_loopback) {
         http_agent()
     } else {
         agent(TlsConfig::default())
     };
-    let request = agent.post(&address).header("Content-Type", content_type);
-    let config = request.header("Referer", &address).config().max_redirects(0);
-    let config = config.timeout_per_read(Some(SILENCE)).timeout_per_write(Some(SILENCE));
+    let request = agent.post(&address).header("Referer", &address);
+    let request = headers.iter().fold(request, |request, (name, it)| request.header(*name, *it));
+    let config = request.config().max_redirects(0);
+    let config = config.timeout_per_read(Some(silence)).timeout_per_write(Some(silence));
     config.build().send(body).map_err(|error| unreachable(url, &error))
 }
 
 pub(super) fn unreachable(url: &str, cause: &dyn Display) -> Error {
-    let shown = HubUrl::parse(url).map(|hub| hub.with_user("")).unwrap_or_default();
-    Error::unavailable(
-        format!("cannot reach the hub at {shown}: {cause}"),
-        "check the URL and that the hub is served, then try again",
-    )
+    let shown = HubUrl::parse(url).map(|hub| hub.to_string()).unwrap_or_default();
+    let message = format!("cannot reach the hub at {shown}: {cause}");
+    let hint = if message.contains("certificate") {
+        "add its certificate authority to this host's, or name that file with SSL_CERT_FILE"
+    } else {
+        "check the URL and that the hub is served, then try again"
+    };
+    Error::unavailable(message, hint)
 }
 
 /// A hub's address, less any user and password that it was written with.
-pub(super) struct HubUrl {
+pub struct HubUrl {
     scheme: String,
     place: String,
     pub is_loopback: bool,
+    /// The login that it was written with.
+    pub login: Option<String>,
 }
 
 impl HubUrl {
@@ -118,16 +150,27 @@ impl HubUrl {
             let is_loopback = host.eq_ignore_ascii_case("localhost")
                 || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
             let place = format!("{authority}{}", uri.path().trim_end_matches('/'));
-            Some(Self { scheme, place, is_loopback })
+            Some(Self { scheme, place, is_loopback, login: user_in(url) })
         };
         read().ok_or_else(|| {
             Error::bad_input("the hub's URL is not valid", "write it as https://HOST/PATH")
         })
     }
 
+    /// Whether what is sent to it could be read on the way.
+    pub fn is_exposed(&self) -> bool {
+        self.scheme == "http" && !self.is_loopback
+    }
+
     /// `user` is empty or ends in `@`.
-    pub fn with_user(&self, user: &str) -> String {
+    pub(super) fn with_user(&self, user: &str) -> String {
         format!("{}://{user}{}", self.scheme, self.place)
+    }
+}
+
+impl Display for HubUrl {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.with_user(""))
     }
 }
 

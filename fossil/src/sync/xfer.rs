@@ -30,7 +30,8 @@ pub(super) fn deliver(endpoint: &Endpoint, request: &[u8], login: &str) -> Resul
             Endpoint::File(path) => ask_file(path, request),
             Endpoint::Url(url) => ask_server(url, request),
         };
-        match reply.and_then(|reply| judge(&reply, login)) {
+        let judge = |it: Reply| read_sync_reply(it.status, &it.content_type, &it.body, login);
+        match reply.and_then(judge) {
             Err(error) if error.is_locked() && Instant::now() < deadline => {
                 std::thread::sleep(pause);
                 pause = (pause * 2).min(Duration::from_millis(500));
@@ -102,27 +103,27 @@ fn ask_server(url: &str, request: &[u8]) -> Result<Reply> {
     let mut response = web::post(url, "xfer", COMPRESSED, &compress(request)?)?;
     let status = response.status().as_u16();
     let content_type = response.body().mime_type().unwrap_or_default().to_owned();
-    let mut body = response.body_mut().read_to_vec().map_err(|e| web::unreachable(url, &e))?;
-    if content_type == COMPRESSED {
-        body =
-            decompress(&body).ok_or_else(|| web::unreachable(url, &"its reply was cut short"))?;
-    }
+    let body = response.body_mut().read_to_vec().map_err(|e| web::unreachable(url, &e))?;
     Ok(Reply { status, content_type, body })
 }
 
-fn judge(reply: &Reply, login: &str) -> Result<()> {
-    let text = String::from_utf8_lossy(&reply.body);
+/// Whether a hub's reply to a push by `login` says that it was taken.
+pub fn read_sync_reply(status: u16, content_type: &str, body: &[u8], login: &str) -> Result<()> {
+    let cut_short = || Error::unavailable("the hub's reply was cut short", "try again");
+    let plain = (content_type == COMPRESSED).then(|| decompress(body).ok_or_else(cut_short));
+    let plain = plain.transpose()?;
+    let text = String::from_utf8_lossy(plain.as_deref().unwrap_or(body));
     if let Some(said) = text.lines().find_map(|card| card.strip_prefix("error ")) {
         return Err(explain(&unescape(said), login));
     }
-    if reply.status == 200 && reply.content_type.starts_with(COMPRESSED) {
+    if status == 200 && content_type.starts_with(COMPRESSED) {
         return Ok(());
     }
     let parts = text.split('<').filter(|part| !part.starts_with("script"));
     let outside_tags = parts.map(|part| part.split_once('>').map_or(part, |cut| cut.1));
     let said: String = outside_tags.collect();
-    let message = format!("the hub gave no sync reply (HTTP {}): {said}", reply.status);
-    Err(match reply.status {
+    let message = format!("the hub gave no sync reply (HTTP {}): {said}", status);
+    Err(match status {
         401 | 403 => Error { kind: crate::ErrorKind::Refused, ..Error::diagnose(&message) },
         _ => Error::diagnose(&message),
     })

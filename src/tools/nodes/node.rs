@@ -1,21 +1,43 @@
+use std::io::{BufRead, IsTerminal, Read};
 use std::path::PathBuf;
 
+use nix::sys::termios::{self, LocalFlags, SetArg};
+use ocx2_fossil::HubUrl;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
 
 use crate::error::{Error, Result};
 use crate::files;
+use crate::hub::Hub;
 use crate::node::Node;
 use crate::node::policy::Policy;
-use crate::node::presence::Presence;
 use crate::protocol::fragment;
+use crate::remote::join::{self, Request};
+use crate::remote::membership::Membership;
+use crate::remote::roster;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
-/// Shows this node's key and policy, or changes the policy.
-#[derive(Deserialize, JsonSchema)]
+const PASSWORD_BYTES: u64 = 4 << 10;
+
+/// Shows this node's key and policy, changes the policy, or joins a hub on another host.
+///
+/// `node join URL --user ADMIN` reads that login's password from the terminal or standard input.
+/// The hub then makes a login for the node and vouches for its key; the admin's password is not
+/// kept. Joined as any other login, the node keeps that login's secret and works under it.
+/// `ocx2 up -R URL` starts the work.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Configure {
+    /// `join` or `leave`. Default: show.
+    pub action: Option<String>,
+    /// The hub's URL. Default: `-R`.
+    pub url: Option<String>,
+    /// With `join`: a login to take into this node's care, made if need be. Default: `agent`.
+    pub login: Vec<String>,
+    /// With `join`: keep the user's own secret, so that commands here can write as that login.
+    pub remember: bool,
     /// Change the policy: `FIELD=JSON`, as in `parallel_turns=2`; `null` restores the default.
-    #[serde(default)]
     pub set: Vec<String>,
 }
 
@@ -26,19 +48,108 @@ pub struct Shown {
     pub key: String,
     pub folder: PathBuf,
     pub policy: Policy,
+    /// The hubs that it has joined.
+    pub hubs: Vec<JoinedHub>,
+    /// The fields of a run that it can enforce. Left out when the command changes something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enforces: Option<Vec<String>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct JoinedHub {
+    pub url: String,
+    /// The login that the node reads it under.
+    pub login: String,
+    /// The logins in the node's care.
+    pub logins: Vec<String>,
 }
 
 impl Tool for Configure {
-    const SPEC: Spec = Spec::new("node", Job::SetUp, Need::Nothing, Effect::Writes);
+    const SPEC: Spec =
+        Spec::new("node", Job::SetUp, Need::Nothing, Effect::Writes).words(&["action", "url"]);
     type Output = Shown;
 
-    fn run(self, _: &Call) -> Result<Shown> {
+    fn run(self, call: &Call) -> Result<Shown> {
+        let action = self.action.as_deref().unwrap_or("show");
+        let is_for_join = self.remember || !self.login.is_empty();
+        if !["show", "join", "leave"].contains(&action) || (is_for_join && action != "join") {
+            let message = format!("`node {action}` is no command, or not with these options");
+            return Err(Error::bad_input(
+                message,
+                "try `ocx2 node join URL`, or see `ocx2 help node`",
+            ));
+        }
         let mut node = Node::open()?;
         if !self.set.is_empty() {
             node.policy = change_policy(&node, &self.set)?;
+            spread_policy(&node)?;
         }
-        let (name, key) = (node.name().into(), node.key()?.public());
-        Ok(Shown { name, key, folder: node.folder, policy: node.policy })
+        match action {
+            "join" => self.join(call, &node)?,
+            "leave" => join::leave(&Membership::of_url(&node, &self.url(call)?.to_string())?)?,
+            _ => {}
+        }
+        let hubs = Membership::all(&node)?.into_iter().map(|it| JoinedHub {
+            logins: crate::node::logins::in_care(&it.folder),
+            url: it.url,
+            login: it.login,
+        });
+        Ok(Shown {
+            name: node.name().into(),
+            key: node.key()?.public(),
+            hubs: hubs.collect(),
+            enforces: (action == "show" && self.set.is_empty()).then(roster::enforced_fields),
+            folder: node.folder,
+            policy: node.policy,
+        })
+    }
+}
+
+impl Configure {
+    fn url(&self, call: &Call) -> Result<HubUrl> {
+        Ok(HubUrl::parse(self.url.as_deref().or(call.repository.as_deref()).unwrap_or_default())?)
+    }
+
+    fn join(&self, call: &Call, node: &Node) -> Result<()> {
+        let url = self.url(call)?;
+        let user = call.user.clone().or(url.login.clone()).ok_or_else(|| {
+            Error::bad_input("no login is named to join with", "name an admin with `--user`")
+        })?;
+        if url.is_exposed() {
+            tracing::warn!("{url} is plain HTTP: the password and the secrets travel unencrypted");
+        }
+        let password = read_password(&user)?;
+        call.progress(&format!("Joining {url} as the node `{}`.", node.name()));
+        let (logins, remember) = (&self.login, self.remember);
+        let request = Request { url: &url, user: &user, password: &password, logins, remember };
+        if !join::join(node, &request)?.dispatcher().is_there() {
+            call.progress(&format!("Joined. Start its work with `ocx2 up -R {url}`.\n"));
+        }
+        Ok(())
+    }
+}
+
+/// One line of standard input, which a terminal does not show.
+fn read_password(user: &str) -> Result<Zeroizing<String>> {
+    let input = std::io::stdin();
+    let shown = input.is_terminal().then(|| termios::tcgetattr(&input)).transpose()?;
+    if let Some(mut hidden) = shown.clone() {
+        hidden.local_flags.remove(LocalFlags::ECHO);
+        hidden.local_flags.insert(LocalFlags::ECHONL);
+        termios::tcsetattr(&input, SetArg::TCSANOW, &hidden)?;
+        eprint!("Password of {user}: ");
+    }
+    let mut line = Zeroizing::new(Vec::new());
+    let read = input.lock().take(PASSWORD_BYTES).read_until(b'\n', &mut line);
+    shown.map_or(Ok(()), |shown| termios::tcsetattr(&input, SetArg::TCSANOW, &shown))?;
+    read?;
+    let line = Zeroizing::new(files::decode(&line));
+    match line.trim_end_matches(['\r', '\n']) {
+        "" => Err(Error::bad_input(
+            format!("no password was given for `{user}`"),
+            "type it, or pipe it in; one in the URL is not used, since other users can see it",
+        )),
+        password => Ok(Zeroizing::new(password.into())),
     }
 }
 
@@ -52,12 +163,25 @@ fn change_policy(node: &Node, assignments: &[String]) -> Result<Policy> {
     let policy: Policy = serde_path_to_error::deserialize(json)
         .map_err(|mistake| Error::bad_input(mistake, hint))?;
     let policy = policy.checked(&path)?;
-    files::write_json(&path, &policy)?;
-    for hub in std::fs::read_dir(node.folder.join("hubs")).into_iter().flatten().flatten() {
-        let units = std::fs::read_dir(hub.path().join("units")).into_iter().flatten().flatten();
-        for folder in units.map(|unit| unit.path()).chain([hub.path().join("dispatcher")]) {
-            Presence(folder).poke();
+    if let Some(joined) = Membership::all(node)?.pop().filter(|_| policy.name != node.name()) {
+        return Err(Error::refused(
+            format!("{} knows this node as `{}`", joined.url, node.name()),
+            format!("first run `ocx2 node leave {}`", joined.url),
+        ));
+    }
+    files::write_json(&path, &policy).map(|()| policy)
+}
+
+/// Tells the node's processes, and the hubs that it has joined.
+fn spread_policy(node: &Node) -> Result<()> {
+    for process in node.processes() {
+        process.poke();
+    }
+    for joined in Membership::all(node)? {
+        let hub = Hub::open(node.clone(), &joined.clone_path());
+        if let Err(error) = hub.and_then(|hub| hub.announce()) {
+            tracing::warn!("{error}; the next `ocx2 up` posts the new policy");
         }
     }
-    Ok(policy)
+    Ok(())
 }

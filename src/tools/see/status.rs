@@ -1,42 +1,175 @@
+use std::path::PathBuf;
+
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::units::{UnitView, Units};
+use super::usage::{self, Used};
 use crate::error::Result;
+use crate::hub::Hub;
+use crate::hub::link::Role;
+use crate::node::Node;
+use crate::remote::roster::Profile;
 use crate::tools::setup::hook::is_hooked;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
 
-/// Shows the hub, this node, and the units that were active last.
+/// A joined node asks at least every 25 s while it is up.
+const SILENT: SignedDuration = SignedDuration::from_secs(60);
+
+/// Shows a hub with all its nodes and units. With no hub named, every hub of this node.
 #[derive(Deserialize, JsonSchema)]
 pub struct Status {}
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct Overview {
     pub node: String,
-    /// Where `up` serves the hub.
+    /// Where `up` serves the hub, or where this node joined it.
     pub url: Option<String>,
     /// Whether the dispatcher is running.
-    pub up: bool,
+    pub up: Option<bool>,
     /// Whether the after-receive hook is installed.
-    pub hook: bool,
+    pub hook: Option<bool>,
     pub check: Option<String>,
-    pub units: Vec<UnitView>,
+    /// This node's hubs, when none is named.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hubs: Vec<HubView>,
+    pub nodes: Vec<NodeView>,
+    /// The 200 of each hub that were active last.
+    pub units: Vec<PlacedUnit>,
+    /// If there are more: the `offset` at which `units` lists the rest.
+    pub next: Option<u32>,
+    pub usage: Vec<Used>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct HubView {
+    /// What `-R` takes for it.
+    pub hub: String,
+    pub url: Option<String>,
+    pub up: Option<bool>,
+    /// Why it cannot be shown.
+    pub error: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct NodeView {
+    pub name: String,
+    /// `hub` for the hub's own, or `joined`.
+    pub role: &'static str,
+    /// Whether it is following the hub; null where that cannot be seen from here.
+    pub up: Option<bool>,
+    /// When the hub last heard from it.
+    pub seen: Option<String>,
+    /// The logins in its care.
+    pub logins: Vec<String>,
+    /// The public half of its key, its release, its ceiling and the fields that it can enforce.
+    pub profile: Profile,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hub: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PlacedUnit {
+    #[serde(flatten)]
+    pub unit: UnitView,
+    /// The node that takes it: in a pool, the last to claim it, or else all of them.
+    pub node: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hub: Option<String>,
 }
 
 impl Tool for Status {
     const SPEC: Spec =
-        Spec::new("status", Job::See, Need::Read, Effect::Reads).everywhere().everyday();
+        Spec::new("status", Job::See, Need::Nothing, Effect::Reads).everywhere().everyday();
     type Output = Overview;
 
     fn run(self, call: &Call) -> Result<Overview> {
-        let hub = call.hub()?;
-        Ok(Overview {
-            node: hub.node.name().into(),
-            url: hub.url(),
-            up: hub.dispatcher().is_there(),
-            hook: is_hooked(hub)?,
-            check: hub.settings()?.check,
-            units: Units { limit: Some(50), offset: 0 }.run(call)?.units,
-        })
+        if call.surface == Surface::Terminal && call.repository.is_none() {
+            let node = Node::open()?;
+            if call.repository_path(&node).is_err() && !node.repositories().is_empty() {
+                return Ok(of_every_hub(call, &node));
+            }
+        }
+        of_one_hub(call)
     }
+}
+
+fn of_one_hub(call: &Call) -> Result<Overview> {
+    call.require_need(Need::Read)?;
+    let (hub, listed) = (call.hub()?, Units::default().run(call)?);
+    let nodes = nodes(hub)?;
+    let place = |view: UnitView| {
+        let unit = hub.require_unit(&view.record, &view.login)?;
+        let named = unit.run().map(|run| run.node.0.clone()).filter(|names| !names.is_empty());
+        let node = match (named, unit.claim) {
+            (Some(pool), Some(claim)) if pool.len() > 1 => vec![claim.node],
+            (Some(named), _) => named,
+            (None, _) => {
+                nodes.iter().filter(|it| it.role == "hub").map(|it| it.name.clone()).collect()
+            }
+        };
+        Ok(PlacedUnit { unit: view, node, hub: None })
+    };
+    Ok(Overview {
+        node: hub.node.name().into(),
+        url: hub.address(),
+        up: Some(hub.dispatcher().is_there()),
+        hook: (hub.link.role() == Role::Hub).then(|| is_hooked(hub)).transpose()?,
+        check: hub.settings()?.check,
+        hubs: Vec::new(),
+        units: listed.units.into_iter().map(place).collect::<Result<_>>()?,
+        next: listed.next,
+        nodes,
+        usage: usage::by_login_and_runner(call)?,
+    })
+}
+
+fn nodes(hub: &Hub) -> Result<Vec<NodeView>> {
+    let is_up = hub.dispatcher().is_there();
+    let (hubs_own, seen) = match (hub.link.joined(), hub.link.role()) {
+        (Some(joined), _) => joined.heard().map(|heard| (Some(heard.facts.node), heard.seen))?,
+        (None, Role::Hub) => (Some(hub.profile(Vec::new())?), hub.seen()),
+        (None, _) => Default::default(),
+    };
+    let now = Timestamp::from_second(hub.now()).unwrap_or_default();
+    let view = |role, profile: Profile| {
+        let seen = seen.get(&profile.name);
+        let is_heard = seen.is_some_and(|seen| now.duration_since(*seen) < SILENT);
+        NodeView {
+            name: profile.name.clone(),
+            role,
+            up: match hub.knows_senders() {
+                true if profile.name == hub.node.name() => Some(is_up),
+                true if role == "joined" => Some(is_heard),
+                _ => None,
+            },
+            seen: seen.map(|seen| format!("{seen:.0}")),
+            logins: profile.logins.clone(),
+            profile,
+            hub: None,
+        }
+    };
+    let joined = hub.roster()?.into_iter().map(|profile| view("joined", profile));
+    Ok(hubs_own.map(|profile| view("hub", profile)).into_iter().chain(joined).collect())
+}
+
+fn of_every_hub(call: &Call, node: &Node) -> Overview {
+    let mut all = Overview { node: node.name().into(), ..Overview::default() };
+    let text = |path: PathBuf| path.to_string_lossy().into_owned();
+    for repository in node.repositories().into_iter().map(text) {
+        let call = Call::new(call.surface, Some(repository.clone()), call.user.clone());
+        let joined_by = call.hub().ok().and_then(|hub| hub.link.joined());
+        let hub = joined_by.map_or(repository, |joined| joined.membership.url.clone());
+        let (one, error) = match of_one_hub(&call) {
+            Ok(one) => (one, None),
+            Err(error) => (Overview::default(), Some(error.explained())),
+        };
+        let named = || Some(hub.clone());
+        all.nodes.extend(one.nodes.into_iter().map(|it| NodeView { hub: named(), ..it }));
+        all.units.extend(one.units.into_iter().map(|it| PlacedUnit { hub: named(), ..it }));
+        all.usage.extend(one.usage);
+        all.hubs.push(HubView { hub, url: one.url, up: one.up, error });
+    }
+    all
 }

@@ -88,7 +88,8 @@ fn is_attended(hub: &Hub, unit: &Unit) -> bool {
         || ocx2_fossil::program::hooks(hub.repo.path()).is_ok_and(|hooks| !hooks.is_empty());
     Place::of(hub, &unit.record, &unit.login).session().is_there()
         || hub.dispatcher().is_there()
-        || (hub.link.role() == Role::Hub && (!hub.is_mine(unit) || is_hooked()))
+        || (hub.knows_senders() && !hub.is_only_mine(unit))
+        || (hub.link.role() == Role::Hub && is_hooked())
 }
 
 pub fn until_settled(

@@ -1,5 +1,7 @@
 //! Starting and ending a hub's processes.
 
+use std::net::TcpListener;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -7,18 +9,36 @@ use serde::{Deserialize, Serialize};
 
 use super::server;
 use crate::error::{Error, Result};
+use crate::files;
+use crate::hub::Hub;
 use crate::hub::link::Role;
 use crate::node::place::Place;
 use crate::node::presence::wait_until;
 use crate::node::{dispatch, session, spawn};
 use crate::protocol::NODE_LOGIN;
+use crate::releases::systemd;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
+const LOCK: &str = "up.lock";
+/// There from `up` until `down`.
+const WANTED: &str = "is-up";
+/// How often `--foreground` looks for a process that has died.
+const PATROL: Duration = Duration::from_secs(2);
+
 /// Serves the hub on this host's loopback, and wakes agents as entries arrive.
-#[derive(Deserialize, JsonSchema)]
+///
+/// On a joined node it opens no port, and only follows the hub.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Up {
-    /// 0 picks a free port. Default: the first free one from 8080.
+    /// 0 picks a free port. Default: the last one, or else the first free one from 8080.
     pub port: Option<u16>,
+    /// Start no server, since your own serves the hub; only watch it and wake agents.
+    pub no_server: bool,
+    /// Also write and enable a systemd user unit, so that all this comes back after a reboot.
+    pub systemd: bool,
+    /// Stay until `down`, and start again whatever dies. For a service manager or a container.
+    pub foreground: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -27,42 +47,108 @@ pub struct Running {
     /// The dispatcher's process.
     pub pid: Option<i32>,
     pub node: String,
+    /// The systemd unit that was written.
+    pub unit: Option<PathBuf>,
+    /// What hands the processes over to that unit, and keeps it running while you are logged out.
+    pub next: Option<String>,
 }
 
 impl Tool for Up {
-    const SPEC: Spec = Spec::new("up", Job::SetUp, Need::Trusted, Effect::Writes);
+    const SPEC: Spec = Spec::new("up", Job::SetUp, Need::Nothing, Effect::Writes);
     type Output = Running;
 
     fn run(self, call: &Call) -> Result<Running> {
-        let hub = call.hub()?;
+        let hub = operated_hub(call)?;
         hub.require_senders()?;
         ocx2_sandbox::require()?;
-        let _one_at_a_time = crate::files::lock(&hub.folder.join("up.lock"))?;
+        let one_at_a_time = files::lock(&hub.folder.join(LOCK))?;
+        let serves = hub.link.role() == Role::Hub && !self.no_server;
+        if !serves && self.port.is_some() {
+            let message = "a joined node, or `--no-server`, opens no port";
+            return Err(Error::bad_input(message, "leave out `--port`"));
+        }
         if hub.link.role() == Role::Hub {
             hub.care_for(NODE_LOGIN)?;
-            server::start(hub, self.port)?;
+            hub.write_extensions()?;
         }
-        // One that the hook started does not watch, and an old one has an old PATH.
-        let dispatcher = hub.dispatcher();
-        dispatcher.end();
-        spawn::detached(hub.command("dispatch", &["--watch"])?, &dispatcher.log())?;
-        if !wait_until(Duration::from_secs(20), || dispatcher.is_there()) {
-            return Err(Error::unavailable(
-                "the dispatcher did not start",
-                format!("read {}", dispatcher.log().display()),
-            ));
+        if serves {
+            // Joined nodes and bookmarks know the hub by its port.
+            let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+            let last = last_port(hub).filter(|_| hub.url().is_none()).filter(is_free);
+            server::start(hub, self.port.or(last))?;
         }
-        Ok(Running {
-            url: hub.url(),
-            pid: dispatcher.card().and_then(|card| card.pid),
+        start_dispatcher(hub)?;
+        files::write(&hub.folder.join(WANTED), b"")?;
+        drop(one_at_a_time);
+        if let Err(error) = hub.announce() {
+            tracing::warn!("{error}; the node works on, and catches up when the hub is back");
+        }
+        let port = last_port(hub).filter(|_| serves);
+        let unit = self.systemd.then(|| systemd::enable(hub, &call.user()?, port));
+        let unit = unit.transpose()?;
+        let running = Running {
+            url: hub.address(),
+            pid: hub.dispatcher().card().and_then(|card| card.pid),
             node: hub.node.name().into(),
-        })
+            next: unit.as_deref().map(systemd::next_step),
+            unit,
+        };
+        if self.foreground {
+            call.progress(&format!("Up: {}", running.url.as_ref().unwrap_or(&running.node)));
+            keep_up(hub, port)?;
+        }
+        Ok(running)
+    }
+}
+
+/// A joined node is run by whoever holds its folder, who need be nobody special on the hub.
+fn operated_hub<'a>(call: &'a Call) -> Result<&'a Hub> {
+    let hub = call.hub()?;
+    if hub.link.role() != Role::Joined {
+        call.require_need(Need::Trusted)?;
+    }
+    Ok(hub)
+}
+
+fn last_port(hub: &Hub) -> Option<u16> {
+    files::read_hint(&hub.server().0.join("port.json"))
+}
+
+pub fn start_dispatcher(hub: &Hub) -> Result<()> {
+    // One that the hook started does not watch, and an old one has an old PATH.
+    let dispatcher = hub.dispatcher();
+    dispatcher.end();
+    spawn::detached(hub.command("dispatch", &["--watch"])?, &dispatcher.log())?;
+    if wait_until(Duration::from_secs(20), || dispatcher.is_there()) {
+        return Ok(());
+    }
+    let hint = format!("read {}", dispatcher.log().display());
+    Err(Error::unavailable("the dispatcher did not start", hint))
+}
+
+fn keep_up(hub: &Hub, port: Option<u16>) -> Result<()> {
+    loop {
+        std::thread::sleep(PATROL);
+        let _one_at_a_time = files::lock(&hub.folder.join(LOCK))?;
+        if !hub.folder.join(WANTED).exists() {
+            return Ok(());
+        }
+        if port.is_some() && !hub.server().is_there() {
+            server::start(hub, port)?;
+        }
+        if !hub.dispatcher().is_there() {
+            start_dispatcher(hub)?;
+        }
     }
 }
 
 /// Ends the server, the dispatcher and every session. No input is lost; `up` carries on.
-#[derive(Deserialize, JsonSchema)]
-pub struct Down {}
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Down {
+    /// Also remove the unit that `up --systemd` wrote.
+    pub systemd: bool,
+}
 
 #[derive(Serialize, JsonSchema)]
 pub struct Ended {
@@ -73,21 +159,35 @@ pub struct Ended {
 }
 
 impl Tool for Down {
-    const SPEC: Spec = Spec::new("down", Job::SetUp, Need::Trusted, Effect::Writes);
+    const SPEC: Spec = Spec::new("down", Job::SetUp, Need::Nothing, Effect::Writes);
     type Output = Ended;
 
     fn run(self, call: &Call) -> Result<Ended> {
-        let hub = call.hub()?;
-        let server = server::end(hub);
-        hub.dispatcher().end();
-        let ended: Vec<_> = Place::all(hub)
-            .iter()
-            .map(|(record, login)| session::end(hub, record, login))
-            .collect();
-        ocx2_runners::models::stop(&hub.node.folder.join("models"));
-        let sessions = ended.into_iter().map(|ended| ended.map(usize::from)).sum::<Result<_>>()?;
-        Ok(Ended { server, sessions })
+        let hub = operated_hub(call)?;
+        if self.systemd {
+            systemd::remove(hub)?;
+        }
+        end_all(hub)
     }
+}
+
+pub fn end_all(hub: &Hub) -> Result<Ended> {
+    // On a full disk there may be no lock to be had, and everything must end all the same.
+    let _one_at_a_time = files::lock(&hub.folder.join(LOCK));
+    files::remove(&hub.folder.join(WANTED))?;
+    let server = server::end(hub);
+    hub.dispatcher().end();
+    hub.lander().end();
+    let end = |(record, login): &(String, String)| {
+        let was_there = Place::of(hub, record, login).session().is_there();
+        if let Err(error) = session::end(hub, record, login) {
+            tracing::warn!("{error}; the next `up` closes the turn that was cut off");
+        }
+        usize::from(was_there)
+    };
+    let sessions = Place::all(hub).iter().map(end).sum();
+    ocx2_runners::models::stop(&hub.node.folder.join("models"));
+    Ok(Ended { server, sessions })
 }
 
 /// Is the node's dispatcher for a hub.
