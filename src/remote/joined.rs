@@ -32,6 +32,10 @@ pub struct Joined {
 /// This node's own clone of the hub at `url`, as up to date as the network allows.
 pub fn clone_of(node: &Node, url: &str) -> Result<PathBuf> {
     let joined = Joined::open(Membership::of_url(node, url)?)?;
+    if !joined.membership.clone_path().exists() {
+        let hint = format!("run `ocx2 node join {}` again", joined.membership.url);
+        return Err(Error::unavailable("this node has no clone of that hub", hint));
+    }
     if let Err(error) = joined.catch_up() {
         let since = clock_time(joined.heard()?.at.as_second());
         tracing::warn!("{error}; this node last heard from it at {since}");
