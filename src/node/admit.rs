@@ -268,7 +268,7 @@ fn secrets(node: &Node, run: &Run) -> Result<()> {
             return Err(refuse("secret", why, "secrets"));
         }
         // A vault that does not open is no fault of the run's. Its turn says so, and it stands.
-        if node.vault().has(&name).is_ok_and(|has| !has) {
+        if node.vault().list().is_ok_and(|all| all.iter().all(|it| it.name != name)) {
             return Err(vault::unknown(&name));
         }
     }

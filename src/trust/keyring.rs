@@ -109,13 +109,11 @@ impl Hub {
 
     /// Anyone who may edit the wiki can add a version, so what is not signed is passed over.
     fn statements(&self) -> Result<Vec<Signed>> {
-        let (project, mut all) = (self.repo.project_code()?, Vec::new());
+        let mut all = Vec::new();
         for version in self.wiki_versions(PAGE)? {
             let Some(Artifact::Wiki(page)) = self.repo.artifact(&version.hash)? else { continue };
             let parts = Parts::of(&page.text);
-            let Some(json) = parts.value().filter(|it| it[ATTESTATION]["on"] == project) else {
-                continue;
-            };
+            let Some(json) = parts.value() else { continue };
             let signer = check_signature(json, ATTESTATION, parts.text);
             if let (Ok(signer), Ok(statement)) = (signer, Statement::deserialize(json)) {
                 all.push(Signed { artifact: version.hash, signer, statement });

@@ -130,13 +130,13 @@ impl Hub {
     fn publish(&self, statements: &[(&Key, Statement)]) -> Result<()> {
         self.require_senders()?;
         self.care_for(NODE_LOGIN)?;
-        let (project, mut parcel) = (self.repo.project_code()?, Parcel::from(NODE_LOGIN));
+        let mut parcel = Parcel::from(NODE_LOGIN);
         let mut parent = self.wiki_versions(PAGE)?.pop().map(|version| version.hash);
         for (signer, statement) in statements {
             let text = "Each version of this page is one statement by the root key. \
                         `ocx2 key list` adds them up.";
             let mut json = message::to_json(statement);
-            signer.attest(&mut json, text, json!({"on": project}));
+            signer.attest(&mut json, text, json!({}));
             let page = WikiPage {
                 name: PAGE.into(),
                 date: parcel.date(),

@@ -24,6 +24,8 @@ pub struct Secret {
     pub action: Option<Action>,
     /// The secret's name.
     pub name: Option<String>,
+    /// Refused: the value is read from standard input, as other users can see a command line.
+    pub value: Option<String>,
     /// With `set`: try the key against its service first, and save it only if that accepts it.
     #[serde(default)]
     pub check: bool,
@@ -52,11 +54,18 @@ pub struct Secrets {
 }
 
 impl Tool for Secret {
-    const SPEC: Spec =
-        Spec::new("secret", Job::SetUp, Need::Nothing, Effect::Destroys).words(&["action", "name"]);
+    const SPEC: Spec = Spec::new("secret", Job::SetUp, Need::Nothing, Effect::Destroys)
+        .words(&["action", "name", "value"]);
     type Output = Secrets;
 
     fn run(self, _: &Call) -> Result<Secrets> {
+        if self.value.is_some() {
+            let hint = "give the name alone, and the value on standard input or at the prompt";
+            return Err(Error::bad_input(
+                "a value on the command line can be seen by others",
+                hint,
+            ));
+        }
         let node = Node::open()?;
         let (vault, action) = (node.vault(), self.action.unwrap_or(Action::List));
         let done = match (action, self.name.as_deref()) {
