@@ -103,14 +103,14 @@ echo 'Wheel-Version: 1.0' > leaf-1.0.dist-info/WHEEL
 /usr/bin/python3 -m zipfile -c ../served/leaf-1.0-py3-none-any.whl leaf-1.0.dist-info
 cd ..
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout tls.key -out tls.crt \
-  -subj /CN=decoy -addext subjectAltName=IP:127.0.0.1,IP:0.0.0.0
+  -subj /CN=decoy -addext subjectAltName=IP:127.0.0.1,IP:0.0.0.0,DNS:localhost
 sha256sum served/leaf.crate"#;
 
 const FETCH_WITH_EACH: &str = r#"set -e; exec 2>&1; cd /tmp; cert=/ocx2/tree/tls.crt
 curl -sSf --cacert $cert $URL/config.json >/dev/null
 /usr/bin/python3 -m pip -q download --no-cache-dir --disable-pip-version-check --cert $cert -i $URL/simple leaf
 echo {} > package.json
-NODE_EXTRA_CA_CERTS=$cert npm install --loglevel=error --fetch-retries=0 --no-audit --no-fund --no-update-notifier --registry $URL leaf
+npm install --cafile $cert --loglevel=error --fetch-retries=0 --no-audit --no-fund --no-update-notifier --registry $URL leaf
 mkdir src; touch src/lib.rs
 printf '[package]\nname = "app"\nedition = "2021"\n[dependencies]\nleaf = { version = "1", registry = "own" }\n' > Cargo.toml
 CARGO_HTTP_CAINFO=$cert CARGO_REGISTRIES_OWN_INDEX=sparse+$URL/ cargo -q fetch

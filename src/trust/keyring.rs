@@ -102,7 +102,8 @@ impl Hub {
     /// From `pinned`, or else the root that this node holds, or else the first that was published.
     pub fn keyring(&self, pinned: Option<&str>) -> Result<Keyring> {
         let all = self.statements()?;
-        let held = if pinned.is_none() { self.root_key()?.map(|key| key.public()) } else { None };
+        // A damaged root key stops only what needs it to sign.
+        let held = self.root_key().unwrap_or_default().map(|key| key.public());
         let held = held.filter(|held| all.iter().any(|it| it.signer == *held));
         Ok(Keyring::read(&all, pinned.or(held.as_deref())))
     }
