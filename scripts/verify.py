@@ -128,6 +128,7 @@ class Repository:
         self.signed: dict[str, Signed] = {}
         self.edited: set[str] = set()
         statements = []
+        self.damaged = [name for name in self.artifacts if not self.is_whole(name)]
         for name, data in self.artifacts.items():
             cards = read_cards(data)
             if "P" in cards and "G" in cards:
@@ -144,9 +145,12 @@ class Repository:
             self.kept.setdefault(revocation["key"], set()).update(revocation["keeps"])
         self.seen: set[object] = set()
 
-    def require(self, name: str) -> None:
+    def is_whole(self, name: str) -> bool:
         data = self.artifacts.get(name)
-        if data is None or (len(name) == 64 and sha3(data) != name):
+        return data is not None and (len(name) == 40 or sha3(data) == name)
+
+    def require(self, name: str) -> None:
+        if not self.is_whole(name):
             raise Bad(f"{name} is missing or altered")
 
     def once(self, mark: object, otherwise: str) -> None:
@@ -219,7 +223,10 @@ def main() -> int:
     if len(sys.argv) != 3:
         print(__doc__, file=sys.stderr)
         return 2
-    repository, status = Repository(sys.argv[1], sys.argv[2]), 0
+    repository = Repository(sys.argv[1], sys.argv[2])
+    status = int(bool(repository.damaged))
+    for name in repository.damaged:
+        print(f"BAD {name}: its bytes do not have its hash")
     for it in sorted(repository.signed.values(), key=lambda it: (it.date, it.name)):
         try:
             repository.check(it)

@@ -198,6 +198,21 @@ fn bytes_changed_under_their_old_name_are_found() {
 }
 
 #[test]
+fn a_last_report_overwritten_in_the_file_is_named() {
+    let world = World::new();
+    let (root, record) = (root_of(&world), world.ticket("Overwritten"));
+    let entry = text(&world.turn(&record, "echo Do not ship", &[])["entry"]);
+    let (copy, stored) = (Copy::of(&world), world.fossil(&["artifact", &entry]));
+    world.write("altered", stored.replace("not", "now"));
+    let overwrite = format!(
+        "UPDATE blob SET content = compress(readfile('altered')) WHERE uuid = '{entry}';
+         DELETE FROM delta WHERE rid = (SELECT rid FROM blob WHERE uuid = '{entry}')"
+    );
+    world.fossil_in("", &["sql", "-R", &copy.file, &overwrite]).exits(0);
+    copy.has_bad(&root, &[&entry], "altered");
+}
+
+#[test]
 fn an_edit_of_a_report_in_a_thread_is_named() {
     let world = World::new();
     let root = root_of(&world);

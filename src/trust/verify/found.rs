@@ -3,6 +3,7 @@
 use ocx2_fossil::{Artifact, Control};
 use serde_json::Value;
 
+use super::damage;
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::{RecordKind, said};
@@ -33,6 +34,8 @@ pub struct Findings {
     pub messages: Vec<Found>,
     /// Each edit of a forum post, with the post that it replaces.
     pub edits: Vec<(String, String)>,
+    /// Artifacts whose bytes do not have their hash, so that what they said is unknown.
+    pub damaged: Vec<String>,
 }
 
 impl Found {
@@ -60,6 +63,10 @@ pub fn all(hub: &Hub, record: Option<&str>) -> Result<Findings> {
     let mut findings = Findings::default();
     for hash in query.query_map([record], |row| row.get::<_, String>(0))? {
         let hash = hash?;
+        if hub.repo.has(&hash)? && damage(hub, &hash)?.is_some() {
+            findings.damaged.push(hash);
+            continue;
+        }
         match hub.repo.artifact(&hash)? {
             Some(Artifact::Control(control)) => findings.messages.extend(tags(&hash, &control)),
             Some(Artifact::Forum(post)) if post.edit_of.is_some() => {

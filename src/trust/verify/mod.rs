@@ -65,6 +65,8 @@ pub struct Survey {
     pub problems: Vec<Problem>,
 }
 
+const ALTERED: &str = "was altered: its bytes do not have its hash";
+
 /// Why an artifact does not count.
 type Fault = Option<String>;
 
@@ -90,14 +92,13 @@ pub fn survey(
         entry: artifact.clone(),
         why: format!("{key} also claims to be the root; name the true one with `--key`"),
     }));
+    let altered = |entry| Problem { entry, why: format!("it {ALTERED}") };
+    problems.extend(findings.damaged.into_iter().map(altered));
     let (mut entries, mut first_with) = (Vec::new(), HashMap::new());
     let mut chains = receipts::Chains::of(hub, &findings.messages);
     for found in &findings.messages {
         let is_signed = found.is_report() || !found.receipt().is_null();
-        let mut fault = damage(hub, &found.hash)?.map(|why| format!("it {why}"));
-        if is_signed {
-            fault = fault.or_else(|| signature(&ring, found).err());
-        }
+        let mut fault = is_signed.then(|| signature(&ring, found).err()).flatten();
         if is_signed && fault.is_none() {
             let first = *first_with.entry(found.receipt()["signature"].as_str()).or_insert(found);
             let is_copy = first.hash != found.hash;
@@ -174,7 +175,7 @@ fn damage(hub: &Hub, hash: &str) -> Result<Option<&'static str>> {
     // Older repositories also hold SHA-1 names, which ocx2 never makes.
     let is_whole = |bytes: Vec<u8>| hash.len() == 40 || ocx2_fossil::hash(&bytes) == hash;
     let is_whole = hub.repo.content(hash).is_ok_and(is_whole);
-    Ok((!is_whole).then_some("was altered: its bytes do not have its hash"))
+    Ok((!is_whole).then_some(ALTERED))
 }
 
 fn is_from_its_user(hub: &Hub, found: &Found) -> Result<bool> {
