@@ -1,3 +1,6 @@
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
 use serde_json::json;
 
 use super::screen::Screen;
@@ -127,4 +130,41 @@ fn run_refuses_what_a_session_would() {
     let (busy, message) = create(&world, &run_of("sleep 600", json!({})));
     eventually("its turn", || world.unit(&busy)["state"] == "working");
     world.run(&["run", &message, "--", "true"]).fails(3, "middle of a turn");
+}
+
+#[test]
+fn away_from_the_command_line_a_run_can_be_started_but_no_command_or_file_named() {
+    let world = World::new();
+    let (record, message) =
+        create(&world, &run_of("echo ran", json!({"process": {"manual": true}})));
+    let mut server = world.command(&["mcp", "--all"]);
+    let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut input = server.stdin.take().unwrap();
+    let mut replies = BufReader::new(server.stdout.take().unwrap()).lines();
+    let client = json!({"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": {"name": "spec", "version": "1"}});
+    writeln!(
+        input,
+        "{}",
+        json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": client})
+    )
+    .unwrap();
+    replies.next();
+    writeln!(input, "{}", json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))
+        .unwrap();
+    let calls = [
+        ("run", json!({"message": message, "command": ["id"]}), "only on the command line"),
+        ("create", json!({"from": "run.json"}), "no template, file or wiki page"),
+        ("create", json!({"from": format!("{}/home", world.up())}), "only on the command line"),
+        ("run", json!({"message": message}), "bot"),
+    ];
+    for (place, (name, arguments, words)) in calls.into_iter().enumerate() {
+        let params = json!({"name": name, "arguments": arguments});
+        let call =
+            json!({"jsonrpc": "2.0", "id": place + 1, "method": "tools/call", "params": params});
+        writeln!(input, "{call}").unwrap();
+        assert_has(&replies.next().unwrap().unwrap().into(), words);
+    }
+    drop(input);
+    server.wait().unwrap();
+    assert_eq!(world.await_reports(&record, 1)[0]["text"], "ran");
 }

@@ -93,15 +93,12 @@ fn a_workspace_is_its_own_and_holds_only_the_branchs_files() {
 #[test]
 fn a_sandbox_with_no_network_has_its_bound_tools() {
     let world = World::new();
-    let line = "links=$(tail -n +3 /proc/net/dev | cut -d: -f1 | grep -c '^ *eth\\|^ *en'); \
-                ocx2 context | grep -q Tunnel && ocx2 report \"$links links\" > /dev/null";
-    let (record, _) = create(
-        &world,
-        &run_of(
-            line,
-            json!({"sandbox": {"network": "none"}, "process": {"instructions": "Tunnel"}}),
-        ),
+    let outside = TcpListener::bind("127.0.0.1:0").unwrap();
+    let line = format!(
+        "socat -u /dev/null TCP:{} 2>&1 | grep -q refused && ocx2 context | grep -q Tunnel \
+         && ocx2 report Reached",
+        outside.local_addr().unwrap()
     );
-    let report = &world.await_reports(&record, 1)[0];
-    assert_eq!((&report["text"], report["calls"].is_string()), (&json!("0 links"), true));
+    let report = world.turn(&world.ticket("Tunnel"), &line, &[]);
+    assert_eq!((&report["text"], report["calls"].is_string()), (&json!("Reached"), true));
 }

@@ -54,8 +54,13 @@ pub struct RunNow {
 #[serde(untagged)]
 pub enum Ran {
     Reported(Box<Reported>),
+    /// Its terminal was joined.
+    Left(Attached),
     /// It goes on in the background.
-    Started(Attached),
+    Started {
+        record: String,
+        login: String,
+    },
 }
 
 impl Tool for RunNow {
@@ -84,7 +89,7 @@ impl Tool for RunNow {
         }
         let is_joined = unit.run().is_some_and(|run| run.process.terminal) && stdin().is_terminal();
         if call.surface != Surface::Terminal || (is_joined && !self.is_by_hand()) {
-            return in_background(call, &subject, &place).map(Ran::Started);
+            return in_background(call, &subject, &place);
         }
         hub.check_agent_login(&unit.login)?;
         hub.care_for(&unit.login)?;
@@ -99,7 +104,8 @@ impl Tool for RunNow {
 
     fn show(ran: &Ran) -> Option<String> {
         Some(match ran {
-            Ran::Started(attached) => attached.show(),
+            Ran::Left(attached) => attached.show(),
+            Ran::Started { record, login } => format!("`{login}` works on {}.", short(record)),
             // Standard output is the command's own, and has been shown.
             Ran::Reported(it) if it.report.command.is_some() => String::new(),
             Ran::Reported(it) => show_report(&it.text, &it.report),
@@ -184,17 +190,18 @@ impl RunNow {
 }
 
 /// Neither a closed terminal nor a closed page may end the run.
-fn in_background(call: &Call, subject: &Subject, place: &Place) -> Result<Attached> {
+fn in_background(call: &Call, subject: &Subject, place: &Place) -> Result<Ran> {
     let (hub, record, login) = (call.hub()?, &subject.record.hash, &subject.login);
     let command = hub.command("run", &["--user", &call.user()?, &subject.message])?;
     let pid = spawn::detached(command, &place.session().log())?;
-    let left = |detached| Attached { record: record.clone(), login: login.clone(), detached };
     if call.surface != Surface::Terminal {
-        return Ok(left(true));
+        return Ok(Ran::Started { record: record.clone(), login: login.clone() });
     }
     let is_gone = || !Path::new(&format!("/proc/{pid}")).exists();
-    feed_of(place, is_gone)
-        .map_or(Ok(left(false)), |feed| attach::join(call, feed, record, login, false))
+    Ok(Ran::Left(match feed_of(place, is_gone) {
+        Some(feed) => attach::join(call, feed, record, login, false)?,
+        None => Attached { record: record.clone(), login: login.clone(), detached: false },
+    }))
 }
 
 /// The live feed of a turn that is starting; `None` if it ended first.
