@@ -125,9 +125,15 @@ impl Session {
         let unit = self.unit(hub)?;
         let is_mine =
             unit.run().is_some_and(|run| hub.is_addressed(&run.node)) && hub.cares_for(&self.login);
+        let is_anothers = unit.run().is_some_and(|run| run.is_pooled())
+            && unit.claim.as_ref().is_some_and(|claim| claim.node != hub.node.name());
         match hub.hold(&unit)? {
             Some(hold) if hold.is_final() || !is_mine => return Ok(Next::End),
             None if !is_mine => return Ok(Next::End),
+            // Or a pool would keep an idle session on every node that ever bid for a unit.
+            Some(Hold::Idle) if is_anothers && unit.next_scheduled().is_none() => {
+                return Ok(Next::End);
+            }
             // A person's `turn` or `run` needs the unit's lock.
             Some(_) if unit.run().is_some_and(|run| run.process.manual) => return Ok(Next::End),
             Some(Hold::Approval) if unit.approval == Approval::None => {

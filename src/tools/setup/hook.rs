@@ -43,7 +43,7 @@ impl Tool for Hook {
 
     fn run(self, call: &Call) -> Result<Hooked> {
         let hub = call.hub()?;
-        hub.require_senders()?;
+        hub.require_own_file()?;
         hub.care_for(NODE_LOGIN)?;
         let (repository, dispatcher) = (hub.repo.path().to_string_lossy(), hub.dispatcher().0);
         hub.write_script(

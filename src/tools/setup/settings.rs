@@ -33,7 +33,7 @@ impl Tool for Configure {
             return Err(Error::bad_input(format!("there is no setting `{name}`"), hint));
         }
         if settings != before {
-            hub.require_senders()?;
+            hub.require_own_file()?;
             hub.save_settings(&settings)?;
             hub.dispatcher().poke();
         }
