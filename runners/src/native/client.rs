@@ -15,6 +15,7 @@ const PROBE_SECONDS: u64 = 30;
 const REPLY_BYTES: u64 = 16 << 20;
 /// Assumed of a server that does not say, until it refuses a request as too long.
 const WINDOW: u64 = 32_768;
+const SMALLEST_WINDOW: u64 = 4096;
 
 pub struct Client<'a> {
     options: &'a Options,
@@ -61,10 +62,22 @@ impl<'a> Client<'a> {
             let ours = served.iter().find(|model| model["id"] == self.model);
             window = ours.and_then(|model| model["max_model_len"].as_u64());
         }
+        if window.is_none() {
+            window = self.silent_window()?;
+        }
         Ok(Server {
             takes_tools: props["chat_template_caps"]["supports_tools"] != false,
             window: window.filter(|&tokens| tokens > 0).unwrap_or(WINDOW).min(1 << 24) as usize,
         })
+    }
+
+    /// Ollama cuts a long conversation in silence, and states a window only for a loaded model.
+    fn silent_window(&self) -> Result<Option<u64>, Failure> {
+        let loaded = self.get("/api/ps")?;
+        let Some(loaded) = loaded["models"].as_array() else { return Ok(None) };
+        let names = [self.model.clone(), format!("{}:latest", self.model)];
+        let ours = loaded.iter().find(|model| names.iter().any(|name| model["name"] == *name));
+        Ok(ours.and_then(|model| model["context_length"].as_u64()).or(Some(SMALLEST_WINDOW)))
     }
 
     /// Sends `request` and waits for the whole of a reply of at most `most` tokens.

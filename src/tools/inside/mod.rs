@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod check;
 pub mod granted;
+pub mod handoff;
 pub mod model;
 pub mod report;
 pub mod tree;
@@ -16,6 +17,7 @@ pub const ROWS: &[Row] = &[
     Row::of::<tree::Read>(),
     Row::of::<tree::Edit>(),
     Row::of::<check::RunCheck>(),
+    Row::of::<handoff::Handoff>(),
     Row::of::<report::SetReport>(),
     Row::of::<granted::Granted>(),
     Row::of::<agent::Agent>(),

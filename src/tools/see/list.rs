@@ -17,7 +17,9 @@ pub struct List {
     pub what: What,
     /// For runners: the login that would use them. Default: `agent`.
     pub login: Option<String>,
-    /// For records: how many to pass over. A page holds 200.
+    /// For records: the most to list. Default: 200.
+    pub limit: Option<u32>,
+    /// For records: how many to pass over.
     pub offset: u32,
 }
 
@@ -32,8 +34,17 @@ pub enum What {
 }
 
 #[derive(Serialize, JsonSchema)]
+pub struct Listed {
+    #[serde(flatten)]
+    pub items: Items,
+    /// The `offset` of the next page, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<u32>,
+}
+
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Listed {
+pub enum Items {
     Tools(Vec<ToolView>),
     Records(Vec<Record>),
     Templates(Vec<TemplateView>),
@@ -55,30 +66,36 @@ impl Tool for List {
 
     fn run(self, call: &Call) -> Result<Listed> {
         let hub = || call.require_need(Need::Read).and_then(|()| call.hub());
-        Ok(match self.what {
-            What::Tools => Listed::Tools(help::offered(call.surface)),
+        let mut next = None;
+        let items = match self.what {
+            What::Tools => Items::Tools(help::offered(call.surface)),
             What::Records => {
                 let page = format!(
-                    "{} ORDER BY closed, changed DESC LIMIT ?1 OFFSET ?2",
+                    "{} ORDER BY closed, changed DESC LIMIT ?1 + 1 OFFSET ?2",
                     call.readable("record.hash")?
                 );
-                Listed::Records(hub()?.records_where(&page, [PAGE, self.offset])?)
+                let limit = self.limit.unwrap_or(PAGE);
+                let mut records = hub()?.records_where(&page, [limit, self.offset])?;
+                next = (records.len() > limit as usize).then(|| self.offset.saturating_add(limit));
+                records.truncate(limit as usize);
+                Items::Records(records)
             }
             What::Templates => {
                 let view = |it: &Template| TemplateView {
                     name: it.name.clone(),
                     about: it.about().into(),
                 };
-                Listed::Templates(Template::all(hub()?)?.iter().map(view).collect())
+                Items::Templates(Template::all(hub()?)?.iter().map(view).collect())
             }
             What::Runners => {
-                Listed::Runners(runner::survey(hub()?, self.login.as_deref().unwrap_or("agent"))?)
+                Items::Runners(runner::survey(hub()?, self.login.as_deref().unwrap_or("agent"))?)
             }
-        })
+        };
+        Ok(Listed { items, next })
     }
 
     fn show(listed: &Listed) -> Option<String> {
-        let Listed::Runners(runners) = listed else { return None };
+        let Items::Runners(runners) = &listed.items else { return None };
         Some(runners.iter().map(RunnerView::show).collect::<Vec<_>>().join("\n"))
     }
 }
