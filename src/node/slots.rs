@@ -22,17 +22,35 @@ pub struct Slot {
     _lock: File,
 }
 
+/// One digit, from 1.
+fn rank(priority: &str) -> usize {
+    PRIORITIES.iter().position(|it| priority.trim().eq_ignore_ascii_case(it)).unwrap_or(2) + 1
+}
+
 impl Slot {
     /// Joins the line. `wake` is poked when it may have moved.
     pub fn wait_for(node: &Node, priority: &str, since: i64, wake: &Path) -> Result<Self> {
-        let rank =
-            PRIORITIES.iter().position(|it| priority.eq_ignore_ascii_case(it)).unwrap_or(2) + 1;
         let folder = node.folder.join("turns");
-        let path = folder.join(format!("{rank}-{since:012}-{}", random_hex(6)));
+        // The hub's clock gives only seconds, so the time of joining breaks a tie.
+        let (rank, joined) = (rank(priority), jiff::Timestamp::now().as_microsecond());
+        let path = folder.join(format!("{rank}-{since:012}-{joined:020}-{}", random_hex(6)));
         let _line = files::lock(&folder.with_extension("lock"))?;
         let lock = files::lock(&path)?;
         fs::write(&path, wake.as_os_str().as_bytes()).at(&path)?;
         Ok(Self { folder, path, cap: node.policy.parallel_turns, _lock: lock })
+    }
+
+    /// Moves to its place under the priority that its ticket has now.
+    pub fn follow(&mut self, priority: &str) -> Result<()> {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let moved = self.folder.join(format!("{}{}", rank(priority), &name[1..]));
+        if moved != self.path {
+            let _line = files::lock(&self.folder.with_extension("lock"))?;
+            if fs::rename(&self.path, &moved).is_ok() {
+                self.path = moved;
+            }
+        }
+        Ok(())
     }
 
     /// The turns that may run now, in order, without those whose process has died.

@@ -8,5 +8,6 @@ pub mod proposals;
 pub mod queue;
 pub mod retire;
 pub mod unattended;
+pub mod verdict;
 
 pub use self::unattended::unattended;

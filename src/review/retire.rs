@@ -93,24 +93,26 @@ pub fn retire(
     }
 }
 
-/// The tree of a unit that keeps one. Any other is written anew for each turn.
+/// The tree, unless it holds no one's work: CI and jobs leave only output, and write it anew.
 fn snapshot(hub: &Hub, place: &Place, unit: &Unit) -> Result<Option<Snapshot>> {
-    let Some(run) = unit.run().filter(|run| run.workspace.branch.is_some()) else {
-        return Ok(None);
-    };
+    let is_scratch = unit.run().is_some_and(|run| {
+        run.workspace.branch.is_none() && run.process.waits && !run.process.terminal
+    });
     let checkout = Checkout::read(place);
-    if !place.tree().is_dir() || checkout.as_ref().is_some_and(|it| it.is_unfinished) {
+    if is_scratch || !place.tree().is_dir() || checkout.as_ref().is_some_and(|it| it.is_unfinished)
+    {
         return Ok(None);
     }
     let base = match checkout.map(|it| it.base).or(unit.checkin.clone()) {
         Some(base) => base,
         None => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
     };
-    let mut tree = Tree::open(&place.tree(), &run.workspace.caches)?;
+    let caches = unit.run().map_or(&[][..], |run| &run.workspace.caches);
+    let mut tree = Tree::open(&place.tree(), caches)?;
     Snapshot::take(&hub.repo, &mut tree, &base).map(Some)
 }
 
-/// Posts the patch with the unit's end, and reads both back.
+/// Ends the unit on the record, and only once the hub has its patch.
 fn save(
     hub: &Hub,
     record: &Record,
@@ -127,34 +129,40 @@ fn save(
         files: Vec::new(),
         patch: None,
     };
-    let (mut parcel, mut text) = (Parcel::from(by), format!("Removed the workspace of `{login}`."));
-    let mut sent = Vec::new();
+    let mut text = format!("Removed the workspace of `{login}`.");
     if leftovers == Leftovers::Discard {
         text += " Whatever was not committed is discarded.";
     } else if let Some(snapshot) = snapshot(hub, &place, &unit)? {
-        sent = whole_patch(hub, &place, &snapshot)?;
+        let patch = whole_patch(hub, &place, &snapshot)?;
         retired.files = snapshot.changed();
         if !retired.files.is_empty() {
-            let patch = parcel.attach(record, &format!("{login}-leftover.patch"), sent.clone())?;
+            let hash = attach(hub, record, by, &format!("{login}-leftover.patch"), &patch)?;
             text += &format!(
-                " Its uncommitted work is attached as a patch to [{0}]({0}), which `git apply` restores: [{1}]({1}).",
-                short(&snapshot.base),
-                short(&patch.hash)
+                " Its uncommitted work is attached as [{0}]({0}), which `git apply` restores on [{1}]({1}).",
+                short(&hash),
+                short(&snapshot.base)
             );
-            retired.patch = Some(patch.hash);
+            retired.patch = Some(hash);
         }
     }
     if !unit.terminated || retired.patch.is_some() {
+        let mut parcel = Parcel::from(by);
         hub.signed_entry(&mut parcel, record, &text, &Signal::Terminated { login: login.into() })?;
         hub.send(&parcel)?;
     }
-    match &retired.patch {
-        Some(hash) if hub.repo.content(hash)? != sent => Err(Error::refused(
-            "the patch did not read back from the hub as it was sent",
-            "run `fossil test-integrity` on the hub",
-        )),
-        _ => Ok(retired),
+    Ok(retired)
+}
+
+/// Attaches a patch, reads its bytes back, and gives its hash.
+fn attach(hub: &Hub, record: &Record, by: &str, name: &str, patch: &[u8]) -> Result<String> {
+    let mut parcel = Parcel::from(by);
+    let hash = parcel.attach(record, name, patch.into())?.hash;
+    hub.send(&parcel)?;
+    if hub.repo.content(&hash)? != patch {
+        let message = "the patch did not read back from the hub as it was sent";
+        return Err(Error::refused(message, "run `fossil test-integrity` on the hub"));
     }
+    Ok(hash)
 }
 
 /// Fails rather than leave anything out.

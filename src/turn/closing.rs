@@ -14,6 +14,7 @@ use crate::node::holds::clock_time;
 use crate::protocol::report::Outcome;
 use crate::protocol::{VERDICT_TAG, inert, short, validate};
 use crate::review::marks::NOTE_CHARACTERS;
+use crate::review::verdict;
 use crate::workspace::snapshot::Snapshot;
 
 const ATTACHED_FILES: usize = 50;
@@ -249,24 +250,9 @@ impl Turn {
 
     fn give_verdict(&self, hub: &Hub, closed: &mut Closed) -> Result<()> {
         let answer = closed.redactor.text(&closed.answer);
-        let word_of = |line: &str| {
-            let line = line.to_lowercase();
-            let mut words = line
-                .split(|it: char| !it.is_alphabetic())
-                .filter(|it| !it.is_empty() && *it != "verdict");
-            words.next().filter(|word| matches!(*word, "pass" | "fail")).map(String::from)
-        };
-        let lines = || answer.lines().filter(|line| !line.trim().is_empty());
-        let word =
-            lines().next().and_then(word_of).or_else(|| lines().next_back().and_then(word_of));
-        let word = word.ok_or_else(|| {
-            Error::failed("The answer holds no verdict", "it must begin with `pass` or `fail`")
+        let (word, note) = verdict::read(&answer).ok_or_else(|| {
+            Error::failed("The answer holds no verdict", "it must begin with `pass:` or `fail:`")
         })?;
-        let note = answer.trim();
-        let note = note
-            .get(..4)
-            .filter(|it| it.eq_ignore_ascii_case(&word))
-            .map_or(note, |_| note[4..].trim_start_matches([':', '.', ' ', '\n']));
         let note: String = inert::printable(note).chars().take(NOTE_CHARACTERS).collect();
         let verdict = format!("{word}: {note}");
         hub.signed_tag(&mut closed.parcel, &self.base(), VERDICT_TAG, verdict.trim_end())?;
