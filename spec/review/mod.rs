@@ -1,1 +1,13 @@
-//! Review, CI and landing.
+//! Review, CI, landing, order and bounds, and ending work.
+
+mod bench;
+mod ci;
+mod ending;
+mod landing;
+mod order;
+mod proposals;
+mod queue;
+mod races;
+mod steps;
+mod ten_tickets;
+mod verdicts;

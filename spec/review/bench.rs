@@ -1,0 +1,73 @@
+use std::cell::Cell;
+
+use ocx2_fossil::{Artifact, Endpoint, Sender, TicketChange};
+use serde_json::json;
+
+use super::steps::{NOT_BOTH, Steps, project};
+use crate::support::bench::{interleave, milliseconds, record};
+use crate::support::{World, run};
+
+/// A hub on which this many tickets each have a unit that waits for a person.
+fn with_waiting(tickets: usize) -> World {
+    let world = project();
+    world.login("bot", "i");
+    let process = json!({"command": ["true"], "manual": true});
+    let run = json!({"ocx": "run", "v": 1, "login": "bot", "process": process}).to_string();
+    let ticket = |number: usize| {
+        let fields = [("title", &*format!("Ticket {number}")), ("icomment", &run)];
+        let fields = fields.map(|(name, value)| (name.into(), value.into())).into();
+        let ticket = ocx2_fossil::hash(&number.to_be_bytes())[..40].into();
+        let change =
+            TicketChange { ticket, date: jiff::Timestamp::now(), user: "boss".into(), fields };
+        Artifact::Ticket(change).to_bytes().unwrap()
+    };
+    let sender = Sender {
+        login: "boss".into(),
+        secret: world.sql("SELECT pw FROM user WHERE login = 'boss'").concat(),
+        project_code: world.sql("SELECT value FROM config WHERE name = 'project-code'").concat(),
+    };
+    for batch in (0..tickets).map(ticket).collect::<Vec<_>>().chunks(500) {
+        ocx2_fossil::push(&Endpoint::File(world.hub()), &sender, batch).unwrap();
+    }
+    assert_eq!(world.queue().len(), 200);
+    world
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn a_page_of_the_queue() {
+    let (large, small) = (with_waiting(10_000), with_waiting(200));
+    let page = |world: &World| milliseconds(|| world.run(&["queue"]).exits(0));
+    let [ours, theirs] = interleave(15, [&mut || page(&large), &mut || page(&small)]);
+    let measure = "200 rows of `queue`, with 10,000 records waiting";
+    record(measure, &ours, "the same with 200", &theirs, "ms", Some(2.0));
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn a_landing() {
+    let (world, count) = (project(), Cell::new(0));
+    world.open_checkout("desk");
+    let offered = || {
+        let file = format!("file-{}", count.replace(count.get() + 1));
+        world.passed_work(&file, &format!("echo {file} > {file}"), &[])
+    };
+    let mut ours = || {
+        let work = offered();
+        milliseconds(|| world.ok(&["land", &work.checkin]))
+    };
+    let mut by_hand = || {
+        let work = offered();
+        let line = format!(
+            "fossil update trunk; fossil merge --integrate {}; {NOT_BOTH}; fossil commit -m Land
+             fossil ticket set {} status Closed",
+            work.checkin, work.record
+        );
+        let mut shell = world.program("sh");
+        shell.args(["-ec", &line]).current_dir(world.path("desk"));
+        milliseconds(|| run(&mut shell, b"").exits(0))
+    };
+    let [ours, theirs] = interleave(15, [&mut ours, &mut by_hand]);
+    let against = "`fossil update`, `merge`, the check unconfined, `commit` and closing the ticket";
+    record("`land`, with a trivial check", &ours, against, &theirs, "ms", None);
+}

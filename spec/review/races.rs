@@ -1,0 +1,128 @@
+//! Trunk never forks, whoever else commits and whenever.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+
+use super::steps::{Gates, NOT_BOTH, Steps, project};
+use crate::support::{World, eventually, run};
+
+fn await_check_of(world: &World, file: &str) {
+    let laid_out = world.place("", "").with_file_name("../landing/check").join(file);
+    eventually("the landing's check", || laid_out.exists());
+}
+
+#[test]
+fn of_several_landings_at_once_each_is_checked_on_the_one_before() {
+    let world = project();
+    let works =
+        ["a", "b", "c", "d"].map(|it| world.passed_work(it, &format!("echo {it} > {it}"), &[]));
+    let mut codes: Vec<_> = std::thread::scope(|scope| {
+        let again = works.iter().chain(&works[3..]);
+        let landings: Vec<_> =
+            again.map(|it| scope.spawn(|| world.run(&["land", &it.checkin]))).collect();
+        landings.into_iter().map(|it| it.join().unwrap().code).collect()
+    });
+    codes.sort();
+    assert_eq!(codes, [0, 0, 0, 1, 3], "one of `a` and `b` is red, and `d` lands once");
+    assert_eq!(world.fossil(&["ls", "-r", &world.trunk()]).lines().count(), 4);
+}
+
+#[test]
+fn a_commit_or_a_fail_during_the_check_is_not_overrun() {
+    let world = project();
+    let gates = Gates::of(&world);
+    let shown = ["--set", &gates.shown()];
+    let works = ["a", "c"].map(|it| world.passed_work(it, &format!("echo {it} > {it}"), &shown));
+    world.open_checkout("desk");
+    std::thread::scope(|scope| {
+        world.ok(&["settings", &format!("check={}; {NOT_BOTH}", gates.wait("first"))]);
+        let landing = scope.spawn(|| world.run(&["land", &works[0].checkin]));
+        await_check_of(&world, "a");
+        let tip = world.commit_by_hand("desk", "b", &[]);
+        gates.open("first");
+        assert_eq!(landing.join().unwrap().exits(1).json()["outcome"], "check-failed");
+
+        world.ok(&["settings", &format!("check={}", gates.wait("second"))]);
+        let landing = scope.spawn(|| world.run(&["land", &works[1].checkin]));
+        await_check_of(&world, "c");
+        world.ok(&["audit", &works[1].checkin, "fail", "Stop"]);
+        gates.open("second");
+        landing.join().unwrap().fails(3, "Stop");
+        assert_eq!(world.trunk(), tip);
+    });
+}
+
+/// Has a shell line run once, after the last look at the tip and just before the hub reads the
+/// landing's push. `$real` is Fossil.
+fn just_before_the_push(world: &mut World, line: &str) {
+    let real = run(world.program("sh").args(["-c", "command -v fossil"]), b"").out;
+    let script = format!(
+        "#!/bin/sh
+         export real={real} PATH=/usr/bin:/bin HOME={home} USER=boss
+         [ \"$1\" = http ] || exec $real \"$@\"
+         request=$(mktemp -p $HOME); cat > $request
+         if grep -q 'Expression:.sLand' $request && mkdir $HOME/once 2>/dev/null; then
+           (cd $HOME/.. && {line}) > $HOME/said 2>&1 < /dev/null
+         fi
+         exec $real \"$@\" < $request",
+        real = real.trim(),
+        home = world.path("home").display(),
+    );
+    let path = world.write("shim/fossil", script);
+    std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+    let folders = [world.path("shim")].into_iter().chain(std::env::split_paths(&world.env["PATH"]));
+    world.env.insert("PATH", std::env::join_paths(folders).unwrap());
+}
+
+#[test]
+fn a_commit_in_the_last_instant_makes_the_hub_refuse_the_stale_merge() {
+    let newest = World::empty().on_newest_fossil().init(&[("notes", "one\n")], NOT_BOTH);
+    newest.login("ann", "v");
+    for mut world in [project(), newest] {
+        let work = world.passed_work("Add a", "echo a > a", &[]);
+        world.open_checkout("desk");
+        just_before_the_push(
+            &mut world,
+            "cd desk && echo late > late && $real add late && $real commit -m late",
+        );
+        let before = world.checkins().len();
+        world.ok(&["land", &work.checkin]);
+        assert_eq!(world.fossil(&["ls", "-r", &world.trunk()]), "a\nlate\nnotes\n");
+        assert_eq!(world.checkins().len(), before + 2, "the stale merge was never stored");
+        assert_eq!(world.messages(&work.record, "landing").len(), 1);
+        assert!(world.sql("SELECT name FROM sqlite_schema WHERE name LIKE 'ocx2%'").is_empty());
+        world.assert_sound();
+    }
+}
+
+#[test]
+fn a_commit_in_a_clone_meets_fossils_own_check_in_lock() {
+    let mut world = project();
+    let work = world.passed_work("Add a", "echo a > a", &[]);
+    world.checkout(&world.up(), "ann");
+    let commit = "cd ann && echo late > late && $real add late && $real commit -m late";
+    just_before_the_push(&mut world, commit);
+    world.ok(&["land", &work.checkin]);
+    let said = std::fs::read_to_string(world.path("home/said")).unwrap();
+    assert!(said.contains("lock"), "{said}");
+    world.fossil_in("ann", &["update"]).exits(0);
+    world.fossil_in("ann", &["commit", "-m", "late"]).exits(0);
+    assert_eq!(world.fossil(&["ls", "-r", &world.trunk()]), "a\nlate\nnotes\n");
+}
+
+#[test]
+fn a_landing_that_is_killed_leaves_nothing_and_can_be_repeated() {
+    let world = project();
+    let gates = Gates::of(&world);
+    let work = world.passed_work("Add a", "echo a > a", &["--set", &gates.shown()]);
+    let trunk = world.trunk();
+    world.ok(&["settings", &format!("check={}", gates.wait("check"))]);
+    let mut landing =
+        world.command(&["land", &work.checkin]).stdout(Stdio::null()).spawn().unwrap();
+    await_check_of(&world, "a");
+    landing.kill().unwrap();
+    landing.wait().unwrap();
+    assert_eq!((world.trunk(), &*world.status(&work.record)), (trunk, "Open"));
+    gates.open("check");
+    world.ok(&["land", &work.checkin]);
+}

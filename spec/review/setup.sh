@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# The ten tickets' project is in Python.
+debian python3
