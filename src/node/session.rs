@@ -177,6 +177,7 @@ impl Session {
         let join =
             || Slot::wait_for(&hub.node, &priority, since, &self.place.session().wake_pipe());
         let mut slot = in_line.map_or_else(join, Ok)?;
+        slot.follow(&priority)?;
         if slot.try_start()? {
             return Ok(Some(Some(slot)));
         }
