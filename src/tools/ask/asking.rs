@@ -129,6 +129,7 @@ impl Target {
         if !hub.knows_senders() {
             return Ok(());
         }
+        hub.check_nodes(&expanded.run)?;
         if !hub.is_addressed(&expanded.run.node) {
             return hub.check_agent_login(&expanded.run.login);
         }
