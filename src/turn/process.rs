@@ -56,7 +56,9 @@ impl Turn {
         closed: &mut Closed,
     ) -> Result<Finished> {
         let (process, note) = (&self.site.run.process, self.site.place.0.join("conversation.json"));
-        let may_resume = !process.resume.is_empty() && self.order.command.is_none();
+        // Each review stands alone, so that no check-in's text reaches the next one's.
+        let stands_alone = self.order.command.is_some() || self.site.run.closing.verdict;
+        let may_resume = !process.resume.is_empty() && !stands_alone;
         let saved = files::read_hint::<Conversation>(&note)
             .filter(|it| may_resume && it.runner == process.runner);
         let told = hub.value(
