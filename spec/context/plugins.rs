@@ -57,10 +57,7 @@ fn real_runners_find_a_skill_where_each_looks() {
         let ran =
             world.run(&["turn", &world.ticket("Tidy"), "bot", runner, "--set", &upstream]).exits(0);
         assert!(ran.err.contains("left out the skill .ocx2/skills/torn"), "{ran:?}");
-        assert!(
-            model.requests().iter().any(|asked| asked.mentions("Sweeps the porch")),
-            "{runner}"
-        );
+        assert!(model.requests().iter().any(|asked| asked.mentions("- tidy: ")), "{runner}");
     }
 }
 

@@ -48,10 +48,12 @@ pub fn text(hub: &Hub, input: &Input) -> Result<String> {
                 entry_text(hub, &input.hash)?
             )
         }
-        _ => match projected::attachment(hub, &input.hash)? {
-            Some(attached) => attached.path,
-            None => entry_text(hub, &input.hash)?,
-        },
+        InputKind::Attachment => {
+            projected::attachment(hub, &input.hash)?.map(|it| it.path).unwrap_or_default()
+        }
+        InputKind::Run | InputKind::Entry | InputKind::Request | InputKind::Retry => {
+            entry_text(hub, &input.hash)?
+        }
     })
 }
 

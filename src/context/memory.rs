@@ -162,7 +162,10 @@ impl Fold {
                 changed: seq,
             });
         } else if let Some(memory) = self.named(note.forgets.as_ref(), scope) {
-            (memory.state, memory.changed) = (State::Forgotten, seq);
+            let is_disputed =
+                !is_heeded && memory.state == State::Active && memory.author != sender;
+            memory.state = if is_disputed { State::Proposed } else { State::Forgotten };
+            memory.changed = seq;
         } else if let Some(memory) = self.named(note.accepts.as_ref(), scope)
             && is_heeded
             && memory.state == State::Proposed

@@ -11,6 +11,7 @@ use crate::files;
 use crate::hub::Hub;
 use crate::node::place::Place;
 use crate::protocol::short;
+use crate::protocol::unit::InputKind;
 use crate::turn::Turn;
 use crate::turn::site::mount;
 use crate::turn::values::HOME;
@@ -51,7 +52,7 @@ pub fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
             Access::ReadOnly,
         ));
     }
-    for input in &turn.inputs {
+    for input in turn.inputs.iter().filter(|input| input.kind == InputKind::Attachment) {
         if let Some(Attached { content, path }) = attachment(hub, &input.hash)? {
             mounts.push(mount(kept(hub, place, &content, false)?, path, Access::ReadOnly));
         }

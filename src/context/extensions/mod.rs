@@ -83,6 +83,8 @@ impl Extensions {
 
     /// Projects skills and servers into an agent's run, and gives the words that introduce them.
     fn equip(&self, hub: &Hub, runner: &str, run: &mut Value) -> Vec<String> {
+        let granted = run["process"]["tools"].as_array();
+        let may_call = granted.is_none_or(|tools| tools.contains(&json!("gateway-call")));
         let mut show =
             |path: String, hash: &str| merge(run, &json!({"workspace": {"files": {path: hash}}}));
         let own_folder = runner::find(hub, runner).ok().and_then(|runner| runner.skills);
@@ -97,7 +99,7 @@ impl Extensions {
                 ));
             }
         }
-        let serving = || self.plugins.iter().filter(|plugin| !plugin.value.servers.is_empty());
+        let serving = || self.plugins.iter().filter(|it| may_call && !it.value.servers.is_empty());
         serving().for_each(|plugin| show(format!("{PLUGINS}{}", plugin.name), &plugin.hash));
         words.extend(serving().next().map(|_| GATEWAY.into()));
         words

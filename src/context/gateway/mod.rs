@@ -16,6 +16,7 @@ use super::extensions::{PLUGINS, pages};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::node::admit::admit;
+use crate::node::host;
 use crate::protocol::run::{Limits, Process, Run, Sandbox};
 use crate::protocol::values;
 use crate::turn::site::Site;
@@ -95,12 +96,21 @@ fn run_of(own: &Run, server: &Server) -> Run {
     env.insert("LANG".into(), "C.UTF-8".into());
     env.extend(server.env.clone());
     let mut read_only = own.sandbox.read_only.clone();
-    let program = server.command.first().filter(|program| !program.contains(['/', '$']));
-    read_only.extend(program.map(|program| format!("$$install.{program}$$")));
+    let mut command = server.command.clone();
+    // A program outside the system's folders is run by its real path, with its package shown.
+    if let Some(program) = command.first_mut().filter(|it| !host::installation(it).is_empty()) {
+        read_only.push(format!("$$install.{program}$$"));
+        *program = format!("$$which.{program}$$");
+    }
     Run {
         sandbox: Sandbox { network: server.network.clone(), read_only, ..Sandbox::default() },
-        process: Process { command: server.command.clone(), env, ..Process::default() },
-        limits: Limits { idle_seconds: None, output_bytes: None, ..own.limits.clone() },
+        process: Process { command, env, ..Process::default() },
+        limits: Limits {
+            idle_seconds: None,
+            output_bytes: None,
+            tokens: None,
+            ..own.limits.clone()
+        },
         escalate: None,
         handoff: BTreeMap::new(),
         ..own.clone()

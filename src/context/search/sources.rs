@@ -15,9 +15,8 @@ use crate::context::memory::one_line;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::hub::Hub;
-use crate::node::admit::{HUB_SECRETS, is_loopback};
+use crate::node::admit::{HUB_SECRETS, authority, is_loopback, reach};
 use crate::node::policy::Privacy;
-use crate::trust::proxy::host_allowed;
 use crate::trust::vault::Use;
 
 const EMBEDDINGS: &str = "embeddings";
@@ -63,31 +62,18 @@ fn down(why: impl std::fmt::Display) -> Error {
 impl Source {
     /// Fails unless the node's policy lets the hub's text go there.
     fn admit(&self, hub: &Hub) -> Result<()> {
-        let (scheme, rest) = self.url.split_once("://").ok_or_else(|| down("`url` is no URL"))?;
-        let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
-        let host = match host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
-        {
-            true => host.to_owned(),
-            false => format!("{host}:{}", if scheme == "https" { 443 } else { 80 }),
-        };
-        let policy = &hub.node.policy;
-        let lists =
-            |ceiling: &[String], name: &str| ceiling.iter().any(|it| it == "*" || it == name);
-        let is_barred =
-            |name: &String| name.starts_with(HUB_SECRETS) || !lists(&policy.secrets, name);
-        match () {
-            _ if host.contains('@') => Err(down("`url` holds a password; name a `secret` instead")),
-            _ if policy.privacy != Privacy::Permissive && !is_loopback(&host) => {
-                Err(down("the node's privacy lets no text leave this host"))
-            }
-            _ if !lists(&policy.hosts, &host) && !host_allowed(&policy.hosts, &host) => {
-                Err(down(format!("{host} is beyond the node's ceiling")))
-            }
-            _ if self.secret.iter().any(is_barred) => {
-                Err(down("its secret is beyond the node's ceiling"))
-            }
-            _ => Ok(()),
+        let (policy, host) = (&hub.node.policy, authority(&self.url));
+        if policy.privacy != Privacy::Permissive && !is_loopback(&host) {
+            return Err(down("the node's privacy lets no text leave this host"));
         }
+        let is_allowed = |name: &String| {
+            !name.starts_with(HUB_SECRETS)
+                && policy.secrets.iter().any(|it| it == "*" || it == name)
+        };
+        if !self.secret.iter().all(is_allowed) {
+            return Err(down("its secret is beyond the node's ceiling"));
+        }
+        reach(policy, "url", &host)
     }
 
     fn ask(&self, hub: &Hub, login: &str, url: &str, body: Option<Value>) -> Result<Value> {
