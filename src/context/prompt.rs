@@ -37,7 +37,12 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
         prompt += opening(turn).trim_end();
         prompt += "\n\n";
         // From the check-in, since the tree's copy is the agent's to rewrite.
-        if let Some(file) = hub.repo.files(&turn.base())?.get(INSTRUCTIONS) {
+        // A reviewer's come from the main branch, since that check-in is the author's.
+        let source = match turn.site.run.closing.verdict {
+            true => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
+            false => turn.base(),
+        };
+        if let Some(file) = hub.repo.files(&source)?.get(INSTRUCTIONS) {
             prompt += &format!(
                 "# Project instructions\n\n{}",
                 quoted(&files::decode(&hub.repo.content(&file.hash)?))
@@ -153,7 +158,9 @@ fn thread(hub: &Hub, turn: &Turn, told: Option<i64>) -> Result<String> {
     let inputs: HashSet<_> = turn.unit.pending.iter().map(|input| &input.hash).collect();
     let (mut shown, mut bytes) = (Vec::new(), 0);
     for entry in hub.entries(&turn.record.hash, told.unwrap_or(0))?.iter().rev() {
-        let is_remembered = told.is_some() && entry.sender == turn.unit.login;
+        // A reviewer's earlier verdicts are on other check-ins, and would only grow its prompt.
+        let is_remembered =
+            (told.is_some() || turn.site.run.closing.verdict) && entry.sender == turn.unit.login;
         if inputs.contains(&entry.hash)
             || is_remembered
             || !is_said(entry.kind.as_deref())
