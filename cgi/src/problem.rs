@@ -25,7 +25,7 @@ impl Problem {
 }
 
 /// Cuts each absolute path down to its last part.
-fn without_paths(text: &str) -> String {
+pub fn without_paths(text: &str) -> String {
     let is_edge = |it: char| it.is_whitespace() || "`'\"()[]=,".contains(it);
     let cut = |word: &str| match word.strip_prefix('/').and_then(|it| it.rsplit_once('/')) {
         Some((_, last)) if !word.starts_with("/ext/") => format!("…/{last}"),

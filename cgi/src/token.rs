@@ -22,6 +22,11 @@ impl Mint {
         format!("{expiry}.{}", self.mac(purpose, expiry))
     }
 
+    /// A token that holds for as long as the secret does.
+    pub fn lasting(&self, purpose: &[&str]) -> String {
+        self.mac(purpose, 0)
+    }
+
     pub fn accepts(&self, purpose: &[&str], token: &str) -> bool {
         let Some((expiry, mac)) = token.split_once('.') else { return false };
         expiry.parse().is_ok_and(|it| self.now <= it && is_same(mac, &self.mac(purpose, it)))

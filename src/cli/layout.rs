@@ -1,8 +1,15 @@
 //! Lays a JSON answer out for a person: a line for each field, a table for each list of objects.
 
 use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
 
+use super::style;
+use crate::protocol::inert::printable;
 use crate::protocol::{short, validate};
+
+const GAP: &str = "  ";
+const WIDEST_CELL: usize = 200;
+const NARROWEST_CELL: usize = 12;
 
 pub fn of(answer: &Value) -> String {
     let (mut lines, mut tables) = (String::new(), Vec::new());
@@ -28,7 +35,7 @@ fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) if validate::is_hash(text) => short(text).into(),
-        Value::String(text) => text.replace(['\n', '\t'], " "),
+        Value::String(text) => printable(text).replace(['\n', '\t'], " "),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
         Value::Object(fields) => {
             let fields = fields.iter().filter(|(_, value)| !value.is_null());
@@ -50,12 +57,44 @@ pub fn table(rows: &[Value]) -> String {
     }
     let mut lines = vec![names.iter().map(|name| name.to_uppercase()).collect::<Vec<_>>()];
     lines.extend(rows.iter().map(|row| names.iter().map(|name| cell(&row[name])).collect()));
-    let width = |column: usize| {
-        lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0).min(200)
-    };
-    let widths: Vec<_> = (0..names.len()).map(width).collect();
+    let width = |column: usize| lines.iter().map(|line| line[column].width()).max().unwrap_or(0);
+    let mut widths: Vec<_> = (0..names.len()).map(|it| width(it).min(WIDEST_CELL)).collect();
+    if let Some(room) = style::width() {
+        fit(&mut widths, room);
+    }
     let padded = |line: &Vec<String>| {
-        line.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+        let cells = line.iter().zip(&widths).map(|(cell, width)| sized(cell, *width));
+        format!("{}\n", cells.collect::<Vec<_>>().join(GAP).trim_end())
     };
-    lines.iter().map(|line| format!("{}\n", padded(line).trim_end())).collect()
+    lines.iter().map(padded).collect()
+}
+
+/// Narrows the widest columns, never so far as to cut a hash, and then drops the last ones.
+fn fit(widths: &mut Vec<usize>, room: usize) {
+    while widths.iter().map(|width| width + GAP.len()).sum::<usize>() > room + GAP.len() {
+        let is_alone = widths.len() == 1;
+        match widths.iter_mut().max() {
+            Some(widest) if *widest > NARROWEST_CELL || is_alone => *widest -= 1,
+            _ => drop(widths.pop()),
+        }
+    }
+}
+
+/// A cell cut or padded to exactly this many columns of the terminal.
+fn sized(cell: &str, width: usize) -> String {
+    let mut shown = String::new();
+    if cell.width() <= width {
+        shown += cell;
+    } else {
+        for character in cell.chars() {
+            shown.push(character);
+            if shown.width() >= width {
+                shown.pop();
+                break;
+            }
+        }
+        shown.push('…');
+    }
+    let padding = " ".repeat(width.saturating_sub(shown.width()));
+    shown + &padding
 }

@@ -2,6 +2,8 @@
 
 pub mod layout;
 pub mod parser;
+pub mod progress;
+pub mod style;
 pub mod terminal;
 
 use std::ffi::OsString;
@@ -15,6 +17,23 @@ use crate::protocol::inert::printable;
 use crate::tools::{self, Call, Surface};
 use crate::trust::keys::random_hex;
 use crate::turn::bound;
+
+/// Tools that may take long, and that meanwhile neither read the terminal nor draw on it.
+const LONG: [&str; 13] = [
+    "launch",
+    "wait",
+    "request",
+    "land",
+    "stop",
+    "terminate",
+    "collect",
+    "verify",
+    "search",
+    "export",
+    "stage",
+    "doctor",
+    "down",
+];
 
 pub fn main() -> ExitCode {
     ocx2_sandbox::enter_if_helper();
@@ -54,7 +73,9 @@ fn run(words: &[OsString], is_json: bool) -> Result<u8, Error> {
     let asked = parser::parse(words, surface)?;
     let mut call = Call::new(surface, asked.repository, asked.user);
     call.is_json = is_json;
-    let answer = tools::call(&call, asked.tool, asked.arguments)?;
+    let work = || tools::call(&call, asked.tool, asked.arguments);
+    let is_long = LONG.contains(&asked.tool) && call.is_watched();
+    let answer = if is_long { progress::during(asked.tool, work) } else { work() }?;
     if is_json {
         print(&answer.json.to_string());
     } else {

@@ -23,7 +23,7 @@ pub struct Asked {
     pub user: Option<String>,
 }
 
-fn common() -> [Arg; 3] {
+pub fn common() -> [Arg; 3] {
     let repository = Arg::new("-R").short('R').long("repository").value_name("FILE|URL");
     [
         repository.help("The hub. Default: the open checkout's repository"),
@@ -38,6 +38,11 @@ fn common() -> [Arg; 3] {
 
 /// One tool's command line, with its help.
 pub fn command(row: &Row) -> Command {
+    own_command(row).args(common())
+}
+
+/// The same, without the options that every tool takes.
+pub fn own_command(row: &Row) -> Command {
     let schema = (row.input)();
     let required = |name: &str| {
         schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)))
@@ -65,7 +70,7 @@ pub fn command(row: &Row) -> Command {
             }
         });
     }
-    command.args(common())
+    command
 }
 
 /// Where the tool's name stands. The options that every tool takes may come before it.

@@ -68,7 +68,6 @@ impl Tools for Table {
         let spec = tools::find(tool).map_err(unknown)?.spec;
         spec.require_on(Surface::Web).map_err(|error| self.problem(error))?;
         Ok(Offer {
-            name: spec.name,
             writes: spec.effect != Effect::Reads,
             is_allowed: self.0.require_need(spec.need).is_ok(),
         })
@@ -79,14 +78,20 @@ impl Tools for Table {
     }
 
     fn call(&self, tool: &str, given: Arguments) -> Result<Value, Problem> {
-        let given = match given {
-            Arguments::Json(given) => Ok(given),
-            Arguments::Text(given) => {
-                tools::find(tool).and_then(|row| arguments::from_text(row, given))
-            }
-        };
-        let answer = given.and_then(|given| tools::call(&self.0, tool, given));
+        let answer = tools::find(tool).and_then(|row| {
+            let mut all = arguments::from_text(row, given.fields)?;
+            given.object.into_iter().for_each(|(name, value)| all[name] = value);
+            tools::call(&self.0, tool, all)
+        });
         answer.map(|answer| answer.json).map_err(|error| self.problem(error))
+    }
+
+    fn kind_of(&self, record: &str) -> &'static str {
+        let query = "SELECT is_thread FROM record WHERE hash = ?1";
+        match self.0.hub().and_then(|hub| hub.value(query, [record])) {
+            Ok(Some(true)) => "thread",
+            _ => "ticket",
+        }
     }
 
     fn mint(&self) -> Result<Mint, Problem> {

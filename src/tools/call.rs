@@ -202,7 +202,7 @@ impl<'a> Call<'a> {
     /// Tells a person at the command line how long work is going.
     pub fn progress(&self, line: &str) {
         if self.surface == Surface::Terminal && !self.is_json {
-            eprintln!("{}", inert::printable(line));
+            crate::cli::progress::say(&inert::printable(line));
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The table of tools over MCP.
 
+mod http;
 pub mod listing;
 
 use rmcp::model::{

@@ -1,10 +1,12 @@
-//! The hub's server: stock `fossil server`, kept by a process that says where it listens.
+//! The hub's server: stock `fossil server`, behind the door that adds the live feed.
 
 use std::net::{TcpListener, TcpStream};
+use std::process::Child;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use ocx2_fossil::program::server_command;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,6 +17,7 @@ use crate::hub::Hub;
 use crate::hub::records::Record;
 use crate::node::presence::{Presence, wait_until};
 use crate::node::spawn;
+use crate::surfaces::door::Door;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
 const USUAL_PORTS: std::ops::Range<u16> = 8080..8180;
@@ -59,6 +62,7 @@ pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
     };
     let (port, server) = (found.map_err(busy)?.port(), hub.server());
     end(hub);
+    files::remove(&server.0.join("port.json"))?;
     let pid = spawn::detached(
         hub.command("keep-server", &["--port", &port.to_string()])?,
         &server.log(),
@@ -102,11 +106,29 @@ impl Tool for KeepServer {
     fn run(self, call: &Call) -> Result<Nothing> {
         let hub = call.open_hub()?;
         let Some(_held) = hub.server().take()? else { return Ok(Nothing {}) };
-        let extensions = hub.extension_folder();
+        let listener = TcpListener::bind(("127.0.0.1", self.port))?;
+        let (mut fossil, inner_port) = start_fossil(&hub)?;
+        let door = Door::new(hub.repo.path().to_string_lossy().into(), inner_port);
+        std::thread::spawn(move || door.serve(listener));
         files::write_hint(&hub.server().0.join("port.json"), &self.port)?;
-        let mut server =
-            ocx2_fossil::program::server_command(hub.repo.path(), self.port, &extensions);
         drop(hub);
-        server.status().at("fossil").map(|_| Nothing {})
+        fossil.wait().at("fossil").map(|_| Nothing {})
     }
+}
+
+/// Fossil's server on a port of its own. Another program may take a free port first.
+fn start_fossil(hub: &Hub) -> Result<(Child, u16)> {
+    for _ in 0..3 {
+        let port = TcpListener::bind(("127.0.0.1", 0))?.local_addr()?.port();
+        let mut command = server_command(hub.repo.path(), port, &hub.extension_folder());
+        let mut fossil = command.spawn().at("fossil")?;
+        wait_until(Duration::from_secs(60), || {
+            !matches!(fossil.try_wait(), Ok(None))
+                || TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        if fossil.try_wait()?.is_none() {
+            return Ok((fossil, port));
+        }
+    }
+    Err(Error::unavailable("Fossil's server did not start", "run `ocx2 doctor`"))
 }

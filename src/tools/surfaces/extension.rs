@@ -16,7 +16,8 @@ impl Tool for Extension {
 
     fn run(self, _: &Call) -> Result<Nothing> {
         let request = web::request()?;
-        ocx2_cgi::answer(&request, &Table(web::call_of(&request))).send()?;
+        let body = request.read_body(ocx2_cgi::BODY_BYTES)?;
+        ocx2_cgi::answer(&request, body.as_deref(), &Table(web::call_of(&request))).send()?;
         Ok(Nothing {})
     }
 }

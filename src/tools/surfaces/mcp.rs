@@ -1,7 +1,10 @@
+use std::net::TcpListener;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::surfaces::mcp::Server;
 use crate::tools::setup::up::Nothing;
 use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
@@ -14,14 +17,32 @@ use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
 pub struct Mcp {
     /// List every tool, not just the everyday ones.
     pub all: bool,
+    /// Serve streamable HTTP on this port of 127.0.0.1, and print its URL and bearer token.
+    /// 0 picks a port.
+    pub port: Option<u16>,
 }
 
 impl Tool for Mcp {
     const SPEC: Spec = Spec::new("mcp", Job::SetUp, Need::Nothing, Effect::Reads)
-        .on(&[Surface::Terminal, Surface::Inside]);
+        .on(&[Surface::Terminal, Surface::Inside])
+        .terminal_only(&["port"]);
     type Output = Nothing;
 
     fn run(self, call: &Call) -> Result<Nothing> {
-        Server::of(call, self.all).serve_standard_streams().map(|()| Nothing {})
+        let server = Server::of(call, self.all);
+        let Some(port) = self.port else {
+            return server.serve_standard_streams().map(|()| Nothing {});
+        };
+        let listener = TcpListener::bind(("127.0.0.1", port)).map_err(|error| {
+            Error::unavailable(format!("port {port}: {error}"), "name another, or 0 for any")
+        })?;
+        let url = format!("http://{}/mcp", listener.local_addr()?);
+        // The same at each start, so that a client is set up once.
+        let token = call.hub()?.mint()?.lasting(&["mcp", &call.user()?]);
+        match call.is_json {
+            true => println!("{}", json!({"url": url, "token": token})),
+            false => println!("url: {url}\ntoken: {token}"),
+        }
+        server.serve_http(listener, &token).map(|()| Nothing {})
     }
 }

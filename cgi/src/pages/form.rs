@@ -1,0 +1,65 @@
+//! A tool's form, from its schema.
+
+use maud::{Markup, html};
+use serde_json::Value;
+
+use super::parts::{each, words};
+use super::{Page, text};
+use crate::route::Asked;
+
+/// Arguments that hold prose.
+const LONG: [&str; 2] = ["text", "note"];
+
+pub fn kind(field: &Value) -> &str {
+    field["type"].as_str().or(field["type"][0].as_str()).unwrap_or("string")
+}
+
+pub fn labelled(label: &str, help: &str, input: Markup) -> Markup {
+    html! { label.ocx-field { strong { (label) } (input) small { (text::line(help)) } } }
+}
+
+/// One argument's input, holding what was sent for it.
+pub fn field(asked: &Asked, schema: &Value, name: &str) -> Markup {
+    let (field, given) = (&schema["properties"][name], asked.field(name).unwrap_or_default());
+    let is_required = each(&schema["required"]).any(|it| it == name);
+    let input = html! {
+        @if kind(field) == "boolean" {
+            input type="checkbox" name=(name) checked[!["", "false"].contains(&given)];
+        } @else if kind(field) == "array" || LONG.contains(&name) {
+            // A browser drops the first line break of a text area.
+            textarea name=(name) rows=(if LONG.contains(&name) { 5 } else { 2 }) required[is_required] {
+                "\n" (given)
+            }
+        } @else {
+            input name=(name) value=(given) required[is_required] autocapitalize="off";
+        }
+    };
+    let one_a_line = if kind(field) == "array" { " One a line." } else { "" };
+    labelled(name, &format!("{}{one_a_line}", words(&field["description"])), input)
+}
+
+pub fn names(schema: &Value) -> impl Iterator<Item = &str> {
+    schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str())
+}
+
+pub fn of_schema(page: &Page, asked: &Asked, schema: &Value, writes: bool) -> Markup {
+    let inside = html! {
+        @for name in names(schema) { (field(asked, schema, name)) }
+        button { (asked.tool) }
+    };
+    let back = asked.field("back").map(|back| ("back", back));
+    let needs_input = each(&schema["required"]).any(|name| asked.field(words(name)).is_none());
+    html! {
+        div.ocx-form {
+            (text::markdown(&words(&schema["description"]).replace('\n', " ")))
+            @if writes {
+                (page.form(asked.tool, back.as_slice(), inside))
+            } @else if names(schema).next().is_some() {
+                details open[needs_input] {
+                    summary { "Arguments" }
+                    form action=(page.link(asked.tool, &[])) { (inside) }
+                }
+            }
+        }
+    }
+}

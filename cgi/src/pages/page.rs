@@ -1,0 +1,106 @@
+//! What every page shares: its caller, its addresses, its token and its frame.
+
+use std::cell::OnceCell;
+
+use maud::{Markup, PreEscaped, html};
+use serde_json::Value;
+
+use super::parts;
+use crate::token::FORM_SECONDS;
+use crate::{Arguments, PAGES, Problem, Request, Response, Tools};
+
+const STYLE: &str = include_str!("../../assets/pages.css");
+const SCRIPT: &str = include_str!("../../assets/pages.js");
+/// Each tab's label, its page, and the tool that a caller must be allowed.
+const TABS: [(&str, &str, &str); 6] = [
+    ("Inbox", "", "queue"),
+    ("Launch", "launch", "launch"),
+    ("Activity", "activity", "activity"),
+    ("Search", "search", "search"),
+    ("Node", "sessions", "sessions"),
+    ("Tools", "help", "help"),
+];
+
+pub struct Page<'a> {
+    pub request: &'a Request,
+    pub tools: &'a dyn Tools,
+    /// Unix seconds.
+    pub now: i64,
+    token: OnceCell<String>,
+}
+
+impl<'a> Page<'a> {
+    pub fn new(request: &'a Request, tools: &'a dyn Tools) -> Self {
+        Self { request, tools, now: jiff::Timestamp::now().as_second(), token: OnceCell::new() }
+    }
+
+    pub fn read(&self, tool: &str, fields: &[(&str, &str)]) -> Result<Value, Problem> {
+        let fields = fields.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+        self.tools.call(tool, Arguments { fields: fields.collect(), ..Arguments::default() })
+    }
+
+    pub fn may(&self, tool: &str) -> bool {
+        self.tools.offer(tool).is_ok_and(|offer| offer.is_allowed)
+    }
+
+    /// One of Fossil's own pages.
+    pub fn fossil(&self, page: &str, query: &[(&str, &str)]) -> String {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        format!("{}{page}{}{query}", self.request.root, if query.is_empty() { "" } else { "?" })
+    }
+
+    pub fn link(&self, tool: &str, query: &[(&str, &str)]) -> String {
+        self.fossil(&format!("{PAGES}/{tool}"), query)
+    }
+
+    pub fn record(&self, record: &str) -> String {
+        self.link("thread", &[("record", record)])
+    }
+
+    /// A form that calls a tool which writes.
+    pub fn form(&self, tool: &str, hidden: &[(&str, &str)], inside: Markup) -> Markup {
+        let token = self.token.get_or_init(|| {
+            let mint = self.tools.mint();
+            mint.map(|it| it.make(&["form", &self.request.user], FORM_SECONDS)).unwrap_or_default()
+        });
+        html! {
+            form method="post" action=(self.link(tool, &[])) {
+                input type="hidden" name="csrf" value=(token);
+                @for (name, value) in hidden { input type="hidden" name=(name) value=(value); }
+                (inside)
+            }
+        }
+    }
+
+    /// A form of one button, for those who may press it.
+    pub fn button(&self, label: &str, tool: &str, hidden: &[(&str, &str)]) -> Markup {
+        html! { @if self.may(tool) { (self.form(tool, hidden, html! { button { (label) } })) } }
+    }
+
+    pub fn failure(&self, problem: &Problem) -> Response {
+        self.respond(problem.status, "Agents", parts::problem(self, problem))
+    }
+
+    /// Fossil puts its skin round a document that begins so.
+    pub fn respond(&self, status: u16, title: &str, body: Markup) -> Response {
+        let here = |page: &str| (self.request.path == page).then_some("page");
+        let body = html! {
+            nav.ocx-tabs {
+                @for (label, page, _) in TABS.iter().filter(|(.., tool)| self.may(tool)) {
+                    a href=(self.link(page, &[])) aria-current=[here(page)] { (label) }
+                }
+            }
+            (body)
+        };
+        // Fossil fills in `$ROOT` and its like, wherever they stand.
+        let body = PreEscaped(body.into_string().replace('$', "&#36;"));
+        let whole = html! {
+            div.fossil-doc data-title=(title) {
+                style { (PreEscaped(STYLE)) }
+                div.ocx { (body) }
+                script nonce=(self.request.nonce) { (PreEscaped(SCRIPT)) }
+            }
+        };
+        Response::new(status, "text/html", whole.into_string())
+    }
+}

@@ -1,0 +1,175 @@
+//! A record as a conversation: where its units stand, what was said, and what is being said now.
+
+use maud::{Markup, html};
+use serde_json::Value;
+
+use super::parts::{
+    ago, badge, checkin, duration, each, fossil_links, more, number, short, tone, words,
+};
+use super::{Page, front, text};
+use crate::Problem;
+use crate::token::LIVE_SECONDS;
+
+pub fn show(page: &Page, name: &str, offset: Option<&str>) -> Result<Markup, Problem> {
+    let thread = page.read("thread", &[("record", name), ("offset", offset.unwrap_or("0"))])?;
+    let (record, kind) = (words(&thread["record"]), words(&thread["kind"]));
+    let stands = page.read("standing", &[("record", record)])?;
+    let queue = page.read("queue", &[("record", record)])?;
+    let has_button =
+        |it: &&Value| ["checkin", "proposal", "approval"].contains(&words(&it["kind"]));
+    let waiting: Vec<_> = each(&queue["items"]).filter(has_button).collect();
+    let is_newest = offset.is_none_or(|offset| offset == "0");
+    let here = [("record", record)];
+    Ok(html! {
+        div #ocx-head {
+            h2.ocx-record { (words(&thread["title"])) " " (badge(words(&thread["status"]))) }
+            div.ocx-facts {
+                code { (short(record)) }
+                (fossil_links(page, record, kind))
+                @for tool in ["activity", "context", "verify"].iter().filter(|it| page.may(it)) {
+                    a href=(page.link(tool, &here)) { (tool) }
+                }
+                @if page.may("launch") { a href=(page.link("launch", &here)) { "add an agent" } }
+            }
+        }
+        (more(page, "Earlier entries", "thread", &here, &thread["next"]))
+        div #ocx-thread { @for it in each(&thread["entries"]) { (entry(page, it)) } }
+        @if is_newest {
+            div #ocx-live data-feed=[feed(page, &thread)] {
+                @for live in each(&thread["live"]) {
+                    pre data-login=(words(&live["login"])) { (words(&live["output"])) }
+                }
+            }
+        } @else {
+            p.ocx-more { a href=(page.record(record)) { "Newest entries" } }
+        }
+        div #ocx-state .ocx-list {
+            @for item in waiting { (front::row(page, item, record)) }
+            @for it in each(&stands["units"]) { (unit(page, it)) }
+        }
+        @if thread["may_post"] == true {
+            div.ocx-reply {
+                (page.form("post", &here, html! {
+                    textarea name="text" rows="3" required aria-label="Reply"
+                        placeholder="Reply. The agents here take it as their next input." {}
+                    button { "Reply" }
+                }))
+            }
+        }
+    })
+}
+
+/// The address of the record's live feed, good for this login and for a minute.
+fn feed(page: &Page, thread: &Value) -> Option<String> {
+    thread["live"].as_array()?;
+    let (record, login) = (words(&thread["record"]), &*page.request.user);
+    let token = page.tools.mint().ok()?.make(&["live", login, record], LIVE_SECONDS);
+    Some(page.link("live", &[("record", record), ("login", login), ("token", &token)]))
+}
+
+fn unit(page: &Page, unit: &Value) -> Markup {
+    let named = ["record", "login"].map(|name| (name, words(&unit[name])));
+    let state = words(&unit["state"]);
+    html! {
+        div.ocx-row {
+            div {
+                strong { (words(&unit["login"])) } " " (badge(state))
+                div.ocx-facts {
+                    @if let Some(runner) = unit["runner"].as_str() { span { "runner " (runner) } }
+                    @if let (Some(branch), true) = (unit["branch"].as_str(), unit["checkin"].is_string()) {
+                        a href=(page.fossil("/timeline", &[("r", branch)])) { (branch) }
+                    }
+                    @if state != "idle" { span { (text::line(words(&unit["why"]))) } }
+                }
+            }
+            @if !["closed", "terminated", "refused"].contains(&state) {
+                div.ocx-actions.ocx-quiet {
+                    @if state != "stopped" { (page.button("Stop", "stop", &named)) }
+                    (page.button("Restart", "restart", &named))
+                }
+            }
+        }
+    }
+}
+
+fn entry(page: &Page, entry: &Value) -> Markup {
+    let (hash, kind, message) = (words(&entry["entry"]), words(&entry["kind"]), &entry["message"]);
+    let outcome = words(&message["outcome"]);
+    html! {
+        article id={"entry-" (hash)} class={"ocx-entry " (tone(outcome))} {
+            div.ocx-facts {
+                strong { (words(&entry["sender"])) }
+                (badge(outcome))
+                @if message["unsandboxed"] == true { (badge("unsandboxed")) }
+                a href=(page.fossil("/info", &[("name", hash)])) { (ago(page, &entry["at"])) }
+            }
+            (text::markdown(words(&entry["text"])))
+            @match kind {
+                "" => {}
+                "report" => (report(page, message, entry)),
+                _ => {
+                    (check(&message["check"]))
+                    details { summary { "The " (kind) " message" } (raw(message)) }
+                }
+            }
+        }
+    }
+}
+
+pub fn raw(value: &Value) -> Markup {
+    html! { pre { (format!("{value:#}")) } }
+}
+
+fn check(check: &Value) -> Markup {
+    let (has_passed, tail) = (check["passed"] == true, words(&check["tail"]));
+    html! {
+        @if check.is_object() {
+            details open[!has_passed] {
+                summary {
+                    "Check " (if has_passed { "passed" } else { "failed" }) ": "
+                    code { (words(&check["command"])) }
+                }
+                pre { (if tail.is_empty() { "It printed nothing." } else { tail }) }
+            }
+        }
+    }
+}
+
+fn report(page: &Page, report: &Value, entry: &Value) -> Markup {
+    let (usage, commit) = (&report["usage"], report["checkin"].as_str());
+    let is_signed = entry["bad_signature"].is_null();
+    html! {
+        @if each(&report["files"]).next().is_some() {
+            div.ocx-facts.ocx-files {
+                @for file in each(&report["files"]) { code { (words(file)) } }
+                @if let Some(hash) = commit { (checkin(page, hash, "Read the diff")) }
+            }
+        }
+        (check(&report["check"]))
+        details {
+            summary {
+                @if is_signed { "Signed receipt" }
+                @else { (badge("failed")) " Receipt: " (words(&entry["bad_signature"])) }
+            }
+            (raw(&report["receipt"]))
+        }
+        div.ocx-facts {
+            @match report["milliseconds"].as_i64().unwrap_or(0) {
+                short @ ..10_000 => span { (format!("{:.1} s", short as f64 / 1e3)) },
+                long => span { (duration(long / 1_000)) },
+            }
+            @if usage["input_tokens"].is_number() {
+                span {
+                    (number(&usage["input_tokens"])) " tokens in, "
+                    (number(&usage["output_tokens"])) " out"
+                }
+            }
+            @if let Some(cost) = usage["cost_usd"].as_f64() { span { (format!("${cost:.2}")) } }
+            @for file in each(&report["attachments"]) {
+                a href=(page.fossil("/artifact", &[("name", words(&file["hash"]))])) {
+                    (words(&file["name"]))
+                }
+            }
+        }
+    }
+}

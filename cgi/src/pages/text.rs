@@ -1,0 +1,64 @@
+//! Others' Markdown as HTML that can do nothing: no tag of theirs, no image, only web links.
+
+use maud::{Markup, PreEscaped, html};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+
+pub fn is_web_address(target: &str) -> bool {
+    target.starts_with("https://") || target.starts_with("http://")
+}
+
+pub fn markdown(text: &str) -> Markup {
+    let mut open_links = Vec::new();
+    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
+    let events = Parser::new_ext(text, options).map(|event| match event {
+        Event::Html(tags) | Event::InlineHtml(tags) => Event::Text(tags),
+        Event::Start(Tag::HtmlBlock | Tag::CodeBlock(_)) => {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
+        }
+        Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
+        Event::Start(Tag::Image { .. }) => Event::Text("[image: ".into()),
+        Event::End(TagEnd::Image) => Event::Text("]".into()),
+        Event::Start(Tag::Link { dest_url, .. }) => {
+            let is_link = is_web_address(&dest_url);
+            open_links.push(is_link);
+            let target = html! { (dest_url) }.into_string();
+            let tag = format!("<a rel=\"nofollow noreferrer\" href=\"{target}\">");
+            Event::InlineHtml(if is_link { tag.into() } else { "".into() })
+        }
+        Event::End(TagEnd::Link) => {
+            Event::InlineHtml(if open_links.pop() == Some(true) { "</a>" } else { "" }.into())
+        }
+        Event::SoftBreak => Event::HardBreak,
+        other => other,
+    });
+    let mut out = String::new();
+    pulldown_cmark::html::push_html(&mut out, events);
+    html! { div.ocx-text { (PreEscaped(out)) } }
+}
+
+/// One of our own sentences, in which backticks mark names.
+pub fn line(text: &str) -> Markup {
+    html! {
+        @for (place, part) in text.split('`').enumerate() {
+            @if place % 2 == 1 { code { (part) } } @else { (part) }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::markdown;
+
+    #[test]
+    fn markup_stays_text() {
+        let text = "<script>a()</script>\n\nx <img src=http://h/a onerror=b()> ![i](http://h/b) \
+            [j](javascript:c()) <data:text/html,d> [k][r] [ok](https://h/\"x)\n\n[r]: //h/c\n\n\
+            ```\"><form>\n</code><iframe>\n```\n\n<form action=http://h>";
+        let shown = markdown(text).into_string();
+        let tags = shown.split('<').skip(1).map(|tag| tag.split('>').next().unwrap());
+        let mut opened: Vec<_> = tags.filter(|tag| !tag.starts_with('/')).collect();
+        opened.retain(|tag| !["p", "pre", "code", "div class=\"ocx-text\""].contains(tag));
+        assert_eq!(opened, ["a rel=\"nofollow noreferrer\" href=\"https://h/&quot;x\""]);
+        assert!(shown.contains("&lt;script&gt;a()&lt;/script&gt;"), "{shown}");
+    }
+}
