@@ -1,3 +1,8 @@
 # shellcheck shell=bash
-node surfaces playwright-core @modelcontextprotocol/inspector @modelcontextprotocol/conformance gpt-tokenizer typescript @types/node oxlint
+# A browser driver, MCP's own clients, a tokenizer, and the checkers of the scripts.
+node surfaces playwright-core @modelcontextprotocol/inspector@latest @modelcontextprotocol/conformance \
+  gpt-tokenizer typescript @types/node oxlint
+# Those clients need a newer Node than Debian's.
+conda nodejs 'nodejs>=22'
+conda nginx nginx
 debian man-db zsh fonts-dejavu-core

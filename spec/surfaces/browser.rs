@@ -1,0 +1,117 @@
+//! The pages in real Chromium. `browser.cjs` has the steps; the hub's own files are checked here.
+
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::json;
+
+use super::{FIX, GATED, Running, node_program, packages};
+use crate::support::{World, eventually, run, text, tools};
+
+const HERE: &str = env!("CARGO_MANIFEST_DIR");
+
+/// With `OCX2_SCREENSHOTS`, the pictures are kept in that folder.
+fn browse(world: &World, url: &str, visit: &str, given: &str) {
+    let shots = std::env::var_os("OCX2_SCREENSHOTS").map_or(world.path("shots"), Into::into);
+    let mut node = node_program(world, "node");
+    node.arg(format!("{HERE}/spec/surfaces/browser.cjs"));
+    run(node.args([visit, url, world.login("boss", "s"), given]).arg(shots), b"").exits(0);
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// nginx in front of the hub, as the manual sets it up, and its URL.
+fn behind_proxy(world: &World, hub: &str) -> (Running, String) {
+    let port = free_port();
+    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+    let folders = folders.map(|name| format!("{name}_temp_path {name};")).concat();
+    let settings = format!(
+        "daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; {folders}
+         server {{ listen 127.0.0.1:{port};
+           location / {{ proxy_pass {hub}; proxy_set_header Host $http_host; }} }} }}"
+    );
+    let settings = world.write("nginx/nginx.conf", settings);
+    let program = ["sbin", "bin"].map(|folder| tools().join(format!("nginx/{folder}/nginx")));
+    let mut nginx = world.program(program.iter().find(|it| it.exists()).expect("nginx"));
+    nginx.args(["-e", "stderr", "-p"]).arg(world.path("nginx")).arg("-c").arg(settings);
+    let (running, _) = Running::start(&mut nginx);
+    eventually("nginx", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    (running, format!("http://127.0.0.1:{port}"))
+}
+
+#[test]
+fn a_maintainer_launches_watches_replies_reviews_and_lands_behind_a_proxy() {
+    let world = World::new();
+    let (_proxy, url) = behind_proxy(&world, &world.up());
+    browse(&world, &url, "mainJob", GATED);
+    assert_eq!(world.cat("trunk", "answer.txt"), "42\n");
+    assert_eq!(world.sql("SELECT status FROM ticket").len(), 1, "the preview wrote nothing");
+}
+
+#[test]
+fn without_javascript_a_person_still_decides_stops_and_restarts() {
+    let world = World::new();
+    let (proposing, manual) = (world.ticket("Split the work"), world.ticket("Ask first"));
+    world.turn(&proposing, "ocx2 propose --ticket 'Write the docs'; echo Proposed.", &[]);
+    world.write("node/policy.json", json!({"autonomy": "manual"}).to_string());
+    let url = world.up();
+    world.start(&manual, GATED, &[]);
+    eventually("the question", || world.unit(&manual)["state"] == "approval");
+    browse(&world, &url, "withoutScripts", "");
+    assert!(world.sql("SELECT title FROM ticket").contains(&"Write the docs".into()));
+    assert_eq!(world.messages(&manual, "stop").len(), 1);
+    assert_eq!(world.messages(&manual, "restart").len(), 1);
+}
+
+#[test]
+fn every_page_fits_a_phone_and_a_dark_skin_and_agents_text_stays_text() {
+    let world = World::new().on_newest_fossil();
+    let decoy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let outside = format!("http://{}", decoy.local_addr().unwrap());
+    let markup = format!(
+        "Odd <b id=planted>text</b> <script>window.planted=1</script> ![i]({outside}/a)\n\n\
+         <img src={outside}/b onerror=window.planted=1> <form id=planted action={outside}></form>\n\n\
+         [link](javascript:window.planted=1) <iframe src={outside}/c></iframe> {}",
+        "long".repeat(60)
+    );
+    let odd = world.ticket("<b id=planted>Odd</b> & \"markup\"");
+    let says = format!("cat <<'END'\n{markup}\nEND\ntouch '<img id=planted src=x>'");
+    world.turn(&odd, &says, &["--check", "echo '<img id=planted src=x>'; false"]);
+    world.turn(&world.ticket("Make the answer 42"), FIX, &[]);
+    let url = world.up();
+    browse(&world, &url, "everyPage", &odd);
+    decoy.set_nonblocking(true).unwrap();
+    assert!(decoy.accept().is_err(), "a page fetched an agent's address");
+}
+
+/// With no door in front of Fossil, the page falls back to asking again.
+#[test]
+fn output_still_arrives_behind_the_users_own_server() {
+    let world = World::new();
+    world.up();
+    let record = world.ticket("Own server");
+    world.start(&record, &format!("until [ -e ~/first ]; do sleep 0.05; done; {GATED}"), &[]);
+    let (port, extensions) = (free_port(), world.place(&record, "bot").join("../../ext"));
+    let mut fossil = world.program("fossil");
+    fossil.args(["server", "--nojail", "--port", &format!("127.0.0.1:{port}"), "--extroot"]);
+    let _server = Running::start(fossil.arg(extensions.canonicalize().unwrap()).arg(world.hub()));
+    eventually("Fossil", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    browse(&world, &format!("http://127.0.0.1:{port}"), "ownServer", &record);
+    assert_eq!(text(&world.reports(&record)[0]["outcome"]), "committed");
+}
+
+#[test]
+fn the_scripts_pass_their_type_checker_and_linter() {
+    let world = World::empty();
+    let files =
+        ["cgi/assets/pages.js", "spec/surfaces/browser.cjs"].map(|it| format!("{HERE}/{it}"));
+    let options = json!({
+        "strict": true, "checkJs": true, "noEmit": true, "skipLibCheck": true, "target": "es2023",
+        "module": "nodenext", "types": ["node"], "typeRoots": [packages().join("@types")],
+        "paths": {"playwright-core": [packages().join("playwright-core/index.d.ts")]},
+    });
+    world.write("tsconfig.json", json!({"files": files, "compilerOptions": options}).to_string());
+    run(&mut node_program(&world, "tsc"), b"").exits(0);
+    run(node_program(&world, "oxlint").arg("--deny-warnings").args(files), b"").exits(0);
+}
