@@ -110,7 +110,7 @@ const FETCH_WITH_EACH: &str = r#"set -e; exec 2>&1; cd /tmp; cert=/ocx2/tree/tls
 curl -sSf --cacert $cert $URL/config.json >/dev/null
 /usr/bin/python3 -m pip -q download --no-cache-dir --disable-pip-version-check --cert $cert -i $URL/simple leaf
 echo {} > package.json
-npm install --cafile $cert --loglevel=error --fetch-retries=0 --no-audit --no-fund --no-update-notifier --registry $URL leaf
+npm install --cafile $cert --loglevel=error --fetch-retries=0 --no-audit --no-fund --no-update-notifier --registry $URL leaf >/dev/null
 mkdir src; touch src/lib.rs
 printf '[package]\nname = "app"\nedition = "2021"\n[dependencies]\nleaf = { version = "1", registry = "own" }\n' > Cargo.toml
 CARGO_HTTP_CAINFO=$cert CARGO_REGISTRIES_OWN_INDEX=sparse+$URL/ cargo -q fetch

@@ -31,10 +31,12 @@ fn strict_privacy_lets_nothing_leave_the_host() {
 
     // The project's own set-up steps are taken, and so is a model on this host.
     let local = Server::saying("local");
-    assert_eq!(answer(&turn_with_service(&world, &record, &local.url(), ASK, &[])), "local");
+    assert!(
+        answer(&turn_with_service(&world, &record, &local.url(), ASK, &[])).starts_with("local")
+    );
     let registry = "curl -sS https://a.test 2>&1; true";
     let offline = world.turn(&record, registry, &set(&[r#"sandbox.network=["$$registries$$"]"#]));
-    assert_eq!(offline["refused_hosts"], json!(["a.test:443"]));
+    assert!(answer(&offline).contains("strict privacy lets nothing reach a.test:443"), "{offline}");
 }
 
 #[test]

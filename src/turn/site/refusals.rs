@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::Job;
+use crate::node::admit::reach;
 use crate::node::policy::REGISTRIES;
 use crate::protocol::inert;
 use crate::protocol::run::Run;
@@ -41,11 +42,17 @@ impl Turn {
         let refused = locked(&self.site.refused);
         for (list, hosts) in refused.iter() {
             let hosts: Vec<_> = hosts.iter().take(NAMED_HOSTS).cloned().collect();
-            closed.notes.push(format!(
-                "The proxy refused {}. To allow that: {}",
-                inert::code(&hosts.join(", ")),
-                inert::code(&self.line_that_allows(*list, &hosts))
-            ));
+            let mut rules = hosts.iter().map(|host| reach(&self.site.node.policy, "network", host));
+            let advice = match rules.find_map(Result::err) {
+                Some(rule) => {
+                    inert::markdown(&format!("So does the node's policy. {}", rule.explained()))
+                }
+                None => {
+                    format!("To allow that: {}", inert::code(&self.line_that_allows(*list, &hosts)))
+                }
+            };
+            let named = inert::code(&hosts.join(", "));
+            closed.notes.push(format!("The proxy refused {named}. {advice}"));
         }
         let all: BTreeSet<_> = refused.values().flatten().cloned().collect();
         closed.report.refused_hosts = all.into_iter().take(NAMED_HOSTS).collect();
