@@ -95,11 +95,12 @@ impl<'a> Call<'a> {
         if let Some(granted) = &self.capabilities {
             return Ok(granted.clone());
         }
-        let (hub, user) = (self.hub()?, self.user()?);
+        let hub = self.hub()?;
         // Whoever has a clone has all that is in it; the hub judges what is pushed from it.
         if !hub.knows_senders() {
             return Ok(Capabilities::parse("s"));
         }
+        let user = self.user()?;
         let unknown =
             || Error::refused(format!("the hub has no login `{user}`"), "name one with `--user`");
         hub.capabilities(&user)?.ok_or_else(unknown)
