@@ -1,1 +1,6 @@
-//! Releases, the doctor and installing.
+//! Installing, upgrading and looking after ocx2 itself.
+
+mod doctor;
+mod installing;
+mod operating;
+mod switching;

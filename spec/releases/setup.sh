@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# For systemd-analyze, which reads the unit that `up --systemd` writes.
+debian systemd
