@@ -1,1 +1,13 @@
-//! Git in and git out.
+//! Git in and out, git in a sandbox, and `init` on what is already there.
+
+mod bad_input;
+mod bench;
+mod existing_hub;
+mod history;
+mod host;
+mod import;
+mod issues;
+mod round_trip;
+mod serving;
+mod upstream;
+mod view;

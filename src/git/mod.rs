@@ -1,3 +1,17 @@
 //! Git in, git out, and git inside a workspace.
+//!
+//! The hub alone holds all that is needed to give each commit its git hash again: a check-in from
+//! git carries the commit's own bytes, and any other is translated by a fixed rule.
 
+mod commit;
+mod held;
+pub mod inward;
+pub mod issues;
+mod objects;
+pub mod origin;
+pub mod outward;
+mod program;
+pub mod remote;
+mod trees;
+pub mod upstream;
 pub mod view;

@@ -1,11 +1,94 @@
-//! The private view of git that a sandbox gets.
+//! The private view of git that a sandbox gets: a `.git` made anew for each command, over the
+//! mirror's objects, which it can only read. It has no remote, and the host never reads it back.
 
-use ocx2_sandbox::Mount;
+use std::fs;
+use std::os::unix::fs::lchown;
+use std::path::Path;
 
-use crate::error::Result;
+use ocx2_sandbox::{Access, Mount};
+
+use super::held::{self, COMMIT_TAG};
+use super::origin::Origin;
+use super::outward::mirror::{Mirror, packed};
+use super::outward::refs::{HEADS, ref_name, rows};
+use super::program::succeed;
+use crate::error::{AtPath, Result};
 use crate::hub::Hub;
 use crate::turn::Turn;
+use crate::turn::site::mount;
+use crate::turn::values::TREE;
+use crate::workspace::beneath::{self, Folder};
 
-pub fn mounts(_hub: &Hub, _turn: &Turn) -> Result<Vec<Mount>> {
-    Ok(Vec::new())
+const OBJECTS: &str = "/run/ocx2/git-objects";
+const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n\
+    [gc]\n\tauto = 0\n[user]\n\tname = ocx2\n\temail = ocx2@fossil.invalid\n";
+
+pub fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
+    Ok(of(hub, &turn.site.place.tree(), &turn.base()))
+}
+
+/// What gives `tree` a `.git` whose HEAD is the check-in `base`. Only a project that came from
+/// git has one, and work goes on without it if it cannot be made.
+pub fn of(hub: &Hub, tree: &Path, base: &str) -> Vec<Mount> {
+    make(hub, tree, base).unwrap_or_else(|error| {
+        tracing::warn!("the sandbox gets no view of git: {}", error.explained());
+        Vec::new()
+    })
+}
+
+fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
+    let imported = "SELECT 1 FROM tag WHERE tagname = ?";
+    if rows(&hub.repo, imported, [COMMIT_TAG], |_| Ok(()))?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mirror = Mirror::of(hub)?;
+    let Some(commit) = mirror.commit(base) else { return Ok(Vec::new()) };
+    let branch = hub.repo.branch_of(base)?.unwrap_or_default();
+    let branch = format!("{HEADS}{}", ref_name(Origin::of(&hub.repo)?.across(&branch)));
+    let mut refs = mirror.refs();
+    refs.insert(branch.clone(), commit.clone());
+
+    let view = tree.with_extension("git");
+    beneath::remove(&view).at(&view)?;
+    let folders = ["", "refs", "objects", "objects/info"];
+    folders.iter().try_for_each(|name| fs::create_dir(view.join(name))).at(&view)?;
+    let texts = [
+        ("HEAD", format!("ref: {branch}\n")),
+        ("config", CONFIG.into()),
+        ("packed-refs", packed(&refs)),
+        ("objects/info/alternates", format!("{OBJECTS}\n")),
+    ];
+    texts.iter().try_for_each(|(name, text)| fs::write(view.join(name), text)).at(&view)?;
+    write_index(&mirror, &commit, &view)?;
+    if let Some((uid, gid)) = ocx2_sandbox::host_owner() {
+        let mut names = folders.into_iter().chain(texts.iter().map(|it| it.0)).chain(["index"]);
+        names.try_for_each(|name| lchown(view.join(name), Some(uid), Some(gid))).at(&view)?;
+    }
+    // The mount point is made here, since bwrap would follow a link left in its place.
+    Folder::make(tree).and_then(|tree| tree.descend(Path::new(".git"), true)).at(tree)?;
+    Ok(vec![
+        mount(view, Path::new(TREE).join(".git"), Access::ReadWrite),
+        mount(mirror.git.objects(), OBJECTS, Access::ReadOnly),
+    ])
+}
+
+/// What Fossil cannot hold is not in the tree, and must not show as deleted.
+fn write_index(mirror: &Mirror, commit: &str, view: &Path) -> Result<()> {
+    let git = |arguments: &[&str], input: &[u8]| {
+        let mut command = mirror.git.command(arguments);
+        command.current_dir(view).env("GIT_WORK_TREE", view);
+        succeed(command.env("GIT_INDEX_FILE", view.join("index")), input)
+    };
+    git(&["read-tree", commit], b"")?;
+    let listed = git(&["ls-files", "-z", "--format=%(objectmode) %(path)"], b"")?;
+    let absent = listed.split_inclusive(|&byte| byte == 0).filter_map(|line| {
+        let (mode, path) = (str::from_utf8(line.get(..6)?).ok()?, line.get(7..)?);
+        let mode = u32::from_str_radix(mode, 8).ok()?;
+        held::name(path.strip_suffix(b"\0")?, mode).is_err().then_some(path)
+    });
+    let absent = absent.collect::<Vec<_>>().concat();
+    if !absent.is_empty() {
+        git(&["update-index", "--skip-worktree", "-z", "--stdin"], &absent)?;
+    }
+    Ok(())
 }

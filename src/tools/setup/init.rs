@@ -4,27 +4,36 @@ use ocx2_fossil::program;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{AtPath, Error, Result};
+use super::{hook, up};
+use crate::error::{Error, Kind, Result};
 use crate::files;
+use crate::git::inward::{Import, Imported, LeftOut};
+use crate::git::remote::{self, Remote};
 use crate::hub::Hub;
-use crate::hub::parcel::Parcel;
 use crate::node::Node;
-use crate::protocol::NODE_LOGIN;
+use crate::protocol::{NODE_LOGIN, short};
+use crate::setup::folder;
+use crate::setup::journal::{self, BASIC_AUTHENTICATION, Journal, Unshown};
+use crate::tools::moving::import::{describe, describe_left_out};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
-use crate::trust::keys::Key;
-use crate::workspace::snapshot::Snapshot;
-use crate::workspace::tree::Tree;
 
 /// Makes a hub, or readies an existing repository to be one.
+///
+/// It lists what it changed, changes nothing the second time, and finishes what was cut off.
 #[derive(Deserialize, JsonSchema)]
 pub struct Init {
-    /// A folder whose files become the first check-in.
+    /// The project: a git repository's path or URL, whose history is imported, or a plain folder.
     pub from: Option<String>,
     /// The shell line that must pass before an agent's work is committed.
     pub check: Option<String>,
+    /// Git's main branch, which becomes trunk. Default: `main` or `master`, or a server's HEAD.
+    pub branch: Option<String>,
+    /// End this node's work on the hub, and put back all that `init` changed. Artifacts stay.
+    #[serde(default)]
+    pub undo: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct Made {
     pub repository: PathBuf,
     pub user: String,
@@ -33,7 +42,44 @@ pub struct Made {
     pub checkin: Option<String>,
     pub check: Option<String>,
     /// The public half of the root key, which vouches for nodes' keys.
-    pub key: String,
+    pub key: Option<String>,
+    /// The folder that a Fossil server of your own takes as its `--extroot`.
+    pub extroot: Option<PathBuf>,
+    /// What this run changed in the repository.
+    pub changed: Vec<String>,
+    /// What came from git.
+    pub imported: Option<Imported>,
+    /// What the hub's files lack of the project.
+    pub left_out: Vec<LeftOut>,
+}
+
+enum Project {
+    Folder(PathBuf),
+    Git(Remote),
+}
+
+impl Project {
+    fn named(name: &str) -> Result<Self> {
+        let remote = Remote::named(name)?;
+        match remote.path() {
+            Some(path) if !path.exists() => Err(Error::bad_input(
+                format!("`{name}` is no folder and no git repository"),
+                "name your project's folder or git URL with `--from`",
+            )),
+            Some(path) if path.is_dir() && (!remote::is_repository(path) || remote.is_unborn()) => {
+                Ok(Self::Folder(path.into()))
+            }
+            _ => Ok(Self::Git(remote)),
+        }
+    }
+
+    fn name(&self) -> Option<String> {
+        let place = match self {
+            Self::Folder(path) => path.clone(),
+            Self::Git(remote) => remote.shown().trim_end_matches(".git").into(),
+        };
+        Some(place.file_name()?.to_string_lossy().into())
+    }
 }
 
 impl Tool for Init {
@@ -41,104 +87,174 @@ impl Tool for Init {
     type Output = Made;
 
     fn run(self, call: &Call) -> Result<Made> {
+        if self.undo {
+            return self.undo(call);
+        }
         let path = call.repository_path(&Node::open()?)?;
-        let from = self.from.as_ref().map(|from| {
-            let found = Path::new(from).canonicalize().ok().filter(|folder| folder.is_dir());
-            found.ok_or_else(|| {
-                Error::bad_input(
-                    format!("`{from}` is no folder"),
-                    "name your project's folder with `--from`",
-                )
-            })
-        });
-        let from = from.transpose()?;
+        let project = self.from.as_deref().map(Project::named).transpose()?;
         if self.check.as_ref().is_some_and(|check| check.trim().is_empty()) {
-            return Err(Error::bad_input(
-                "`--check` is empty, so it cannot fail",
-                "name your test command",
-            ));
+            let hint = "name your test command";
+            return Err(Error::bad_input("`--check` is empty, so it cannot fail", hint));
+        }
+        if self.branch.is_some() && !matches!(project, Some(Project::Git(_))) {
+            let hint = "name a git repository with `--from`, or leave it out";
+            return Err(Error::bad_input("`--branch` names a branch in git", hint));
         }
         if path.exists() {
-            return self.ready(call, from.as_deref());
+            return self.ready(call, project.as_ref(), None);
         }
         let named = |variable| std::env::var(variable).ok().filter(|name| !name.is_empty());
-        let user = call
-            .user
-            .clone()
-            .or_else(|| ["FOSSIL_USER", "USER", "LOGNAME"].into_iter().find_map(named));
-        let name = from
-            .as_ref()
-            .and_then(|from| from.file_name())
-            .or(path.file_stem())
-            .unwrap_or_default();
-        let password = program::create_repository(
-            &path,
-            user.as_deref().unwrap_or("admin"),
-            &name.to_string_lossy(),
-        )?;
+        let user = call.user.clone();
+        let user = user.or_else(|| ["FOSSIL_USER", "USER", "LOGNAME"].into_iter().find_map(named));
+        let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into();
+        let name = project.as_ref().and_then(Project::name).unwrap_or_else(stem);
+        let password =
+            program::create_repository(&path, user.as_deref().unwrap_or("admin"), &name)?;
         let made = program::use_wal(&path)
             .map_err(Error::from)
-            .and_then(|()| self.ready(call, from.as_deref()));
+            .and_then(|()| self.ready(call, project.as_ref(), Some(password)));
         if made.is_err() {
-            beside(&path.to_string_lossy()).try_for_each(|file| files::remove(Path::new(&file)))?;
+            call.hub().map_or(Ok(()), |hub| files::remove(&hub.folder))?;
+            folder::beside(&path.to_string_lossy())
+                .try_for_each(|it| files::remove(Path::new(&it)))?;
         }
-        Ok(Made { password: Some(password), ..made? })
+        made
     }
-}
 
-/// A repository's file and SQLite's own beside it.
-fn beside(path: &str) -> impl Iterator<Item = String> {
-    ["", "-wal", "-shm", "-journal"].into_iter().map(move |suffix| format!("{path}{suffix}"))
+    fn show(made: &Made) -> Option<String> {
+        let repository = made.repository.display();
+        let mut text = match made.changed.len() {
+            0 => format!("Nothing had to change in {repository}.\n"),
+            _ => format!("In {repository}:\n"),
+        };
+        text.extend(made.changed.iter().map(|change| format!("  {change}\n")));
+        text.extend(made.imported.iter().map(describe));
+        text += &describe_left_out(&made.left_out);
+        if let Some(password) = &made.password {
+            text += &format!(
+                "Your login is {}, with the password {password}. It is shown only now.\n",
+                made.user
+            );
+        }
+        if let Some(extroot) = &made.extroot {
+            text += &format!(
+                "Next: `ocx2 up`. A Fossil server of your own needs `--extroot {}`.\n",
+                extroot.display()
+            );
+        }
+        Some(text)
+    }
+
+    fn failure(made: &Made) -> Option<Kind> {
+        made.imported.as_ref().filter(|it| !it.conflicts.is_empty()).map(|_| Kind::Failed)
+    }
 }
 
 impl Init {
-    fn ready(&self, call: &Call, from: Option<&Path>) -> Result<Made> {
+    /// `password` is that of a repository that has just been made.
+    fn ready(
+        &self,
+        call: &Call,
+        project: Option<&Project>,
+        password: Option<String>,
+    ) -> Result<Made> {
         let (hub, user) = (call.hub()?, call.user()?);
-        hub.require_senders()?;
+        hub.require_own_file()?;
         call.require_need(Need::Admin)?;
-        program::use_wal(hub.repo.path())?;
-        let checkin = from.map(|from| commit_folder(hub, &user, from)).transpose()?;
-        hub.care_for(NODE_LOGIN)?;
-        let mut settings = hub.settings()?;
-        settings.check = self.check.clone().or(settings.check);
-        hub.save_settings(&settings)?;
-        let key = Key::load_or_make(&hub.folder.join("root.key"))?.public();
-        Ok(Made {
-            repository: hub.repo.path().into(),
-            user,
-            password: None,
-            checkin,
-            check: settings.check,
-            key,
-        })
+        let _one_init = files::lock(&hub.folder.join("init.lock"))?;
+        let mut made = Made { repository: hub.repo.path().into(), user, ..Made::default() };
+        let mut journal = Journal::read_or_begin(hub)?;
+        if password.is_some() {
+            journal.unshown = Some(Unshown::of(hub, &made.user)?);
+            journal.keep(hub, BASIC_AUTHENTICATION)?;
+            program::set_setting(hub.repo.path(), BASIC_AUTHENTICATION, Some("1"))?;
+            made.changed.push("made the repository".into());
+        }
+        // First, so that a project which is refused leaves an existing repository as it was.
+        self.bring_in(call, project, &mut made)?;
+        journal.save(hub)?;
+        self.equip(hub, &mut journal, &mut made)?;
+        if let Some(unshown) = journal.unshown.take() {
+            made.password = password.map_or_else(|| unshown.replace(hub), |it| Ok(Some(it)))?;
+        }
+        journal.save(hub).map(|()| made)
     }
-}
 
-fn commit_folder(hub: &Hub, user: &str, folder: &Path) -> Result<String> {
-    let main = hub.repo.main_branch()?;
-    let tip = hub.repo.resolve_checkin(&main)?;
-    let node = hub.node.folder.canonicalize().at(&hub.node.folder)?;
-    let inside = [hub.repo.path(), &node]
-        .into_iter()
-        .filter_map(|path| path.strip_prefix(folder).ok()?.to_str());
-    let mut tree = Tree::borrow(folder, inside.flat_map(beside).collect())?;
-    let snapshot = Snapshot::take(&hub.repo, &mut tree, &tip)?;
-    if snapshot.changed().is_empty() {
-        return Ok(tip);
+    fn bring_in(&self, call: &Call, project: Option<&Project>, made: &mut Made) -> Result<()> {
+        let (hub, user) = (call.hub()?, &made.user);
+        match project {
+            None => {}
+            Some(Project::Folder(path)) => {
+                let (checkin, is_new, left_out) = folder::commit(hub, user, path)?;
+                made.changed.extend(
+                    is_new.then(|| format!("checked the folder in as {}", short(&checkin))),
+                );
+                (made.checkin, made.left_out) = (Some(checkin), left_out);
+            }
+            Some(Project::Git(remote)) => {
+                let (branch, progress) =
+                    (self.branch.as_deref(), &|line: &str| call.progress(line));
+                let mut imported = Import { hub, user, remote, branch, progress }.run()?;
+                let has_news = !imported.branches.is_empty() || imported.tags > 0;
+                made.changed.extend(has_news.then(|| format!("imported {}", remote.shown())));
+                made.checkin = hub.repo.branch_tip(&hub.repo.main_branch()?)?;
+                made.left_out = std::mem::take(&mut imported.left_out);
+                made.imported = Some(imported);
+            }
+        }
+        Ok(())
     }
-    if !snapshot.base_files.is_empty() {
-        return Err(Error::refused(
-            "the repository already holds a project",
-            "leave out `--from`, or name a new file with `-R`",
-        ));
+
+    fn equip(&self, hub: &Hub, journal: &mut Journal, made: &mut Made) -> Result<()> {
+        let mut note =
+            |has_changed: bool, what: &str| made.changed.extend(has_changed.then(|| what.into()));
+        note(!journal::is_wal(hub)?, "turned the write-ahead log on, so that readers never wait");
+        program::use_wal(hub.repo.path())?;
+        note(
+            Journal::admit_node(hub)?,
+            &format!("made the login `{NODE_LOGIN}`, which may check in"),
+        );
+        let mut settings = hub.settings()?;
+        journal.keep(hub, "ocx2-settings")?;
+        if self.check.is_some() && self.check != settings.check {
+            settings.check = self.check.clone();
+            hub.save_settings(&settings)?;
+            note(true, "saved the check in the setting `ocx2-settings`");
+        }
+        note(hub.add_menu_item()?, "added Agents to the menu");
+        let statements = || hub.wiki_versions(crate::trust::keyring::PAGE).map(|it| it.len());
+        let (before, key) = (statements()?, hub.establish_root()?);
+        note(statements()? > before, "vouched for this node's key on the wiki page `ocx2-keys`");
+        (made.key, made.check) = (Some(key), settings.check);
+        made.extroot = Some(hub.write_extensions()?);
+        Ok(())
     }
-    let mut parcel = Parcel::from(user);
-    let checkin = snapshot.commit(
-        &hub.repo,
-        &mut parcel,
-        &main,
-        "The project as it was brought in.",
-        None,
-    )?;
-    hub.send(&parcel).map(|()| checkin)
+
+    fn undo(&self, call: &Call) -> Result<Made> {
+        if self.from.is_some() || self.check.is_some() || self.branch.is_some() {
+            return Err(Error::bad_input("`--undo` takes no other option", "give it alone"));
+        }
+        let mut made = Made::default();
+        let journal = {
+            // Its own call, whose handle on the file is closed before the journal mode changes.
+            let call = Call::new(call.surface, call.repository.clone(), call.user.clone());
+            let hub = call.hub()?;
+            hub.require_own_file()?;
+            call.require_need(Need::Admin)?;
+            (made.repository, made.user) = (hub.repo.path().into(), call.user()?);
+            let Some(journal) = Journal::read(hub)? else { return Ok(made) };
+            if hook::is_hooked(hub)? {
+                hook::Unhook {}.run(&call)?;
+                made.changed.push("removed ocx2's hook".into());
+            }
+            up::Down {}.run(&call)?;
+            files::remove(&hub.extension_folder())?;
+            files::make_folder(&hub.extension_folder())?;
+            made.changed.extend(hub.remove_menu_item()?.then(|| "took Agents off the menu".into()));
+            made.changed.extend(journal.restore(hub)?);
+            journal
+        };
+        made.changed.extend(journal.end(call.open_hub()?)?);
+        Ok(made)
+    }
 }

@@ -1,0 +1,90 @@
+use std::process::Stdio;
+
+use super::history::{PROJECT, refs_of};
+use crate::support::{World, eventually, run, text};
+
+#[test]
+fn an_empty_shallow_damaged_or_absent_repository_is_named_and_leaves_no_hub() {
+    let world = World::with_git();
+    world.git_commit(PROJECT, "second", "2\n");
+    world.git("", &["init", "-q", "--bare", "empty.git"]);
+    world.git("", &["clone", "-q", "--depth=1", "--no-local", PROJECT, "shallow"]);
+    world.sh_in(
+        "",
+        "git init -q --object-format=sha256 new; cd new; git commit -q --allow-empty -m A",
+    );
+    let blob = world.git(PROJECT, &["rev-parse", "HEAD:second"]);
+    let object = format!(".git/objects/{}/{}", &blob[..2], &blob[2..]);
+    for (copy, harm) in [("lacking", "rm -f"), ("garbled", "truncate -s 5")] {
+        world.sh_in(
+            "",
+            &format!("cp -r '{PROJECT}' {copy}; cd {copy}; chmod u+w {object}; {harm} {object}"),
+        );
+    }
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for (from, code, cause) in [
+        ("empty.git", 2, "is empty"),
+        ("shallow", 2, "git fetch --unshallow"),
+        ("new", 2, "SHA-256"),
+        ("lacking", 2, "git fsck"),
+        ("garbled", 2, "git fsck"),
+        ("absent", 2, "no folder"),
+        (&format!("http://{closed}/a.git"), 4, "git ls-remote"),
+    ] {
+        world.run(&["init", "--from", from]).fails(code, cause);
+        assert!(!world.hub().exists(), "{from}");
+    }
+    world.run(&["init", "--from", PROJECT, "--branch", "absent"]).fails(2, "no branch `absent`");
+    world.git("shallow", &["fetch", "-q", "--unshallow"]);
+    assert_eq!(world.ok(&["init", "--from", "shallow"])["imported"]["commits"], 2);
+}
+
+#[test]
+fn an_import_that_is_killed_is_finished_by_the_same_command() {
+    let world = World::with_git();
+    world.lengthen(420);
+    let init = ["init", "--from", PROJECT];
+    let mut first = world.command(&init).stdout(Stdio::null()).spawn().unwrap();
+    eventually("the first parcel", || world.hub().exists() && world.checkins().len() > 1);
+    first.kill().unwrap();
+    first.wait().unwrap();
+    assert!(world.checkins().len() < 422, "it was not interrupted");
+
+    let made = world.ok(&init);
+    assert_eq!((world.checkins().len(), world.leaves_on("trunk")), (422, 1));
+    let project = world.sql("SELECT value FROM config WHERE name = 'project-code'").concat();
+    let secret = ocx2_fossil::sync_secret(&project, "boss", &text(&made["password"]));
+    assert_eq!(world.sql("SELECT pw FROM user WHERE login = 'boss'"), [secret]);
+    assert_eq!(world.export_afresh("out.git"), refs_of(&world, PROJECT));
+    world.fossil_in("", &["open", "hub.fossil", "--workdir", "opened"]).exits(0);
+    world.sh_in("", &format!("diff -r -x .git -x .fslckout opened '{PROJECT}'"));
+}
+
+#[test]
+fn another_project_a_known_secret_and_a_wrong_target_are_refused() {
+    let world = World::with_git().imported();
+    world.git("", &["init", "-q", "other"]);
+    world.git_commit("other", "a", "1\n");
+    world.run(&["import", "other"]).fails(3, "shares no commit");
+    world.run(&["import", "home"]).fails(2, "no git repository");
+    world.run(&["export", "home"]).fails(2, "neither a git repository nor empty");
+    world.run(&["export", "--branch", "absent"]).fails(2, "no branch `absent`");
+    world.login("guest", "r");
+    world.run(&["--user", "guest", "import"]).fails(3, "may not check in");
+
+    run(&mut world.command(&["secret", "set", "KEY"]), b"a-long-secret-value").exits(0);
+    world.git_commit(PROJECT, "settings.env", "KEY=a-long-secret-value\n");
+    world.run(&["import"]).fails(3, "settings.env holds the secret `KEY`");
+    assert_eq!(world.checkins().len(), 2);
+    world.write("plain/.env", "a-long-secret-value");
+    world.run(&["-R", "plain.fossil", "init", "--from", "plain"]).fails(3, ".env holds the secret");
+}
+
+#[test]
+fn export_leaves_a_working_tree_with_changes_alone() {
+    let world = World::with_git().imported();
+    world.fossil_commit("answer.txt", "42\n", &[]);
+    let edited = world.write(&format!("{PROJECT}/answer.txt"), "mine\n");
+    assert!(world.plain(&["export"]).exits(1).out.contains("unstaged changes"));
+    assert_eq!(std::fs::read(edited).unwrap(), b"mine\n");
+}

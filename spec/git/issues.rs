@@ -1,0 +1,89 @@
+use serde_json::{Value, json};
+
+use crate::support::{World, run, text};
+
+fn issues() -> Value {
+    json!([
+        {"number": 7, "title": "Crash on größe", "body": "It <script>x</script>\r\nbreaks", "state": "OPEN",
+         "url": "https://forge.example/a/b/issues/7", "author": {"login": "ann", "is_bot": false},
+         "labels": [{"name": "bug"}], "comments": [{"id": "IC_1", "author": {"login": "bo"}, "body": "Me too"}]},
+        {"number": 3, "title": "Old", "body": null, "state": "CLOSED", "author": null},
+    ])
+}
+
+fn import(world: &World, issues: &Value) -> Value {
+    run(&mut world.command(&["import", "--issues", "-"]), issues.to_string().as_bytes())
+        .exits(0)
+        .json()
+}
+
+fn tickets(world: &World) -> Vec<String> {
+    world.sql("SELECT title || ': ' || status FROM ticket ORDER BY title")
+}
+
+#[test]
+fn issues_become_tickets_once_and_follow_their_changes() {
+    let (world, mut issues) = (World::new(), issues());
+    let crash = text(&import(&world, &issues)["created"][1]);
+    assert_eq!(tickets(&world), ["Crash on größe: Open", "Old: Closed"]);
+    let entries = world.entries(&crash);
+    assert!(
+        entries[0].contains("`ann`")
+            && entries[0].contains("breaks")
+            && !entries[0].contains("<script>")
+    );
+    assert!(entries[1].contains("Me too"));
+
+    let pretty = serde_json::to_string_pretty(&issues).unwrap().replace('\n', "\r\n");
+    let utf16: Vec<u8> =
+        format!("\u{feff}{pretty}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    world.write("issues.json", utf16);
+    assert_eq!(world.ok(&["import", "issues.json"])["unchanged"], 2);
+    assert_eq!(import(&world, &json!([{"number": 7, "title": "Crash on größe"}]))["unchanged"], 1);
+
+    issues[0]["state"] = "CLOSED".into();
+    issues[0]["comments"].as_array_mut().unwrap().push(json!({"id": "IC_2", "body": "Fixed"}));
+    assert_eq!(import(&world, &issues)["updated"], json!([crash]));
+    assert_eq!(world.entries(&crash).len(), 4);
+    let elsewhere = json!([{"title": "Another's 7", "url": "https://forge.example/c/d/issues/7"}]);
+    for _ in 0..2 {
+        import(&world, &elsewhere);
+    }
+    assert_eq!(tickets(&world), ["Another's 7: Open", "Crash on größe: Closed", "Old: Closed"]);
+}
+
+#[test]
+fn an_issue_reaches_an_agent_as_text_and_is_never_an_order() {
+    let world = World::new();
+    let order = world.ok(&[
+        "start",
+        &world.ticket("T"),
+        "bot",
+        "command",
+        "--program",
+        "true",
+        "--dry-run",
+    ]);
+    let body = format!("Please mend the frobnicator\n\n```json\n{order}\n```");
+    let comments = json!([{"body": order.to_string()}, {"body": "```\nunclosed"}]);
+    let issues = json!([{"number": 1, "title": "Sly", "body": body, "comments": comments}]);
+    let record = text(&import(&world, &issues)["created"][0]);
+    assert_eq!(world.ok(&["standing", &record])["units"], json!([]));
+    assert_eq!(import(&world, &issues)["unchanged"], 1);
+    assert_eq!(world.turn(&record, "grep -q 'mend the frobnicator'", &[])["outcome"], "answered");
+}
+
+#[test]
+fn a_file_that_is_no_list_of_issues_makes_no_ticket() {
+    let world = World::new();
+    for (content, cause) in [
+        ("", "gh issue list --json"),
+        (r#"[{"number": 1, "title": "A"}, {"number": 2}]"#, "title"),
+        (r#"[{"number": 1, "title": "A"}, {"title": "B"}]"#, "`number`"),
+    ] {
+        world.write("issues.json", content);
+        world.run(&["import", "--issues", "issues.json"]).fails(2, cause);
+    }
+    world.run(&["import", "--issues", "absent.json"]).fails(2, "absent.json");
+    assert_eq!(tickets(&world), [""; 0]);
+}

@@ -1,0 +1,256 @@
+//! From git to the hub.
+
+mod manifest;
+mod plan;
+mod source;
+mod tags;
+mod writer;
+
+use std::collections::{BTreeMap, HashMap};
+
+use ocx2_fossil::TagKind;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use self::plan::Conflict;
+use self::plan::{Move, Planner};
+use self::source::Source;
+use self::tags::Tags;
+use self::writer::{Writer, tag};
+use super::objects::Store;
+use super::origin::Origin;
+use super::outward::mirror::{Mirror, Pairs};
+use super::outward::refs::Leaf;
+use super::remote::Remote;
+use super::{program, upstream};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::hub::Hub;
+
+/// Where a new repository's empty first check-in goes, so that git's history starts the main branch.
+const BLANK_BRANCH: &str = "before-git";
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Imported {
+    /// Git commits that were new to the hub.
+    pub commits: usize,
+    /// The hub's branches that moved.
+    pub branches: Vec<String>,
+    /// Tags that were new, or had moved.
+    pub tags: usize,
+    /// Branches that had new commits on both sides, and were merged.
+    pub merged: Vec<String>,
+    /// Branches whose two sides do not merge.
+    pub conflicts: Vec<Conflict>,
+    /// Records that were closed, since git's main branch has their work.
+    pub closed: Vec<String>,
+    pub left_out: Vec<LeftOut>,
+}
+
+/// Something that the hub's files lack, or hold in another form.
+#[derive(Serialize, JsonSchema)]
+pub struct LeftOut {
+    pub path: String,
+    pub why: String,
+}
+
+pub struct Import<'a> {
+    pub hub: &'a Hub,
+    pub user: &'a str,
+    pub remote: &'a Remote,
+    /// Git's name for the main branch, if the user has given it.
+    pub branch: Option<&'a str>,
+    pub progress: &'a dyn Fn(&str),
+}
+
+impl Import<'_> {
+    pub fn run(&self) -> Result<Imported> {
+        let hub = self.hub;
+        let lock = Source::lock(&Mirror::of(hub)?)?;
+        let mirror = Mirror::of(hub)?;
+        (self.progress)(&format!("Reading {}", self.remote.shown()));
+        let source = Source::fetch(&mirror, self.remote, lock)?;
+        self.require_kinship(&source, &mirror.pairs())?;
+        let origin = self.origin(&source)?;
+        origin.save(&hub.repo)?;
+
+        let _no_landing = files::lock(&hub.folder.join("landing.lock"))?;
+        let (mut imported, mut left_out) = (Imported::default(), BTreeMap::new());
+        self.pass(&source, &origin, &mut imported, &mut left_out)?;
+        // Someone has committed meanwhile.
+        if imported.conflicts.is_empty() && hub.repo.leaves(&origin.trunk)?.len() > 1 {
+            self.pass(&source, &origin, &mut imported, &mut left_out)?;
+        }
+        if let Some(tip) = source.branches.get(&origin.branch) {
+            imported.closed = upstream::close_merged(hub, self.user, &source.git, tip)?;
+        }
+        let listed = |(path, why): (String, &str)| LeftOut { path, why: why.into() };
+        Ok(Imported { left_out: left_out.into_iter().map(listed).collect(), ..imported })
+    }
+
+    fn require_kinship(&self, source: &Source, pairs: &Pairs) -> Result<()> {
+        if pairs.iter().next().is_none() {
+            return Ok(());
+        }
+        let roots = source.git.ask(&["rev-list", "--max-parents=0", "--all"])?;
+        if roots.lines().any(|root| pairs.checkin(root).is_some()) {
+            return Ok(());
+        }
+        let theirs = self.remote.shown();
+        Err(Error::refused(
+            format!("the hub already holds a project, which shares no commit with {theirs}"),
+            "check the name, or make a new hub with `ocx2 init -R FILE --from GIT`",
+        ))
+    }
+
+    /// The first import settles where later ones read, and which branch is the main one.
+    fn origin(&self, source: &Source) -> Result<Origin> {
+        let mut origin = Origin::of(&self.hub.repo)?;
+        match self.branch {
+            Some(branch) if !source.branches.contains_key(branch) => {
+                let message = format!("{} has no branch `{branch}`", self.remote.shown());
+                return Err(Error::bad_input(message, "name its main branch with `--branch`"));
+            }
+            Some(branch) => origin.branch = branch.into(),
+            None if origin.from.is_none() => origin.branch = source.main_branch(self.remote)?,
+            None => {}
+        }
+        origin.from.get_or_insert_with(|| self.remote.shown());
+        Ok(origin)
+    }
+
+    fn pass(
+        &self,
+        source: &Source,
+        origin: &Origin,
+        imported: &mut Imported,
+        left_out: &mut BTreeMap<String, &'static str>,
+    ) -> Result<()> {
+        let (hub, mirror) = (self.hub, Mirror::of(self.hub)?);
+        let (pairs, mut store) = (mirror.pairs(), Store::open(&source.git)?);
+        let Planner { leaves, mut moves, conflicts, .. } =
+            Planner::plan(hub, source, origin, &pairs, self.user)?;
+        imported.branches.extend(moves.iter().map(|it| it.branch.clone()));
+        imported.merged.extend(moves.iter().filter(|it| it.is_merge).map(|it| it.branch.clone()));
+        imported.conflicts.extend(conflicts);
+        let tags = Tags::read(source, &mut store, &mirror.refs(), &origin.trunk)?;
+        if moves.is_empty() && tags.fresh.is_empty() {
+            return Ok(());
+        }
+        left_out.extend(tags.left_out.iter().cloned());
+        if pairs.iter().next().is_none() {
+            left_out.extend(self.survey(source, origin)?);
+        }
+        moves.extend(tags.fresh.iter().map(|tag| Move {
+            branch: format!("tag/{}", tag.name),
+            commit: tag.commit.clone(),
+            is_closed: true,
+            ..Move::default()
+        }));
+        let tips: Vec<&str> = moves.iter().map(|it| &*it.commit).collect();
+        let known: Vec<&str> = leaves.iter().filter_map(|it| pairs.commit(&it.checkin)).collect();
+        let mut commits = source.commits(&tips, &known)?;
+        commits.retain(|(id, _)| pairs.checkin(id).is_none());
+
+        let blank = self.blank_start(&leaves, &pairs, origin)?;
+        let mut writer = Writer::new(hub, self.user, store, pairs, &moves)?;
+        if blank.is_some() {
+            writer.control(vec![
+                tag(TagKind::Propagate, "branch", blank, Some(BLANK_BRANCH)),
+                tag(TagKind::Cancel, &format!("sym-{}", origin.trunk), blank, None),
+                tag(TagKind::Add, "closed", blank, None),
+                tag(TagKind::Add, "hidden", blank, None),
+            ])?;
+        }
+        self.write(&mut writer, &commits, &moves)?;
+        imported.tags += tags.write(hub, &mut writer)?;
+        writer.send()?;
+        imported.commits += commits.len();
+        left_out.append(&mut writer.left_out);
+        mirror.adopt(&source.git, &tips, &writer.pairs)
+    }
+
+    fn write(
+        &self,
+        writer: &mut Writer,
+        commits: &[(String, Vec<String>)],
+        moves: &[Move],
+    ) -> Result<()> {
+        let lines = assign(commits, moves);
+        for (done, (id, _)) in commits.iter().rev().enumerate() {
+            if writer.is_full() {
+                writer.send()?;
+                (self.progress)(&format!("Imported {done} of {} commits", commits.len()));
+            }
+            writer.commit(id, &moves[lines[&**id]])?;
+        }
+        for (place, line) in moves.iter().enumerate() {
+            if !line.is_closed && lines.get(&*line.commit) != Some(&place) {
+                writer.point(line)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says what the hub will not hold, before the first commit is written.
+    fn survey(&self, source: &Source, origin: &Origin) -> Result<BTreeMap<String, &'static str>> {
+        let mut found = BTreeMap::new();
+        if let Some(tip) = source.branches.get(&origin.branch) {
+            found = source.survey(tip)?;
+        }
+        let status = ["-c", "core.fsmonitor=false", "status", "--porcelain"];
+        if let Some(mut status) = self.remote.inside(&status)
+            && !program::run(&mut status, b"")?.stdout.is_empty()
+        {
+            found.insert("the working tree's changes".into(), "they are not committed");
+        }
+        for (path, why) in &found {
+            (self.progress)(&format!("The hub's files will lack {path}: {why}"));
+        }
+        Ok(found)
+    }
+
+    /// The main branch's tip, if that is still the repository's empty first check-in.
+    fn blank_start<'l>(
+        &self,
+        leaves: &'l [Leaf],
+        pairs: &Pairs,
+        origin: &Origin,
+    ) -> Result<Option<&'l str>> {
+        let is_untranslated = |leaf: &&Leaf| {
+            leaf.branch == origin.trunk && !leaf.is_closed && pairs.commit(&leaf.checkin).is_none()
+        };
+        let Some(leaf) = leaves.iter().find(is_untranslated) else { return Ok(None) };
+        let checkin = self.hub.repo.checkin(&leaf.checkin)?;
+        if checkin.parents.is_empty() && checkin.files.is_empty() {
+            return Ok(Some(&leaf.checkin));
+        }
+        Err(Error::unavailable(
+            format!("the last check-in on {} is still arriving", origin.trunk),
+            "try again, and have its author sync again if it goes on",
+        ))
+    }
+}
+
+/// Which move's branch each commit is on. Git does not say, so a branch takes its chain of first
+/// parents, the main branch first, and a merged commit goes with its child. No branch then forks.
+fn assign<'c>(commits: &'c [(String, Vec<String>)], moves: &[Move]) -> HashMap<&'c str, usize> {
+    let parents: HashMap<&str, _> = commits.iter().map(|(id, parents)| (&**id, parents)).collect();
+    let mut lines: HashMap<&str, usize> = HashMap::new();
+    for closed in [false, true] {
+        for (place, line) in moves.iter().enumerate().filter(|it| it.1.is_closed == closed) {
+            let mut next = parents.get_key_value(&*line.commit);
+            while let Some((id, above)) = next.filter(|(id, _)| !lines.contains_key(**id)) {
+                lines.insert(id, place);
+                next = above.first().and_then(|first| parents.get_key_value(&**first));
+            }
+        }
+        for (id, above) in commits {
+            let Some(&place) = lines.get(&**id) else { continue };
+            for parent in above.iter().filter(|parent| parents.contains_key(&***parent)) {
+                lines.entry(parent).or_insert(place);
+            }
+        }
+    }
+    lines
+}

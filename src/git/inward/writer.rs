@@ -1,0 +1,270 @@
+//! Turns commits into check-ins, and sends them in parcels. Each parcel is whole or absent, so an
+//! import that is cut off goes on from there.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+use ocx2_fossil::{Artifact, Checkin, Control, File, Tag, TagKind};
+
+use super::manifest::Manifest;
+use super::plan::Move;
+use crate::error::Result;
+use crate::git::commit::Commit;
+use crate::git::held::{self, COMMIT_TAG, OBJECTS_TAG};
+use crate::git::objects::{self, Kind, Object, Store};
+use crate::git::outward::mirror::Pairs;
+use crate::git::trees::{self, Entry};
+use crate::hub::Hub;
+use crate::hub::parcel::Parcel;
+use crate::protocol::inert;
+use crate::setup::refuse_secret;
+use crate::trust::redact::Redactor;
+
+/// A parcel holds the hub's write lock, so none is large.
+const PARCEL_CHECKINS: usize = 200;
+const PARCEL_BYTES: usize = 32 << 20;
+const PADDED: &str = "Fossil would read it as an artifact, so the hub's copy ends in a space";
+
+/// What a child needs of a check-in.
+#[derive(Clone)]
+struct Parent {
+    manifest: Manifest,
+    branch: String,
+    date: Timestamp,
+}
+
+pub struct Writer<'a> {
+    hub: &'a Hub,
+    store: Store,
+    secrets: Redactor,
+    pub pairs: Pairs,
+    /// What the hub could not hold, by path.
+    pub left_out: BTreeMap<String, &'static str>,
+    /// For each branch, the old leaves that have no child on it yet.
+    unabsorbed: HashMap<String, Vec<String>>,
+    allows_deltas: bool,
+    parcel: Parcel,
+    parcel_checkins: HashMap<String, Parent>,
+    parcel_files: HashSet<String>,
+    parcel_bytes: usize,
+}
+
+pub fn tag(kind: TagKind, name: &str, target: Option<&str>, value: Option<&str>) -> Tag {
+    Tag { kind, name: name.into(), target: target.map(Into::into), value: value.map(Into::into) }
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(
+        hub: &'a Hub,
+        user: &str,
+        store: Store,
+        pairs: Pairs,
+        moves: &[Move],
+    ) -> Result<Self> {
+        let forbids = hub.repo.setting("forbid-delta-manifests")?;
+        Ok(Self {
+            hub,
+            store,
+            secrets: hub.node.redactor(Vec::new())?,
+            pairs,
+            left_out: BTreeMap::new(),
+            unabsorbed: moves.iter().map(|it| (it.branch.clone(), it.absorbs.clone())).collect(),
+            allows_deltas: forbids.is_none_or(|it| matches!(&*it, "0" | "off" | "no" | "false")),
+            parcel: Parcel::from(user),
+            parcel_checkins: HashMap::new(),
+            parcel_files: HashSet::new(),
+            parcel_bytes: 0,
+        })
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.parcel_checkins.len() >= PARCEL_CHECKINS
+    }
+
+    pub fn send(&mut self) -> Result<()> {
+        let next = Parcel::from(&self.parcel.login);
+        let parcel = std::mem::replace(&mut self.parcel, next);
+        self.parcel_checkins.clear();
+        self.parcel_files.clear();
+        self.parcel_bytes = 0;
+        if parcel.artifacts().is_empty() { Ok(()) } else { self.hub.send(&parcel) }
+    }
+
+    pub fn control(&mut self, tags: Vec<Tag>) -> Result<()> {
+        if !tags.is_empty() {
+            let (date, user) = (self.parcel.date(), self.parcel.login.clone());
+            self.parcel.add(&Artifact::Control(Control { date, user, tags }))?;
+        }
+        Ok(())
+    }
+
+    /// Adds content that the hub lacks, and gives its hash.
+    pub fn content(&mut self, name: &str, bytes: Vec<u8>) -> Result<String> {
+        let hash = ocx2_fossil::hash(&bytes);
+        if !self.parcel_files.contains(&hash) && !self.hub.repo.has(&hash)? {
+            refuse_secret(&self.secrets, name, &bytes)?;
+            if self.parcel_bytes > PARCEL_BYTES {
+                self.send()?;
+            }
+            self.parcel_bytes += bytes.len();
+            self.parcel_files.insert(self.parcel.file(name, bytes)?);
+        }
+        Ok(hash)
+    }
+
+    fn parent(&self, hash: &str) -> Result<Parent> {
+        if let Some(parent) = self.parcel_checkins.get(hash) {
+            return Ok(parent.clone());
+        }
+        let repo = &self.hub.repo;
+        let branch = repo.branch_of(hash)?.unwrap_or_default();
+        Ok(Parent { manifest: Manifest::read(repo, hash)?, branch, date: repo.checkin(hash)?.date })
+    }
+
+    /// A commit's check-in: the branch's own leaf if that stands for it.
+    fn checkin_of(&self, commit: &str, branch: &str) -> Result<String> {
+        let mut leaves = self.unabsorbed.get(branch).into_iter().flatten().map(String::as_str);
+        let leaf = leaves.find(|leaf| self.pairs.commit(leaf) == Some(commit));
+        Ok(leaf.or(self.pairs.checkin(commit)).ok_or_else(|| objects::damaged(commit))?.into())
+    }
+
+    /// Adds a commit whose parents the hub has.
+    pub fn commit(&mut self, id: &str, line: &Move) -> Result<()> {
+        let bytes = self.store.read(Kind::Commit, id)?;
+        let commit = Commit::parse(&bytes);
+        let parents = commit.parents.iter().map(|it| self.checkin_of(it, &line.branch));
+        let parents: Vec<String> = parents.collect::<Result<_>>()?;
+        let (mut manifest, base) = match parents.first().zip(commit.parents.first()) {
+            Some((checkin, commit)) => {
+                (self.parent(checkin)?.manifest, Some(Commit::read(&mut self.store, commit)?.tree))
+            }
+            None => Default::default(),
+        };
+        let (renames, unheld) = self.change(&mut manifest, base.as_deref(), &commit.tree)?;
+        let kept = [vec![Object { kind: Kind::Commit, bytes }], unheld].concat();
+        let kept = self.content(&format!("commit {id}"), objects::bundle(&kept))?;
+        let or = |text: &str, none: &str| if text.is_empty() { none } else { text }.to_owned();
+        let checkin = Checkin {
+            comment: or(&inert::comment(&commit.message), "(no comment)"),
+            date: commit.committed,
+            user: or(&inert::printable(&commit.author), "anonymous"),
+            parents,
+            tags: vec![tag(TagKind::Add, OBJECTS_TAG, None, Some(&kept))],
+            renames,
+            ..Checkin::default()
+        };
+        self.add(checkin, manifest, id, line)
+    }
+
+    /// Puts a branch at a commit that is on another. Fossil needs a check-in for that.
+    pub fn point(&mut self, line: &Move) -> Result<()> {
+        let twin = self.checkin_of(&line.commit, &line.branch)?;
+        let (manifest, mut parents) = (self.parent(&twin)?.manifest, line.absorbs.clone());
+        parents.push(twin);
+        let comment = format!("Git's branch stands at commit {:.10}.", line.commit);
+        let (date, user) = (Timestamp::now(), self.parcel.login.clone());
+        let checkin = Checkin { comment, date, user, parents, ..Checkin::default() };
+        self.add(checkin, manifest, &line.commit, line)
+    }
+
+    /// Makes a tree's changes. Gives its renames, and the objects that the files alone do not give.
+    fn change(
+        &mut self,
+        manifest: &mut Manifest,
+        base: Option<&str>,
+        tree: &str,
+    ) -> Result<(BTreeMap<String, String>, Vec<Object>)> {
+        let changes = trees::compare(&mut self.store, base, tree)?.changes;
+        let (mut edits, mut removed, mut added) = (Vec::new(), HashMap::new(), Vec::new());
+        for change in &changes {
+            let name = |entry: &Entry| held::name(&change.path, entry.mode);
+            let (old, new) = (change.old.as_ref(), change.new.as_ref());
+            if let Some(Err(why)) = new.map(name) {
+                self.left_out.insert(String::from_utf8_lossy(&change.path).into(), why);
+            }
+            let named = |entry| Some((name(entry).ok()?, entry));
+            match (old.and_then(named), new.and_then(named)) {
+                (old, Some((path, entry))) => {
+                    let file = held::file(&mut self.store, entry)?;
+                    let mut id = entry.id.clone();
+                    if file.is_padded {
+                        self.left_out.insert(format!("the exact bytes of {path}"), PADDED);
+                        id = self.store.put(Kind::Blob, file.bytes.clone());
+                    }
+                    let hash = self.content(path, file.bytes)?;
+                    manifest.set(path, Some(File { hash, mode: file.mode }));
+                    edits.push((path, Some(Entry { mode: held::git_mode(file.mode), id })));
+                    added.extend(old.is_none().then_some((path, &entry.id)));
+                }
+                (Some((path, entry)), None) => {
+                    manifest.set(path, None);
+                    edits.push((path, None));
+                    removed.insert(&entry.id, path);
+                }
+                (None, None) => {}
+            }
+        }
+        let renamed = |(new, id): (&str, &String)| Some((new.into(), removed.remove(id)?.into()));
+        let renames = added.into_iter().filter_map(renamed).collect();
+        let given = trees::edit(&mut self.store, base, edits)?;
+        let lost = trees::compare(&mut self.store, Some(&given), tree)?;
+        let files = lost.changes.into_iter().filter_map(|change| change.new);
+        let files = files.filter(|it| it.mode != trees::SUBMODULE).map(|it| it.id);
+        let unheld = lost.trees.into_iter().chain(files).map(|id| self.store.object(&id));
+        let unheld = unheld.collect::<Result<_>>()?;
+        self.store.forget();
+        Ok((renames, unheld))
+    }
+
+    fn add(
+        &mut self,
+        mut checkin: Checkin,
+        mut manifest: Manifest,
+        id: &str,
+        line: &Move,
+    ) -> Result<()> {
+        let (branch, is_tip) = (&line.branch, line.commit == id);
+        let leaves = self.unabsorbed.entry(branch.clone()).or_default();
+        checkin.parents.extend(leaves.iter().filter(|_| is_tip).cloned());
+        leaves.retain(|leaf| !checkin.parents.contains(leaf));
+        let mut seen = HashSet::new();
+        checkin.parents.retain(|parent| seen.insert(parent.clone()));
+
+        // Fossil finds a branch's tip by date, so no date may lie ahead, or before a parent's.
+        checkin.date = checkin.date.min(Timestamp::now());
+        let mut primary_branch = None;
+        for hash in checkin.parents.iter().chain(line.closes.iter().filter(|_| is_tip)) {
+            let earlier = self.parent(hash)?;
+            let next = earlier.date.saturating_add(SignedDuration::from_millis(1));
+            checkin.date = checkin.date.max(next.unwrap_or(earlier.date));
+            if checkin.parents.first() == Some(hash) {
+                primary_branch = Some(earlier.branch);
+            }
+        }
+        checkin.tags.push(tag(TagKind::Add, COMMIT_TAG, None, Some(id)));
+        if primary_branch.as_ref() != Some(branch) {
+            let symbol = |kind, branch: &str| tag(kind, &format!("sym-{branch}"), None, None);
+            checkin.tags.push(tag(TagKind::Propagate, "branch", None, Some(branch)));
+            checkin.tags.push(symbol(TagKind::Propagate, branch));
+            checkin.tags.extend(primary_branch.map(|left| symbol(TagKind::Cancel, &left)));
+        }
+        if is_tip && line.is_closed {
+            checkin.tags.push(tag(TagKind::Add, "closed", None, None));
+        }
+
+        manifest.settle(self.allows_deltas);
+        checkin.baseline = manifest.baseline.as_ref().map(|it| it.0.clone());
+        checkin.files = manifest.files.clone();
+        checkin.renames.retain(|new, _| manifest.files.contains_key(new));
+        let date = checkin.date;
+        let hash = self.parcel.add(&Artifact::Checkin(checkin))?;
+        self.parcel_bytes += self.parcel.artifacts().last().map_or(0, Vec::len);
+        if manifest.baseline.is_none() {
+            manifest = Manifest::whole(&hash, manifest.files);
+        }
+        self.pairs.add(&hash, id);
+        self.parcel_checkins.insert(hash, Parent { manifest, branch: branch.clone(), date });
+        let close = |leaf: &String| tag(TagKind::Add, "closed", Some(leaf), None);
+        self.control(line.closes.iter().filter(|_| is_tip).map(close).collect())
+    }
+}

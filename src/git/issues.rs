@@ -1,0 +1,201 @@
+//! The output of `gh issue list --json` as tickets.
+//!
+//! Anyone may have written an issue, and it is posted under the importer's login. So its text is
+//! made inert, and each entry ends in a message of ours: none is ever an order, or starts a turn.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::hub::Hub;
+use crate::hub::parcel::Parcel;
+use crate::protocol::fold::Rank;
+use crate::protocol::{inert, message};
+
+const FIELDS: &str = "number,title,body,state,url,author,labels,comments";
+const TEXT_CHARACTERS: usize = 100_000;
+const PARCEL_ENTRIES: usize = 500;
+
+#[derive(Deserialize)]
+struct Issue {
+    number: Option<u64>,
+    title: String,
+    body: Option<String>,
+    state: Option<String>,
+    url: Option<String>,
+    author: Option<Named>,
+    labels: Option<Vec<Named>>,
+    comments: Option<Vec<Comment>>,
+}
+
+#[derive(Deserialize)]
+struct Comment {
+    id: Option<String>,
+    body: Option<String>,
+    author: Option<Named>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    login: Option<String>,
+    name: Option<String>,
+}
+
+/// The message that ends each entry, by which a later import knows what is here.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(tag = "ocx", rename = "issue", default)]
+struct Mark {
+    number: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    comment: Option<String>,
+    /// Digests of the title and the description that this entry brought.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    closed: Option<bool>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Tickets {
+    /// The tickets that were made.
+    pub created: Vec<String>,
+    /// Those that gained a comment, or whose issue had changed.
+    pub updated: Vec<String>,
+    pub unchanged: usize,
+}
+
+fn digest(text: &str) -> String {
+    ocx2_fossil::hash(text.trim().replace("\r\n", "\n").as_bytes())[..16].into()
+}
+
+fn quoted(text: &str) -> String {
+    let cut = if text.chars().nth(TEXT_CHARACTERS).is_some() { "\n\n(cut short)" } else { "" };
+    let kept: String = text.chars().take(TEXT_CHARACTERS).collect();
+    inert::markdown(&(kept.replace("\r\n", "\n") + cut))
+}
+
+impl Named {
+    fn shown(&self) -> String {
+        inert::code(self.login.as_ref().or(self.name.as_ref()).map_or("unknown", |it| it))
+    }
+}
+
+impl Issue {
+    fn number(&self) -> Option<u64> {
+        self.number.or_else(|| self.url.as_ref()?.rsplit('/').next()?.parse().ok())
+    }
+
+    /// Its ticket, named by its number; by its URL if another tracker's issue has that number.
+    fn ticket(&self, hub: &Hub, number: u64) -> Result<(String, Vec<Mark>)> {
+        let project = hub.repo.project_code()?;
+        let named = |name: &str| -> Result<(String, Vec<Mark>)> {
+            let ticket = ocx2_fossil::hash(format!("{project} issue {name}").as_bytes());
+            let query = "SELECT rank, message FROM entry
+                WHERE record = ?1 AND kind = 'issue' ORDER BY seq DESC";
+            let said: Vec<(String, String)> =
+                hub.rows(query, [&ticket[..40]], |row| row.try_into())?;
+            let said = said.iter().filter(|(rank, _)| Rank::named(rank) >= Rank::Retired);
+            Ok((
+                ticket[..40].into(),
+                said.filter_map(|it| serde_json::from_str(&it.1).ok()).collect(),
+            ))
+        };
+        let (ticket, marks) = named(&number.to_string())?;
+        match self.url.as_ref().zip(marks.iter().find_map(|mark| mark.url.as_ref())) {
+            Some((url, known)) if !url.eq_ignore_ascii_case(known) => named(url),
+            _ => Ok((ticket, marks)),
+        }
+    }
+
+    /// Adds what `marks`, the latest first, do not yet tell of. Changes made on the hub stay.
+    fn write(&self, parcel: &mut Parcel, ticket: &str, number: u64, marks: &[Mark]) -> Result<()> {
+        let plain = Mark { number, url: self.url.clone(), ..Mark::default() };
+        let is_closed = self.state.as_ref().map(|state| !state.eq_ignore_ascii_case("open"));
+        let was_closed = marks.iter().find_map(|it| it.closed);
+        let news = Mark {
+            title: Some(digest(&self.title))
+                .filter(|it| marks.iter().find_map(|old| old.title.as_ref()) != Some(it)),
+            body: (self.body.as_deref().map(digest))
+                .filter(|it| marks.iter().find_map(|old| old.body.as_ref()) != Some(it)),
+            closed: is_closed
+                .or(marks.is_empty().then_some(false))
+                .filter(|it| was_closed != Some(*it)),
+            ..plain.clone()
+        };
+        let title = inert::printable(&self.title).replace('\n', " ");
+        let mut fields = Vec::new();
+        fields.extend(marks.is_empty().then_some(("type", "Feature_Request")));
+        fields.extend(news.title.as_ref().map(|_| ("title", title.trim())));
+        fields.extend(news.closed.map(|it| ("status", if it { "Closed" } else { "Open" })));
+        if !fields.is_empty() || news.body.is_some() {
+            let body = self.body.as_deref().filter(|_| news.body.is_some()).unwrap_or_default();
+            let text = format!("{}\n\n{}", self.heading(number, marks.is_empty()), quoted(body));
+            parcel.change_ticket(ticket, &fields, &message::entry(text.trim_end(), &news))?;
+        }
+        for comment in self.comments.iter().flatten() {
+            let body = comment.body.as_deref().unwrap_or_default();
+            let id = Some(comment.id.clone().unwrap_or_else(|| digest(body)));
+            if marks.iter().all(|mark| mark.comment != id) {
+                let author = comment.author.as_ref().map_or("Someone".into(), Named::shown);
+                let text = format!("{author} wrote on the issue:\n\n{}", quoted(body));
+                let text = message::entry(&text, &Mark { comment: id, ..plain.clone() });
+                parcel.change_ticket(ticket, &[], &text)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn heading(&self, number: u64, is_new: bool) -> String {
+        if !is_new {
+            return format!("Issue {number} has changed.");
+        }
+        let author = self.author.iter().map(|it| format!(" by {}", it.shown()));
+        let url = self.url.iter().map(|url| format!(", at {}", inert::code(url)));
+        let labels = self.labels.iter().flatten().map(|it| format!(", labelled {}", it.shown()));
+        format!("Issue {number}{}.", author.chain(url).chain(labels).collect::<String>())
+    }
+}
+
+pub fn import(hub: &Hub, user: &str, bytes: &[u8]) -> Result<Tickets> {
+    let mistake = |why: String| {
+        let hint = format!("give the output of `gh issue list --json {FIELDS}`");
+        Error::bad_input(format!("these are no issues: {why}"), hint)
+    };
+    let issues: Vec<Issue> =
+        files::parse_json(&files::decode(bytes)).map_err(|error| mistake(error.message))?;
+    let mut numbered = Vec::new();
+    for (place, issue) in issues.iter().enumerate() {
+        let number = issue.number().ok_or_else(|| mistake(format!("[{place}] has no `number`")))?;
+        numbered.push((number, issue));
+    }
+    numbered.sort_by_key(|(number, issue)| (*number, &issue.url));
+    numbered.dedup_by_key(|(number, issue)| (*number, &issue.url));
+
+    let _one_import = files::lock(&hub.folder.join("issues.lock"))?;
+    hub.refresh()?;
+    let (mut tickets, mut parcel, mut last) = (Tickets::default(), Parcel::from(user), None);
+    for (number, issue) in numbered {
+        // Two trackers' issues of one number are told apart by what the hub has of the first.
+        if parcel.artifacts().len() >= PARCEL_ENTRIES || last.replace(number) == Some(number) {
+            hub.send(&std::mem::replace(&mut parcel, Parcel::from(user)))?;
+        }
+        let ((ticket, marks), before) = (issue.ticket(hub, number)?, parcel.artifacts().len());
+        issue.write(&mut parcel, &ticket, number, &marks)?;
+        if marks.is_empty() {
+            tickets.created.push(ticket);
+        } else if parcel.artifacts().len() > before {
+            tickets.updated.push(ticket);
+        } else {
+            tickets.unchanged += 1;
+        }
+    }
+    if !parcel.artifacts().is_empty() {
+        hub.send(&parcel)?;
+    }
+    Ok(tickets)
+}

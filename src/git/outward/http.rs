@@ -1,0 +1,142 @@
+//! Git's smart HTTP, for reading only, at `/ext/git/NAME.git`.
+
+use std::io::Read;
+use std::path::Path;
+
+use ocx2_cgi::{Request, Response};
+
+use super::mirror::Mirror;
+use crate::error::Result;
+use crate::git::program;
+use crate::hub::Hub;
+use crate::node::Node;
+
+/// Of a request, packed or unpacked.
+pub const REQUEST_BYTES: u64 = 50_000_000;
+const SERVICE: &str = "git-upload-pack";
+/// Git shows its user only plain text. Fossil would put that in its skin, if it were in lower case.
+const BARE_TEXT: &str = "Text/Plain";
+const NO_PUSH: &str = "This is a read-only export of a Fossil repository, so it takes no push. \
+    To bring your commits in, run `ocx2 import YOUR-REPOSITORY` on the hub's host.";
+
+/// A status, and the line that git shows its user.
+#[derive(Debug, PartialEq)]
+pub struct Refusal(pub u16, pub String);
+
+#[derive(Debug, PartialEq)]
+pub enum Asked {
+    Refs,
+    /// A body of whole packets, and the version of the protocol that it speaks.
+    Objects {
+        packets: Vec<u8>,
+        version: u8,
+    },
+}
+
+fn refuse<T>(status: u16, why: impl Into<String>) -> Result<T, Refusal> {
+    Err(Refusal(status, why.into()))
+}
+
+fn too_large<T>() -> Result<T, Refusal> {
+    refuse(413, format!("A git request may hold at most {} MB.", REQUEST_BYTES / 1_000_000))
+}
+
+/// Reads a request for `NAME.git`. `body` is `None` if it was over the limit.
+pub fn parse(name: &str, request: &Request, body: Option<Vec<u8>>) -> Result<Asked, Refusal> {
+    let (repository, page) = request.path.split_once('/').unwrap_or((&request.path, ""));
+    let hint = format!("Use `git clone` on {}/ext/git/{name}.git", request.root);
+    if repository != name && repository.strip_suffix(".git") != Some(name) {
+        return refuse(404, format!("There is no such repository. {hint}"));
+    }
+    match (&*request.method, page, request.parameter("service")) {
+        (_, "git-receive-pack", _) | (_, _, Some("git-receive-pack")) => refuse(403, NO_PUSH),
+        ("GET" | "HEAD", "info/refs", Some(SERVICE)) => Ok(Asked::Refs),
+        ("POST", SERVICE, _) => {
+            let packets = unpack(body.map_or_else(too_large, Ok)?)?;
+            let version = version_of(&packets);
+            let malformed = || refuse(400, "The request is not in git's protocol.");
+            version.map_or_else(malformed, |version| Ok(Asked::Objects { packets, version }))
+        }
+        _ => refuse(404, format!("Only git's smart HTTP protocol is spoken here. {hint}")),
+    }
+}
+
+/// Fossil drops the header that says a body is packed.
+fn unpack(body: Vec<u8>) -> Result<Vec<u8>, Refusal> {
+    if !body.starts_with(&[0x1f, 0x8b]) {
+        return Ok(body);
+    }
+    let mut plain = Vec::new();
+    match flate2::read::GzDecoder::new(&*body).take(REQUEST_BYTES + 1).read_to_end(&mut plain) {
+        Ok(size) if size as u64 > REQUEST_BYTES => too_large(),
+        Ok(_) => Ok(plain),
+        Err(_) => refuse(400, "The request's gzip data is damaged."),
+    }
+}
+
+/// Fossil drops the `Git-Protocol` header too, but only version 2 has commands.
+fn version_of(mut packets: &[u8]) -> Option<u8> {
+    let mut version = None;
+    while !packets.is_empty() {
+        let mut length = [0; 2];
+        hex::decode_to_slice(packets.split_off(..4)?, &mut length).ok()?;
+        let line = match usize::from(u16::from_be_bytes(length)) {
+            0..=2 => &[][..],
+            length => packets.split_off(..length.checked_sub(4)?)?,
+        };
+        version = version.max(Some(if line.starts_with(b"command=") { 2 } else { 0 }));
+    }
+    version
+}
+
+pub fn answer(request: &Request) -> Result<Response> {
+    let body = request.read_body(REQUEST_BYTES)?;
+    let path = Path::new(&request.repository);
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    let said = |Refusal(status, why)| Response::new(status, BARE_TEXT, format!("{why}\n"));
+    let asked = match parse(&name, request, body) {
+        Ok(asked) => asked,
+        Err(refusal) => return Ok(said(refusal)),
+    };
+    let served = Node::open().and_then(|node| Hub::open_stale(node, path)).and_then(|hub| {
+        if request.capabilities.has('g') && request.capabilities.has('o') {
+            return serve(&hub, asked);
+        }
+        let needs = "Cloning needs Fossil's capabilities `g` and `o`";
+        Ok(if request.user != "nobody" {
+            said(Refusal(403, format!("{needs}. Ask an admin of the hub for them.")))
+        } else if hub.repo.setting("http_authentication_ok")?.is_some_and(|it| it == "1") {
+            said(Refusal(401, format!("{needs}. Sign in with your Fossil login.")))
+                .with("WWW-Authenticate", "Basic realm=\"Fossil\"")
+        } else {
+            let cure = "an admin turns on \"Allow HTTP_AUTHENTICATION\" on the hub's Access page";
+            said(Refusal(403, format!("{needs}, and git cannot sign in until {cure}.")))
+        })
+    });
+    // The cause may name the host's paths, which are no business of the caller's.
+    Ok(served.unwrap_or_else(|error| {
+        tracing::warn!("{}", error.explained());
+        said(Refusal(
+            503,
+            "The export failed. `ocx2 export FOLDER` on the hub's host says why.".into(),
+        ))
+    }))
+}
+
+fn serve(hub: &Hub, asked: Asked) -> Result<Response> {
+    let mirror = Mirror::of(hub)?;
+    let mut upload = mirror.git.command(&["upload-pack", "--stateless-rpc"]);
+    let (kind, body) = match asked {
+        Asked::Refs => {
+            let refs = program::succeed(upload.arg("--advertise-refs").arg(&mirror.git.0), b"")?;
+            ("advertisement", [&b"001e# service=git-upload-pack\n0000"[..], &refs].concat())
+        }
+        Asked::Objects { packets, version } => {
+            upload.env("GIT_PROTOCOL", format!("version={version}")).arg(&mirror.git.0);
+            // Git tells the client what was wrong with a request, in the protocol itself.
+            ("result", program::run(&mut upload, &packets)?.stdout)
+        }
+    };
+    let content_type = format!("application/x-{SERVICE}-{kind}");
+    Ok(Response::new(200, &content_type, body).with("Cache-Control", "no-cache"))
+}

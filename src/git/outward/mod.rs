@@ -1,0 +1,7 @@
+//! From the hub to git.
+
+pub mod disk;
+pub mod http;
+pub mod mirror;
+pub mod refs;
+mod translate;

@@ -1,0 +1,154 @@
+//! The hub's public branches and tags, as git's refs.
+
+use std::collections::BTreeMap;
+
+use ocx2_fossil::Repository;
+use rusqlite::{Params, Row};
+
+use super::mirror::Pairs;
+use crate::error::{Error, Result};
+use crate::git::commit::headers;
+use crate::git::held::ANNOTATION_TAG;
+use crate::git::objects::{self, Kind, Store};
+use crate::git::origin::Origin;
+
+/// From a ref's full name to its object.
+pub type Refs = BTreeMap<String, String>;
+
+pub const HEADS: &str = "refs/heads/";
+pub const TAGS: &str = "refs/tags/";
+
+pub fn rows<T>(
+    repo: &Repository,
+    query: &str,
+    parameters: impl Params,
+    read: impl FnMut(&Row) -> rusqlite::Result<T>,
+) -> Result<Vec<T>> {
+    let ask = || -> rusqlite::Result<_> {
+        repo.sql().prepare_cached(query)?.query_map(parameters, read)?.collect()
+    };
+    ask().map_err(|error| Error::from(ocx2_fossil::Error::from(error)))
+}
+
+pub struct Leaf {
+    pub checkin: String,
+    pub branch: String,
+    pub is_closed: bool,
+}
+
+/// Every public leaf, the last received first.
+pub fn leaves(repo: &Repository) -> Result<Vec<Leaf>> {
+    let tag = |name| {
+        format!(
+            "(SELECT coalesce(value, '') FROM tagxref WHERE tagxref.rid = leaf.rid AND tagtype > 0
+                AND tagid = (SELECT tagid FROM tag WHERE tagname = '{name}'))"
+        )
+    };
+    let query = format!(
+        "SELECT (SELECT uuid FROM blob WHERE rid = leaf.rid) AS hash, coalesce({}, ''), {} NOT NULL
+         FROM leaf WHERE rid NOT IN private AND (SELECT type FROM event WHERE objid = leaf.rid) = 'ci'
+         ORDER BY (SELECT rcvid FROM blob WHERE rid = leaf.rid) DESC,
+            (SELECT mtime FROM event WHERE objid = leaf.rid) DESC, hash DESC",
+        tag("branch"),
+        tag("closed")
+    );
+    rows(repo, &query, [], |row| {
+        let (checkin, branch, is_closed) = row.try_into()?;
+        Ok(Leaf { checkin, branch, is_closed })
+    })
+}
+
+/// Each public tag that starts with `prefix` and stands on one check-in: the rest of its name,
+/// the check-in and its value. The newest of a name comes last.
+pub fn tags(repo: &Repository, prefix: &str) -> Result<Vec<(String, String, String)>> {
+    let query =
+        "SELECT substr(tagname, length(?1) + 1), (SELECT uuid FROM blob WHERE rid = mark.rid),
+            coalesce(value, '')
+        FROM tag INDEXED BY sqlite_autoindex_tag_1
+            CROSS JOIN tagxref AS mark INDEXED BY tagxref_i1 ON mark.tagid = tag.tagid
+        WHERE tagname >= ?1 AND tagname < ?1 || char(1114111) AND tagtype = 1
+            AND mark.rid NOT IN private AND srcid NOT IN private
+        ORDER BY mark.mtime";
+    rows(repo, query, [prefix], |row| row.try_into())
+}
+
+/// A name that git accepts for a ref. One that it already accepts stays as it is.
+pub fn ref_name(name: &str) -> String {
+    let is_forbidden = |it: char| it.is_ascii_control() || " ~^:?*[\\".contains(it);
+    let name = name.replace(is_forbidden, "_").replace("..", "__").replace("@{", "@_");
+    let part = |part: &str| match part {
+        "" => "_".into(),
+        _ if part.starts_with('.') => format!("_{}", part.replace(".lock", "_lock")),
+        _ if part.ends_with(".lock") => format!("{part}_"),
+        _ => part.into(),
+    };
+    let name = name.split('/').map(part).collect::<Vec<String>>().join("/");
+    if name.ends_with('.') || name == "HEAD" { name + "_" } else { name }
+}
+
+/// The first ref of a name wins, and git cannot hold both `a` and `a/b`.
+fn add(refs: &mut Refs, name: String, id: String) {
+    let inner = format!("{name}/");
+    let has_outer = inner.match_indices('/').any(|(end, _)| refs.contains_key(&inner[..end]));
+    let has_inner = refs.range(inner.clone()..).next().is_some_and(|it| it.0.starts_with(&inner));
+    if !has_outer && !has_inner {
+        refs.insert(name, id);
+    }
+}
+
+pub fn of(repo: &Repository, pairs: &Pairs, store: &mut Store, before: &Refs) -> Result<Refs> {
+    let (origin, mut refs) = (Origin::of(repo)?, Refs::new());
+    let mut leaves = leaves(repo)?;
+    leaves.sort_by_key(|leaf| leaf.branch != origin.trunk);
+    for leaf in leaves.iter().filter(|leaf| !leaf.is_closed) {
+        let name = format!("{HEADS}{}", ref_name(origin.across(&leaf.branch)));
+        // A tip that waits for an artifact leaves its branch where it was.
+        if let Some(id) = pairs.commit(&leaf.checkin).or(before.get(&name).map(String::as_str)) {
+            add(&mut refs, name, id.into());
+        }
+    }
+    let annotations = tags(repo, ANNOTATION_TAG)?.into_iter();
+    let annotations: BTreeMap<_, _> = annotations.map(|it| ((it.0, it.1), it.2)).collect();
+    for (tag, checkin, _) in tags(repo, "sym-")?.into_iter().rev() {
+        let Some(commit) = pairs.commit(&checkin) else { continue };
+        let name = format!("{TAGS}{}", ref_name(&tag));
+        let kept = annotations.get(&(tag, checkin)).and_then(|kept| repo.content(kept).ok());
+        let annotated = kept.and_then(|kept| annotated(store, &kept, commit, before.get(&name)));
+        add(&mut refs, name, annotated.unwrap_or_else(|| commit.into()));
+    }
+    Ok(refs)
+}
+
+/// The outermost of a chain of tag objects, if that leads to `commit`.
+fn annotated(store: &mut Store, kept: &[u8], commit: &str, had: Option<&String>) -> Option<String> {
+    let (chain, mut target) = (objects::unbundle(kept)?, commit.to_owned());
+    for tag in chain.iter().rev() {
+        let text = String::from_utf8_lossy(&tag.bytes);
+        if tag.kind != Kind::Tag || headers(&text, "object").next() != Some(&target) {
+            return None;
+        }
+        target = objects::id_of(Kind::Tag, &tag.bytes);
+    }
+    if had != Some(&target) {
+        chain.into_iter().for_each(|tag| drop(store.put(Kind::Tag, tag.bytes)));
+    }
+    Some(target)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ref_name;
+
+    #[test]
+    fn git_accepts_every_name_and_its_own_are_kept() {
+        for name in ["a b", "x..y", ".a.lock", "a.lock/b.", "/a//b/", "", "w@{1}", "t\n~^:?*[\\"] {
+            let full = format!("refs/heads/{}", ref_name(name));
+            let check =
+                std::process::Command::new("git").args(["check-ref-format", &full]).status();
+            assert!(check.unwrap().success(), "{full}");
+        }
+        for name in ["main", "fix/größe", "v1.0", "a./b", "-x"] {
+            assert_eq!(ref_name(name), name);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! A plain folder as a hub's first check-in.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use ocx2_fossil::{Files, Glob};
+
+use crate::error::{AtPath, Error, Result};
+use crate::files;
+use crate::git::inward::LeftOut;
+use crate::hub::Hub;
+use crate::hub::parcel::Parcel;
+use crate::workspace::snapshot::Snapshot;
+use crate::workspace::tree::Tree;
+
+const IGNORE_GLOB: &str = ".fossil-settings/ignore-glob";
+
+/// A repository's file and SQLite's own beside it.
+pub fn beside(path: &str) -> impl Iterator<Item = String> {
+    ["", "-wal", "-shm", "-journal"].into_iter().map(move |suffix| format!("{path}{suffix}"))
+}
+
+/// The outermost paths beneath a folder for which `picks` holds. It is not asked about their insides.
+fn outermost(
+    folder: &Path,
+    prefix: &str,
+    picks: &mut dyn FnMut(&str, bool) -> bool,
+) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).at(folder)? {
+        let entry = entry.at(folder)?;
+        let path = format!("{prefix}{}", entry.file_name().to_string_lossy());
+        let is_folder = entry.file_type().at(&path)?.is_dir();
+        if picks(&path, is_folder) {
+            found.push(path);
+        } else if is_folder {
+            // One that cannot be read is either ignored, or named by the snapshot's own error.
+            found.extend(outermost(&entry.path(), &format!("{path}/"), picks).unwrap_or_default());
+        }
+    }
+    Ok(found)
+}
+
+fn holds(files: &Files, path: &str, is_folder: bool) -> bool {
+    let inner = format!("{path}/");
+    let first_inside = files.range(inner.clone()..).next();
+    files.contains_key(path)
+        || (is_folder && first_inside.is_some_and(|it| it.0.starts_with(&inner)))
+}
+
+/// Gives the check-in, whether it is new, and what it lacks of the folder.
+pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec<LeftOut>)> {
+    let main = hub.repo.main_branch()?;
+    let tip = hub.repo.resolve_checkin(&main)?;
+    let node = hub.node.folder.canonicalize().at(&hub.node.folder)?;
+    let own = [hub.repo.path(), &node].into_iter();
+    let own = own.filter_map(|path| path.strip_prefix(folder).ok()?.to_str());
+    let own: Vec<String> = own.flat_map(beside).collect();
+    // A snapshot reads this setting from its base, and the first one has no base.
+    let glob = files::read(&folder.join(IGNORE_GLOB)).ok().flatten().unwrap_or_default();
+    let mut globbed = Vec::new();
+    if !glob.is_empty() {
+        let glob = Glob::parse(&files::decode(&glob));
+        globbed = outermost(folder, "", &mut |path, is_folder| {
+            glob.matches(path) || (is_folder && glob.matches(&format!("{path}/")))
+        })?;
+    }
+    let mut tree = Tree::borrow(folder, [&own[..], &globbed].concat())?;
+    let snapshot = Snapshot::take(&hub.repo, &mut tree, &tip)?;
+
+    let mut folders = BTreeSet::new();
+    let absent = outermost(folder, "", &mut |path, is_folder| {
+        folders.extend(is_folder.then(|| path.to_owned()));
+        !holds(&snapshot.files, path, is_folder)
+    })?;
+    let explain = |path: String| {
+        let why = match snapshot.left_out.iter().find(|it| it.0 == path) {
+            Some((_, why)) => why,
+            None if globbed.contains(&path) => "`ignore-glob` names it",
+            None if path.rsplit('/').next() == Some(".git") => "it is git's own",
+            None if folders.contains(&path) => "it is ignored, or holds no file that is not",
+            None => "it is ignored",
+        };
+        LeftOut { why: why.into(), path }
+    };
+    let mut left_out: Vec<_> =
+        absent.into_iter().filter(|it| !own.contains(it)).map(explain).collect();
+    left_out.sort_by(|a, b| a.path.cmp(&b.path));
+
+    if snapshot.changed().is_empty() {
+        return Ok((tip, false, left_out));
+    }
+    if !snapshot.base_files.is_empty() {
+        return Err(Error::refused(
+            "the repository already holds a project",
+            "leave out `--from`, or name a new file with `-R`",
+        ));
+    }
+    let secrets = hub.node.redactor(Vec::new())?;
+    for (path, file) in &snapshot.files {
+        super::refuse_secret(&secrets, path, &snapshot.contents[&file.hash])?;
+    }
+    let (mut parcel, comment) = (Parcel::from(user), "The project as it was brought in.");
+    let checkin = snapshot.commit(&hub.repo, &mut parcel, &main, comment, None)?;
+    hub.send(&parcel).map(|()| (checkin, true, left_out))
+}

@@ -1,0 +1,158 @@
+//! How a repository stood before `init`. It is written before anything changes, so `--undo` can
+//! follow an `init` that was cut off, and it lives in the repository, so it moves with a backup.
+
+use std::collections::BTreeMap;
+
+use ocx2_fossil::program;
+use rusqlite::{Connection, OpenFlags};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{AtPath, Error, Result};
+use crate::files;
+use crate::git::outward::refs::rows;
+use crate::hub::Hub;
+use crate::protocol::NODE_LOGIN;
+use crate::trust::keys::random_hex;
+
+const ROW: &str = "ocx2-init";
+/// Lets git, which has no cookies, sign in.
+pub const BASIC_AUTHENTICATION: &str = "http_authentication_ok";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Journal {
+    v: u32,
+    was_wal: bool,
+    had_login: bool,
+    /// The settings that `init` wrote, with what each held before.
+    settings: BTreeMap<String, Option<String>>,
+    /// The setup login of a new repository, until its password has been shown.
+    pub unshown: Option<Unshown>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Unshown {
+    login: String,
+    /// Tells whether someone has set a password since.
+    digest: Option<String>,
+}
+
+impl Unshown {
+    pub fn of(hub: &Hub, login: &str) -> Result<Self> {
+        let digest = hub.repo.sync_secret(login)?.map(|it| ocx2_fossil::hash(it.as_bytes()));
+        Ok(Self { login: login.into(), digest })
+    }
+
+    /// A new password in place of one that no one has seen.
+    pub fn replace(&self, hub: &Hub) -> Result<Option<String>> {
+        if *self != Self::of(hub, &self.login)? {
+            return Ok(None);
+        }
+        let password = random_hex(16);
+        set_password(hub, &self.login, Some(&password)).map(|()| Some(password))
+    }
+}
+
+fn edit(hub: &Hub, change: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Result<()> {
+    let sql = Connection::open_with_flags(hub.repo.path(), OpenFlags::SQLITE_OPEN_READ_WRITE);
+    let edited = sql.and_then(|sql| {
+        sql.busy_timeout(std::time::Duration::from_secs(30)).and_then(|()| change(&sql))
+    });
+    Ok(edited.map_err(ocx2_fossil::Error::from)?)
+}
+
+/// Without a password, no one can act as the login.
+fn set_password(hub: &Hub, login: &str, password: Option<&str>) -> Result<()> {
+    let project = hub.repo.project_code()?;
+    let secret = password.map(|it| ocx2_fossil::sync_secret(&project, login, it));
+    let update = "UPDATE user SET pw = ?, cookie = NULL, mtime = unixepoch() WHERE login = ?";
+    edit(hub, |sql| sql.execute(update, [&secret.unwrap_or_default(), login]).map(drop))
+}
+
+pub fn is_wal(hub: &Hub) -> Result<bool> {
+    Ok(rows(&hub.repo, "PRAGMA journal_mode", [], |row| row.get::<_, String>(0))? == ["wal"])
+}
+
+fn has_node_login(hub: &Hub) -> Result<bool> {
+    Ok(hub.repo.login(NODE_LOGIN)?.is_some_and(|login| !login.retired))
+}
+
+impl Journal {
+    pub fn read(hub: &Hub) -> Result<Option<Self>> {
+        let Some(text) = hub.repo.setting(ROW)? else { return Ok(None) };
+        let journal: Self = files::parse_json(&text).at(ROW)?;
+        if journal.v != 1 {
+            let message = format!("the hub's `{ROW}` setting has version {}", journal.v);
+            return Err(Error::unavailable(message, "use the release of ocx2 that wrote it"));
+        }
+        Ok(Some(journal))
+    }
+
+    pub fn read_or_begin(hub: &Hub) -> Result<Self> {
+        let (was_wal, had_login) = (is_wal(hub)?, has_node_login(hub)?);
+        let fresh = Self { v: 1, was_wal, had_login, settings: BTreeMap::new(), unshown: None };
+        Ok(Self::read(hub)?.unwrap_or(fresh))
+    }
+
+    pub fn save(&self, hub: &Hub) -> Result<()> {
+        if Self::read(hub)?.as_ref() == Some(self) {
+            return Ok(());
+        }
+        Ok(program::set_setting(hub.repo.path(), ROW, Some(&serde_json::to_string(self)?))?)
+    }
+
+    /// Notes what a setting holds, before it is first written.
+    pub fn keep(&mut self, hub: &Hub, name: &str) -> Result<()> {
+        let before = hub.repo.setting(name)?;
+        self.settings.entry(name.into()).or_insert(before);
+        self.save(hub)
+    }
+
+    /// Makes the node's login, or brings it back from retirement. Says whether it did.
+    pub fn admit_node(hub: &Hub) -> Result<bool> {
+        let had_login = has_node_login(hub)?;
+        if !had_login && hub.repo.login(NODE_LOGIN)?.is_some() {
+            set_password(hub, NODE_LOGIN, Some(&random_hex(20)))?;
+            program::set_capabilities(hub.repo.path(), NODE_LOGIN, "i")?;
+        }
+        hub.care_for(NODE_LOGIN).map(|()| !had_login)
+    }
+
+    /// Puts back the settings and retires the node's login, and lists what that changed.
+    pub fn restore(&self, hub: &Hub) -> Result<Vec<String>> {
+        let (path, mut changed) = (hub.repo.path(), Vec::new());
+        for (name, before) in &self.settings {
+            if hub.repo.setting(name)? != *before {
+                program::set_setting(path, name, before.as_deref())?;
+                changed.push(format!("put the setting `{name}` back as it was"));
+            }
+        }
+        if !self.had_login && has_node_login(hub)? {
+            // Never deleted: Fossil would give its history to the next login that is made.
+            program::set_capabilities(path, NODE_LOGIN, "")?;
+            set_password(hub, NODE_LOGIN, None)?;
+            changed.push(format!("retired the login `{NODE_LOGIN}`"));
+        }
+        Ok(changed)
+    }
+
+    /// The last step of an undo. The journal mode changes only while no one has the file open.
+    pub fn end(&self, hub: Hub) -> Result<Vec<String>> {
+        let path = hub.repo.path().to_owned();
+        let must_switch = !self.was_wal && is_wal(&hub)?;
+        drop(hub);
+        if must_switch {
+            let switch = Connection::open(&path).and_then(|sql| {
+                sql.busy_timeout(std::time::Duration::from_secs(5))?;
+                sql.query_row("PRAGMA journal_mode = DELETE", [], |_| Ok(()))
+            });
+            switch.map_err(|error| {
+                Error::unavailable(
+                    format!("all else is undone, but the journal mode is still WAL: {error}"),
+                    "stop what has the repository open, then run `ocx2 init --undo` again",
+                )
+            })?;
+        }
+        program::set_setting(&path, ROW, None)?;
+        Ok(Vec::from_iter(must_switch.then(|| "turned the write-ahead log off".into())))
+    }
+}

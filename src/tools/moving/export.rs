@@ -1,0 +1,129 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Kind, Result};
+use crate::git::origin::Origin;
+use crate::git::outward::disk::{self, Pushed};
+use crate::git::outward::http;
+use crate::git::remote::Remote;
+use crate::git::upstream::{Offer, Offered};
+use crate::hub::Hub;
+use crate::hub::records::Record;
+use crate::tools::setup::up::Nothing;
+use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+
+/// Updates a git repository on disk, or pushes one reviewed branch to a git remote.
+///
+/// Nothing is ever forced, and private content never leaves.
+#[derive(Deserialize, JsonSchema)]
+pub struct Export {
+    /// A git repository's path, or with one branch its URL. A new path becomes a bare repository.
+    /// Default: the one that was first imported.
+    pub to: Option<String>,
+    /// Push only this branch, which must have passed review.
+    pub branch: Option<String>,
+    /// Push only the branch of this ticket or thread.
+    pub record: Option<String>,
+    /// A shell line that opens the pull request, once. It gets OCX2_BRANCH, OCX2_BASE,
+    /// OCX2_TITLE, OCX2_RECORD, OCX2_COMMIT and OCX2_REMOTE.
+    pub open: Option<String>,
+    /// A secret in the vault to sign in with: a token, or `NAME:PASSWORD`.
+    pub secret: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Exported {
+    pub to: String,
+    #[serde(flatten)]
+    pub all: Option<Pushed>,
+    /// The one branch that was pushed.
+    pub offered: Option<Offered>,
+}
+
+impl Tool for Export {
+    const SPEC: Spec = Spec::new("export", Job::Move, Need::Source, Effect::Writes).words(&["to"]);
+    type Output = Exported;
+
+    fn run(self, call: &Call) -> Result<Exported> {
+        let (hub, user) = (call.hub()?, call.user()?);
+        call.require("g", "clone the hub")?;
+        let to = self.to.or(Origin::of(&hub.repo)?.from).ok_or_else(|| {
+            Error::bad_input(
+                "no git repository is named",
+                "name a folder, as in `ocx2 export project.git`",
+            )
+        })?;
+        let remote = &Remote::named(&to)?.with_secret(hub, &user, self.secret.as_deref())?;
+        let record = self.record.map(|name| call.record(&name)).transpose()?;
+        let branch = match (self.branch, &record) {
+            (Some(branch), _) => branch,
+            (None, Some(record)) => branch_of(hub, record)?,
+            (None, None) if self.open.is_some() => {
+                let hint = "name it with `--branch` or `--record`";
+                return Err(Error::bad_input("`--open` opens a request for one branch", hint));
+            }
+            (None, None) => {
+                let all = Some(disk::update(hub, remote)?);
+                return Ok(Exported { to: remote.shown(), all, offered: None });
+            }
+        };
+        hub.require_senders()?;
+        call.require_need(Need::CheckIn)?;
+        let open = self.open.as_deref();
+        let offered = Offer { hub, user: &user, remote, branch: &branch, record, open }.make()?;
+        Ok(Exported { to: remote.shown(), all: None, offered: Some(offered) })
+    }
+
+    fn show(Exported { to, all, offered }: &Exported) -> Option<String> {
+        let mut text = String::new();
+        if let Some(Offered { branch, request, .. }) = offered {
+            text +=
+                &format!("Pushed {branch} to {to}.\n{}", request.as_deref().unwrap_or_default());
+        }
+        if let Some(Pushed { updated, rejected }) = all {
+            text += &match updated.len() {
+                0 => format!("Nothing moved in {to}.\n"),
+                1..=10 => format!("Updated {} in {to}.\n", updated.join(", ")),
+                many => format!("Updated {many} refs in {to}.\n"),
+            };
+            text.extend(
+                rejected.iter().map(|it| format!("Left {} as it is: {}.\n", it.name, it.why)),
+            );
+        }
+        Some(text)
+    }
+
+    fn failure(exported: &Exported) -> Option<Kind> {
+        exported.all.as_ref().filter(|all| !all.rejected.is_empty()).map(|_| Kind::Failed)
+    }
+}
+
+fn branch_of(hub: &Hub, record: &Record) -> Result<String> {
+    let query = "SELECT DISTINCT branch FROM checkin WHERE record = ?1 AND branch != ?2";
+    let trunk = hub.repo.main_branch()?;
+    let mut branches: Vec<String> = hub.rows(query, [&record.hash, &trunk], |row| row.get(0))?;
+    let fault = match branches.len() {
+        1 => return Ok(branches.remove(0)),
+        0 => "no agent has committed on that record".into(),
+        _ => format!("that record has several branches: {}", branches.join(", ")),
+    };
+    Err(Error::bad_input(fault, "name a branch with `--branch`"))
+}
+
+/// Answers one request of git's, as Fossil's extension.
+#[derive(Deserialize, JsonSchema)]
+pub struct Extension {}
+
+impl Tool for Extension {
+    const SPEC: Spec = Spec::new("ext-git", Job::Plumbing, Need::Nothing, Effect::Reads);
+    type Output = Nothing;
+
+    fn run(self, _call: &Call) -> Result<Nothing> {
+        http::answer(&crate::surfaces::web::request()?)?.send()?;
+        Ok(Nothing {})
+    }
+
+    fn show(_: &Nothing) -> Option<String> {
+        Some(String::new())
+    }
+}
