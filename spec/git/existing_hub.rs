@@ -92,9 +92,12 @@ fn a_refused_init_changes_nothing() {
 fn works_at(world: &World, url: &str, prefix: &str) {
     world.git("", &["clone", "-q", &format!("{url}/ext/git/hub.git"), "clone"]);
     assert_eq!(world.git("clone", &["show", "main:answer.txt"]), "41");
-    let page =
-        run(world.program("curl").args(["-sSf", &format!("{url}/ext/ocx2/")]), b"").exits(0).out;
-    assert!(page.contains("Ours") && page.contains(&format!("{prefix}/ext/ocx2/")), "{page}");
+    let mut curl = world.program("curl");
+    let page = run(curl.args(["-sSf", &format!("{url}/ext/ocx2/help")]), b"").exits(0).out;
+    assert!(page.contains("standing"), "{page}");
+    let home =
+        run(world.program("curl").args(["-sSfL", &format!("{url}/timeline")]), b"").exits(0).out;
+    assert!(home.contains("Ours") && home.contains(&format!("{prefix}/ext/ocx2/")), "{home}");
 
     world.up();
     let record = world.ticket("Talk");
