@@ -99,7 +99,7 @@ fn works_at(world: &World, url: &str, prefix: &str) {
         run(world.program("curl").args(["-sSfL", &format!("{url}/timeline")]), b"").exits(0).out;
     assert!(home.contains("Ours") && home.contains(&format!("{prefix}/ext/ocx2/")), "{home}");
 
-    world.up();
+    world.ok(&["up", "--no-server"]);
     let record = world.ticket("Talk");
     world.start(&record, "grep -o 'from afar' | tail -n 1", &[]);
     world.await_reports(&record, 1);

@@ -247,7 +247,7 @@ impl Init {
                 hook::Unhook {}.run(&call)?;
                 made.changed.push("removed ocx2's hook".into());
             }
-            up::Down {}.run(&call)?;
+            up::Down { systemd: true }.run(&call)?;
             files::remove(&hub.extension_folder())?;
             files::make_folder(&hub.extension_folder())?;
             made.changed.extend(hub.remove_menu_item()?.then(|| "took Agents off the menu".into()));
