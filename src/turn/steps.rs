@@ -141,8 +141,9 @@ impl Site {
     pub fn check(&self, hub: &Hub, snapshot: &Snapshot, command: &str) -> Result<Checked> {
         let _one_at_a_time = locked(&self.checking);
         let (tree, home) = self.lay_out_check(hub, snapshot)?;
+        let (line, mounts) = (shell(command), crate::git::view::of(hub, &tree, &snapshot.base));
         let (ending, log) =
-            self.run(Job::new(&shell(command), &tree, &home, &self.run.closing.network))?;
+            self.run(Job { mounts, ..Job::new(&line, &tree, &home, &self.run.closing.network) })?;
         let check = Check {
             command: command.into(),
             passed: ending == Ending::Exited(0),
