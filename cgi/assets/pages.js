@@ -58,17 +58,27 @@
       panel.textContent = (panel.textContent + text).slice(-KEPT_CHARACTERS);
       if (isAtEnd) panel.scrollTop = panel.scrollHeight;
     });
-    // A token lasts a minute, so take a new one. Where no feed can be reached, this polls.
-    feed.onerror = () => {
+    // A browser has six connections to a hub for all its tabs, so a hidden one gives its own up.
+    feed.onerror = document.onvisibilitychange = () => {
+      document.onvisibilitychange = null;
       feed.close();
-      setTimeout(async () => {
-        const next = document.hidden ? null : (await refreshInTurn())?.getElementById("ocx-live");
-        if (next) panels.replaceChildren(...next.children);
-        follow(panels, next?.dataset.feed ?? address);
-      }, 2000);
+      followAgain(panels);
     };
   }
 
+  /** A token lasts a minute, so this takes a new one. Where no feed can be reached, it polls.
+   * @param {HTMLElement} panels */
+  function followAgain(panels) {
+    setTimeout(async () => {
+      const next = document.hidden ? null : (await refreshInTurn())?.getElementById("ocx-live");
+      if (!next?.dataset.feed) return followAgain(panels);
+      panels.replaceChildren(...next.children);
+      follow(panels, next.dataset.feed);
+    }, 2000);
+  }
+
   if (live?.dataset.feed) follow(live, live.dataset.feed);
-  if (document.getElementById("ocx-inbox")) setInterval(() => document.hidden || refreshInTurn(), 5000);
+  if (document.getElementById("ocx-inbox")) {
+    setInterval(() => document.hidden || refreshInTurn(), 5000);
+  }
 })();

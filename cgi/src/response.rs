@@ -22,7 +22,7 @@ impl Response {
     }
 
     pub fn redirect(to: &str) -> Self {
-        Self::new(303, "text/plain", "").with("Location", to)
+        Self::new(302, "text/plain", "").with("Location", to)
     }
 
     pub fn with(mut self, header: &'static str, value: &str) -> Self {
@@ -46,7 +46,7 @@ impl Response {
 fn reason(status: u16) -> &'static str {
     match status {
         200 => "OK",
-        303 => "See Other",
+        302 => "Found",
         400 => "Bad Request",
         401 => "Unauthorized",
         403 => "Forbidden",

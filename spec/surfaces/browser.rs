@@ -27,7 +27,8 @@ fn behind_proxy(world: &World, hub: &str) -> (Running, String) {
     let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
     let folders = folders.map(|name| format!("{name}_temp_path {name};")).concat();
     let settings = format!(
-        "daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; {folders}
+        "daemon off; master_process off; user root root; pid nginx.pid; events {{}}
+         http {{ access_log off; {folders}
          server {{ listen 127.0.0.1:{port};
            location / {{ proxy_pass {hub}; proxy_set_header Host $http_host; }} }} }}"
     );
@@ -79,6 +80,7 @@ fn every_page_fits_a_phone_and_a_dark_skin_and_agents_text_stays_text() {
     let says = format!("cat <<'END'\n{markup}\nEND\ntouch '<img id=planted src=x>'");
     world.turn(&odd, &says, &["--check", "echo '<img id=planted src=x>'; false"]);
     world.turn(&world.ticket("Make the answer 42"), FIX, &[]);
+    world.ok(&["stage", "--checkin", "trunk"]);
     let url = world.up();
     browse(&world, &url, "everyPage", &odd);
     decoy.set_nonblocking(true).unwrap();

@@ -19,9 +19,11 @@ fn sample(row: &Row, record: &str, checkin: &str) -> Value {
         "create" => &["title"],
         _ => &[],
     };
-    let value = |name| match (row.spec.name, name) {
+    let value = |name: &str| match (row.spec.name, name) {
         ("create", "record") => None,
         (_, "record") => Some(record),
+        // Given a real run, the terminal waits for its report and the others do not.
+        (_, "message") => Some("0000000000"),
         (_, "checkin") => Some(checkin),
         ("ci" | "job", "login") => Some(row.spec.name),
         (_, "login") => Some("bot"),
@@ -35,7 +37,8 @@ fn sample(row: &Row, record: &str, checkin: &str) -> Value {
         (_, "text" | "title" | "pattern") => Some("answer"),
         _ => None,
     };
-    let names = required.chain(row.spec.words.iter().chain(extra).copied());
+    let words = row.spec.words.iter().take_while(|name| value(name).is_some());
+    let names = required.chain(words.chain(extra).copied());
     names.filter_map(|name| Some((name, value(name)?))).collect()
 }
 

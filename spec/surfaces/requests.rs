@@ -20,7 +20,7 @@ fn a_write_needs_post_and_the_callers_own_token() {
     assert!(ann.fetch("/ext/ocx2/post", &by_get).1.contains("<form"));
     assert_eq!(world.entries(&record), [""; 0]);
 
-    assert_eq!(ann.fetch("/ext/ocx2/post", &["-d", &post(&ann.token())]).0, 303);
+    assert_eq!(ann.fetch("/ext/ocx2/post", &["-d", &post(&ann.token())]).0, 302);
     let odd = "a \"b\" \\ $$x$$ +%41\r\n<é>";
     ann.call("post", json!({"record": record, "text": odd}));
     assert_eq!(world.entries(&record), ["Hello", odd]);

@@ -8,7 +8,7 @@ use crate::support::{PROGRAM, World, run};
 
 /// Our program on a terminal of its own, 60 columns wide.
 fn on_terminal(world: &World, arguments: &str) -> Command {
-    let line = format!("stty cols 60; exec {PROGRAM:?} -R hub.fossil {arguments}");
+    let line = format!("stty rows 24 cols 60; exec {PROGRAM:?} -R hub.fossil {arguments}");
     let mut command = world.program("script");
     command.args(["-qefc", &line, "/dev/null"]).env("TERM", "xterm");
     command

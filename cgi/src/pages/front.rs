@@ -107,11 +107,14 @@ fn unit_row(page: &Page, unit: &Value) -> Markup {
 
 /// Something that waits, with the buttons that move it on. `back` is the page to return to.
 pub fn row(page: &Page, item: &Value, back: &str) -> Markup {
+    let why = words(&item["why"]);
+    // The next step is a button here, not a command.
+    let cause = why.split_once(" Next: ").filter(|_| item["kind"] == "checkin");
     html! {
         div.ocx-row {
             div {
                 @if back == "front" { (title(page, item)) }
-                div { (text::line(words(&item["why"]))) }
+                div { (text::line(cause.map_or(why, |(cause, _)| cause))) }
                 div.ocx-facts {
                     @if item["waits_for"] == "agent" { (badge("working")) }
                     span { (words(&item["login"])) }

@@ -124,7 +124,7 @@ fn check(check: &Value) -> Markup {
     let (has_passed, tail) = (check["passed"] == true, words(&check["tail"]));
     html! {
         @if check.is_object() {
-            details open[!has_passed] {
+            details {
                 summary {
                     "Check " (if has_passed { "passed" } else { "failed" }) ": "
                     code { (words(&check["command"])) }
