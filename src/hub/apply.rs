@@ -66,6 +66,11 @@ impl<'a> Applier<'a> {
         match artifact {
             Artifact::Checkin(_) => self.checkin(event),
             Artifact::Attachment(attached) if attached.file.is_some() => {
+                // Or a unit that listens and one that speaks would feed each other for ever.
+                let by_unit = "SELECT 1 FROM topic WHERE (topic, record, login) = (?1, ?1, ?2)";
+                if self.hub.value::<bool>(by_unit, [&attached.target, &event.sender])?.is_some() {
+                    return Ok(());
+                }
                 let (record, name) = (attached.target.clone(), attached.name.clone());
                 let what = What::Attachment { record, name };
                 self.tell(&attached.target, &Event { what, ..event }).map(drop)
