@@ -54,6 +54,9 @@ fn a_recording_becomes_an_agents_input_and_the_answer_comes_back_spoken() {
 
     let spoken = world.await_reports(&record, 3).remove(2);
     assert_eq!(spoken["attachments"][0]["name"], "spoken-answer.wav", "{spoken}");
+    let listening = world.ok(&["standing", &record, "--login", "voice"]);
+    assert_eq!(listening["units"][0]["pending"], serde_json::json!([]), "it hears its own speech");
+    world.ok(&["verify", &record]);
     world.fossil(&["artifact", &text(&spoken["attachments"][0]["hash"]), "answer.wav"]);
     let mut listener = world.program(crate::support::tools().join("whisper/bin/whisper-cli"));
     listener.arg("-m").arg(&model).args(["-t", "1", "-nt", "-f", "answer.wav"]);

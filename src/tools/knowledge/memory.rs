@@ -23,14 +23,17 @@ const SHUNNED: &str = "It is erased from the hub, which will not take it again. 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Remember {
+    /// `list`, `add`, `correct`, `forget` or `accept`.
     pub action: Action,
     /// The note; for `forget` and `accept`, its id.
     pub text: String,
+    /// Default: working; with no record, semantic.
     pub scope: Option<Scope>,
     /// The note to correct.
     pub id: Option<String>,
     /// What it rests on.
     pub source: Option<String>,
+    /// Default, in a sandbox: your own.
     pub record: Option<String>,
     /// How long it lasts.
     pub seconds: Option<u32>,
