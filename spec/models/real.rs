@@ -72,6 +72,16 @@ fn repair(world: &World, arguments: &[&str]) -> String {
     run(script.args(["--ocx2", PROGRAM]).args(arguments), b"").exits(0).out
 }
 
+/// A shell call in one piece, since the yardstick asks for no stream.
+fn unstreamed(line: &str) -> Reply {
+    let function = json!({"name": "bash", "arguments": json!({"command": line}).to_string()});
+    let calls = json!([{"id": "c", "type": "function", "function": function}]);
+    let message = json!({"role": "assistant", "content": "", "tool_calls": calls});
+    let choices = json!([{"index": 0, "finish_reason": "tool_calls", "message": message}]);
+    let usage = json!({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110});
+    Reply::Json(200, json!({"id": "r", "model": "m", "choices": choices, "usage": usage}))
+}
+
 #[test]
 fn every_repair_task_fails_as_given_and_can_be_solved() {
     assert!(repair(&World::empty(), &[]).starts_with("20 tasks"));
@@ -86,8 +96,8 @@ fn the_harness_credits_a_true_fix_by_either_runner_but_not_one_that_only_fits_th
         match asked.tool_results_this_turn().len() {
             0 if is_ours => super::call("edit", fitted),
             _ if is_ours => say("Done"),
-            0 => Reply::Shell(fixed.into()),
-            _ => Reply::Shell("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT".into()),
+            0 => unstreamed(fixed),
+            _ => unstreamed("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"),
         }
     });
     let table = repair(&World::empty(), &[&model.url(), "--model", "m", "--task", "net-price"]);

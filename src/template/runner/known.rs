@@ -10,7 +10,7 @@ use super::AUTO;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::hub::Hub;
-use crate::node::host;
+use crate::node::{admit, host};
 use crate::trust::proxy::valid_upstream;
 use crate::trust::vault::Use;
 use crate::turn::homes;
@@ -125,6 +125,7 @@ pub fn upstream(endpoint: &str) -> Result<String> {
 /// The models that a runner's own endpoint says it serves.
 pub fn served(hub: &Hub, runner: &Runner, login: &str) -> Result<Vec<String>> {
     let Some(endpoint) = &runner.endpoint else { return Ok(Vec::new()) };
+    admit::reach(&hub.node.policy, "endpoint", &admit::authority(endpoint))?;
     let mut request = ocx2_fossil::http_agent().get(format!("{}/v1/models", upstream(endpoint)?));
     if let Some(secret) = &runner.secret {
         if !hub.node.vault().has(secret)? {
