@@ -53,7 +53,8 @@ fn a_broken_download_resumes_and_only_the_right_bytes_are_kept() {
 
 #[test]
 fn the_default_falls_back_and_says_why() {
-    let [best, fallback] = &models::catalogue()[..] else { panic!("two models") };
+    let defaults: Vec<_> = models::catalogue().into_iter().filter(|it| it.default).collect();
+    let [best, fallback] = &defaults[..] else { panic!("two models") };
     let desk = Desk::new(&[(&format!("{}.gguf", fallback.name), WEIGHTS)], "");
     let fetched = fetch(desk.tree.path(), "default", &[answer(403, 0, "")]).0.unwrap();
     assert_eq!(fetched.name, fallback.name);
