@@ -145,7 +145,9 @@ impl Turn {
             (site.place.tree(), site.place.home())
         };
         let mut job = Job::new(command, &tree, &home, &site.run.closing.network);
-        if !self.order.as_check {
+        if self.order.as_check {
+            job.mounts = crate::git::view::of(hub, &tree, &self.base());
+        } else {
             self.equip(hub, &mut job, saved)?;
         }
         let terminal = self.terminal();
