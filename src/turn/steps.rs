@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use ocx2_sandbox::Ending;
+use ocx2_sandbox::{Ending, Mount};
 use serde::{Deserialize, Serialize};
 
 use super::gate::Closed;
@@ -92,7 +92,7 @@ impl Site {
             let earlier = std::mem::take(&mut done[place]).made;
             files::write_hint(&note, &done)?;
             let before: HashSet<_> = now.tree.root.plain_files()?.into_iter().collect();
-            self.run_step(step, tree, closed)?;
+            self.run_step(step, tree, crate::git::view::of(hub, tree, base), closed)?;
             now = look()?;
             let is_made = |path: &String| !before.contains(path) || earlier.contains(path);
             let made = now.tree.root.plain_files()?.into_iter().filter(is_made).take(WITNESSES);
@@ -103,9 +103,16 @@ impl Site {
         Ok(())
     }
 
-    fn run_step(&self, step: &Step, tree: &Path, closed: &mut Closed) -> Result<()> {
+    fn run_step(
+        &self,
+        step: &Step,
+        tree: &Path,
+        mounts: Vec<Mount>,
+        closed: &mut Closed,
+    ) -> Result<()> {
+        let (line, home) = (shell(&step.command), self.place.home());
         let (ending, log) =
-            self.run(Job::new(&shell(&step.command), tree, &self.place.home(), &step.network))?;
+            self.run(Job { mounts, ..Job::new(&line, tree, &home, &step.network) })?;
         if ending == Ending::Exited(0) {
             return Ok(());
         }
