@@ -30,7 +30,9 @@ fn stock_git_reads(world: World) {
         let protocol = format!("protocol.version={version}");
         let mut clone = world.program("git");
         clone.env("GIT_TRACE_CURL", "1").args(["-c", &protocol, "clone", "-q", &url, version]);
-        assert!(run(&mut clone, b"").exits(0).err.contains("Content-Encoding: gzip"));
+        let trace = run(clone.env("GIT_TRACE_PACKET", "1"), b"").exits(0).err;
+        assert!(trace.contains("Content-Encoding: gzip"));
+        assert_eq!(trace.contains("command=fetch"), version == "2");
         assert_eq!(refs_of(&world, version), refs_of(&world, PROJECT));
         let listed = world.git("", &["-c", &protocol, "ls-remote", "--symref", &url]);
         assert!(listed.starts_with("ref: refs/heads/main\tHEAD"), "{listed}");

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::process::Command;
 
 use ocx2_cgi::{Request, Response};
 
@@ -16,6 +17,9 @@ pub const REQUEST_BYTES: u64 = 50_000_000;
 const SERVICE: &str = "git-upload-pack";
 /// Git shows its user only plain text. Fossil would put that in its skin, if it were in lower case.
 const BARE_TEXT: &str = "Text/Plain";
+/// Every git that we run has these, so none need be started to list them.
+const CAPABILITIES: &[u8] =
+    b"000eversion 2\n0013ls-refs=unborn\n0012fetch=shallow\n0017object-format=sha1\n0000";
 const NO_PUSH: &str = "This is a read-only export of a Fossil repository, so it takes no push. \
     To bring your commits in, run `ocx2 import YOUR-REPOSITORY` on the hub's host.";
 
@@ -26,6 +30,8 @@ pub struct Refusal(pub u16, pub String);
 #[derive(Debug, PartialEq)]
 pub enum Asked {
     Refs,
+    /// How version 2 starts. `up` puts the client's `Git-Protocol` header in the query.
+    Capabilities,
     /// A body of whole packets, and the version of the protocol that it speaks.
     Objects {
         packets: Vec<u8>,
@@ -50,7 +56,10 @@ pub fn parse(name: &str, request: &Request, body: Option<Vec<u8>>) -> Result<Ask
     }
     match (&*request.method, page, request.parameter("service")) {
         (_, "git-receive-pack", _) | (_, _, Some("git-receive-pack")) => refuse(403, NO_PUSH),
-        ("GET" | "HEAD", "info/refs", Some(SERVICE)) => Ok(Asked::Refs),
+        ("GET" | "HEAD", "info/refs", Some(SERVICE)) => match request.parameter("version") {
+            Some("2") => Ok(Asked::Capabilities),
+            _ => Ok(Asked::Refs),
+        },
         ("POST", SERVICE, _) => {
             let packets = unpack(body.map_or_else(too_large, Ok)?)?;
             let version = version_of(&packets);
@@ -124,17 +133,23 @@ pub fn answer(request: &Request) -> Result<Response> {
 }
 
 fn serve(hub: &Hub, asked: Asked) -> Result<Response> {
-    let mirror = Mirror::of(hub)?;
-    let mut upload = mirror.git.command(&["upload-pack", "--stateless-rpc"]);
+    let upload_pack = |options: &[&str]| -> Result<Command> {
+        let git = Mirror::of(hub)?.git;
+        let mut command = git.command(&["upload-pack", "--stateless-rpc"]);
+        command.args(options).arg(&git.0);
+        Ok(command)
+    };
     let (kind, body) = match asked {
+        Asked::Capabilities => ("advertisement", CAPABILITIES.into()),
         Asked::Refs => {
-            let refs = program::succeed(upload.arg("--advertise-refs").arg(&mirror.git.0), b"")?;
+            let refs = program::succeed(&mut upload_pack(&["--advertise-refs"])?, b"")?;
             ("advertisement", [&b"001e# service=git-upload-pack\n0000"[..], &refs].concat())
         }
         Asked::Objects { packets, version } => {
-            upload.env("GIT_PROTOCOL", format!("version={version}")).arg(&mirror.git.0);
+            let mut command = upload_pack(&[])?;
+            command.env("GIT_PROTOCOL", format!("version={version}"));
             // Git tells the client what was wrong with a request, in the protocol itself.
-            ("result", program::run(&mut upload, &packets)?.stdout)
+            ("result", program::run(&mut command, &packets)?.stdout)
         }
     };
     let content_type = format!("application/x-{SERVICE}-{kind}");
