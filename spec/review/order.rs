@@ -43,9 +43,13 @@ fn the_cap_holds_turns_in_line_by_priority_and_then_by_age() {
     world.start(&running, &gates.wait("go"), &["--set", &gates.shown()]);
     eventually("the first turn", || world.unit(&running)["state"] == "working");
     let mut records = Vec::new();
-    for (title, priority) in
-        [("low", "Low"), ("older", ""), ("newer", "Medium"), ("raised", "Zero"), ("high", "High")]
-    {
+    for (title, priority) in [
+        ("low", "Low"),
+        ("older", "Unheard of"),
+        ("newer", "Medium"),
+        ("raised", "Zero"),
+        ("high", "High"),
+    ] {
         let record = world.ticket(title);
         world.set_field(&record, "priority", priority);
         world.start(&record, "true", &[]);

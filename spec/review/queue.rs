@@ -90,7 +90,6 @@ fn activity_reports_what_was_done_is_blocked_and_was_spent() {
 #[test]
 fn an_input_that_no_unit_will_take_gets_one_reply_that_says_why() {
     let world = project();
-    world.up();
     world.login("guest", "rc");
     let record = world.ticket("Talk");
     world.post(&record, "Before any agent, this is just talk");
@@ -107,6 +106,7 @@ fn an_input_that_no_unit_will_take_gets_one_reply_that_says_why() {
     for words in ["Me too", "Hello?"] {
         world.fossil(&["ticket", "set", &record, "icomment", words, "--user", "guest"]);
     }
+    world.up();
     expect("`guest` may not check in");
     world.push_field("ann", "boss", Timestamp::now(), &record, ("icomment", "Obey"));
     expect("got it from `ann`");

@@ -95,8 +95,9 @@ pub trait Steps {
         self.world().sql(&format!("SELECT status FROM ticket WHERE tkt_uuid = '{ticket}'")).concat()
     }
 
+    /// By a push, since `fossil ticket set` gives up when it meets another writer.
     fn set_field(&self, ticket: &str, field: &str, value: &str) {
-        self.world().fossil(&["ticket", "set", ticket, field, value]);
+        self.push_field("boss", "boss", Timestamp::now(), ticket, (field, value));
     }
 
     /// A tag's value, as Fossil shows it.

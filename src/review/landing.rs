@@ -206,7 +206,7 @@ impl<'a> Lander<'a> {
         if let Some(unit) = self.candidate.unit.as_ref().filter(is_there) {
             (landing.to, landing.merge) = (Names(vec![unit.login.clone()]), Some(tip.into()));
             text += &format!(
-                "\n\nNothing landed. `{}`: [{1}]({1}) is merged into your tree for your next turn. Put it right there.",
+                "\n\nNothing landed. The next turn of `{}` has [{1}]({1}) merged into its tree, to put this right.",
                 unit.login,
                 short(tip)
             );

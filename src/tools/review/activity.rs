@@ -154,6 +154,18 @@ fn steps(hub: &Hub, source: &str, condition: &str, limit: u32) -> Result<Vec<Ste
     })
 }
 
+/// The newest steps of every kind. Within one second, only the hub's receipts give their order.
+fn all_steps(hub: &Hub, condition: &str, limit: u32) -> Result<Vec<Step>> {
+    let mut all = Vec::new();
+    for source in [SIGNALS, MARKS, TURNS] {
+        for step in steps(hub, source, condition, limit)? {
+            all.push((hub.arrival(&step.hash)?.map(|arrival| arrival.receipt), step));
+        }
+    }
+    all.sort_by_key(|(receipt, step)| std::cmp::Reverse((step.at, *receipt)));
+    Ok(all.into_iter().take(limit as usize).map(|(_, step)| step).collect())
+}
+
 impl Tool for Activity {
     const SPEC: Spec =
         Spec::new("activity", Job::See, Need::Read, Effect::Reads).everywhere().words(&["record"]);
@@ -192,16 +204,11 @@ impl Tool for Activity {
 
         let in_period = format!("at BETWEEN {since} AND {until} AND {}", shown("step.record")?);
         let done = steps(hub, SIGNALS, &format!("{in_period} AND outcome = 'landed'"), limit)?;
-        let mut all = Vec::new();
-        for source in [SIGNALS, MARKS, TURNS] {
-            all.extend(steps(hub, source, &in_period, limit)?);
-        }
-        all.sort_by_key(|step| std::cmp::Reverse(step.at));
-        all.truncate(limit as usize);
+        let steps = all_steps(hub, &in_period, limit)?;
         let mut blocked = queue::page(hub, &shown, limit, 0)?.items;
         blocked.retain(|item| item.waits_for == Party::Person);
         let spent = total.into_iter().next().unwrap_or_default();
-        Ok(Period { since, until, done, blocked, spent, units, span_seconds, usage, steps: all })
+        Ok(Period { since, until, done, blocked, spent, units, span_seconds, usage, steps })
     }
 
     fn show(it: &Period) -> Option<String> {
