@@ -52,13 +52,20 @@ pub fn route(head: &[u8]) -> Route {
     let asks_for_json = |header: &httparse::Header| {
         header.name.eq_ignore_ascii_case("accept") && header.value.starts_with(b"application/json")
     };
-    // Fossil does not show an extension that header.
-    if path.starts_with(PAGES) && request.headers.iter().any(asks_for_json) {
-        let end = target.as_ptr().addr() - head.as_ptr().addr() + target.len();
-        let more: &[u8] = if target.contains('?') { b"&json" } else { b"?json" };
-        return Route::Fossil([&head[..end], more, &head[end..]].concat());
-    }
-    Route::Fossil(head.into())
+    let speaks_git_2 = |header: &httparse::Header| {
+        header.name.eq_ignore_ascii_case("git-protocol") && header.value == b"version=2"
+    };
+    // Fossil shows an extension neither header, so they go in the query.
+    let more: &[u8] = if path.starts_with(PAGES) && request.headers.iter().any(asks_for_json) {
+        b"json"
+    } else if path.starts_with("/ext/git/") && request.headers.iter().any(speaks_git_2) {
+        b"version=2"
+    } else {
+        return Route::Fossil(head.into());
+    };
+    let end = target.as_ptr().addr() - head.as_ptr().addr() + target.len();
+    let joint: &[u8] = if target.contains('?') { b"&" } else { b"?" };
+    Route::Fossil([&head[..end], joint, more, &head[end..]].concat())
 }
 
 impl Door {
