@@ -95,6 +95,7 @@ const visits = {
       ["activity", "Turns by the day"],
       ["search?text=markup", "<b id=planted>Odd</b>"],
       ["sessions", "release installed"],
+      ["releases", "staged"],
       [`context?record=${given}`, "planted"],
       ["units", "check-failed"],
     ];

@@ -17,6 +17,7 @@ fn sample(row: &Row, record: &str, checkin: &str) -> Value {
     let extra: &[&str] = match row.spec.name {
         "launch" | "start" => &["runner", "program"],
         "create" => &["title"],
+        "event" => &["record"],
         _ => &[],
     };
     let value = |name: &str| match (row.spec.name, name) {
@@ -112,6 +113,7 @@ fn every_tool_answers_and_refuses_alike_on_each_of_its_surfaces() {
     let mut stranger = Caller::new(&world, &url, "stranger", "j");
     let (record, checkin) = work(&world);
     let mut rows: Vec<_> = tools::table().filter(|row| row.spec.job != Job::Plumbing).collect();
+    let mut faults = Vec::new();
     // Reads come first, while nothing changes.
     rows.sort_by_key(|row| row.spec.effect != Effect::Reads);
     for row in rows.into_iter().filter(|row| row.spec.name != "mcp") {
@@ -126,25 +128,28 @@ fn every_tool_answers_and_refuses_alike_on_each_of_its_surfaces() {
         }
         let (mut refusals, mut answers) = (Vec::new(), Vec::new());
         for &surface in &on {
-            let refusal = stranger.call(surface, row, sample(row, &record, &checkin));
-            let is_open = ["help", "echo"].contains(&name);
-            let is_kept_out = refusal["error"]["code"] == "refused" || refusal["hits"] == json!([]);
-            assert!(is_open || is_kept_out, "{name} on {surface:?}: {refusal}");
-            refusals.push(steady(&refusal));
+            // At a terminal `releases` reads the account's own node, with or without a hub.
+            if (name, surface) != ("releases", Surface::Terminal) {
+                refusals.push(steady(&stranger.call(surface, row, sample(row, &record, &checkin))));
+            }
             let uses_it_up = ["terminate", "audit"].contains(&name);
             let (record, checkin) =
                 if uses_it_up { work(&world) } else { (record.clone(), checkin.clone()) };
             answers.push(comparable(row, &boss.call(surface, row, sample(row, &record, &checkin))));
         }
-        assert!(
-            row.spec.effect != Effect::Reads || answers[0].get("error").is_none(),
-            "{answers:?}"
-        );
-        for (place, surface) in on.iter().enumerate().skip(1) {
-            assert_eq!(refusals[place], refusals[0], "{name} on {surface:?}");
-            assert_eq!(answers[place], answers[0], "{name} on {surface:?}");
+        let is_kept_out =
+            refusals[0]["error"]["code"] == "refused" || refusals[0]["hits"] == json!([]);
+        if !is_kept_out && !["help", "echo"].contains(&name) {
+            faults.push(format!("`{name}` serves a stranger: {}", refusals[0]));
+        }
+        if row.spec.effect == Effect::Reads && answers[0].get("error").is_some() {
+            faults.push(format!("`{name}` has no answer: {}", answers[0]));
+        }
+        for said in [refusals, answers].iter().filter(|said| said.iter().any(|it| *it != said[0])) {
+            faults.push(format!("`{name}` differs on {on:?}: {:.1500}", json!(said).to_string()));
         }
     }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
