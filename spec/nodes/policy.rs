@@ -17,6 +17,7 @@ fn a_policy_is_shown_changed_and_kept_whole_after_a_mistake() {
     ] {
         world.run(&["node", "--set", "privacy=standard", "--set", mistake]).fails(2, named);
     }
+    assert!(world.plain(&["node"]).exits(0).out.contains("\n  parallel_turns=2\n"));
     world.run(&["node", "jion"]).fails(2, "node join");
     let last = world.ok(&["node", "--set", "parallel_turns=null"]);
     assert_eq!((&last["key"], &last["policy"]["privacy"]), (&first["key"], &json!("strict")));

@@ -39,6 +39,7 @@ fn a_sound_hub_passes_under_stable_codes_and_nothing_changes() {
     assert!(!world.path("node").exists());
 
     let world = world.init(&[("answer.txt", "41\n")], "true");
+    assert!(with_status(&world.run(&["doctor"]), "warn").iter().all(|it| it.0 != "vouched"));
     world.turn(&world.ticket("Work"), "true", &[]);
     world.ok(&["hook"]);
     world.up();

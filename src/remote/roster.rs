@@ -14,12 +14,13 @@ use crate::protocol::{NODE_LOGIN, VERSION, message};
 
 const PAGES: &str = "node/";
 /// The parts of a policy that whoever writes a run needs to know.
-const CEILING: [&str; 9] = [
+const CEILING: [&str; 10] = [
     "works_for",
     "read_only",
     "read_write",
     "devices",
     "hosts",
+    "registries",
     "secrets",
     "parallel_turns",
     "privacy",

@@ -142,7 +142,9 @@ fn vouched(hub: &Hub) -> Result<String> {
             "the root key does not vouch for this node's, so `verify` fails its reports",
             format!("on the hub's host, run `ocx2 key vouch {key} --node {}`", hub.node.name()),
         ),
-        _ => lacks("no key is vouched for yet", "run `ocx2 init` on the hub"),
+        _ => {
+            Ok("nothing is signed yet; the hub's own node vouches for itself when it signs".into())
+        }
     }
 }
 

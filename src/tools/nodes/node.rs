@@ -103,6 +103,14 @@ impl Tool for Configure {
             policy: node.policy,
         })
     }
+
+    /// The policy is shown as `--set` takes it.
+    fn show(shown: &Shown) -> Option<String> {
+        let mut rest = serde_json::to_value(shown).ok()?;
+        let policy = rest.as_object_mut()?.shift_remove("policy")?;
+        let fields = policy.as_object()?.iter().map(|(name, value)| format!("  {name}={value}\n"));
+        Some(format!("{}\npolicy:\n{}", crate::cli::layout::of(&rest), fields.collect::<String>()))
+    }
 }
 
 impl Configure {
