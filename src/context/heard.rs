@@ -6,7 +6,8 @@ use crate::hub::records::Entry;
 use crate::protocol::fold::Rank;
 
 /// Messages whose text is part of the conversation. The rest are bookkeeping.
-const SAID: [&str; 7] = ["run", "report", "note", "request", "landing", "proposal", "decision"];
+const SAID: [&str; 8] =
+    ["run", "issue", "report", "note", "request", "landing", "proposal", "decision"];
 
 pub fn is_said(kind: Option<&str>) -> bool {
     kind.is_none_or(|kind| SAID.contains(&kind))

@@ -115,7 +115,8 @@ impl Gathering<'_> {
 
     /// The title with the first thing asked, then what the unit's own run asks.
     fn goal(&self) -> Result<Vec<Item>> {
-        let first = "record = ?1 AND coalesce(kind, 'run') = 'run' AND (?2 OR rank <> 'outsider')
+        let first = "record = ?1 AND coalesce(kind, 'run') IN ('run', 'issue')
+            AND (?2 OR rank <> 'outsider')
             ORDER BY seq LIMIT ?3";
         let first =
             self.hub.entries_where(first, params![self.record.hash, self.outsiders, ENTRIES])?;
