@@ -3,8 +3,10 @@
 mod context;
 mod git;
 mod main_job;
+mod manual;
 mod models;
 mod nodes;
+mod precepts;
 mod proof;
 mod protocol;
 mod releases;

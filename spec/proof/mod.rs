@@ -2,6 +2,7 @@
 
 mod bench;
 mod checker;
+mod compatibility;
 mod crashes;
 mod mishaps;
 mod properties;

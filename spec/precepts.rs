@@ -1,0 +1,138 @@
+//! The house rules of `docs/KEEP.md` that a test can hold.
+
+use std::fs;
+use std::path::Path;
+
+use pulldown_cmark::{Event, Parser, Tag};
+use serde_json::Value;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Each text file of the project, by its path from the top.
+fn files() -> Vec<(String, String)> {
+    let mut walk = ignore::WalkBuilder::new(ROOT);
+    let walk = walk
+        .hidden(false)
+        .require_git(false)
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .build();
+    let read = |path: &Path| {
+        Some((path.strip_prefix(ROOT).ok()?.to_str()?.to_owned(), fs::read_to_string(path).ok()?))
+    };
+    let files: Vec<_> = walk.flatten().filter_map(|entry| read(entry.path())).collect();
+    assert!(files.iter().any(|(path, _)| path == "src/main.rs"));
+    files
+}
+
+#[track_caller]
+fn no_file(breaks_it: impl Fn(&str, &str) -> bool) {
+    let found: Vec<_> =
+        files().into_iter().filter(|(path, text)| breaks_it(path, text)).map(|it| it.0).collect();
+    assert_eq!(found, [""; 0]);
+}
+
+fn is_product_source(path: &str) -> bool {
+    path.ends_with(".rs") && !path.starts_with("spec/") && !path.contains("tests")
+}
+
+#[test]
+fn no_source_file_is_longer_than_400_lines() {
+    let is_source = |path: &str| {
+        path.starts_with("scripts/")
+            || [".rs", ".py", ".js", ".mjs", ".css", ".sh"].iter().any(|it| path.ends_with(it))
+    };
+    no_file(|path, text| is_source(path) && text.lines().count() > 400);
+}
+
+#[test]
+fn no_vendor_is_named_in_the_source() {
+    let vendors = ["claude", "anthropic", "codex", "openai", "opencode", "gemini", "ollama"];
+    no_file(|path, text| {
+        is_product_source(path) && vendors.iter().any(|name| text.to_lowercase().contains(name))
+    });
+}
+
+#[test]
+fn only_the_sandbox_has_unsafe_code() {
+    no_file(|path, text| {
+        is_product_source(path) && !path.starts_with("sandbox/") && text.contains("unsafe_code")
+    });
+    no_file(|path, text| {
+        path.ends_with("/Cargo.toml")
+            && !["sandbox/", ".fuzz/", "spec/"].iter().any(|it| path.starts_with(it))
+            && !text.contains("[lints]\nworkspace = true")
+    });
+}
+
+#[test]
+fn the_protocol_does_no_input_or_output() {
+    let outside =
+        ["std::fs", "std::net", "std::process", "crate::hub", "crate::node", "Timestamp::now"];
+    no_file(|path, text| {
+        path.starts_with("src/protocol/") && outside.iter().any(|name| text.contains(name))
+    });
+}
+
+#[test]
+fn the_small_crates_stand_on_fossil_at_most() {
+    no_file(|path, text| {
+        let uses = text.lines().filter(|line| line.starts_with("ocx2")).collect::<Vec<_>>();
+        match path {
+            "fossil/Cargo.toml" | "sandbox/Cargo.toml" | "runners/Cargo.toml" => !uses.is_empty(),
+            "hook/Cargo.toml" | "cgi/Cargo.toml" => {
+                uses.iter().any(|line| !line.starts_with("ocx2-fossil"))
+            }
+            _ => false,
+        }
+    });
+}
+
+#[test]
+fn every_test_file_is_run() {
+    let declared: String =
+        files().into_iter().filter(|(path, _)| path.starts_with("spec/")).map(|it| it.1).collect();
+    no_file(|path, _| {
+        let name =
+            path.trim_end_matches("/mod.rs").trim_end_matches(".rs").rsplit('/').next().unwrap();
+        path.starts_with("spec/")
+            && path.ends_with(".rs")
+            && name != "main"
+            && !declared.contains(&format!("mod {name};"))
+    });
+}
+
+#[test]
+fn the_knowledge_map_names_real_paths_and_every_page() {
+    let map: Value = serde_json::from_str(include_str!("../docs/knowledge-map.json")).unwrap();
+    let topics = map["topics"].as_array().unwrap().iter();
+    let named: Vec<_> = topics
+        .flat_map(|topic| ["docs", "code", "tests"].map(|kind| &topic[kind]))
+        .filter_map(Value::as_array)
+        .flatten()
+        .collect();
+    for path in &named {
+        assert!(Path::new(ROOT).join(path.as_str().unwrap()).exists(), "{path}");
+    }
+    let is_page =
+        |path: &str| path.ends_with(".md") && (path.starts_with("docs/") || !path.contains('/'));
+    no_file(|path, _| is_page(path) && !named.contains(&&Value::from(path)));
+}
+
+#[test]
+fn every_link_in_a_page_leads_somewhere() {
+    no_file(|path, text| {
+        path.ends_with(".md")
+            && Parser::new(text).any(|event| match event {
+                Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. })
+                    if !dest_url.contains("://") =>
+                {
+                    !Path::new(ROOT)
+                        .join(path)
+                        .with_file_name(".")
+                        .join(dest_url.split('#').next().unwrap())
+                        .exists()
+                }
+                _ => false,
+            })
+    });
+}
