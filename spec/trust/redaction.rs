@@ -40,6 +40,15 @@ fn a_secret_is_taken_out_of_answers_logs_and_calls_in_each_encoding_and_across_c
 }
 
 #[test]
+fn a_secret_that_colour_codes_split_is_taken_out() {
+    let (world, record) = world();
+    let line = r#"echo "$TOKEN" | grep --color=always '^...'"#;
+    let report = world.turn(&record, line, &set(&[GIVEN]));
+    assert!(answer(&report).contains("secret TOKEN"), "{report}");
+    assert_nowhere(&world, &[KEY]);
+}
+
+#[test]
 fn a_tree_that_holds_a_secret_is_not_committed() {
     let (world, record) = world();
     for plant in

@@ -15,8 +15,16 @@ use crate::protocol::NODE_LOGIN;
 use crate::trust::keys::random_hex;
 
 const ROW: &str = "ocx2-init";
-/// Lets git, which has no cookies, sign in.
-pub const BASIC_AUTHENTICATION: &str = "http_authentication_ok";
+/// What a repository gets only if `init` makes it.
+pub const NEW_HUB_SETTINGS: [(&str, &str); 2] = [
+    // Git has no cookies to sign in with.
+    ("http_authentication_ok", "1"),
+    // Fossil renders an agent's files, where a remote image would carry data out of its sandbox.
+    (
+        "default-csp",
+        "default-src 'self' data:; script-src 'self' 'nonce-$nonce'; style-src 'self' 'unsafe-inline'; img-src 'self' data:",
+    ),
+];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Journal {

@@ -14,6 +14,7 @@ use crate::hub::Hub;
 use crate::node::place::Place;
 use crate::protocol::inert::printable;
 use crate::tools::surfaces::thread::Said;
+use crate::trust::redact::Redactor;
 use crate::turn::live::SOCKET;
 
 /// How often the hub is looked at. Output does not wait for it.
@@ -71,13 +72,16 @@ pub struct Feed<'a> {
     seq: i64,
     looked: Option<Instant>,
     turns: BTreeMap<(String, String), Turn>,
+    /// Output comes redacted, but taking its colour codes out can join a secret again.
+    redactor: Redactor,
 }
 
 impl<'a> Feed<'a> {
     /// From now on.
     pub fn new(hub: &'a Hub, shown: String, shows_output: bool) -> Result<Self> {
         let seq = hub.value("SELECT max(seq) FROM entry", [])?.unwrap_or(0);
-        Ok(Self { hub, shown, shows_output, seq, looked: None, turns: BTreeMap::new() })
+        let redactor = hub.node.redactor(Vec::new()).unwrap_or_default();
+        Ok(Self { hub, shown, shows_output, seq, looked: None, turns: BTreeMap::new(), redactor })
     }
 
     /// What has happened since the last call. It waits a moment at most, and may give nothing.
@@ -99,7 +103,7 @@ impl<'a> Feed<'a> {
             let ((record, login), text) = (unit.clone(), turn.read());
             let goes_on = text.is_some();
             events.push(match text {
-                Some(text) => Event::Output { record, login, text },
+                Some(text) => Event::Output { record, login, text: self.redactor.text(&text) },
                 None => Event::End { record, login },
             });
             goes_on
@@ -152,5 +156,6 @@ pub fn recent(hub: &Hub, record: &str, login: &str) -> Option<String> {
             break;
         }
     }
-    Some(printable(&String::from_utf8_lossy(&bytes)))
+    let redactor = hub.node.redactor(Vec::new()).unwrap_or_default();
+    Some(redactor.text(&printable(&String::from_utf8_lossy(&bytes))))
 }

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::hub::records::{Record, RecordKind};
 use crate::node::Node;
+use crate::node::policy::Autonomy;
 use crate::protocol::fold::Rank;
 use crate::protocol::inert;
 use crate::turn::Turn;
@@ -141,6 +142,19 @@ impl<'a> Call<'a> {
             retired: false,
         };
         Ok(self.hub()?.node.policy.rank(&login) == Rank::Trusted)
+    }
+
+    /// Whoever calls over MCP is an agent, even under a person's login.
+    pub fn require_person(&self, to_do: &str) -> Result<()> {
+        let autonomy = self.hub()?.node.policy.autonomy;
+        if self.surface != Surface::Mcp || autonomy == Autonomy::Full {
+            return Ok(());
+        }
+        let autonomy = serde_json::json!(autonomy);
+        Err(Error::refused(
+            format!("the node's `autonomy` is {autonomy}, so only a person may {to_do}"),
+            "have a person do it, at the terminal or on the page",
+        ))
     }
 
     pub(super) fn allow(&self, spec: &Spec) -> Result<()> {

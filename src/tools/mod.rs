@@ -23,6 +23,8 @@ use serde_json::Value;
 pub use self::call::Call;
 pub use self::row::{Answer, Effect, Job, Need, Row, Spec, Surface, Tool};
 use crate::error::{Error, Result};
+use crate::protocol::inert;
+use crate::protocol::message::Parts;
 use crate::turn::bound;
 
 const GROUPS: [&[Row]; 13] = [
@@ -70,6 +72,16 @@ pub fn call(call: &Call, name: &str, mut arguments: Value) -> Result<Answer> {
     if row.spec.effect != Effect::Reads && !matches!(call.surface, Surface::Inside | Surface::Gate)
     {
         crate::trust::signing::redact_prose(&mut arguments)?;
+    }
+    if let Some(Value::String(text)) = arguments.get_mut("text")
+        && call.surface == Surface::Mcp
+        && row.spec.job == Job::Ask
+    {
+        // Whoever calls over MCP is an agent, even under a person's login.
+        match Parts::of(text).json {
+            Some(_) => call.require_person("post a message")?,
+            None => *text = inert::markdown(text),
+        }
     }
     (row.run)(call, arguments)
 }

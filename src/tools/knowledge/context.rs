@@ -50,7 +50,13 @@ impl Tool for Context {
             ));
         }
         let budget = self.tokens.unwrap_or(DEFAULT_TOKENS);
-        Ok(Given::Packet(packet::of(hub, &record, login, budget)?.into()))
+        let mut packet = packet::of(hub, &record, login, budget)?;
+        // A fact may lie on a record that the caller may not read.
+        if call.turn.is_none() && !packet.facts.is_empty() {
+            let visible = super::memory::visible(call)?;
+            packet.facts.retain(|fact| visible.iter().any(|it| it.id.starts_with(&fact.hash)));
+        }
+        Ok(Given::Packet(packet.into()))
     }
 
     fn show(given: &Given) -> Option<String> {

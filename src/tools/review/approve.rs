@@ -76,6 +76,7 @@ impl Tool for Approve {
 
     fn run(self, call: &Call) -> Result<Approved> {
         let (hub, record) = (call.hub()?, call.writable_record(&self.record)?);
+        call.require_person("approve or reject")?;
         let named = hub.proposal(&self.record)?;
         let for_turns = named.is_none() && !self.reject;
         let turns = if for_turns { self.approve_turns(call, &record)? } else { Vec::new() };

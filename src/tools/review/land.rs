@@ -56,6 +56,7 @@ impl Tool for Land {
         let record = candidate.unit.as_ref().map(|unit| unit.record.clone());
         let lander = Lander::new(hub, &candidate, &by)?;
         hub.require_autonomy(&by, "land")?;
+        call.require_person("land")?;
         candidate.ready(hub)?;
         // Only an open record can hold a place in line, and `--set` is not kept there.
         let is_open = record.as_ref().map(|it| hub.is_closed(it)).transpose()? == Some(false);

@@ -98,7 +98,11 @@ impl Tool for Status {
 fn of_one_hub(call: &Call) -> Result<Overview> {
     call.require_need(Need::Read)?;
     let (hub, listed) = (call.hub()?, Units::default().run(call)?);
-    let nodes = nodes(hub)?;
+    let mut nodes = nodes(hub)?;
+    // A ceiling names the host's paths and secrets, which only who can post a run needs to know.
+    if !call.capabilities()?.has('i') {
+        nodes.iter_mut().for_each(|node| node.profile.ceiling.clear());
+    }
     let place = |view: UnitView| {
         let unit = hub.require_unit(&view.record, &view.login)?;
         let named = unit.run().map(|run| run.node.0.clone()).filter(|names| !names.is_empty());

@@ -13,7 +13,7 @@ use crate::hub::Hub;
 use crate::node::Node;
 use crate::protocol::{NODE_LOGIN, short};
 use crate::setup::folder;
-use crate::setup::journal::{self, BASIC_AUTHENTICATION, Journal, Unshown};
+use crate::setup::journal::{self, Journal, NEW_HUB_SETTINGS, Unshown};
 use crate::tools::moving::import::{describe, describe_left_out};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
@@ -166,8 +166,10 @@ impl Init {
         let mut journal = Journal::read_or_begin(hub)?;
         if password.is_some() {
             journal.unshown = Some(Unshown::of(hub, &made.user)?);
-            journal.keep(hub, BASIC_AUTHENTICATION)?;
-            program::set_setting(hub.repo.path(), BASIC_AUTHENTICATION, Some("1"))?;
+            for (name, value) in NEW_HUB_SETTINGS {
+                journal.keep(hub, name)?;
+                program::set_setting(hub.repo.path(), name, Some(value))?;
+            }
             made.changed.push("made the repository".into());
         }
         // First, so that a project which is refused leaves an existing repository as it was.

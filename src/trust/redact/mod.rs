@@ -9,6 +9,7 @@ use std::sync::Arc;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde_json::Value;
 
+use crate::protocol::inert::printable;
 use unwrapped::{LINE, Unwrapped};
 
 /// A shorter value is not looked for: ordinary text would hold it by chance.
@@ -63,7 +64,14 @@ impl Redactor {
     }
 
     pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
-        self.0.as_ref().map_or_else(|| bytes.to_vec(), |known| known.replace(bytes, 0, true).0)
+        let Some(known) = &self.0 else { return bytes.to_vec() };
+        let redacted = known.replace(bytes, 0, true).0;
+        // Colour codes may split a secret, and whatever shows the text joins it again.
+        let shown = printable(&String::from_utf8_lossy(&redacted)).into_bytes();
+        if shown != redacted && self.find(&shown).is_some() {
+            return known.replace(&shown, 0, true).0;
+        }
+        redacted
     }
 
     /// The name of the first secret that `bytes` holds.

@@ -77,7 +77,8 @@ fn output_does_not_depend_on_chunking() {
             output.extend(stream.feed(chunk));
         }
         output.extend(stream.finish());
-        assert_eq!(String::from_utf8(output).unwrap(), redactor.text(&text), "{text:?}");
+        let mut whole = redactor.stream();
+        assert_eq!(output, [whole.feed(text.as_bytes()), whole.finish()].concat(), "{text:?}");
         assert!(!redactor.text(&text).contains(SECRET));
     }
 }
