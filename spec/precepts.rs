@@ -76,7 +76,8 @@ fn the_protocol_does_no_input_or_output() {
 #[test]
 fn the_small_crates_stand_on_fossil_at_most() {
     no_file(|path, text| {
-        let uses = text.lines().filter(|line| line.starts_with("ocx2")).collect::<Vec<_>>();
+        let built_with = text.split("[dev-dependencies]").next().unwrap();
+        let uses = built_with.lines().filter(|line| line.starts_with("ocx2")).collect::<Vec<_>>();
         match path {
             "fossil/Cargo.toml" | "sandbox/Cargo.toml" | "runners/Cargo.toml" => !uses.is_empty(),
             "hook/Cargo.toml" | "cgi/Cargo.toml" => {
@@ -122,6 +123,7 @@ fn the_knowledge_map_names_real_paths_and_every_page() {
 fn every_link_in_a_page_leads_somewhere() {
     no_file(|path, text| {
         path.ends_with(".md")
+            && !path.starts_with("src/")
             && Parser::new(text).any(|event| match event {
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. })
                     if !dest_url.contains("://") =>

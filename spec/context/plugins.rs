@@ -14,7 +14,7 @@ fn with_skills() -> World {
         (".ocx2/skills/tidy/SKILL.md", SKILL),
         (".ocx2/skills/tidy/bin/sweep.sh", "echo swept\n"),
         (".ocx2/skills/torn/SKILL.md", "No front matter"),
-        ("extra/mop/skill.md", "---\nname: mop\ndescription: Mops\n---\n"),
+        ("extra/mop/skill.md", "---\nname: mop # as its folder\ndescription: Mops\n---\n"),
     ];
     World::with(&files, CHECK)
 }

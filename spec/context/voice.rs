@@ -59,7 +59,15 @@ fn a_recording_becomes_an_agents_input_and_the_answer_comes_back_spoken() {
     world.ok(&["verify", &record]);
     world.fossil(&["artifact", &text(&spoken["attachments"][0]["hash"]), "answer.wav"]);
     let mut listener = world.program(crate::support::tools().join("whisper/bin/whisper-cli"));
-    listener.arg("-m").arg(&model).args(["-t", "1", "-nt", "-f", "answer.wav"]);
+    listener.arg("-m").arg(&model).args([
+        "-t",
+        "1",
+        "--audio-ctx",
+        "512",
+        "-nt",
+        "-f",
+        "answer.wav",
+    ]);
     let heard = run(&mut listener, b"").exits(0).out.to_lowercase();
     assert!(heard.contains("thank you very much"), "{heard}");
 

@@ -95,3 +95,17 @@ fn a_request_that_is_too_large_damaged_or_astray_is_told_so() {
     let astray = world.try_git("", &["ls-remote", &url.replace("hub.git", "other.git")]).exits(128);
     assert!(astray.err.contains("/ext/git/hub.git"), "{}", astray.err);
 }
+
+#[test]
+fn a_hub_whose_name_no_url_can_hold_is_served_with_underscores() {
+    let world = World::with_git();
+    let ocx2 = |arguments: &[&str]| {
+        let mut command = world.program(crate::support::PROGRAM);
+        run(command.args(["-R", "my café.fossil", "--json"]).args(arguments), b"").exits(0).json()
+    };
+    ocx2(&["init", "--from", PROJECT]);
+    let url = crate::support::text(&ocx2(&["up", "--port", "0"])["url"]);
+    let listed = world.try_git("", &["ls-remote", &format!("{url}/ext/git/my_caf_.git")]);
+    ocx2(&["down"]);
+    assert!(listed.exits(0).out.contains("refs/heads/main"));
+}

@@ -83,6 +83,7 @@ fn import_closes_the_tickets_that_were_merged_squashed_or_rebased_and_no_other()
     assert_eq!(world.ok(&["import", "--secret", "FORGE"])["closed"].as_array().unwrap().len(), 3);
     let statuses: Vec<_> = records.iter().map(|record| status(&world, record)).collect();
     assert_eq!(statuses, ["Closed", "Closed", "Closed", "Open"]);
+    assert_eq!(world.ok(&["activity"])["done"].as_array().unwrap().len(), 3);
     assert_eq!(world.ok(&["import", "--secret", "FORGE"])["closed"], json!([]));
 }
 

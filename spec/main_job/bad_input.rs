@@ -27,6 +27,7 @@ fn mistakes_name_their_cause_and_write_nothing() {
         (vec!["frobnicate"], 2, "no tool"),
         (vec!["stop", &record], 2, "LOGIN"),
         (vec!["stop", &record, "bot"], 2, "has no run"),
+        (vec!["serve", &record, "bot", "--check", "false"], 2, "for a new run"),
         (vec!["launch", "nonesuch", "x"], 2, "no template"),
         (vec!["launch", "agent", "x", "--runner", "nonesuch"], 2, "no runner"),
         (vec!["launch", "agent", "x", "--runner", "command"], 2, "--program"),
@@ -45,6 +46,15 @@ fn mistakes_name_their_cause_and_write_nothing() {
         60
     );
     assert_eq!(state(), before);
+}
+
+#[test]
+fn work_that_no_node_will_take_says_so() {
+    let world = World::new();
+    let record = world.ticket("Misspelt");
+    world.start(&record, "true", &["--node", "nope"]);
+    assert!(text(&world.unit(&record)["why"]).contains("no node `nope`"));
+    world.run(&["wait", &record, "--timeout", "30"]).fails(4, "no node `nope`");
 }
 
 #[test]
@@ -125,4 +135,23 @@ fn a_full_disk_loses_nothing() {
         "x\n"
     );
     world.assert_sound();
+}
+
+#[test]
+fn a_saved_dry_run_gives_each_ticket_its_own_branch_and_ignores_no_option() {
+    let world = World::new();
+    world.write(
+        "saved.json",
+        world.ok(&["launch", "agent", "x", "--program", FIX, "--dry-run"]).to_string(),
+    );
+    for title in ["one", "two"] {
+        let launched = world.ok(&["launch", "saved.json", title, "--wait"]);
+        assert_eq!(
+            launched["report"]["branch"],
+            format!("agent/{:.10}", text(&launched["record"]))
+        );
+    }
+    world.run(&["launch", "saved.json", "x", "--program", "true"]).fails(2, "$$program$$");
+    world.run(&["launch", "saved.json", "x", "--value", "typo=1"]).fails(2, "$$typo$$");
+    assert_eq!(world.ok(&["settings", "check=true"])["check"], "true");
 }

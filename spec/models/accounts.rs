@@ -58,6 +58,7 @@ fn a_rate_limit_pauses_every_unit_on_the_account_and_no_other() {
     let second = start("Second", &limited);
     assert_eq!(world.await_reports(&start("Third", &free), 1)[0]["outcome"], "answered");
     assert_eq!(world.unit(&second)["state"], "paused");
+    world.run(&["wait", &second]).exits(1);
     assert_eq!((limited.requests().len(), world.reports(&second).len()), (1, 0));
 }
 

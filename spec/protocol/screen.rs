@@ -30,8 +30,10 @@ impl Screen {
         let slave = options.open(pty::ptsname_r(&master).unwrap()).unwrap();
         resize(&slave, rows, columns);
         let copy = || slave.try_clone().unwrap();
-        let mut command = world.program("setsid");
-        command.args(["--ctty", PROGRAM, "-R", "hub.fossil"]).args(arguments);
+        let mut command = world.program("env");
+        command
+            .args(["--default-signal=HUP", "setsid", "--ctty", PROGRAM, "-R", "hub.fossil"])
+            .args(arguments);
         let child = command.stdin(copy()).stdout(copy()).stderr(copy()).spawn().unwrap();
         Self { master: Some(OwnedFd::from(master).into()), slave, child, shown: Vec::new() }
     }

@@ -246,3 +246,14 @@ fn the_set_up_steps_run_on_the_merged_tree_before_its_check() {
     assert!(text(&back["text"]).contains("set-up step"), "{back}");
     assert_eq!(world.trunk(), tip);
 }
+
+#[test]
+fn a_conflicts_markers_start_their_lines_in_a_file_with_no_last_newline() {
+    let world = project();
+    let works =
+        ["two", "three"].map(|it| world.passed_work(it, &format!("printf {it} > notes"), &[]));
+    world.ok(&["land", &works[0].checkin]);
+    world.run(&["land", &works[1].checkin]).exits(1);
+    let resolved = world.turn(&works[1].record, "sed -i '/^[<|=>]/d' notes", &[]);
+    assert_eq!(world.cat(&text(&resolved["checkin"]), "notes"), "three\none\ntwo\n");
+}

@@ -126,3 +126,27 @@ fn a_landing_that_is_killed_leaves_nothing_and_can_be_repeated() {
     gates.open("check");
     world.ok(&["land", &work.checkin]);
 }
+
+#[test]
+fn a_ticket_stays_open_for_a_later_checkin_or_an_entry_during_the_check() {
+    let world = project();
+    let gates = Gates::of(&world);
+    let shown = ["--set", &gates.shown()];
+    let work = world.passed_work("Add a", "echo a > a", &shown);
+    let later = crate::support::text(&world.turn(&work.record, "echo c > c", &shown)["checkin"]);
+    world.ok(&["land", &work.checkin]);
+    assert_eq!(world.status(&work.record), "Open");
+    assert_eq!(world.queue().len(), 1);
+
+    world.pass(&later);
+    world.ok(&["settings", &format!("check={}", gates.wait("check"))]);
+    std::thread::scope(|scope| {
+        let landing = scope.spawn(|| world.run(&["land", &later]));
+        await_check_of(&world, "c");
+        world.comment_as("boss", &work.record, "One more thing");
+        gates.open("check");
+        landing.join().unwrap().exits(0);
+    });
+    assert_eq!(world.status(&work.record), "Open");
+    assert!(world.place(&work.record, "bot").exists());
+}

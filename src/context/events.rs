@@ -10,7 +10,6 @@ pub const KIND: &str = "event";
 /// How far back a packet looks.
 const NEWEST: u32 = 200;
 
-pub const FOCUS: &str = "focus";
 pub const FAILURE: &str = "failure";
 /// Ends the failures before it.
 pub const PASSED: &str = "passed";

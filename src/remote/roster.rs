@@ -8,8 +8,10 @@ use serde_json::{Map, Value, json};
 
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::hub::link::Role;
 use crate::hub::parcel::Parcel;
 use crate::protocol::run::Run;
+use crate::protocol::unit::Unit;
 use crate::protocol::{NODE_LOGIN, VERSION, message};
 
 const PAGES: &str = "node/";
@@ -140,6 +142,29 @@ impl Hub {
         let date = parcel.date();
         parcel.add(&Artifact::Wiki(WikiPage { name, date, user, parent, mimetype, text }))?;
         self.send(&parcel)
+    }
+
+    /// Why no node that the hub knows would take a unit's work, if none would.
+    pub fn why_stranded(&self, unit: &Unit) -> Result<Option<String>> {
+        if self.link.role() != Role::Hub || self.is_mine(unit) {
+            return Ok(None);
+        }
+        let nodes = unit.run().map(|run| &run.node).or(unit.runs.last().map(|it| &it.node));
+        let Some(nodes) = nodes else { return Ok(None) };
+        for name in &nodes.0 {
+            if self.joined_node(name)?.is_some() {
+                return Ok(None);
+            }
+        }
+        if self.is_addressed(nodes) {
+            return Ok(Some(format!("`{}` is not in the care of the hub's node", unit.login)));
+        }
+        // Another node on the hub's host has no page, only a key.
+        let own = self.node.key().ok().map(|key| key.public());
+        let vouched = self.keyring(None)?.nodes;
+        let is_known =
+            vouched.iter().any(|(key, name)| nodes.has(name) && Some(key) != own.as_ref());
+        Ok((!is_known).then(|| format!("the hub knows no node `{}`", nodes.0.join("` or `"))))
     }
 
     /// Fails if a run names only joined nodes that lack its login, since none could even refuse it.

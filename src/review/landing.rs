@@ -32,6 +32,7 @@ const LISTED_PATHS: usize = 200;
 const CHECK_SECONDS: u64 = 3600;
 /// The signed tag on the landing of a check-in that has no record.
 const LANDED_TAG: &str = "landed";
+pub const STAYS_OPEN: &str = " The ticket stays open: ";
 
 /// One landing under way.
 pub struct Lander<'a> {
@@ -257,7 +258,7 @@ impl<'a> Lander<'a> {
         ));
         let mut parcel = self.parcel_with_logs(closed)?;
         let landed = merged.commit(&hub.repo, &mut parcel, into, &comment, Some(checkin))?;
-        let text = format!(
+        let mut text = format!(
             "Landed {} as [{1}]({1}){2}. {3} passed on the merged tree.",
             self.subject(),
             short(&landed),
@@ -273,9 +274,14 @@ impl<'a> Lander<'a> {
         match &self.record {
             None => drop(hub.signed_tag(&mut parcel, &landed, LANDED_TAG, checkin)?),
             Some(record) => {
-                self.close_branch(&mut parcel)?;
+                let is_ticket = record.kind == RecordKind::Ticket;
+                let rest = if is_ticket && !record.closed { self.work_left()? } else { None };
+                match &rest {
+                    Some(rest) => text += &format!("{STAYS_OPEN}{rest}."),
+                    None => self.close_branch(&mut parcel)?,
+                }
                 hub.signed_entry(&mut parcel, record, &text, &signal(&landing))?;
-                if record.kind == RecordKind::Ticket {
+                if is_ticket && rest.is_none() {
                     let fields = [("status", "Closed"), ("resolution", "Fixed")];
                     parcel.change_ticket(&record.hash, &fields, "")?;
                 }
@@ -286,6 +292,20 @@ impl<'a> Lander<'a> {
         }
         hub.read_back(&parcel)?;
         Ok(Some(Told { landing, text }))
+    }
+
+    /// What closing the ticket would drop unseen: later work, or an input that came meanwhile.
+    fn work_left(&self) -> Result<Option<String>> {
+        let Candidate { checkin, unit, .. } = self.candidate;
+        let Some(before) = unit else { return Ok(None) };
+        let now = self.hub.require_unit(&before.record, &before.login)?;
+        if let Some(later) = now.checkin.as_ref().filter(|it| *it != checkin)
+            && self.hub.repo.is_ancestor(checkin, later)?
+        {
+            return Ok(Some(format!("the later check-in {} has not landed", short(later))));
+        }
+        let has_news = now.pending.iter().any(|input| !before.pending.contains(input));
+        Ok(has_news.then(|| format!("`{}` has more to answer", now.login)))
     }
 
     /// As `fossil merge --integrate` does, unless the branch has gone on.
@@ -318,10 +338,12 @@ impl<'a> Lander<'a> {
             return Ok(Vec::new());
         };
         dispatch::nudge(self.hub, &record.hash)?;
+        self.hub.refresh()?;
+        let is_closed = record.kind == RecordKind::Ticket && self.hub.is_closed(&record.hash)?;
         let mut kept = Vec::new();
         for unit in self.hub.units_on(&record.hash)? {
             let is_here = Place::of(self.hub, &unit.record, &unit.login).0.exists();
-            if record.kind == RecordKind::Ticket && is_here {
+            if is_closed && is_here {
                 let freed = super::retire::after_closing(self.hub, record, &unit.login);
                 kept.extend(freed.err().map(|error| error.explained()));
             }

@@ -117,6 +117,7 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
         ("check", json!(options.check.as_ref().or(settings.check.as_ref()))),
     ]);
     fill(&mut json, wish, known)?;
+    give_own_branch(&mut json, wish.record);
     extensions::extend(hub, &mut json, template.builds(), options.component.as_deref())?;
     add_options(hub, &mut json, options)?;
     apply(&mut json, options.set.iter().filter(|it| !others::is_adjusted_by(it)))?;
@@ -135,8 +136,11 @@ fn fill<'a>(json: &mut Value, wish: &Wish<'a>, mut known: BTreeMap<&'a str, Valu
         })?;
         known.insert(name, json!(text));
     }
+    let named = options.value.iter().filter_map(|it| Some(it.split_once('=')?.0));
+    let mut unused: Vec<_> = named.chain(options.program.as_ref().map(|_| "program")).collect();
     let mut bytes = 0;
     values::fill(json, &mut |name| {
+        unused.retain(|it| *it != name);
         let value = known.get(name);
         bytes += value.map_or(0, |value| value.to_string().len());
         match value {
@@ -147,7 +151,20 @@ fn fill<'a>(json: &mut Value, wish: &Wish<'a>, mut known: BTreeMap<&'a str, Valu
             )),
             value => Ok(value.cloned()),
         }
+    })?;
+    unused.first().map_or(Ok(()), |name| {
+        let message = format!("the run has no `$${name}$$`, so that value would change nothing");
+        Err(Error::bad_input(message, "leave it out, or check its name"))
     })
+}
+
+/// A run that was saved from `--dry-run` names the branch of the record that it was made for.
+fn give_own_branch(json: &mut Value, record: &str) {
+    let Some(Value::String(branch)) = json.pointer_mut("/workspace/branch") else { return };
+    let is_record = |name: &str| name.len() == 10 && name.bytes().all(|it| it.is_ascii_hexdigit());
+    if let Some((login, _)) = branch.rsplit_once('/').filter(|(_, name)| is_record(name)) {
+        *branch = format!("{login}/{}", short(record));
+    }
 }
 
 fn add_options(hub: &Hub, json: &mut Value, options: &Options) -> Result<()> {

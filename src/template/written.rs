@@ -34,7 +34,8 @@ impl Written {
         let (start, block) = if whole.trim_start().starts_with('{') {
             (0, whole)
         } else {
-            last_block(whole).ok_or_else(|| wrong("it holds no JSON object".into()))?
+            let why = "it holds no JSON object at its very start or in a fenced block";
+            last_block(whole).ok_or_else(|| wrong(format!("{why}; JSON takes no comments")))?
         };
         let json = message::parse(block, whole[..start].matches('\n').count()).map_err(wrong)?;
         let text = match json.get("ocx") {

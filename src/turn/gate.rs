@@ -172,6 +172,12 @@ impl Gate<'_> {
         let mut json = message::to_json(&report);
         redactor.json(&mut json);
         let text = if text.is_empty() { "(No answer.)".into() } else { text };
+        // A clone can order a unit's receipts only by their dates, whatever the clock has done.
+        if let Some(previous) =
+            unit.previous.as_ref().map(|it| self.hub.repo.artifact(it)).transpose()?.flatten()
+        {
+            parcel.follow(previous.date());
+        }
         self.hub.signing_key()?.sign(&mut json, &text, unit.previous.as_deref());
         parcel.entry(self.record, &message::entry(&text, &json), reply_to.as_deref())?;
         Ok(parcel)

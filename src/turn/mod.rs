@@ -169,12 +169,20 @@ impl Turn {
                 let is_outclaimed = self.site.run.is_pooled()
                     && unit.claim.as_ref().map(|it| &it.hash)
                         != self.unit.claim.as_ref().map(|it| &it.hash);
+                // The other node takes the same inputs at once, so they would be answered twice.
+                let has_moved = self.order.command.is_none()
+                    && unit.run().is_some_and(|run| {
+                        run.node != self.site.run.node && !hub.is_addressed(&run.node)
+                    });
                 // A person may work by hand in a unit that was already stopped.
                 let is_by_hand =
                     self.order.command.is_some() && (self.unit.stopped || self.record.closed);
                 match hub.hold(&unit)?.filter(|hold| hold.is_final() && !is_by_hand) {
                     Some(hold) => self.site.interrupt(hold.to_string()),
                     None if is_outclaimed => self.site.interrupt("its claim lapsed".into()),
+                    None if has_moved => {
+                        self.site.interrupt("a newer run names another node".into());
+                    }
                     None => feeder.offer(&hub, &unit)?,
                 }
                 Ok(())

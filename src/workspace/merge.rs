@@ -66,8 +66,18 @@ fn merge_file(
     }
     let merged = diffy::merge_bytes(&old, &my_bytes, &their_bytes);
     let is_clean = merged.is_ok();
-    ours.put(path, mode, merged.unwrap_or_else(|marked| marked));
+    ours.put(path, mode, merged.unwrap_or_else(|_| marked([old, my_bytes, their_bytes])));
     Ok(is_clean)
+}
+
+/// Ends each text's last line first, or a marker would be joined to it.
+fn marked(mut texts: [Vec<u8>; 3]) -> Vec<u8> {
+    for text in &mut texts {
+        if text.last().is_some_and(|last| *last != b'\n') {
+            text.push(b'\n');
+        }
+    }
+    diffy::merge_bytes(&texts[0], &texts[1], &texts[2]).unwrap_or_else(|marked| marked)
 }
 
 /// Merges into a tree that stands at `base`, keeping its uncommitted changes.

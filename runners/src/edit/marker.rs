@@ -7,16 +7,24 @@ use regex_lite::Regex;
 const OPEN: &str = r"(?://+|#+|/\*+|\{/\*|<!--|--|;+|%|\(\*)";
 const CLOSE: &str = r"(?:\*/\}?|-->|\*\))?";
 const DOTS: &str = r"(?:\.\.\.+|…)";
-const WORDS: &str = r"\b(?:existing|unchanged|rest of|remaining|previous|same as|omitted|other)\b";
+const WORDS: &str =
+    r"\b(?:existing|unchanged|rest of|remaining|previous|same as|as before|omitted|other)\b";
 const PHRASE: &str = concat!(
     r"(?:(?:keep )?existing code(?: here| goes here| unchanged)?|unchanged code|",
     r"(?:the )?rest of (?:the )?(?:code|file|function|class)",
     r"(?: (?:is |remains |stays )?(?:unchanged|the same|here))?)"
 );
+/// A whole comment such as "other methods remain the same".
+const STAYS: &str = concat!(
+    r"(?:(?:the |all )?(?:rest|other|remaining|existing)(?: of(?: the)?)?",
+    r"(?: (?:code|file|class|classes|functions?|methods?|imports|tests|lines))?|everything else)",
+    r" (?:is |are |remains? |stays? )?(?:unchanged|the same|as before|omitted(?: for brevity)?)"
+);
 
 static ALONE: LazyLock<Regex> = LazyLock::new(|| {
     let dotted = format!(r"[(\[]?{DOTS}[^=;{{}}]*{WORDS}[^=;{{}}]*");
-    let comment = format!(r"{DOTS}|[\w ]*{WORDS}[\w ]*{DOTS}|[(\[]?{PHRASE}[.)\]]?");
+    let comment =
+        format!(r"[(\[]?{DOTS}[)\]]?|[\w ]*{WORDS}[\w ]*{DOTS}|[(\[]?(?:{PHRASE}|{STAYS})[.)\]]?");
     let line = format!(r"(?i)^(?:{OPEN}\s*(?:{comment}|{dotted})|{DOTS} {PHRASE} ?{DOTS}?)");
     Regex::new(&format!(r"{line}\s*{CLOSE}$")).expect("a constant pattern")
 });

@@ -18,7 +18,15 @@ const IDLE: Duration = Duration::from_secs(300);
 const LOADING: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(100);
 /// Tokens of context, unless `LLAMA_ARG_CTX_SIZE` says otherwise or the model has fewer.
-const CONTEXT: &str = "16384";
+const SETTINGS: [(&str, &str); 6] = [
+    ("CTX_SIZE", "16384"),
+    ("N_PARALLEL", "1"),
+    ("REASONING", "off"),
+    // A build for any processor converts 16-bit numbers in software, which slows a long context tenfold.
+    ("FLASH_ATTN", "off"),
+    ("CACHE_TYPE_K", "f32"),
+    ("CACHE_TYPE_V", "f32"),
+];
 
 /// The server runs at least until this is dropped.
 pub struct Lease {
@@ -140,7 +148,7 @@ impl Server {
         command.args(["--unshare-pid", "--die-with-parent", "--cap-drop", "ALL", "llama-server"]);
         command.args(["--host", "127.0.0.1", "--port", &port, "--alias", name, "--jinja"]);
         command.args(["--no-webui", "--no-slots", "--model"]).arg(weights(folder, name));
-        for (setting, value) in [("CTX_SIZE", CONTEXT), ("N_PARALLEL", "1"), ("REASONING", "off")] {
+        for (setting, value) in SETTINGS {
             let setting = format!("LLAMA_ARG_{setting}");
             command.env(&setting, std::env::var_os(&setting).unwrap_or(value.into()));
         }

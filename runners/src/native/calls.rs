@@ -29,6 +29,8 @@ struct Work<'a> {
     recent: VecDeque<(String, Value)>,
     /// The tree has changed since the check last passed.
     unchecked: bool,
+    /// The answer that `report` last set.
+    reported: Option<String>,
 }
 
 pub fn converse(
@@ -36,7 +38,13 @@ pub fn converse(
     tools: &mut dyn Tools,
     client: &mut Client,
 ) -> Result<String, Failure> {
-    let mut work = Work { specs: tools.list(), tools, recent: VecDeque::new(), unchecked: false };
+    let mut work = Work {
+        specs: tools.list(),
+        tools,
+        recent: VecDeque::new(),
+        unchecked: false,
+        reported: None,
+    };
     let offer = |tool: &ToolSpec| {
         json!({"type": "function", "function":
             {"name": tool.name, "description": tool.about, "parameters": tool.schema}})
@@ -50,6 +58,14 @@ pub fn converse(
         {
             reply.text.clear();
             reply.calls.push(call);
+        }
+        // A model that has reported, and then says nothing or only that again, is done.
+        if let Some(text) = &work.reported
+            && reply.text.trim().is_empty()
+            && reply.calls.iter().all(|call| reported_by(call).as_ref() == Some(text))
+        {
+            reply.calls.clear();
+            reply.text.clone_from(text);
         }
         reply.calls.truncate(CALLS_A_REPLY);
         for (n, call) in reply.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
@@ -119,6 +135,7 @@ impl Work<'_> {
                 self.recent.truncate(1);
             }
             "check" if result["passed"] == true => self.unchecked = false,
+            "report" => self.reported = reported_by(call),
             _ => {}
         }
         Ok(plainly(&result))
@@ -150,6 +167,11 @@ fn arguments(call: &Call) -> Result<Value, String> {
         Err(_) if call.arguments.trim().is_empty() => Ok(json!({})),
         Err(error) => Err(format!("the arguments are not JSON: {error}")),
     }
+}
+
+fn reported_by(call: &Call) -> Option<String> {
+    let args = arguments(call).ok().filter(|_| call.name == "report")?;
+    args["text"].as_str().map(str::to_owned)
 }
 
 fn message_of(text: &str, calls: &[Call]) -> Value {

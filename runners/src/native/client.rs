@@ -71,7 +71,7 @@ impl<'a> Client<'a> {
         })
     }
 
-    /// Ollama cuts a long conversation in silence, and states a window only for a loaded model.
+    /// Some servers cut a long conversation in silence, and state a window only for a loaded model.
     fn silent_window(&self) -> Result<Option<u64>, Failure> {
         let loaded = self.get("/api/ps")?;
         let Some(loaded) = loaded["models"].as_array() else { return Ok(None) };

@@ -77,7 +77,10 @@ pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, Stri
         return Err(cut_off.into());
     }
     reply.calls = calls.into_values().collect();
-    if let Some((_thinking, answer)) = reply.text.split_once("</think>") {
+    // Some templates open the thinking in the prompt; an answer may also just mention the tag.
+    if let Some((thinking, answer)) = reply.text.split_once("</think>")
+        && (thinking.trim_start().starts_with("<think>") || !thinking.ends_with([' ', '`']))
+    {
         reply.text = answer.trim_start().to_owned();
     }
     Ok(reply)

@@ -53,7 +53,9 @@ impl Tools for Desk {
             about: name.into(),
             schema: json!({"type": "object", "required": required}),
         };
-        [("read", &["path"][..]), ("edit", &["path", "new"]), ("check", &[])].map(spec).into()
+        [("read", &["path"][..]), ("edit", &["path", "new"]), ("check", &[]), ("report", &["text"])]
+            .map(spec)
+            .into()
     }
 
     fn call(&mut self, name: &str, args: Value) -> Result<Value, String> {
@@ -63,6 +65,7 @@ impl Tools for Desk {
         Ok(match name {
             "read" => json!(browse::read(root, path, None, None)?),
             "edit" => json!(edit::apply(root, path, text("old"), text("new").unwrap())?),
+            "report" => json!({}),
             _ => {
                 let mut check = Command::new("timeout");
                 let ran =

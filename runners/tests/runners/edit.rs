@@ -68,6 +68,10 @@ fn no_spelling_of_a_marker_is_written_and_ordinary_comments_are() {
         "{/* ... other props ... */}",
         "// Rest of the code remains the same",
         "-- existing code here",
+        "# Other functions remain the same",
+        "# rest unchanged",
+        "# ... (b and c as before)",
+        "// [...]",
     ] {
         assert!(splice("", None, &format!("a\n{marker}\n")).is_err(), "{marker}");
     }

@@ -159,3 +159,14 @@ fn a_search_that_fails_says_so_and_leaves_the_tree_as_it_was() {
         assert_eq!(desk.file("code"), CODE);
     }
 }
+
+#[test]
+fn a_report_followed_by_silence_or_itself_ends_the_turn() {
+    let report = Reply::Call("report".into(), json!({"text": "Fixed it"}));
+    for last in [say(""), report.clone()] {
+        let model = in_order(vec![edit("3", "4"), report.clone(), last]);
+        let heard = desk().turn(at(&model), "task");
+        assert!(heard.trouble.is_none(), "{:?}", heard.trouble);
+        assert_eq!(heard.answer, "Fixed it");
+    }
+}

@@ -42,14 +42,22 @@ pub fn clean(bytes: &[u8]) -> String {
 fn field(front: &str, name: &str) -> Option<String> {
     let value_of = |line: &str| {
         let (key, value) = line.split_once(':')?;
-        key.eq_ignore_ascii_case(name)
-            .then(|| value.trim().trim_start_matches(['>', '|', '-', '+']).to_owned())
+        key.eq_ignore_ascii_case(name).then(|| value.trim().to_owned())
     };
     let mut lines = front.lines();
     let first = lines.find_map(value_of)?;
     let more = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
     let whole = more.fold(first, |whole, line| format!("{whole} {}", line.trim()));
-    Some(whole.trim().trim_matches(['"', '\'']).to_owned()).filter(|it| !it.is_empty())
+    Some(scalar(whole.trim()).trim().to_owned()).filter(|it| !it.is_empty())
+}
+
+/// A YAML value without its block sign, its quotes or the comment after it.
+fn scalar(value: &str) -> &str {
+    match value.chars().next() {
+        Some('>' | '|') => value[1..].trim_start_matches(['-', '+']),
+        Some(quote @ ('"' | '\'')) => value[1..].rsplit_once(quote).map_or(value, |it| it.0),
+        _ => value.split_once(" #").map_or(value, |it| it.0),
+    }
 }
 
 pub fn read(hub: &Hub, tree: &Files, folder: &str) -> Result<Skill, String> {

@@ -52,6 +52,9 @@ impl Source {
             ("names its objects by SHA-256".into(), "ocx2 reads only SHA-1 repositories")
         } else if has_failed && remote.path().is_none() {
             return Err(remote.unreachable(&fetched));
+        } else if has_failed && said.contains("promisor remote") {
+            let hint = "name its origin's URL instead, or clone it again without `--filter`";
+            ("is a partial clone, which lacks some of its files".into(), hint)
         } else if has_failed || said.contains("broken ref") {
             let hint = "repair what `git fsck` finds in it, or take a fresh clone";
             (format!("is damaged or cannot be read: {said}"), hint)

@@ -83,7 +83,8 @@ pub struct SpanSpent {
 #[derive(Serialize, JsonSchema)]
 pub struct Step {
     pub at: i64,
-    /// `turn`, `verdict`, `ci`, `landing`, `proposal`, `decision`, `approve` or `unheard`.
+    /// `turn`, `verdict`, `ci`, `landing`, `proposal`, `decision`, `approve`, `unheard` or
+    /// `upstream`.
     pub kind: String,
     pub record: String,
     pub title: String,
@@ -106,11 +107,12 @@ const MARKS: &str = "SELECT mark.received AS at, iif(name = 'audited', 'verdict'
     FROM mark JOIN checkin ON checkin.hash = mark.checkin WHERE record IS NOT NULL";
 const SIGNALS: &str = "SELECT received AS at, kind, record, sender AS login,
     CASE message ->> 'accepted' WHEN 1 THEN 'accepted' WHEN 0 THEN 'rejected'
-      ELSE CAST(message ->> 'outcome' AS TEXT) END AS outcome,
+      ELSE iif(kind = 'upstream', iif(message ->> 'merged' IS NULL, 'pushed', 'merged'),
+        CAST(message ->> 'outcome' AS TEXT)) END AS outcome,
     CAST(coalesce(message ->> 'landed', message ->> 'checkin') AS TEXT) AS checkin,
     CAST(coalesce(message ->> 'into', message ->> 'why', message ->> 'ticket',
       message ->> 'branch', message ->> 'launch') AS TEXT) AS summary, hash, seq
-    FROM entry WHERE kind IN ('landing', 'proposal', 'decision', 'approve', 'unheard')
+    FROM entry WHERE kind IN ('landing', 'proposal', 'decision', 'approve', 'unheard', 'upstream')
       AND rank IN ('retired', 'developer', 'trusted')";
 
 fn moment(text: &str, now: i64) -> Result<i64> {
@@ -203,7 +205,8 @@ impl Tool for Activity {
         let total = hub.rows(&format!("SELECT {SPENT} FROM {turns}"), [], |row| spent(row, 0))?;
 
         let in_period = format!("at BETWEEN {since} AND {until} AND {}", shown("step.record")?);
-        let done = steps(hub, SIGNALS, &format!("{in_period} AND outcome = 'landed'"), limit)?;
+        let is_done = format!("{in_period} AND outcome IN ('landed', 'merged')");
+        let done = steps(hub, SIGNALS, &is_done, limit)?;
         let steps = all_steps(hub, &in_period, limit)?;
         let mut blocked = queue::page(hub, &shown, limit, 0)?.items;
         blocked.retain(|item| item.waits_for == Party::Person);

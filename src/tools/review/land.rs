@@ -6,7 +6,7 @@ use crate::hub::parcel::Parcel;
 use crate::protocol::signal::{Landing, LandingOutcome};
 use crate::protocol::{inert, short};
 use crate::review::candidate::Candidate;
-use crate::review::landing::{Lander, Told};
+use crate::review::landing::{Lander, STAYS_OPEN, Told};
 use crate::review::unattended::{land_all, start_lander};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
@@ -82,7 +82,10 @@ impl Tool for Land {
     fn show(it: &Landed) -> Option<String> {
         let Landing { checkin, into, landed, .. } = &it.landing;
         let said = match landed {
-            Some(landed) => format!("Landed {} in `{into}` as {}.", short(checkin), short(landed)),
+            Some(landed) => {
+                let rest = it.text.rfind(STAYS_OPEN).map_or("", |at| &it.text[at..]);
+                format!("Landed {} in `{into}` as {}.{rest}", short(checkin), short(landed))
+            }
             None => inert::restore(&it.text),
         };
         Some(it.kept.iter().fold(said, |said, why| format!("{said}\nA workspace is kept: {why}")))

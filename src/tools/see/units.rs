@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::hub::Hub;
+use crate::node::holds::Hold;
 use crate::node::place::Place;
 use crate::protocol::report::Outcome;
 use crate::protocol::unit::Unit;
@@ -31,6 +32,10 @@ impl UnitView {
         let place = Place::of(hub, &unit.record, &unit.login);
         let is_working = place.is_working();
         let hold = hub.hold(unit)?.filter(|_| !is_working);
+        let why = match &hold {
+            None if !is_working => hub.why_stranded(unit)?,
+            hold => hold.as_ref().map(Hold::to_string),
+        };
         Ok(Self {
             record: unit.record.clone(),
             login: unit.login.clone(),
@@ -43,7 +48,7 @@ impl UnitView {
             title: hub
                 .value("SELECT title FROM record WHERE hash = ?1", [&unit.record])?
                 .unwrap_or_default(),
-            why: hold.map(|hold| hold.to_string()),
+            why,
         })
     }
 }

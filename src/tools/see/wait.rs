@@ -24,7 +24,7 @@ const REMOTE_SECONDS: u64 = 50;
 
 /// Waits until a record's agents have answered everything, and prints the last report.
 ///
-/// Exit 1 says that the work failed; exit 4, that the time ran out or nothing is running.
+/// Exit 1 says that the work failed or is paused; exit 4, that the time ran out or nothing is running.
 #[derive(Deserialize, JsonSchema)]
 pub struct Wait {
     /// A hash prefix or a URL.
@@ -66,7 +66,10 @@ impl Waited {
     }
 
     pub fn failure(&self) -> Option<Kind> {
-        self.units.iter().find_map(|unit| failure_of(unit.outcome?))
+        // A unit that another's turn paused has no report of its own to say so.
+        self.units.iter().find_map(|unit| {
+            failure_of(if unit.state == "paused" { Outcome::Paused } else { unit.outcome? })
+        })
     }
 }
 
@@ -109,9 +112,21 @@ pub fn until_settled(
         for unit in &units {
             busy.extend(is_busy(hub, unit)?.then_some(unit));
         }
-        if busy.iter().all(|unit| is_attended(hub, unit)) {
+        let mut stranded = None;
+        for unit in &busy {
+            if !Place::of(hub, &unit.record, &unit.login).is_working() {
+                stranded = stranded.or(hub.why_stranded(unit)?);
+            }
+        }
+        if stranded.is_none() && busy.iter().all(|unit| is_attended(hub, unit)) {
             attended = Instant::now();
         } else if attended.elapsed() > UNATTENDED {
+            if let Some(why) = stranded {
+                return Err(Error::unavailable(
+                    format!("no node will take the inputs of {}: {why}", short(&record.hash)),
+                    "`ocx2 status` lists the nodes; post a new run with `ocx2 launch --record`",
+                ));
+            }
             let message = format!(
                 "{} has inputs, but no session is running to take them",
                 short(&record.hash)

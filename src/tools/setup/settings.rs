@@ -28,6 +28,10 @@ impl Tool for Configure {
             .iter()
             .try_for_each(|it| fragment::set(&mut json, it))
             .map_err(|why| Error::bad_input(why, hint))?;
+        // `true` and `false` are shell lines too.
+        if let Some(line) = json["check"].as_bool() {
+            json["check"] = line.to_string().into();
+        }
         let settings: Settings = files::parse_json(&json.to_string())?;
         if let Some(name) = settings.other.keys().find(|name| !before.other.contains_key(*name)) {
             return Err(Error::bad_input(format!("there is no setting `{name}`"), hint));

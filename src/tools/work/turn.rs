@@ -175,6 +175,12 @@ impl Tool for Serve {
     fn run(self, call: &Call) -> Result<Self::Output> {
         let Work { record, login, runner, options } = &self.work;
         let posts = runner.is_some() || options.program.is_some() || options.dry_run;
+        if !posts && *options != Options::default() {
+            return Err(Error::bad_input(
+                "these options are for a new run, and no runner is named",
+                "name a runner or give `--program`, or leave them out",
+            ));
+        }
         let session = if posts {
             call.require_need(Need::Trusted)?;
             let (target, expanded) = self.work.expand(call, &json!({}))?;
