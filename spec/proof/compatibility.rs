@@ -145,6 +145,7 @@ fn write_this_release() {
         "--exclude=log",
         "--exclude=process.json",
         "--exclude=ext",
+        "--exclude=repository.json",
         "--exclude=*.sock",
         "--numeric-owner",
         "-czf",
