@@ -93,7 +93,8 @@ fn every_released_hub_and_node_answers_as_it_did_and_carries_on() {
         }
         let record = world.sql("SELECT tkt_uuid FROM ticket WHERE title = 'Unfinished'").remove(0);
         let line = "test $(printf %s '$$secret.KEPT$$' | wc -c) = 16 && grep -q 43 answer.txt && echo 42 > answer.txt";
-        assert_eq!(world.turn(&record, line, &[])["outcome"], "committed");
+        let report = world.turn(&record, line, &[]);
+        assert_eq!(report["outcome"], "committed", "{report}");
         world.ok(&["verify"]);
     }
 }

@@ -28,7 +28,28 @@ impl Folder {
     pub fn make(path: &Path) -> io::Result<Self> {
         let parent = path.parent().ok_or(Errno::EINVAL)?;
         crate::files::make_folder(parent).map_err(io::Error::other)?;
-        Self::open(parent)?.made_child(path.file_name().ok_or(Errno::EINVAL)?)
+        let (parent, name) = (Self::open(parent)?, path.file_name().ok_or(Errno::EINVAL)?);
+        let folder = parent.made_child(name)?;
+        // One that root has copied or unpacked is root's, and a sandbox could not write in it.
+        if ocx2_sandbox::host_owner().is_some() && parent.stat(name)?.st_uid == 0 {
+            folder.give_all_to_sandbox()?;
+            parent.give_to_sandbox(name)?;
+        }
+        Ok(folder)
+    }
+
+    fn give_all_to_sandbox(&self) -> io::Result<()> {
+        let mut paths = vec![std::path::PathBuf::new()];
+        while let Some(path) = paths.pop() {
+            let folder = self.descend(&path, false)?;
+            for name in folder.names()? {
+                folder.give_to_sandbox(&name)?;
+                paths.extend(
+                    (kind(&folder.stat(&name)?) == SFlag::S_IFDIR).then(|| path.join(name)),
+                );
+            }
+        }
+        Ok(())
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
