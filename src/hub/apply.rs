@@ -37,7 +37,10 @@ impl<'a> Applier<'a> {
 
     pub fn apply_all(mut self, arrivals: &[Arrival]) -> Result<()> {
         for arrival in arrivals {
-            if let Some(artifact) = self.hub.repo.artifact(&arrival.hash)? {
+            if let Some((user, _)) = self.hub.repo.user_and_comment(&arrival.hash)? {
+                let event = self.event(arrival, &user)?;
+                self.checkin(event)?;
+            } else if let Some(artifact) = self.hub.repo.artifact(&arrival.hash)? {
                 self.apply(arrival, &artifact)?;
             }
         }
@@ -48,23 +51,22 @@ impl<'a> Applier<'a> {
         Ok(self.hub.index.prepare_cached(sql)?.execute(parameters)?)
     }
 
-    fn apply(&mut self, arrival: &Arrival, artifact: &Artifact) -> Result<()> {
-        let sender = if self.hub.knows_senders() {
-            arrival.sender.as_deref()
-        } else {
-            Some(artifact.user())
-        };
+    /// Who sent an artifact that names `user`, and how far they are heeded.
+    fn event(&self, arrival: &Arrival, user: &str) -> Result<Event> {
+        let sender = if self.hub.knows_senders() { arrival.sender.as_deref() } else { Some(user) };
         let sender = sender.unwrap_or("nobody").to_owned();
         let rank = self.hub.rank_in(&self.ranks, &sender);
         self.sql("INSERT OR IGNORE INTO sender VALUES(?1, ?2)", [&sender, rank.name()])?;
         // Fossil's forms write `anonymous` for a visitor who has not logged in.
-        let agrees =
-            sender == artifact.user() || (sender == "nobody" && artifact.user() == "anonymous");
+        let agrees = sender == user || (sender == "nobody" && user == "anonymous");
         let rank = if agrees { rank } else { Rank::Forged };
         let (hash, received) = (arrival.hash.clone(), arrival.received.as_second());
-        let event = Event { hash, sender, rank, received, what: What::Attention };
+        Ok(Event { hash, sender, rank, received, what: What::Attention })
+    }
+
+    fn apply(&mut self, arrival: &Arrival, artifact: &Artifact) -> Result<()> {
+        let event = self.event(arrival, artifact.user())?;
         match artifact {
-            Artifact::Checkin(_) => self.checkin(event),
             Artifact::Attachment(attached) if attached.file.is_some() => {
                 // Or a unit that listens and one that speaks would feed each other for ever.
                 let by_unit = "SELECT 1 FROM topic WHERE (topic, record, login) = (?1, ?1, ?2)";

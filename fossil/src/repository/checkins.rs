@@ -16,6 +16,14 @@ impl Repository {
         Ok(files)
     }
 
+    /// A check-in's own user and comment; `None` for anything else. An old check-in's manifest lies
+    /// at the end of a long chain of deltas, so this does not read it.
+    pub fn user_and_comment(&self, hash: &str) -> Result<Option<(String, String)>> {
+        let query = "SELECT coalesce(user, ''), coalesce(comment, '') FROM event
+            WHERE objid = (SELECT rid FROM blob WHERE uuid = ? AND rid NOT IN private) AND type = 'ci'";
+        Ok(self.rows(query, [hash], |row| row.try_into())?.pop())
+    }
+
     pub fn checkin(&self, hash: &str) -> Result<Checkin> {
         match Artifact::parse(&self.content(hash)?) {
             Some(Artifact::Checkin(checkin)) => Ok(checkin),

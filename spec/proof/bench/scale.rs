@@ -117,5 +117,19 @@ fn a_resumed_turn_on_a_long_record() {
             "ms",
             Some(2.0),
         );
+        if kind == "ticket" {
+            let push = |(world, record, _): &(World, String, Hub)| {
+                milliseconds(|| world.comment_as("boss", record, "Bare."))
+            };
+            let [ours, theirs] = interleave(5, [&mut || push(&long), &mut || push(&short)]);
+            record(
+                "Fossil alone storing one comment on that ticket",
+                &ours,
+                "on one of 100",
+                &theirs,
+                "ms",
+                None,
+            );
+        }
     }
 }

@@ -134,7 +134,6 @@ impl Index {
     }
 
     fn take(&self, hub: &Hub, arrival: &Arrival) -> Result<()> {
-        let Some(artifact) = hub.repo.artifact(&arrival.hash)? else { return Ok(()) };
         let hash = &*arrival.hash;
         let add = |kind, key, place, title, body| {
             self.add(&Passage {
@@ -148,10 +147,12 @@ impl Index {
                 body,
             })
         };
+        let comment = hub.repo.user_and_comment(hash)?.map(|(_, comment)| inert::restore(&comment));
+        if let Some(comment) = &comment {
+            return add(Kind::Checkin, hash, hash, "", comment);
+        }
+        let Some(artifact) = hub.repo.artifact(hash)? else { return Ok(()) };
         let (kind, title) = match &artifact {
-            Artifact::Checkin(checkin) => {
-                return add(Kind::Checkin, hash, hash, "", &inert::restore(&checkin.comment));
-            }
             Artifact::Wiki(page) => {
                 let key = format!("wiki {}", page.name);
                 self.remove(&key)?;
