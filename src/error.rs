@@ -64,6 +64,9 @@ impl From<io::Error> for Error {
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
                 "check its owner and mode, then try again"
             }
+            io::ErrorKind::FileTooLarge => {
+                return Self::refused(error, "make it smaller, or add it to .gitignore");
+            }
             io::ErrorKind::NotFound => "check the path, then try again",
             _ => "try again, and run `ocx2 doctor` if it goes on",
         };

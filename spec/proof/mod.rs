@@ -4,5 +4,6 @@ mod bench;
 mod checker;
 mod compatibility;
 mod crashes;
+mod excess;
 mod mishaps;
 mod properties;
