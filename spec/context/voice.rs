@@ -21,6 +21,8 @@ fn attach(world: &World, url: &str, ticket: &str, file: &str) {
 fn a_recording_becomes_an_agents_input_and_the_answer_comes_back_spoken() {
     let (mut world, model) = (World::new(), whisper::model());
     add_to_path(&mut world, "whisper/bin");
+    // It may lie in a hidden folder of this account's home.
+    world.ok(&["node", "--set", &format!("read_only=[{model:?}]")]);
     let (url, record) = (world.up(), world.ticket("Listen"));
     let launch = |more: &[&str]| world.ok(&[&["launch", "--record", &record], more].concat());
     launch(&["voice", "--model", model.to_str().unwrap(), "--value", "language=en"]);

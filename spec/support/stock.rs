@@ -107,12 +107,11 @@ impl World {
         let project_code =
             self.sql("SELECT value FROM config WHERE name = 'project-code'").remove(0);
         let sender = ocx2_fossil::Sender { login: login.into(), secret, project_code };
-        ocx2_fossil::push(
-            &ocx2_fossil::Endpoint::File(self.hub()),
-            &sender,
-            &[artifact.to_bytes().unwrap()],
-        )
-        .unwrap();
+        let (hub, bytes) =
+            (ocx2_fossil::Endpoint::File(self.hub()), [artifact.to_bytes().unwrap()]);
+        // A crash test may kill this very Fossil, and a push can be repeated.
+        let push = || ocx2_fossil::push(&hub, &sender, &bytes);
+        push().or_else(|_| push()).unwrap();
     }
 
     /// Adds a comment to a ticket without ocx2's own checks or wakes.

@@ -95,6 +95,7 @@ impl Paged for Plugin {
         }
         for (name, server) in &self.servers {
             check_name(name).and_then(|()| is_free(name, "server"))?;
+            server.tools.iter().try_for_each(|tool| is_free(tool, "tool"))?;
 
             if server.command.is_empty() {
                 return Err(format!("`servers.{name}.command` names no program"));
