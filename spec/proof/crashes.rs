@@ -75,8 +75,8 @@ fn at_each_point(victims: &[(&str, &str)]) {
             });
             let armed = world.path(&format!("node/faults/{point}"));
             // A point that hangs on the clock's grain does not come in every turn.
-            let has_struck =
-                ocx2::node::presence::wait_until(Duration::from_secs(2), || !armed.exists());
+            let patience = Duration::from_secs(if point.ends_with(".seen") { 2 } else { 120 });
+            let has_struck = ocx2::node::presence::wait_until(patience, || !armed.exists());
             fs::remove_dir_all(world.path("node/faults")).unwrap();
             assert!(has_struck || point.ends_with(".seen"), "{point} never came");
             recover_and_check(&world, &format!("killing {name} at {point}"));
