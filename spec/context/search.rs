@@ -154,8 +154,7 @@ fn optional_sources_are_data_and_one_that_is_down_is_named() {
             && head.contains("Bearer web-key-0123456789");
         json!({"items": [{"url": "https://example.org/a", "title": "A", "content": is_right.to_string()}]})
     });
-    let closed =
-        format!("http://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let closed = format!("http://{}", crate::support::free_address());
     assert_eq!(found(&world, &["shellfish"], "place"), [""; 0]);
 
     run(&mut world.command(&["secret", "set", "WEB"]), b"web-key-0123456789").exits(0);

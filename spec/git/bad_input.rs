@@ -21,7 +21,7 @@ fn an_empty_shallow_damaged_or_absent_repository_is_named_and_leaves_no_hub() {
             &format!("cp -r '{PROJECT}' {copy}; cd {copy}; chmod u+w {object}; {harm} {object}"),
         );
     }
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = crate::support::free_address();
     for (from, code, cause) in [
         ("empty.git", 2, "is empty"),
         ("shallow", 2, "git fetch --unshallow"),

@@ -1,4 +1,4 @@
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::{Child, Stdio};
 
 use serde_json::json;
@@ -122,7 +122,7 @@ impl Drop for Server {
 fn it_works_behind_the_users_own_fossil_server_under_a_prefix() {
     let world = in_use();
     let extroot = text(&world.ok(&["init"])["extroot"]);
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let address = crate::support::free_address().to_string();
     let mut server = world.program("fossil");
     server
         .args(["server", "--nojail", "--port", &address, "--extroot", &extroot])

@@ -1,6 +1,6 @@
 //! A served hub, the network in front of it, and hosts that reach it through that alone.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
@@ -26,7 +26,7 @@ impl Served {
     pub fn over(scheme: &str, hub: World) -> Self {
         hub.login("boss", "s");
         let behind = hub.up().replace("http://", "TCP:");
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = crate::support::free_address().port();
         let options = format!("{port},bind=127.0.0.1,fork,reuseaddr,backlog=128");
         let listens = match scheme {
             "https" => {

@@ -1,5 +1,4 @@
 use std::fs;
-use std::net::TcpListener;
 
 use serde_json::json;
 
@@ -98,7 +97,7 @@ fn it_joins_the_users_own_server_under_a_url_prefix() {
     hub.login("boss", "s");
     assert!(hub.ok(&["up", "--no-server"])["url"].is_null());
     let extensions = hub.place("", "").parent().unwrap().with_file_name("ext");
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = crate::support::free_address().port();
     let mut server = hub.program("fossil");
     server.args(["server", "--nojail", "--port", &format!("127.0.0.1:{port}"), "--extroot"]);
     let _server = Group::start(server.arg(extensions).arg(hub.path("")), port);

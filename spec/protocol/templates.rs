@@ -117,7 +117,7 @@ fn a_template_that_cannot_be_had_is_bad_input_and_posts_nothing() {
     ] {
         world.write(&format!("{name}.json"), content);
     }
-    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = crate::support::free_address();
     for (source, words) in [
         ("ping", "`x-extends`"),
         ("me", "extends itself"),

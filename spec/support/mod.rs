@@ -50,3 +50,19 @@ pub fn kill(pid: i64) {
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), nix::sys::signal::SIGKILL)
         .unwrap();
 }
+
+/// An address on loopback where nothing listens, and that no other test is given.
+///
+/// Binding port 0 and letting go would not do: a child that another test is just starting can hold
+/// the socket for a moment more, and the kernel can hand the port out again.
+pub fn free_address() -> std::net::SocketAddr {
+    static GIVEN: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+    loop {
+        let next = GIVEN.fetch_add(1, std::sync::atomic::Ordering::SeqCst);
+        let port = 10_000 + (std::process::id() % 180 * 100 + next) % 18_000;
+        let address = ([127, 0, 0, 1], port as u16).into();
+        if std::net::TcpStream::connect(address).is_err() {
+            return address;
+        }
+    }
+}

@@ -137,7 +137,7 @@ impl Drop for StockServer {
 
 impl World {
     pub fn serve_with_stock_fossil(&self) -> StockServer {
-        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = crate::support::free_address();
         let mut server = self.program("fossil");
         server.args(["server", "--nojail", "--port", &address.to_string()]).arg(self.hub());
         let child = server.stdout(std::process::Stdio::null()).spawn().unwrap();

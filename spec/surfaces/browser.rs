@@ -18,7 +18,7 @@ fn browse(world: &World, url: &str, visit: &str, given: &str) {
 }
 
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    crate::support::free_address().port()
 }
 
 /// nginx in front of the hub, as the manual sets it up, and its URL.

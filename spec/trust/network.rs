@@ -1,6 +1,6 @@
 //! Lists of hosts, with the real package managers against registries that the test serves.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Child;
 
 use serde_json::json;
@@ -128,7 +128,7 @@ impl Drop for Ended {
 fn registry(world: &World, address: &str) -> (u16, Ended) {
     let sum =
         run(world.program("sh").args(["-ec", MAKE_PACKAGES]), b"").exits(0).out[..64].to_owned();
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = crate::support::free_address().port();
     let (url, served) = (format!("https://{address}:{port}"), world.path("served"));
     let plain = Server::start(move |request| {
         let page = match path_of(request) {
