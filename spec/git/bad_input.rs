@@ -1,5 +1,7 @@
 use std::process::Stdio;
 
+use serde_json::json;
+
 use super::history::{PROJECT, refs_of};
 use crate::support::{World, eventually, run, text};
 
@@ -87,4 +89,41 @@ fn export_leaves_a_working_tree_with_changes_alone() {
     let edited = world.write(&format!("{PROJECT}/answer.txt"), "mine\n");
     assert!(world.plain(&["export"]).exits(1).out.contains("unstaged changes"));
     assert_eq!(std::fs::read(edited).unwrap(), b"mine\n");
+}
+
+#[test]
+fn export_names_each_ref_that_another_leaves_no_room_for() {
+    let world = World::with_git();
+    world.git(PROJECT, &["branch", "bot"]);
+    let world = world.imported();
+    let branch = text(&world.turn(&world.ticket("Fix"), "echo 42 > answer.txt", &[])["branch"]);
+    let in_git = "git cannot hold both it and `bot`, so rename that one in git";
+    let on_hub = format!(
+        "git cannot hold both it and `{branch}`, so rename or close one of them on the hub"
+    );
+    assert_eq!(
+        world.run(&["export"]).exits(1).json()["rejected"],
+        json!([{"ref": branch, "why": in_git}, {"ref": "bot", "why": on_hub}])
+    );
+    world.ok(&["settings", "passes=0"]);
+    world.run(&["export", "--branch", &branch]).fails(3, in_git);
+
+    world.git(PROJECT, &["branch", "-m", "bot", "mine"]);
+    world.fossil(&["tag", "add", "--raw", "closed", "bot", "--user", "boss"]);
+    assert_eq!(world.ok(&["export"])["updated"], json!([branch]));
+}
+
+#[test]
+fn commits_that_only_a_detached_head_has_are_named() {
+    let world = World::with_git();
+    world.git(PROJECT, &["checkout", "-q", "--detach"]);
+    assert_eq!(world.ok(&["-R", "on.fossil", "init", "--from", PROJECT])["left_out"], json!([]));
+    world.git_commit(PROJECT, "loose", "1\n");
+    let left_out = json!([{"path": "the detached HEAD", "why": "no branch or tag has its commit"}]);
+    assert_eq!(world.ok(&["init", "--from", PROJECT])["left_out"], left_out);
+
+    world.git(PROJECT, &["branch", "-D", "main"]);
+    world.run(&["import"]).fails(2, "has commits, but no branch");
+    world.git(PROJECT, &["switch", "-qc", "main"]);
+    assert_eq!(world.ok(&["import"])["commits"], 1);
 }

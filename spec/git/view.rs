@@ -39,3 +39,15 @@ fn a_project_that_never_was_in_git_has_no_view() {
     let world = World::new();
     assert_eq!(world.turn(&world.ticket("Look"), "test ! -e .git", &[])["outcome"], "answered");
 }
+
+#[test]
+fn a_branch_named_like_the_agent_does_not_stop_its_commits() {
+    let world = World::with_git().imported();
+    let record = world.ticket("Work");
+    world.turn(&record, "echo 42 > answer.txt", &[]);
+    world.git(PROJECT, &["branch", "bot"]);
+    world.ok(&["import"]);
+    world.post(&record, "Again");
+    world.turn(&record, "git branch --list bot; git commit -q --allow-empty -m A && echo ok", &[]);
+    assert_eq!(world.reports(&record)[1]["text"], "ok");
+}

@@ -5,6 +5,7 @@ use std::process::{Command, Output};
 
 use zeroize::Zeroizing;
 
+use super::outward::refs::Refs;
 use super::program::{self, Git};
 use crate::error::{AtPath, Error, Result};
 use crate::hub::Hub;
@@ -61,7 +62,7 @@ impl Remote {
         let Some((scheme, rest)) = self.place.split_once("://") else { return self.place.clone() };
         let host_end = rest.find('/').unwrap_or(rest.len());
         match rest[..host_end].rfind('@') {
-            Some(at) if scheme != "ssh" => format!("{scheme}://{}", &rest[at + 1..]),
+            Some(at) if !scheme.contains("ssh") => format!("{scheme}://{}", &rest[at + 1..]),
             _ => self.place.clone(),
         }
     }
@@ -75,6 +76,13 @@ impl Remote {
             command.env("OCX2_GIT_USER", user).env("OCX2_GIT_PASSWORD", password);
         }
         program::run(command.args(arguments).arg("--").arg(&self.place).args(refspecs), b"")
+    }
+
+    /// Its refs, HEAD among them. One that cannot be asked has none.
+    pub fn refs(&self, own: &Git) -> Result<Refs> {
+        let listed = program::text(&self.run(own, &["ls-remote"], &[])?.stdout);
+        let lines = listed.lines().filter_map(|line| line.split_once('\t'));
+        Ok(lines.map(|(id, name)| (name.into(), id.into())).collect())
     }
 
     /// `git` in its folder, if it is on this host.

@@ -10,7 +10,7 @@ use ocx2_sandbox::{Access, Mount};
 use super::held::{self, COMMIT_TAG};
 use super::origin::Origin;
 use super::outward::mirror::{Mirror, packed};
-use super::outward::refs::{HEADS, ref_name, rows};
+use super::outward::refs::{clash, head, rows};
 use super::program::succeed;
 use crate::error::{AtPath, Result};
 use crate::hub::Hub;
@@ -44,8 +44,11 @@ fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
     let mirror = Mirror::of(hub)?;
     let Some(commit) = mirror.commit(base) else { return Ok(Vec::new()) };
     let branch = hub.repo.branch_of(base)?.unwrap_or_default();
-    let branch = format!("{HEADS}{}", ref_name(Origin::of(&hub.repo)?.across(&branch)));
+    let branch = head(&Origin::of(&hub.repo)?, &branch);
     let mut refs = mirror.refs();
+    while let Some(other) = clash(&refs, &branch).cloned() {
+        refs.remove(&other);
+    }
     refs.insert(branch.clone(), commit.clone());
 
     let view = tree.with_extension("git");

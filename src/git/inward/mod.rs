@@ -198,11 +198,17 @@ impl Import<'_> {
         if let Some(tip) = source.branches.get(&origin.branch) {
             found = source.survey(tip)?;
         }
-        let status = ["-c", "core.fsmonitor=false", "status", "--porcelain"];
-        if let Some(mut status) = self.remote.inside(&status)
-            && !program::run(&mut status, b"")?.stdout.is_empty()
-        {
-            found.insert("the working tree's changes".into(), "they are not committed");
+        let changes = ["-c", "core.fsmonitor=false", "status", "--porcelain"];
+        let loose = ["rev-list", "--max-count=1", "HEAD", "--not", "--branches", "--tags", "--"];
+        for (question, what, why) in [
+            (&changes[..], "the working tree's changes", "they are not committed"),
+            (&loose[..], "the detached HEAD", "no branch or tag has its commit"),
+        ] {
+            if let Some(mut git) = self.remote.inside(question)
+                && !program::run(&mut git, b"")?.stdout.is_empty()
+            {
+                found.insert(what.into(), why);
+            }
         }
         for (path, why) in &found {
             (self.progress)(&format!("The hub's files will lack {path}: {why}"));

@@ -61,6 +61,9 @@ impl Source {
         } else if folder.join("shallow").exists() {
             let hint = "run `git fetch --unshallow` in it, then try again";
             ("is a shallow clone, which lacks its early history".into(), hint)
+        } else if source.branches.is_empty() && !remote.refs(&source.git)?.is_empty() {
+            let hint = "run `git switch -c main` in it, or name its origin's URL instead";
+            ("has commits, but no branch, as in a clone with a detached HEAD".into(), hint)
         } else if source.branches.is_empty() {
             let hint = "commit to a branch first, or leave out `--from` for an empty hub";
             ("is empty: it has no branch with a commit".into(), hint)

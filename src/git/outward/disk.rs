@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::mirror::Mirror;
-use super::refs::HEADS;
+use super::refs::{self, HEADS};
 use crate::error::{Error, Result};
 use crate::git::origin::Origin;
 use crate::git::program::{self, as_user};
@@ -49,30 +49,46 @@ pub fn update(hub: &Hub, target: &Remote) -> Result<Pushed> {
         return Ok(Pushed::default());
     }
     let refspecs = ["refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"];
-    push(&mirror, target, &[RECEIVER], &refspecs)
+    let mut pushed = push(&mirror, target, &[RECEIVER], &refspecs)?;
+    for (name, other) in refs::crowded_out(&hub.repo, &mirror.refs())? {
+        let why = format!("{}, so rename or close one of them on the hub", no_room(&other));
+        pushed.rejected.push(Rejected { name: shown(&name), why });
+    }
+    Ok(pushed)
+}
+
+fn shown(name: &str) -> String {
+    name.strip_prefix(HEADS).unwrap_or(name).into()
+}
+
+fn no_room(other: &str) -> String {
+    format!("git cannot hold both it and `{}`", shown(other))
 }
 
 pub fn push(mirror: &Mirror, to: &Remote, options: &[&str], refspecs: &[&str]) -> Result<Pushed> {
     let push = ["push", "--porcelain", "--no-follow-tags", "--no-signed"];
     let output = to.run(&mirror.git, &[&push, options].concat(), refspecs)?;
-    let mut pushed = Pushed::default();
-    for line in program::text(&output.stdout).lines() {
+    let said = program::text(&output.stdout);
+    // Git gives a clash of names only as "failed to update ref".
+    let theirs = said.contains("[remote rejected]").then(|| to.refs(&mirror.git));
+    let (theirs, mut pushed) = (theirs.transpose()?.unwrap_or_default(), Pushed::default());
+    for line in said.lines() {
         let [flag, refspec, summary] = line.split('\t').collect::<Vec<_>>()[..] else { continue };
         let name = refspec.rsplit(':').next().unwrap_or_default();
-        let name = name.strip_prefix(HEADS).unwrap_or(name).to_owned();
         match flag {
             "=" => {}
             "!" => {
                 let why = summary.split_once('(').map_or(summary, |it| it.1.trim_end_matches(')'));
-                let why = match why {
-                    "fetch first" | "non-fast-forward" => {
-                        "it has commits that the hub's lacks; `ocx2 import` brings them in"
+                let why = match (refs::clash(&theirs, name), why) {
+                    (Some(other), _) => format!("{}, so rename that one in git", no_room(other)),
+                    (_, "fetch first" | "non-fast-forward") => {
+                        "it has commits that the hub's lacks; `ocx2 import` brings them in".into()
                     }
-                    why => why,
+                    _ => why.into(),
                 };
-                pushed.rejected.push(Rejected { name, why: why.into() });
+                pushed.rejected.push(Rejected { name: shown(name), why });
             }
-            _ => pushed.updated.push(name),
+            _ => pushed.updated.push(shown(name)),
         }
     }
     if !output.status.success() && pushed.rejected.is_empty() {

@@ -86,14 +86,34 @@ pub fn ref_name(name: &str) -> String {
     if name.ends_with('.') || name == "HEAD" { name + "_" } else { name }
 }
 
-/// The first ref of a name wins, and git cannot hold both `a` and `a/b`.
-fn add(refs: &mut Refs, name: String, id: String) {
+/// The ref that leaves no room for `name`: git cannot hold both `a` and `a/b`.
+pub fn clash<'r>(refs: &'r Refs, name: &str) -> Option<&'r String> {
     let inner = format!("{name}/");
-    let has_outer = inner.match_indices('/').any(|(end, _)| refs.contains_key(&inner[..end]));
-    let has_inner = refs.range(inner.clone()..).next().is_some_and(|it| it.0.starts_with(&inner));
-    if !has_outer && !has_inner {
-        refs.insert(name, id);
+    let outer = name.match_indices('/').find_map(|(end, _)| refs.get_key_value(&name[..end]));
+    let first_inner = || refs.range(inner.clone()..).next().filter(|it| it.0.starts_with(&inner));
+    outer.or_else(first_inner).map(|it| it.0)
+}
+
+/// The first ref of a name wins.
+fn add(refs: &mut Refs, name: String, id: String) {
+    if clash(refs, &name).is_none() {
+        refs.entry(name).or_insert(id);
     }
+}
+
+/// The hub's refs that `refs` had no room for, each with the one in its way.
+pub fn crowded_out(repo: &Repository, refs: &Refs) -> Result<BTreeMap<String, String>> {
+    let origin = Origin::of(repo)?;
+    let open = leaves(repo)?.into_iter().filter(|leaf| !leaf.is_closed);
+    let heads = open.map(|leaf| head(&origin, &leaf.branch));
+    let tags = tags(repo, "sym-")?.into_iter().map(|it| format!("{TAGS}{}", ref_name(&it.0)));
+    let blocked = |name: String| clash(refs, &name).map(|other| (name, other.clone()));
+    Ok(heads.chain(tags).filter_map(blocked).collect())
+}
+
+/// The full name in git of a branch of the hub.
+pub fn head(origin: &Origin, branch: &str) -> String {
+    format!("{HEADS}{}", ref_name(origin.across(branch)))
 }
 
 pub fn of(repo: &Repository, pairs: &Pairs, store: &mut Store, before: &Refs) -> Result<Refs> {
@@ -101,7 +121,7 @@ pub fn of(repo: &Repository, pairs: &Pairs, store: &mut Store, before: &Refs) ->
     let mut leaves = leaves(repo)?;
     leaves.sort_by_key(|leaf| leaf.branch != origin.trunk);
     for leaf in leaves.iter().filter(|leaf| !leaf.is_closed) {
-        let name = format!("{HEADS}{}", ref_name(origin.across(&leaf.branch)));
+        let name = head(&origin, &leaf.branch);
         // A tip that waits for an artifact leaves its branch where it was.
         if let Some(id) = pairs.commit(&leaf.checkin).or(before.get(&name).map(String::as_str)) {
             add(&mut refs, name, id.into());
