@@ -82,6 +82,7 @@ fn later_imports_follow_fast_forwards_rebases_and_moved_tags_without_a_fork() {
         ("git checkout -q main; git merge -q --ff-only done", 0),
         ("echo 2 > done; git commit -qam Second; git tag -fa v1 -m Moved", 1),
         ("git rebase -q main draft", 1),
+        ("git tag -f v1 v1^{commit}", 0),
         ("git checkout -q main; git merge -q draft; echo 3 > done; git commit -qam Third", 1),
     ] {
         world.sh_in(PROJECT, script);

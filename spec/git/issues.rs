@@ -87,3 +87,16 @@ fn a_file_that_is_no_list_of_issues_makes_no_ticket() {
     world.run(&["import", "--issues", "absent.json"]).fails(2, "absent.json");
     assert_eq!(tickets(&world), [""; 0]);
 }
+
+#[test]
+fn two_trackers_issues_of_one_number_stay_apart_after_a_full_parcel() {
+    let world = World::new();
+    let comments: Vec<_> = (0..500).map(|id| json!({"id": id.to_string()})).collect();
+    let issues = json!([
+        {"number": 1, "title": "Long", "comments": comments},
+        {"title": "Ours", "url": "https://forge.example/a/issues/2"},
+        {"title": "Theirs", "url": "https://forge.example/b/issues/2"},
+    ]);
+    import(&world, &issues);
+    assert_eq!(tickets(&world), ["Long: Open", "Ours: Open", "Theirs: Open"]);
+}

@@ -181,7 +181,7 @@ pub fn import(hub: &Hub, user: &str, bytes: &[u8]) -> Result<Tickets> {
     let (mut tickets, mut parcel, mut last) = (Tickets::default(), Parcel::from(user), None);
     for (number, issue) in numbered {
         // Two trackers' issues of one number are told apart by what the hub has of the first.
-        if parcel.artifacts().len() >= PARCEL_ENTRIES || last.replace(number) == Some(number) {
+        if last.replace(number) == Some(number) || parcel.artifacts().len() >= PARCEL_ENTRIES {
             hub.send(&std::mem::replace(&mut parcel, Parcel::from(user)))?;
         }
         let ((ticket, marks), before) = (issue.ticket(hub, number)?, parcel.artifacts().len());

@@ -69,12 +69,14 @@ impl Tags {
             if !places.contains(&&checkin) {
                 cards.push(tag(TagKind::Add, &symbol, Some(&checkin), None));
             }
+            let annotation = format!("{ANNOTATION_TAG}{name}");
             if !chain.is_empty() {
                 let kept = writer.content(name, objects::bundle(chain))?;
                 if !annotated.contains(&(name.clone(), checkin.clone(), kept.clone())) {
-                    let annotation = format!("{ANNOTATION_TAG}{name}");
                     cards.push(tag(TagKind::Add, &annotation, Some(&checkin), Some(&kept)));
                 }
+            } else if annotated.iter().any(|it| it.0 == *name && it.1 == checkin) {
+                cards.push(tag(TagKind::Cancel, &annotation, Some(&checkin), None));
             }
             changed += usize::from(!cards.is_empty());
             writer.control(cards)?;
