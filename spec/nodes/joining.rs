@@ -142,6 +142,22 @@ fn an_agents_own_login_joins_without_an_admin_and_is_vouched_for_later() {
     hub.ok(&["key", "vouch", &text(&host.ok(&["node"])["key"]), "--node", "lent"]);
     hub.ok(&["verify", &record]);
     served.stranger("lent").join(&["--user", "bot"]).fails(3, "already has a node named");
+
+    // A join that is refused takes nothing from a node that has joined.
+    fs::remove_file(host.world.path("node/node.key")).unwrap();
+    host.join(&["--user", "bot"]).fails(3, "already has a node named");
+    assert_eq!(host.ok(&["node"])["hubs"][0]["login"], "bot");
+}
+
+#[test]
+fn its_view_of_git_has_gits_name_for_the_main_branch() {
+    let hub = World::with_git();
+    hub.git("my project", &["branch", "-m", "master"]);
+    let served = Served::over("http", hub.imported());
+    let host = served.host("far");
+    let record = served.launch("far", "git branch --show-current", &[]);
+    assert_eq!(served.hub.await_reports(&record, 1)[0]["text"], "master");
+    host.run(&["export"]).fails(2, "no git repository is named");
 }
 
 #[test]
@@ -208,7 +224,8 @@ fn a_join_that_cannot_work_says_why_and_one_that_did_can_be_undone() {
         host.join(&["--user", "boss"]).exits(0).json()["hubs"][0]["logins"],
         json!(["agent"])
     );
-    host.ok(&["up"]);
+    let unit = text(&host.ok(&["up", "--systemd"])["unit"]);
+    host.ok(&["key", "rotate"]);
     let again = host.join(&["--user", "boss", "--login", "bot"]).exits(0).json();
     assert_eq!(again["hubs"][0]["logins"], json!(["agent", "bot"]));
     served.hub.await_reports(&served.launch("far", "true", &[]), 1);
@@ -216,6 +233,7 @@ fn a_join_that_cannot_work_says_why_and_one_that_did_can_be_undone() {
     host.run(&["node", "--set", "name=other"]).fails(3, "node leave");
 
     assert_eq!(host.ok(&["node", "leave"])["hubs"], json!([]));
+    assert!(!fs::exists(unit).unwrap());
     eventually("its processes' end", || host.processes().is_empty());
     let vault = fs::read_to_string(host.world.path("node/vault/secrets.json")).unwrap();
     assert!(!vault.contains("hub."), "{vault}");

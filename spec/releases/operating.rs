@@ -84,6 +84,24 @@ fn a_busy_port_is_named_and_the_last_port_is_kept() {
     assert_eq!(world.ok(&["up"])["url"], url);
 }
 
+#[test]
+fn down_leaves_the_nodes_models_to_its_other_hubs() {
+    let world = World::new();
+    world.ok(&["-R", "other.fossil", "init"]);
+    world.ok(&["-R", "other.fossil", "up", "--no-server"]);
+    world.write("node/models/tiny.gguf", "");
+    let address = world.write("node/models/.tiny.address", "");
+    let keeper = fs::File::open(world.write("node/models/.tiny.keeper", "")).unwrap();
+    keeper.lock().unwrap();
+    world.ok(&["down"]);
+    assert!(address.exists());
+    std::thread::scope(|scope| {
+        scope.spawn(|| world.ok(&["-R", "other.fossil", "down"]));
+        eventually("the word to stop", || !address.exists());
+        keeper.unlock().unwrap();
+    });
+}
+
 /// Runs the block of the manual that follows a heading.
 fn follow_the_manual(world: &World, heading: &str) {
     let manual = include_str!("../../docs/operating.md");

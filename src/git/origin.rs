@@ -39,6 +39,11 @@ impl Origin {
         Ok(program::set_setting(repo.path(), ROW, Some(&serde_json::to_string(self)?))?)
     }
 
+    /// The setting as a joined node gets it: `from` may be a path, which only this host has.
+    pub fn shared(self) -> Result<String> {
+        Ok(serde_json::to_string(&Self { from: None, ..self })?)
+    }
+
     /// A branch's name on the other side. The two main names trade places, so none can collide.
     pub fn across<'a>(&'a self, name: &'a str) -> &'a str {
         match name {

@@ -11,29 +11,30 @@ use crate::hub::Hub;
 const WANTED_BY: &str = "default.target";
 
 /// The unit, and the link that enables it.
-fn paths(hub: &Hub) -> Result<[PathBuf; 2]> {
+fn paths(hub_folder: &Path) -> Result<[PathBuf; 2]> {
     let named = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
     let config = named.or_else(|| Some(env::home_dir()?.join(".config")));
     let config = config.ok_or_else(|| {
         Error::unavailable("this account has no home folder", "set XDG_CONFIG_HOME")
     })?;
     // By the whole path, since two nodes of one account may work on the same hub.
-    let id = ocx2_fossil::hash(hub.folder.as_os_str().as_encoded_bytes());
+    let id = ocx2_fossil::hash(hub_folder.as_os_str().as_encoded_bytes());
     let (folder, name) = (config.join("systemd/user"), format!("ocx2-{id:.8}.service"));
     Ok([folder.join(&name), folder.join(format!("{WANTED_BY}.wants")).join(name)])
 }
 
 /// Writes the unit and enables it, as `systemctl enable` would. No systemd need be running.
 pub fn enable(hub: &Hub, user: &str, port: Option<u16>) -> Result<PathBuf> {
-    let [unit, link] = paths(hub)?;
+    let [unit, link] = paths(&hub.folder)?;
     files::write(&unit, text(hub, user, port)?.as_bytes())?;
     files::make_folder(link.parent().unwrap_or(&link))?;
     files::remove(&link)?;
     std::os::unix::fs::symlink(&unit, &link).at(&link).map(|()| unit)
 }
 
-pub fn remove(hub: &Hub) -> Result<()> {
-    paths(hub)?.iter().try_for_each(|path| files::remove(path))
+pub fn remove(hub_folder: &Path) -> Result<()> {
+    // An account with no home folder has no unit.
+    paths(hub_folder).iter().flatten().try_for_each(|path| files::remove(path))
 }
 
 pub fn next_step(unit: &Path) -> String {

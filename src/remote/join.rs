@@ -15,12 +15,13 @@ use crate::files;
 use crate::hub::Hub;
 use crate::node::Node;
 use crate::node::presence::Presence;
+use crate::releases::systemd;
 use crate::tools::nodes::enroll::Enrolled;
 use crate::tools::setup::up;
 use crate::trust::keys::random_hex;
 
-/// The login that an admin's join puts in a node's care unless told otherwise.
-const USUAL_LOGIN: &str = "agent";
+/// The login that `launch` uses, and an admin's join puts in a node's care, unless told otherwise.
+pub const USUAL_LOGIN: &str = "agent";
 
 pub struct Request<'a> {
     pub url: &'a HubUrl,
@@ -74,7 +75,13 @@ pub fn join(node: &Node, request: &Request) -> Result<Hub> {
     }
     let was_up = Presence(membership.folder.join("dispatcher")).end();
     let hub = settle(&membership, user)?;
-    require_free_name(&hub, is_admin, &facts.node.name)?;
+    // The hub has already checked an admin's.
+    if !is_admin && is_name_taken(&hub, &facts.node.name)? {
+        if earlier.is_none() {
+            forget(&membership)?;
+        }
+        return Err(name_is_taken(node.name()));
+    }
     for (login, secret) in &secrets {
         hub.check_agent_login(login)?;
         membership.keep(Secret::Sync(login), secret)?;
@@ -131,15 +138,9 @@ fn settle(membership: &Membership, user: &str) -> Result<Hub> {
     Hub::open(node.clone(), &clone)
 }
 
-fn require_free_name(hub: &Hub, is_admin: bool, hubs_own: &str) -> Result<()> {
+fn is_name_taken(hub: &Hub, hubs_own: &str) -> Result<bool> {
     let (name, key) = (hub.node.name(), hub.node.key()?.public());
-    // The hub has already checked an admin's.
-    let is_taken = name == hubs_own || hub.joined_node(name)?.is_some_and(|it| it.key != key);
-    if is_admin || !is_taken {
-        return Ok(());
-    }
-    hub.link.joined().map_or(Ok(()), |joined| forget(&joined.membership))?;
-    Err(name_is_taken(name))
+    Ok(name == hubs_own || hub.joined_node(name)?.is_some_and(|it| it.key != key))
 }
 
 pub fn name_is_taken(name: &str) -> Error {
@@ -172,6 +173,8 @@ fn forget(membership: &Membership) -> Result<()> {
 
 /// Stops working for a hub and forgets its secrets. Workspaces are kept.
 pub fn leave(membership: &Membership) -> Result<()> {
+    // With no clone to work on, the unit would fail and start again for ever.
+    systemd::remove(&membership.folder)?;
     let told = Hub::open(membership.node.clone(), &membership.clone_path()).and_then(|hub| {
         up::end_all(&hub)?;
         hub.write_own_page(String::new())

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::roster::Profile;
 use crate::error::Result;
 use crate::files;
+use crate::git::origin::{self, Origin};
 use crate::hub::Hub;
 use crate::hub::link::BATCH;
 use crate::protocol::validate;
@@ -50,11 +51,16 @@ impl Hub {
     pub fn news(&self, cursor: &Cursor) -> Result<News> {
         let arrived = self.repo.arrivals(cursor, BATCH)?;
         let setting = |name: &str| Ok((name.to_owned(), self.repo.setting(name)?));
+        let origin = || Ok((origin::ROW.into(), Some(Origin::of(&self.repo)?.shared()?)));
         // Read after the arrivals, so that every one of their senders is in it.
         let facts = Facts {
             project_code: self.repo.project_code()?,
             logins: self.repo.logins()?,
-            settings: SHARED_SETTINGS.into_iter().map(setting).collect::<Result<_>>()?,
+            settings: SHARED_SETTINGS
+                .into_iter()
+                .map(setting)
+                .chain([origin()])
+                .collect::<Result<_>>()?,
             node: self.profile(Vec::new())?,
         };
         Ok(News { arrived, facts, now: Timestamp::now(), seen: self.seen() })

@@ -6,10 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::membership::Membership;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::hub::link::Role;
 use crate::hub::parcel::Parcel;
+use crate::node::Node;
 use crate::protocol::run::Run;
 use crate::protocol::unit::Unit;
 use crate::protocol::{NODE_LOGIN, VERSION, message};
@@ -73,6 +75,17 @@ pub fn enforced_fields() -> Vec<String> {
     }
     fields.retain(|field| PROBED.iter().all(|(limit, code)| limit != field || holds(code)));
     fields
+}
+
+/// Posts a node's page on each hub that it has joined and can reach.
+pub fn announce_everywhere(node: &Node) -> Result<()> {
+    for joined in Membership::all(node)? {
+        let hub = Hub::open(node.clone(), &joined.clone_path());
+        if let Err(error) = hub.and_then(|hub| hub.announce()) {
+            tracing::warn!("{error}; the next `ocx2 up` tells the hub of the change");
+        }
+    }
+    Ok(())
 }
 
 impl Hub {

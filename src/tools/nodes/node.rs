@@ -1,7 +1,6 @@
 use std::io::{BufRead, IsTerminal, Read};
 use std::path::PathBuf;
 
-use nix::sys::termios::{self, LocalFlags, SetArg};
 use ocx2_fossil::HubUrl;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,13 +8,13 @@ use zeroize::Zeroizing;
 
 use crate::error::{Error, Result};
 use crate::files;
-use crate::hub::Hub;
 use crate::node::Node;
 use crate::node::policy::Policy;
 use crate::protocol::fragment;
 use crate::remote::join::{self, Request};
 use crate::remote::membership::Membership;
 use crate::remote::roster;
+use crate::tools::trust::secret::ask_unseen;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
 const PASSWORD_BYTES: u64 = 4 << 10;
@@ -82,7 +81,10 @@ impl Tool for Configure {
         let mut node = Node::open()?;
         if !self.set.is_empty() {
             node.policy = change_policy(&node, &self.set)?;
-            spread_policy(&node)?;
+            for process in node.processes() {
+                process.poke();
+            }
+            roster::announce_everywhere(&node)?;
         }
         match action {
             "join" => self.join(call, &node)?,
@@ -139,18 +141,12 @@ impl Configure {
 
 /// One line of standard input, which a terminal does not show.
 fn read_password(user: &str) -> Result<Zeroizing<String>> {
-    let input = std::io::stdin();
-    let shown = input.is_terminal().then(|| termios::tcgetattr(&input)).transpose()?;
-    if let Some(mut hidden) = shown.clone() {
-        hidden.local_flags.remove(LocalFlags::ECHO);
-        hidden.local_flags.insert(LocalFlags::ECHONL);
-        termios::tcsetattr(&input, SetArg::TCSANOW, &hidden)?;
-        eprint!("Password of {user}: ");
+    let (input, mut line) = (std::io::stdin(), Zeroizing::new(Vec::new()));
+    if input.is_terminal() {
+        line = ask_unseen(&format!("Password of {user}"))?;
+    } else {
+        input.lock().take(PASSWORD_BYTES).read_until(b'\n', &mut line)?;
     }
-    let mut line = Zeroizing::new(Vec::new());
-    let read = input.lock().take(PASSWORD_BYTES).read_until(b'\n', &mut line);
-    shown.map_or(Ok(()), |shown| termios::tcsetattr(&input, SetArg::TCSANOW, &shown))?;
-    read?;
     let line = Zeroizing::new(files::decode(&line));
     match line.trim_end_matches(['\r', '\n']) {
         "" => Err(Error::bad_input(
@@ -178,18 +174,4 @@ fn change_policy(node: &Node, assignments: &[String]) -> Result<Policy> {
         ));
     }
     files::write_json(&path, &policy).map(|()| policy)
-}
-
-/// Tells the node's processes, and the hubs that it has joined.
-fn spread_policy(node: &Node) -> Result<()> {
-    for process in node.processes() {
-        process.poke();
-    }
-    for joined in Membership::all(node)? {
-        let hub = Hub::open(node.clone(), &joined.clone_path());
-        if let Err(error) = hub.and_then(|hub| hub.announce()) {
-            tracing::warn!("{error}; the next `ocx2 up` posts the new policy");
-        }
-    }
-    Ok(())
 }

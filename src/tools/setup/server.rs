@@ -27,8 +27,12 @@ impl Hub {
         Presence(self.folder.join("server"))
     }
 
+    pub(super) fn last_port(&self) -> Option<u16> {
+        files::read_hint(&self.server().0.join("port.json"))
+    }
+
     fn port(&self) -> Option<u16> {
-        files::read_hint(&self.server().0.join("port.json")).filter(|_| self.server().is_there())
+        self.last_port().filter(|_| self.server().is_there())
     }
 
     /// Where `up` serves the hub, while it does.

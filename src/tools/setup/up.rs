@@ -74,7 +74,7 @@ impl Tool for Up {
         if serves {
             // Joined nodes and bookmarks know the hub by its port.
             let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
-            let last = last_port(hub).filter(|_| hub.url().is_none()).filter(is_free);
+            let last = hub.last_port().filter(|_| hub.url().is_none()).filter(is_free);
             server::start(hub, self.port.or(last))?;
         }
         start_dispatcher(hub)?;
@@ -83,7 +83,7 @@ impl Tool for Up {
         if let Err(error) = hub.announce() {
             tracing::warn!("{error}; the node works on, and catches up when the hub is back");
         }
-        let port = last_port(hub).filter(|_| serves);
+        let port = hub.last_port().filter(|_| serves);
         let unit = self.systemd.then(|| systemd::enable(hub, &call.user()?, port));
         let unit = unit.transpose()?;
         let running = Running {
@@ -108,10 +108,6 @@ fn operated_hub<'a>(call: &'a Call) -> Result<&'a Hub> {
         call.require_need(Need::Trusted)?;
     }
     Ok(hub)
-}
-
-fn last_port(hub: &Hub) -> Option<u16> {
-    files::read_hint(&hub.server().0.join("port.json"))
 }
 
 pub fn start_dispatcher(hub: &Hub) -> Result<()> {
@@ -165,7 +161,7 @@ impl Tool for Down {
     fn run(self, call: &Call) -> Result<Ended> {
         let hub = operated_hub(call)?;
         if self.systemd {
-            systemd::remove(hub)?;
+            systemd::remove(&hub.folder)?;
         }
         end_all(hub)
     }
@@ -186,7 +182,10 @@ pub fn end_all(hub: &Hub) -> Result<Ended> {
         usize::from(was_there)
     };
     let sessions = Place::all(hub).iter().map(end).sum();
-    ocx2_runners::models::stop(&hub.node.folder.join("models"));
+    // A model serves all of the node's hubs, and stops by itself once it is idle.
+    if hub.node.processes().iter().all(|process| process.0.starts_with(&hub.folder)) {
+        ocx2_runners::models::stop(&hub.node.folder.join("models"));
+    }
     Ok(Ended { server, sessions })
 }
 

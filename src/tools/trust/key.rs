@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::remote::roster;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 use crate::trust::keys::{Key, public_key};
 use crate::trust::verify::{Standing, survey};
@@ -154,5 +155,7 @@ fn signed_by(hub: &Hub, key: &str, since: Option<Timestamp>) -> Result<Vec<Strin
 /// The old key is destroyed, not revoked: a turn under way may already have signed with it.
 fn rotate(hub: &Hub) -> Result<()> {
     Key::replace(&hub.node.folder.join("node.key"))?;
-    hub.signing_key().map(drop)
+    hub.signing_key()?;
+    // Or `node join` would take the page with the old key for another node's.
+    roster::announce_everywhere(&hub.node)
 }

@@ -134,24 +134,7 @@ impl Secret {
 fn read_value(name: &str) -> Result<Zeroizing<String>> {
     let (input, mut bytes) = (std::io::stdin(), Zeroizing::new(Vec::new()));
     if input.is_terminal() {
-        let before = termios::tcgetattr(&input)?;
-        let mut silent = before.clone();
-        // Without signals, so that Ctrl-C cannot leave the terminal silent.
-        silent.local_flags.remove(LocalFlags::ECHO | LocalFlags::ISIG);
-        silent.control_chars[termios::SpecialCharacterIndices::VEOL as usize] = INTERRUPT;
-        termios::tcsetattr(&input, SetArg::TCSAFLUSH, &silent)?;
-        eprint!("The value of {name} (not shown): ");
-        bytes.resize(MAX_VALUE_BYTES, 0);
-        let read = input.lock().read(&mut bytes);
-        termios::tcsetattr(&input, SetArg::TCSAFLUSH, &before)?;
-        eprintln!();
-        bytes.truncate(read?);
-        if bytes.last() == Some(&INTERRUPT) {
-            return Err(Error::bad_input(
-                "nothing was saved",
-                "run it again when you have the value",
-            ));
-        }
+        bytes = ask_unseen(&format!("The value of {name} (not shown)"))?;
     } else {
         input.take(4 * MAX_VALUE_BYTES as u64).read_to_end(&mut bytes)?;
     }
@@ -165,5 +148,23 @@ fn read_value(name: &str) -> Result<Zeroizing<String>> {
     Ok(text.trim().replace("\r\n", "\n").into())
 }
 
-/// Ctrl-C.
-const INTERRUPT: u8 = 3;
+/// One line from the terminal, which does not show it.
+pub fn ask_unseen(prompt: &str) -> Result<Zeroizing<Vec<u8>>> {
+    const CTRL_C: u8 = 3;
+    let (input, mut bytes) = (std::io::stdin(), Zeroizing::new(vec![0; MAX_VALUE_BYTES]));
+    let before = termios::tcgetattr(&input)?;
+    let mut silent = before.clone();
+    // Without signals, so that Ctrl-C cannot leave the terminal silent.
+    silent.local_flags.remove(LocalFlags::ECHO | LocalFlags::ISIG);
+    silent.control_chars[termios::SpecialCharacterIndices::VEOL as usize] = CTRL_C;
+    termios::tcsetattr(&input, SetArg::TCSAFLUSH, &silent)?;
+    eprint!("{prompt}: ");
+    let read = input.lock().read(&mut bytes);
+    termios::tcsetattr(&input, SetArg::TCSAFLUSH, &before)?;
+    eprintln!();
+    bytes.truncate(read?);
+    if bytes.last() == Some(&CTRL_C) {
+        return Err(Error::bad_input("nothing was saved", "run it again when you have the value"));
+    }
+    Ok(bytes)
+}
