@@ -92,6 +92,9 @@ fn each_fault_is_found_with_a_fix_that_works() {
     world.ok(&["hook"]);
     world.fossil(&["user", "capabilities", "bot", "i"]);
     world.ok(&["doctor", "--fix"]);
+    shell(&world, "chmod 644 node/hubs/*/root.key");
+    assert_fails(world.run(&["doctor"]), &[("privacy", "root.key")]);
+    world.ok(&["doctor", "--fix"]);
 
     assert_fails(world.run(&["doctor", "-R", "project/answer.txt"]), &[("hub", "ocx2 init")]);
     let policy = fs::read(world.path("node/policy.json")).unwrap();

@@ -100,3 +100,28 @@ fn a_repository_that_init_never_saw_gets_its_root_with_its_first_run() {
     let seen = Copy::of(&world).verify(&[]).exits(0).json();
     assert_eq!(seen["entries"][1]["standing"], "signed");
 }
+
+#[test]
+fn a_damaged_root_is_named_and_can_be_given_up() {
+    let world = World::new();
+    let (root, key) = (root_of(&world), text(&world.ok(&["key"])["key"]));
+    fs::write(world.place("", "").ancestors().nth(2).unwrap().join("root.key"), "{").unwrap();
+    world.run(&["key", "rotate", "--root"]).fails(4, "--lost");
+    assert!(world.run(&["doctor"]).out.contains("root.key: the signing key is damaged"));
+    let ring = world.ok(&["key", "rotate", "--root", "--lost"]);
+    assert!(ring["root"] != root && ring["keys"][0]["key"] == key && ring["next"].is_null());
+}
+
+#[test]
+fn a_revocation_outlasts_a_second_loss_of_the_root() {
+    let world = World::new();
+    let key = text(&elsewhere(&world, &["key"]).exits(0).json()["key"]);
+    world.ok(&["key", "vouch", &key]);
+    let lose_root = || {
+        fs::remove_file(world.place("", "").ancestors().nth(2).unwrap().join("root.key")).unwrap();
+        world.ok(&["key", "rotate", "--root", "--lost"])["keys"].take()
+    };
+    lose_root();
+    let revoked = world.ok(&["key", "revoke", &key])["keys"].take();
+    assert_eq!(lose_root(), revoked);
+}

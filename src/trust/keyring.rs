@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::keys::{ATTESTATION, check_signature};
 use crate::error::Result;
 use crate::hub::Hub;
+use crate::protocol::NODE_LOGIN;
 use crate::protocol::message::Parts;
 
 pub const PAGE: &str = "ocx2-keys";
@@ -40,6 +41,7 @@ pub struct Keyring {
 
 struct Signed {
     artifact: String,
+    sender: Option<String>,
     signer: String,
     statement: Statement,
 }
@@ -108,6 +110,13 @@ impl Hub {
         Ok(Keyring::read(&all, pinned.or(held.as_deref())))
     }
 
+    /// The root that the hub's own node published last. No handover leads to it after a loss.
+    pub(super) fn last_root(&self) -> Result<Option<String>> {
+        let is_own = |it: &Signed| it.sender.as_deref() == Some(NODE_LOGIN);
+        let mut roots = self.statements()?.into_iter().filter(|it| it.statement == Statement::Root);
+        Ok(roots.rfind(is_own).map(|it| it.signer))
+    }
+
     /// Anyone who may edit the wiki can add a version, so what is not signed is passed over.
     fn statements(&self) -> Result<Vec<Signed>> {
         let mut all = Vec::new();
@@ -117,7 +126,12 @@ impl Hub {
             let Some(json) = parts.value() else { continue };
             let signer = check_signature(json, ATTESTATION, parts.text);
             if let (Ok(signer), Ok(statement)) = (signer, Statement::deserialize(json)) {
-                all.push(Signed { artifact: version.hash, signer, statement });
+                all.push(Signed {
+                    artifact: version.hash,
+                    sender: version.sender,
+                    signer,
+                    statement,
+                });
             }
         }
         Ok(all)

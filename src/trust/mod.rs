@@ -6,7 +6,7 @@ pub mod keys;
 pub mod privacy;
 pub mod proxy;
 pub mod redact;
-mod root;
+pub mod root;
 pub mod signing;
 pub mod trial;
 pub mod vault;

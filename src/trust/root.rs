@@ -17,14 +17,18 @@ use crate::protocol::{NODE_LOGIN, message, validate};
 
 /// Artifacts named in one revocation, which must stay a message.
 const KEPT_IN_ONE: usize = 10_000;
+/// In the node's folder for a hub.
+pub const FILE: &str = "root.key";
+const IF_LOST: &str = "if it is gone for good, run `ocx2 key rotate --root --lost`";
 
 impl Hub {
     fn root_path(&self) -> PathBuf {
-        self.folder.join("root.key")
+        self.folder.join(FILE)
     }
 
-    pub(super) fn root_key(&self) -> Result<Option<Key>> {
-        Key::load(&self.root_path())
+    pub fn root_key(&self) -> Result<Option<Key>> {
+        let hint = format!("restore the file; {IF_LOST}");
+        Key::load(&self.root_path()).map_err(|error| Error { hint, ..error })
     }
 
     fn lock_root(&self) -> Result<File> {
@@ -89,8 +93,12 @@ impl Hub {
     /// A new root says again all that the old one said. Unless that is lost, it names its heir.
     pub fn replace_root(&self, is_lost: bool) -> Result<String> {
         let _lock = self.lock_root()?;
-        let ring = self.keyring(None)?;
-        let old = if is_lost { self.held_root(&ring)? } else { Some(self.require_root(&ring)?) };
+        let last = if is_lost { self.last_root()? } else { None };
+        let ring = self.keyring(last.as_deref())?;
+        let old = match self.require_root(&ring) {
+            Err(_) if is_lost => None,
+            old => Some(old?),
+        };
         // On disk before it is named, so that no crash leaves a root that nobody holds.
         let new = Key::load_or_make(&self.next_root_path())?;
         let vouched = ring.nodes.into_iter().map(|(key, node)| Statement::Vouch { key, node });
@@ -121,8 +129,9 @@ impl Hub {
         self.held_root(ring)?.ok_or_else(|| {
             Error::unavailable(
                 format!("the hub's root key is not at {}", self.root_path().display()),
-                "run this on the node that ran `ocx2 init`, or restore the file; if it is gone for \
-                 good, run `ocx2 key rotate --root --lost`",
+                format!(
+                    "run this on the node that ran `ocx2 init`, or restore the file; {IF_LOST}"
+                ),
             )
         })
     }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Check, lacks};
 use crate::error::{AtPath, Result};
@@ -11,6 +11,7 @@ use crate::node::{Node, host};
 use crate::releases::bounded;
 use crate::releases::shelf::{CURRENT, Shelf};
 use crate::trust::keys::Key;
+use crate::trust::root;
 
 const OLDEST_FOSSIL: [u32; 2] = [2, 21];
 const LEAST_BYTES: u64 = 64 << 20;
@@ -84,8 +85,9 @@ pub fn of_node(node: &Node) -> Vec<Check> {
 }
 
 /// The files that hold a key.
-pub fn key_files(node: &Node) -> [std::path::PathBuf; 2] {
-    [node.folder.join("node.key"), node.vault().key_path()]
+pub fn key_files(node: &Node) -> Vec<PathBuf> {
+    let roots = node.hub_folders().into_iter().map(|hub| hub.join(root::FILE));
+    [node.folder.join("node.key"), node.vault().key_path()].into_iter().chain(roots).collect()
 }
 
 fn privacy(node: &Node) -> Result<String> {

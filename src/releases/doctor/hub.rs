@@ -17,14 +17,14 @@ use crate::node::Node;
 use crate::node::spawn::shell_word;
 use crate::protocol::NODE_LOGIN;
 use crate::releases::bounded;
+use crate::remote::join::USUAL_LOGIN;
 use crate::remote::joined::Joined;
+use crate::setup::journal::is_wal;
 use crate::template::runner::survey;
 use crate::tools::setup::hook::is_hooked;
 use crate::trust::keys::Key;
 
 const FIX: &str = "run `ocx2 doctor --fix`";
-/// The login that `launch` uses unless told otherwise.
-const USUAL_LOGIN: &str = "agent";
 
 pub fn of_hub(hub: &Hub) -> Vec<Check> {
     let mut checks = match (hub.link.joined(), hub.link.role()) {
@@ -70,11 +70,10 @@ fn reach(joined: &Joined) -> Result<String> {
 }
 
 fn own_file(hub: &Hub) -> Result<String> {
-    let (path, sql) = (hub.repo.path(), hub.repo.sql());
-    if sql.query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0))? != "wal" {
+    if !is_wal(hub)? {
         return lacks("the hub has no write-ahead log, so readers can lock pushes out", FIX);
     }
-    Ok(format!("{} opens, with a write-ahead log", path.display()))
+    Ok(format!("{} opens, with a write-ahead log", hub.repo.path().display()))
 }
 
 /// Starts the hook's own script with its last line changed, so that it wakes nothing.
@@ -135,6 +134,7 @@ fn waking(hub: &Hub) -> Result<String> {
 
 fn vouched(hub: &Hub) -> Result<String> {
     let key = Key::load(&hub.node.folder.join("node.key"))?.map(|key| key.public());
+    hub.root_key()?;
     let ring = hub.keyring(None)?;
     match key {
         Some(key) if ring.accepts_new(&key) => Ok("the root key vouches for this node's".into()),
