@@ -84,6 +84,8 @@ fn a_refused_init_changes_nothing() {
     let before = state(&world);
     world.run(&["--user", "ann", "init"]).fails(3, "administer");
     world.run(&["init", "--from", super::history::PROJECT]).fails(3, "already holds a project");
+    world.run(&["init", "--check", " "]).fails(2, "cannot fail");
+    world.run(&["settings", r#"check=" ""#]).fails(2, "cannot fail");
     world.run(&["init", "--undo", "--check", "true"]).fails(2, "no other option");
     assert_eq!(state(&world), before);
 }

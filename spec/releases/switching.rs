@@ -65,6 +65,7 @@ fn a_turn_ends_on_its_own_build_and_everything_else_moves_over_and_back() {
     assert_eq!((&current["id"], &current["processes"]), (&json!(id), &json!(3)));
     assert_eq!(current["checkin"], json!(world.checkins().last()));
 
+    world.run(&["accept", &text(&accepted["previous"])]).fails(3, "never staged");
     assert_eq!(world.ok(&["rollback"])["current"], accepted["previous"]);
     let after = world.post(&idle, "After going back");
     let report = &world.await_reports(&idle, 2)[1];

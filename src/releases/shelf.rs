@@ -139,7 +139,15 @@ impl<'a> Shelf<'a> {
     /// Gives the release, and whether it was not already the current one.
     pub fn accept(&self, name: Option<&str>) -> Result<(Release, bool)> {
         let mut release = self.named(name)?;
-        if release.passed != Some(true) {
+        if release.passed.is_none() {
+            let message =
+                format!("release {} was the installed build, and never staged", release.id);
+            return Err(Error::refused(
+                message,
+                "run `ocx2 rollback`, or `ocx2 stage` on it first",
+            ));
+        }
+        if release.passed == Some(false) {
             let broken = release.precepts.iter().filter(|it| !it.passed).map(|it| &*it.name);
             return Err(Error::refused(
                 format!(

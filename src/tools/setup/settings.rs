@@ -36,6 +36,11 @@ impl Tool for Configure {
         if let Some(name) = settings.other.keys().find(|name| !before.other.contains_key(*name)) {
             return Err(Error::bad_input(format!("there is no setting `{name}`"), hint));
         }
+        let is_blank = settings.check.as_ref().is_some_and(|check| check.trim().is_empty());
+        if is_blank && settings.check != before.check {
+            let hint = "name your test command, or remove it with `check=null`";
+            return Err(Error::bad_input("`check` is empty, so it cannot fail", hint));
+        }
         if settings != before {
             hub.require_own_file()?;
             hub.save_settings(&settings)?;
