@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::IgnoredAny;
 
-use super::keys::{digest, random_hex};
+use super::keys::digest;
 use details::Finder;
 use events::Joiner;
 
@@ -31,11 +31,6 @@ struct Shared {
 }
 
 impl StandIns {
-    /// Stand-ins that are stable for as long as this value lives.
-    pub fn new(names: &[String]) -> StandIns {
-        Self::salted(names, &random_hex(16))
-    }
-
     /// The same secret `salt` gives the same stand-ins, as a resumed conversation needs.
     pub fn salted(names: &[String], salt: &str) -> StandIns {
         let finder = Finder::new(names);

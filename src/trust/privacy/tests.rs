@@ -5,7 +5,7 @@ use super::*;
 const MAIL: &str = "first.last+tag@example.org";
 
 fn stand_ins() -> StandIns {
-    StandIns::new(&["Test Person".into(), "Max".into(), "Zoë".into(), String::new()])
+    StandIns::salted(&["Test Person".into(), "Max".into(), "Zoë".into(), String::new()], "salt")
 }
 
 fn restore(stand_ins: &StandIns, text: &str, chunk: usize) -> String {
@@ -74,7 +74,7 @@ fn json_stays_json_and_keeps_its_other_bytes() {
 #[test]
 fn only_a_shared_salt_gives_the_same_stand_in() {
     assert_eq!(StandIns::salted(&[], "s").hide(MAIL), StandIns::salted(&[], "s").hide(MAIL));
-    assert_ne!(stand_ins().hide(MAIL), stand_ins().hide(MAIL));
+    assert_ne!(StandIns::salted(&[], "s").hide(MAIL), stand_ins().hide(MAIL));
 }
 
 #[test]

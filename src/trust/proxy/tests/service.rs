@@ -119,7 +119,8 @@ fn only_a_long_wait_pauses() {
 #[test]
 fn the_service_sees_stand_ins_and_the_sandbox_does_not() {
     let (upstream, seen) = answering(|request| ok(request.lines().last().unwrap()));
-    let settings = Settings { stand_ins: Some(StandIns::new(&[])), ..Settings::default() };
+    let settings =
+        Settings { stand_ins: Some(StandIns::salted(&[], "salt")), ..Settings::default() };
     let (_proxy, address) = proxy(upstream, settings, direct());
     let body = r#"{"text": "write to someone@example.org"}"#;
     assert!(post(address, body).ends_with(body));
