@@ -45,7 +45,8 @@ pub fn list(root: &Path, path: Option<&str>, from: Option<usize>) -> Result<Page
     Ok(page(files(root, path)?, from, PAGE_LINES))
 }
 
-/// Matching lines, as `path:line: text`. A pattern that is no regular expression is plain text.
+/// Matching lines, as `path:line: text`. Code such as `f(x)` is a valid regular expression
+/// that does not match itself, so the pattern is tried as plain text too.
 pub fn grep(
     root: &Path,
     pattern: &str,
@@ -53,7 +54,7 @@ pub fn grep(
     from: Option<usize>,
 ) -> Result<Page, String> {
     let regex = Regex::new(pattern).ok();
-    let matches = |line: &str| regex.as_ref().map_or(line.contains(pattern), |r| r.is_match(line));
+    let matches = |line: &str| line.contains(pattern) || regex.iter().any(|it| it.is_match(line));
     let found = files(root, path)?.flat_map(|name| {
         let text = inside(root, &name).and_then(|file| text_of(&file)).unwrap_or_default();
         let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);

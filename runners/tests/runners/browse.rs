@@ -17,6 +17,7 @@ fn answers_come_in_pages_and_leave_out_what_is_ignored() {
     assert!(browse::read(root, "a/b", Some(451), None).unwrap_err().contains("only 450"));
     assert!(browse::read(root, "z", None, None).unwrap_err().contains("not UTF-8"));
     assert_eq!(browse::grep(root, r"\(7\)$", None, None).unwrap().text, "a/b:7: f(7)\n");
+    assert_eq!(browse::grep(root, "f(77)", None, None).unwrap().text, "a/b:77: f(77)\n");
     let plain = browse::grep(root, "f(", None, Some(51)).unwrap();
     assert!(plain.text.starts_with("a/b:51:") && plain.next == Some(101));
 }
