@@ -25,21 +25,18 @@ pub type Result<T> = std::result::Result<T, String>;
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     pub name: String,
-    pub about: String,
     /// `default` may stand for it when fetching.
     #[serde(default)]
     pub default: bool,
-    pub license: String,
     pub repository: String,
     pub revision: String,
     /// Each file's SHA-256. Without one, the hub's own is used.
     pub files: BTreeMap<String, Option<String>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Listed {
     pub name: String,
-    pub about: String,
     /// Its size, once it is fetched.
     pub bytes: Option<u64>,
     pub serving: bool,
@@ -72,21 +69,19 @@ pub fn catalogue() -> Vec<Entry> {
 
 /// The catalogue's models, then the others that the folder holds.
 pub fn list(folder: &Path) -> Vec<Listed> {
-    let mut known: Vec<_> =
-        catalogue().into_iter().map(|entry| (entry.name, entry.about)).collect();
+    let mut known: Vec<_> = catalogue().into_iter().map(|entry| entry.name).collect();
     let files = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut held: Vec<_> = files.filter_map(|file| file.file_name().into_string().ok()).collect();
     held.sort();
     for name in held.iter().filter_map(|file| file.strip_suffix(".gguf")) {
-        if !known.iter().any(|(known, _)| known == name) {
-            known.push((name.to_owned(), String::new()));
+        if !known.iter().any(|known| known == name) {
+            known.push(name.to_owned());
         }
     }
-    let listed = |(name, about): (String, String)| Listed {
+    let listed = |name: String| Listed {
         bytes: weights(folder, &name).metadata().ok().map(|file| file.len()),
         serving: server::is_kept(folder, &name),
         name,
-        about,
     };
     known.into_iter().map(listed).collect()
 }
