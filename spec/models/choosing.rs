@@ -111,3 +111,16 @@ fn records_are_listed_a_page_at_a_time() {
     assert_eq!((rest["records"].as_array().unwrap().len(), &rest["next"]), (1, &Value::Null));
     assert!(all.iter().all(|record| format!("{first}{rest}").contains(record)));
 }
+
+#[test]
+fn a_persons_own_command_is_no_result_of_the_runner() {
+    let world = bare(World::new());
+    add_runner(&world, script("good", "echo 42 > answer.txt"));
+    let record = world.ticket("One");
+    let checkin = world.ok(&["turn", &record, "bot", "good"])["checkin"].take();
+    world.run(&["run", &record, "--", "false"]).exits(1);
+    let waited = world.ok(&["wait", &record]);
+    assert_eq!((&waited["outcome"], &waited["checkin"]), (&json!("committed"), &checkin));
+    let run = world.ok(&["launch", "agent", "Next", "--runner", "auto", "--dry-run"]);
+    assert_holds(&run["process"]["chosen"], "(passed 1 of 1)");
+}

@@ -8,7 +8,8 @@ use crate::error::{Error, Result};
 use crate::hub::Hub;
 
 /// Newest first. A commit passes unless the last word of a reviewer or of CI on it is a fail.
-/// A turn that only answered, or that was paused, cut off or refused, says nothing of its runner.
+/// A turn that only answered, was paused, cut off or refused, or ran a person's own command, says
+/// nothing of its runner.
 const RESULTS: &str = "
     SELECT outcome = 'committed' AND NOT EXISTS (
       SELECT 1 FROM mark WHERE checkin = turn.checkin AND NOT passed AND seq = (
@@ -16,6 +17,7 @@ const RESULTS: &str = "
         WHERE (same.checkin, same.name, same.sender) = (mark.checkin, mark.name, mark.sender)))
     FROM turn WHERE template = ?1 AND runner = ?2
       AND outcome IN ('committed', 'check-failed', 'failed', 'over-limit')
+      AND (SELECT message ->> 'command' FROM entry WHERE hash = turn.entry) IS NULL
     ORDER BY seq DESC LIMIT 200";
 
 /// One of the usable runners, and why.

@@ -81,7 +81,7 @@ impl Tool for Launch {
     }
 
     fn failure(output: &Self::Output) -> Option<Kind> {
-        output.done()?.waited.as_ref()?.failure()
+        output.done()?.waited.as_ref()?.failure
     }
 }
 

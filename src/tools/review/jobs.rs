@@ -17,6 +17,24 @@ use crate::tools::ask::post::check_text;
 use crate::tools::see::wait::{self, Waited};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
+// The part of `Options` that makes sense without an agent.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Placing {
+    /// The node that takes the run. Default: this one.
+    pub node: Vec<String>,
+    /// `FIELD=JSON`, as in `limits.seconds=60`.
+    pub set: Vec<String>,
+    /// Print the run and write nothing.
+    pub dry_run: bool,
+}
+
+impl From<Placing> for Options {
+    fn from(Placing { node, set, dry_run }: Placing) -> Self {
+        Self { node, set, dry_run, ..Self::default() }
+    }
+}
+
 fn start(
     call: &Call,
     template: &str,
@@ -46,15 +64,8 @@ pub struct Ci {
     pub check: Option<String>,
     /// A branch, or a pattern such as `agent/*`. Default: every branch.
     pub branch: Option<String>,
-    /// The node that takes the run. Default: this one.
-    #[serde(default)]
-    pub node: Vec<String>,
-    /// `FIELD=JSON`, as in `limits.seconds=60`.
-    #[serde(default)]
-    pub set: Vec<String>,
-    /// Print the run and write nothing.
-    #[serde(default)]
-    pub dry_run: bool,
+    #[serde(flatten)]
+    pub placing: Placing,
 }
 
 impl Tool for Ci {
@@ -64,10 +75,9 @@ impl Tool for Ci {
     type Output = OrRun<Asked>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
-        let Self { record, login, check, branch, node, set, dry_run } = self;
+        let Self { record, login, check, branch, placing } = self;
         let value = branch.iter().map(|branch| format!("branch={branch}")).collect();
-        let options = Options { check, value, node, set, dry_run, ..Options::default() };
-        start(call, "ci", &record, &login, &options)
+        start(call, "ci", &record, &login, &Options { check, value, ..placing.into() })
     }
 
     fn show(output: &Self::Output) -> Option<String> {
@@ -93,15 +103,8 @@ pub struct StartJob {
     /// A path or glob in the tree, to attach to the record afterwards.
     #[serde(default)]
     pub attach: Vec<String>,
-    /// The node that takes the run. Default: this one.
-    #[serde(default)]
-    pub node: Vec<String>,
-    /// `FIELD=JSON`, as in `limits.seconds=60`.
-    #[serde(default)]
-    pub set: Vec<String>,
-    /// Print the run and write nothing.
-    #[serde(default)]
-    pub dry_run: bool,
+    #[serde(flatten)]
+    pub placing: Placing,
 }
 
 impl Tool for StartJob {
@@ -111,14 +114,14 @@ impl Tool for StartJob {
     type Output = OrRun<Asked>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
-        let Self { record, login, program, attach, node, mut set, dry_run } = self;
+        let Self { record, login, program, attach, mut placing } = self;
         if program.trim().is_empty() {
             return Err(Error::bad_input("the job's command is empty", "give a shell line"));
         }
         if !attach.is_empty() {
-            set.insert(0, format!("closing.attach={}", json!(attach)));
+            placing.set.insert(0, format!("closing.attach={}", json!(attach)));
         }
-        let options = Options { program: Some(program), node, set, dry_run, ..Options::default() };
+        let options = Options { program: Some(program), ..placing.into() };
         start(call, "job", &record, &login, &options)
     }
 
@@ -207,6 +210,6 @@ impl Tool for Request {
     }
 
     fn failure(it: &Requested) -> Option<Kind> {
-        it.waited.as_ref()?.failure()
+        it.waited.as_ref()?.failure
     }
 }

@@ -45,6 +45,8 @@ pub struct Waited {
     pub text: Option<String>,
     pub report: Option<Report>,
     pub units: Vec<UnitView>,
+    #[serde(skip)]
+    pub failure: Option<Kind>,
 }
 
 impl Waited {
@@ -64,13 +66,18 @@ impl Waited {
                 .collect(),
         }
     }
+}
 
-    pub fn failure(&self) -> Option<Kind> {
-        // A unit that another's turn paused has no report of its own to say so.
-        self.units.iter().find_map(|unit| {
-            failure_of(if unit.state == "paused" { Outcome::Paused } else { unit.outcome? })
-        })
+fn failure_among(hub: &Hub, units: &[Unit]) -> Result<Option<Kind>> {
+    let mut outcomes = Vec::new();
+    for unit in units {
+        outcomes.extend(match hub.hold(unit)? {
+            // A unit that another's turn paused has no report of its own to say so.
+            Some(Hold::Paused(_) | Hold::Budget(_)) => Some(Outcome::Paused),
+            _ => unit.last.as_ref().map(|last| last.outcome),
+        });
     }
+    Ok(outcomes.into_iter().find_map(failure_of))
 }
 
 fn is_busy(hub: &Hub, unit: &Unit) -> Result<bool> {
@@ -161,13 +168,17 @@ pub fn until_settled(
             "start one with `ocx2 launch --record`",
         ));
     }
-    let newest = "SELECT entry FROM turn WHERE record = ?1 AND coalesce(?2 = login, 1) ORDER BY seq DESC LIMIT 1";
+    // A person's own command answers no input, and leaves the outcome as it was.
+    let newest = "SELECT hash FROM turn JOIN entry ON hash = turn.entry
+        WHERE turn.record = ?1 AND coalesce(?2 = login, 1) AND message ->> 'command' IS NULL
+        ORDER BY turn.seq DESC LIMIT 1";
     let newest = hub.value::<String>(newest, rusqlite::params![record.hash, login])?;
     let (text, report) = newest.map(|entry| hub.report(&entry)).transpose()?.unzip();
     let (outcome, checkin) =
         (report.as_ref().map(|it| it.outcome), report.as_ref().and_then(|it| it.checkin.clone()));
+    let failure = failure_among(hub, &units)?;
     let units = units.iter().map(|unit| UnitView::of(hub, unit)).collect::<Result<_>>()?;
-    Ok(Waited { outcome, checkin, text, report, units })
+    Ok(Waited { outcome, checkin, text, report, units, failure })
 }
 
 impl Tool for Wait {
@@ -192,6 +203,6 @@ impl Tool for Wait {
     }
 
     fn failure(waited: &Waited) -> Option<Kind> {
-        waited.failure()
+        waited.failure
     }
 }
