@@ -99,3 +99,17 @@ fn a_forged_report_is_shown_as_plain_text() {
     let kinds = [&entries[1]["kind"], &entries[1]["bad_signature"], &entries[2]["kind"]];
     assert_eq!(kinds, [&json!("report"), &json!(null), &json!(null)], "{entries}");
 }
+
+#[test]
+fn a_form_shows_a_preview_only_when_nothing_was_written() {
+    let world = World::new();
+    let (record, url) = (world.ticket("Checks"), world.up());
+    let boss = Visitor::signed_in(&world, &url, "boss", "s");
+    let send = |dry_run: bool| {
+        let form = format!("record={record}&login=ci&dry_run={dry_run}&csrf={}", boss.token());
+        boss.fetch("/ext/ocx2/ci", &["-d", &form])
+    };
+    assert!(send(true).1.contains("Nothing has been written"));
+    assert_eq!(world.entries(&record), [""; 0]);
+    assert_eq!((send(false).0, world.messages(&record, "run").len()), (302, 1));
+}

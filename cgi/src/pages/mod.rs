@@ -76,7 +76,7 @@ fn by_form(page: &Page, asked: &Asked) -> Result<Response, Problem> {
         Ok(answer) => answer,
         Err(failure) => return show(failure.status, problem(page, &failure), html! {}),
     };
-    if asked.field("dry_run").is_some() {
+    if answer["ocx"] == "run" {
         return show(200, html! {}, launch::preview(&answer));
     }
     let next = match (asked.field("back"), answer["record"].as_str()) {
