@@ -152,3 +152,13 @@ fn a_resumed_conversation_is_told_only_what_changed() {
         .map(|it| sent.matches(it).count());
     assert_eq!(counts, [1, 1, 1, 2]);
 }
+
+#[test]
+fn a_correction_expires_when_what_it_corrects_would_have() {
+    let world = World::new();
+    let old = add(&world, &["Trunk is frozn", "--seconds", "3600"]);
+    world.ok(&["memory", "correct", "Trunk is frozen", "--id", &old]);
+    assert_eq!(listed(&world), ["Trunk is frozen"]);
+    age(&world, "2 hours");
+    assert_eq!(listed(&world), [""; 0]);
+}

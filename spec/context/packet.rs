@@ -219,3 +219,31 @@ fn a_suggestion_gives_its_evidence_and_has_a_cooldown() {
     super::age(&world, "1 hour");
     assert_eq!(suggestions()[0], suggestion);
 }
+
+#[test]
+fn a_stream_of_notes_pushes_out_no_open_blocker() {
+    let world = World::new();
+    let record = world.ticket("Busy");
+    for (kind, words) in [("blocker", "No key"), ("blocker", "No disk"), ("unblocked", "No disk")] {
+        world.ok(&["event", kind, words, "--record", &record]);
+    }
+    let focus = |n: u32| json!({"ocx": "event", "v": 1, "kind": "focus", "text": n.to_string()});
+    super::comment_all(&world, (0..250).map(|n| (record.clone(), focus(n).to_string())));
+    let packet = world.ok(&["context", &record]);
+    assert_eq!(packet["recent"][0]["text"], "focus: 249");
+    assert_eq!(field_of_each(&packet["blockers"], "text"), ["No key"]);
+}
+
+#[test]
+fn facts_that_the_caller_may_not_read_are_counted_as_withheld() {
+    let world = World::new();
+    let thread = text(&world.ok(&["create", "--thread", "--title", "Talk"])["record"]);
+    world.ok(&["memory", "add", "Kept on a ticket"]);
+    for name in ["nobody", "anonymous"] {
+        world.fossil(&["user", "capabilities", name, ""]);
+    }
+    world.login("guest", "2");
+    let packet = world.ok(&["--user", "guest", "context", &thread]);
+    let withheld = json!([{"count": 1, "why": "facts that you may not read"}]);
+    assert_eq!((&packet["facts"], &packet["withheld"]), (&json!([]), &withheld));
+}

@@ -41,11 +41,26 @@ pub struct Posted {
 
 /// A record's events, newest first. Those of logins that may not check in only with `outsiders`.
 pub fn recent(hub: &Hub, record: &str, outsiders: bool) -> Result<Vec<Posted>> {
-    let newest = "SELECT seq, hash, sender, received, message FROM entry INDEXED BY entry_record
-        WHERE record = ?1 AND kind = 'event'
+    let mut events = newest(hub, record, outsiders, "1")?;
+    if let Some(oldest) = events.last() {
+        // An editor's stream of notes must not push out what still stands.
+        let lasting = format!(
+            "seq < {} AND message ->> 'kind' IN ('{BLOCKER}', '{UNBLOCKED}', '{NEXT}', '{DISMISS}')",
+            oldest.seq
+        );
+        events.extend(newest(hub, record, outsiders, &lasting)?);
+    }
+    Ok(events)
+}
+
+fn newest(hub: &Hub, record: &str, outsiders: bool, condition: &str) -> Result<Vec<Posted>> {
+    let newest = format!(
+        "SELECT seq, hash, sender, received, message FROM entry INDEXED BY entry_record
+        WHERE record = ?1 AND kind = 'event' AND {condition}
           AND (rank IN ('developer', 'trusted') OR (?2 AND rank <> 'forged'))
-        ORDER BY seq DESC LIMIT ?3";
-    let posted = hub.rows(newest, rusqlite::params![record, outsiders, NEWEST], |row| {
+        ORDER BY seq DESC LIMIT ?3"
+    );
+    let posted = hub.rows(&newest, rusqlite::params![record, outsiders, NEWEST], |row| {
         let (seq, hash, sender, received, json): (_, _, _, _, String) = row.try_into()?;
         let event = serde_json::from_str::<Event>(&json).ok().filter(|it| it.v == VERSION);
         Ok(event.map(|event| Posted { seq, hash, sender, received, event }))

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::context::packet::passport::{self, Passport};
-use crate::context::packet::{self, DEFAULT_TOKENS, Packet};
+use crate::context::packet::{self, DEFAULT_TOKENS, Item, Packet, Withheld};
 use crate::error::{Error, Result};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
@@ -54,7 +54,11 @@ impl Tool for Context {
         // A fact may lie on a record that the caller may not read.
         if call.turn.is_none() && !packet.facts.is_empty() {
             let visible = super::memory::visible(call)?;
-            packet.facts.retain(|fact| visible.iter().any(|it| it.id.starts_with(&fact.hash)));
+            let is_hidden =
+                |fact: &mut Item| !visible.iter().any(|it| it.id.starts_with(&fact.hash));
+            let count = packet.facts.extract_if(.., is_hidden).count();
+            let why = "facts that you may not read".into();
+            packet.withheld.extend((count > 0).then_some(Withheld { count, why }));
         }
         Ok(Given::Packet(packet.into()))
     }

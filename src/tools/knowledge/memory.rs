@@ -277,7 +277,11 @@ impl Remember {
             require_own(call, &old, "correct")?;
         }
         let (shown, note) = self.note(call, old.scope)?;
-        let note = Note { corrects: Some(old.id.clone()), login: old.login.clone(), ..note };
+        // Correcting what would have expired must not make it last for ever.
+        let now = call.hub()?.now();
+        let left = old.until.map(|until| u32::try_from(until - now).unwrap_or(0));
+        let (corrects, seconds) = (Some(old.id.clone()), note.seconds.or(left));
+        let note = Note { corrects, seconds, login: old.login.clone(), ..note };
         post_about(call, &old, &format!("{shown} (corrects {})", short(&old.id)), &note)
     }
 }
