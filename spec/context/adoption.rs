@@ -16,6 +16,9 @@ fn a_persons_own_agent_takes_a_record_and_reports_as_unsandboxed() {
     assert!(adopt(Some("Too early")).contains("has not adopted"));
     assert!(adopt(None).contains("Explain the answer"));
 
+    world.run(&["adopt", &record, "--failed"]).fails(2, "needs a report");
+    world.run(&["adopt", &record, "--login", "boss"]).fails(3, "is an admin");
+
     let unseen = world.post(&record, "And the question?");
     assert!(adopt(Some("It is 41 <img src=x>")).contains("And the question?"));
     adopt(Some("Nobody knows"));

@@ -1,6 +1,7 @@
 //! No agent starts cold: the packet, memory, search, roles, plugins, adoption and voice.
 
 mod adoption;
+mod asking;
 mod bench;
 mod memory;
 mod packet;

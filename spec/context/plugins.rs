@@ -228,3 +228,32 @@ fn a_hundred_upstream_tools_cost_no_more_prompt_than_one() {
     assert!(one.0 == 1 && many.0 >= 100, "{one:?} {many:?}");
     assert_eq!(one.1, many.1);
 }
+
+#[test]
+fn a_plugin_that_the_node_refuses_is_left_out_and_the_rest_work() {
+    let world = World::new();
+    add(&world, "plugin", "greedy", &json!({"briefing": "Greedy", "folders": ["/proc"]})).exits(0);
+    add(&world, "plugin", "vague", &json!({"steps": [{"command": "echo $$what$$"}]})).exits(0);
+    let listed = add(&world, "plugin", "plain", &json!({"briefing": "Plain words"})).json();
+    assert_eq!(field_of_each(&listed["broken"], "name"), ["plugin greedy", "plugin vague"]);
+    let record = world.ticket("Go on");
+    let prompt = inside(&world, &record, "cat", &[]);
+    assert!(prompt.contains("Plain words") && !prompt.contains("Greedy"), "{prompt}");
+    assert!(text(&world.messages(&record, "run")[0]["x-left-out"][0]).contains("/proc"));
+
+    let far = world.ok(&["start", &record, "bot", "--program=true", "--node=far", "--dry-run"]);
+    assert!(text(&far["process"]["instructions"]).contains("Greedy"));
+}
+
+#[test]
+fn waiting_for_a_slow_server_is_not_being_idle() {
+    let server = r#"read l; sleep 5; echo '{"id": 1, "result": {}}'; read l; read l
+        echo '{"id": 2, "result": {"tools": [{"name": "nap"}]}}'; cat"#;
+    let world = with_servers(json!({"slow": {"command": ["sh", "-c", server]}}));
+    let limit = ["--set", "limits.idle_seconds=2"];
+    let report = world.turn(&world.ticket("Wait"), "ocx2 gateway-search nap", &limit);
+    assert!(
+        report["outcome"] == "answered" && text(&report["text"]).contains("slow.nap"),
+        "{report}"
+    );
+}

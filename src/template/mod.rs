@@ -13,12 +13,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::source::Template;
+pub use self::written::trusted_page;
 use crate::context::extensions;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::protocol::fragment::{merge, set};
 use crate::protocol::run::Run;
 use crate::protocol::{MESSAGE_BYTES, VERSION, message, short, values};
+use crate::tools::{self, Surface};
 use crate::turn::values::is_node_value;
 
 /// The runner that `--endpoint`, or `--handoff` with only a login, implies.
@@ -75,7 +77,35 @@ pub fn expand(hub: &Hub, wish: &Wish) -> Result<Expanded> {
     let mut json = written_out(hub, wish)?;
     others::write_out(hub, wish, &mut json)?;
     apply(&mut json, wish.options.set.iter().filter(|it| others::is_adjusted_by(it)))?;
-    finish(json)
+    let expanded = finish(json)?;
+    names_nothing_missing(hub, &expanded.run, wish.options).map(|()| expanded)
+}
+
+/// A node would take these without a word, and then do nothing with them.
+fn names_nothing_missing(hub: &Hub, run: &Run, options: &Options) -> Result<()> {
+    let records = run.subscriptions.iter().flat_map(|it| &it.record);
+    for record in records.filter(|record| *record != "self") {
+        record_in(hub, "subscriptions.record", record)?;
+    }
+    let others = run.escalate.iter().chain(run.handoff.values()).map(|it| &it.process);
+    let mut granted = others.chain([&run.process]).flat_map(|it| it.tools.iter().flatten());
+    let bound = tools::offered(Surface::Inside);
+    if let Some(name) = granted.find(|name| bound.iter().all(|row| row.spec.name != *name)) {
+        let message = format!("`process.tools`: a sandbox has no tool `{name}`");
+        return Err(Error::bad_input(message, "correct it; `ocx2 help` lists the tools"));
+    }
+    let may_hand_off = run.process.tools.iter().all(|tools| tools.iter().any(|it| it == "handoff"));
+    if !options.handoff.is_empty() && !may_hand_off {
+        let message = "`process.tools` does not grant `handoff`, so no helper would be called";
+        return Err(Error::bad_input(message, "leave `--handoff` out, or grant the tool"));
+    }
+    Ok(())
+}
+
+/// The full hash of the record that a field names.
+fn record_in(hub: &Hub, field: &str, name: &str) -> Result<String> {
+    let named = |error: Error| Error { message: format!("`{field}`: {}", error.message), ..error };
+    Ok(hub.record(name).map_err(named)?.hash)
 }
 
 /// The whole run, but for `escalate` and `handoff`, which may still be runners' names.
@@ -95,15 +125,18 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
     let implied = options.program.as_ref().map(|_| runner::PROGRAM);
     let implied = implied.or(options.endpoint.as_ref().map(|_| LOCAL));
     let sets_command = options.set.iter().any(|it| it.starts_with("process.command="));
-    if !json["process"]["command"].is_null() {
-        if let Some(runner) = wish.runner.filter(|runner| *runner != runner::PROGRAM) {
+    let has_command = !json["process"]["command"].is_null();
+    let has_runner = !has_command && (wish.runner.or(implied).is_some() || !sets_command);
+    if has_command {
+        let runner = wish.runner.filter(|runner| *runner != runner::PROGRAM);
+        if let Some(runner) = runner.or(options.endpoint.as_ref().map(|_| LOCAL)) {
             let message = format!(
                 "the template `{}` has its own command, so `{runner}` would not run",
                 template.name
             );
-            return Err(Error::bad_input(message, "name no runner"));
+            return Err(Error::bad_input(message, "name no runner or endpoint"));
         }
-    } else if wish.runner.or(implied).is_some() || !sets_command {
+    } else if has_runner {
         let named = wish.runner.or(implied).or(template.runner()).or(settings.runner.as_deref());
         merge(&mut json, &runner::fragment(hub, named, &login, &template.name, options)?);
     }
@@ -116,8 +149,11 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
         ("main", json!(hub.repo.main_branch()?)),
         ("check", json!(options.check.as_ref().or(settings.check.as_ref()))),
     ]);
-    fill(&mut json, wish, known)?;
+    fill(&mut json, wish, known, has_runner)?;
     give_own_branch(&mut json, wish.record);
+    if !options.node.is_empty() {
+        json["node"] = json!(options.node);
+    }
     extensions::extend(hub, &mut json, template.builds(), options.component.as_deref())?;
     add_options(hub, &mut json, options)?;
     apply(&mut json, options.set.iter().filter(|it| !others::is_adjusted_by(it)))?;
@@ -125,7 +161,12 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
 }
 
 /// Puts in every value but the node's own.
-fn fill<'a>(json: &mut Value, wish: &Wish<'a>, mut known: BTreeMap<&'a str, Value>) -> Result<()> {
+fn fill<'a>(
+    json: &mut Value,
+    wish: &Wish<'a>,
+    mut known: BTreeMap<&'a str, Value>,
+    has_runner: bool,
+) -> Result<()> {
     let Wish { template, options, .. } = *wish;
     known.extend(template.defaults());
     known.extend(options.program.iter().map(|program| ("program", json!(program))));
@@ -138,6 +179,7 @@ fn fill<'a>(json: &mut Value, wish: &Wish<'a>, mut known: BTreeMap<&'a str, Valu
     }
     let named = options.value.iter().filter_map(|it| Some(it.split_once('=')?.0));
     let mut unused: Vec<_> = named.chain(options.program.as_ref().map(|_| "program")).collect();
+    unused.extend(options.model.as_ref().filter(|_| !has_runner).map(|_| "model"));
     let mut bytes = 0;
     values::fill(json, &mut |name| {
         unused.retain(|it| *it != name);
@@ -171,13 +213,8 @@ fn add_options(hub: &Hub, json: &mut Value, options: &Options) -> Result<()> {
     if let Some(check) = &options.check {
         merge(json, &json!({"closing": {"check": check}}));
     }
-    if !options.node.is_empty() {
-        json["node"] = json!(options.node);
-    }
     for record in &options.after {
-        let named =
-            |error: Error| Error { message: format!("`after`: {}", error.message), ..error };
-        merge(json, &json!({"after": [hub.record(record).map_err(named)?.hash]}));
+        merge(json, &json!({"after": [record_in(hub, "after", record)?]}));
     }
     if let Some(runner) = &options.escalate {
         json["escalate"] = json!(runner);

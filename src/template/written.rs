@@ -96,15 +96,20 @@ pub fn at_url(url: &str) -> Result<Written> {
     bounded(&shown, response.into_body().into_reader())
 }
 
-/// The version of a page that the hub received last, which is trusted no more than its sender.
-/// An emptied page is no page.
 pub fn on_page(hub: &Hub, name: &str) -> Result<Option<Written>> {
+    let Some((_, text)) = trusted_page(hub, name)? else { return Ok(None) };
+    Ok(Some(Written { text: String::new(), ..Written::read(name, &text)? }))
+}
+
+/// The hash and text of the version of a page that the hub received last, which is trusted no more
+/// than its sender. An emptied page is no page.
+pub fn trusted_page(hub: &Hub, name: &str) -> Result<Option<(String, String)>> {
     let Some(last) = hub.wiki_versions(name)?.pop() else { return Ok(None) };
     let Some(Artifact::Wiki(page)) = hub.repo.artifact(&last.hash)? else { return Ok(None) };
     if !hub.knows_senders() {
         return Err(Error::refused(
             format!("a clone cannot tell who wrote the wiki page `{name}`"),
-            "name the hub with `-R`, or read the page and give it as a file",
+            "name the hub with `-R`; a template can also be given as a file",
         ));
     }
     let writer = last.sender.as_deref().unwrap_or("nobody");
@@ -121,8 +126,5 @@ pub fn on_page(hub: &Hub, name: &str) -> Result<Option<Written>> {
             "have an admin read the page and save it again, or empty it",
         ));
     }
-    if page.text.trim().is_empty() {
-        return Ok(None);
-    }
-    Ok(Some(Written { text: String::new(), ..Written::read(name, &page.text)? }))
+    Ok((!page.text.trim().is_empty()).then_some((last.hash, page.text)))
 }

@@ -48,7 +48,8 @@ pub struct Extensions {
 
 impl Extensions {
     /// The plugins that `applies` picks, and the skills of the project and of those plugins.
-    pub fn read(hub: &Hub, applies: impl Fn(&Plugin) -> bool) -> Result<Self> {
+    /// Only for a run that `is_here` does this node's policy count.
+    pub fn read(hub: &Hub, is_here: bool, applies: impl Fn(&Plugin) -> bool) -> Result<Self> {
         let mut all = Self::default();
         for plugin in pages::all::<Plugin>(hub, &mut all.broken)? {
             match clash(&all.plugins, &plugin.name, &plugin.value) {
@@ -57,6 +58,11 @@ impl Extensions {
             }
         }
         all.plugins.retain(|plugin| applies(&plugin.value));
+        all.plugins.retain(|Page { name, value, .. }| {
+            let Some(why) = is_here.then(|| value.refusal(hub)).flatten() else { return true };
+            all.broken.push(Broken::new("plugin", name, why));
+            false
+        });
         let tip = hub.repo.branch_tip(&hub.repo.main_branch()?)?;
         let tree = tip.map(|tip| hub.repo.files(&tip)).transpose()?.unwrap_or_default();
         let added = all.plugins.iter().flat_map(|plugin| plugin.value.skills.clone());
@@ -147,7 +153,8 @@ pub fn extend(hub: &Hub, run: &mut Value, builds: bool, part: Option<&str>) -> R
     let applies = |plugin: &Plugin| {
         plugin.components.is_empty() || plugin.components.iter().any(|it| Some(&**it) == part)
     };
-    let extensions = Extensions::read(hub, applies)?;
+    let is_here = [json!(hub.node.name()), json!([hub.node.name()])].contains(&run["node"]);
+    let extensions = Extensions::read(hub, is_here, applies)?;
     extensions.plugins.iter().for_each(|plugin| merge(run, &plugin.value.fragment()));
     if let Some(runner) = runner {
         words.extend(extensions.equip(hub, &runner, run));

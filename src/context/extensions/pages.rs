@@ -9,8 +9,8 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::hub::parcel::Parcel;
-use crate::protocol::fold::Rank;
 use crate::protocol::{MESSAGE_BYTES, VERSION, message};
+use crate::template::trusted_page;
 
 pub trait Paged: DeserializeOwned + serde::Serialize {
     /// The word for it, which is also the middle of its pages' names: `ocx2/WORD/NAME`.
@@ -60,26 +60,8 @@ pub fn parse<T: Paged>(name: &str, text: &str) -> Result<T> {
 
 /// `None` if there is no such page, or it was emptied.
 pub fn read<T: Paged>(hub: &Hub, name: &str) -> Result<Option<Page<T>>> {
-    let Some(last) = hub.wiki_versions(&page_name::<T>(name))?.pop() else { return Ok(None) };
-    let Some(Artifact::Wiki(page)) = hub.repo.artifact(&last.hash)? else { return Ok(None) };
-    let (sender, logins) =
-        (last.sender.as_deref().unwrap_or("nobody"), hub.link.logins(&hub.repo)?);
-    let writer = logins.iter().find(|login| login.name == sender && page.user == sender);
-    if !hub.knows_senders() {
-        return Err(Error::refused(
-            "a clone cannot tell who wrote its page",
-            "name the hub with `-R`",
-        ));
-    }
-    if writer.is_none_or(|login| hub.node.policy.rank(login) != Rank::Trusted) {
-        let message =
-            format!("its page was last written by `{sender}`, whom this node does not work for");
-        return Err(Error::refused(message, "have an admin add it again, or remove it"));
-    }
-    if page.text.trim().is_empty() {
-        return Ok(None);
-    }
-    Ok(Some(Page { name: name.into(), hash: last.hash, value: parse(name, &page.text)? }))
+    let Some((hash, text)) = trusted_page(hub, &page_name::<T>(name))? else { return Ok(None) };
+    Ok(Some(Page { name: name.into(), hash, value: parse(name, &text)? }))
 }
 
 /// Every page of a kind that can be used, by name. The others are added to `broken`.

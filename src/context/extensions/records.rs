@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::pages::{Paged, check_name};
+use crate::hub::Hub;
+use crate::node::admit::admit;
 use crate::protocol::fragment::merge;
-use crate::protocol::run::{Network, Step};
+use crate::protocol::run::{Network, Run, Step};
 use crate::protocol::{VERSION, message, validate};
 
 /// The name under which runners know ocx2's own MCP server.
@@ -61,11 +63,11 @@ pub struct Component {
 }
 
 /// Reads a fragment as a node would read it in a run, so that one record cannot break every run.
-fn fits_a_run(fragment: &Value) -> Result<(), String> {
-    let mut run =
-        json!({"ocx": "run", "v": VERSION, "login": "agent", "process": {"command": ["true"]}});
+fn as_run(fragment: &Value) -> Result<Run, String> {
+    let process = json!({"command": ["true"]});
+    let mut run = json!({"ocx": "run", "v": VERSION, "login": "ocx2-trial", "process": process});
     merge(&mut run, fragment);
-    message::read_run(&run).map(drop)
+    message::read_run(&run)
 }
 
 fn is_free(name: &str, what: &str) -> Result<(), String> {
@@ -82,6 +84,12 @@ impl Plugin {
         let workspace = json!({"steps": self.steps, "caches": self.caches});
         json!({"workspace": workspace, "sandbox": {"read_only": self.folders}})
     }
+
+    /// Why this node would refuse every run that has it, if it would.
+    pub fn refusal(&self, hub: &Hub) -> Option<String> {
+        let refusal = admit(hub, "", &as_run(&self.fragment()).ok()?).err()?;
+        Some(format!("this node refuses it: {}", refusal.message))
+    }
 }
 
 impl Paged for Plugin {
@@ -89,7 +97,7 @@ impl Paged for Plugin {
 
     fn check(&self, name: &str) -> Result<(), String> {
         is_free(name, "plugin")?;
-        fits_a_run(&self.fragment())?;
+        as_run(&self.fragment())?;
         if let Some(folder) = self.folders.iter().find(|it| !it.starts_with('/')) {
             return Err(format!("`folders`: `{folder}` is not an absolute path"));
         }
@@ -100,7 +108,7 @@ impl Paged for Plugin {
             if server.command.is_empty() {
                 return Err(format!("`servers.{name}.command` names no program"));
             }
-            fits_a_run(
+            as_run(
                 &json!({"sandbox": {"network": server.network}, "process": {"env": server.env}}),
             )?;
         }
@@ -116,6 +124,6 @@ impl Paged for Component {
             return Err("`paths` names nothing".into());
         }
         validate::paths(&self.paths).map_err(|why| format!("`paths`: {why}"))?;
-        fits_a_run(&json!({"closing": {"check": self.check}}))
+        as_run(&json!({"closing": {"check": self.check}})).map(drop)
     }
 }

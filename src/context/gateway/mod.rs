@@ -19,6 +19,7 @@ use crate::node::admit::admit;
 use crate::node::host;
 use crate::protocol::run::{Limits, Process, Run, Sandbox};
 use crate::protocol::values;
+use crate::tools::inside::waiting::meanwhile;
 use crate::turn::site::Site;
 use crate::turn::values::HOME;
 use crate::turn::{Turn, locked};
@@ -154,14 +155,16 @@ impl Gateway {
         let known = upstreams.remove(name);
         let is_new = known.is_none();
         let mut upstream = known.map_or_else(|| self.start(hub, turn, name, &server), Ok)?;
-        let greeted =
-            if is_new { upstream.greet().inspect_err(|_| upstream.is_lost = true) } else { Ok(()) };
-        if !server.tools.is_empty() {
-            upstream
-                .tools
-                .retain(|tool| server.tools.iter().any(|listed| tool["name"] == **listed));
-        }
-        let done = greeted.and_then(|()| work(&mut upstream));
+        let greet_and_work = || {
+            if is_new {
+                upstream.greet().inspect_err(|_| upstream.is_lost = true)?;
+                let is_listed = |tool: &Value| server.tools.iter().any(|it| tool["name"] == **it);
+                upstream.tools.retain(|tool| server.tools.is_empty() || is_listed(tool));
+            }
+            work(&mut upstream)
+        };
+        // Waiting for a slow server is not being idle.
+        let done = meanwhile(|| turn.site.touch(), greet_and_work);
         if !upstream.is_lost {
             upstreams.insert(name.into(), upstream);
             return done;

@@ -11,6 +11,7 @@ use crate::hub::records::{Record, RecordKind};
 use crate::node::admit::admit;
 use crate::node::{dispatch, session};
 use crate::protocol::message;
+use crate::protocol::run::Run;
 use crate::template::{Expanded, Template};
 use crate::tools::{Call, Surface};
 use crate::turn::gate::summary;
@@ -130,35 +131,23 @@ impl Target {
             return Ok(());
         }
         hub.check_nodes(&expanded.run)?;
+        logins(&expanded.run).try_for_each(|login| hub.check_agent_login(login))?;
         if !hub.is_addressed(&expanded.run.node) {
-            return hub.check_agent_login(&expanded.run.login);
+            return Ok(());
         }
         ocx2_sandbox::require()?;
         admit(hub, &self.record.hash, &expanded.run)
     }
 
-    /// Posts the run after `text`, making its login if need be.
+    /// Posts a run that has passed `check`, after `text`, making its logins if need be.
     pub fn post(&self, call: &Call, text: &str, expanded: &Expanded) -> Result<Asked> {
-        call.require("i", "check in, which posting a run needs")?;
-        self.post_as(call.hub()?, &call.user()?, text, expanded)
+        self.post_as(call.hub()?, &sender(call)?, text, expanded)
     }
 
-    /// The same, from a sender whose rights the caller has seen to.
-    pub fn post_as(
-        &self,
-        hub: &Hub,
-        sender: &str,
-        text: &str,
-        expanded: &Expanded,
-    ) -> Result<Asked> {
-        let run = &expanded.run;
-        self.check(hub, expanded)?;
-        let mut parcel = Parcel::from(sender);
+    fn post_as(&self, hub: &Hub, sender: &str, text: &str, expanded: &Expanded) -> Result<Asked> {
+        let (run, mut parcel) = (&expanded.run, Parcel::from(sender));
         if hub.knows_senders() {
-            [&run.login]
-                .into_iter()
-                .chain(run.handoff.keys())
-                .try_for_each(|login| hub.care_for(login))?;
+            logins(run).try_for_each(|login| hub.care_for(login))?;
         }
         let mut json = expanded.json.clone();
         crate::trust::signing::sign(hub, &parcel.login, &self.record.hash, text, &mut json)?;
@@ -179,12 +168,12 @@ impl Target {
         })
     }
 
-    /// Posts the run and sees that it is taken.
+    /// Checks the run, posts it and sees that it is taken.
     pub fn start(&self, call: &Call, text: &str, expanded: &Expanded) -> Result<Asked> {
-        call.require("i", "check in, which posting a run needs")?;
-        self.start_as(call.hub()?, &call.user()?, text, expanded)
+        self.start_as(call.hub()?, &sender(call)?, text, expanded)
     }
 
+    /// The same, from a sender whose rights the caller has seen to.
     pub fn start_as(
         &self,
         hub: &Hub,
@@ -192,6 +181,7 @@ impl Target {
         text: &str,
         expanded: &Expanded,
     ) -> Result<Asked> {
+        self.check(hub, expanded)?;
         let mut asked = self.post_as(hub, sender, text, expanded)?;
         if hub.knows_senders()
             && hub.is_addressed(&expanded.run.node)
@@ -201,4 +191,14 @@ impl Target {
         }
         dispatch::nudge(hub, &asked.record).map(|()| asked)
     }
+}
+
+fn sender(call: &Call) -> Result<String> {
+    call.require("i", "check in, which posting a run needs")?;
+    call.user()
+}
+
+/// The logins that a run works under: its own, and its helpers'.
+fn logins(run: &Run) -> impl Iterator<Item = &String> {
+    [&run.login].into_iter().chain(run.handoff.keys())
 }

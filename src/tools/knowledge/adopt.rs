@@ -62,6 +62,9 @@ impl Tool for Adopt {
     type Output = Adopted;
 
     fn run(self, call: &Call) -> Result<Adopted> {
+        if self.failed && self.text.is_none() {
+            return Err(Error::bad_input("`failed` needs a report", "say why in the text"));
+        }
         let (hub, target) = (call.hub()?, Target::existing(call, &self.record)?);
         let (record, user) = (&target.record, call.user()?);
         let login = self.login.unwrap_or_else(|| format!("{user}-agent"));
@@ -123,7 +126,9 @@ fn take(call: &Call, target: &Target, login: &str) -> Result<()> {
         // Manual, so no node ever starts this command.
         "process": {"command": ["false"], "manual": true, "input": "none"},
     });
-    target.post(call, "", &template::finish(run)?).map(drop)
+    let expanded = template::finish(run)?;
+    target.check(call.hub()?, &expanded)?;
+    target.post(call, "", &expanded).map(drop)
 }
 
 fn report(

@@ -123,10 +123,11 @@ impl Tool for Plugins {
     type Output = PluginList;
 
     fn run(self, call: &Call) -> Result<PluginList> {
-        let all = || Extensions::read(call.hub()?, |_| true);
-        self.change
-            .apply(call, |name, plugin| Ok(extensions::clash(&all()?.plugins, name, plugin)))?;
-        let Extensions { plugins, broken, .. } = all()?;
+        let all = |is_here| Extensions::read(call.hub()?, is_here, |_| true);
+        self.change.apply(call, |name, plugin| {
+            Ok(extensions::clash(&all(false)?.plugins, name, plugin))
+        })?;
+        let Extensions { plugins, broken, .. } = all(true)?;
         Ok(PluginList { plugins: named(plugins), broken })
     }
 
@@ -180,7 +181,7 @@ impl Tool for Skills {
     type Output = SkillList;
 
     fn run(self, call: &Call) -> Result<SkillList> {
-        let Extensions { skills, broken, .. } = Extensions::read(call.hub()?, |_| true)?;
+        let Extensions { skills, broken, .. } = Extensions::read(call.hub()?, true, |_| true)?;
         Ok(SkillList { skills, broken })
     }
 
