@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use nix::sys::stat::{FileStat, SFlag};
 use ocx2_fossil::{File, Files, Mode};
@@ -18,6 +19,9 @@ use crate::files;
 
 pub const FILE_BYTES: u64 = 256 << 20;
 const DEPTH: usize = 128;
+const BATCH_BYTES: usize = 256 << 10;
+
+type Unpacked<'a> = (&'a str, &'a File, Vec<u8>);
 
 /// Change time in nanoseconds, inode and size.
 type Stamp = (i64, u64, i64);
@@ -160,17 +164,28 @@ impl Tree {
         let mut missing = files.clone();
         let root = self.root.descend(Path::new(""), false)?;
         self.weed(&root, "", &mut missing)?;
+        // Unpacking and writing take about as long as each other, so they overlap.
+        let (batches, unpacked) = mpsc::sync_channel(1);
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(|| self.write_all(unpacked.into_iter().flatten()));
+            let read = unpack(&missing, content, batches);
+            writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(read)
+        })?;
+        self.remember()
+    }
+
+    fn write_all<'a>(&mut self, files: impl Iterator<Item = Unpacked<'a>>) -> Result<()> {
         let mut open: Option<(&str, Folder)> = None;
-        for (path, file) in &missing {
+        for (path, file, bytes) in files {
             let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
             let folder = match open.take() {
                 Some((at, folder)) if at == parent => folder,
                 _ => self.root.descend(Path::new(parent), true).at(path)?,
             };
-            self.write_in(&folder, name.as_ref(), path, file, &content(&file.hash)?)?;
+            self.write_in(&folder, name.as_ref(), path, file, &bytes)?;
             open = Some((parent, folder));
         }
-        self.remember()
+        Ok(())
     }
 
     /// Removes what is not wanted, and strikes from `missing` what is already right.
@@ -236,6 +251,27 @@ impl Tree {
         }
         Ok(())
     }
+}
+
+/// Hands over each file's content, until the writer stops taking it.
+fn unpack<'a>(
+    files: &'a Files,
+    content: impl Fn(&str) -> Result<Vec<u8>>,
+    batches: mpsc::SyncSender<Vec<Unpacked<'a>>>,
+) -> Result<()> {
+    let mut files = files.iter().peekable();
+    while files.peek().is_some() {
+        let (mut batch, mut held) = (Vec::new(), 0);
+        while let Some((path, file)) = files.next_if(|_| held < BATCH_BYTES) {
+            let bytes = content(&file.hash)?;
+            held += path.len() + bytes.len();
+            batch.push((&**path, file, bytes));
+        }
+        if batches.send(batch).is_err() {
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn content(folder: &Folder, name: &OsStr, mode: Mode) -> std::io::Result<Vec<u8>> {

@@ -25,8 +25,14 @@ impl Repository {
     }
 
     pub fn checkin(&self, hash: &str) -> Result<Checkin> {
+        let mut last = self.last_checkin.borrow_mut();
+        if let Some((_, checkin)) = last.as_ref().filter(|(known, _)| known == hash)
+            && self.has(hash)?
+        {
+            return Ok(checkin.clone());
+        }
         match Artifact::parse(&self.content(hash)?) {
-            Some(Artifact::Checkin(checkin)) => Ok(checkin),
+            Some(Artifact::Checkin(checkin)) => Ok(last.insert((hash.into(), checkin)).1.clone()),
             _ => Err(unknown(hash)),
         }
     }

@@ -10,13 +10,14 @@ mod checkout;
 mod content;
 mod logins;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row};
 
-use crate::{Error, Result};
+use crate::{Checkin, Error, Result};
 
 pub use arrivals::{Arrival, Cursor};
 pub use checkout::open_checkout_repository;
@@ -32,6 +33,8 @@ pub struct Repository {
     path: PathBuf,
     sql: Connection,
     project_code: String,
+    /// The check-in that was read last, by hash: a turn asks for the same one many times.
+    last_checkin: RefCell<Option<(String, Checkin)>>,
 }
 
 impl Repository {
@@ -55,7 +58,8 @@ impl Repository {
             let sql = Connection::open_with_flags(&path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
             sql.busy_timeout(BUSY_TIMEOUT)?;
             sql.set_prepared_statement_cache_capacity(64);
-            let mut repository = Self { path: path.clone(), sql, project_code: String::new() };
+            let (project_code, last_checkin) = Default::default();
+            let mut repository = Self { path: path.clone(), sql, project_code, last_checkin };
             let code = repository.setting("project-code")?;
             repository.project_code =
                 code.ok_or_else(|| Error::diagnose("not a valid repository"))?;
