@@ -13,6 +13,7 @@ pub mod releases;
 pub mod remote;
 pub mod review;
 pub mod setup;
+pub mod sql;
 pub mod surfaces;
 pub mod template;
 pub mod tools;

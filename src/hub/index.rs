@@ -3,18 +3,16 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
 
 use ocx2_fossil::{Cursor, Repository};
-use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
 
 use super::Hub;
 use super::apply::Applier;
 use crate::error::Result;
-use crate::files;
 use crate::node::Node;
 use crate::protocol::fold::Rank;
+use crate::{files, sql};
 
 /// Part of the file's name, so that two releases never share an index. Raise it whenever the
 /// tables or the fold change.
@@ -115,10 +113,8 @@ fn connect(path: &Path) -> rusqlite::Result<Option<Connection>> {
         return Ok(None);
     }
     let index = Connection::open_with_flags(path, rusqlite::OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    index.busy_timeout(Duration::from_secs(120))?;
+    sql::set_up(&index)?;
     index.set_prepared_statement_cache_capacity(48);
-    index.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    index.execute_batch("PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=200")?;
     index.prepare_cached("SELECT json FROM cursor")?;
     Ok(Some(index))
 }
@@ -155,6 +151,7 @@ impl Hub {
             crate::fault::point("writing", "index");
             transaction.commit()?;
             crate::fault::point("written", "index");
+            sql::shorten_log(&self.index)?;
         }
     }
 
@@ -194,12 +191,11 @@ impl Hub {
     /// Every row of a query of the index.
     pub fn rows<T>(
         &self,
-        sql: &str,
+        query: &str,
         parameters: impl rusqlite::Params,
         read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        let mut query = self.index.prepare_cached(sql)?;
-        Ok(query.query_map(parameters, read)?.collect::<rusqlite::Result<_>>()?)
+        sql::rows(&self.index, query, parameters, read)
     }
 
     /// The first column of the first row of a query of the index.

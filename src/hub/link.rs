@@ -37,6 +37,10 @@ pub trait Link: Send {
         Ok(repo.logins()?)
     }
 
+    fn login(&self, repo: &Repository, name: &str) -> Result<Option<Login>> {
+        Ok(self.logins(repo)?.into_iter().find(|login| login.name == name))
+    }
+
     /// What the hub received after `cursor`, all of it readable from `repo`; `None` to start over.
     fn arrivals(
         &self,
@@ -116,6 +120,10 @@ struct HubFile;
 impl Link for HubFile {
     fn role(&self) -> Role {
         Role::Hub
+    }
+
+    fn login(&self, repo: &Repository, name: &str) -> Result<Option<Login>> {
+        Ok(repo.login(name)?)
     }
 
     fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {

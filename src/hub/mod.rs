@@ -64,8 +64,7 @@ impl Hub {
     }
 
     pub fn capabilities(&self, login: &str) -> Result<Option<Capabilities>> {
-        let mut logins = self.link.logins(&self.repo)?.into_iter();
-        Ok(logins.find(|it| it.name == login).map(|it| it.capabilities))
+        Ok(self.link.login(&self.repo, login)?.map(|it| it.capabilities))
     }
 
     /// Fails on a plain clone, which cannot tell who asked for work.

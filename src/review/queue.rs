@@ -100,6 +100,7 @@ pub fn page_of(
     limit: u32,
     offset: u32,
 ) -> Result<Page> {
+    let _reading = crate::sql::reading(&hub.index)?;
     let (mut to_skip, mut room) = (i64::from(offset), i64::from(limit));
     let (mut items, mut has_more) = (Vec::new(), false);
     let sources = part.map_or(&SOURCES[..], |part| &SOURCES[part as usize..=part as usize]);

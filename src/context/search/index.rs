@@ -3,21 +3,19 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use ocx2_fossil::{Arrival, Artifact, Cursor, Mode};
-use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 
 use super::Kind;
 use crate::context::heard::is_said;
 use crate::context::{events, memory};
 use crate::error::Result;
-use crate::files;
 use crate::hub::Hub;
 use crate::hub::records::said;
 use crate::protocol::inert;
 use crate::protocol::message::Parts;
+use crate::{files, sql};
 
 /// Part of the file's name. Raise it whenever the tables or what goes into them change.
 const FORMAT: u32 = 1;
@@ -65,9 +63,8 @@ impl Index {
     /// Opens the index, brought up to date.
     pub fn open(hub: &Hub) -> Result<Self> {
         let index = Self(Connection::open(path(hub))?);
-        index.0.busy_timeout(Duration::from_secs(600))?;
-        index.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        index.0.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA mmap_size = 1073741824")?;
+        sql::set_up(&index.0)?;
+        index.0.execute_batch("PRAGMA mmap_size = 1073741824")?;
         if index.0.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? == 0 {
             let _one_maker = files::lock(&path(hub).with_extension("lock"))?;
             index.0.execute_batch(&format!("PRAGMA journal_mode = WAL; {SCHEMA}"))?;
@@ -96,12 +93,11 @@ impl Index {
 
     pub fn rows<T>(
         &self,
-        sql: &str,
+        query: &str,
         parameters: impl rusqlite::Params,
         read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        let mut query = self.0.prepare_cached(sql)?;
-        Ok(query.query_map(parameters, read)?.collect::<rusqlite::Result<_>>()?)
+        sql::rows(&self.0, query, parameters, read)
     }
 
     /// One transaction a batch, so that a first build which is cut off is not lost.
@@ -129,8 +125,26 @@ impl Index {
             }
             transaction.commit()?;
         }
-        // Every new process would read a long log again.
-        Ok(self.0.execute_batch("PRAGMA busy_timeout = 50; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 600000")?)
+        self.tidy()?;
+        sql::shorten_log(&self.0)
+    }
+
+    /// Each time that the index has doubled, puts together what a query reads together.
+    fn tidy(&self) -> Result<()> {
+        let tidied = self.state("tidied")?.and_then(|count| count.parse().ok());
+        let count = self.passages_so_far()?;
+        if count >= 2 * tidied.unwrap_or(1_000) {
+            self.set_state("tidied", &count.to_string())?;
+            // It saves only time, so a disk with no room for it is no failure.
+            let _ = self.0.execute_batch("INSERT INTO words(words) VALUES('optimize'); VACUUM");
+        }
+        Ok(())
+    }
+
+    fn passages_so_far(&self) -> Result<i64> {
+        let last: Vec<Option<i64>> =
+            self.rows("SELECT max(id) FROM passage", [], |row| row.get(0))?;
+        Ok(last[0].unwrap_or(0) >> KIND_BITS)
     }
 
     fn take(&self, hub: &Hub, arrival: &Arrival) -> Result<()> {
@@ -189,9 +203,7 @@ impl Index {
         if title.trim().is_empty() && body.trim().is_empty() {
             return Ok(());
         }
-        let last: Vec<Option<i64>> =
-            self.rows("SELECT max(id) FROM passage", [], |row| row.get(0))?;
-        let id = ((last[0].unwrap_or(0) >> KIND_BITS) + 1) << KIND_BITS | kind as i64;
+        let id = (self.passages_so_far()? + 1) << KIND_BITS | kind as i64;
         let sender = arrival.map(|it| it.sender.as_deref().unwrap_or("nobody"));
         let received = arrival.map_or(0, |it| it.received.as_second());
         let insert = "INSERT INTO passage VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7)";

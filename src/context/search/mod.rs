@@ -20,6 +20,7 @@ use super::memory::{Memory, one_line};
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::protocol::fold::Rank;
+use crate::sql;
 
 /// Reciprocal rank fusion's usual constant.
 const RANK_OFFSET: f64 = 60.0;
@@ -153,8 +154,10 @@ fn own_hits(
             row.get(0)
         })
     };
+    let nearest = sources.nearest(hub, index, query, depth, skipped)?;
+    let _reading = (sql::reading(&index.0)?, sql::reading(&hub.index)?);
     let mut lists: Vec<Vec<i64>> = vec![matching("AND")?];
-    lists.extend(sources.nearest(hub, index, query, depth, skipped)?);
+    lists.extend(nearest);
     let mut picked = pick(hub, index, query, &lists)?;
     // Ranking all that has any one word costs far more, so it waits until it is needed.
     if terms.len() > 1 && (picked.len() < query.limit || lists[0].len() < query.limit) {
@@ -170,29 +173,42 @@ fn pick(hub: &Hub, index: &Index, query: &Query, lists: &[Vec<i64>]) -> Result<V
     for (place, id) in lists.iter().flat_map(|list| list.iter().enumerate()) {
         *scores.entry(*id).or_default() += reciprocal(place);
     }
-    let (now, mut candidates) = (hub.now(), Vec::new());
-    let about = "SELECT hash, place, line, sender, received FROM passage WHERE id = ?1";
-    for (id, score) in scores {
-        candidates.extend(index.rows(about, [id], |row| {
-            let (hash, place, line, from, received): (_, _, _, _, i64) = row.try_into()?;
-            let (kind, (title, excerpt)) = (Kind::of_row(id), Default::default());
-            let score = score * kind.freshness(now - received);
-            Ok((id, Hit { kind, place, line, title, excerpt, hash, from, score }))
-        })?);
-    }
-    candidates.sort_by(|a, b| b.1.score.total_cmp(&a.1.score).then(b.0.cmp(&a.0)));
-    let has_memory = candidates.iter().any(|(_, hit)| hit.kind == Kind::Memory);
-    let memories = if has_memory { (query.memories)()? } else { Vec::new() };
+    let mut unread: Vec<_> = scores.into_iter().collect();
+    unread.sort_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+    let (mut read, mut memories) = (Vec::<(i64, Hit)>::new(), None);
     let (mut picked, mut places) = (Vec::new(), HashSet::new());
-    for (id, hit) in candidates {
-        let is_picked = match hit.kind {
-            _ if picked.len() == query.limit => break,
-            Kind::Memory => memories.iter().any(|it| Some(&it.id) == hit.hash.as_ref()),
-            _ => is_heeded(hub, query, &hit)? && places.insert((hit.kind, hit.place.clone())),
+    while picked.len() < query.limit {
+        // Age only lowers a score, so a passage is read only once it might be the next best.
+        while let Some((id, score)) =
+            unread.pop_if(|(_, score)| read.last().is_none_or(|best| best.1.score <= *score))
+        {
+            read.extend(candidate(hub, index, id, score)?.map(|hit| (id, hit)));
+            read.sort_by(|a, b| a.1.score.total_cmp(&b.1.score).then(a.0.cmp(&b.0)));
+        }
+        let Some((id, hit)) = read.pop() else { break };
+        let is_picked = if hit.kind == Kind::Memory {
+            if memories.is_none() {
+                memories = Some((query.memories)()?);
+            }
+            memories.iter().flatten().any(|it| Some(&it.id) == hit.hash.as_ref())
+        } else {
+            is_heeded(hub, query, &hit)? && places.insert((hit.kind, hit.place.clone()))
         };
         picked.extend(is_picked.then_some((id, hit)));
     }
     Ok(picked)
+}
+
+/// A hit without its text, with its age counted in.
+fn candidate(hub: &Hub, index: &Index, id: i64, score: f64) -> Result<Option<Hit>> {
+    let about = "SELECT hash, place, line, sender, received FROM passage WHERE id = ?1";
+    let mut found = index.rows(about, [id], |row| {
+        let (hash, place, line, from, received): (_, _, _, _, i64) = row.try_into()?;
+        let (kind, (title, excerpt)) = (Kind::of_row(id), Default::default());
+        let score = score * kind.freshness(hub.now() - received);
+        Ok(Hit { kind, place, line, title, excerpt, hash, from, score })
+    })?;
+    Ok(found.pop())
 }
 
 /// An agent finds only what could also reach its prompt.
