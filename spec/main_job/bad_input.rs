@@ -3,7 +3,7 @@ use std::os::unix::fs::symlink;
 use serde_json::json;
 
 use super::FIX;
-use crate::support::{PROGRAM, World, eventually, run, text};
+use crate::support::{PROGRAM, World, eventually, text};
 
 #[test]
 fn mistakes_name_their_cause_and_write_nothing() {
@@ -114,16 +114,7 @@ fn a_full_disk_loses_nothing() {
         turn "$1" > full.json || echo $? > code
         rm small/filler
         turn "$1" > freed.json; rm hub.fossil*; cp small/hub.fossil* ."#;
-    let as_user: &[&str] =
-        if nix::unistd::getuid().is_root() { &[] } else { &["--map-current-user", "--keep-caps"] };
-    run(
-        world
-            .program("unshare")
-            .args(as_user)
-            .args(["--mount", "sh", "-c", script, PROGRAM, &record]),
-        b"",
-    )
-    .exits(0);
+    world.with_own_mounts(script, &[PROGRAM, &record]).exits(0);
     let read = |name| std::fs::read_to_string(world.path(name)).unwrap();
     assert!(read("code") == "4\n" && read("full.json").contains("disk"), "{}", read("full.json"));
     assert_eq!(
@@ -154,4 +145,44 @@ fn a_saved_dry_run_gives_each_ticket_its_own_branch_and_ignores_no_option() {
     world.run(&["launch", "saved.json", "x", "--program", "true"]).fails(2, "$$program$$");
     world.run(&["launch", "saved.json", "x", "--value", "typo=1"]).fails(2, "$$typo$$");
     assert_eq!(world.ok(&["settings", "check=true"])["check"], "true");
+}
+
+#[test]
+fn a_mistyped_option_with_a_value_is_not_posted() {
+    let world = World::new();
+    world.run(&["post", &world.ticket("Typo"), "--usr=bob"]).fails(2, "no option `--usr=bob`");
+}
+
+#[test]
+fn wait_does_not_pass_an_old_answer_off_as_the_new_one() {
+    let world = World::new();
+    let record = world.ticket("By hand");
+    world.turn(&record, "echo first", &[]);
+    world.ok(&["wait", &record]);
+    world.post(&record, "And now?");
+    let said = world.plain(&["wait", &record]).exits(4).out;
+    assert!(said.contains("Later inputs are not answered"), "{said}");
+}
+
+#[test]
+fn a_comment_that_ends_in_a_pasted_report_is_told_so() {
+    let world = World::new();
+    let record = world.ticket("Pasted");
+    world.turn(&record, "echo first", &[]);
+    let report = world.entries(&record).pop().unwrap();
+    world.up();
+    world.comment_as("boss", &record, &format!("Why this?\n\n{report}"));
+    eventually("a reply", || !world.messages(&record, "unheard").is_empty());
+    assert!(world.entries(&record).pop().unwrap().contains("it ends in a report"));
+}
+
+#[test]
+fn the_indexs_log_stays_short_however_many_commands_run() {
+    let world = World::new();
+    let record = world.ticket("Chatty");
+    (0..40).for_each(|number| drop(world.post(&record, &format!("Entry {number}"))));
+    let files = std::fs::read_dir(world.path("node/index")).unwrap().flatten();
+    let logs = files.filter(|file| file.path().to_string_lossy().ends_with("-wal"));
+    let sizes: Vec<_> = logs.map(|log| log.metadata().unwrap().len()).collect();
+    assert!(matches!(sizes[..], [size] if size <= 256 << 10), "{sizes:?}");
 }

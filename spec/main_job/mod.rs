@@ -6,6 +6,7 @@ mod builds;
 mod end_to_end;
 mod invariants;
 mod sandboxed;
+mod together;
 mod trees;
 mod waking;
 

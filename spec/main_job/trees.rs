@@ -3,8 +3,6 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::json;
-
 use crate::support::{World, run, text};
 
 const MESS: &str = r#"set -e
@@ -80,19 +78,6 @@ fn an_edit_of_the_same_size_and_time_is_seen() {
             value
         );
     }
-}
-
-#[test]
-fn a_persons_commit_to_the_branch_is_built_on() {
-    let world = World::with(&[("answer.txt", "41\n")], "true");
-    let record = world.ticket("Together");
-    let branch = text(&world.turn(&record, "echo a > a", &[])["branch"]);
-    world.fossil_in("", &["open", "hub.fossil", &branch, "--workdir", "mine"]).exits(0);
-    world.write("mine/answer.txt", "by hand\n");
-    world.fossil_in("mine", &["commit", "--hash", "-m", "By hand"]).exits(0);
-    assert_eq!(world.turn(&record, "cp answer.txt b", &[])["files"], json!(["b"]));
-    assert_eq!(world.cat(&branch, "b"), "by hand\n");
-    assert_eq!(world.sql("SELECT CAST(count(*) AS TEXT) FROM leaf"), ["2"]);
 }
 
 #[test]

@@ -97,15 +97,6 @@ fn a_full_disk_under_the_node_loses_nothing() {
             "$0" -R hub.fossil turn "$1" bot command --program "$2"
         done
         rm -r was node/faults; cp -a node was; umount node; rmdir node; mv was node"#;
-    let as_user: &[&str] =
-        if nix::unistd::getuid().is_root() { &[] } else { &["--map-current-user", "--keep-caps"] };
-    run(
-        world
-            .program("unshare")
-            .args(as_user)
-            .args(["--mount", "sh", "-c", script, PROGRAM, &record, AGENT]),
-        b"",
-    )
-    .exits(0);
+    world.with_own_mounts(script, &[PROGRAM, &record, AGENT]).exits(0);
     recover_and_check(&world, "a full disk");
 }

@@ -102,3 +102,36 @@ fn a_sandbox_with_no_network_has_its_bound_tools() {
     let report = world.turn(&world.ticket("Tunnel"), &line, &[]);
     assert_eq!((&report["text"], report["calls"].is_string()), (&json!("Reached"), true));
 }
+
+#[test]
+fn an_agent_can_repair_what_it_broke_for_a_step() {
+    let world = World::with(&[("deps", "ok\n")], "true");
+    let (record, steps) =
+        (world.ticket("Deps"), steps(json!([{"command": "grep -q ok deps", "files": ["deps"]}])));
+    for (breaks, outcome, repairs) in [
+        ("echo bad > deps", "failed", "echo ok again > deps"),
+        ("truncate -s 300M huge", "refused", "echo small > huge"),
+    ] {
+        assert_eq!(world.turn(&record, breaks, &["--set", &steps])["outcome"], outcome);
+        assert_eq!(world.turn(&record, repairs, &["--set", &steps])["outcome"], "committed");
+    }
+}
+
+#[test]
+fn a_cache_never_hides_files_that_are_checked_in() {
+    let world = World::with(&[("Cargo.toml", ""), ("target/kept", "1\n")], "true");
+    let record = world.ticket("Cache");
+    let run = world.ok(&["start", &record, "bot", "--program", "true", "--dry-run"]);
+    assert_eq!(run["workspace"]["caches"], json!(["~/.cargo"]));
+    let report = world.turn(&record, "true", &["--set", r#"workspace.caches=["target"]"#]);
+    assert!(text(&report["summary"]).contains("would hide files"), "{report}");
+}
+
+#[test]
+fn a_file_with_a_long_path_is_attached() {
+    let world = World::new();
+    let line = "d=$(printf %0150d 0); mkdir $d; echo found > $d/$d.log";
+    let report =
+        world.turn(&world.ticket("Long"), line, &["--set", r#"closing.attach=["**.log"]"#]);
+    assert_eq!(world.fossil(&["artifact", &text(&report["attachments"][0]["hash"])]), "found\n");
+}

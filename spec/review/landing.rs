@@ -222,6 +222,8 @@ fn a_thread_goes_on_from_the_new_trunk_after_its_work_lands() {
     }
     assert_eq!(world.fossil(&["ls", "-r", "trunk"]), "a\nc\nnotes\n");
     assert_eq!(world.await_reports(&next, 1)[0]["text"], "a");
+    let packet = world.ok(&["context", &next]).to_string();
+    assert!(!packet.contains("must close first"), "{packet}");
 }
 
 #[test]

@@ -94,6 +94,14 @@ impl World {
         command
     }
 
+    /// A shell script that may mount file systems, which nothing else sees.
+    pub fn with_own_mounts(&self, script: &str, arguments: &[&str]) -> Ran {
+        let as_user = ["--map-current-user", "--keep-caps"];
+        let mut command = self.program("unshare");
+        command.args(as_user.iter().filter(|_| !nix::unistd::getuid().is_root()));
+        run(command.args(["--mount", "sh", "-c", script]).args(arguments), b"")
+    }
+
     /// `ocx2 -R HUB --json …`. A later `-R` takes the first one's place.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.program(PROGRAM);

@@ -142,6 +142,7 @@ fn given(row: &Row, matches: &ArgMatches) -> Result<Vec<(String, String)>> {
             let is_piped = text == "-" && TEXTS.contains(&&**name);
             // Text may begin with a dash, but a mistyped option must not be posted for ever.
             let is_option = text.strip_prefix("--").is_some_and(|it| {
+                let it = it.split_once('=').filter(|_| !it.contains(' ')).map_or(it, |it| it.0);
                 !it.is_empty() && it.bytes().all(|b| b.is_ascii_lowercase() || b == b'-')
             });
             if is_option

@@ -78,7 +78,7 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
     if run.closing.verdict {
         prompt += &inputs::review_text(hub, &turn.base())?;
     }
-    let conflicts = locked(&turn.checkout).conflicts.join("\n");
+    let conflicts = Vec::from_iter(locked(&turn.checkout).conflicts.clone()).join("\n");
     if !conflicts.is_empty() {
         prompt +=
             &format!("## Resolve the merge conflicts in these files\n\n{}", quoted(&conflicts));

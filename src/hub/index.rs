@@ -16,7 +16,7 @@ use crate::{files, sql};
 
 /// Part of the file's name, so that two releases never share an index. Raise it whenever the
 /// tables or the fold change.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 const SCHEMA: &str = "
 CREATE TABLE cursor(json TEXT NOT NULL);

@@ -2,7 +2,7 @@
 
 use ocx2_fossil::{Arrival, Cursor, Endpoint, Login, Repository, Sender};
 
-use super::Hub;
+use super::{Hub, IF_HUB};
 use crate::error::{Error, Result};
 use crate::node::Node;
 use crate::remote::joined::Joined;
@@ -110,7 +110,7 @@ impl Hub {
         }
         Err(Error::refused(
             "this needs the hub's own file, and here is only a clone of it",
-            "run it on the hub's host, with `-R FILE`",
+            format!("run it on the hub's host, with `-R FILE`{IF_HUB}"),
         ))
     }
 }

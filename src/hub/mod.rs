@@ -6,7 +6,7 @@ pub mod link;
 pub mod parcel;
 pub mod records;
 pub mod settings;
-mod units;
+pub mod units;
 
 use std::path::{Path, PathBuf};
 
@@ -16,6 +16,9 @@ use rusqlite::Connection;
 use self::link::{Link, Role};
 use crate::error::{AtPath, Error, Result};
 use crate::node::Node;
+
+/// Fossil tells a clone only by its remote, which a hub that was moved or never set up may have.
+const IF_HUB: &str = "; if it is the hub, run `fossil remote off` on it, then `ocx2 init`";
 
 pub struct Hub {
     pub node: Node,
@@ -74,7 +77,7 @@ impl Hub {
         }
         Err(Error::refused(
             "this repository is a clone, which cannot tell who sent what",
-            "name the hub with `-R`, or join it with `ocx2 node join URL`",
+            format!("name the hub with `-R`, or join it with `ocx2 node join URL`{IF_HUB}"),
         ))
     }
 }

@@ -18,6 +18,8 @@ use crate::protocol::short;
 use crate::trust::keys::random_hex;
 
 const MARKDOWN: &str = "text/x-markdown";
+/// How much of an attachment's path goes into its name, which must be a file's.
+const LISTED_BYTES: usize = 200;
 
 pub struct Parcel {
     pub login: String,
@@ -84,7 +86,8 @@ impl Parcel {
         let hash = self.file(name, bytes)?;
         // Fossil lists only the newest attachment of each name.
         let plain = |it: char| if it.is_alphanumeric() || "._-".contains(it) { it } else { '_' };
-        let listed = format!("{}-{}", short(&hash), name.chars().map(plain).collect::<String>());
+        let tail = &name[name.ceil_char_boundary(name.len().saturating_sub(LISTED_BYTES))..];
+        let listed = format!("{}-{}", short(&hash), tail.chars().map(plain).collect::<String>());
         let (target, file) = (record.hash.clone(), Some(hash.clone()));
         let (date, user) = (self.date(), self.login.clone());
         self.add(&Artifact::Attachment(Attachment {

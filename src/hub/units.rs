@@ -7,6 +7,9 @@ use crate::error::{Error, Result};
 use crate::protocol::short;
 use crate::protocol::unit::Unit;
 
+/// A condition on the `unit` table.
+pub const ON_OPEN_RECORD: &str = "NOT (SELECT closed FROM record WHERE hash = unit.record)";
+
 impl Hub {
     /// The units that a condition on the `unit` table picks.
     pub fn units_where(
@@ -36,8 +39,7 @@ impl Hub {
 
     /// Units with inputs or a schedule, on records that are open, longest waiting first.
     pub fn waiting_units(&self) -> Result<Vec<Unit>> {
-        let is_open = "NOT (SELECT closed FROM record WHERE hash = unit.record)";
-        self.units_where(&format!("waiting AND {is_open} ORDER BY changed"), [])
+        self.units_where(&format!("waiting AND {ON_OPEN_RECORD} ORDER BY changed"), [])
     }
 
     pub(super) fn save_unit(&self, unit: &Unit, changed: i64) -> Result<()> {

@@ -5,10 +5,11 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
-use super::policy::{Policy, Privacy, REGISTRIES};
+use super::policy::{Policy, Privacy};
 use super::{Node, host};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::protocol::REGISTRIES;
 use crate::protocol::run::{Network, Run};
 use crate::protocol::values;
 use crate::trust::proxy::{host_allowed, valid_host, valid_upstream};
@@ -51,7 +52,7 @@ fn waits_in_no_circle(hub: &Hub, record: &str, run: &Run) -> Result<()> {
             return Err(refuse("after", "the records wait for each other in a cycle", ""));
         }
         let found = hub.record(&next).map_err(|error| refuse("after", error.message, ""))?;
-        if !seen.contains(&next) && !found.closed {
+        if !seen.contains(&next) && !hub.is_done(&found.hash)? {
             ahead.extend(
                 hub.units_on(&next)?
                     .iter()

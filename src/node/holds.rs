@@ -95,7 +95,7 @@ impl Hub {
     }
 
     /// A ticket is done when it is closed. A thread never closes, so it is done once work lands.
-    fn is_done(&self, record: &str) -> Result<bool> {
+    pub fn is_done(&self, record: &str) -> Result<bool> {
         let landed = "SELECT 1 FROM record JOIN entry ON entry.record = record.hash
             WHERE record.hash = ?1 AND is_thread AND +kind = 'landing'
               AND rank IN ('retired', 'developer', 'trusted') AND message ->> 'outcome' = 'landed'";

@@ -16,8 +16,6 @@ use crate::trust::proxy::valid_host;
 
 /// In `works_for`: every login with admin or setup rights.
 pub const ADMINS: &str = "@admin";
-/// In a list of hosts: those of the policy's `registries` that its other rules allow.
-pub const REGISTRIES: &str = "$$registries$$";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

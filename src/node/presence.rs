@@ -81,6 +81,13 @@ impl Presence {
         ocx2_hook::poke(&self.wake_pipe())
     }
 
+    /// Ends a process that is there but has lost its wake pipe, so that another can start.
+    pub fn end_if_deaf(&self) {
+        if self.is_there() && !self.poke() {
+            self.end();
+        }
+    }
+
     /// Ends the process, which every one of ours survives losing nothing, and says if there was one.
     pub fn end(&self) -> bool {
         let Some(pid) = self.card().and_then(|card| card.pid) else { return false };

@@ -236,10 +236,7 @@ pub fn wake_or_start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>
     if presence.poke() {
         return Ok(presence.card().and_then(|card| card.pid));
     }
-    // One that is there but deaf has lost its pipe.
-    if presence.is_there() && !presence.poke() {
-        presence.end();
-    }
+    presence.end_if_deaf();
     let pid = spawn::detached(serve_command(hub, record, login)?, &presence.log())?;
     Ok(Some(pid as i32))
 }

@@ -29,3 +29,6 @@ pub const VERDICT_TAG: &str = "audited";
 pub fn short(hash: &str) -> &str {
     hash.get(..10).unwrap_or(hash)
 }
+
+/// In a list of hosts: those of the policy's `registries` that its other rules allow.
+pub const REGISTRIES: &str = "$$registries$$";

@@ -37,9 +37,7 @@ pub fn is_name(name: &str) -> bool {
     starts_well && name.len() <= 64 && name.bytes().all(allowed)
 }
 
-pub fn is_hash(text: &str) -> bool {
-    matches!(text.len(), 40 | 64) && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
-}
+pub use ocx2_fossil::is_hash;
 
 /// A relative path that stays beneath where it starts.
 pub fn is_beneath(path: &str) -> bool {
@@ -106,7 +104,7 @@ fn in_home(path: &str) -> bool {
 }
 
 fn network(field: &str, network: &Network) -> Checked {
-    network.hosts().iter().filter(|host| *host != "$$registries$$").try_for_each(|host| {
+    network.hosts().iter().filter(|host| *host != super::REGISTRIES).try_for_each(|host| {
         let port = host.rsplit_once(':').filter(|(name, _)| !name.is_empty());
         let has_port = port.is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         ensure(has_port, field, format_args!("`{host}` is not `host:port`"))

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::hub::Hub;
+use crate::hub::units::ON_OPEN_RECORD;
 use crate::node::holds::Hold;
 use crate::node::place::Place;
 use crate::protocol::short;
@@ -66,20 +67,10 @@ pub enum Part {
 
 /// Each with its table, its condition and the column that orders it.
 const SOURCES: [(Source, &str, &str, &str); 4] = [
-    (
-        troubles,
-        "unit",
-        "needs_person AND NOT (SELECT closed FROM record WHERE hash = unit.record)",
-        "changed",
-    ),
+    (troubles, "unit", "needs_person", "changed"),
     (proposals, "proposal", "accepted IS NULL", "since"),
     (offers, "offer", "open", "since"),
-    (
-        turns,
-        "unit",
-        "waiting AND NOT (SELECT closed FROM record WHERE hash = unit.record)",
-        "changed",
-    ),
+    (turns, "unit", "waiting", "changed"),
 ];
 
 /// One page of the queue. `shown` gives a condition on a table's `record` column.
@@ -105,7 +96,9 @@ pub fn page_of(
     let (mut items, mut has_more) = (Vec::new(), false);
     let sources = part.map_or(&SOURCES[..], |part| &SOURCES[part as usize..=part as usize]);
     for (source, table, condition, order) in sources {
-        let condition = format!("{condition} AND {}", shown(&format!("{table}.record"))?);
+        let is_open = if *table == "unit" { ON_OPEN_RECORD } else { "1" };
+        let condition =
+            format!("{condition} AND {is_open} AND {}", shown(&format!("{table}.record"))?);
         let count =
             format!("SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {condition} LIMIT ?1)");
         let count: i64 = hub.value(&count, [to_skip + room + 1])?.unwrap_or(0);

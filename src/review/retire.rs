@@ -19,7 +19,7 @@ use crate::protocol::{inert, short};
 use crate::turn::Checkout;
 use crate::workspace::beneath;
 use crate::workspace::snapshot::Snapshot;
-use crate::workspace::tree::Tree;
+use crate::workspace::tree::{SPECIAL_FILE, Tree};
 
 const PATCH_BYTES: usize = 32 << 20;
 /// How long a turn has to notice that its ticket was closed.
@@ -172,7 +172,7 @@ fn whole_patch(hub: &Hub, place: &Place, snapshot: &Snapshot) -> Result<Vec<u8>>
         place.tree().display()
     );
     // A pipe or a socket holds no work.
-    if let Some((path, why)) = snapshot.left_out.iter().find(|(_, why)| !why.contains("special")) {
+    if let Some((path, why)) = snapshot.left_out.iter().find(|(_, why)| why != SPECIAL_FILE) {
         let message = format!("no patch can hold `{}`: {why}", inert::printable(path));
         return Err(Error::refused(message, hint));
     }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::error::{AtPath, Result};
 use crate::files;
 use crate::hub::Hub;
+use crate::workspace::snapshot::holds_folder;
 
 const KINDS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/projects.rs"));
 
@@ -24,6 +25,11 @@ pub fn fragments(hub: &Hub) -> Result<Vec<Value>> {
     Ok(kinds
         .into_iter()
         .filter(|kind| tracked.contains_key(&kind.marker))
-        .map(|kind| kind.run)
+        .map(|Kind { mut run, .. }| {
+            if let Some(caches) = run["workspace"]["caches"].as_array_mut() {
+                caches.retain(|it| !holds_folder(&tracked, it.as_str().unwrap_or_default()));
+            }
+            run
+        })
         .collect())
 }

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::keys::digest;
 use crate::error::{Error, Result};
 
 /// The attachment's name.
@@ -19,7 +18,7 @@ pub fn add(log: &mut String, tool: &str, arguments: &Value) -> Result<()> {
     }
     let line = match arguments.to_string() {
         long if long.len() > ARGUMENT_BYTES => {
-            json!({"tool": tool, "sha3": digest(long.as_bytes())})
+            json!({"tool": tool, "sha3": ocx2_fossil::hash(long.as_bytes())})
         }
         _ => json!({"tool": tool, "args": arguments}),
     };
@@ -30,7 +29,7 @@ pub fn add(log: &mut String, tool: &str, arguments: &Value) -> Result<()> {
 /// The last link. Each is SHA3-256, in hex, of the link before it followed by one whole line.
 pub fn chain(log: &[u8]) -> Option<String> {
     let next = |link: Option<String>, line: &[u8]| {
-        Some(digest(&[link.unwrap_or_default().as_bytes(), line].concat()))
+        Some(ocx2_fossil::hash(&[link.unwrap_or_default().as_bytes(), line].concat()))
     };
     log.split_inclusive(|byte| *byte == b'\n').fold(None, next)
 }

@@ -1,4 +1,4 @@
-//! What follows the process: the snapshot, the check, and the commit, tag or files.
+//! What follows the process: its answer, the check, and the tag, verdict or files.
 
 use ocx2_runners::Trouble;
 use ocx2_sandbox::Ending;
@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::gate::{Closed, summary};
 use super::process::{Finished, OUTPUT_LOG};
 use super::site::describe;
-use super::{Turn, guards, locked};
+use super::{Turn, locked};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::node::holds::clock_time;
@@ -38,11 +38,8 @@ impl Turn {
             return Ok(());
         }
         let closing = &self.site.run.closing;
-        if self.branch().is_some() {
-            self.follow(hub, false)?;
-            closed.report.base = Some(self.base());
-            self.site.run_steps(hub, &self.site.place.tree(), &self.base(), closed)?;
-            return self.close_branch(hub, closed);
+        if let Some(branch) = self.branch() {
+            return self.close_branch(hub, branch, closed);
         }
         // A reviewer that is merely spoken to has been shown no check-in to judge.
         let has_subject = self.inputs.iter().any(|input| input.subject.is_some());
@@ -57,7 +54,9 @@ impl Turn {
                     &format!("The check `{check}` passed on {}.", short(&self.base())),
                 );
             }
-            if let Some(tag) = closing.tag.as_ref().filter(|_| self.site.interruption().is_none()) {
+            if let Some(tag) =
+                closing.tag.as_ref().filter(|_| passed || self.site.interruption().is_none())
+            {
                 let colour = if passed { "green" } else { "red" };
                 hub.signed_tag(&mut closed.parcel, &self.base(), tag, colour)?;
             }
@@ -170,7 +169,7 @@ impl Turn {
     }
 
     /// Runs the check, notes it in the report, and says whether it passed.
-    fn judge(
+    pub(super) fn judge(
         &self,
         hub: &Hub,
         snapshot: &Snapshot,
@@ -192,60 +191,6 @@ impl Turn {
         }
         closed.attach("check.log", checked.log.into_bytes());
         Ok(closed.report.check.insert(check).passed)
-    }
-
-    fn close_branch(&self, hub: &Hub, closed: &mut Closed) -> Result<()> {
-        let (snapshot, checkout) = (self.snapshot(hub)?, locked(&self.checkout).clone());
-        closed.report.files = snapshot.changed();
-        for (path, why) in snapshot.left_out.iter().take(20) {
-            closed.notes.push(format!("Left out {}: {why}.", inert::code(path)));
-        }
-        if closed.report.files.is_empty() && checkout.merged.is_none() {
-            return Ok(());
-        }
-        let closing = &self.site.run.closing;
-        let (Some(check), Some(branch)) =
-            (closing.check.as_ref().filter(|_| closing.commit), self.branch())
-        else {
-            let why = if closing.commit { "No check is named" } else { "This run commits nothing" };
-            closed.end(Outcome::Unchecked, &format!("{why}, so the changes stay in the tree."));
-            return Ok(());
-        };
-        if !guards::allow(hub, self, &snapshot, &checkout, closed)?
-            || !self.judge(hub, &snapshot, check, closed)?
-        {
-            return Ok(());
-        }
-        let expression =
-            Some(summary(&closed.redactor.text(&closed.answer))).filter(|it| !it.is_empty());
-        let expression = expression
-            .unwrap_or_else(|| summary(&format!("Change {}", closed.report.files.join(", "))));
-        let comment = format!(
-            "Intent: {} [{}]\nExpression: {}\nDemonstrates: {} passed in a fresh sandbox",
-            inert::comment(&summary(&self.record.title)),
-            short(&self.record.hash),
-            inert::comment(&expression),
-            inert::comment(&summary(check)),
-        );
-        let checkin = snapshot.commit(
-            &hub.repo,
-            &mut closed.parcel,
-            &branch,
-            &comment,
-            checkout.merged.as_deref(),
-        )?;
-        closed.notes.insert(
-            0,
-            format!(
-                "Committed [{0}]({0}) on {1}; {2} passed.",
-                short(&checkin),
-                inert::code(&branch),
-                inert::code(check)
-            ),
-        );
-        (closed.report.outcome, closed.report.summary) = (Outcome::Committed, expression);
-        (closed.report.checkin, closed.report.branch) = (Some(checkin), Some(branch));
-        Ok(())
     }
 
     fn give_verdict(&self, hub: &Hub, closed: &mut Closed) -> Result<()> {
@@ -300,16 +245,9 @@ impl Turn {
                 self.snapshot(hub).map(|snapshot| snapshot.changed()).unwrap_or_default();
         }
         if !report.files.is_empty() && report.checkin.is_none() {
-            let named: Vec<_> =
-                report.files.iter().take(20).map(|path| inert::code(path)).collect();
-            let more = if report.files.len() > named.len() {
-                format!(" and {} more", report.files.len() - named.len())
-            } else {
-                String::new()
-            };
             closed
                 .notes
-                .push(format!("Kept in the tree, not committed: {}{more}.", named.join(", ")));
+                .push(format!("Kept in the tree, not committed: {}.", named(&report.files)));
         }
         if report.summary.is_empty() {
             report.summary = summary(&closed.redactor.text(&closed.answer));
@@ -318,5 +256,14 @@ impl Turn {
             report.to = self.site.run.to.clone();
         }
         self.account(closed);
+    }
+}
+
+/// The first few of some paths, for a note.
+pub(super) fn named(paths: &[String]) -> String {
+    let first: Vec<_> = paths.iter().take(20).map(|path| inert::code(path)).collect();
+    match paths.len() - first.len() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
     }
 }

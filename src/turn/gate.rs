@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Checkout;
 use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::hub::Hub;
@@ -195,15 +196,17 @@ impl Gate<'_> {
 
     fn deliver(&self, parcel: &Parcel) -> Result<Posted> {
         let entry = parcel.last().unwrap_or_default().to_owned();
-        let sent = self.hub.send(parcel);
+        let posted = self.hub.send(parcel).and_then(|()| self.hub.report(&entry));
+        // A later merge that began from the old base would take this work for the tree's own.
+        if let Ok((_, Report { checkin: Some(base), .. })) = &posted {
+            Checkout { base: base.clone(), ..Checkout::default() }.write(self.place)?;
+        }
         // Once the hub has the entry, sending again cannot bring back a part that it threw away.
-        if sent.is_ok() || self.hub.repo.arrival(&entry)?.is_some() {
+        if posted.is_ok() || self.hub.repo.arrival(&entry)?.is_some() {
             files::remove(&self.place.turn_marker())?;
             files::remove(&self.place.outbox())?;
         }
-        sent?;
-        let (text, report) = self.hub.report(&entry)?;
-        Ok(Posted { entry, text, report })
+        posted.map(|(text, report)| Posted { entry, text, report })
     }
 
     /// Finishes what a killed process left: sends its saved bytes again, or says it was cut off.

@@ -3,6 +3,7 @@
 pub mod bound;
 pub mod claim;
 mod closing;
+mod commit;
 mod feed;
 pub mod gate;
 mod guards;
@@ -137,7 +138,7 @@ impl Turn {
             let worked = self.site.live.serve(&self.site.place, self.order.echo, || {
                 self.prepare(hub)?;
                 closed.report.base = Some(locked(&self.checkout).base.clone());
-                self.site.run_steps(hub, &self.site.place.tree(), &self.base(), closed)?;
+                self.set_up(hub, closed)?;
                 let finished = self.run_process(hub, fed, closed)?;
                 self.close(hub, finished, closed)
             });

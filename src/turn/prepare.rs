@@ -1,14 +1,19 @@
 //! Brings a unit's tree to where its turn must begin.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
+use super::gate::Closed;
 use super::{Turn, locked};
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::node::place::Place;
+use crate::protocol::report::Report;
 use crate::protocol::short;
 use crate::workspace::merge;
+use crate::workspace::snapshot::holds_folder;
 use crate::workspace::tree::Tree;
 
 /// What a tree holds, beside its uncommitted changes.
@@ -20,8 +25,8 @@ pub struct Checkout {
     pub is_unfinished: bool,
     /// A check-in that was merged into the tree, and will be the commit's second parent.
     pub merged: Option<String>,
-    /// Paths in which a merge left both sides.
-    pub conflicts: Vec<String>,
+    /// Paths that a merge could not settle, until the next commit.
+    pub conflicts: BTreeSet<String>,
 }
 
 impl Checkout {
@@ -80,10 +85,37 @@ impl Turn {
             checkout.write(place)?;
             *locked(&self.checkout) = checkout;
         }
-        if self.branch().is_some() {
-            self.follow(hub, true)?;
+        match self.branch().map(|_| self.follow(hub, true)) {
+            // Only the process can take out of the tree what no snapshot can hold.
+            Some(Err(error)) if error.kind != Kind::Refused => Err(error),
+            _ => self.require_caches_untracked(hub),
+        }
+    }
+
+    /// A cache is mounted over its folder, and would swallow every edit to the files there.
+    fn require_caches_untracked(&self, hub: &Hub) -> Result<()> {
+        for cache in self.site.tree_caches() {
+            if holds_folder(&hub.repo.files(&self.base())?, &cache) {
+                return Err(Error::failed(
+                    format!("the cache `{cache}` would hide files that are checked in"),
+                    "launch again without it in `workspace.caches`",
+                ));
+            }
         }
         Ok(())
+    }
+
+    /// Runs the set-up steps. If they fail on files that a turn has changed, the process still
+    /// starts, since nothing else can put those right; the steps run again before the check.
+    pub(super) fn set_up(&self, hub: &Hub, closed: &mut Closed) -> Result<()> {
+        let mut tried = Closed::new(Report::default(), &self.unit.login);
+        let stepped = self.site.run_steps(hub, &self.site.place.tree(), &self.base(), &mut tried);
+        let has_changes = || self.snapshot(hub).map_or(true, |it| !it.changed().is_empty());
+        if stepped.is_ok() || (self.branch().is_some() && has_changes()) {
+            return Ok(());
+        }
+        (closed.notes, closed.attachments) = (tried.notes, tried.attachments);
+        stepped
     }
 
     /// Without its note, a tree stands where the last report on the hub says that it does.
@@ -95,24 +127,24 @@ impl Turn {
 
     /// Takes in what others have committed, keeping the tree's own changes. Before the process
     /// that is also what it starts from and what it was told to merge; after it, only its branch.
-    pub(super) fn follow(&self, hub: &Hub, is_start: bool) -> Result<()> {
-        let mut checkout = locked(&self.checkout);
-        let before = checkout.clone();
+    /// Gives the paths that this put in conflict.
+    pub(super) fn follow(&self, hub: &Hub, is_start: bool) -> Result<Vec<String>> {
+        let (mut checkout, mut conflicts) = (locked(&self.checkout), Vec::new());
+        let mut merge = |checkout: &mut Checkout, ancestor: &str, theirs: &str| -> Result<()> {
+            let found =
+                merge::into_tree(&hub.repo, &mut self.tree()?, &checkout.base, ancestor, theirs)?;
+            checkout.conflicts.extend(found.iter().cloned());
+            conflicts.extend(found);
+            Ok(())
+        };
         let tip = || self.branch().map_or(Ok(None), |branch| hub.repo.branch_tip(&branch));
         let target = if is_start { Some(self.target(hub)?) } else { tip()? };
         if let Some(target) = target.filter(|target| *target != checkout.base) {
-            let conflicts = merge::into_tree(
-                &hub.repo,
-                &mut self.tree()?,
-                &checkout.base,
-                &checkout.base,
-                &target,
-            )?;
-            let merged = checkout
-                .merged
-                .clone()
-                .filter(|merged| !hub.repo.is_ancestor(merged, &target).unwrap_or(false));
-            *checkout = Checkout { base: target, merged, conflicts, is_unfinished: false };
+            let ancestor = checkout.base.clone();
+            merge(&mut checkout, &ancestor, &target)?;
+            checkout.merged.take_if(|it| hub.repo.is_ancestor(it, &target).unwrap_or(false));
+            checkout.base = target;
+            checkout.write(&self.site.place)?;
         }
         if let Some(theirs) =
             self.unit.merge.as_ref().filter(|it| is_start && checkout.merged.as_ref() != Some(it))
@@ -122,17 +154,11 @@ impl Turn {
                 None => hub.repo.common_ancestor(&checkout.base, theirs)?,
             };
             if let Some(ancestor) = ancestor.filter(|ancestor| ancestor != theirs) {
-                let conflicts = merge::into_tree(
-                    &hub.repo,
-                    &mut self.tree()?,
-                    &checkout.base,
-                    &ancestor,
-                    theirs,
-                )?;
-                checkout.conflicts.extend(conflicts);
+                merge(&mut checkout, &ancestor, theirs)?;
                 checkout.merged = Some(theirs.clone());
+                checkout.write(&self.site.place)?;
             }
         }
-        if *checkout == before { Ok(()) } else { checkout.write(&self.site.place) }
+        Ok(conflicts)
     }
 }

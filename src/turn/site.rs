@@ -2,7 +2,7 @@
 
 mod refusals;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -34,7 +34,6 @@ pub struct Site {
     pub run: Run,
     pub live: Live,
     pub redactor: Mutex<Redactor>,
-    pub refused_hosts: Mutex<BTreeSet<String>>,
     refused: Mutex<Refused>,
     running: Mutex<Running>,
     /// The check's tree serves one check at a time.
@@ -92,7 +91,7 @@ impl<'a> Job<'a> {
 impl Site {
     pub fn new(hub: &Hub, place: Place, record: &str, run: Run) -> Result<Self> {
         let redactor = Mutex::new(hub.node.redactor(Vec::new())?);
-        let (live, refused_hosts, running, checking) = Default::default();
+        let (live, refused, running, checking) = Default::default();
         let (node, repository, record) = (hub.node.clone(), hub.repo.path().into(), record.into());
         Ok(Self {
             node,
@@ -102,8 +101,7 @@ impl Site {
             run,
             live,
             redactor,
-            refused_hosts,
-            refused: Default::default(),
+            refused,
             running,
             checking,
         })
@@ -263,7 +261,6 @@ impl Started<'_> {
         output(Stream::Out, &out.finish());
         output(Stream::Err, &err.finish());
         let traffic = self.wiring.finish();
-        locked(&self.site.refused_hosts).extend(traffic.refused_hosts.iter().cloned());
         for host in &traffic.refused_hosts {
             locked(&self.site.refused).entry(self.list).or_default().insert(host.clone());
         }

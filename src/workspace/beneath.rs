@@ -17,7 +17,14 @@ use nix::unistd::{self, UnlinkatFlags};
 const NO_LINK: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC);
 const FOLDER: OFlag = NO_LINK.union(OFlag::O_DIRECTORY);
 
+/// A file's name while it is written beside the one that it will replace.
+pub const UNFINISHED: &str = ".ocx2-unfinished";
+
 pub struct Folder(OwnedFd);
+
+fn is_in_the_way(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::PermissionDenied)
+}
 
 pub fn kind(stat: &FileStat) -> SFlag {
     SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT
@@ -174,27 +181,37 @@ impl Folder {
         Ok(fcntl::readlinkat(&self.0, name)?.into_vec())
     }
 
-    /// Makes something new under `name`, in place of whatever has it.
-    fn replace<T>(&self, name: &OsStr, make: impl Fn() -> nix::Result<T>) -> io::Result<T> {
-        let made = match make() {
-            Err(Errno::EEXIST | Errno::EACCES) => {
-                stat::fchmod(&self.0, Mode::from_bits_truncate(0o755))?;
-                self.remove(name)?;
-                make()?
-            }
-            other => other?,
-        };
-        self.give_to_sandbox(name).map(|()| made)
+    /// Makes something new under `name`. What has that name stays until the new one is whole.
+    fn replace(&self, name: &OsStr, make: impl Fn(&OsStr) -> io::Result<()>) -> io::Result<()> {
+        let make = |name: &OsStr| make(name).and_then(|()| self.give_to_sandbox(name));
+        match make(name) {
+            Err(error) if is_in_the_way(&error) => {}
+            made => return made,
+        }
+        let unfinished = OsStr::new(UNFINISHED);
+        if make(unfinished).is_err() {
+            stat::fchmod(&self.0, Mode::from_bits_truncate(0o755))?;
+            self.remove(unfinished)?;
+            make(unfinished)?;
+        }
+        if self.stat(name).is_ok_and(|found| kind(&found) == SFlag::S_IFDIR) {
+            self.remove(name)?;
+        }
+        crate::fault::point("replacing", "file");
+        Ok(fcntl::renameat(&self.0, unfinished, &self.0, name)?)
     }
 
     pub fn write(&self, name: &OsStr, bytes: &[u8], mode: u32) -> io::Result<()> {
         let flags = NO_LINK | OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;
-        let create = || fcntl::openat(&self.0, name, flags, Mode::from_bits_truncate(mode));
-        File::from(self.replace(name, create)?).write_all(bytes)
+        self.replace(name, |name| {
+            let file = fcntl::openat(&self.0, name, flags, Mode::from_bits_truncate(mode))?;
+            // Half a file must not pass for someone's edit.
+            File::from(file).write_all(bytes).inspect_err(|_| drop(self.remove(name)))
+        })
     }
 
     pub fn write_link(&self, name: &OsStr, target: &[u8]) -> io::Result<()> {
-        self.replace(name, || unistd::symlinkat(OsStr::from_bytes(target), &self.0, name))
+        self.replace(name, |name| Ok(unistd::symlinkat(OsStr::from_bytes(target), &self.0, name)?))
     }
 
     /// Removes anything, to any depth. What is already gone is no error.

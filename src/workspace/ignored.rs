@@ -3,13 +3,14 @@
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use ocx2_fossil::{Files, Glob, Repository};
 
-use super::beneath::Folder;
+use super::beneath::{Folder, UNFINISHED};
+use super::snapshot::holds_folder;
 use crate::error::Result;
 use crate::files;
 
 const IGNORE_GLOB: &str = ".fossil-settings/ignore-glob";
-/// Other tools' own state, at any depth.
-const NEVER_COMMITTED: [&str; 3] = [".git", ".fslckout", "_FOSSIL_"];
+/// Tools' own state, at any depth.
+const NEVER_COMMITTED: [&str; 4] = [".git", ".fslckout", "_FOSSIL_", UNFINISHED];
 
 pub struct Ignored<'a> {
     tracked: &'a Files,
@@ -43,14 +44,7 @@ impl<'a> Ignored<'a> {
     }
 
     pub fn is_tracked(&self, path: &str, is_folder: bool) -> bool {
-        if !is_folder {
-            return self.tracked.contains_key(path);
-        }
-        let prefix = format!("{path}/");
-        self.tracked
-            .range(prefix.clone()..)
-            .next()
-            .is_some_and(|(first, _)| first.starts_with(&prefix))
+        if is_folder { holds_folder(self.tracked, path) } else { self.tracked.contains_key(path) }
     }
 
     pub fn matches(&self, path: &str, is_folder: bool) -> bool {

@@ -1,10 +1,14 @@
 //! Three-way merges, in memory, from the hub's artifacts: no program reads anyone's tree.
 
+use std::collections::HashMap;
+
 use ocx2_fossil::{File, Mode, Repository};
 
 use super::snapshot::{Snapshot, differing};
 use super::tree::Tree;
 use crate::error::Result;
+
+const MERGED_LINES: i64 = 40_000;
 
 /// Brings into `ours` what changed from `ancestor` to `theirs`, and names the paths in conflict.
 /// A text in conflict holds both sides between markers; any other keeps the side that exists.
@@ -61,6 +65,7 @@ fn merge_file(
     let is_text = |bytes: &Vec<u8>| !bytes.contains(&0);
     if [mine.mode, their.mode].contains(&Mode::Link)
         || ![&old, &my_bytes, &their_bytes].into_iter().all(is_text)
+        || [&my_bytes, &their_bytes].into_iter().any(|new| is_rewritten(&old, new))
     {
         return Ok(false);
     }
@@ -68,6 +73,15 @@ fn merge_file(
     let is_clean = merged.is_ok();
     ours.put(path, mode, merged.unwrap_or_else(|_| marked([old, my_bytes, their_bytes])));
     Ok(is_clean)
+}
+
+/// Whether a side changed too many lines to merge: the time grows with their square.
+fn is_rewritten(old: &[u8], new: &[u8]) -> bool {
+    let mut surplus = HashMap::<&[u8], i64>::new();
+    for (text, step) in [(old, -1), (new, 1)] {
+        text.split(|byte| *byte == b'\n').for_each(|it| *surplus.entry(it).or_default() += step);
+    }
+    surplus.values().map(|count| count.abs()).sum::<i64>() > MERGED_LINES
 }
 
 /// Ends each text's last line first, or a marker would be joined to it.

@@ -171,3 +171,8 @@ pub fn differing(old: &Files, new: &Files) -> Vec<String> {
     paths.sort();
     paths
 }
+
+pub fn holds_folder(files: &Files, folder: &str) -> bool {
+    let prefix = format!("{}/", folder.trim_end_matches('/'));
+    files.range(prefix.clone()..).next().is_some_and(|(first, _)| first.starts_with(&prefix))
+}

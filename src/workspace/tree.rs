@@ -14,10 +14,13 @@ use ocx2_fossil::{File, Files, Mode};
 
 use super::beneath::{Folder, kind};
 use super::ignored::Ignored;
+use super::snapshot::holds_folder;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 
 pub const FILE_BYTES: u64 = 256 << 20;
+/// Why a pipe, a socket or a device is left out.
+pub const SPECIAL_FILE: &str = "it is a special file";
 const DEPTH: usize = 128;
 const BATCH_BYTES: usize = 256 << 10;
 
@@ -143,7 +146,7 @@ impl Tree {
                         .err()
                         .map(|_| "Fossil cannot hold its name".into())
                 }
-                _ => Some("it is a special file".into()),
+                _ => Some(SPECIAL_FILE.into()),
             };
             if let Some(why) = objection {
                 listing.left_out.push((path, why));
@@ -193,12 +196,9 @@ impl Tree {
         for name in folder.names().at(prefix)? {
             let path = format!("{prefix}{}", name.to_string_lossy());
             let stat = folder.stat(&name).at(&path)?;
-            let inner = format!("{path}/");
-            let holds_wanted =
-                || missing.range(inner.clone()..).next().is_some_and(|it| it.0.starts_with(&inner));
             match kind(&stat) {
-                SFlag::S_IFDIR if name.to_str().is_some() && holds_wanted() => {
-                    self.weed(&folder.child(&name).at(&path)?, &inner, missing)?;
+                SFlag::S_IFDIR if name.to_str().is_some() && holds_folder(missing, &path) => {
+                    self.weed(&folder.child(&name).at(&path)?, &format!("{path}/"), missing)?;
                 }
                 SFlag::S_IFREG | SFlag::S_IFLNK
                     if name.to_str().is_some()

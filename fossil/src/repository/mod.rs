@@ -38,6 +38,9 @@ pub struct Repository {
 }
 
 impl Repository {
+    /// The setting that holds a hub's own path. No sync carries it.
+    pub const HUB_PATH: &str = "ocx2-hub-path";
+
     /// Opens the file for queries alone.
     pub fn open(path: &Path) -> Result<Self> {
         // A read-only handle that closes last leaves the write-ahead log behind, and Fossil's next
@@ -90,8 +93,10 @@ impl Repository {
         Ok(self.value("SELECT CAST(value AS TEXT) FROM config WHERE name = ?", [name])?.flatten())
     }
 
+    /// A hub that has pushed to a mirror has a remote too, but it is where `HUB_PATH` says.
     pub fn is_clone(&self) -> Result<bool> {
-        Ok(self.setting("last-sync-url")?.is_some())
+        Ok(self.setting("last-sync-url")?.is_some()
+            && self.setting(Self::HUB_PATH)?.as_deref() != Some(&self.path.to_string_lossy()))
     }
 
     /// The first column of the first row.

@@ -189,7 +189,7 @@ impl Gathering<'_> {
             Ok(sent.first().map(|it| Item::new(text, &it.sender, &it.hash)))
         };
         for earlier in unit.run().iter().flat_map(|run| &run.after.0) {
-            if self.hub.record(earlier).is_ok_and(|it| !it.closed) {
+            if self.hub.record(earlier).is_ok() && !self.hub.is_done(earlier)? {
                 blockers.push(Item::new(
                     format!("{} must close first", short(earlier)),
                     "run",

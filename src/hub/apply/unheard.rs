@@ -70,6 +70,9 @@ fn why_untaken(&Heard { record, event, message, units, is_closed }: &Heard) -> O
     let is_ended = |unit: &&Unit| unit.terminated || unit.runs.is_empty();
     match message {
         Some(Message::Broken(why)) => Some(format!("this looks like a message, but: {why}")),
+        Some(Message::Report(pasted)) if pasted.login != event.sender && takers.is_empty() => {
+            Some("it ends in a report, so it was read as one; put your words last".into())
+        }
         Some(Message::Report(_)) => None,
         _ if takers.iter().any(|unit| !unit.stopped && !is_shut_out(unit)) => None,
         _ if takers.iter().any(is_shut_out) => {

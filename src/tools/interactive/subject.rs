@@ -115,8 +115,8 @@ impl Subject {
 
 fn awaited(hub: &Hub, records: &[String]) -> Result<()> {
     for record in records {
-        if hub.record(record).is_ok_and(|record| !record.closed) {
-            let message = format!("`after`: the run waits for {} to close", short(record));
+        if hub.record(record).is_ok() && !hub.is_done(record)? {
+            let message = format!("`after`: the run waits for {} to land or close", short(record));
             return Err(Error::refused(message, "land or close that record first"));
         }
     }

@@ -24,7 +24,7 @@ const REMOTE_SECONDS: u64 = 50;
 
 /// Waits until a record's agents have answered everything, and prints the last report.
 ///
-/// Exit 1 says that the work failed or is paused; exit 4, that the time ran out or nothing is running.
+/// Exit 1 says that the work failed or is paused; exit 4, that the time ran out or nothing will take an input.
 #[derive(Deserialize, JsonSchema)]
 pub struct Wait {
     /// A hash prefix or a URL.
@@ -52,6 +52,17 @@ pub struct Waited {
 impl Waited {
     pub fn show(&self) -> String {
         match self.text.as_ref().zip(self.report.as_ref()) {
+            Some((text, report)) if self.failure == Some(Kind::Unavailable) => {
+                let held = self.units.iter().filter_map(|unit| {
+                    Some(format!("\n`{}`: {}.", unit.login, unit.why.as_ref()?))
+                });
+                let earlier = show_report(text, report);
+                format!(
+                    "{}\n\nLater inputs are not answered.{}",
+                    earlier.trim_end(),
+                    String::from_iter(held)
+                )
+            }
             Some((text, report)) => show_report(text, report),
             None => self
                 .units
@@ -77,7 +88,13 @@ fn failure_among(hub: &Hub, units: &[Unit]) -> Result<Option<Kind>> {
             _ => unit.last.as_ref().map(|last| last.outcome),
         });
     }
-    Ok(outcomes.into_iter().find_map(failure_of))
+    let is_left_waiting = |unit: &Unit| {
+        let is_held =
+            matches!(hub.hold(unit), Ok(Some(Hold::Manual | Hold::Stopped | Hold::Approval)));
+        is_held && unit.waiting_since().is_some()
+    };
+    let unanswered = || units.iter().any(is_left_waiting).then_some(Kind::Unavailable);
+    Ok(outcomes.into_iter().find_map(failure_of).or_else(unanswered))
 }
 
 fn is_busy(hub: &Hub, unit: &Unit) -> Result<bool> {

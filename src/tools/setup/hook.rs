@@ -83,10 +83,7 @@ impl Tool for HandOn {
     fn run(self, call: &Call) -> Result<Nothing> {
         let dispatcher = Presence(self.dispatcher);
         ocx2_hook::hand_on(&dispatcher.wake_pipe(), || {
-            // One that is there but deaf has lost its pipe.
-            if dispatcher.is_there() && !dispatcher.poke() {
-                dispatcher.end();
-            }
+            dispatcher.end_if_deaf();
             let command = Node::open().and_then(|node| {
                 node.command(&["dispatch", "-R", call.repository.as_deref().unwrap_or_default()])
             });

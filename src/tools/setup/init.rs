@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use ocx2_fossil::program;
+use ocx2_fossil::{Repository, program};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -222,6 +222,12 @@ impl Init {
             settings.check = self.check.clone();
             hub.save_settings(&settings)?;
             note(true, "saved the check in the setting `ocx2-settings`");
+        }
+        let path = hub.repo.path().to_string_lossy();
+        if hub.repo.setting(Repository::HUB_PATH)?.as_deref() != Some(&path) {
+            journal.keep(hub, Repository::HUB_PATH)?;
+            program::set_setting(hub.repo.path(), Repository::HUB_PATH, Some(&path))?;
+            note(true, "noted its path, so that it stays the hub when it syncs with a mirror");
         }
         note(hub.add_menu_item()?, "added Agents to the menu");
         let statements = || hub.wiki_versions(crate::trust::keyring::PAGE).map(|it| it.len());

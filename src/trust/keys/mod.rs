@@ -6,7 +6,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha3::{Digest, Sha3_256};
 use zeroize::Zeroizing;
 
 use crate::error::{Error, Result};
@@ -79,7 +78,8 @@ impl Key {
     }
 
     fn sign_in(&self, field: &str, message: &mut Value, text: &str, mut claims: Value) {
-        (claims["key"], claims["text"]) = (self.public().into(), digest(text.as_bytes()).into());
+        (claims["key"], claims["text"]) =
+            (self.public().into(), ocx2_fossil::hash(text.as_bytes()).into());
         message[field] = claims;
         let signature = self.0.sign(&canonical(message));
         message[field]["signature"] = BASE64_STANDARD.encode(signature.to_bytes()).into();
@@ -110,7 +110,7 @@ pub fn check_signature(message: &Value, field: &str, text: &str) -> Result<Strin
         .ok_or("its key is not an Ed25519 key in base64")?
         .verify_strict(&canonical(&signed), &Signature::from_bytes(&signature))
         .map_err(|_| "its message is not the one that was signed")?;
-    if signed[field]["text"] != digest(text.as_bytes()) {
+    if signed[field]["text"] != ocx2_fossil::hash(text.as_bytes()) {
         return Err("its text is not the one that was signed".into());
     }
     Ok(public.to_owned())
@@ -134,11 +134,6 @@ fn fill_randomly(buffer: &mut [u8]) {
 
 pub(super) fn from_base64<const N: usize>(text: &str) -> Option<[u8; N]> {
     Zeroizing::new(BASE64_STANDARD.decode(text).ok()?).as_slice().try_into().ok()
-}
-
-/// SHA3-256, in hex.
-pub fn digest(bytes: &[u8]) -> String {
-    hex::encode(Sha3_256::digest(bytes))
 }
 
 fn canonical(value: &Value) -> Vec<u8> {

@@ -64,7 +64,7 @@ fn a_weak_key_that_fits_any_message_is_refused() {
     identity[0] = 1;
     let message = json!({"receipt": {
         "key": BASE64_STANDARD.encode(&identity[..32]),
-        "text": digest(b""),
+        "text": ocx2_fossil::hash(b""),
         "signature": BASE64_STANDARD.encode(identity),
     }});
     assert!(check_signature(&message, RECEIPT, "").is_err());

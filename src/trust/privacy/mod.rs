@@ -11,7 +11,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::IgnoredAny;
 
-use super::keys::digest;
 use details::Finder;
 use events::Joiner;
 
@@ -82,7 +81,7 @@ impl StandIns {
         let (mut output, mut copied) = (String::new(), 0);
         for (range, kind) in self.0.finder.find(text) {
             let detail = &text[range.clone()];
-            let hash = digest(format!("{}\n{detail}", self.0.salt).as_bytes());
+            let hash = ocx2_fossil::hash(format!("{}\n{detail}", self.0.salt).as_bytes());
             let stand_in = format!("{MARK}{kind}_{}", &hash[..10]);
             output.extend([&text[copied..range.start], &stand_in]);
             copied = range.end;

@@ -13,7 +13,7 @@ use zeroize::Zeroizing;
 
 use crate::error::{Error, Result};
 use crate::files;
-use crate::trust::keys::{digest, from_base64, random};
+use crate::trust::keys::{from_base64, random};
 
 const FORMAT: u64 = 1;
 
@@ -66,7 +66,7 @@ impl MasterKey {
     }
 
     pub fn id(&self) -> String {
-        digest(&*self.0)[..16].to_owned()
+        ocx2_fossil::hash(&*self.0)[..16].to_owned()
     }
 
     pub fn seal(&self, name: &str, value: &str, changed: String) -> Result<Sealed> {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Job;
 use crate::node::admit::reach;
-use crate::node::policy::REGISTRIES;
+use crate::protocol::REGISTRIES;
 use crate::protocol::inert;
 use crate::protocol::run::Run;
 use crate::trust::calls;

@@ -1,0 +1,146 @@
+//! A person and an agent on one branch: neither's work undoes the other's.
+
+use serde_json::{Value, json};
+
+use crate::support::{PROGRAM, World, run, text};
+
+/// A hub whose check passes, a record whose unit has committed `line`, and that unit's branch.
+fn begun(line: &str) -> (World, String, String) {
+    let world = World::with(&[("a", "1\n"), ("bin", "\0one")], "true");
+    let record = world.ticket("Together");
+    let branch = text(&world.turn(&record, line, &[])["branch"]);
+    world.fossil_in("", &["open", "hub.fossil", &branch, "--workdir", "mine"]).exits(0);
+    (world, record, branch)
+}
+
+/// A shell line that changes the person's checkout and commits it.
+fn by_hand(world: &World, change: &str) -> String {
+    let commit = "fossil addremove; fossil commit --hash --no-warnings -m 'By hand'";
+    format!("cd {:?} && {change} && {commit}", world.path("mine"))
+}
+
+fn commit(world: &World, change: &str) {
+    run(world.program("sh").args(["-c", &by_hand(world, change)]), b"").exits(0);
+}
+
+/// A turn during which the person commits, at one of its fault points.
+fn overtaken(world: &World, record: &str, line: &str, point: &str, change: &str) -> Value {
+    world.write("node/faults/seen", "");
+    world.write(&format!("node/faults/{point}"), format!("({}) >&2", by_hand(world, change)));
+    let report = world.turn(record, line, &[]);
+    assert!(world.path("node/faults/taken").exists());
+    report
+}
+
+fn leaves(world: &World) -> usize {
+    world.sql("SELECT 'x' FROM leaf").len()
+}
+
+#[test]
+fn a_persons_commit_to_the_branch_is_built_on() {
+    let (world, record, branch) = begun("echo 2 > a");
+    commit(&world, "echo 3 > a");
+    assert_eq!(world.turn(&record, "cp a b", &[])["files"], json!(["b"]));
+    assert_eq!((&*world.cat(&branch, "b"), leaves(&world)), ("3\n", 2));
+}
+
+#[test]
+fn a_persons_revert_stays_reverted() {
+    let (world, record, branch) = begun("echo 2 > a; echo junk > junk");
+    commit(&world, "echo 1 > a; rm junk");
+    let report = world.turn(&record, "echo *", &[]);
+    assert_eq!([&report["outcome"], &report["text"]], ["answered", "a bin"]);
+    assert_eq!(world.cat(&branch, "a"), "1\n");
+}
+
+#[test]
+fn committed_work_is_no_leftover() {
+    let (world, record, _) = begun("echo 2 > a");
+    world.ok(&["terminate", &record, "bot"]);
+    assert_eq!(world.sql("SELECT filename FROM attachment"), [""; 0]);
+}
+
+#[test]
+fn a_conflict_is_remembered_until_it_is_settled() {
+    let (world, record, branch) = begun("echo 2 > a");
+    world.turn(&record, "echo agent > a; false", &[]);
+    for change in ["echo person > a", "echo unrelated > other"] {
+        commit(&world, change);
+        let report = world.turn(&record, "true", &[]);
+        assert!(text(&report["summary"]).contains("markers of a merge conflict"), "{report}");
+    }
+    let report = world.turn(&record, "echo both > a", &[]);
+    assert!(text(&report["text"]).contains("settles merge conflicts in `a`"), "{report}");
+    assert_eq!(world.cat(&branch, "a"), "both\n");
+}
+
+#[test]
+fn a_commit_during_the_check_is_merged_and_checked_again() {
+    let (world, record, branch) = begun("echo 2 > a");
+    let report = overtaken(&world, &record, "echo 3 > a", "writing-check", "echo late > late");
+    assert_eq!(report["files"], json!(["a"]));
+    assert_eq!([world.cat(&branch, "a"), world.cat(&branch, "late")], ["3\n", "late\n"]);
+    assert!(world.place(&record, "bot").join("check/late").exists());
+    assert_eq!(leaves(&world), 2);
+}
+
+#[test]
+fn a_conflict_without_markers_is_told_before_anything_is_committed() {
+    let (world, record, branch) = begun("echo 2 > a");
+    let (agent, person) = (r"printf '\0agent' > bin", r"printf '\0person' > bin");
+    let report = overtaken(&world, &record, agent, "writing-check", person);
+    assert_eq!(report["outcome"], "check-failed");
+    assert!(text(&report["summary"]).starts_with("`bin` conflicts"), "{report}");
+    assert_eq!(world.cat(&branch, "bin"), "\0person");
+}
+
+#[test]
+fn one_side_of_a_fork_does_not_land() {
+    let (world, record, _) = begun("echo 2 > a");
+    let report = overtaken(&world, &record, "echo 3 > a", "sending-bot", "echo late > late");
+    let checkin = text(&report["checkin"]);
+    world.ok(&["audit", &checkin, "pass", "Fine."]);
+    world.run(&["land", &checkin]).fails(3, "is forked");
+}
+
+#[test]
+fn a_text_that_was_rewritten_is_a_conflict_at_once() {
+    let (world, record, _) = begun("seq 100 > a");
+    world.turn(&record, "seq 200000 > a; false", &[]);
+    commit(&world, "seq 0 100 > a");
+    let report = world.turn(&record, "grep -c 'Resolve the merge conflicts'", &[]);
+    assert!(text(&report["text"]).starts_with("1\n"), "{report}");
+}
+
+#[test]
+fn a_merge_onto_a_full_disk_keeps_the_trees_own_edits() {
+    let (world, record, branch) = begun("seq 5000 > a");
+    world.turn(&record, "sed -i 1iagent a; false", &[]);
+    commit(&world, "seq 6000 > a");
+    let script = r#"set -e
+        mv node was; mkdir node; mount -t tmpfs -o size=8m,mode=700 none node; cp -a was/. node
+        mkdir node/faults; : > node/faults/seen
+        echo "head -c 9000000 /dev/zero > $PWD/node/filler" > node/faults/writing-tree
+        if "$0" -R hub.fossil turn "$1" bot command --program true; then exit 9; fi
+        rm node/filler
+        "$0" -R hub.fossil turn "$1" bot command --program true"#;
+    world.with_own_mounts(script, &[PROGRAM, &record]).exits(0);
+    let merged = world.cat(&branch, "a");
+    assert!(merged.starts_with("agent\n1\n") && merged.ends_with("\n6000\n"), "{merged:.50}");
+}
+
+#[test]
+fn a_hub_stays_the_hub_after_it_pushes_to_a_mirror() {
+    let world = World::new();
+    world.fossil_in("", &["clone", "--no-open", "hub.fossil", "mirror.fossil"]).exits(0);
+    world.fossil(&["push", "mirror.fossil"]);
+    assert_eq!(world.sql("SELECT name FROM config WHERE name = 'last-sync-url'").len(), 1);
+    world.up();
+    world.ok(&["down"]);
+    world.run(&["up", "-R", "mirror.fossil"]).fails(3, "clone");
+
+    std::fs::rename(world.hub(), world.path("moved.fossil")).unwrap();
+    world.run(&["init", "-R", "moved.fossil"]).fails(3, "fossil remote off");
+    world.fossil_in("", &["remote", "off", "-R", "moved.fossil"]).exits(0);
+    world.ok(&["init", "-R", "moved.fossil"]);
+}

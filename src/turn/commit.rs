@@ -1,0 +1,111 @@
+//! The closing of a unit that has a branch: a check-in of checked changes, on the branch's tip.
+
+use super::closing::named;
+use super::gate::{Closed, summary};
+use super::{Turn, guards, locked};
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::protocol::report::Outcome;
+use crate::protocol::{inert, short};
+use crate::workspace::snapshot::Snapshot;
+
+/// How often changes are checked anew because someone committed to the branch meanwhile.
+const CHECKS: usize = 3;
+
+impl Turn {
+    pub(super) fn close_branch(
+        &self,
+        hub: &Hub,
+        branch: String,
+        closed: &mut Closed,
+    ) -> Result<()> {
+        let (notes, attachments) = (closed.notes.len(), closed.attachments.len());
+        for _ in 0..CHECKS {
+            let Some(snapshot) = self.checked(hub, closed)? else { return Ok(()) };
+            if hub.repo.branch_tip(&branch)?.is_none_or(|tip| tip == snapshot.base) {
+                return self.commit(hub, &snapshot, branch, closed);
+            }
+            closed.notes.truncate(notes);
+            closed.attachments.truncate(attachments);
+            (closed.report.check, closed.report.files) = (None, Vec::new());
+        }
+        Err(Error::failed(
+            format!("`{branch}` moved during each of {CHECKS} checks"),
+            "write here again when it is quieter",
+        ))
+    }
+
+    /// Takes in the branch's tip, and gives the tree's changes if they pass the check.
+    fn checked(&self, hub: &Hub, closed: &mut Closed) -> Result<Option<Snapshot>> {
+        let conflicts = self.follow(hub, false)?;
+        closed.report.base = Some(self.base());
+        if let Some(path) = conflicts.first() {
+            let said = format!("`{path}` conflicts with a check-in that came during this turn.");
+            closed.end(Outcome::CheckFailed, &said);
+            return Ok(None);
+        }
+        self.site.run_steps(hub, &self.site.place.tree(), &self.base(), closed)?;
+        let (snapshot, checkout) = (self.snapshot(hub)?, locked(&self.checkout).clone());
+        closed.report.files = snapshot.changed();
+        for (path, why) in snapshot.left_out.iter().take(20) {
+            closed.notes.push(format!("Left out {}: {why}.", inert::code(path)));
+        }
+        if closed.report.files.is_empty() && checkout.merged.is_none() {
+            return Ok(None);
+        }
+        let closing = &self.site.run.closing;
+        let Some(check) = closing.check.as_ref().filter(|_| closing.commit) else {
+            let why = if closing.commit { "No check is named" } else { "This run commits nothing" };
+            closed.end(Outcome::Unchecked, &format!("{why}, so the changes stay in the tree."));
+            return Ok(None);
+        };
+        let has_passed = guards::allow(hub, self, &snapshot, &checkout, closed)?
+            && self.judge(hub, &snapshot, check, closed)?;
+        Ok(has_passed.then_some(snapshot))
+    }
+
+    fn commit(
+        &self,
+        hub: &Hub,
+        snapshot: &Snapshot,
+        branch: String,
+        closed: &mut Closed,
+    ) -> Result<()> {
+        let checkout = locked(&self.checkout).clone();
+        let check = self.site.run.closing.check.as_deref().unwrap_or_default();
+        let expression =
+            Some(summary(&closed.redactor.text(&closed.answer))).filter(|it| !it.is_empty());
+        let expression = expression
+            .unwrap_or_else(|| summary(&format!("Change {}", closed.report.files.join(", "))));
+        let comment = format!(
+            "Intent: {} [{}]\nExpression: {}\nDemonstrates: {} passed in a fresh sandbox",
+            inert::comment(&summary(&self.record.title)),
+            short(&self.record.hash),
+            inert::comment(&expression),
+            inert::comment(&summary(check)),
+        );
+        let checkin = snapshot.commit(
+            &hub.repo,
+            &mut closed.parcel,
+            &branch,
+            &comment,
+            checkout.merged.as_deref(),
+        )?;
+        closed.notes.insert(
+            0,
+            format!(
+                "Committed [{0}]({0}) on {1}; {2} passed.",
+                short(&checkin),
+                inert::code(&branch),
+                inert::code(check)
+            ),
+        );
+        if !checkout.conflicts.is_empty() {
+            let paths = Vec::from_iter(checkout.conflicts);
+            closed.notes.insert(1, format!("It settles merge conflicts in {}.", named(&paths)));
+        }
+        (closed.report.outcome, closed.report.summary) = (Outcome::Committed, expression);
+        (closed.report.checkin, closed.report.branch) = (Some(checkin), Some(branch));
+        Ok(())
+    }
+}
