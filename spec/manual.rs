@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use ocx2::tools::{Job, Row, Surface};
+
 use crate::support::{PROGRAM, World, run};
 
 const MANUAL: &str = include_str!("../USAGE.md");
@@ -13,7 +15,7 @@ fn blocks(language: &str) -> String {
 }
 
 #[test]
-fn its_session_runs_and_lands_the_change() {
+fn its_script_runs_and_lands_the_change() {
     let mut world = World::empty();
     let path = [Path::new(PROGRAM).parent().unwrap().into()]
         .into_iter()
@@ -27,11 +29,15 @@ fn its_session_runs_and_lands_the_change() {
 
 #[test]
 fn it_lists_every_tool_as_help_does() {
-    let tools = ocx2::tools::table().filter(|row| row.spec.job != ocx2::tools::Job::Plumbing);
+    let tools = ocx2::tools::table().filter(|row| row.spec.job != Job::Plumbing);
     let mut rows: Vec<_> = tools.collect();
     rows.sort_by_key(|row| row.spec.job);
-    let lines: String =
-        rows.iter().map(|row| format!("| `{}` | {} |\n", row.spec.name, row.about())).collect();
-    let table = format!("| tool | what it does |\n| --- | --- |\n{lines}");
+    let (outside, inside) = rows.into_iter().partition(|row| row.spec.is_on(Surface::Terminal));
+    let of = |rows: Vec<&Row>| {
+        let lines = rows.iter().map(|row| format!("| `{}` | {} |\n", row.spec.name, row.about()));
+        format!("| tool | what it does |\n| --- | --- |\n{}", String::from_iter(lines))
+    };
+    let table =
+        format!("{}\nOnly an agent, during its turn, has these:\n\n{}", of(outside), of(inside));
     assert!(MANUAL.ends_with(&table), "USAGE.md must end in:\n{table}");
 }

@@ -61,7 +61,7 @@ fn a_new_workspace() {
             "git -C git worktree remove -f ../tree",
         )
     };
-    let [ours, fossil, git] = interleave(5, [&mut ours, &mut fossil, &mut git]);
+    let [ours, fossil, git] = interleave(9, [&mut ours, &mut fossil, &mut git]);
     let measure = "a new workspace and its first turn (5,000 files, 2,000 check-ins)";
     record(measure, &ours, "`fossil clone` + `fossil open`", &fossil, "ms", Some(0.25));
     record(measure, &ours, "`git worktree add`", &git, "ms", Some(1.5));

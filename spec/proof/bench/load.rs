@@ -23,7 +23,7 @@ fn many_units_at_once() {
             }
         })
     };
-    let [together, in_a_row] = interleave(1, [&mut || in_batches_of(32), &mut || in_batches_of(1)]);
+    let [together, in_a_row] = interleave(3, [&mut || in_batches_of(32), &mut || in_batches_of(1)]);
     assert_eq!(world.checkins().len(), turns.get() + 2);
     let logs = crate::support::run(
         world.program("sh").args(["-c", "cat node/hubs/*/dispatcher/log node/hubs/*/units/*/log"]),

@@ -11,7 +11,7 @@ fn open(world: &World) -> Hub {
     Hub::open(Node::at(world.path("node")).unwrap(), &world.hub()).unwrap()
 }
 
-/// Tickets of ten entries, each with a unit. One in ten ended in a turn that needs a person.
+/// Tickets of ten entries, each with a unit. One in four needs a person, which fills a first page.
 fn crowded(records: usize) -> (World, String, String) {
     let world = World::new();
     let first = world.ticket("First");
@@ -28,7 +28,7 @@ fn crowded(records: usize) -> (World, String, String) {
                     .unwrap();
             }
             let run = asked.change_ticket(&ticket, &[], &message::entry("", &template)).unwrap();
-            let outcome = if number % 10 == 0 { "failed" } else { "answered" };
+            let outcome = if number % 4 == 0 { "failed" } else { "answered" };
             let report = json!({"ocx": "report", "record": ticket, "login": "bot", "run": run, "answers": [run], "outcome": outcome});
             answered.follow(asked.date());
             answered.change_ticket(&ticket, &[], &message::entry("Done.", &report)).unwrap();
@@ -118,6 +118,13 @@ fn a_resumed_turn_on_a_long_record() {
             Some(2.0),
         );
         if kind == "ticket" {
+            let own = |(world, record, _): &(World, String, Hub)| {
+                world.post(record, "Again.");
+                world.turn(record, line, &resumes)["milliseconds"].as_f64().unwrap()
+            };
+            let [ours, theirs] = interleave(11, [&mut || own(&long), &mut || own(&short)]);
+            let measure = "that turn until its report is sent";
+            record(measure, &ours, "on one of 100", &theirs, "ms", Some(2.0));
             let push = |(world, record, _): &(World, String, Hub)| {
                 milliseconds(|| world.comment_as("boss", record, "Bare."))
             };

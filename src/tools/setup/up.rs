@@ -138,7 +138,7 @@ fn keep_up(hub: &Hub, port: Option<u16>) -> Result<()> {
     }
 }
 
-/// Ends the server, the dispatcher and every session. No input is lost; `up` carries on.
+/// Ends the server, the dispatcher and every session. `up` takes their inputs again.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Down {
