@@ -91,7 +91,11 @@ fn a_conflict_without_markers_is_told_before_anything_is_committed() {
     let report = overtaken(&world, &record, agent, "writing-check", person);
     assert_eq!(report["outcome"], "check-failed");
     assert!(text(&report["summary"]).starts_with("`bin` conflicts"), "{report}");
+    let report = world.turn(&record, "true", &[]);
+    assert!(text(&report["summary"]).starts_with("`bin~theirs` is the other side"), "{report}");
     assert_eq!(world.cat(&branch, "bin"), "\0person");
+    world.turn(&record, "cat bin~theirs >> bin; rm bin~theirs", &[]);
+    assert_eq!(world.cat(&branch, "bin"), "\0agent\0person");
 }
 
 #[test]
@@ -110,6 +114,83 @@ fn a_text_that_was_rewritten_is_a_conflict_at_once() {
     commit(&world, "seq 0 100 > a");
     let report = world.turn(&record, "grep -c 'Resolve the merge conflicts'", &[]);
     assert!(text(&report["text"]).starts_with("1\n"), "{report}");
+}
+
+#[test]
+fn taking_the_other_side_settles_a_conflict() {
+    let (world, record, _) = begun("echo 2 > a");
+    world.turn(&record, "echo agent > a; false", &[]);
+    commit(&world, "echo person > a");
+    let told = "grep -c 'Resolve the merge conflicts'; echo person > a";
+    assert_eq!([(); 2].map(|()| world.turn(&record, told, &[])["text"].take()), ["1", "0"]);
+}
+
+#[test]
+fn a_tree_without_its_note_undoes_nothing_and_commits_no_markers() {
+    let (world, record, branch) = begun("echo 2 > a");
+    let note = world.place(&record, "bot").join("checkout.json");
+    world.write("node/faults/seen", "");
+    world.write("node/faults/writing-check", "kill -9 $PPID");
+    world.run(&["turn", &record, "bot", "--program", "echo agent > a"]);
+    std::fs::remove_file(&note).unwrap();
+    commit(&world, "echo person > a; echo new > new");
+    for _ in 0..2 {
+        let report = world.turn(&record, "cat new", &[]);
+        assert!(text(&report["summary"]).contains("markers of a merge conflict"), "{report}");
+        std::fs::remove_file(&note).unwrap();
+    }
+    assert_eq!(world.cat(&branch, "a"), "person\n");
+}
+
+/// A check-in whose landing was sent back, since trunk had this change.
+fn sent_back(change: &str) -> (World, String, String) {
+    let (world, record, branch) = begun("echo agent > a; echo '*.log' > .gitignore");
+    commit(&world, &format!("fossil update trunk && echo trunk > a && {change}"));
+    let checkin = text(&world.reports(&record)[0]["checkin"]);
+    world.ok(&["audit", &checkin, "pass", "Fine."]);
+    world.run(&["land", &checkin]).exits(1);
+    (world, record, branch)
+}
+
+#[test]
+fn settling_a_landing_keeps_trunks_files_that_a_pattern_ignores() {
+    let (world, record, branch) = sent_back("echo kept > expected.log");
+    assert_eq!(world.turn(&record, "echo both > a", &[])["outcome"], "committed");
+    assert_eq!(world.cat(&branch, "expected.log"), "kept\n");
+}
+
+#[test]
+fn a_persons_own_merge_takes_the_place_of_the_trees() {
+    let (world, record, branch) = sent_back("echo t > unwanted");
+    assert_eq!(world.turn(&record, "true", &[])["outcome"], "check-failed");
+    let merge = "fossil merge trunk; echo both > a; rm unwanted a-*";
+    commit(&world, &format!("fossil update {branch} && {merge}; true"));
+    let report = world.turn(&record, "echo * $(cat a)", &[]);
+    assert_eq!([&report["outcome"], &report["text"]], ["answered", "a bin both"]);
+}
+
+#[test]
+fn a_persons_later_commit_is_not_left_behind_by_landing() {
+    let (world, record, _) = begun("echo bad > bad");
+    let checkin = text(&world.reports(&record)[0]["checkin"]);
+    world.ok(&["audit", &checkin, "pass", "Fine."]);
+    commit(&world, "rm bad");
+    let why = text(&world.ok(&["queue"])["items"][0]["why"]);
+    assert!(why.contains("its branch has gone on"), "{why}");
+    world.ok(&["land", &checkin]);
+    assert_eq!(world.sql("SELECT status FROM ticket"), ["Open"]);
+}
+
+#[test]
+fn the_queue_and_the_next_turn_know_what_a_person_did_with_the_branch() {
+    let (world, record, branch) = begun("echo 2 > a");
+    world.ok(&["audit", &text(&world.reports(&record)[0]["checkin"]), "pass", "Fine."]);
+    world.fossil(&["branch", "close", &branch]);
+    let item = world.ok(&["queue"])["items"][0].take();
+    assert_eq!([&item["why"], &item["can_land"]], [&json!("its branch is closed"), &json!(false)]);
+    assert!(text(&world.turn(&record, "true", &[])["text"]).contains("no longer holds"));
+    commit(&world, &format!("fossil update trunk && fossil merge {branch}"));
+    assert_eq!(world.ok(&["queue"])["items"], json!([]));
 }
 
 #[test]

@@ -118,6 +118,13 @@ fn an_agent_can_repair_what_it_broke_for_a_step() {
 }
 
 #[test]
+fn a_failed_steps_own_files_start_no_first_turn() {
+    let (world, steps) = (World::new(), steps(json!([{"command": "touch made.lock; false"}])));
+    let record = world.ticket("Deps");
+    assert_eq!(world.turn(&record, "touch ran", &["--set", &steps])["files"], json!(["made.lock"]));
+}
+
+#[test]
 fn a_cache_never_hides_files_that_are_checked_in() {
     let world = World::with(&[("Cargo.toml", ""), ("target/kept", "1\n")], "true");
     let record = world.ticket("Cache");

@@ -86,6 +86,13 @@ impl Candidate {
         Ok(tip)
     }
 
+    /// The tip of its own branch, if a unit or a person has committed there since.
+    pub fn later(&self, hub: &Hub) -> Result<Option<String>> {
+        let branch = hub.repo.branch_of(&self.checkin)?.unwrap_or_default();
+        let has_later = hub.repo.leads_on_to(&self.checkin, &branch)?;
+        Ok(if has_later { hub.repo.branch_tip(&branch)? } else { None })
+    }
+
     /// The hub's check, or else the one that its unit was held to.
     pub fn check(&self, settings: &Settings) -> Result<String> {
         let own = || self.unit.as_ref()?.run()?.closing.check.clone();

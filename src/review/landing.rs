@@ -299,10 +299,11 @@ impl<'a> Lander<'a> {
         let Candidate { checkin, unit, .. } = self.candidate;
         let Some(before) = unit else { return Ok(None) };
         let now = self.hub.require_unit(&before.record, &before.login)?;
-        if let Some(later) = now.checkin.as_ref().filter(|it| *it != checkin)
-            && self.hub.repo.is_ancestor(checkin, later)?
+        let own = now.checkin.clone().filter(|it| it != checkin);
+        if let Some(later) = self.candidate.later(self.hub)?.or(own)
+            && self.hub.repo.is_ancestor(checkin, &later)?
         {
-            return Ok(Some(format!("the later check-in {} has not landed", short(later))));
+            return Ok(Some(format!("the later check-in {} has not landed", short(&later))));
         }
         let has_news = now.pending.iter().any(|input| !before.pending.contains(input));
         Ok(has_news.then(|| format!("`{}` has more to answer", now.login)))

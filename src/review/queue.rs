@@ -175,12 +175,17 @@ fn offers(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
     for offer in hub.offers_where(condition, [])? {
         let candidate = &offer.candidate;
         let Some(unit) = &candidate.unit else { continue };
+        // By `fossil merge`, or as a part of a later check-in.
+        if hub.repo.leads_on_to(&candidate.checkin, &candidate.into)? {
+            continue;
+        }
         let waits = offer.obstacle(hub, &settings, &judges)?.unwrap_or_else(|| {
             (Party::Node, format!("it is in line to land in `{}`", candidate.into))
         });
         items.push(Some(Item {
             checkin: Some(candidate.checkin.clone()),
-            can_land: candidate.unmet(hub, &settings)?.is_none(),
+            can_land: candidate.unmet(hub, &settings)?.is_none()
+                && !hub.repo.is_closed(&candidate.checkin)?,
             ..item(hub, "checkin", (&unit.record, &unit.login), waits, offer.since)?
         }));
     }

@@ -103,13 +103,14 @@ fn snapshot(hub: &Hub, place: &Place, unit: &Unit) -> Result<Option<Snapshot>> {
     {
         return Ok(None);
     }
+    let merged = checkout.as_ref().and_then(|it| it.merged.clone());
     let base = match checkout.map(|it| it.base).or(unit.checkin.clone()) {
         Some(base) => base,
         None => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
     };
     let caches = unit.run().map_or(&[][..], |run| &run.workspace.caches);
     let mut tree = Tree::open(&place.tree(), caches)?;
-    Snapshot::take(&hub.repo, &mut tree, &base).map(Some)
+    Snapshot::take(&hub.repo, &mut tree, &base, merged.as_deref()).map(Some)
 }
 
 /// Ends the unit on the record, and only once the hub has its patch.

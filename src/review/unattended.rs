@@ -96,8 +96,14 @@ impl Offer {
             return Ok(Some((party, format!("`{}` has yet to judge {name}", judge.login))));
         }
         // No agent is at work on it, so whatever is missing takes a person.
+        if let Some(later) = self.candidate.later(hub)?.filter(|_| !is_asked) {
+            let why =
+                format!("its branch has gone on to {}, which is the one to land", short(&later));
+            return Ok(Some((Party::Person, why)));
+        }
         let refusal = match self.candidate.unmet(hub, settings)? {
             Some(refusal) => Some(refusal.explained()),
+            None if hub.repo.is_closed(checkin)? => Some("its branch is closed".into()),
             None if !is_asked && !settings.auto_land => {
                 Some(format!("it is ready: `ocx2 land {name}` merges it into `{into}`"))
             }

@@ -67,7 +67,7 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
         })?;
     }
     let mut tree = Tree::borrow(folder, [&own[..], &globbed].concat())?;
-    let snapshot = Snapshot::take(&hub.repo, &mut tree, &tip)?;
+    let snapshot = Snapshot::take(&hub.repo, &mut tree, &tip, None)?;
 
     let mut folders = BTreeSet::new();
     let absent = outermost(folder, "", &mut |path, is_folder| {

@@ -22,8 +22,8 @@ const ATTACHED_BYTES: u64 = 32 << 20;
 
 impl Turn {
     pub fn snapshot(&self, hub: &Hub) -> Result<Snapshot> {
-        let mut tree = self.tree()?;
-        let snapshot = Snapshot::take(&hub.repo, &mut tree, &self.base())?;
+        let (mut tree, checkout) = (self.tree()?, locked(&self.checkout).clone());
+        let snapshot = checkout.snapshot(hub, &mut tree)?;
         tree.remember().map(|()| snapshot)
     }
 

@@ -2,7 +2,7 @@
 
 use super::closing::named;
 use super::gate::{Closed, summary};
-use super::{Turn, guards, locked};
+use super::{Checkout, Turn, guards, locked};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::protocol::report::Outcome;
@@ -51,6 +51,10 @@ impl Turn {
             closed.notes.push(format!("Left out {}: {why}.", inert::code(path)));
         }
         if closed.report.files.is_empty() && checkout.merged.is_none() {
+            // Taking the other side of a conflict leaves nothing to commit.
+            if !checkout.conflicts.is_empty() {
+                Checkout { base: checkout.base, ..Checkout::default() }.write(&self.site.place)?;
+            }
             return Ok(None);
         }
         let closing = &self.site.run.closing;

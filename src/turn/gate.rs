@@ -219,8 +219,10 @@ impl Gate<'_> {
         match marker.zip(unit).filter(|(marker, unit)| marker.previous == unit.previous) {
             Some((marker, unit)) => {
                 let sentence = "The last turn was cut off. Its changes are still in the tree.";
-                self.say(&unit, Report { outcome: Outcome::Interrupted, ..marker.report }, sentence)
-                    .map(Some)
+                let base =
+                    Checkout::read(self.place).filter(|it| !it.is_unfinished).map(|it| it.base);
+                let report = Report { outcome: Outcome::Interrupted, base, ..marker.report };
+                self.say(&unit, report, sentence).map(Some)
             }
             None => files::remove(&self.place.turn_marker()).map(|()| None),
         }

@@ -6,17 +6,16 @@ use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::protocol::report::Outcome;
 use crate::protocol::{PATHS_PER_COMMIT, validate};
-use crate::workspace::merge::{has_markers, merge};
+use crate::workspace::merge::{THEIRS, has_markers};
 use crate::workspace::snapshot::{Snapshot, differing};
 
 /// The paths that are the turn's doing. What a merge brought in is not, and undoing it is.
 fn own_changes(hub: &Hub, snapshot: &Snapshot, checkout: &Checkout) -> Result<Vec<String>> {
-    let Some(theirs) = &checkout.merged else { return Ok(snapshot.changed()) };
-    let Some(ancestor) = hub.repo.common_ancestor(&snapshot.base, theirs)? else {
+    if checkout.merged.is_none() {
         return Ok(snapshot.changed());
-    };
-    let mut untouched = Snapshot::of(&hub.repo, &snapshot.base)?;
-    let mut own = merge(&hub.repo, &mut untouched, &ancestor, theirs)?;
+    }
+    let (mut untouched, mut own) = checkout.untouched(hub)?;
+    own.iter().for_each(|path| drop(untouched.files.remove(&format!("{path}{THEIRS}"))));
     own.extend(differing(&untouched.files, &snapshot.files));
     own.sort();
     own.dedup();
@@ -33,6 +32,14 @@ pub fn allow(
 ) -> Result<bool> {
     let run = &turn.site.run;
     let own = own_changes(hub, snapshot, checkout)?;
+    let mut added = own.iter().filter(|path| !snapshot.base_files.contains_key(*path));
+    if let Some(path) = added.find_map(|path| path.strip_suffix(THEIRS)) {
+        let said = format!(
+            "`{path}{THEIRS}` is the other side of a merge conflict: settle `{path}`, then remove it."
+        );
+        closed.end(Outcome::CheckFailed, &said);
+        return Ok(false);
+    }
     if own.len() as u64 > run.limits.paths.unwrap_or(PATHS_PER_COMMIT) {
         closed.over_limit("paths", &format!("A change to {} paths", own.len()));
         return Ok(false);

@@ -138,6 +138,7 @@ impl Turn {
             let worked = self.site.live.serve(&self.site.place, self.order.echo, || {
                 self.prepare(hub)?;
                 closed.report.base = Some(locked(&self.checkout).base.clone());
+                closed.notes.extend(self.note_of_lost_line(hub)?);
                 self.set_up(hub, closed)?;
                 let finished = self.run_process(hub, fed, closed)?;
                 self.close(hub, finished, closed)

@@ -13,7 +13,7 @@ use crate::node::place::Place;
 use crate::protocol::report::Report;
 use crate::protocol::short;
 use crate::workspace::merge;
-use crate::workspace::snapshot::holds_folder;
+use crate::workspace::snapshot::{Snapshot, holds_folder};
 use crate::workspace::tree::Tree;
 
 /// What a tree holds, beside its uncommitted changes.
@@ -36,6 +36,21 @@ impl Checkout {
 
     pub fn write(&self, place: &Place) -> Result<()> {
         files::write_hint(&place.0.join("checkout.json"), self)
+    }
+
+    pub fn snapshot(&self, hub: &Hub, tree: &mut Tree) -> Result<Snapshot> {
+        Snapshot::take(&hub.repo, tree, &self.base, self.merged.as_deref())
+    }
+
+    /// What the tree would hold had no turn touched it, and the conflicts in that.
+    pub(super) fn untouched(&self, hub: &Hub) -> Result<(Snapshot, Vec<String>)> {
+        let (mut untouched, mut conflicts) = (Snapshot::of(&hub.repo, &self.base)?, Vec::new());
+        if let Some(theirs) = &self.merged
+            && let Some(ancestor) = hub.repo.common_ancestor(&self.base, theirs)?
+        {
+            conflicts = merge::merge(&hub.repo, &mut untouched, &ancestor, theirs)?;
+        }
+        Ok((untouched, conflicts))
     }
 }
 
@@ -111,18 +126,41 @@ impl Turn {
         let mut tried = Closed::new(Report::default(), &self.unit.login);
         let stepped = self.site.run_steps(hub, &self.site.place.tree(), &self.base(), &mut tried);
         let has_changes = || self.snapshot(hub).map_or(true, |it| !it.changed().is_empty());
-        if stepped.is_ok() || (self.branch().is_some() && has_changes()) {
+        if stepped.is_ok() || (self.branch().is_some() && self.unit.last.is_some() && has_changes())
+        {
             return Ok(());
         }
-        (closed.notes, closed.attachments) = (tried.notes, tried.attachments);
+        closed.notes.extend(tried.notes);
+        closed.attachments.extend(tried.attachments);
         stepped
     }
 
-    /// Without its note, a tree stands where the last report on the hub says that it does.
+    /// Without its note, a tree stands where the last report that tells of it says that it does.
     fn guess_checkout(&self, hub: &Hub) -> Result<Checkout> {
-        let last = self.unit.last.as_ref().map(|last| hub.report(&last.entry)).transpose()?;
-        let base = last.and_then(|(_, report)| report.checkin.or(report.base));
-        Ok(Checkout { base: base.map_or_else(|| self.target(hub), Ok)?, ..Checkout::default() })
+        let newest = "SELECT coalesce(message ->> 'checkin', message ->> 'base')
+            FROM turn JOIN entry ON hash = turn.entry
+            WHERE turn.record = ?1 AND login = ?2 AND message ->> 'base' IS NOT NULL
+            ORDER BY turn.seq DESC LIMIT 1";
+        let base = hub.value(newest, [&self.unit.record, &self.unit.login])?;
+        let mut checkout =
+            Checkout { base: base.map_or_else(|| self.target(hub), Ok)?, ..Checkout::default() };
+        let found = checkout.snapshot(hub, &mut self.tree()?).unwrap_or_default();
+        let is_marked = |path: &String| {
+            let bytes = found.files.get(path).and_then(|file| found.contents.get(&file.hash));
+            bytes.is_some_and(|bytes| merge::has_markers(bytes))
+        };
+        checkout.conflicts = found.changed().into_iter().filter(is_marked).collect();
+        checkout.write(&self.site.place).map(|()| checkout)
+    }
+
+    /// A sentence for the report, if the tree has left the unit's last check-in behind.
+    pub(super) fn note_of_lost_line(&self, hub: &Hub) -> Result<Option<String>> {
+        let Some(own) = self.unit.checkin.as_ref().filter(|_| self.branch().is_some()) else {
+            return Ok(None);
+        };
+        let why = "its branch was closed, renamed or forked";
+        Ok((!hub.repo.is_ancestor(own, &self.base())?)
+            .then(|| format!("The tree no longer holds [{0}]({0}): {why}.", short(own))))
     }
 
     /// Takes in what others have committed, keeping the tree's own changes. Before the process
@@ -130,19 +168,28 @@ impl Turn {
     /// Gives the paths that this put in conflict.
     pub(super) fn follow(&self, hub: &Hub, is_start: bool) -> Result<Vec<String>> {
         let (mut checkout, mut conflicts) = (locked(&self.checkout), Vec::new());
-        let mut merge = |checkout: &mut Checkout, ancestor: &str, theirs: &str| -> Result<()> {
-            let found =
-                merge::into_tree(&hub.repo, &mut self.tree()?, &checkout.base, ancestor, theirs)?;
-            checkout.conflicts.extend(found.iter().cloned());
-            conflicts.extend(found);
-            Ok(())
-        };
+        let mut merge =
+            |checkout: &mut Checkout, ancestor: &Snapshot, theirs: &str| -> Result<()> {
+                let mut tree = self.tree()?;
+                let snapshot = checkout.snapshot(hub, &mut tree)?;
+                let found = merge::into_tree(&hub.repo, &mut tree, snapshot, ancestor, theirs)?;
+                checkout.conflicts.extend(found.iter().cloned());
+                conflicts.extend(found);
+                Ok(())
+            };
         let tip = || self.branch().map_or(Ok(None), |branch| hub.repo.branch_tip(&branch));
         let target = if is_start { Some(self.target(hub)?) } else { tip()? };
         if let Some(target) = target.filter(|target| *target != checkout.base) {
-            let ancestor = checkout.base.clone();
+            // If someone else has made the tree's own merge, theirs takes its place.
+            let is_made = checkout.merged.as_ref().map(|it| hub.repo.is_ancestor(it, &target));
+            let is_made = is_made.transpose()? == Some(true);
+            let (ancestor, settled) = match is_made {
+                true => checkout.untouched(hub)?,
+                false => (Snapshot::of(&hub.repo, &checkout.base)?, Vec::new()),
+            };
+            checkout.conflicts.retain(|path| !settled.contains(path));
             merge(&mut checkout, &ancestor, &target)?;
-            checkout.merged.take_if(|it| hub.repo.is_ancestor(it, &target).unwrap_or(false));
+            checkout.merged.take_if(|_| is_made);
             checkout.base = target;
             checkout.write(&self.site.place)?;
         }
@@ -154,7 +201,7 @@ impl Turn {
                 None => hub.repo.common_ancestor(&checkout.base, theirs)?,
             };
             if let Some(ancestor) = ancestor.filter(|ancestor| ancestor != theirs) {
-                merge(&mut checkout, &ancestor, theirs)?;
+                merge(&mut checkout, &Snapshot::of(&hub.repo, &ancestor)?, theirs)?;
                 checkout.merged = Some(theirs.clone());
                 checkout.write(&self.site.place)?;
             }

@@ -75,7 +75,7 @@ impl Site {
         }
         let look = || -> Result<Look> {
             let mut tree = Tree::open(tree, &self.tree_caches())?;
-            Ok(Look { snapshot: Snapshot::take(&hub.repo, &mut tree, base)?, tree })
+            Ok(Look { snapshot: Snapshot::take(&hub.repo, &mut tree, base, None)?, tree })
         };
         let note = self.place.0.join("steps.json");
         let mut done: Vec<Done> =

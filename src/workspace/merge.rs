@@ -8,21 +8,32 @@ use super::snapshot::{Snapshot, differing};
 use super::tree::Tree;
 use crate::error::Result;
 
+/// Ends the name of the other side of a conflict that markers cannot hold.
+pub const THEIRS: &str = "~theirs";
 const MERGED_LINES: i64 = 40_000;
 
 /// Brings into `ours` what changed from `ancestor` to `theirs`, and names the paths in conflict.
-/// A text in conflict holds both sides between markers; any other keeps the side that exists.
+/// A text in conflict holds both sides between markers. Of any other file theirs is put beside
+/// ours, and where one side removed a file the other's stays.
 pub fn merge(
     repo: &Repository,
     ours: &mut Snapshot,
     ancestor: &str,
     theirs: &str,
 ) -> Result<Vec<String>> {
-    let (ancestor, theirs) = (repo.files(ancestor)?, repo.files(theirs)?);
-    let mut conflicts = Vec::new();
-    for path in differing(&ancestor, &theirs) {
+    merge_from(repo, ours, &Snapshot::of(repo, ancestor)?, theirs)
+}
+
+fn merge_from(
+    repo: &Repository,
+    ours: &mut Snapshot,
+    ancestor: &Snapshot,
+    theirs: &str,
+) -> Result<Vec<String>> {
+    let (theirs, mut conflicts) = (repo.files(theirs)?, Vec::new());
+    for path in differing(&ancestor.files, &theirs) {
         let (old, mine, their) =
-            (ancestor.get(&path), ours.files.get(&path).cloned(), theirs.get(&path));
+            (ancestor.files.get(&path), ours.files.get(&path).cloned(), theirs.get(&path));
         let is_clean = match (&mine, their) {
             (mine, their) if mine.as_ref() == their => true,
             (Some(_), None) if mine.as_ref() == old => ours.files.remove(&path).is_some(),
@@ -30,7 +41,7 @@ pub fn merge(
                 ours.files.insert(path.clone(), their.clone());
                 mine.as_ref() == old
             }
-            (Some(mine), Some(their)) => merge_file(repo, ours, &path, old, mine, their)?,
+            (Some(mine), Some(their)) => merge_file(repo, ours, &path, ancestor, mine, their)?,
             _ => false,
         };
         if !is_clean {
@@ -55,18 +66,28 @@ fn merge_file(
     repo: &Repository,
     ours: &mut Snapshot,
     path: &str,
-    old: Option<&File>,
+    ancestor: &Snapshot,
     mine: &File,
     their: &File,
 ) -> Result<bool> {
+    let old = ancestor.files.get(path);
     let mode = if old.is_some_and(|old| old.mode == mine.mode) { their.mode } else { mine.mode };
-    let old = old.map_or(Ok(Vec::new()), |old| repo.content(&old.hash))?;
+    let has_link = [mine.mode, their.mode].contains(&Mode::Link);
+    // One side may have changed only the mode.
+    let is_old = |file: &File| old.is_some_and(|old| old.hash == file.hash);
+    if !has_link && (is_old(mine) || is_old(their) || mine.hash == their.hash) {
+        let hash = if is_old(mine) { their } else { mine }.hash.clone();
+        ours.files.insert(path.into(), File { hash, mode });
+        return Ok(true);
+    }
+    let old = old.map_or(Ok(Vec::new()), |old| ancestor.content(repo, &old.hash))?;
     let (my_bytes, their_bytes) = (ours.content(repo, &mine.hash)?, repo.content(&their.hash)?);
     let is_text = |bytes: &Vec<u8>| !bytes.contains(&0);
-    if [mine.mode, their.mode].contains(&Mode::Link)
+    if has_link
         || ![&old, &my_bytes, &their_bytes].into_iter().all(is_text)
         || [&my_bytes, &their_bytes].into_iter().any(|new| is_rewritten(&old, new))
     {
+        ours.files.insert(format!("{path}{THEIRS}"), their.clone());
         return Ok(false);
     }
     let merged = diffy::merge_bytes(&old, &my_bytes, &their_bytes);
@@ -94,17 +115,16 @@ fn marked(mut texts: [Vec<u8>; 3]) -> Vec<u8> {
     diffy::merge_bytes(&texts[0], &texts[1], &texts[2]).unwrap_or_else(|marked| marked)
 }
 
-/// Merges into a tree that stands at `base`, keeping its uncommitted changes.
+/// Merges into a tree, of which `snapshot` was just taken, keeping its uncommitted changes.
 pub fn into_tree(
     repo: &Repository,
     tree: &mut Tree,
-    base: &str,
-    ancestor: &str,
+    mut snapshot: Snapshot,
+    ancestor: &Snapshot,
     theirs: &str,
 ) -> Result<Vec<String>> {
-    let mut snapshot = Snapshot::take(repo, tree, base)?;
     let before = snapshot.files.clone();
-    let conflicts = merge(repo, &mut snapshot, ancestor, theirs)?;
+    let conflicts = merge_from(repo, &mut snapshot, ancestor, theirs)?;
     let (written, removed): (Vec<_>, Vec<_>) = differing(&before, &snapshot.files)
         .into_iter()
         .partition(|path| snapshot.files.contains_key(path));

@@ -32,9 +32,22 @@ impl Snapshot {
         Ok(Self { base: checkin.into(), base_files: files.clone(), files, ..Self::default() })
     }
 
-    pub fn take(repo: &Repository, tree: &mut Tree, base: &str) -> Result<Self> {
+    /// `merged` is a check-in that was merged into the tree. Like the base's, its files are never ignored.
+    pub fn take(
+        repo: &Repository,
+        tree: &mut Tree,
+        base: &str,
+        merged: Option<&str>,
+    ) -> Result<Self> {
+        let mut tracked = merged.map(|it| repo.files(it)).transpose()?.unwrap_or_default();
         let base_files = repo.files(base)?;
-        let listing = tree.list(&mut Ignored::new(repo, &base_files)?)?;
+        let tracked = if merged.is_some() {
+            tracked.extend(base_files.clone());
+            &tracked
+        } else {
+            &base_files
+        };
+        let listing = tree.list(&mut Ignored::new(repo, tracked)?)?;
         let (files, left_out) = (listing.files, listing.left_out);
         let mut snapshot =
             Self { base: base.into(), base_files, files, left_out, ..Self::default() };

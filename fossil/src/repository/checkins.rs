@@ -92,6 +92,26 @@ impl Repository {
         Ok(old == new || self.value::<bool>(&query, [new, old])?.is_some())
     }
 
+    /// Whether a check-in leads to a later one on `branch`. For a young one that is quick to tell.
+    pub fn leads_on_to(&self, checkin: &str, branch: &str) -> Result<bool> {
+        let query = format!(
+            "WITH RECURSIVE later(rid) AS (
+                SELECT cid FROM plink INDEXED BY sqlite_autoindex_plink_1
+                    WHERE pid = (SELECT rid FROM blob WHERE uuid = ?1)
+                UNION SELECT cid FROM later
+                    CROSS JOIN plink INDEXED BY sqlite_autoindex_plink_1 ON pid = later.rid)
+            SELECT 1 FROM later WHERE rid NOT IN private AND {} = ?2",
+            tag_value("later.rid", "branch")
+        );
+        Ok(self.value::<bool>(&query, [checkin, branch])?.is_some())
+    }
+
+    pub fn is_closed(&self, checkin: &str) -> Result<bool> {
+        let closed = tag_value("blob.rid", "closed");
+        let query = format!("SELECT {closed} NOT NULL FROM blob WHERE uuid = ?");
+        Ok(self.value(&query, [checkin])? == Some(true))
+    }
+
     /// The shared ancestor that leads to no other; of several, the newest.
     pub fn common_ancestor(&self, a: &str, b: &str) -> Result<Option<String>> {
         let nearest = newest_first(

@@ -89,8 +89,10 @@ fn failure_among(hub: &Hub, units: &[Unit]) -> Result<Option<Kind>> {
         });
     }
     let is_left_waiting = |unit: &Unit| {
-        let is_held =
-            matches!(hub.hold(unit), Ok(Some(Hold::Manual | Hold::Stopped | Hold::Approval)));
+        let is_held = matches!(
+            hub.hold(unit),
+            Ok(Some(Hold::Manual | Hold::Stopped | Hold::Closed | Hold::Approval))
+        );
         is_held && unit.waiting_since().is_some()
     };
     let unanswered = || units.iter().any(is_left_waiting).then_some(Kind::Unavailable);
