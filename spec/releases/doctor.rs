@@ -141,3 +141,18 @@ fn a_joined_node_learns_that_its_secret_or_its_hub_is_gone() {
     served.cut();
     assert_eq!(with_status(&host.run(&["doctor"]), "fail")[0].0, "hub");
 }
+
+#[test]
+fn after_an_undo_nothing_starts_and_every_hint_is_init() {
+    let world = plain(World::new());
+    world.ok(&["init", "--undo"]);
+    for command in ["up", "hook"] {
+        world.run(&[command]).fails(3, "run `ocx2 init`");
+    }
+    let checks = world.run(&["doctor"]).exits(4).json()["checks"].take();
+    let login = checks.as_array().unwrap().iter().find(|it| it["code"] == "login").unwrap();
+    assert_eq!([&login["subject"], &login["fix"]], ["ocx2", "run `ocx2 init`"]);
+    world.ok(&["init"]);
+    world.up();
+    world.ok(&["doctor"]);
+}

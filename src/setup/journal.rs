@@ -84,6 +84,17 @@ fn has_node_login(hub: &Hub) -> Result<bool> {
     Ok(hub.repo.login(NODE_LOGIN)?.is_some_and(|login| !login.retired))
 }
 
+impl Hub {
+    /// `init --undo` retires the node's login, and only `init` brings it back.
+    pub fn require_node_login(&self) -> Result<()> {
+        if self.repo.login(NODE_LOGIN)?.is_some_and(|login| login.retired) {
+            let message = format!("the login `{NODE_LOGIN}` is retired, as after `init --undo`");
+            return Err(Error::refused(message, "run `ocx2 init`"));
+        }
+        Ok(())
+    }
+}
+
 impl Journal {
     pub fn read(hub: &Hub) -> Result<Option<Self>> {
         let Some(text) = hub.repo.setting(ROW)? else { return Ok(None) };

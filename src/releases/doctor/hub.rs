@@ -158,6 +158,8 @@ fn login(hub: &Hub, login: &str) -> Result<String> {
     }
     if login != NODE_LOGIN {
         hub.check_agent_login(login)?;
+    } else {
+        hub.require_node_login()?;
     }
     let (endpoint, sender) = match hub.link.joined().map(|joined| &joined.membership) {
         Some(joined) => (Endpoint::Url(joined.url.clone()), joined.sender(login)?),

@@ -44,6 +44,7 @@ impl Tool for Hook {
     fn run(self, call: &Call) -> Result<Hooked> {
         let hub = call.hub()?;
         hub.require_own_file()?;
+        hub.require_node_login()?;
         hub.care_for(NODE_LOGIN)?;
         let (repository, dispatcher) = (hub.repo.path().to_string_lossy(), hub.dispatcher().0);
         hub.write_script(

@@ -68,6 +68,7 @@ impl Tool for Up {
             return Err(Error::bad_input(message, "leave out `--port`"));
         }
         if hub.link.role() == Role::Hub {
+            hub.require_node_login()?;
             hub.care_for(NODE_LOGIN)?;
             hub.write_extensions()?;
         }
