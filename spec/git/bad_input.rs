@@ -127,3 +127,19 @@ fn commits_that_only_a_detached_head_has_are_named() {
     world.git(PROJECT, &["switch", "-qc", "main"]);
     assert_eq!(world.ok(&["import"])["commits"], 1);
 }
+
+#[test]
+fn an_import_that_is_refused_settles_nothing() {
+    let world = World::with_git();
+    world.ok(&["init"]);
+    run(&mut world.command(&["secret", "set", "KEY"]), b"a-long-secret-value").exits(0);
+    world.git_commit(PROJECT, "settings.env", "KEY=a-long-secret-value\n");
+    let settled = || world.sql("SELECT value ->> 'branch' FROM config WHERE name = 'ocx2-git'");
+    world.run(&["import", PROJECT]).fails(3, "holds the secret");
+    assert_eq!(settled(), [""; 0]);
+
+    world.sh_in(PROJECT, "git branch -m leaky; git branch master HEAD^; git clone -q --bare --single-branch -b master . ../clean.git");
+    world.ok(&["import", "clean.git"]);
+    world.run(&["import", PROJECT, "--branch", "leaky"]).fails(3, "holds the secret");
+    assert_eq!(settled(), ["master"]);
+}

@@ -7,6 +7,7 @@ mod history;
 mod host;
 mod import;
 mod issues;
+mod names;
 mod round_trip;
 mod serving;
 mod upstream;

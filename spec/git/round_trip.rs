@@ -157,3 +157,24 @@ fn a_check_in_cannot_claim_a_commit_whose_files_differ_from_its_own() {
     assert_eq!(world.git("out.git", &["rev-parse", "main^"]), first);
     assert_eq!(world.git("out.git", &["show", "main:answer.txt"]), "41");
 }
+
+#[test]
+fn a_merge_waits_for_its_second_parent() {
+    let world = World::with_git().imported();
+    let repo = Repository::open(&world.hub()).unwrap();
+    let tip = repo.resolve_checkin("trunk").unwrap();
+    let child = |comment: &str, parents| {
+        let (comment, user, date) = (comment.into(), "boss".into(), jiff::Timestamp::now());
+        let (tags, base) = (Vec::new(), repo.checkin(&tip).unwrap());
+        Artifact::Checkin(ocx2_fossil::Checkin { comment, user, date, parents, tags, ..base })
+    };
+    let side = child("Side", vec![tip.clone()]);
+    let merge = child("Merge", vec![tip.clone(), ocx2_fossil::hash(&side.to_bytes().unwrap())]);
+    world.push_as("boss", &merge);
+    let early = world.run(&["export"]);
+    world.push_as("boss", &side);
+    world.ok(&["export"]);
+    assert_eq!(world.export_afresh("out.git"), refs_of(&world, PROJECT));
+    assert_eq!(world.git(PROJECT, &["log", "-1", "--format=%s", "main^2"]), "Side");
+    assert_eq!(early.exits(1).json()["rejected"][0]["ref"], "main");
+}

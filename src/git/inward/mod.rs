@@ -72,11 +72,11 @@ impl Import<'_> {
         let source = Source::fetch(&mirror, self.remote, lock)?;
         self.require_kinship(&source, &mirror.pairs())?;
         let origin = self.origin(&source)?;
-        origin.save(&hub.repo)?;
 
         let _no_landing = files::lock(&hub.folder.join("landing.lock"))?;
         let (mut imported, mut left_out) = (Imported::default(), BTreeMap::new());
         self.pass(&source, &origin, &mut imported, &mut left_out)?;
+        origin.save(&hub.repo)?;
         // Someone has committed meanwhile.
         if imported.conflicts.is_empty() && hub.repo.leaves(&origin.trunk)?.len() > 1 {
             self.pass(&source, &origin, &mut imported, &mut left_out)?;
@@ -113,6 +113,10 @@ impl Import<'_> {
             }
             Some(branch) => origin.branch = branch.into(),
             None if origin.from.is_none() => origin.branch = source.main_branch(self.remote)?,
+            None if !source.branches.contains_key(&origin.branch) => (self.progress)(&format!(
+                "Git has no branch `{}`, so {} stays. If it was renamed, import with `--branch`",
+                origin.branch, origin.trunk
+            )),
             None => {}
         }
         origin.from.get_or_insert_with(|| self.remote.shown());
@@ -128,13 +132,13 @@ impl Import<'_> {
     ) -> Result<()> {
         let (hub, mirror) = (self.hub, Mirror::of(self.hub)?);
         let (pairs, mut store) = (mirror.pairs(), Store::open(&source.git)?);
-        let Planner { leaves, mut moves, conflicts, .. } =
+        let Planner { leaves, mut moves, conflicts, replaced, .. } =
             Planner::plan(hub, source, origin, &pairs, self.user)?;
         imported.branches.extend(moves.iter().map(|it| it.branch.clone()));
         imported.merged.extend(moves.iter().filter(|it| it.is_merge).map(|it| it.branch.clone()));
         imported.conflicts.extend(conflicts);
         let tags = Tags::read(source, &mut store, &mirror.refs(), &origin.trunk)?;
-        if moves.is_empty() && tags.fresh.is_empty() {
+        if moves.is_empty() && tags.fresh.is_empty() && replaced.is_empty() {
             return Ok(());
         }
         left_out.extend(tags.left_out.iter().cloned());
@@ -153,7 +157,9 @@ impl Import<'_> {
         commits.retain(|(id, _)| pairs.checkin(id).is_none());
 
         let blank = self.blank_start(&leaves, &pairs, origin)?;
-        let mut writer = Writer::new(hub, self.user, store, pairs, &moves)?;
+        let mut writer = Writer::new(hub, self.user, origin, store, pairs, &moves)?;
+        let close = |leaf: &String| tag(TagKind::Add, "closed", Some(leaf), None);
+        writer.control(replaced.iter().map(close).collect())?;
         if blank.is_some() {
             writer.control(vec![
                 tag(TagKind::Propagate, "branch", blank, Some(BLANK_BRANCH)),

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::source::Source;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::commit::{Commit, identity};
 use crate::git::held::COMMIT_TAG;
 use crate::git::objects::{Kind, Store};
@@ -51,6 +51,8 @@ pub struct Planner<'a> {
     from_git: HashSet<String>,
     pub moves: Vec<Move>,
     pub conflicts: Vec<Conflict>,
+    /// Leaves to close: their branch in git has become the main one.
+    pub replaced: Vec<String>,
 }
 
 impl<'a> Planner<'a> {
@@ -63,12 +65,14 @@ impl<'a> Planner<'a> {
     ) -> Result<Self> {
         let leaves = refs::leaves(&hub.repo)?;
         let from_git = refs::tags(&hub.repo, COMMIT_TAG)?.into_iter().map(|it| it.2).collect();
-        let (moves, conflicts) = Default::default();
-        let mut planner = Self { source, pairs, user, leaves, from_git, moves, conflicts };
+        let (moves, conflicts, replaced) = Default::default();
+        let mut planner =
+            Self { source, pairs, user, leaves, from_git, moves, conflicts, replaced };
+        planner.replace_main(&Origin::of(&hub.repo)?, &origin.branch)?;
         let mut branches: Vec<_> = source.branches.iter().collect();
         branches.sort_by_key(|(name, _)| **name != origin.branch);
         for (name, tip) in branches {
-            let branch = planner.own_name(origin.across(name));
+            let branch = planner.own_name(origin.across(name), tip)?;
             if planner.moves.iter().any(|planned| planned.branch == branch) {
                 continue;
             }
@@ -81,11 +85,41 @@ impl<'a> Planner<'a> {
         Ok(planner)
     }
 
+    /// The hub's branch that stood for git's new main one would go out under another name.
+    fn replace_main(&mut self, before: &Origin, main: &str) -> Result<()> {
+        let tip = self.source.branches.get(main).filter(|_| before.branch != main);
+        let Some(tip) = tip else { return Ok(()) };
+        let branch = before.across(main);
+        for leaf in self.leaves.iter().filter(|leaf| leaf.branch == branch && !leaf.is_closed) {
+            let commit = self.pairs.commit(&leaf.checkin);
+            if !commit.map_or(Ok(false), |commit| self.is_rewritten(commit, tip))? {
+                return Err(Error::refused(
+                    format!("the hub's branch `{branch}` has work that git's lacks"),
+                    "pull it into git, or land, rename or close it on the hub, then import again",
+                ));
+            }
+            self.replaced.push(leaf.checkin.clone());
+        }
+        Ok(())
+    }
+
     /// A branch whose name had to change on its way out is the same branch when it comes back.
-    fn own_name(&self, name: &str) -> String {
-        let mut known = self.leaves.iter().map(|leaf| &*leaf.branch);
-        let exact = known.clone().find(|it| *it == name);
-        exact.or_else(|| known.find(|it| ref_name(it) == name)).unwrap_or(name).into()
+    fn own_name(&self, name: &str, tip: &str) -> Result<String> {
+        let renamed = self.leaves.iter().filter(|it| it.branch != name);
+        let renamed = renamed.filter(|it| ref_name(&it.branch) == name);
+        let Some(other) = renamed.min_by_key(|it| it.is_closed) else { return Ok(name.into()) };
+        // A closed branch gives its name up, once git's has left it.
+        for leaf in self.leaves.iter().filter(|it| it.branch == name) {
+            if other.is_closed || !leaf.is_closed || self.has(leaf, tip)? {
+                return Ok(name.into());
+            }
+        }
+        Ok(other.branch.clone())
+    }
+
+    fn has(&self, leaf: &Leaf, tip: &str) -> Result<bool> {
+        let commit = self.pairs.commit(&leaf.checkin).filter(|_| self.pairs.checkin(tip).is_some());
+        commit.map_or(Ok(false), |commit| self.source.git.is_ancestor(tip, commit))
     }
 
     /// Plans one branch's move, or gives the paths in conflict.
@@ -94,7 +128,7 @@ impl<'a> Planner<'a> {
         let (mut open, mut open_with_tip, mut is_settled) = (Vec::new(), 0, false);
         for leaf in self.leaves.iter().filter(|leaf| leaf.branch == branch) {
             let Some(commit) = self.pairs.commit(&leaf.checkin) else { continue };
-            let has_tip = self.pairs.checkin(tip).is_some() && git.is_ancestor(tip, commit)?;
+            let has_tip = self.has(leaf, tip)?;
             is_settled |= has_tip && leaf.is_closed && !is_main;
             if !leaf.is_closed {
                 open_with_tip += usize::from(has_tip);

@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::git::commit::Commit;
 use crate::git::held::{self, COMMIT_TAG, OBJECTS_TAG};
 use crate::git::objects::{self, Kind, Object, Store};
+use crate::git::origin::Origin;
 use crate::git::outward::mirror::Pairs;
 use crate::git::trees::{self, Entry};
 use crate::hub::Hub;
@@ -35,6 +36,7 @@ struct Parent {
 
 pub struct Writer<'a> {
     hub: &'a Hub,
+    origin: &'a Origin,
     store: Store,
     secrets: Redactor,
     pub pairs: Pairs,
@@ -57,6 +59,7 @@ impl<'a> Writer<'a> {
     pub fn new(
         hub: &'a Hub,
         user: &str,
+        origin: &'a Origin,
         store: Store,
         pairs: Pairs,
         moves: &[Move],
@@ -64,6 +67,7 @@ impl<'a> Writer<'a> {
         let forbids = hub.repo.setting("forbid-delta-manifests")?;
         Ok(Self {
             hub,
+            origin,
             store,
             secrets: hub.node.redactor(Vec::new())?,
             pairs,
@@ -87,7 +91,12 @@ impl<'a> Writer<'a> {
         self.parcel_checkins.clear();
         self.parcel_files.clear();
         self.parcel_bytes = 0;
-        if parcel.artifacts().is_empty() { Ok(()) } else { self.hub.send(&parcel) }
+        if parcel.artifacts().is_empty() {
+            return Ok(());
+        }
+        self.hub.send(&parcel)?;
+        // Only now, so that an import which is refused settles nothing.
+        self.origin.save(&self.hub.repo)
     }
 
     pub fn control(&mut self, tags: Vec<Tag>) -> Result<()> {

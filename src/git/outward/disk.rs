@@ -1,5 +1,6 @@
 //! Brings a git repository on this host up to the hub. It only ever moves a ref forward.
 
+use ocx2_fossil::Checkin;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -10,6 +11,7 @@ use crate::git::origin::Origin;
 use crate::git::program::{self, as_user};
 use crate::git::remote::{Remote, is_repository};
 use crate::hub::Hub;
+use crate::protocol::short;
 
 /// Git then also updates the files of a clean working tree, and refuses for one with changes.
 const RECEIVER: &str = "--receive-pack=git -c receive.denyCurrentBranch=updateInstead receive-pack";
@@ -36,6 +38,9 @@ pub fn update(hub: &Hub, target: &Remote) -> Result<Pushed> {
             "name it with `--branch` or `--record`, or export to a folder and push from there",
         ));
     };
+    let origin = Origin::of(&hub.repo)?;
+    // Before the mirror, so that a leaf which comes in between does not seem to wait.
+    let mut waiting = refs::open_leaves(&hub.repo, &origin)?;
     let mirror = Mirror::of(hub)?;
     if !is_repository(path) {
         if path.exists() && !path.read_dir().is_ok_and(|mut names| names.next().is_none()) {
@@ -43,16 +48,25 @@ pub fn update(hub: &Hub, target: &Remote) -> Result<Pushed> {
             return Err(Error::bad_input(message, "name a new folder"));
         }
         let mut make = as_user(["init", "-q", "--bare", "--object-format=sha1", "-b"]);
-        program::succeed(make.arg(Origin::of(&hub.repo)?.branch).arg(path), b"")?;
-    }
-    if mirror.refs().is_empty() {
-        return Ok(Pushed::default());
+        program::succeed(make.arg(&origin.branch).arg(path), b"")?;
     }
     let refspecs = ["refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"];
-    let mut pushed = push(&mirror, target, &[RECEIVER], &refspecs)?;
+    let mut pushed = match mirror.refs().is_empty() {
+        true => Pushed::default(),
+        false => push(&mirror, target, &[RECEIVER], &refspecs)?,
+    };
     for (name, other) in refs::crowded_out(&hub.repo, &mirror.refs())? {
         let why = format!("{}, so rename or close one of them on the hub", no_room(&other));
         pushed.rejected.push(Rejected { name: shown(&name), why });
+    }
+    let pairs = mirror.pairs();
+    waiting.retain(|leaf| pairs.commit(&leaf.checkin).is_none());
+    let is_blank = |it: Checkin| it.parents.is_empty() && it.files.is_empty();
+    for leaf in waiting.iter().filter(|it| !hub.repo.checkin(&it.checkin).is_ok_and(is_blank)) {
+        let tip = short(&leaf.checkin);
+        let why =
+            format!("the hub lacks a parent or a file of {tip}, so have its author sync again");
+        pushed.rejected.push(Rejected { name: shown(&refs::head(&origin, &leaf.branch)), why });
     }
     Ok(pushed)
 }

@@ -101,14 +101,38 @@ fn add(refs: &mut Refs, name: String, id: String) {
     }
 }
 
+/// Names that become one in git, each with the one that gets it: that which git takes as it is,
+/// or else the first.
+fn outnamed<'n>(names: impl Iterator<Item = &'n str>) -> BTreeMap<&'n str, &'n str> {
+    let mut names: Vec<_> = names.map(|name| (name, ref_name(name))).collect();
+    names.sort_by_key(|(name, in_git)| name != in_git);
+    let mut owners = BTreeMap::new();
+    let owned =
+        names.into_iter().map(|(name, in_git)| (name, *owners.entry(in_git).or_insert(name)));
+    owned.filter(|(name, owner)| name != owner).collect()
+}
+
+/// The open leaves, the main branch's first.
+pub fn open_leaves(repo: &Repository, origin: &Origin) -> Result<Vec<Leaf>> {
+    let mut leaves = leaves(repo)?;
+    leaves.retain(|leaf| !leaf.is_closed);
+    leaves.sort_by_key(|leaf| leaf.branch != origin.trunk);
+    Ok(leaves)
+}
+
 /// The hub's refs that `refs` had no room for, each with the one in its way.
 pub fn crowded_out(repo: &Repository, refs: &Refs) -> Result<BTreeMap<String, String>> {
     let origin = Origin::of(repo)?;
-    let open = leaves(repo)?.into_iter().filter(|leaf| !leaf.is_closed);
-    let heads = open.map(|leaf| head(&origin, &leaf.branch));
-    let tags = tags(repo, "sym-")?.into_iter().map(|it| format!("{TAGS}{}", ref_name(&it.0)));
-    let blocked = |name: String| clash(refs, &name).map(|other| (name, other.clone()));
-    Ok(heads.chain(tags).filter_map(blocked).collect())
+    let (open, tags) = (open_leaves(repo, &origin)?, tags(repo, "sym-")?);
+    let heads: Vec<_> = open.iter().map(|leaf| origin.across(&leaf.branch)).collect();
+    let mut found = BTreeMap::new();
+    for (prefix, names) in [(HEADS, heads), (TAGS, tags.iter().rev().map(|it| &*it.0).collect())] {
+        let full = |name: &str| format!("{prefix}{name}");
+        let blocked = |name: String| clash(refs, &name).map(|other| (name, other.clone()));
+        found.extend(names.iter().map(|name| full(&ref_name(name))).filter_map(blocked));
+        found.extend(outnamed(names.into_iter()).iter().map(|it| (full(it.0), full(it.1))));
+    }
+    Ok(found)
 }
 
 /// The full name in git of a branch of the hub.
@@ -118,9 +142,9 @@ pub fn head(origin: &Origin, branch: &str) -> String {
 
 pub fn of(repo: &Repository, pairs: &Pairs, store: &mut Store, before: &Refs) -> Result<Refs> {
     let (origin, mut refs) = (Origin::of(repo)?, Refs::new());
-    let mut leaves = leaves(repo)?;
-    leaves.sort_by_key(|leaf| leaf.branch != origin.trunk);
-    for leaf in leaves.iter().filter(|leaf| !leaf.is_closed) {
+    let leaves = open_leaves(repo, &origin)?;
+    let lost = outnamed(leaves.iter().map(|leaf| origin.across(&leaf.branch)));
+    for leaf in leaves.iter().filter(|leaf| !lost.contains_key(origin.across(&leaf.branch))) {
         let name = head(&origin, &leaf.branch);
         // A tip that waits for an artifact leaves its branch where it was.
         if let Some(id) = pairs.commit(&leaf.checkin).or(before.get(&name).map(String::as_str)) {
@@ -129,10 +153,13 @@ pub fn of(repo: &Repository, pairs: &Pairs, store: &mut Store, before: &Refs) ->
     }
     let annotations = tags(repo, ANNOTATION_TAG)?.into_iter();
     let annotations: BTreeMap<_, _> = annotations.map(|it| ((it.0, it.1), it.2)).collect();
-    for (tag, checkin, _) in tags(repo, "sym-")?.into_iter().rev() {
-        let Some(commit) = pairs.commit(&checkin) else { continue };
-        let name = format!("{TAGS}{}", ref_name(&tag));
-        let kept = annotations.get(&(tag, checkin)).and_then(|kept| repo.content(kept).ok());
+    let tags = tags(repo, "sym-")?;
+    let lost = outnamed(tags.iter().rev().map(|it| &*it.0));
+    for (tag, checkin, _) in tags.iter().rev().filter(|it| !lost.contains_key(&*it.0)) {
+        let Some(commit) = pairs.commit(checkin) else { continue };
+        let name = format!("{TAGS}{}", ref_name(tag));
+        let kept = annotations.get(&(tag.clone(), checkin.clone()));
+        let kept = kept.and_then(|kept| repo.content(kept).ok());
         let annotated = kept.and_then(|kept| annotated(store, &kept, commit, before.get(&name)));
         add(&mut refs, name, annotated.unwrap_or_else(|| commit.into()));
     }

@@ -76,10 +76,11 @@ impl<'a> Translator<'a> {
     /// `None` for a check-in that is blank, or that waits for an artifact.
     pub fn commit(&mut self, hash: &str, pairs: &Pairs) -> Result<Option<String>> {
         let Ok(checkin) = self.repo.checkin(hash) else { return Ok(None) };
-        let waits = match checkin.parents.first().filter(|it| pairs.commit(it).is_none()) {
-            Some(parent) => !self.is_blank(parent) && !self.is_withheld(parent)?,
-            None => checkin.parents.is_empty() && self.is_blank(hash),
-        };
+        let mut waits = checkin.parents.is_empty() && self.is_blank(hash);
+        // Every parent is part of the hash.
+        for parent in checkin.parents.iter().filter(|it| pairs.commit(it).is_none()) {
+            waits |= !self.is_blank(parent) && !self.is_withheld(parent)?;
+        }
         let Some(files) = self.repo.files(hash).ok().filter(|_| !waits) else { return Ok(None) };
         let parents: Vec<(&str, &str)> =
             checkin.parents.iter().filter_map(|it| Some((&**it, pairs.commit(it)?))).collect();
