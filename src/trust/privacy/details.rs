@@ -34,6 +34,8 @@ const DOMAIN_ENDINGS: &str = "com org net edu gov mil int info biz name pro dev 
     mail online site tech cloud page blog shop store club social team systems studio agency \
     design digital network space world zone eus cat example test invalid local internal";
 
+pub type Found = Vec<(Range<usize>, &'static str)>;
+
 pub struct Finder {
     /// Longest first.
     names: Vec<String>,
@@ -51,11 +53,38 @@ impl Finder {
     }
 
     /// Each detail's place and kind, in order.
-    pub fn find(&self, text: &str) -> Vec<(Range<usize>, &'static str)> {
-        let (mut found, mut at) = (Vec::new(), 0);
+    pub fn find(&self, text: &str) -> Found {
         if is_encoded(text) {
-            return found;
+            return Vec::new();
         }
+        let (mut found, mut end) = (self.scan(text), 0);
+        while let Some(start) = text[end..].find("://").map(|at| end + at) {
+            let ends_url = |it: char| it.is_whitespace() || needs_escape(it);
+            end = text[start..].find(ends_url).map_or(text.len(), |at| start + at);
+            if text[start..end].contains(['%', '+']) {
+                let encoded = self.find_in_url(&text[start..end]).into_iter();
+                found.extend(encoded.map(|(it, kind)| (start + it.start..start + it.end, kind)));
+            }
+        }
+        found.sort_by_key(|(place, _)| place.start);
+        // Two readings of a URL may find parts of one detail.
+        found.dedup_by(|(later, _), (earlier, _)| {
+            let overlaps = later.start < earlier.end;
+            earlier.end = if overlaps { earlier.end.max(later.end) } else { earlier.end };
+            overlaps
+        });
+        found
+    }
+
+    /// The details that a server would read in a URL, by their places in it as it is written.
+    pub fn find_in_url(&self, url: &str) -> Found {
+        let (plain, places) = decode(url);
+        let found = self.scan(&plain).into_iter();
+        found.map(|(it, kind)| (places[it.start]..places[it.end], kind)).collect()
+    }
+
+    fn scan(&self, text: &str) -> Found {
+        let (mut found, mut at) = (Vec::new(), 0);
         while let Some(letter) = text[at..].chars().next() {
             let (before, rest) = text.split_at(at);
             // In quoted text, the `n` of `\n` is no part of the next word.
@@ -116,6 +145,27 @@ impl Finder {
         };
         self.names.iter().find(fits).map(String::len)
     }
+}
+
+/// A URL without its escapes, and where in it each byte of that began, then its end.
+pub fn decode(url: &str) -> (String, Vec<usize>) {
+    let (mut bytes, mut places, mut at) = (Vec::new(), Vec::new(), 0);
+    let query = url.find('?').unwrap_or(url.len());
+    while let Some(&byte) = url.as_bytes().get(at) {
+        let digits = url.get(at + 1..at + 3).filter(|_| byte == b'%');
+        let (byte, length) = match digits.and_then(|digits| hex::decode(digits).ok()) {
+            Some(escaped) => (escaped[0], 3),
+            None if byte == b'+' && at > query => (b' ', 1),
+            None => (byte, 1),
+        };
+        bytes.push(byte);
+        places.push(at);
+        at += length;
+    }
+    places.push(at);
+    // One mark for each byte that is not UTF-8, so that the places hold.
+    let chunks = bytes.utf8_chunks();
+    (chunks.map(|it| it.valid().to_owned() + &"?".repeat(it.invalid().len())).collect(), places)
 }
 
 fn email(rest: &str) -> Option<usize> {

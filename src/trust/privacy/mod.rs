@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::IgnoredAny;
 
-use details::Finder;
+use details::{Finder, Found};
 use events::Joiner;
 
 /// A stand-in is this, the kind of detail, `_` and ten hex digits: one word in any language.
@@ -60,6 +60,9 @@ impl StandIns {
     /// Hides the details in a query string or a form.
     pub fn hide_in_form(&self, form: &str) -> String {
         let hide = |part: &str| {
+            // What was never encoded means its `+`, as in a phone number.
+            let is_raw = part.starts_with('+') || part.contains('@');
+            let part = if is_raw { &self.hide_in_text(part) } else { part };
             let Some((plain, _)) = form_urlencoded::parse(part.as_bytes()).next() else {
                 return String::new();
             };
@@ -72,22 +75,32 @@ impl StandIns {
         form.split('&').map(pair).collect::<Vec<_>>().join("&")
     }
 
+    /// Hides the details in a URL's path, and keeps its other bytes.
+    pub fn hide_in_path(&self, path: &str) -> String {
+        self.swap(path, self.0.finder.find_in_url(path), |it| details::decode(it).0)
+    }
+
     /// Restores one answer, which may be a stream of server-sent events.
     pub fn restorer(&self) -> Restorer {
         Restorer { stand_ins: self.clone(), joiner: Joiner::default(), held: Vec::new() }
     }
 
     fn hide_in_text(&self, text: &str) -> String {
+        self.swap(text, self.0.finder.find(text), str::to_owned)
+    }
+
+    /// `read` gives a detail as it is to be restored.
+    fn swap(&self, text: &str, found: Found, read: fn(&str) -> String) -> String {
         let (mut output, mut copied) = (String::new(), 0);
-        for (range, kind) in self.0.finder.find(text) {
-            let detail = &text[range.clone()];
+        for (range, kind) in found {
+            let detail = read(&text[range.clone()]);
             let hash = ocx2_fossil::hash(format!("{}\n{detail}", self.0.salt).as_bytes());
             let stand_in = format!("{MARK}{kind}_{}", &hash[..10]);
             output.extend([&text[copied..range.start], &stand_in]);
             copied = range.end;
             let mut originals = self.originals();
             if originals.len() < MAX_REMEMBERED {
-                originals.insert(stand_in.into_bytes(), detail.into());
+                originals.insert(stand_in.into_bytes(), detail);
             }
         }
         output + &text[copied..]

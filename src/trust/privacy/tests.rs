@@ -45,6 +45,24 @@ fn each_kind_of_detail_is_hidden_whole_and_restored() {
 }
 
 #[test]
+fn a_detail_that_a_url_encodes_is_hidden_and_comes_back_encoded() {
+    let stand_ins = stand_ins();
+    for (kind, before, detail, after) in [
+        ("EMAIL", "/?to=", "first%2Btag%40example.org", "&a=%ff"),
+        ("EMAIL", "/?to=", MAIL, ""),
+        ("PHONE", "/call/", "%2B12025550142", "/%"),
+        ("NAME", "/é%20", "Zo%C3%AB", "%c3é"),
+        ("NAME", "/?q=ask+", "Test+Person", "+now"),
+    ] {
+        let text = format!("See https://example.org{before}{detail}{after} now");
+        let hidden = stand_ins.hide(&text);
+        let (start, end) = hidden.split_once(&format!("PII_{kind}_")).expect(detail);
+        assert_eq!(format!("{start}{detail}{}", &end[10..]), text);
+        assert_eq!(restore(&stand_ins, &hidden, 1), text);
+    }
+}
+
+#[test]
 fn code_versions_hashes_and_times_are_left_alone() {
     let text = "max(a, Maximum) Max_len x@self.weight icon@2x.png git@example.org:a/b.git
         pkg@1.2.3 pkg@1.0.0-beta.rc @scope/pkg@latest actions/checkout@v4 1.2.3+20260102030405

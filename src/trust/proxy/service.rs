@@ -170,6 +170,7 @@ impl Route {
             return Err(Refusal::new(403, format!("this address serves only {upstream}/")));
         }
         let path = if path == "/" { "" } else { path };
+        let path = stand_ins.map_or_else(|| path.into(), |known| known.hide_in_path(path));
         format!("{upstream}{path}{query}").parse().map_err(|error| Refusal::new(400, error))
     }
 

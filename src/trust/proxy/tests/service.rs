@@ -125,6 +125,12 @@ fn the_service_sees_stand_ins_and_the_sandbox_does_not() {
     let body = r#"{"text": "write to someone@example.org"}"#;
     assert!(post(address, body).ends_with(body));
     assert!(seen.recv().unwrap().contains("write to PII_EMAIL_"));
+    let hidden = |detail| StandIns::salted(&[], "salt").hide(detail);
+    let (mail, phone) = (hidden("a+b@example.org"), hidden("+12025550142"));
+    let target = "/a+b%40example.org:send/%7e/+12025550142?to=a+b@example.org&at=+12025550142";
+    curl(&["-H", DUMMY, &format!("http://{address}{target}")]);
+    let (request, sent) = (seen.recv().unwrap(), format!("{mail}:send/%7e/{phone}"));
+    assert!(request.starts_with(&format!("GET /api/{sent}?to={mail}&at={phone} ")), "{request}");
     let url = format!("http://{address}/");
     let packed = curl(&["-H", DUMMY, "-H", "Content-Encoding: gzip", "-d", "x", &url]);
     assert!(packed.starts_with("HTTP/1.1 415"));
