@@ -151,6 +151,16 @@ fn a_resumed_conversation_is_told_only_what_changed() {
     let counts = ["Otters hold hands", "An early remark", "Yaks like salt", &stale[..10]]
         .map(|it| sent.matches(it).count());
     assert_eq!(counts, [1, 1, 1, 2]);
+
+    let brief = add(&world, &["Trunk is frozen", "--seconds", "3600"]);
+    let withdrawals = || {
+        turn();
+        let sent = model.requests().last().unwrap().body.to_string();
+        sent.matches(&format!("no longer hold\\n\\n- {}", &brief[..10])).count()
+    };
+    assert_eq!(withdrawals(), 0);
+    age(&world, "2 hours");
+    assert_eq!([withdrawals(), withdrawals()], [1, 1]);
 }
 
 #[test]

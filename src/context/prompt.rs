@@ -113,19 +113,25 @@ fn opening(turn: &Turn) -> String {
 /// The memory in force for the unit; for a resumed conversation, only what has changed since.
 fn remembered(hub: &Hub, turn: &Turn, told: Option<i64>) -> Result<String> {
     let (since, record) = (told.unwrap_or(0), &turn.record.hash);
-    let any_new = "SELECT 1 FROM entry WHERE kind = 'memory' AND seq > ?1 LIMIT 1";
-    if hub.value::<bool>(any_new, [since])?.is_none() {
+    // An expiry is no entry, so it is new if it came after the last entry told.
+    let told_at = hub.value("SELECT received FROM entry WHERE seq = ?1", [told])?.unwrap_or(0);
+    let any_new = "SELECT 1 FROM entry WHERE kind = 'memory'
+        AND (seq > ?1 OR received + (message ->> '$.seconds') BETWEEN ?2 AND ?3) LIMIT 1";
+    if hub.value::<bool>(any_new, [since, told_at, hub.now()])?.is_none() {
         return Ok(String::new());
     }
     let mut memories = memory::all(hub, Some(record))?;
-    memories.retain(|it| it.changed > since && it.concerns(record, Some(&turn.unit.login)));
+    memories.retain(|it| {
+        let has_just_expired = it.state == State::Expired && it.until > Some(told_at);
+        (it.changed > since || has_just_expired) && it.concerns(record, Some(&turn.unit.login))
+    });
     let (mut facts, mut notes, mut withdrawn) = (Vec::new(), Vec::new(), Vec::new());
     let (mut bytes, mut left_out) = (0, 0);
     for memory in memories.iter().rev() {
         let (list, line) = match (memory.state, memory.scope) {
             (State::Active, Scope::Semantic) => (&mut facts, memory.line()),
             (State::Active, _) => (&mut notes, memory.line()),
-            (State::Corrected | State::Forgotten, _) if told.is_some() => {
+            (State::Corrected | State::Forgotten | State::Expired, _) if told.is_some() => {
                 (&mut withdrawn, short(&memory.id).into())
             }
             _ => continue,
