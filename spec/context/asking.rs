@@ -21,3 +21,31 @@ fn what_could_have_no_effect_is_an_error_and_nothing_is_written() {
     launch(&["ci", "--model", "large"]).fails(2, "no `$$model$$`");
     assert_eq!(world.entries(&record), [""; 0]);
 }
+
+#[test]
+fn an_option_that_would_be_passed_over_is_an_error() {
+    let world = World::new();
+    let record = world.ticket("Strict");
+    let fact = world.ok(&["memory", "add", "Lions are blue"])["memories"][0]["id"].take();
+    let (fact, before) = (crate::support::text(&fact), world.sql("SELECT uuid FROM blob"));
+    world.write("issues.json", r#"[{"number": 1, "title": "One"}]"#);
+    for (line, cause) in [
+        ("secret set KEY --header X-Key", "`--header` goes with `--url`"),
+        ("secret check --url http://127.0.0.1:9", "`--url` goes with"),
+        ("secret remove KEY --url http://127.0.0.1:9", "`--url` goes with"),
+        ("secret rotate --check", "`--check` goes with"),
+        ("create RECORD --title T --from agent --program true", "`--title` is for a new record"),
+        ("event dismiss check-abcdef --record RECORD", "no suggestion `check-abcdef`"),
+        ("context RECORD --passport --tokens 600", "no budget"),
+        ("memory add Red --id FACT", "`--id`"),
+        ("memory accept FACT --seconds 5", "`--seconds`"),
+        ("memory forget FACT --all", "`--all`"),
+        ("memory correct Red --id FACT --scope episodic", "keeps its scope"),
+        ("node show http://127.0.0.1:9", "not with these options"),
+        ("import --issues issues.json --branch main", "for a git repository"),
+    ] {
+        let line = line.replace("RECORD", &record).replace("FACT", &fact);
+        world.run(&Vec::from_iter(line.split(' '))).fails(2, cause);
+    }
+    assert_eq!(world.sql("SELECT uuid FROM blob"), before);
+}

@@ -38,8 +38,8 @@ fn repeated<'a>(
     })
 }
 
-/// `turns` and `events` are newest first. Also says how many are in their cooldown.
-pub fn of(turns: &[PastTurn], events: &[Posted], now: i64) -> (Vec<Suggestion>, usize) {
+/// `turns` and `events` are newest first.
+pub fn all(turns: &[PastTurn], events: &[Posted]) -> Vec<Suggestion> {
     let each_turn = |shows: fn(&Report) -> Option<String>| {
         turns.iter().map(move |turn| (&turn.entry, shows(&turn.report)))
     };
@@ -62,11 +62,16 @@ pub fn of(turns: &[PastTurn], events: &[Posted], now: i64) -> (Vec<Suggestion>, 
             format!("The same hosts were refused in {times} turns; do without, or allow them.")
         }),
     ];
+    found.into_iter().flatten().collect()
+}
+
+/// Those to show, and how many are in their cooldown.
+pub fn of(turns: &[PastTurn], events: &[Posted], now: i64) -> (Vec<Suggestion>, usize) {
     let dismissals = events::standing(events, events::DISMISS);
     let is_cooling = |suggestion: &Suggestion| {
         let mut named = dismissals.iter().filter(|it| it.event.text == suggestion.id);
         named.any(|it| now < it.received + i64::from(it.event.seconds.unwrap_or(0)))
     };
-    let (cooling, shown): (Vec<_>, Vec<_>) = found.into_iter().flatten().partition(is_cooling);
+    let (cooling, shown): (Vec<_>, Vec<_>) = all(turns, events).into_iter().partition(is_cooling);
     (shown, cooling.len())
 }

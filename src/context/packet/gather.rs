@@ -86,6 +86,15 @@ pub fn whole(hub: &Hub, record: &Record, unit: Option<&Unit>) -> Result<Packet> 
     Ok(Packet { login, ..packet })
 }
 
+/// Whether any unit's packet has the suggestion `name`, dismissed or not.
+pub fn suggests(hub: &Hub, record: &Record, name: &str) -> Result<bool> {
+    let (turns, mut found) = (turns(hub, record)?, Vec::new());
+    for outsiders in [false, true] {
+        found.extend(suggestions::all(&turns, &events::recent(hub, &record.hash, outsiders)?));
+    }
+    Ok(found.iter().any(|it| it.id == name))
+}
+
 fn turns(hub: &Hub, record: &Record) -> Result<Vec<PastTurn>> {
     let newest = "SELECT entry.seq, hash, message FROM (SELECT entry AS report FROM turn
         WHERE record = ?1 ORDER BY seq DESC LIMIT ?2) JOIN entry ON hash = report ORDER BY 1 DESC";

@@ -7,7 +7,7 @@ pub mod passport;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::gather::PastTurn;
+pub use self::gather::{PastTurn, suggests};
 use super::memory::one_line;
 use super::prompt::quoted;
 use super::tokens::{self, Keep};

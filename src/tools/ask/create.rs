@@ -61,6 +61,12 @@ impl Tool for Create {
                 "leave it or RECORD out",
             ));
         }
+        if self.record.is_some() && self.title.is_some() {
+            return Err(Error::bad_input(
+                "`--title` is for a new record",
+                "leave it or RECORD out",
+            ));
+        }
         let names_agent = self.runner.is_some() || self.options.program.is_some();
         match self.from.as_deref().or(names_agent.then_some("agent")) {
             Some(source) => self.write_run(call, source),

@@ -38,6 +38,9 @@ impl Tool for Context {
         let (hub, record) = (call.hub()?, super::record(call, self.record.as_deref())?);
         let own = call.turn.filter(|turn| turn.record.hash == record.hash);
         let login = self.login.as_deref().or(own.map(|turn| &*turn.unit.login));
+        if self.passport && self.tokens.is_some() {
+            return Err(Error::bad_input("a passport has no budget", "leave out `--tokens`"));
+        }
         if self.passport {
             return Ok(Given::Passport(passport::of(hub, &record, login)?.into()));
         }

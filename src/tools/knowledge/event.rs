@@ -2,6 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::context::events::{self, Event};
+use crate::context::packet;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::protocol::{VERSION, inert, short, validate};
@@ -66,6 +67,10 @@ impl Tool for SendEvent {
         // An editor sends its repeats in bursts, from several processes.
         let _one_at_a_time = files::lock(&hub.folder.join("events.lock"))?;
         hub.refresh()?;
+        if kind == events::DISMISS && !packet::suggests(hub, &record, &text)? {
+            let message = format!("this record has no suggestion `{text:.80}`");
+            return Err(Error::bad_input(message, "`ocx2 context` shows each after its name"));
+        }
         let (recent, since) =
             (events::recent(hub, &record.hash, true)?, hub.now() - i64::from(window));
         let earlier = events::standing(&recent, &kind).into_iter().find(|it| {

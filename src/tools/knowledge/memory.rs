@@ -71,9 +71,7 @@ impl Tool for Remember {
     type Output = Remembered;
 
     fn run(self, call: &Call) -> Result<Remembered> {
-        if self.shun && self.action != Action::Forget {
-            return Err(Error::bad_input("only `forget` takes `--shun`", "leave it out"));
-        }
+        self.check_options()?;
         let named = || find(call, self.id.as_deref().unwrap_or(&self.text));
         let (id, note) = match self.action {
             Action::List => return Ok(Remembered { memories: self.list(call)?, note: None }),
@@ -204,6 +202,20 @@ fn forget(call: &Call, memory: Memory) -> Result<String> {
 }
 
 impl Remember {
+    fn check_options(&self) -> Result<()> {
+        let is_note = matches!(self.action, Action::Add | Action::Correct);
+        let fault = match self.action {
+            action if self.shun && action != Action::Forget => "only `forget` takes `--shun`",
+            action if self.all && action != Action::List => "only `list` takes `--all`",
+            Action::List | Action::Add if self.id.is_some() => "`list` and `add` take no `--id`",
+            _ if !is_note && (self.seconds.is_some() || self.source.is_some()) => {
+                "only `add` and `correct` take `--seconds` and `--source`"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::bad_input(fault, "leave it out"))
+    }
+
     fn list(&self, call: &Call) -> Result<Vec<Memory>> {
         if call.turn.is_none() {
             call.require_need(Need::Read)?;
@@ -272,6 +284,10 @@ impl Remember {
                 "that memory is no longer in force",
                 "`ocx2 memory` lists those that are",
             ));
+        }
+        if self.scope.is_some_and(|scope| scope != old.scope) {
+            let hint = "leave out `--scope`, or forget it and add another";
+            return Err(Error::bad_input("a corrected memory keeps its scope", hint));
         }
         if old.scope != Scope::Semantic {
             require_own(call, &old, "correct")?;

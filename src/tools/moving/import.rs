@@ -50,6 +50,11 @@ impl Tool for Import {
         if self.issues.is_none() {
             self.issues = self.from.take_if(|from| from == "-" || is_json(from));
         }
+        let is_only_issues = self.issues.is_some() && self.from.is_none();
+        if is_only_issues && (self.branch.is_some() || self.secret.is_some()) {
+            let message = "`--branch` and `--secret` are for a git repository";
+            return Err(Error::bad_input(message, "name one too, or leave them out"));
+        }
         let issues = self.issues.as_deref().map(read).transpose()?;
         let tickets = issues.map(|bytes| issues::import(hub, &user, &bytes)).transpose()?;
         let mut history = None;

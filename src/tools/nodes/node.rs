@@ -71,7 +71,9 @@ impl Tool for Configure {
     fn run(self, call: &Call) -> Result<Shown> {
         let action = self.action.as_deref().unwrap_or("show");
         let is_for_join = self.remember || !self.login.is_empty();
-        if !["show", "join", "leave"].contains(&action) || (is_for_join && action != "join") {
+        let has_surplus =
+            (is_for_join && action != "join") || (self.url.is_some() && action == "show");
+        if !["show", "join", "leave"].contains(&action) || has_surplus {
             let message = format!("`node {action}` is no command, or not with these options");
             return Err(Error::bad_input(
                 message,

@@ -66,8 +66,10 @@ impl Tool for Secret {
                 hint,
             ));
         }
+        let action = self.action.unwrap_or(Action::List);
+        self.check_options(action)?;
         let node = Node::open()?;
-        let (vault, action) = (node.vault(), self.action.unwrap_or(Action::List));
+        let vault = node.vault();
         let done = match (action, self.name.as_deref()) {
             (Action::List, None) => return Ok(Secrets { done: None, secrets: vault.list()? }),
             (Action::Set, Some(name)) => self.set(&node, name)?,
@@ -105,6 +107,18 @@ impl Tool for Secret {
 }
 
 impl Secret {
+    /// An option that was passed over would leave someone thinking that a key had been tried.
+    fn check_options(&self, action: Action) -> Result<()> {
+        let can_try = action == Action::Set || (action == Action::Check && self.name.is_some());
+        let fault = match (&self.url, &self.header) {
+            (None, Some(_)) => "`--header` goes with `--url`",
+            (Some(_), _) if !can_try => "`--url` goes with `set NAME` or `check NAME`",
+            _ if self.check && !can_try => "`--check` goes with `set NAME`",
+            _ => return Ok(()),
+        };
+        Err(Error::bad_input(fault, "see `ocx2 help secret`"))
+    }
+
     fn trial(&self, name: &str) -> Result<Option<Trial>> {
         let given = self.url.as_ref().map(|url| Trial::at(url, self.header.as_deref()));
         Ok(given.transpose()?.or_else(|| Trial::known(name)))
