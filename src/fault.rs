@@ -2,9 +2,10 @@
 
 /// Notes that this moment came, in `$OCX2_HOME/faults/seen`. If that folder holds a file of the
 /// point's name, takes it away and runs its shell line, in which `$PPID` is this process.
+/// A file named `NAME@3` waits for the third time that the point comes.
 #[cfg(feature = "faults")]
 pub fn point(step: &str, subject: impl AsRef<std::path::Path>) {
-    use std::io::Write;
+    use std::io::{Seek, Write};
 
     let Some(node) = std::env::var_os("OCX2_HOME") else { return };
     let folder = std::path::Path::new(&node).join("faults");
@@ -13,8 +14,12 @@ pub fn point(step: &str, subject: impl AsRef<std::path::Path>) {
     };
     let name = format!("{step}-{}", subject.as_ref().file_name().unwrap_or_default().display());
     let _ = seen.write_all(format!("{name}\n").as_bytes());
+    // Only up to its own line, since other processes append too.
+    let mut so_far = std::fs::read_to_string(folder.join("seen")).unwrap_or_default();
+    so_far.truncate(so_far.floor_char_boundary(seen.stream_position().unwrap_or(0) as usize));
+    let nth = format!("{name}@{}", so_far.lines().filter(|line| *line == name).count());
     let taken = folder.join("taken");
-    if std::fs::rename(folder.join(name), &taken).is_ok() {
+    if [name, nth].iter().any(|armed| std::fs::rename(folder.join(armed), &taken).is_ok()) {
         let _ = std::process::Command::new("sh").arg(taken).status();
     }
 }

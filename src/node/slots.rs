@@ -37,6 +37,7 @@ impl Slot {
         let _line = files::lock(&folder.with_extension("lock"))?;
         let lock = files::lock(&path)?;
         fs::write(&path, wake.as_os_str().as_bytes()).at(&path)?;
+        crate::fault::point("queued", "slot");
         Ok(Self { folder, path, cap: node.policy.parallel_turns, _lock: lock })
     }
 
@@ -75,6 +76,7 @@ impl Slot {
         if fs::rename(&self.path, &running).is_ok() {
             self.path = running;
         }
+        crate::fault::point("taken", "slot");
         Ok(true)
     }
 }
@@ -82,7 +84,9 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         let _line = files::lock(&self.folder.with_extension("lock"));
+        crate::fault::point("freeing", "slot");
         let _ = fs::remove_file(&self.path);
+        crate::fault::point("freed", "slot");
         let is_waiting = |path: &PathBuf| {
             !path.file_name().is_some_and(|it| it.as_bytes().starts_with(RUNNING.as_bytes()))
         };

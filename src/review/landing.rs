@@ -287,9 +287,11 @@ impl<'a> Lander<'a> {
                 }
             }
         }
+        crate::fault::point("sending", "landing");
         if !hub.repo.push_onto(into, &merged.base, &self.sender()?, parcel.artifacts())? {
             return Ok(None);
         }
+        crate::fault::point("sent", "landing");
         hub.read_back(&parcel)?;
         Ok(Some(Told { landing, text }))
     }

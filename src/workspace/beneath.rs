@@ -242,6 +242,7 @@ impl Folder {
                     fcntl::renameat(&folder.0, &*inner, &self.0, &*lifted)?;
                     names.push(lifted);
                 } else {
+                    crate::fault::point("removing", "file");
                     unistd::unlinkat(&folder.0, &*inner, UnlinkatFlags::NoRemoveDir)?;
                 }
             }
