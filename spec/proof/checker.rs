@@ -2,16 +2,27 @@
 
 use std::time::{Duration, Instant};
 
-use ocx2_fossil::{Artifact, Checkin, File, Mode, Repository};
+use ocx2_fossil::{Artifact, Checkin, Files, Repository};
 use serde_json::json;
 
 use crate::support::{World, processes_with, text};
 
-/// Makes a file for each `add WORD` that it is asked. The tree fails its check while it works.
-pub const AGENT: &str = "echo torn > state; sed -n '/^# Answer these/,$s/^add //p' | xargs -r touch; sleep 0.02; echo whole > state";
+/// Makes a file for each `add WORD` that it is asked. The tree fails its check while it works, and
+/// afterwards too if it is asked to `tear`.
+pub const AGENT: &str = r#"echo torn > state; asked=$(sed -n '/^# Answer these/,$p')
+echo "$asked" | sed -n 's/^add //p' | xargs -r touch; sleep 0.02
+echo "$asked" | grep -qx tear || echo whole > state"#;
 
 pub fn world() -> World {
-    World::with(&[("state", "whole\n")], "grep -qx whole state")
+    World::with(&[("state", "whole\n"), ("notes", "old\n")], "grep -qx whole state")
+}
+
+/// The check-ins on a record's branch, oldest first, even once it is closed.
+pub fn branch(world: &World, record: &str) -> Vec<String> {
+    world.sql(&format!(
+        "SELECT uuid FROM tagxref JOIN tag USING(tagid) JOIN blob USING(rid)
+         WHERE tagname = 'branch' AND value = 'bot/{record:.10}' ORDER BY rid"
+    ))
 }
 
 /// What is wrong with a hub that is down and whose records have been answered.
@@ -22,8 +33,23 @@ pub fn faults(world: &World) -> Vec<String> {
         let on_record = format!(
             "FROM ticketchng JOIN ticket USING(tkt_id) JOIN blob ON rid = tkt_rid WHERE tkt_uuid = '{record}'"
         );
-        let tip = hub.branch_tip(&format!("bot/{}", &record[..10])).unwrap();
-        let files = tip.map(|tip| hub.files(&tip).unwrap()).unwrap_or_default();
+        let (mut files, mut by_hand) = (Files::new(), Vec::new());
+        let checkins = branch(world, &record);
+        for (at, hash) in checkins.iter().enumerate() {
+            let checkin = hub.checkin(hash).unwrap();
+            if at > 0 && checkin.parents[0] != checkins[at - 1] {
+                faults.push(format!("forked: {hash}"));
+            }
+            let before = std::mem::replace(&mut files, hub.files(hash).unwrap());
+            for path in before.keys().chain(files.keys()).filter(|_| checkin.user == "boss") {
+                if before.get(path) != files.get(path) {
+                    by_hand.push((path.clone(), files.get(path).cloned()));
+                }
+            }
+        }
+        for (path, _) in by_hand.iter().filter(|(path, file)| files.get(path) != file.as_ref()) {
+            faults.push(format!("a person's change undone: {path}"));
+        }
         for row in world.sql(&format!(
             "SELECT uuid || substr(icomment, 4) {on_record} AND icomment LIKE 'add %'"
         )) {
@@ -35,6 +61,7 @@ pub fn faults(world: &World) -> Vec<String> {
             match answers[..] {
                 [only]
                     if files.contains_key(word)
+                        || by_hand.contains(&(word.into(), None))
                         || text(&only["text"]).contains("third turn in a row") => {}
                 [only] => faults.push(format!("lost edit: {word}: {only}")),
                 _ => faults.push(format!("answered {} times: {word}", answers.len())),
@@ -46,9 +73,10 @@ pub fn faults(world: &World) -> Vec<String> {
     let reported =
         world.sql(&format!("{made} AND EXISTS(SELECT 1 FROM ticketchng WHERE {passed})"));
     for checkin in world.sql(made) {
-        if hub.content(&hub.files(&checkin).unwrap()["state"].hash).unwrap() != b"whole\n"
-            || !reported.contains(&checkin)
-        {
+        if hub.content(&hub.files(&checkin).unwrap()["state"].hash).unwrap() != b"whole\n" {
+            faults.push(format!("fails its check: {checkin}"));
+        }
+        if !reported.contains(&checkin) {
             faults.push(format!("unchecked: {checkin}"));
         }
     }
@@ -83,28 +111,33 @@ pub fn recover_and_check(world: &World, after: &str) {
     assert_eq!(faults(world), [""; 0], "after {after}");
 }
 
-/// A check-in by `bot` on its branch that no gate made.
-fn commit_by_hand(
-    world: &World,
-    report: &serde_json::Value,
-    change: impl FnOnce(&mut ocx2_fossil::Files),
-) {
-    let hub = Repository::open(&world.hub()).unwrap();
-    let parent = text(&report["checkin"]);
+/// A check-in that no gate made. It is one artifact, so its files must be ones that the hub has.
+fn commit(world: &World, login: &str, parent: &str, change: impl FnOnce(&mut Files)) -> String {
     let mut checkin = Checkin {
-        parents: vec![parent.clone()],
+        parents: vec![parent.into()],
         tags: Vec::new(),
         date: jiff::Timestamp::now(),
-        ..hub.checkin(&parent).unwrap()
+        user: login.into(),
+        ..Repository::open(&world.hub()).unwrap().checkin(parent).unwrap()
     };
     change(&mut checkin.files);
-    world.push_as("bot", &Artifact::Checkin(checkin));
+    let checkin = Artifact::Checkin(checkin);
+    world.push_as(login, &checkin);
+    ocx2_fossil::hash(&checkin.to_bytes().unwrap())
+}
+
+/// A person edits `notes`, and reverts the agent's `one` if it is there.
+pub fn commit_by_hand(world: &World, parent: &str) -> String {
+    commit(world, "boss", parent, |files| {
+        files.insert("notes".into(), files["state"].clone());
+        files.remove("one");
+    })
 }
 
 #[test]
 fn the_checker_catches_a_planted_fault_of_each_kind() {
     type Plant = fn(&World, &str, &serde_json::Value) -> Option<std::process::Child>;
-    let plants: [(&str, Plant); 7] = [
+    let plants: [(&str, Plant); 11] = [
         ("answered 0 times", |world, record, _| {
             world.comment_as("boss", record, "add two");
             None
@@ -114,12 +147,32 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
             None
         }),
         ("lost edit", |world, _, report| {
-            commit_by_hand(world, report, |files| drop(files.remove("one")));
+            commit(world, "bot", &text(&report["checkin"]), |files| drop(files.remove("one")));
+            None
+        }),
+        ("a person's change undone: one", |world, _, report| {
+            let revert = commit_by_hand(world, &text(&report["checkin"]));
+            let hub = Repository::open(&world.hub()).unwrap();
+            commit(world, "bot", &revert, |it| *it = hub.files(&text(&report["checkin"])).unwrap());
+            None
+        }),
+        ("a person's change undone: notes", |world, _, report| {
+            let edit = commit_by_hand(world, &text(&report["checkin"]));
+            commit(world, "bot", &edit, |files| drop(files.remove("notes")));
+            None
+        }),
+        ("forked", |world, _, report| {
+            commit_by_hand(world, &text(&report["checkin"]));
+            commit(world, "boss", &text(&report["checkin"]), |_| ());
+            None
+        }),
+        // Bad bytes under a passing report, then good bytes under none.
+        ("fails its check", |world, record, _| {
+            world.turn(record, "echo torn > state", &["--check", "true"]);
             None
         }),
         ("unchecked", |world, _, report| {
-            let empty = File { hash: ocx2_fossil::hash(b""), mode: Mode::Plain };
-            commit_by_hand(world, report, |files| drop(files.insert("state".into(), empty)));
+            commit(world, "bot", &text(&report["checkin"]), |_| ());
             None
         }),
         ("process left", |world, _, _| {
@@ -150,5 +203,8 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
         let found = faults(&world);
         child.into_iter().for_each(|mut child| drop(child.kill().and_then(|()| child.wait())));
         assert!(found.iter().any(|fault| fault.starts_with(kind)), "{kind} is not in {found:?}");
+        if ["fails its check", "unchecked"].contains(&kind) {
+            assert_eq!(found.len(), 1, "{found:?}");
+        }
     }
 }

@@ -5,5 +5,6 @@ mod checker;
 mod compatibility;
 mod crashes;
 mod excess;
+mod kills;
 mod mishaps;
 mod properties;
