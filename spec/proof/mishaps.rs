@@ -1,24 +1,24 @@
 //! What befalls a hub beside crashes. Each is followed by the checker.
 
-use std::io::Write;
 use std::time::Duration;
 
 use super::checker::{self, AGENT, recover_and_check};
 use crate::support::{PROGRAM, World, eventually, run, text};
 
 /// A hub that is up, with a unit that has committed once.
-fn working() -> (World, String, String) {
+fn working() -> (World, String) {
     let world = checker::world();
-    let (url, record) = (world.up(), world.ticket("Mishap"));
+    world.up();
+    let record = world.ticket("Mishap");
     world.start(&record, AGENT, &[]);
     world.post(&record, "add first");
     world.ok(&["wait", &record]);
-    (world, url, record)
+    (world, record)
 }
 
 #[test]
 fn a_locked_repository_only_delays() {
-    let (world, _, record) = working();
+    let (world, record) = working();
     world.write("node/faults/seen", "");
     let hold = "(echo 'BEGIN IMMEDIATE;'; echo '.shell touch locked; sleep 17') | sqlite3 -cmd '.timeout 60000' hub.fossil";
     let line =
@@ -31,21 +31,8 @@ fn a_locked_repository_only_delays() {
 }
 
 #[test]
-fn a_cut_connection_stores_nothing() {
-    let (world, url, record) = working();
-    let before = world.sql("SELECT uuid FROM blob");
-    let mut cut = std::net::TcpStream::connect(url.trim_start_matches("http://")).unwrap();
-    let head = "POST /xfer HTTP/1.0\r\nContent-Type: application/x-fossil-debug\r\nContent-Length: 9000\r\n\r\n";
-    write!(cut, "{head}push 0 0\nfile {} 5000\nhalf", "0".repeat(64)).unwrap();
-    drop(cut);
-    assert_eq!(world.sql("SELECT uuid FROM blob"), before);
-    world.post(&record, "add second");
-    recover_and_check(&world, "a cut connection");
-}
-
-#[test]
 fn a_rebuild_under_load_changes_nothing() {
-    let (world, _, record) = working();
+    let (world, record) = working();
     for round in 0..3 {
         world.comment_as("boss", &record, &format!("add word{round}"));
         std::thread::sleep(Duration::from_millis(20 * round));
@@ -92,7 +79,8 @@ fn a_full_disk_under_the_node_loses_nothing() {
         for point in writing-turn.json writing-check writing-outbox.json sent-bot; do
             "$0" -R hub.fossil post "$1" "add $point"
             echo "head -c 9000000 /dev/zero > $PWD/node/filler" > node/faults/$point
-            "$0" -R hub.fossil turn "$1" bot command --program "$2" || true
+            if "$0" -R hub.fossil turn "$1" bot command --program "$2" > said 2>&1; then exit 9; fi
+            grep -iE 'no space left|disk is full' said || { cat said; exit 8; }
             rm node/filler
             "$0" -R hub.fossil turn "$1" bot command --program "$2"
         done

@@ -4,6 +4,7 @@ mod bench;
 mod checker;
 mod compatibility;
 mod crashes;
+mod cuts;
 mod excess;
 mod kills;
 mod mishaps;
