@@ -5,6 +5,7 @@ mod checker;
 mod compatibility;
 mod crashes;
 mod cuts;
+mod endings;
 mod excess;
 mod kills;
 mod mishaps;
