@@ -1,9 +1,11 @@
-//! Input past each stated limit is refused, by a process that may use only 256 MiB.
+//! Input past each stated limit is refused, by a process whose memory is capped.
 
 use crate::support::{PROGRAM, Ran, World, run};
 
-fn capped(world: &World, line: &str) -> Ran {
-    let script = format!("ulimit -d 262144; o() {{ \"$0\" -R hub.fossil --json \"$@\"; }}; {line}");
+fn capped(world: &World, mebibytes: u32, line: &str) -> Ran {
+    let script = format!(
+        "ulimit -d $(({mebibytes} << 10)); o() {{ \"$0\" -R hub.fossil --json \"$@\"; }}; {line}"
+    );
     run(world.program("bash").args(["-c", &script, PROGRAM]), b"")
 }
 
@@ -27,14 +29,29 @@ fn too_much_is_refused_under_a_cap_on_memory() {
         (format!("o create {record} --from /dev/zero"), "/dev/zero"),
         ("yes | o secret set ENDLESS".into(), "65536 bytes"),
     ] {
-        capped(&world, &line).fails(2, words);
+        capped(&world, 256, &line).fails(2, words);
     }
     assert_eq!(world.sql("SELECT uuid FROM blob"), before);
 
     let report =
-        capped(&world, &format!("o turn {record} bot --program 'truncate -s 300M huge'")).json();
+        capped(&world, 256, &format!("o turn {record} bot --program 'truncate -s 300M huge'"))
+            .json();
     assert!(
         report["checkin"].is_null() && report["text"].to_string().contains("256 MiB"),
         "{report}"
     );
+}
+
+#[test]
+fn changes_past_what_one_checkin_may_hold_are_refused_and_can_be_taken_back() {
+    let world = World::with(&[("a", "")], "true");
+    let (record, before) = (world.ticket("Excess"), world.checkins());
+    // Each file is within its own limit, and the last byte is one too many.
+    let line = format!("o turn {record} bot --program 'truncate -s 256M b c; echo > d'");
+    let report = capped(&world, 768, &line).json();
+    assert_eq!(report["outcome"], "refused", "{report}");
+    let said = "with d, the changed files hold more than 512 MiB";
+    assert!(report["text"].to_string().contains(said), "{report}");
+    assert_eq!(world.checkins(), before);
+    assert_eq!(world.turn(&record, "rm b c", &[])["files"], serde_json::json!(["d"]));
 }
