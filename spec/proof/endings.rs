@@ -144,3 +144,8 @@ fn a_landing_may_die_within_its_push() {
         work.finish(Ending::Land, when);
     }
 }
+
+#[test]
+fn a_workspace_that_is_half_removed_is_not_saved_as_work() {
+    at_each_point(Ending::Terminate, |point| point.nth > 1 && point.name == "removing-file");
+}
