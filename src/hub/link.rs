@@ -5,6 +5,7 @@ use ocx2_fossil::{Arrival, Cursor, Endpoint, Login, Repository, Sender};
 use super::{Hub, IF_HUB};
 use crate::error::{Error, Result};
 use crate::node::Node;
+use crate::protocol::NODE_LOGIN;
 use crate::remote::joined::Joined;
 pub use crate::remote::joined::clone_of;
 use crate::remote::known;
@@ -128,7 +129,10 @@ impl Link for HubFile {
 
     fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {
         let secret = repo.sync_secret(login)?.ok_or_else(|| {
-            let hint = format!("give it a password with `fossil user password {login}`");
+            let hint = match login {
+                NODE_LOGIN => "run `ocx2 init`".into(),
+                _ => format!("give it a password with `fossil user password {login}`"),
+            };
             Error::refused(format!("the login `{login}` is unknown or retired"), hint)
         })?;
         let sender = Sender { login: login.into(), secret, project_code: repo.project_code()? };

@@ -82,7 +82,10 @@ pub fn retire(
     // While this is held no session starts, so the tree stays as it is read.
     let held = place.session().take()?.ok_or_else(is_working)?;
     match save(hub, record, login, by, leftovers) {
-        Ok(retired) => beneath::remove(&place.0).at(&place.0).map(|()| retired),
+        Ok(retired) => {
+            let removed = beneath::remove_whole(&place.tree());
+            removed.and_then(|()| beneath::remove(&place.0)).at(&place.0).map(|()| retired)
+        }
         Err(error) => {
             drop(held);
             if had_session {

@@ -264,3 +264,13 @@ pub fn remove(path: &Path) -> io::Result<()> {
         _ => Ok(()),
     }
 }
+
+/// Moves a tree aside first: half of one, left by a crash, would pass for deletions.
+pub fn remove_whole(tree: &Path) -> io::Result<()> {
+    let aside = tree.with_extension("removed");
+    remove(&aside)?;
+    match std::fs::rename(tree, &aside) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => remove(&aside),
+    }
+}

@@ -146,7 +146,7 @@ impl RunNow {
         let place = &session.place;
         let is_elsewhere = Checkout::read(place).is_some_and(|it| subject.is_elsewhere(&it.base));
         if is_elsewhere && run.workspace.branch.is_none() {
-            beneath::remove(&place.tree()).at(place.tree())?;
+            beneath::remove_whole(&place.tree()).at(place.tree())?;
         }
         let keys = match stdin().is_terminal() {
             true if self.shell || stdout().is_terminal() => Keys::Own,
