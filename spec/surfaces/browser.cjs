@@ -114,6 +114,7 @@ const visits = {
         await page.goto(`${url}/ext/ocx2/${address}`);
         await see(page, ".ocx", words);
         await isUntouched();
+        await page.locator(".ocx details").evaluateAll((all) => all.forEach((it) => it.setAttribute("open", "")));
         const fits = (/** @type {Element} */ it) =>
           it.scrollWidth <= it.clientWidth && it.getBoundingClientRect().right <= innerWidth;
         assert(await page.locator(".ocx").evaluate(fits), `${address} is wider than ${width}`);
