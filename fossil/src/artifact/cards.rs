@@ -15,7 +15,7 @@ pub(super) struct Card<'a> {
 
 /// The cards before the checksum, if that is right and they are in order.
 pub(super) fn split(bytes: &[u8]) -> Option<Vec<Card<'_>>> {
-    let mut body = checked(unsigned(bytes)?)?;
+    let mut body = checked(from_first_card(bytes)?)?;
     let mut cards: Vec<Card> = Vec::new();
     while !body.is_empty() {
         let end = body.iter().position(|&c| c == b'\n')?;
@@ -35,7 +35,7 @@ pub(super) fn split(bytes: &[u8]) -> Option<Vec<Card<'_>>> {
 
 /// Whether any Fossil might take this file for a structural artifact. Errs toward true.
 pub fn looks_like_artifact(bytes: &[u8]) -> bool {
-    let Some(body @ [b'A'..=b'Z', b' ', ..]) = unsigned(bytes) else { return false };
+    let Some(body) = from_first_card(bytes) else { return false };
     if checked(body).is_some() {
         return true;
     }
@@ -50,6 +50,11 @@ pub fn looks_like_artifact(bytes: &[u8]) -> bool {
         }
     }
     has_checksum
+}
+
+/// Fossil takes a bare letter for a card anywhere but on the first line.
+fn from_first_card(bytes: &[u8]) -> Option<&[u8]> {
+    unsigned(bytes).filter(|body| matches!(body, [b'A'..=b'Z', b' ', ..]))
 }
 
 fn card(line: &[u8]) -> Option<(u8, &[u8])> {

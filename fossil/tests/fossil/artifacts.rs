@@ -169,9 +169,10 @@ fn the_guard_covers_all_that_fossil_parses() {
                 -----BEGIN {scheme} SIGNATURE-----\nx\n-----END {scheme} SIGNATURE-----\n"
             )
         };
-        let cluster = format!("M {}\n", hash(b""));
-        let cluster =
-            format!("{cluster}Z {}\n", hex::encode(<md5::Md5 as md5::Digest>::digest(&cluster)));
+        let summed = |cards: &str| {
+            format!("{cards}Z {}\n", hex::encode(<md5::Md5 as md5::Digest>::digest(cards)))
+        };
+        let cluster = summed(&format!("M {}\n", hash(b"")));
         let parsed = |text: &str| {
             fs::write(hub.file("tree/sample"), text).unwrap();
             !hub.fossil(&["test-parse-manifest", "sample"]).contains("ERROR")
@@ -187,10 +188,11 @@ fn the_guard_covers_all_that_fossil_parses() {
             format!("Z {zeros}\n{cards}"),
         ];
         assert!(doubtful.iter().all(|text| looks_like_artifact(text.as_bytes())));
-        for text in
-            ["", "A note\n", "Z 1\n", cards, &format!("{ticket}more\n"), &format!("\n{ticket}")]
-        {
+        let bare_first_card = summed("C\nD 2026-01-01T00:00:00\n");
+        let (followed, preceded) = (format!("{ticket}more\n"), format!("\n{ticket}"));
+        for text in ["", "A note\n", "Z 1\n", cards, &followed, &preceded, &bare_first_card] {
             assert!(!parsed(text) && !looks_like_artifact(text.as_bytes()), "{text}");
+            assert_eq!(Artifact::parse(text.as_bytes()), None, "{text}");
         }
         assert_eq!(Artifact::parse(signed("PGP", "\n").as_bytes()), Some(comment("hello", 0)));
     });
