@@ -15,7 +15,9 @@ fn own_changes(hub: &Hub, snapshot: &Snapshot, checkout: &Checkout) -> Result<Ve
         return Ok(snapshot.changed());
     }
     let (mut untouched, mut own) = checkout.untouched(hub)?;
-    own.iter().for_each(|path| drop(untouched.files.remove(&format!("{path}{THEIRS}"))));
+    for path in &own {
+        untouched.files.remove(&format!("{path}{THEIRS}"));
+    }
     own.extend(differing(&untouched.files, &snapshot.files));
     own.sort();
     own.dedup();

@@ -1,6 +1,7 @@
 //! A snapshot: a tree at one moment, with the changed bytes held where no sandbox can reach them.
 //! The check sees exactly this, and the check-in is exactly this.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use ocx2_fossil::{Artifact, Checkin, File, Files, Repository, Tag, TagKind};
@@ -39,15 +40,12 @@ impl Snapshot {
         base: &str,
         merged: Option<&str>,
     ) -> Result<Self> {
-        let mut tracked = merged.map(|it| repo.files(it)).transpose()?.unwrap_or_default();
         let base_files = repo.files(base)?;
-        let tracked = if merged.is_some() {
-            tracked.extend(base_files.clone());
-            &tracked
-        } else {
-            &base_files
-        };
-        let listing = tree.list(&mut Ignored::new(repo, tracked)?)?;
+        let mut tracked = Cow::Borrowed(&base_files);
+        for (path, file) in merged.map(|it| repo.files(it)).transpose()?.unwrap_or_default() {
+            tracked.to_mut().entry(path).or_insert(file);
+        }
+        let listing = tree.list(&mut Ignored::new(repo, &tracked)?)?;
         let (files, left_out) = (listing.files, listing.left_out);
         let mut snapshot =
             Self { base: base.into(), base_files, files, left_out, ..Self::default() };

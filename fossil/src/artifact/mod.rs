@@ -167,6 +167,13 @@ impl Artifact {
     }
 }
 
+impl Checkin {
+    /// Whether it has no parent and no file, like the one that a new repository starts with.
+    pub fn is_blank(&self) -> bool {
+        self.parents.is_empty() && self.files.is_empty()
+    }
+}
+
 impl TagKind {
     fn sign(self) -> char {
         match self {

@@ -158,8 +158,7 @@ impl Import<'_> {
 
         let blank = self.blank_start(&leaves, &pairs, origin)?;
         let mut writer = Writer::new(hub, self.user, origin, store, pairs, &moves)?;
-        let close = |leaf: &String| tag(TagKind::Add, "closed", Some(leaf), None);
-        writer.control(replaced.iter().map(close).collect())?;
+        writer.close(&replaced)?;
         if blank.is_some() {
             writer.control(vec![
                 tag(TagKind::Propagate, "branch", blank, Some(BLANK_BRANCH)),
@@ -233,8 +232,7 @@ impl Import<'_> {
             leaf.branch == origin.trunk && !leaf.is_closed && pairs.commit(&leaf.checkin).is_none()
         };
         let Some(leaf) = leaves.iter().find(is_untranslated) else { return Ok(None) };
-        let checkin = self.hub.repo.checkin(&leaf.checkin)?;
-        if checkin.parents.is_empty() && checkin.files.is_empty() {
+        if self.hub.repo.checkin(&leaf.checkin)?.is_blank() {
             return Ok(Some(&leaf.checkin));
         }
         Err(Error::unavailable(

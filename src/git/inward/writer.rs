@@ -107,6 +107,10 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    pub fn close(&mut self, leaves: &[String]) -> Result<()> {
+        self.control(leaves.iter().map(|it| tag(TagKind::Add, "closed", Some(it), None)).collect())
+    }
+
     /// Adds content that the hub lacks, and gives its hash.
     pub fn content(&mut self, name: &str, bytes: Vec<u8>) -> Result<String> {
         let hash = ocx2_fossil::hash(&bytes);
@@ -273,7 +277,6 @@ impl<'a> Writer<'a> {
         }
         self.pairs.add(&hash, id);
         self.parcel_checkins.insert(hash, Parent { manifest, branch: branch.clone(), date });
-        let close = |leaf: &String| tag(TagKind::Add, "closed", Some(leaf), None);
-        self.control(line.closes.iter().filter(|_| is_tip).map(close).collect())
+        if is_tip { self.close(&line.closes) } else { Ok(()) }
     }
 }

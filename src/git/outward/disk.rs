@@ -1,6 +1,5 @@
 //! Brings a git repository on this host up to the hub. It only ever moves a ref forward.
 
-use ocx2_fossil::Checkin;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -60,9 +59,9 @@ pub fn update(hub: &Hub, target: &Remote) -> Result<Pushed> {
         pushed.rejected.push(Rejected { name: shown(&name), why });
     }
     let pairs = mirror.pairs();
-    waiting.retain(|leaf| pairs.commit(&leaf.checkin).is_none());
-    let is_blank = |it: Checkin| it.parents.is_empty() && it.files.is_empty();
-    for leaf in waiting.iter().filter(|it| !hub.repo.checkin(&it.checkin).is_ok_and(is_blank)) {
+    let is_blank = |hash: &str| hub.repo.checkin(hash).is_ok_and(|it| it.is_blank());
+    waiting.retain(|leaf| pairs.commit(&leaf.checkin).is_none() && !is_blank(&leaf.checkin));
+    for leaf in waiting {
         let tip = short(&leaf.checkin);
         let why =
             format!("the hub lacks a parent or a file of {tip}, so have its author sync again");

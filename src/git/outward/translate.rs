@@ -61,9 +61,7 @@ impl<'a> Translator<'a> {
 
     /// A new repository's empty first check-in, for which git has no commit.
     fn is_blank(&self, hash: &str) -> bool {
-        self.repo.checkin(hash).is_ok_and(|it| {
-            it.parents.is_empty() && it.files.is_empty() && own_tag(&it, COMMIT_TAG).is_none()
-        })
+        self.repo.checkin(hash).is_ok_and(|it| it.is_blank() && own_tag(&it, COMMIT_TAG).is_none())
     }
 
     fn files(&mut self, checkin: &str) -> Result<Files> {

@@ -70,7 +70,9 @@ impl Finder {
         // Two readings of a URL may find parts of one detail.
         found.dedup_by(|(later, _), (earlier, _)| {
             let overlaps = later.start < earlier.end;
-            earlier.end = if overlaps { earlier.end.max(later.end) } else { earlier.end };
+            if overlaps {
+                earlier.end = earlier.end.max(later.end);
+            }
             overlaps
         });
         found
