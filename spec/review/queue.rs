@@ -132,3 +132,17 @@ fn an_input_that_no_unit_will_take_gets_one_reply_that_says_why() {
     expect("missing field");
     assert_eq!(world.messages(&record, "unheard").len(), 9);
 }
+
+#[test]
+fn an_entry_that_comes_while_another_is_answered_gets_its_own_reason() {
+    let world = project();
+    let record = world.ticket("Talk");
+    world.comment_as("boss", &record, r#"{"ocx": "restart"}"#);
+    let run = json!({"ocx": "run", "v": 1, "login": "ghost", "process": {"command": ["true"]}});
+    let (hub, post) = (world.hub(), format!("fossil ticket set {record} icomment '{run}'"));
+    world.write("node/faults/seen", "");
+    world.write("node/faults/sent-ocx2", format!("{post} --user boss -R {hub:?} >&2"));
+    world.up();
+    let why = text(&world.await_messages(&record, "unheard", 2)[1]["why"]);
+    assert!(why.contains("no login `ghost`"), "{why}");
+}

@@ -16,9 +16,8 @@ use super::session::wake_or_start;
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::hub::link::Role;
-use crate::protocol::signal::Signal;
+use crate::protocol::NODE_LOGIN;
 use crate::protocol::unit::{Approval, Unit};
-use crate::protocol::{NODE_LOGIN, inert};
 
 /// While work is under way, how often to look for a session that has died.
 const PATROL: Duration = Duration::from_secs(1);
@@ -114,7 +113,7 @@ impl Dispatcher {
         }
         self.pass_on_changes(hub)?;
         if hub.link.role() == Role::Hub && hub.cares_for(NODE_LOGIN) {
-            answer_unheard(hub)?;
+            super::unheard::answer(hub)?;
             crate::review::unattended(hub)?;
         }
         Ok(is_busy)
@@ -154,21 +153,6 @@ fn needs_session(unit: &Unit, hold: Option<&Hold>) -> bool {
                 || (*hold == Hold::Idle && unit.next_scheduled().is_some())
         }
     }
-}
-
-/// Replies once to each entry that no unit will take.
-fn answer_unheard(hub: &Hub) -> Result<()> {
-    for (entry, record, why) in
-        hub.rows("SELECT entry, record, why FROM unheard", [], |row| row.try_into())?
-    {
-        let (record, why): (String, String) = (record, why);
-        let text = inert::markdown(&format!(
-            "No agent will take entry {}: {why}.",
-            crate::protocol::short(&String::clone(&entry))
-        ));
-        hub.say(NODE_LOGIN, &hub.record(&record)?, &text, &Signal::Unheard { entry, why })?;
-    }
-    Ok(())
 }
 
 /// After one of our own commands has written: wakes what is running, and starts nothing.

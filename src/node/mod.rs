@@ -11,6 +11,7 @@ pub mod presence;
 pub mod session;
 pub mod slots;
 pub mod spawn;
+mod unheard;
 
 use std::env;
 use std::path::{self, PathBuf};

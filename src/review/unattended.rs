@@ -14,7 +14,7 @@ use crate::hub::parcel::Parcel;
 use crate::hub::settings::Settings;
 use crate::node::presence::Presence;
 use crate::node::{Node, spawn};
-use crate::protocol::signal::{LandingOutcome, Signal};
+use crate::protocol::signal::LandingOutcome;
 use crate::protocol::unit::{CHECKINS, Unit};
 use crate::protocol::{NODE_LOGIN, inert, short};
 
@@ -151,7 +151,6 @@ fn next_due(hub: &Hub) -> Result<Option<Offer>> {
 
 /// Called by the hub's dispatcher on each pass.
 pub fn unattended(hub: &Hub) -> Result<()> {
-    answer_unkept_runs(hub)?;
     proposals::accept_by_policy(hub)?;
     start_lander(hub)
 }
@@ -194,35 +193,6 @@ fn land(hub: &Hub, offer: &Offer) -> Result<()> {
             let why = inert::markdown(&error.explained());
             let text = format!("Could not land {}: {why}", lander.subject());
             lander.tell(Parcel::from(NODE_LOGIN), text, lander.landing(LandingOutcome::Refused))?;
-        }
-    }
-    Ok(())
-}
-
-/// A run for this node, under a login that is not in its care, has no session to refuse it.
-fn answer_unkept_runs(hub: &Hub) -> Result<()> {
-    let never_answered = "waiting AND outcome IS NULL";
-    let logins = format!("SELECT DISTINCT login FROM unit WHERE {never_answered}");
-    let mut logins: Vec<String> = hub.rows(&logins, [], |row| row.get(0))?;
-    logins.retain(|login| !hub.cares_for(login));
-    for login in logins {
-        for unit in hub.units_where(&format!("{never_answered} AND login = ?1"), [&login])? {
-            for posted in unit.unanswered_runs().filter(|it| hub.is_addressed(&it.node)) {
-                let was_told = "SELECT 1 FROM entry
-                    WHERE record = ?1 AND +kind = 'unheard' AND message ->> 'entry' = ?2";
-                if hub.value::<bool>(was_told, [&unit.record, &posted.hash])?.is_none() {
-                    let why =
-                        format!("`{login}` is not in this node's care; `ocx2 launch` takes it in");
-                    let text = format!("No agent will take entry {}: {why}.", short(&posted.hash));
-                    let unheard = Signal::Unheard { entry: posted.hash.clone(), why };
-                    hub.say(
-                        NODE_LOGIN,
-                        &hub.record(&unit.record)?,
-                        &inert::markdown(&text),
-                        &unheard,
-                    )?;
-                }
-            }
         }
     }
     Ok(())
