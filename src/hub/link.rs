@@ -128,16 +128,24 @@ impl Link for HubFile {
     }
 
     fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {
-        let secret = repo.sync_secret(login)?.ok_or_else(|| {
-            let hint = match login {
-                NODE_LOGIN => "run `ocx2 init`".into(),
-                _ => format!("give it a password with `fossil user password {login}`"),
-            };
-            Error::refused(format!("the login `{login}` is unknown or retired"), hint)
-        })?;
-        let sender = Sender { login: login.into(), secret, project_code: repo.project_code()? };
-        Ok(ocx2_fossil::push(&Endpoint::File(repo.path().into()), &sender, artifacts)?)
+        Ok(ocx2_fossil::push(
+            &Endpoint::File(repo.path().into()),
+            &sender(repo, login)?,
+            artifacts,
+        )?)
     }
+}
+
+/// What a login needs to push to the hub's own file.
+pub fn sender(repo: &Repository, login: &str) -> Result<Sender> {
+    let secret = repo.sync_secret(login)?.ok_or_else(|| {
+        let hint = match login {
+            NODE_LOGIN => "run `ocx2 init`".into(),
+            _ => format!("give it a password with `fossil user password {login}`"),
+        };
+        Error::refused(format!("the login `{login}` is unknown or retired"), hint)
+    })?;
+    Ok(Sender { login: login.into(), secret, project_code: repo.project_code()? })
 }
 
 struct PersonsClone;

@@ -1,15 +1,15 @@
 //! Landing: merge with the tip, check the merged tree, and commit it only onto that same tip.
 
-use ocx2_fossil::{Artifact, Control, Sender, Tag, TagKind};
+use ocx2_fossil::{Artifact, Control, Tag, TagKind};
 use ocx2_sandbox::Ending;
 use serde_json::{Value, json};
 
 use super::candidate::Candidate;
 use crate::error::{Error, Kind, Result};
 use crate::files;
-use crate::hub::Hub;
 use crate::hub::parcel::Parcel;
 use crate::hub::records::{Record, RecordKind};
+use crate::hub::{Hub, link};
 use crate::node::admit::admit;
 use crate::node::dispatch;
 use crate::node::place::Place;
@@ -288,7 +288,8 @@ impl<'a> Lander<'a> {
             }
         }
         crate::fault::point("sending", "landing");
-        if !hub.repo.push_onto(into, &merged.base, &self.sender()?, parcel.artifacts())? {
+        let sender = link::sender(&hub.repo, self.by)?;
+        if !hub.repo.push_onto(into, &merged.base, &sender, parcel.artifacts())? {
             return Ok(None);
         }
         crate::fault::point("sent", "landing");
@@ -322,15 +323,6 @@ impl<'a> Lander<'a> {
             parcel.add(&Artifact::Control(Control { date, user, tags }))?;
         }
         Ok(())
-    }
-
-    fn sender(&self) -> Result<Sender> {
-        let (repo, login) = (&self.hub.repo, self.by);
-        let secret = repo.sync_secret(login)?.ok_or_else(|| {
-            let hint = format!("give it a password with `fossil user password {login}`");
-            Error::refused(format!("the login `{login}` is unknown or retired"), hint)
-        })?;
-        Ok(Sender { login: login.into(), secret, project_code: repo.project_code()? })
     }
 
     /// After a landing: wakes what waited for it, and frees a closed ticket's workspaces.

@@ -184,8 +184,7 @@ fn offers(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
         });
         items.push(Some(Item {
             checkin: Some(candidate.checkin.clone()),
-            can_land: candidate.unmet(hub, &settings)?.is_none()
-                && !hub.repo.is_closed(&candidate.checkin)?,
+            can_land: offer.unfit(hub, &settings)?.is_none(),
             ..item(hub, "checkin", (&unit.record, &unit.login), waits, offer.since)?
         }));
     }

@@ -1,6 +1,7 @@
 //! What the hub's node does with no person there. The dispatcher only looks: landings run in a
 //! process of their own, so that a long check holds up nothing else.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use super::candidate::Candidate;
@@ -29,6 +30,7 @@ pub struct Offer {
     approver: Option<String>,
     /// The entry of a landing that failed.
     failure: Option<String>,
+    unfit: OnceCell<Option<String>>,
 }
 
 impl Hub {
@@ -50,6 +52,7 @@ impl Hub {
                 since,
                 approver,
                 failure,
+                unfit: OnceCell::new(),
             })
         };
         self.rows(&sql, parameters, |row| row.try_into())?.into_iter().map(offer).collect()
@@ -101,15 +104,29 @@ impl Offer {
                 format!("its branch has gone on to {}, which is the one to land", short(&later));
             return Ok(Some((Party::Person, why)));
         }
-        let refusal = match self.candidate.unmet(hub, settings)? {
-            Some(refusal) => Some(refusal.explained()),
-            None if hub.repo.is_closed(checkin)? => Some("its branch is closed".into()),
+        let refusal = match self.unfit(hub, settings)? {
+            Some(why) => Some(why.into()),
             None if !is_asked && !settings.auto_land => {
                 Some(format!("it is ready: `ocx2 land {name}` merges it into `{into}`"))
             }
             None => self.reason_to_ask(hub, is_asked)?,
         };
         Ok(refusal.map(|why| (Party::Person, why)))
+    }
+
+    /// Why not even a person could land it.
+    pub fn unfit(&self, hub: &Hub, settings: &Settings) -> Result<Option<&str>> {
+        if let Some(known) = self.unfit.get() {
+            return Ok(known.as_deref());
+        }
+        let why = match self.candidate.unmet(hub, settings)? {
+            Some(refusal) => Some(refusal.explained()),
+            None if hub.repo.is_closed(&self.candidate.checkin)? => {
+                Some("its branch is closed".into())
+            }
+            None => None,
+        };
+        Ok(self.unfit.get_or_init(|| why).as_deref())
     }
 
     /// What keeps the node from landing a check-in that meets the policy.
