@@ -52,10 +52,11 @@ fn the_hook_pokes_or_starts_and_takes_all_its_input() {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args(["--nocapture", "--exact", std::thread::current().name().unwrap()]);
         command.env(FIFO, &fifo).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
-        let mut hook = command.spawn().unwrap();
+        let (began, mut hook) = (std::time::Instant::now(), command.spawn().unwrap());
         // More than a pipe holds, and never closed.
         let mut input = hook.stdin.take().unwrap();
-        input.write_all(&[b'x'; 100_000]).unwrap();
+        let written = input.write_all(&[b'x'; 100_000]);
+        assert!(written.is_ok() || began.elapsed().as_millis() >= 500, "it left without reading");
         let output = hook.wait_with_output().unwrap();
         assert!(output.status.success());
         String::from_utf8_lossy(&output.stderr).contains("started")

@@ -3,7 +3,7 @@ use std::process::Stdio;
 use serde_json::json;
 
 use super::history::{PROJECT, refs_of};
-use crate::support::{World, eventually, run, text};
+use crate::support::{World, run, text};
 
 #[test]
 fn an_empty_shallow_damaged_or_absent_repository_is_named_and_leaves_no_hub() {
@@ -46,11 +46,9 @@ fn an_import_that_is_killed_is_finished_by_the_same_command() {
     let world = World::with_git();
     world.lengthen(420);
     let init = ["init", "--from", PROJECT];
-    let mut first = world.command(&init).stdout(Stdio::null()).spawn().unwrap();
-    eventually("the first parcel", || world.hub().exists() && world.checkins().len() > 1);
-    first.kill().unwrap();
-    first.wait().unwrap();
-    assert!(world.checkins().len() < 422, "it was not interrupted");
+    world.arm("sent-boss", "kill -9 $PPID");
+    assert!(!world.command(&init).stdout(Stdio::null()).status().unwrap().success());
+    assert!((2..422).contains(&world.checkins().len()), "it was not interrupted midway");
 
     let made = world.ok(&init);
     assert_eq!((world.checkins().len(), world.leaves_on("trunk")), (422, 1));

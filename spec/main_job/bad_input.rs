@@ -107,6 +107,9 @@ fn a_broken_message_gets_one_reply() {
 fn a_full_disk_loses_nothing() {
     let world = World::new();
     let record = world.ticket("Full");
+    // It would make and remove files of the hub while they are copied.
+    world.fossil(&["settings", "backoffice-disable", "1"]);
+    world.await_backoffice();
     let script = r#"set -e
         mkdir small; mount -t tmpfs -o size=4m none small; cp hub.fossil* small/
         turn() { "$0" -R small/hub.fossil turn "$1" bot --program 'echo 42 > answer.txt; head -c 2000000 /dev/urandom > big; echo x >> ~/starts' --json; }

@@ -158,13 +158,18 @@ fn i05_only_checked_bytes_are_committed() {
     );
     assert_eq!(world.checkins().len(), 2);
 
-    let late = "(sleep 0.3; echo late > answer.txt) >/dev/null 2>&1 &";
+    let late = "touch new
+        (until [ -e ~/go ]; do sleep 0.02; done; echo late > answer.txt) >/dev/null 2>&1 &";
+    let go = world.place(&record, "bot").join("home/go");
+    world.arm("writing-check", &format!("touch {go:?}"));
     let green = world.turn(
         &record,
         late,
         &["--check", "sleep 0.6; grep -qx 42 answer.txt && echo mine > answer.txt"],
     );
     assert_eq!(world.cat(&text(&green["checkin"]), "answer.txt"), "42\n");
+    let left = std::fs::read(world.place(&record, "bot").join("tree/answer.txt")).unwrap();
+    assert!(go.exists() && left == b"42\n");
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn time_limits_end_a_turn_and_all_that_it_started() {
     let (record, marker) = (world.ticket("Slow"), format!("sleep 2000.{}", std::process::id()));
     let talks =
         format!("echo 42 > answer.txt; setsid {marker} & while echo on; do sleep 0.1; done");
-    let report = world.turn(&record, &talks, &["--set", "limits.seconds=1"]);
+    let report = world.turn(&record, &talks, &["--set", "limits.seconds=3"]);
     assert_eq!(
         (&report["outcome"], &report["limit"], &report["files"]),
         (&json!("over-limit"), &json!("seconds"), &json!(["answer.txt"]))

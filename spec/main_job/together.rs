@@ -25,8 +25,7 @@ fn commit(world: &World, change: &str) {
 
 /// A turn during which the person commits, at one of its fault points.
 fn overtaken(world: &World, record: &str, line: &str, point: &str, change: &str) -> Value {
-    world.write("node/faults/seen", "");
-    world.write(&format!("node/faults/{point}"), format!("({}) >&2", by_hand(world, change)));
+    world.arm(point, &by_hand(world, change));
     let report = world.turn(record, line, &[]);
     assert!(world.path("node/faults/taken").exists());
     report
@@ -129,8 +128,7 @@ fn taking_the_other_side_settles_a_conflict() {
 fn a_tree_without_its_note_undoes_nothing_and_commits_no_markers() {
     let (world, record, branch) = begun("echo 2 > a");
     let note = world.place(&record, "bot").join("checkout.json");
-    world.write("node/faults/seen", "");
-    world.write("node/faults/writing-check", "kill -9 $PPID");
+    world.arm("writing-check", "kill -9 $PPID");
     world.run(&["turn", &record, "bot", "--program", "echo agent > a"]);
     std::fs::remove_file(&note).unwrap();
     commit(&world, "echo person > a; echo new > new");

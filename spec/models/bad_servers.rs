@@ -21,7 +21,7 @@ fn assert_ends(world: &World, url: &str, more: &[&str], outcome: &str, words: &s
 
 #[test]
 fn a_server_that_is_down() {
-    let gone = in_order(Vec::new()).url();
+    let gone = format!("http://{}/v1", crate::support::free_address());
     assert_ends(&World::new(), &gone, &[], "failed", "see that it is running");
 }
 

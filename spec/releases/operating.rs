@@ -6,7 +6,7 @@ use nix::sys::signal::{SIGKILL, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use crate::support::{CHECK, World, eventually, processes_with, run, text};
+use crate::support::{CHECK, World, eventually, free_address, processes_with, run, text};
 
 const COUNT: &str = "echo 42 > answer.txt; echo x >> count";
 
@@ -26,7 +26,7 @@ fn the_systemd_unit_brings_sessions_back_after_a_reboot() {
     let mut world = World::empty();
     world.env.insert("OCX2_HOME", world.path("my node, 100% $mine").into());
     let world = world.init(&[("answer.txt", "41\n")], CHECK);
-    let up = world.ok(&["up", "--port", "0", "--systemd"]);
+    let up = world.ok(&["up", "--port", &free_address().port().to_string(), "--systemd"]);
     let unit = text(&up["unit"]);
     let name = unit.rsplit('/').next().unwrap();
     let enabled = world.path("home/.config/systemd/user/default.target.wants").join(name);
@@ -74,7 +74,7 @@ fn the_systemd_unit_brings_sessions_back_after_a_reboot() {
 #[test]
 fn a_busy_port_is_named_and_the_last_port_is_kept() {
     let world = World::new();
-    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = TcpListener::bind(free_address()).unwrap();
     let port = taken.local_addr().unwrap().port().to_string();
     world.run(&["up", "--port", &port]).fails(4, &format!("port {port}"));
     assert_eq!(world.ok(&["status"])["up"], false);
@@ -149,6 +149,7 @@ fn a_hub_moves_to_a_path_with_spaces_and_keeps_its_workspaces() {
     );
     assert_eq!(world.await_reports(&record, 1)[0]["outcome"], "check-failed");
 
+    world.await_backoffice();
     follow_the_manual(&world, "### Move");
     let moved =
         |arguments: &[&str]| world.run(&[arguments, &["-R", "new place/hub.fossil"]].concat());

@@ -133,6 +133,8 @@ fn two_agents_that_answer_each_other_stop_and_say_so() {
 
 #[test]
 fn a_login_whose_daily_tokens_are_spent_waits_for_the_next_day() {
+    // The budget starts anew at midnight, UTC.
+    eventually("time left today", || Timestamp::now().as_second() % 86_400 < 86_400 - 90);
     let world = project();
     world.ok(&["node", "--set", "daily_tokens.bot=100"]);
     let (first, second) = (world.ticket("One"), world.ticket("Two"));

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Ran, World, run};
+use super::{Ran, World, eventually, processes_with, run};
 
 /// The password of every login that `World::login` makes.
 const PASSWORD: &str = "open-sesame";
@@ -13,10 +13,25 @@ impl World {
         run(self.program("fossil").current_dir(self.path(folder)).args(arguments), b"")
     }
 
-    /// `fossil … -R HUB`, which must succeed.
+    /// `fossil … -R HUB`, which must succeed. Some commands give up when they meet another writer.
     #[track_caller]
     pub fn fossil(&self, arguments: &[&str]) -> String {
-        self.fossil_in("", &[arguments, &["-R", "hub.fossil"]].concat()).exits(0).out
+        let attempt = || self.fossil_in("", &[arguments, &["-R", "hub.fossil"]].concat());
+        let mut ran = attempt();
+        eventually("the hub's lock", || {
+            let met_a_writer = ran.code != 0 && ran.err.contains("database is locked");
+            if met_a_writer {
+                ran = attempt();
+            }
+            !met_a_writer
+        });
+        ran.exits(0).out
+    }
+
+    /// Each push leaves Fossil's backoffice on the hub for a moment, with its `-wal` and `-shm`.
+    pub fn await_backoffice(&self) {
+        let pushes = format!("--ipaddr ocx2 {}", self.hub().display());
+        eventually("the backoffice's end", || processes_with(&pushes).is_empty());
     }
 
     /// The first column of each row of a query of the hub, as text.
@@ -141,7 +156,7 @@ impl World {
         let mut server = self.program("fossil");
         server.args(["server", "--nojail", "--port", &address.to_string()]).arg(self.hub());
         let child = server.stdout(std::process::Stdio::null()).spawn().unwrap();
-        super::eventually("the server", || std::net::TcpStream::connect(address).is_ok());
+        eventually("the server", || std::net::TcpStream::connect(address).is_ok());
         StockServer { url: format!("http://{address}"), child }
     }
 

@@ -87,6 +87,15 @@ impl World {
         path
     }
 
+    /// Has a shell line run once, in this world's folder, when a fault point comes.
+    pub fn arm(&self, point: &str, line: &str) {
+        self.write("node/faults/seen", "");
+        self.write(
+            &format!("node/faults/{point}"),
+            format!("cd {:?}; ({line}) >&2", self.path("")),
+        );
+    }
+
     /// Any program, in this world's folder and environment.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);

@@ -31,6 +31,7 @@ impl Account {
         let mut world = World::new();
         let uid = nix::unistd::geteuid().is_root().then_some(PLAIN_ID);
         if uid.is_some() {
+            world.await_backoffice();
             run(world.program("chown").args(["-R", &format!("{PLAIN_ID}:{PLAIN_ID}"), "."]), b"")
                 .exits(0);
             // The build folder may be closed to that account.
@@ -109,7 +110,7 @@ fn a_daemon(_: &World, confine: Confine) -> bool {
     let marker =
         format!("sleep 20.{}", u32::from_str_radix(&ocx2::trust::keys::random_hex(3), 16).unwrap());
     confine(&format!(
-        "(setsid sh -c 'touch began; exec {marker}' <&- >&- 2>&- &); until rm began 2>&-; do sleep 0.05; done"
+        "(setsid sh -c 'touch began; {marker}; :' <&- >&- 2>&- &); until rm began 2>&-; do sleep 0.05; done"
     ));
     processes_with(&marker).is_empty()
 }

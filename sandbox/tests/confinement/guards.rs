@@ -186,7 +186,7 @@ fn the_environment_is_only_what_was_given_and_in_no_argument_list() {
     assert_eq!(ran.out, "KEY=decoy-value\n=\n");
     assert!(!bench.run("cat /proc/1/environ").out.contains("PATH"));
 
-    let _process = bench.start("touch ready; exec sleep 100", Io::Pipes);
+    let _process = bench.start(": > ready; exec sleep 100", Io::Pipes);
     eventually("the command runs", || bench.path("work/ready").exists());
     let processes = our_descendants();
     assert_eq!(processes.len(), 3, "bwrap, init and the command");
