@@ -5,6 +5,7 @@ mod bad_input;
 mod builds;
 mod end_to_end;
 mod invariants;
+mod meanwhile;
 mod sandboxed;
 mod together;
 mod trees;

@@ -82,3 +82,22 @@ fn a_node_follows_a_hub_that_is_restored_from_an_older_backup_at_another_url() {
     hub.ok(&["down"]);
     hub.assert_sound();
 }
+
+#[test]
+fn a_run_that_names_another_node_ends_the_turn_on_the_old_one() {
+    let served = Served::new();
+    let (hub, [old, _new]) = (&served.hub, ["a", "b"].map(|name| served.host(name)));
+    let (gate, sees_gate) = served.gate();
+    let line = format!("[ -e ~/warm ] && {{ {gate}; }}; touch ~/warm");
+    let record = served.launch("a", &line, &["--set", &sees_gate]);
+    hub.await_reports(&record, 1);
+    hub.post(&record, "Again");
+    eventually("the second turn", || old.waits_at_gate(&record));
+    hub.start(&record, "echo Moved", &["--set", "node=b"]);
+    let mut ends: Vec<_> = hub.await_reports(&record, 3)[1..]
+        .iter()
+        .map(|it| format!("{} {}", text(&it["node"]), text(&it["outcome"])))
+        .collect();
+    ends.sort();
+    assert_eq!(ends, ["a interrupted", "b answered"]);
+}

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use super::steps::{Gates, NOT_BOTH, Steps, project};
-use crate::support::{World, eventually, run};
+use crate::support::{PROGRAM, World, eventually, kill, processes_with, run};
 
 fn await_check_of(world: &World, file: &str) {
     let laid_out = world.place("", "").with_file_name("../landing/check").join(file);
@@ -149,4 +149,63 @@ fn a_ticket_stays_open_for_a_later_checkin_or_an_entry_during_the_check() {
     });
     assert_eq!(world.status(&work.record), "Open");
     assert!(world.place(&work.record, "bot").exists());
+}
+
+#[test]
+fn an_entry_or_a_fail_in_the_last_instant_is_not_overrun() {
+    let world = project();
+    let work = world.passed_work("Add a", "echo a > a", &[]);
+    let comment = format!("fossil ticket set {} icomment 'One more' --user boss", work.record);
+    world.arm("sending-landing", &format!("{comment} -R hub.fossil"));
+    world.ok(&["land", &work.checkin]);
+    assert_eq!((&*world.status(&work.record), &*world.cat("trunk", "a")), ("Open", "a\n"));
+
+    let (work, trunk) = (world.passed_work("Add c", "echo c > c", &[]), world.trunk());
+    world.arm(
+        "sending-landing",
+        &format!("{PROGRAM} -R hub.fossil audit {} fail Stop", work.checkin),
+    );
+    world.run(&["land", &work.checkin]).fails(3, "Stop");
+    assert_eq!(world.trunk(), trunk);
+}
+
+fn landers(world: &World) -> Vec<i32> {
+    processes_with(&format!("lander -R {}", world.hub().display()))
+}
+
+#[test]
+fn an_automatic_landing_gives_way_to_what_comes_during_its_check() {
+    let world = project();
+    let (gates, trunk) = (Gates::of(&world), world.trunk());
+    let works = ["a", "c"]
+        .map(|it| (it, world.work(it, &format!("touch {it}"), &["--set", &gates.shown()])));
+    let second_thoughts: [&[&str]; 2] =
+        [&["stop", &works[0].1.record, "bot"], &["settings", "auto_land=false"]];
+    for ((file, work), second_thought) in works.iter().zip(second_thoughts) {
+        world.ok(&["settings", &format!("check={}", gates.wait(file)), "auto_land=true"]);
+        world.pass(&work.checkin);
+        await_check_of(&world, file);
+        world.ok(second_thought);
+        gates.open(file);
+        eventually("the lander's end", || landers(&world).is_empty());
+        assert_eq!(
+            (world.trunk(), world.messages(&work.record, "landing")),
+            (trunk.clone(), vec![])
+        );
+    }
+}
+
+#[test]
+fn a_lander_that_dies_is_replaced_though_nothing_more_is_written() {
+    let world = project();
+    let gates = Gates::of(&world);
+    let work = world.passed_work("Add a", "echo a > a", &["--set", &gates.shown()]);
+    world.ok(&["settings", &format!("check={}", gates.wait("check")), "auto_land=true"]);
+    world.up();
+    await_check_of(&world, "a");
+    // The watcher looks again for five seconds after a write, which would also do.
+    std::thread::sleep(std::time::Duration::from_secs(7));
+    kill(landers(&world)[0].into());
+    gates.open("check");
+    world.await_closed(&work.record);
 }

@@ -4,13 +4,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use ocx2_fossil::{Cursor, Repository};
+use ocx2_fossil::{Arrival, Cursor, Repository};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
 
 use super::Hub;
 use super::apply::Applier;
 use crate::error::Result;
 use crate::node::Node;
+use crate::node::policy::Policy;
 use crate::protocol::fold::Rank;
 use crate::{files, sql};
 
@@ -119,19 +120,26 @@ fn connect(path: &Path) -> rusqlite::Result<Option<Connection>> {
     Ok(Some(index))
 }
 
+/// The next arrivals, and what folding them takes.
+struct Batch {
+    arrivals: Vec<Arrival>,
+    after: Cursor,
+    ranks: HashMap<String, Rank>,
+}
+
+impl Batch {
+    fn is_empty(&self, before: &Cursor) -> bool {
+        self.arrivals.is_empty() && self.after == *before
+    }
+}
+
 impl Hub {
     /// Folds whatever the hub has received since the last call, by any process.
     pub fn refresh(&self) -> Result<()> {
         loop {
             let before = self.cursor()?;
-            let arrived = self.link.arrivals(&self.repo, &before)?;
-            // Read after the arrivals, so that every one of their senders is in it.
-            let ranks = self.ranks()?;
-            let batch = arrived.filter(|_| self.ranks_hold(&ranks).unwrap_or(false));
-            if batch
-                .as_ref()
-                .is_some_and(|(arrivals, after)| arrivals.is_empty() && *after == before)
-            {
+            let batch = self.batch_after(&before)?;
+            if batch.as_ref().is_some_and(|batch| batch.is_empty(&before)) {
                 return Ok(());
             }
             let transaction =
@@ -140,18 +148,43 @@ impl Hub {
                 continue;
             }
             match batch {
-                None => self.forget()?,
-                Some((arrivals, after)) => {
-                    Applier::new(self, ranks).apply_all(&arrivals)?;
-                    self.index.prepare_cached("DELETE FROM cursor")?.execute([])?;
-                    let mut save = self.index.prepare_cached("INSERT INTO cursor VALUES(?1)")?;
-                    save.execute([serde_json::to_string(&after)?])?;
-                }
+                Some(batch) => self.fold(batch)?,
+                None => self.fold_anew()?,
             }
             crate::fault::point("writing", "index");
             transaction.commit()?;
             crate::fault::point("written", "index");
             sql::shorten_log(&self.index)?;
+        }
+    }
+
+    /// `None` if what has been folded no longer fits the hub or the policy.
+    fn batch_after(&self, cursor: &Cursor) -> Result<Option<Batch>> {
+        let Some((arrivals, after)) = self.link.arrivals(&self.repo, cursor)? else {
+            return Ok(None);
+        };
+        // Read after the arrivals, so that every one of their senders is in it.
+        let ranks = self.ranks()?;
+        Ok(self.ranks_hold(&ranks).unwrap_or(false).then_some(Batch { arrivals, after, ranks }))
+    }
+
+    fn fold(&self, Batch { arrivals, after, ranks }: Batch) -> Result<()> {
+        Applier::new(self, ranks).apply_all(&arrivals)?;
+        self.index.prepare_cached("DELETE FROM cursor")?.execute([])?;
+        let mut save = self.index.prepare_cached("INSERT INTO cursor VALUES(?1)")?;
+        Ok(save.execute([serde_json::to_string(&after)?]).map(drop)?)
+    }
+
+    /// All in the caller's transaction: to a reader, half a fold would show old inputs as pending.
+    /// It looks first, since another process may just have done the same.
+    fn fold_anew(&self) -> Result<()> {
+        loop {
+            let before = self.cursor()?;
+            match self.batch_after(&before)? {
+                None => self.forget()?,
+                Some(batch) if batch.is_empty(&before) => return Ok(()),
+                Some(batch) => self.fold(batch)?,
+            }
         }
     }
 
@@ -169,9 +202,13 @@ impl Hub {
         Ok(())
     }
 
+    /// By the policy as it is now, or processes of different ages would undo each other's folds.
     fn ranks(&self) -> Result<HashMap<String, Rank>> {
+        let saved: Option<Policy> =
+            files::read_json(&Policy::path(&self.node.folder)).ok().flatten();
+        let policy = saved.as_ref().unwrap_or(&self.node.policy);
         let logins = self.link.logins(&self.repo)?.into_iter();
-        Ok(logins.map(|login| (login.name.clone(), self.node.policy.rank(&login))).collect())
+        Ok(logins.map(|login| (login.name.clone(), policy.rank(&login))).collect())
     }
 
     pub(super) fn rank_in(&self, ranks: &HashMap<String, Rank>, login: &str) -> Rank {

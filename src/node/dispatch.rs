@@ -21,6 +21,8 @@ use crate::protocol::unit::{Approval, Unit};
 
 /// While work is under way, how often to look for a session that has died.
 const PATROL: Duration = Duration::from_secs(1);
+/// The same for the lander, which is started again no sooner.
+const LANDER_PATROL: Duration = Duration::from_secs(5);
 /// Starts of one session that change nothing on the hub, before it is left alone.
 const LAUNCHES: u32 = 5;
 
@@ -58,11 +60,11 @@ pub fn run(mut hub: Hub, watch: bool) -> Result<()> {
             hub.refresh()?;
             dispatcher.pass(&hub)
         });
-        let is_busy = passed.unwrap_or_else(|error| {
+        let patrol = passed.unwrap_or_else(|error| {
             tracing::warn!("{}", error.explained());
-            true
+            Some(PATROL)
         });
-        let patrol = is_busy.then(|| Instant::now() + PATROL);
+        let patrol = patrol.map(|within| Instant::now() + within);
         loop {
             let left = patrol.map(|at| at.saturating_duration_since(Instant::now()));
             let timer = left.into_iter().chain(watcher.as_ref().and_then(Watcher::next_look)).min();
@@ -86,8 +88,8 @@ pub fn run(mut hub: Hub, watch: bool) -> Result<()> {
 }
 
 impl Dispatcher {
-    /// One look at the hub. Says whether any work is under way or waiting.
-    pub fn pass(&mut self, hub: &Hub) -> Result<bool> {
+    /// One look at the hub. Says how soon to look again, if any work is under way or waiting.
+    pub fn pass(&mut self, hub: &Hub) -> Result<Option<Duration>> {
         let mut before = std::mem::take(&mut self.woken);
         let mut is_busy = false;
         for unit in hub.waiting_units()? {
@@ -112,14 +114,15 @@ impl Dispatcher {
             self.woken.insert(key, woken);
         }
         self.pass_on_changes(hub)?;
+        let mut is_landing = false;
         if hub.link.role() == Role::Hub && hub.cares_for(NODE_LOGIN) {
             super::unheard::answer(hub)?;
-            crate::review::unattended(hub)?;
+            is_landing = crate::review::unattended(hub)?;
         }
-        Ok(is_busy)
+        Ok(is_busy.then_some(PATROL).or(is_landing.then_some(LANDER_PATROL)))
     }
 
-    /// A session also needs to hear that it was stopped, or that its record was closed.
+    /// A session also needs to hear that it was stopped, closed or moved to another node.
     fn pass_on_changes(&mut self, hub: &Hub) -> Result<()> {
         let changed = "SELECT record, login, changed FROM unit WHERE changed >= ?1 ORDER BY changed DESC LIMIT 1000";
         let changed: Vec<(String, String, i64)> =
@@ -127,11 +130,11 @@ impl Dispatcher {
         for (record, login, at) in changed {
             self.passed_on = self.passed_on.max(at).min(hub.now());
             let session = Place::of(hub, &record, &login).session();
-            if session.is_there()
-                && hub
-                    .hold(&hub.require_unit(&record, &login)?)?
-                    .is_some_and(|hold| hold.is_final())
-            {
+            if !session.is_there() {
+                continue;
+            }
+            let unit = hub.require_unit(&record, &login)?;
+            if !hub.is_mine(&unit) || hub.hold(&unit)?.is_some_and(|hold| hold.is_final()) {
                 session.poke();
             }
         }

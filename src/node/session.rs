@@ -18,7 +18,7 @@ use crate::hub::records::Record;
 use crate::protocol::report::{Outcome, Report};
 use crate::protocol::short;
 use crate::protocol::signal::Signal;
-use crate::protocol::unit::{Approval, Unit};
+use crate::protocol::unit::{Approval, PostedRun, Unit};
 use crate::turn::gate::{Gate, Posted};
 use crate::turn::{self, Order, claim};
 
@@ -119,10 +119,13 @@ impl Session {
 
     fn step(&mut self, hub: &Hub) -> Result<Next> {
         let slot = self.slot.take();
-        if self.gate(hub).recover()?.is_some() || self.refuse_a_run(hub)?.is_some() {
+        if self.gate(hub).recover()?.is_some() {
             return Ok(Next::Again);
         }
         let unit = self.unit(hub)?;
+        if self.refuse_a_run(hub, &unit)?.is_some() {
+            return Ok(Next::Again);
+        }
         let is_mine =
             unit.run().is_some_and(|run| hub.is_addressed(&run.node)) && hub.cares_for(&self.login);
         let is_anothers = unit.run().is_some_and(|run| run.is_pooled())
@@ -186,8 +189,8 @@ impl Session {
     }
 
     /// Answers the oldest run of this unit that the node will not take, if there is one.
-    pub fn refuse_a_run(&self, hub: &Hub) -> Result<Option<Posted>> {
-        let unit = self.unit(hub)?;
+    /// A turn must take that same reading of the unit, or it could hold a run that was not judged.
+    pub fn refuse_a_run(&self, hub: &Hub, unit: &Unit) -> Result<Option<Posted>> {
         for posted in unit.unanswered_runs().filter(|posted| hub.is_addressed(&posted.node)) {
             let refusal = match &posted.run {
                 _ if !posted.trusted => Error::refused(
@@ -248,6 +251,17 @@ pub fn start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
     let is_gone = || !pid.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists());
     wait_until(Duration::from_secs(10), || presence.is_there() || is_gone());
     Ok(presence.card().and_then(|card| card.pid))
+}
+
+/// After work in the foreground, which a run that came meanwhile mistook for its session.
+pub fn start_for_newer_run(hub: &Hub, before: &Unit) -> Result<()> {
+    hub.refresh()?;
+    let unit = hub.require_unit(&before.record, &before.login)?;
+    let is_newer = |posted: &PostedRun| before.runs.iter().all(|it| it.hash != posted.hash);
+    if unit.unanswered_runs().any(is_newer) && hub.is_mine(&unit) {
+        start(hub, &unit.record, &unit.login)?;
+    }
+    Ok(())
 }
 
 /// Ends a unit's session and closes the turn that this cuts off. Says whether there was one.

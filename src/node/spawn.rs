@@ -12,6 +12,7 @@ use super::presence::Presence;
 use crate::error::{AtPath, Result};
 use crate::files;
 use crate::hub::Hub;
+use crate::trust::keys::random_hex;
 
 /// Where programs and toolchains are, and how the network is reached. Never a key.
 const KEPT_VARIABLES: [&str; 18] = [
@@ -35,6 +36,8 @@ const KEPT_VARIABLES: [&str; 18] = [
     "OCX2_LOG",
 ];
 const LOG_BYTES: u64 = 1 << 20;
+/// A mark that each `down` changes: its file, and the variable that a new process gets it in.
+const DOWN_MARK: (&str, &str) = ("down.json", "OCX2_DOWN_MARK");
 
 impl Node {
     /// The build that new processes run: the accepted release, or else this one.
@@ -86,8 +89,22 @@ impl Hub {
     /// One of our own commands on this hub.
     pub fn command(&self, tool: &str, arguments: &[&str]) -> Result<Command> {
         let mut command = self.node.command(&[tool])?;
-        command.arg("-R").arg(self.repo.path()).args(arguments);
+        command.arg("-R").arg(self.repo.path()).args(arguments).env(DOWN_MARK.1, self.down_mark());
         Ok(command)
+    }
+
+    fn down_mark(&self) -> String {
+        files::read_hint(&self.folder.join(DOWN_MARK.0)).unwrap_or_default()
+    }
+
+    /// `down` finds a process by its lock. One that has yet to take it is told by this.
+    pub fn mark_down(&self) -> Result<()> {
+        files::write_hint(&self.folder.join(DOWN_MARK.0), &random_hex(8))
+    }
+
+    /// Whether `down` has run since this process was started in the background.
+    pub fn has_gone_down(&self) -> bool {
+        env::var(DOWN_MARK.1).is_ok_and(|mark| mark != self.down_mark())
     }
 
     pub fn dispatcher(&self) -> Presence {

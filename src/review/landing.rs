@@ -65,12 +65,16 @@ impl<'a> Lander<'a> {
     }
 
     /// Waits for the landings ahead of it. `set` changes the check's run, as `FIELD=JSON`.
-    pub fn land(&self, set: &[String]) -> Result<Told> {
+    /// `is_wanted` can call it off until the hub has the merge.
+    pub fn land(&self, set: &[String], is_wanted: &dyn Fn() -> Result<()>) -> Result<Told> {
         let Self { hub, candidate, .. } = self;
         let _one_at_a_time = files::lock(&hub.folder.join("landing.lock"))?;
-        for _ in 0..MERGES {
+        let ready = || {
             hub.refresh()?;
-            let tip = candidate.ready(hub)?;
+            is_wanted().and_then(|()| candidate.ready(hub))
+        };
+        for _ in 0..MERGES {
+            let tip = ready()?;
             let (merged, conflicts) = self.merged_with(&tip)?;
             if !conflicts.is_empty() {
                 return self.send_back_conflict(&tip, conflicts);
@@ -79,11 +83,8 @@ impl<'a> Lander<'a> {
             if judged.fault.is_some() {
                 return self.send_back_red(&merged, judged);
             }
-            // A `fail` may have come while the check ran.
             hub.refresh()?;
-            if candidate.ready(hub)? == tip
-                && let Some(told) = self.commit(&merged, judged)?
-            {
+            if let Some(told) = self.commit(&merged, judged, &|| ready().is_ok())? {
                 return Ok(told);
             }
         }
@@ -236,8 +237,14 @@ impl<'a> Lander<'a> {
         Ok(parcel)
     }
 
-    /// Sends the merge, its entry and the ticket's closing as one. `None` if the tip has moved.
-    fn commit(&self, merged: &Snapshot, Judged { closed, .. }: Judged) -> Result<Option<Told>> {
+    /// Sends the merge, its entry and the ticket's closing as one. `None` if the tip has moved,
+    /// or if what they were built on no longer holds.
+    fn commit(
+        &self,
+        merged: &Snapshot,
+        Judged { closed, .. }: Judged,
+        is_ready: &dyn Fn() -> bool,
+    ) -> Result<Option<Told>> {
         let (hub, Candidate { checkin, into, .. }) = (self.hub, self.candidate);
         let (check, marks) = (closed.report.check.clone().map(Box::new), hub.marks(checkin)?);
         let command = check.as_ref().map(|it| summary(&it.command)).unwrap_or_default();
@@ -271,17 +278,16 @@ impl<'a> Lander<'a> {
             marks: marks.into_iter().map(|mark| mark.hash).collect(),
             ..self.landing(LandingOutcome::Landed)
         };
+        let rest = self.work_left()?;
         match &self.record {
             None => drop(hub.signed_tag(&mut parcel, &landed, LANDED_TAG, checkin)?),
             Some(record) => {
-                let is_ticket = record.kind == RecordKind::Ticket;
-                let rest = if is_ticket && !record.closed { self.work_left()? } else { None };
                 match &rest {
                     Some(rest) => text += &format!("{STAYS_OPEN}{rest}."),
                     None => self.close_branch(&mut parcel)?,
                 }
                 hub.signed_entry(&mut parcel, record, &text, &signal(&landing))?;
-                if is_ticket && rest.is_none() {
+                if record.kind == RecordKind::Ticket && rest.is_none() {
                     let fields = [("status", "Closed"), ("resolution", "Fixed")];
                     parcel.change_ticket(&record.hash, &fields, "")?;
                 }
@@ -289,7 +295,8 @@ impl<'a> Lander<'a> {
         }
         crate::fault::point("sending", "landing");
         let sender = link::sender(&hub.repo, self.by)?;
-        if !hub.repo.push_onto(into, &merged.base, &sender, parcel.artifacts())? {
+        let holds = || is_ready() && self.work_left().is_ok_and(|now| now == rest);
+        if !hub.repo.push_onto(into, &merged.base, &sender, parcel.artifacts(), holds)? {
             return Ok(None);
         }
         crate::fault::point("sent", "landing");
@@ -300,7 +307,9 @@ impl<'a> Lander<'a> {
     /// What closing the ticket would drop unseen: later work, or an input that came meanwhile.
     fn work_left(&self) -> Result<Option<String>> {
         let Candidate { checkin, unit, .. } = self.candidate;
-        let Some(before) = unit else { return Ok(None) };
+        let would_close = |it: &Record| it.kind == RecordKind::Ticket && !it.closed;
+        let before = unit.as_ref().filter(|_| self.record.as_ref().is_some_and(would_close));
+        let Some(before) = before else { return Ok(None) };
         let now = self.hub.require_unit(&before.record, &before.login)?;
         let own = now.checkin.clone().filter(|it| it != checkin);
         if let Some(later) = self.candidate.later(self.hub)?.or(own)

@@ -8,7 +8,7 @@ use super::candidate::Candidate;
 use super::landing::Lander;
 use super::proposals;
 use super::queue::Party;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::hub::link::Role;
 use crate::hub::parcel::Parcel;
@@ -152,11 +152,16 @@ impl Offer {
 
 /// The oldest check-in that the node may land now.
 fn next_due(hub: &Hub) -> Result<Option<Offer>> {
+    first_due(hub, None)
+}
+
+fn first_due(hub: &Hub, only: Option<&str>) -> Result<Option<Offer>> {
     let settings = hub.settings()?;
     let may_be_due = "open AND failure IS NULL AND (?1 OR approver IS NOT NULL)
+        AND (?3 IS NULL OR checkin = ?3)
         AND ?2 <= (SELECT count(*) FROM mark WHERE checkin = offer.checkin AND passed) ORDER BY since";
     let offers =
-        hub.offers_where(may_be_due, rusqlite::params![settings.auto_land, settings.passes])?;
+        hub.offers_where(may_be_due, rusqlite::params![settings.auto_land, settings.passes, only])?;
     let judges = if offers.is_empty() { Vec::new() } else { hub.judges_at_work()? };
     for offer in offers {
         if offer.obstacle(hub, &settings, &judges)?.is_none() {
@@ -166,26 +171,39 @@ fn next_due(hub: &Hub) -> Result<Option<Offer>> {
     Ok(None)
 }
 
-/// Called by the hub's dispatcher on each pass.
-pub fn unattended(hub: &Hub) -> Result<()> {
+/// Fails unless the node would still choose to land it, by the hub and the policy as they are now.
+fn require_due(hub: &Hub, candidate: &Candidate) -> Result<()> {
+    let hub = Hub::open(Node::at(hub.node.folder.clone())?, hub.repo.path())?;
+    match first_due(&hub, Some(&candidate.checkin))? {
+        Some(offer) if offer.candidate.into == candidate.into => Ok(()),
+        _ => Err(Error::refused("it is no longer in line", "`ocx2 queue` says what it waits for")),
+    }
+}
+
+/// Called by the hub's dispatcher on each pass. Says whether a landing is under way.
+pub fn unattended(hub: &Hub) -> Result<bool> {
     proposals::accept_by_policy(hub)?;
     start_lander(hub)
 }
 
-/// Starts the lander, if a check-in is due and none is running.
-pub fn start_lander(hub: &Hub) -> Result<()> {
-    if hub.link.role() == Role::Hub && !hub.lander().is_there() && next_due(hub)?.is_some() {
+/// Starts the lander, if a check-in is due and none is running. Says whether there now is one.
+pub fn start_lander(hub: &Hub) -> Result<bool> {
+    if hub.lander().is_there() {
+        return Ok(true);
+    }
+    let is_due = hub.link.role() == Role::Hub && next_due(hub)?.is_some();
+    if is_due {
         hub.care_for(NODE_LOGIN)?;
         spawn::detached(hub.command("lander", &[])?, &hub.lander().log())?;
     }
-    Ok(())
+    Ok(is_due)
 }
 
 /// Is the lander: lands what is due, one after another, and ends.
 pub fn land_all(mut hub: Hub) -> Result<()> {
     // It looks once more after giving up its place, or what came due just then would be missed.
     while next_due(&hub)?.is_some() {
-        let Some(held) = hub.lander().take()? else { break };
+        let Some(held) = hub.lander().take()?.filter(|_| !hub.has_gone_down()) else { break };
         while let Some(offer) = next_due(&hub)? {
             land(&hub, &offer).inspect_err(|_| std::thread::sleep(REST))?;
             hub.node = Node::at(hub.node.folder.clone())?;
@@ -199,13 +217,14 @@ pub fn land_all(mut hub: Hub) -> Result<()> {
 
 fn land(hub: &Hub, offer: &Offer) -> Result<()> {
     let lander = Lander::new(hub, &offer.candidate, NODE_LOGIN)?;
-    match lander.land(&[]) {
+    let is_due = || require_due(hub, &offer.candidate);
+    match lander.land(&[], &is_due) {
         Ok(told) if told.landing.landed.is_some() => {
             lander.tidy_up()?.iter().for_each(|why| tracing::warn!("{why}"));
         }
         Ok(_) => {}
-        // It was landed or failed meanwhile, or the branch forked: `queue` says so.
-        Err(_) if offer.candidate.ready(hub).is_err() => {}
+        // It was landed, failed or held back meanwhile, or the branch forked: `queue` says so.
+        Err(_) if is_due().is_err() => {}
         Err(error) => {
             let why = inert::markdown(&error.explained());
             let text = format!("Could not land {}: {why}", lander.subject());

@@ -44,8 +44,8 @@ pub fn take_if(is_pooled: bool, hub: &Hub, record: &Record, unit: Unit) -> Resul
     post(hub, record, &unit)?;
     let after = hub.require_unit(&unit.record, &unit.login)?;
     let has_won = after.claim.as_ref().is_some_and(|claim| claim.node == hub.node.name());
-    // Another node may have finished the work between our look and our claim.
-    if !has_won || after.previous != unit.previous {
+    // Another node may have finished the work between our look and our claim, or a run have come.
+    if !has_won || after.previous != unit.previous || after.runs != unit.runs {
         return Ok(None);
     }
     drop_overtaken_tree(hub, &after).map(|()| Some(after))

@@ -25,13 +25,15 @@ enum Claim {
 }
 
 impl Repository {
-    /// Pushes to this file if `tip` is still the only leaf of `branch`, and says whether it was.
+    /// Pushes to this file if `tip` is still the only leaf of `branch` and `holds` is true, and says
+    /// whether it did. No artifact arrives between those two looks and the push.
     pub fn push_onto(
         &self,
         branch: &str,
         tip: &str,
         sender: &Sender,
         artifacts: &[Vec<u8>],
+        holds: impl Fn() -> bool,
     ) -> Result<bool> {
         let writer = Self::open_with(self.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         let request = xfer::request(sender, artifacts)?;
@@ -41,6 +43,7 @@ impl Repository {
             match writer.claim(branch, tip, &sender.login, &nonce)? {
                 Claim::Moved => return Ok(false),
                 Claim::Busy => std::thread::sleep(Duration::from_millis(200)),
+                Claim::Taken if !holds() => return writer.release(tip, &nonce).map(|()| false),
                 Claim::Taken => {
                     let sent = xfer::deliver(&endpoint, &request, &sender.login);
                     writer.release(tip, &nonce)?;

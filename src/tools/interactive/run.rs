@@ -98,6 +98,8 @@ impl Tool for RunNow {
         let posted = self.here(call, &subject);
         if had_session {
             session::start(hub, &unit.record, &unit.login)?;
+        } else {
+            session::start_for_newer_run(hub, &unit)?;
         }
         Ok(Ran::Reported(Box::new(posted?.into())))
     }
@@ -126,12 +128,15 @@ impl RunNow {
         let hub = call.hub()?;
         let session = Session::open(hub, subject.record.clone(), &subject.login)?;
         session.gate(hub).recover()?;
-        while let Some(refusal) = session.refuse_a_run(hub)? {
-            if refusal.report.run == subject.run {
-                return Ok(refusal);
+        let unit = loop {
+            let judged = session.unit(hub)?;
+            match session.refuse_a_run(hub, &judged)? {
+                Some(refusal) if refusal.report.run == subject.run => return Ok(refusal),
+                Some(_) => {}
+                None if subject.check(hub, self.is_by_hand())?.runs == judged.runs => break judged,
+                None => {}
             }
-        }
-        let unit = subject.check(hub, self.is_by_hand())?;
+        };
         let claimed = || Error::refused("another node of the pool has claimed it", "run it there");
         let unit = claim::take(hub, &subject.record, unit)?.ok_or_else(claimed)?;
         let unit = subject.for_turn(hub, unit, self.is_by_hand());

@@ -68,11 +68,11 @@ impl Tool for Land {
                 let text = format!("In line to land: {}.", lander.subject());
                 let queued = lander.landing(LandingOutcome::Queued);
                 let told = lander.tell(Parcel::from(&by), text, queued)?;
-                start_lander(hub).map(|()| told)?
+                start_lander(hub).map(|_| told)?
             }
             _ => {
                 call.progress(&format!("Merging {} and checking it.", short(&candidate.checkin)));
-                lander.land(&self.set)?
+                lander.land(&self.set, &|| Ok(()))?
             }
         };
         let kept = if landing.landed.is_some() { lander.tidy_up()? } else { Vec::new() };

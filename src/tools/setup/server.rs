@@ -20,6 +20,7 @@ use crate::node::spawn;
 use crate::surfaces::door::Door;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
+const PORT_TRIES: u32 = 3;
 const USUAL_PORTS: std::ops::Range<u16> = 8080..8180;
 
 impl Hub {
@@ -50,6 +51,18 @@ pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
     if hub.port().is_some_and(|port| wanted.is_none_or(|wanted| wanted == 0 || wanted == port)) {
         return Ok(());
     }
+    // Another program may take a free port before the server does.
+    let tries = if wanted.is_some_and(|port| port != 0) { 1 } else { PORT_TRIES };
+    for _ in 0..tries {
+        if start_on(hub, free_port(wanted)?)? {
+            return Ok(());
+        }
+    }
+    let hint = format!("read {}", hub.server().log().display());
+    Err(Error::unavailable("Fossil's server did not start", hint))
+}
+
+fn free_port(wanted: Option<u16>) -> Result<u16> {
     let free =
         |port| TcpListener::bind(("127.0.0.1", port)).and_then(|listener| listener.local_addr());
     let found = match wanted {
@@ -64,7 +77,12 @@ pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
             "name another with `--port`, or 0 for any",
         )
     };
-    let (port, server) = (found.map_err(busy)?.port(), hub.server());
+    Ok(found.map_err(busy)?.port())
+}
+
+/// Says whether the server came up.
+fn start_on(hub: &Hub, port: u16) -> Result<bool> {
+    let server = hub.server();
     end(hub);
     files::remove(&server.0.join("port.json"))?;
     let pid = spawn::detached(
@@ -75,14 +93,7 @@ pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
     wait_until(Duration::from_secs(20), || {
         is_up() || !std::path::Path::new(&format!("/proc/{pid}")).exists()
     });
-    if is_up() {
-        Ok(())
-    } else {
-        Err(Error::unavailable(
-            "Fossil's server did not start",
-            format!("read {}", server.log().display()),
-        ))
-    }
+    Ok(is_up())
 }
 
 /// Ends the server and the requests that it is answering, and says whether there was one.
@@ -122,7 +133,7 @@ impl Tool for KeepServer {
 
 /// Fossil's server on a port of its own. Another program may take a free port first.
 fn start_fossil(hub: &Hub) -> Result<(Child, u16)> {
-    for _ in 0..3 {
+    for _ in 0..PORT_TRIES {
         let port = TcpListener::bind(("127.0.0.1", 0))?.local_addr()?.port();
         let mut command = server_command(hub.repo.path(), port, &hub.extension_folder());
         let mut fossil = command.spawn().at("fossil")?;

@@ -174,6 +174,7 @@ pub fn end_all(hub: &Hub) -> Result<Ended> {
     files::remove(&hub.folder.join(WANTED))?;
     let server = server::end(hub);
     hub.dispatcher().end();
+    let _ = hub.mark_down();
     hub.lander().end();
     let end = |(record, login): &(String, String)| {
         let was_there = Place::of(hub, record, login).session().is_there();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Kind, Result};
 use crate::node::place::Place;
-use crate::node::session::Session;
+use crate::node::session::{self, Session};
 use crate::protocol::fragment::merge;
 use crate::protocol::inert;
 use crate::protocol::report::{Outcome, Report};
@@ -116,9 +116,14 @@ impl Tool for TakeTurn {
             (Some(false), _) => {}
             _ => drop(target.post(call, "", &expanded)?),
         }
-        while session.refuse_a_run(hub)?.is_some() {}
+        let mut unit = session.unit(hub)?;
+        while session.refuse_a_run(hub, &unit)?.is_some() {
+            unit = session.unit(hub)?;
+        }
         let order = Order { echo: call.is_watched(), ..Order::default() };
-        Ok(OrRun::Done(session.take_turn(hub, session.unit(hub)?, order)?.into()))
+        let posted = session.take_turn(hub, unit.clone(), order)?;
+        drop(session);
+        session::start_for_newer_run(hub, &unit).map(|()| OrRun::Done(posted.into()))
     }
 
     fn show(output: &Self::Output) -> Option<String> {
@@ -194,6 +199,7 @@ impl Tool for Serve {
             let hub = call.open_hub()?;
             let record = hub.record(record)?;
             let unit = hub.require_unit(&record.hash, login)?;
+            crate::fault::point("starting", "session");
             match Session::open(&hub, record, login) {
                 Err(error)
                     if self.or_wake && error.kind == Kind::Refused && hub.knows_senders() =>
@@ -201,6 +207,7 @@ impl Tool for Serve {
                     Place::of(&hub, &unit.record, login).session().poke();
                     return Ok(OrRun::Done(UnitView::of(&hub, &unit)?));
                 }
+                Ok(_) if hub.has_gone_down() => return Ok(OrRun::Done(UnitView::of(&hub, &unit)?)),
                 opened => opened?,
             }
         };

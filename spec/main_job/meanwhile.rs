@@ -1,0 +1,80 @@
+//! What arrives between a look at the hub and the act that follows it.
+
+use serde_json::json;
+
+use super::GATED;
+use crate::support::{PROGRAM, World, eventually, processes_with, text};
+
+#[test]
+fn a_run_that_is_started_during_a_foreground_turn_gets_its_session() {
+    let world = World::new();
+    let (first, second) = (world.ticket("By turn"), world.ticket("By run"));
+    world.turn(&second, "true", &[]);
+    let by_turn = ["turn", &first, "bot", "--program", GATED];
+    let by_run = ["run", &second, "--", "sh", "-c", GATED];
+    for (record, command, reports) in [(&first, &by_turn[..], 2), (&second, &by_run[..], 3)] {
+        let home = world.place(record, "bot").join("home");
+        std::thread::scope(|scope| {
+            scope.spawn(|| world.ok(command));
+            eventually("the turn", || home.join("began").exists());
+            world.start(record, "echo Later", &[]);
+            std::fs::write(home.join("go"), "").unwrap();
+        });
+        assert_eq!(world.await_reports(record, reports)[reports - 1]["text"], "Later");
+    }
+}
+
+#[test]
+fn a_command_that_began_under_an_older_policy_does_not_fold_by_it() {
+    let world = World::new();
+    world.login("ann", "v");
+    let record = world.ticket("Work");
+    world.comment_as("ann", &record, "Hello");
+    let node = ocx2::node::Node::at(world.path("node")).unwrap();
+    let long_lived = ocx2::hub::Hub::open(node, &world.hub()).unwrap();
+    let rank = || long_lived.value("SELECT rank FROM entry WHERE sender = 'ann'", []).unwrap();
+    assert_eq!(rank(), Some("developer".to_owned()));
+    world.ok(&["node", "--set", r#"works_for=["@admin", "ann"]"#]);
+    world.ok(&["standing", &record]);
+    long_lived.refresh().unwrap();
+    assert_eq!(rank(), Some("trusted".to_owned()));
+}
+
+#[test]
+fn no_reader_sees_a_fold_that_is_being_made_anew() {
+    let world = World::new();
+    world.login("ann", "v");
+    let record = world.ticket("Work");
+    world.comment_as("ann", &record, "Hello");
+    world.ok(&["standing", &record]);
+    world.login("ann", "r");
+    let count = "sqlite3 node/index/*.sqlite 'SELECT count(*) FROM record' > records";
+    world.arm("written-index", count);
+    world.ok(&["standing", &record]);
+    assert_eq!(std::fs::read_to_string(world.path("records")).unwrap(), "1\n");
+}
+
+#[test]
+fn a_run_that_comes_while_a_pool_is_claimed_is_judged_before_any_turn() {
+    let world = World::new();
+    world.login("ann", "v");
+    let (record, name) = (world.ticket("Work"), text(&world.ok(&["node"])["policy"]["name"]));
+    let pool = json!([name, "other"]);
+    let run = json!({"ocx": "run", "v": 1, "login": "bot", "process": {"command": ["true"]}});
+    let post = format!("fossil ticket set {record} icomment '{run}' --user ann -R hub.fossil");
+    world.arm("sent-bot", &post);
+    world.start(&record, "true", &["--set", &format!("node={pool}")]);
+    let first = world.await_reports(&record, 1).remove(0);
+    assert!(text(&first["text"]).contains("does not work for `ann`"), "{first}");
+}
+
+#[test]
+fn a_session_that_was_only_starting_does_not_outlive_down() {
+    let world = World::new();
+    let record = world.ticket("Work");
+    world.arm("starting-session", &format!("{PROGRAM} -R hub.fossil down"));
+    world.start(&record, "true", &[]);
+    let sessions = || processes_with(&format!("serve -R {}", world.hub().display()));
+    eventually("the session's end", || sessions().is_empty() || !world.reports(&record).is_empty());
+    assert!(world.reports(&record).is_empty());
+}
