@@ -61,8 +61,7 @@ fn a_run_that_comes_while_a_pool_is_claimed_is_judged_before_any_turn() {
     let (record, name) = (world.ticket("Work"), text(&world.ok(&["node"])["policy"]["name"]));
     let pool = json!([name, "other"]);
     let run = json!({"ocx": "run", "v": 1, "login": "bot", "process": {"command": ["true"]}});
-    let post = format!("fossil ticket set {record} icomment '{run}' --user ann -R hub.fossil");
-    world.arm("sent-bot", &post);
+    world.arm("sent-bot", &world.commenting("ann", &record, &run.to_string()));
     world.start(&record, "true", &["--set", &format!("node={pool}")]);
     let first = world.await_reports(&record, 1).remove(0);
     assert!(text(&first["text"]).contains("does not work for `ann`"), "{first}");

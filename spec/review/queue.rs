@@ -139,8 +139,7 @@ fn an_entry_that_comes_while_another_is_answered_gets_its_own_reason() {
     let record = world.ticket("Talk");
     world.comment_as("boss", &record, r#"{"ocx": "restart"}"#);
     let run = json!({"ocx": "run", "v": 1, "login": "ghost", "process": {"command": ["true"]}});
-    let post = format!("fossil ticket set {record} icomment '{run}' --user boss -R hub.fossil");
-    world.arm("sent-ocx2", &post);
+    world.arm("sent-ocx2", &world.commenting("boss", &record, &run.to_string()));
     world.up();
     let why = text(&world.await_messages(&record, "unheard", 2)[1]["why"]);
     assert!(why.contains("no login `ghost`"), "{why}");

@@ -155,8 +155,7 @@ fn a_ticket_stays_open_for_a_later_checkin_or_an_entry_during_the_check() {
 fn an_entry_or_a_fail_in_the_last_instant_is_not_overrun() {
     let world = project();
     let work = world.passed_work("Add a", "echo a > a", &[]);
-    let comment = format!("fossil ticket set {} icomment 'One more' --user boss", work.record);
-    world.arm("sending-landing", &format!("{comment} -R hub.fossil"));
+    world.arm("sending-landing", &world.commenting("boss", &work.record, "One more"));
     world.ok(&["land", &work.checkin]);
     assert_eq!((&*world.status(&work.record), &*world.cat("trunk", "a")), ("Open", "a\n"));
 
@@ -208,4 +207,40 @@ fn a_lander_that_dies_is_replaced_though_nothing_more_is_written() {
     kill(landers(&world)[0].into());
     gates.open("check");
     world.await_closed(&work.record);
+}
+
+#[test]
+fn a_landing_that_a_person_asked_for_outlasts_a_later_checkin() {
+    let world = project();
+    let gates = Gates::of(&world);
+    let work = world.passed_work("Add a", "echo a > a", &["--set", &gates.shown()]);
+    world.ok(&["settings", &format!("check={}", gates.wait("check"))]);
+    world.ok(&["land", &work.checkin, "--background"]);
+    await_check_of(&world, "a");
+    assert_eq!(world.turn(&work.record, "touch c", &["--check", "true"])["outcome"], "committed");
+    gates.open("check");
+    eventually("the lander's end", || landers(&world).is_empty());
+    assert_eq!(world.fossil(&["ls", "-r", &world.trunk()]), "a\nnotes\n");
+    assert_eq!(world.status(&work.record), "Open");
+}
+
+#[test]
+fn a_check_that_is_changed_during_a_landing_is_the_one_that_counts() {
+    let world = project();
+    let work = world.passed_work("Add a", "echo a > a", &[]);
+    world.arm("sending-landing", &format!("{PROGRAM} -R hub.fossil settings check=false"));
+    assert_eq!(world.run(&["land", &work.checkin]).exits(1).json()["outcome"], "check-failed");
+}
+
+#[test]
+fn the_lander_ends_if_its_hub_is_moved_away() {
+    let world = project();
+    let gates = Gates::of(&world);
+    let work = world.work("Add a", "echo a > a", &["--set", &gates.shown()]);
+    world.ok(&["settings", &format!("check={}", gates.wait("check")), "auto_land=true"]);
+    world.pass(&work.checkin);
+    await_check_of(&world, "a");
+    std::fs::rename(world.hub(), world.path("moved.fossil")).unwrap();
+    gates.open("check");
+    eventually("the lander's end", || landers(&world).is_empty());
 }

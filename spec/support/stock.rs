@@ -28,6 +28,13 @@ impl World {
         ran.exits(0).out
     }
 
+    /// A shell line that comments with stock Fossil, from this world's folder.
+    pub fn commenting(&self, login: &str, ticket: &str, text: &str) -> String {
+        let set =
+            format!("fossil ticket set {ticket} icomment '{text}' --user {login} -R hub.fossil");
+        format!("for try in $(seq 100); do {set} && break; sleep 0.1; done")
+    }
+
     /// Each push leaves Fossil's backoffice on the hub for a moment, with its `-wal` and `-shm`.
     pub fn await_backoffice(&self) {
         let pushes = format!("--ipaddr ocx2 {}", self.hub().display());

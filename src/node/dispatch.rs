@@ -21,9 +21,9 @@ use crate::protocol::unit::{Approval, Unit};
 
 /// While work is under way, how often to look for a session that has died.
 const PATROL: Duration = Duration::from_secs(1);
-/// The same for the lander, which is started again no sooner.
+/// The same for the lander.
 const LANDER_PATROL: Duration = Duration::from_secs(5);
-/// Starts of one session that change nothing on the hub, before it is left alone.
+/// Starts of one session, or of the lander, that change nothing, before it is left alone.
 const LAUNCHES: u32 = 5;
 
 /// What was last done for a unit, and in which state.
@@ -38,6 +38,8 @@ pub struct Dispatcher {
     woken: HashMap<(String, String), Woken>,
     /// The newest change that has been passed on, by the hub's clock.
     passed_on: i64,
+    /// When the lander was started, since the last time that nothing was due.
+    landers: Vec<Instant>,
 }
 
 /// Runs until it is ended, or returns at once if the hub already has a dispatcher.
@@ -117,9 +119,25 @@ impl Dispatcher {
         let mut is_landing = false;
         if hub.link.role() == Role::Hub && hub.cares_for(NODE_LOGIN) {
             super::unheard::answer(hub)?;
-            is_landing = crate::review::unattended(hub)?;
+            is_landing = self.keep_lander(hub)?;
         }
         Ok(is_busy.then_some(PATROL).or(is_landing.then_some(LANDER_PATROL)))
+    }
+
+    /// Says whether the lander is worth watching: one that keeps dying waits for the next entry.
+    fn keep_lander(&mut self, hub: &Hub) -> Result<bool> {
+        let was_there = hub.lander().is_there();
+        if !crate::review::unattended(hub)? {
+            self.landers.clear();
+            return Ok(false);
+        }
+        // Passes that come before it has taken its place are one start.
+        let is_starting = self.landers.last().is_some_and(|at| at.elapsed() < LANDER_PATROL);
+        let may_launch = self.landers.len() < LAUNCHES as usize;
+        if may_launch && !was_there && !is_starting {
+            self.landers.push(Instant::now());
+        }
+        Ok(may_launch)
     }
 
     /// A session also needs to hear that it was stopped, closed or moved to another node.

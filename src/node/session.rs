@@ -123,7 +123,8 @@ impl Session {
             return Ok(Next::Again);
         }
         let unit = self.unit(hub)?;
-        if self.refuse_a_run(hub, &unit)?.is_some() {
+        // Claiming a run in order to refuse it can bring news of another.
+        if self.refuse_a_run(hub, &unit)?.is_some() || self.unit(hub)?.runs != unit.runs {
             return Ok(Next::Again);
         }
         let is_mine =

@@ -71,10 +71,11 @@ impl<'a> Lander<'a> {
         let _one_at_a_time = files::lock(&hub.folder.join("landing.lock"))?;
         let ready = || {
             hub.refresh()?;
-            is_wanted().and_then(|()| candidate.ready(hub))
+            is_wanted()?;
+            Ok::<_, Error>((candidate.ready(hub)?, candidate.check(&hub.settings()?)?))
         };
         for _ in 0..MERGES {
-            let tip = ready()?;
+            let (tip, check) = ready()?;
             let (merged, conflicts) = self.merged_with(&tip)?;
             if !conflicts.is_empty() {
                 return self.send_back_conflict(&tip, conflicts);
@@ -84,7 +85,8 @@ impl<'a> Lander<'a> {
                 return self.send_back_red(&merged, judged);
             }
             hub.refresh()?;
-            if let Some(told) = self.commit(&merged, judged, &|| ready().is_ok())? {
+            let is_ready = || ready().is_ok_and(|(_, now)| now == check);
+            if let Some(told) = self.commit(&merged, judged, &is_ready)? {
                 return Ok(told);
             }
         }

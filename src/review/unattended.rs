@@ -171,13 +171,25 @@ fn first_due(hub: &Hub, only: Option<&str>) -> Result<Option<Offer>> {
     Ok(None)
 }
 
-/// Fails unless the node would still choose to land it, by the hub and the policy as they are now.
-fn require_due(hub: &Hub, candidate: &Candidate) -> Result<()> {
-    let hub = Hub::open(Node::at(hub.node.folder.clone())?, hub.repo.path())?;
-    match first_due(&hub, Some(&candidate.checkin))? {
-        Some(offer) if offer.candidate.into == candidate.into => Ok(()),
-        _ => Err(Error::refused("it is no longer in line", "`ocx2 queue` says what it waits for")),
-    }
+/// Fails unless the node would still land it, by the hub and the policy as they are now.
+fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Result<()> {
+    let hub = reopened(hub)?;
+    let is_due = match approver {
+        // What a person asked for stands even once a later check-in has taken its offer's place.
+        Some(_) => {
+            let has_failed = "checkin = ?1 AND failure IS NOT NULL";
+            candidate.ready(&hub)?;
+            hub.offers_where(has_failed, [&candidate.checkin])?.is_empty()
+        }
+        None => first_due(&hub, Some(&candidate.checkin))?
+            .is_some_and(|now| now.candidate.into == candidate.into),
+    };
+    let withdrawn = || Error::refused("it is no longer in line", "`ocx2 queue` says why");
+    is_due.then_some(()).ok_or_else(withdrawn)
+}
+
+fn reopened(hub: &Hub) -> Result<Hub> {
+    Hub::open(Node::at(hub.node.folder.clone())?, hub.repo.path())
 }
 
 /// Called by the hub's dispatcher on each pass. Says whether a landing is under way.
@@ -206,8 +218,7 @@ pub fn land_all(mut hub: Hub) -> Result<()> {
         let Some(held) = hub.lander().take()?.filter(|_| !hub.has_gone_down()) else { break };
         while let Some(offer) = next_due(&hub)? {
             land(&hub, &offer).inspect_err(|_| std::thread::sleep(REST))?;
-            hub.node = Node::at(hub.node.folder.clone())?;
-            hub.refresh()?;
+            hub = reopened(&hub)?;
         }
         drop(held);
         hub.refresh()?;
@@ -217,7 +228,7 @@ pub fn land_all(mut hub: Hub) -> Result<()> {
 
 fn land(hub: &Hub, offer: &Offer) -> Result<()> {
     let lander = Lander::new(hub, &offer.candidate, NODE_LOGIN)?;
-    let is_due = || require_due(hub, &offer.candidate);
+    let is_due = || require_due(hub, offer);
     match lander.land(&[], &is_due) {
         Ok(told) if told.landing.landed.is_some() => {
             lander.tidy_up()?.iter().for_each(|why| tracing::warn!("{why}"));
