@@ -41,14 +41,15 @@ fn a_query_on_100_000_entries() {
     world.ok(&["status"]);
     println!("first build: {:.0} ms", milliseconds(|| world.ok(&["search", "w1"])));
 
-    for (shape, words) in [
-        ("a rare word", "w5000"),
-        ("a common word", "w30"),
-        ("two words", "w30 w200"),
-        ("two words that never meet", "w5000 w7000"),
+    for (shape, words, bare_words) in [
+        ("a rare word", "w5000", "w5000"),
+        ("a common word", "w30", "w30"),
+        ("two words", "w30 w200", "w30 w200"),
+        ("two words that never meet", "w5000 w7000", "w5000 w7000"),
+        ("those two, where the bare query also takes either", "w5000 w7000", "w5000 OR w7000"),
     ] {
         let query = format!(
-            "SELECT rowid, snippet(t, 0, '', '', '', 30) FROM t WHERE t MATCH '{words}' ORDER BY rank LIMIT 10"
+            "SELECT rowid, snippet(t, 0, '', '', '', 30) FROM t WHERE t MATCH '{bare_words}' ORDER BY rank LIMIT 10"
         );
         let [ours, theirs] = interleave(
             30,
