@@ -38,6 +38,12 @@ pub struct Session {
     slot: Option<Slot>,
 }
 
+pub enum Judged {
+    Refused(Box<Posted>),
+    /// A turn takes this reading of the unit: a later one could hold a run that was not judged.
+    Clear(Box<Unit>),
+}
+
 enum Next {
     Again,
     Sleep(Option<Duration>),
@@ -122,11 +128,7 @@ impl Session {
         if self.gate(hub).recover()?.is_some() {
             return Ok(Next::Again);
         }
-        let unit = self.unit(hub)?;
-        // Claiming a run in order to refuse it can bring news of another.
-        if self.refuse_a_run(hub, &unit)?.is_some() || self.unit(hub)?.runs != unit.runs {
-            return Ok(Next::Again);
-        }
+        let Judged::Clear(unit) = self.judge_runs(hub)? else { return Ok(Next::Again) };
         let is_mine =
             unit.run().is_some_and(|run| hub.is_addressed(&run.node)) && hub.cares_for(&self.login);
         let is_anothers = unit.run().is_some_and(|run| run.is_pooled())
@@ -160,7 +162,7 @@ impl Session {
         let Some(_slot) = self.slot_for(hub, &unit, slot)? else {
             return Ok(Next::Sleep(Some(LINE_TIMER)));
         };
-        if let Some(unit) = claim::take(hub, &self.record, unit)? {
+        if let Some(unit) = claim::take(hub, &self.record, *unit)? {
             self.take_turn(hub, unit, Order::default())?;
         }
         Ok(Next::Again)
@@ -190,8 +192,8 @@ impl Session {
     }
 
     /// Answers the oldest run of this unit that the node will not take, if there is one.
-    /// A turn must take that same reading of the unit, or it could hold a run that was not judged.
-    pub fn refuse_a_run(&self, hub: &Hub, unit: &Unit) -> Result<Option<Posted>> {
+    pub fn judge_runs(&self, hub: &Hub) -> Result<Judged> {
+        let unit = self.unit(hub)?;
         for posted in unit.unanswered_runs().filter(|posted| hub.is_addressed(&posted.node)) {
             let refusal = match &posted.run {
                 _ if !posted.trusted => Error::refused(
@@ -209,6 +211,10 @@ impl Session {
             let Some(unit) =
                 claim::take_if(posted.node.0.len() > 1, hub, &self.record, unit.clone())?
             else {
+                // Claiming can bring news of another run.
+                if self.unit(hub)?.runs != unit.runs {
+                    return self.judge_runs(hub);
+                }
                 continue;
             };
             let (run, answers) = (posted.hash.clone(), vec![posted.hash.clone()]);
@@ -216,9 +222,9 @@ impl Session {
             return self
                 .gate(hub)
                 .say(&unit, report, &format!("Refused: {}", refusal.explained()))
-                .map(Some);
+                .map(|posted| Judged::Refused(posted.into()));
         }
-        Ok(None)
+        Ok(Judged::Clear(unit.into()))
     }
 
     /// One turn, now, whatever would hold a session back.

@@ -16,7 +16,7 @@ use crate::hub::Hub;
 use crate::node::admit::admit;
 use crate::node::place::Place;
 use crate::node::presence::wait_until;
-use crate::node::session::{self, Session};
+use crate::node::session::{self, Judged, Session};
 use crate::node::spawn;
 use crate::protocol::run::Run;
 use crate::protocol::short;
@@ -76,7 +76,8 @@ impl Tool for RunNow {
         }
         let (hub, subject) = (call.hub()?, Subject::find(call, &self.message)?);
         hub.require_senders()?;
-        let unit = subject.check(hub, self.is_by_hand())?;
+        let unit = hub.require_unit(&subject.record.hash, &subject.login)?;
+        let unit = subject.check(hub, unit, self.is_by_hand())?;
         let place = Place::of(hub, &unit.record, &unit.login);
         if !wait_until(CLOSING, || !place.is_working()) {
             return Err(Error::refused(
@@ -129,12 +130,10 @@ impl RunNow {
         let session = Session::open(hub, subject.record.clone(), &subject.login)?;
         session.gate(hub).recover()?;
         let unit = loop {
-            let judged = session.unit(hub)?;
-            match session.refuse_a_run(hub, &judged)? {
-                Some(refusal) if refusal.report.run == subject.run => return Ok(refusal),
-                Some(_) => {}
-                None if subject.check(hub, self.is_by_hand())?.runs == judged.runs => break judged,
-                None => {}
+            match session.judge_runs(hub)? {
+                Judged::Refused(posted) if posted.report.run == subject.run => return Ok(*posted),
+                Judged::Refused(_) => {}
+                Judged::Clear(unit) => break subject.check(hub, *unit, self.is_by_hand())?,
             }
         };
         let claimed = || Error::refused("another node of the pool has claimed it", "run it there");

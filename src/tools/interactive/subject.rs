@@ -45,8 +45,7 @@ impl Subject {
     }
 
     /// Fails unless this node may take the run now.
-    pub fn check(&self, hub: &Hub, is_by_hand: bool) -> Result<Unit> {
-        let unit = hub.require_unit(&self.record.hash, &self.login)?;
+    pub fn check(&self, hub: &Hub, unit: Unit, is_by_hand: bool) -> Result<Unit> {
         let (record, login) = (short(&self.record.hash), &self.login);
         let posted = unit.runs.iter().find(|posted| posted.hash == self.run);
         let node = posted.map(|posted| &posted.node).or(unit.run().map(|run| &run.node));

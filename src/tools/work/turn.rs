@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Kind, Result};
 use crate::node::place::Place;
-use crate::node::session::{self, Session};
+use crate::node::session::{self, Judged, Session};
 use crate::protocol::fragment::merge;
 use crate::protocol::inert;
 use crate::protocol::report::{Outcome, Report};
@@ -116,10 +116,11 @@ impl Tool for TakeTurn {
             (Some(false), _) => {}
             _ => drop(target.post(call, "", &expanded)?),
         }
-        let mut unit = session.unit(hub)?;
-        while session.refuse_a_run(hub, &unit)?.is_some() {
-            unit = session.unit(hub)?;
-        }
+        let unit = loop {
+            if let Judged::Clear(unit) = session.judge_runs(hub)? {
+                break *unit;
+            }
+        };
         let order = Order { echo: call.is_watched(), ..Order::default() };
         let posted = session.take_turn(hub, unit.clone(), order)?;
         drop(session);
