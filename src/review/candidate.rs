@@ -94,7 +94,7 @@ impl Candidate {
     }
 
     /// The hub's check, or else the one that its unit was held to.
-    pub fn check(&self, settings: &Settings) -> Result<String> {
+    fn check(&self, settings: &Settings) -> Result<String> {
         let own = || self.unit.as_ref()?.run()?.closing.check.clone();
         settings.check.clone().or_else(own).ok_or_else(|| {
             Error::refused(
@@ -104,12 +104,12 @@ impl Candidate {
         })
     }
 
-    /// Fails unless it could land now, and gives the tip.
-    pub fn ready(&self, hub: &Hub) -> Result<String> {
+    /// Fails unless it could land now, and gives the tip and the check.
+    pub fn ready(&self, hub: &Hub) -> Result<(String, String)> {
         let (settings, tip) = (hub.settings()?, self.tip(hub)?);
         match self.unmet(hub, &settings)? {
             Some(refusal) => Err(refusal),
-            None => self.check(&settings).map(|_| tip),
+            None => self.check(&settings).map(|check| (tip, check)),
         }
     }
 }

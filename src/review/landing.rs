@@ -72,7 +72,7 @@ impl<'a> Lander<'a> {
         let ready = || {
             hub.refresh()?;
             is_wanted()?;
-            Ok::<_, Error>((candidate.ready(hub)?, candidate.check(&hub.settings()?)?))
+            candidate.ready(hub)
         };
         for _ in 0..MERGES {
             let (tip, check) = ready()?;
@@ -80,7 +80,7 @@ impl<'a> Lander<'a> {
             if !conflicts.is_empty() {
                 return self.send_back_conflict(&tip, conflicts);
             }
-            let judged = self.judge(&merged, set)?;
+            let judged = self.judge(&merged, self.run(&check, set)?)?;
             if judged.fault.is_some() {
                 return self.send_back_red(&merged, judged);
             }
@@ -108,9 +108,9 @@ impl<'a> Lander<'a> {
     }
 
     /// What the check runs under: its unit's set-up and limits, and nothing of the agent's reach.
-    fn run(&self, set: &[String]) -> Result<Run> {
+    fn run(&self, check: &str, set: &[String]) -> Result<Run> {
         let Self { hub, candidate, .. } = self;
-        let check = Some(candidate.check(&hub.settings()?)?);
+        let check = Some(check.to_owned());
         let options = Options { check: check.clone(), ..Options::default() };
         let template = Template::named(hub, CI_TAG)?;
         let wish =
@@ -133,8 +133,8 @@ impl<'a> Lander<'a> {
     }
 
     /// Checks in landing's own folder, whose caches no agent has touched.
-    fn judge(&self, merged: &Snapshot, set: &[String]) -> Result<Judged> {
-        let (hub, run) = (self.hub, self.run(set)?);
+    fn judge(&self, merged: &Snapshot, run: Run) -> Result<Judged> {
+        let hub = self.hub;
         let command = run.closing.check.clone().ok_or_else(|| {
             Error::bad_input("nothing lands unchecked", "leave `closing.check` as it is")
         })?;
