@@ -24,12 +24,18 @@ fn a_run_that_is_started_during_a_foreground_turn_gets_its_session() {
     }
 }
 
-#[test]
-fn a_command_that_began_under_an_older_policy_does_not_fold_by_it() {
+/// A ticket with an entry from a developer.
+fn greeted_by_ann() -> (World, String) {
     let world = World::new();
     world.login("ann", "v");
     let record = world.ticket("Work");
     world.comment_as("ann", &record, "Hello");
+    (world, record)
+}
+
+#[test]
+fn a_command_that_began_under_an_older_policy_does_not_fold_by_it() {
+    let (world, record) = greeted_by_ann();
     let node = ocx2::node::Node::at(world.path("node")).unwrap();
     let long_lived = ocx2::hub::Hub::open(node, &world.hub()).unwrap();
     let rank = || long_lived.value("SELECT rank FROM entry WHERE sender = 'ann'", []).unwrap();
@@ -42,10 +48,7 @@ fn a_command_that_began_under_an_older_policy_does_not_fold_by_it() {
 
 #[test]
 fn no_reader_sees_a_fold_that_is_being_made_anew() {
-    let world = World::new();
-    world.login("ann", "v");
-    let record = world.ticket("Work");
-    world.comment_as("ann", &record, "Hello");
+    let (world, record) = greeted_by_ann();
     world.ok(&["standing", &record]);
     world.login("ann", "r");
     let count = "sqlite3 node/index/*.sqlite 'SELECT count(*) FROM record' > records";

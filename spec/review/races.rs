@@ -3,12 +3,21 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
-use super::steps::{Gates, NOT_BOTH, Steps, project};
+use super::steps::{Gates, NOT_BOTH, Steps, Work, project};
 use crate::support::{PROGRAM, World, eventually, kill, processes_with, run};
 
 fn await_check_of(world: &World, file: &str) {
     let laid_out = world.place("", "").with_file_name("../landing/check").join(file);
     eventually("the landing's check", || laid_out.exists());
+}
+
+/// Work that may land, and whose landing's check waits for the gate `check`.
+fn passed_behind_a_gate() -> (World, Gates, Work) {
+    let world = project();
+    let gates = Gates::of(&world);
+    let work = world.passed_work("Add a", "echo a > a", &["--set", &gates.shown()]);
+    world.ok(&["settings", &format!("check={}", gates.wait("check"))]);
+    (world, gates, work)
 }
 
 #[test]
@@ -112,11 +121,8 @@ fn a_commit_in_a_clone_meets_fossils_own_check_in_lock() {
 
 #[test]
 fn a_landing_that_is_killed_leaves_nothing_and_can_be_repeated() {
-    let world = project();
-    let gates = Gates::of(&world);
-    let work = world.passed_work("Add a", "echo a > a", &["--set", &gates.shown()]);
+    let (world, gates, work) = passed_behind_a_gate();
     let trunk = world.trunk();
-    world.ok(&["settings", &format!("check={}", gates.wait("check"))]);
     let mut landing =
         world.command(&["land", &work.checkin]).stdout(Stdio::null()).spawn().unwrap();
     await_check_of(&world, "a");
@@ -196,10 +202,8 @@ fn an_automatic_landing_gives_way_to_what_comes_during_its_check() {
 
 #[test]
 fn a_lander_that_dies_is_replaced_though_nothing_more_is_written() {
-    let world = project();
-    let gates = Gates::of(&world);
-    let work = world.passed_work("Add a", "echo a > a", &["--set", &gates.shown()]);
-    world.ok(&["settings", &format!("check={}", gates.wait("check")), "auto_land=true"]);
+    let (world, gates, work) = passed_behind_a_gate();
+    world.ok(&["settings", "auto_land=true"]);
     world.up();
     await_check_of(&world, "a");
     // The watcher looks again for five seconds after a write, which would also do.
@@ -211,10 +215,7 @@ fn a_lander_that_dies_is_replaced_though_nothing_more_is_written() {
 
 #[test]
 fn a_landing_that_a_person_asked_for_outlasts_a_later_checkin() {
-    let world = project();
-    let gates = Gates::of(&world);
-    let work = world.passed_work("Add a", "echo a > a", &["--set", &gates.shown()]);
-    world.ok(&["settings", &format!("check={}", gates.wait("check"))]);
+    let (world, gates, work) = passed_behind_a_gate();
     world.ok(&["land", &work.checkin, "--background"]);
     await_check_of(&world, "a");
     assert_eq!(world.turn(&work.record, "touch c", &["--check", "true"])["outcome"], "committed");
