@@ -10,6 +10,7 @@ mod names;
 pub mod program;
 mod repository;
 mod sync;
+mod writers;
 
 pub use artifact::{
     Artifact, Attachment, Checkin, Control, File, Files, ForumPost, Mode, Tag, TagKind, TechNote,
@@ -26,3 +27,4 @@ pub use sync::{
     Endpoint, HubUrl, Sender, clone, http_agent, post_json, pull, push, push_unchecked,
     read_sync_reply, web_login,
 };
+pub use writers::{between_writers, form_met_a_writer};

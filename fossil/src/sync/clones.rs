@@ -7,6 +7,7 @@ use super::web::{HubUrl, unreachable};
 use super::{Sender, explain};
 use crate::encoding::compress;
 use crate::program::{self, QUICK, Run};
+use crate::writers::patiently;
 use crate::{Error, ErrorKind, Repository, Result, hash};
 
 const PULL_LIMIT: Duration = Duration::from_secs(15 * 60);
@@ -31,9 +32,15 @@ pub fn clone(url: &str, sender: &Sender, dest: &Path) -> Result<()> {
 /// Brings a clone up to date.
 pub fn pull(clone: &Path, url: &str, sender: &Sender) -> Result<()> {
     let clone = Repository::open(clone)?;
-    let run =
-        as_user(Run::new(&["pull", "--once", "-R"])?.arg(clone.path()), &clone, &sender.login)?;
-    exchange(run.arg("--args").arg("-"), url, sender, PULL_LIMIT)
+    patiently(|| {
+        let run = Run::new(&["pull", "--once", "-R"])?.arg(clone.path());
+        exchange(
+            as_user(run, &clone, &sender.login)?.arg("--args").arg("-"),
+            url,
+            sender,
+            PULL_LIMIT,
+        )
+    })
 }
 
 /// Stores artifacts in a clone, all or none, with no check of rights. A later sync sends them.
@@ -54,8 +61,10 @@ pub fn push_unchecked(path: &Path, login: &str, artifacts: &[Vec<u8>]) -> Result
         bundle.execute("INSERT INTO bblob(uuid, sz, data) VALUES(?, ?, ?)", row)?;
     }
     bundle.execute_batch("COMMIT")?;
-    let run = Run::new(&["bundle", "import", "--publish", "-R"])?.arg(clone.path()).arg(&file);
-    as_user(run, &clone, login)?.succeed(&[], QUICK).map(drop)
+    patiently(|| {
+        let run = Run::new(&["bundle", "import", "--publish", "-R"])?.arg(clone.path()).arg(&file);
+        as_user(run, &clone, login)?.succeed(&[], QUICK).map(drop)
+    })
 }
 
 /// Fossil insists on a user that the file knows, and a clone may not know `login`.

@@ -1,16 +1,14 @@
 //! A push as one request of Fossil's sync protocol, which the hub stores whole or not at all.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use super::{Endpoint, Sender, explain, web};
 use crate::encoding::{LARGEST_ARTIFACT, compress, decompress, escape, unescape};
 use crate::hashes::{hash, random_hex, sha1};
 use crate::program::{QUICK, Run};
+use crate::writers::patiently;
 use crate::{Error, Result};
 
-/// How long to keep trying a locked repository. Fossil itself waits up to 15 s on each try.
-const LOCK_PATIENCE: Duration = Duration::from_secs(40);
 const COMPRESSED: &str = "application/x-fossil";
 const PLAIN: &str = "application/x-fossil-debug";
 
@@ -23,22 +21,13 @@ pub fn push(endpoint: &Endpoint, sender: &Sender, artifacts: &[Vec<u8>]) -> Resu
 }
 
 pub(super) fn deliver(endpoint: &Endpoint, request: &[u8], login: &str) -> Result<()> {
-    let deadline = Instant::now() + LOCK_PATIENCE;
-    let mut pause = Duration::from_millis(5);
-    loop {
+    patiently(|| {
         let reply = match endpoint {
             Endpoint::File(path) => ask_file(path, request),
             Endpoint::Url(url) => ask_server(url, request),
-        };
-        let judge = |it: Reply| read_sync_reply(it.status, &it.content_type, &it.body, login);
-        match reply.and_then(judge) {
-            Err(error) if error.is_locked() && Instant::now() < deadline => {
-                std::thread::sleep(pause);
-                pause = (pause * 2).min(Duration::from_millis(500));
-            }
-            outcome => return outcome,
-        }
-    }
+        }?;
+        read_sync_reply(reply.status, &reply.content_type, &reply.body, login)
+    })
 }
 
 /// What the hub's receive log will know a request by: the third word of its login card.

@@ -80,9 +80,13 @@ impl Hub {
         let mut command = Command::new("fossil");
         command.args(arguments).current_dir(self.file("tree")).stdin(Stdio::null());
         command.env_clear().env("PATH", std::env::var("PATH").unwrap()).env("USER", "admin");
-        let output = command.env("FOSSIL_HOME", self.folder.path()).output().unwrap();
-        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        assert!(output.status.success(), "fossil {arguments:?}: {said}");
+        let attempt = || {
+            let output = command.env("FOSSIL_HOME", self.folder.path()).output().unwrap();
+            let said = [output.stdout, output.stderr].concat();
+            (output.status.success(), String::from_utf8_lossy(&said).into_owned())
+        };
+        let (worked, said) = between_writers(attempt, |it| !it.0 && it.1.contains("is locked"));
+        assert!(worked, "fossil {arguments:?}: {said}");
         said
     }
 
@@ -119,14 +123,19 @@ impl Server {
         request.call().unwrap().body_mut().read_to_string().unwrap()
     }
 
-    /// Submits a form as a browser would.
+    /// Submits a form that Fossil must take. Even the request before it may still be writing.
     pub fn submit(&self, cookie: &str, path: &str, fields: &[(&str, &str)]) {
         let page = self.page(cookie, path);
         let token = page.split("name=\"csrf\" value=\"").nth(1).and_then(|s| s.split('"').next());
         let url = format!("{}/{path}", self.url);
-        let request = http_agent().post(&url).header("Cookie", cookie).header("Referer", &url);
-        let request = request.config().max_redirects(0).build();
-        request.send_form(fields.iter().copied().chain(token.map(|t| ("csrf", t)))).unwrap();
+        let attempt = || {
+            let request = http_agent().post(&url).header("Cookie", cookie).header("Referer", &url);
+            let form = fields.iter().copied().chain(token.map(|token| ("csrf", token)));
+            let mut reply = request.config().max_redirects(0).build().send_form(form).unwrap();
+            (reply.status(), reply.body_mut().read_to_string().unwrap())
+        };
+        let (status, said) = between_writers(attempt, |reply| form_met_a_writer(&reply.1));
+        assert!(status.is_redirection(), "{path}: {said}");
     }
 }
 

@@ -7,3 +7,4 @@ mod history;
 mod hub;
 mod program;
 mod sync;
+mod writers;

@@ -1,0 +1,37 @@
+//! Many of Fossil's commands give up at once when they meet another writer. Ours wait.
+
+use std::path::Path;
+use std::time::Duration;
+
+use ocx2_fossil::*;
+
+use crate::hub::*;
+
+/// Runs `action` while another program holds the file's write lock for half a second.
+fn beside_a_writer<T>(path: &Path, action: impl FnOnce() -> T) -> T {
+    let writer = rusqlite::Connection::open(path).unwrap();
+    writer.busy_timeout(Duration::from_secs(30)).unwrap();
+    writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            std::thread::sleep(Duration::from_millis(500));
+            writer.execute_batch("COMMIT").unwrap();
+        });
+        action()
+    })
+}
+
+#[test]
+fn a_clone_takes_a_pull_and_a_write_beside_another_writer() {
+    on_both(|hub| {
+        let (server, bot, path) = (hub.serve(), hub.sender("bot"), hub.file("clone.fossil"));
+        clone(&server.url, &bot, &path).unwrap();
+        let (pulled, written) = (hub.send(comment("pulled", 0)), comment_bytes("written", 1));
+        let names = [pulled, hash(&written)];
+        let pulling = beside_a_writer(&path, || pull(&path, &server.url, &bot));
+        let writing = beside_a_writer(&path, || push_unchecked(&path, "bot", &[written]));
+        assert_eq!([pulling, writing], [Ok(()), Ok(())]);
+        let copy = Repository::open(&path).unwrap();
+        assert!(names.iter().all(|name| copy.arrival(name).unwrap().is_some()));
+    });
+}
