@@ -8,24 +8,18 @@ use super::{Ran, World, eventually, processes_with, run};
 const PASSWORD: &str = "open-sesame";
 
 impl World {
-    /// `fossil …` in one of this world's folders.
+    /// `fossil …` in one of this world's folders. Many commands give up at another writer.
     pub fn fossil_in(&self, folder: &str, arguments: &[&str]) -> Ran {
-        run(self.program("fossil").current_dir(self.path(folder)).args(arguments), b"")
+        ocx2_fossil::between_writers(
+            || run(self.program("fossil").current_dir(self.path(folder)).args(arguments), b""),
+            |ran| ran.code != 0 && ran.err.contains("database is locked"),
+        )
     }
 
-    /// `fossil … -R HUB`, which must succeed. Some commands give up when they meet another writer.
+    /// `fossil … -R HUB`, which must succeed.
     #[track_caller]
     pub fn fossil(&self, arguments: &[&str]) -> String {
-        let attempt = || self.fossil_in("", &[arguments, &["-R", "hub.fossil"]].concat());
-        let mut ran = attempt();
-        eventually("the hub's lock", || {
-            let met_a_writer = ran.code != 0 && ran.err.contains("database is locked");
-            if met_a_writer {
-                ran = attempt();
-            }
-            !met_a_writer
-        });
-        ran.exits(0).out
+        self.fossil_in("", &[arguments, &["-R", "hub.fossil"]].concat()).exits(0).out
     }
 
     /// A shell line that comments with stock Fossil, from this world's folder.

@@ -2,6 +2,7 @@
 
 mod bench;
 mod browser;
+mod forms;
 mod live;
 mod mcp;
 mod parity;

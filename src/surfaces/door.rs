@@ -11,6 +11,7 @@ use ocx2_cgi::PAGES;
 use serde_json::json;
 
 use super::feed::Feed;
+use super::forms::Form;
 use crate::error::{Error, Result};
 use crate::tools::review::queue::shown;
 use crate::tools::surfaces::thread::may_watch;
@@ -99,14 +100,22 @@ impl Door {
         }
     }
 
+    fn connect(&self) -> io::Result<TcpStream> {
+        let fossil = TcpStream::connect(("127.0.0.1", self.inner_port))?;
+        fossil.set_nodelay(true)?;
+        Ok(fossil)
+    }
+
     fn pass_on(
         &self,
         head: &[u8],
         mut rest: impl Read + Send,
         client: &TcpStream,
     ) -> io::Result<()> {
-        let fossil = TcpStream::connect(("127.0.0.1", self.inner_port))?;
-        fossil.set_nodelay(true)?;
+        if let Some(form) = Form::read(head, &mut rest)? {
+            return io::copy(&mut form.submit(|| self.connect())?, &mut &*client).map(drop);
+        }
+        let fossil = self.connect()?;
         (&fossil).write_all(head)?;
         std::thread::scope(|scope| {
             std::thread::Builder::new().spawn_scoped(scope, || {

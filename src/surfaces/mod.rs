@@ -2,6 +2,7 @@
 
 pub mod door;
 pub mod feed;
+mod forms;
 pub mod install;
 pub mod mcp;
 pub mod web;
