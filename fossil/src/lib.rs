@@ -27,4 +27,4 @@ pub use sync::{
     Endpoint, HubUrl, Sender, clone, http_agent, post_json, pull, push, push_unchecked,
     read_sync_reply, web_login,
 };
-pub use writers::{between_writers, form_met_a_writer};
+pub use writers::{between_writers, empty_log, form_met_a_writer};

@@ -5,18 +5,19 @@
 
 use std::time::{Duration, Instant};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// How long to keep trying. Where Fossil can wait, it does so for up to 15 s on each try.
 const PATIENCE: Duration = Duration::from_secs(40);
 
 /// Repeats `attempt` while its outcome `met_a_writer`, and gives the last outcome.
 pub fn between_writers<T>(mut attempt: impl FnMut() -> T, met_a_writer: impl Fn(&T) -> bool) -> T {
-    let deadline = Instant::now() + PATIENCE;
-    let mut pause = Duration::from_millis(5);
+    let (mut pause, mut first_met) = (Duration::from_millis(5), None);
     loop {
         let outcome = attempt();
-        if !met_a_writer(&outcome) || Instant::now() >= deadline {
+        if !met_a_writer(&outcome)
+            || first_met.get_or_insert_with(Instant::now).elapsed() > PATIENCE
+        {
             return outcome;
         }
         std::thread::sleep(pause);
@@ -24,10 +25,26 @@ pub fn between_writers<T>(mut attempt: impl FnMut() -> T, met_a_writer: impl Fn(
     }
 }
 
-/// Whether this error page says that a form may be sent again. A request's first artifact begins
-/// with a row in the receive log, so one that failed there has stored none.
+/// Whether this error page says that a form may be sent again: it failed at the statement with
+/// which storing an artifact, or rejecting a held one, begins. A later one could follow a commit.
 pub fn form_met_a_writer(page: &str) -> bool {
-    page.contains("\"generalError\">Database error: database is locked: {INSERT INTO rcvfrom(")
+    let locked = "\"generalError\">Database error: database is locked: {";
+    page.split_once(locked).is_some_and(|(_, statement)| {
+        ["INSERT INTO rcvfrom(", "DELETE FROM blob "].iter().any(|it| statement.starts_with(it))
+    })
+}
+
+/// Empties a file's write-ahead log. SQLite says in a row, not by an error, that it could not.
+pub fn empty_log(file: &rusqlite::Connection) -> Result<()> {
+    let in_use = || file.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+    if between_writers(in_use, |in_use| *in_use == Ok(true))? {
+        let path = file.path().unwrap_or_default();
+        return Err(Error::unavailable(
+            format!("the log of {path} is in use, and may still hold what was erased"),
+            "stop what reads that file, then run `PRAGMA wal_checkpoint(TRUNCATE)` on it",
+        ));
+    }
+    Ok(())
 }
 
 pub(crate) fn patiently<T>(attempt: impl FnMut() -> Result<T>) -> Result<T> {

@@ -66,10 +66,18 @@ fn init_keeps_what_is_there_says_what_it_changed_and_can_be_undone() {
 
     world.ok(&["hook"]);
     world.up();
-    assert_ne!(world.ok(&["init", "--undo"])["changed"], json!([]));
+    let passer_by = rusqlite::Connection::open(world.hub()).unwrap();
+    passer_by.execute_batch("SELECT count(*) FROM blob").unwrap();
+    std::thread::scope(|scope| {
+        let undone = scope.spawn(|| world.ok(&["init", "--undo"]));
+        let is_left = || world.sql("SELECT cap || pw FROM user WHERE login = 'ocx2'") == [""];
+        crate::support::eventually("the undo's last step", is_left);
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        drop(passer_by);
+        assert_ne!(undone.join().unwrap()["changed"], json!([]));
+    });
     let without_spaces = |lines: Vec<String>| lines.concat().replace(char::is_whitespace, "");
     assert_eq!(without_spaces(state(&world)), without_spaces(before));
-    assert_eq!(world.sql("SELECT cap || pw FROM user WHERE login = 'ocx2'"), [""]);
     assert_eq!(world.ok(&["init", "--undo"])["changed"], json!([]));
 
     assert_eq!(world.ok(&["init", "--check", CHECK])["key"], made["key"]);

@@ -16,11 +16,13 @@ pub fn memory(hub: &Hub, named: &Memory) -> Result<Vec<Memory>> {
         versions.push(rest.remove(place));
     }
     let hashes: Vec<_> = versions.iter().map(|it| it.id.clone()).collect();
-    ocx2_fossil::program::shun(hub.repo.path(), &hashes, "a forgotten memory")?;
+    // Even if its last step fails, the memory can no longer be named, so the indexes go now.
+    let shunned = ocx2_fossil::program::shun(hub.repo.path(), &hashes, "a forgotten memory");
     hub.refresh()?;
-    // Deleted rows stay in a file's free pages and its log until both are rewritten.
-    hub.index.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
     super::search::discard(hub)?;
+    // Deleted rows stay in a file's free pages and its log until both are rewritten.
+    hub.index.execute_batch("VACUUM")?;
+    shunned.and(ocx2_fossil::empty_log(&hub.index))?;
     let erased = |it| Memory { state: State::Forgotten, text: String::new(), ..it };
     Ok(versions.into_iter().map(erased).collect())
 }

@@ -2,6 +2,7 @@
 //! follow an `init` that was cut off, and it lives in the repository, so it moves with a backup.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use ocx2_fossil::program;
 use rusqlite::{Connection, OpenFlags};
@@ -62,9 +63,8 @@ impl Unshown {
 
 fn edit(hub: &Hub, change: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Result<()> {
     let sql = Connection::open_with_flags(hub.repo.path(), OpenFlags::SQLITE_OPEN_READ_WRITE);
-    let edited = sql.and_then(|sql| {
-        sql.busy_timeout(std::time::Duration::from_secs(30)).and_then(|()| change(&sql))
-    });
+    let edited =
+        sql.and_then(|sql| sql.busy_timeout(Duration::from_secs(30)).and_then(|()| change(&sql)));
     Ok(edited.map_err(ocx2_fossil::Error::from)?)
 }
 
@@ -160,11 +160,14 @@ impl Journal {
         let must_switch = !self.was_wal && is_wal(&hub)?;
         drop(hub);
         if must_switch {
-            let switch = Connection::open(&path).and_then(|sql| {
-                sql.busy_timeout(std::time::Duration::from_secs(5))?;
-                sql.query_row("PRAGMA journal_mode = DELETE", [], |_| Ok(()))
-            });
-            switch.map_err(|error| {
+            // SQLite does not wait for this lock, and a request that passes by holds it.
+            let leave_wal = |sql: Connection| sql.execute_batch("PRAGMA journal_mode = DELETE");
+            let deadline = Instant::now() + Duration::from_secs(5);
+            ocx2_fossil::between_writers(
+                || Connection::open(&path).and_then(leave_wal),
+                |switched| switched.is_err() && Instant::now() < deadline,
+            )
+            .map_err(|error| {
                 Error::unavailable(
                     format!("all else is undone, but the journal mode is still WAL: {error}"),
                     "stop what has the repository open, then run `ocx2 init --undo` again",

@@ -9,6 +9,7 @@ use rusqlite::{OpenFlags, Transaction, TransactionBehavior};
 use serde_json::{Value, json};
 
 use crate::repository::CATEGORIES;
+use crate::writers::patiently;
 use crate::{Error, Repository, Result};
 
 const AFTER_RECEIVE: &str = "after-receive";
@@ -16,7 +17,9 @@ const AFTER_RECEIVE: &str = "after-receive";
 /// Switches to the journal mode in which readers and a writer never wait for each other.
 pub fn use_wal(path: &Path) -> Result<()> {
     let repository = Repository::open_with(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    let mode: String = repository.sql().query_row("PRAGMA journal_mode = WAL", [], |r| r.get(0))?;
+    let switch =
+        || Ok(repository.sql().query_row("PRAGMA journal_mode = WAL", [], |r| r.get(0))?);
+    let mode: String = patiently(switch)?;
     if mode == "wal" {
         return Ok(());
     }

@@ -7,7 +7,7 @@ use rusqlite::OpenFlags;
 
 use super::Run;
 use super::administer::edit;
-use crate::writers::patiently;
+use crate::writers::{empty_log, patiently};
 use crate::{Repository, Result};
 
 const REBUILD: Duration = Duration::from_secs(3_600);
@@ -23,5 +23,5 @@ pub fn shun(path: &Path, hashes: &[String], why: &str) -> Result<()> {
     })?;
     patiently(|| Run::new(&["rebuild", "--vacuum"])?.arg(path).succeed(&[], REBUILD))?;
     let repository = Repository::open_with(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    Ok(repository.sql().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+    empty_log(repository.sql())
 }

@@ -5,6 +5,7 @@ use std::fs;
 use ocx2_fossil::*;
 
 use crate::hub::*;
+use crate::writers::beside_a_writer;
 
 struct Follower<'a>(&'a Hub, Cursor);
 
@@ -140,7 +141,7 @@ fn a_held_post_comes_when_approved_and_a_rejected_one_hides_nothing() {
         follower.expect(&[]);
         assert_eq!(hub.repository.arrival(&good).unwrap(), None);
         assert!(hub.repository.content(&good).is_err() && hub.repository.resolve(&good).is_err());
-        moderate(&bad, "reject");
+        beside_a_writer(&hub.path, || moderate(&bad, "reject"));
         let in_its_row = hub.send(comment("next", 0));
         follower.expect(&[&in_its_row]);
         moderate(&good, "approve");

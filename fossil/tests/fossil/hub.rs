@@ -1,5 +1,6 @@
 //! A real repository to test against.
 
+use std::io::{BufRead, BufReader};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -103,10 +104,17 @@ impl Hub {
 
     pub fn serve(&self) -> Server {
         program::set_setting(&self.path, "backoffice-disable", Some("1")).unwrap();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let mut command = program::server_command(&self.path, port, &self.file("tree"));
-        let process = command.stdout(Stdio::null()).spawn().unwrap();
-        let server = Server { process, url: format!("http://127.0.0.1:{port}") };
+        // A port that was free may be taken again, or held by a child that another test starts.
+        let start = |_| {
+            let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            let mut command = program::server_command(&self.path, port, &self.file("tree"));
+            let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+            let mut said = String::new();
+            BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut said).unwrap();
+            let server = Server { process, url: format!("http://127.0.0.1:{port}") };
+            said.starts_with("Listening").then_some((server, port))
+        };
+        let (server, port) = (0..10).find_map(start).expect("a server that has its port");
         eventually(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
         server
     }

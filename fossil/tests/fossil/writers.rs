@@ -8,7 +8,7 @@ use ocx2_fossil::*;
 use crate::hub::*;
 
 /// Runs `action` while another program holds the file's write lock for half a second.
-fn beside_a_writer<T>(path: &Path, action: impl FnOnce() -> T) -> T {
+pub fn beside_a_writer<T>(path: &Path, action: impl FnOnce() -> T) -> T {
     let writer = rusqlite::Connection::open(path).unwrap();
     writer.busy_timeout(Duration::from_secs(30)).unwrap();
     writer.execute_batch("BEGIN IMMEDIATE").unwrap();
@@ -34,4 +34,22 @@ fn a_clone_takes_a_pull_and_a_write_beside_another_writer() {
         let copy = Repository::open(&path).unwrap();
         assert!(names.iter().all(|name| copy.arrival(name).unwrap().is_some()));
     });
+}
+
+#[test]
+fn the_journal_mode_changes_beside_another_writer() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("hub.fossil");
+    program::create_repository(&path, "admin", "Test").unwrap();
+    assert_eq!(beside_a_writer(&path, || program::use_wal(&path)), Ok(()));
+}
+
+#[test]
+fn a_log_that_is_in_use_is_emptied_afterwards() {
+    let hub = Hub::new();
+    let file = rusqlite::Connection::open(&hub.path).unwrap();
+    file.execute_batch("CREATE TABLE erased(text)").unwrap();
+    file.busy_timeout(Duration::ZERO).unwrap();
+    assert_eq!(beside_a_writer(&hub.path, || empty_log(&file)), Ok(()));
+    assert_eq!(hub.file("hub.fossil-wal").metadata().unwrap().len(), 0);
 }
