@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use ran::{Ran, run};
+pub use stock::form_token;
 pub use world::{CHECK, World, text};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_ocx2");

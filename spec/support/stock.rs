@@ -180,11 +180,7 @@ impl World {
         curl("login", &[&format!("u={login}"), &format!("p={password}"), "in=Login"]);
         let edit = format!("tktedit/{ticket}");
         let form = curl(&edit, &[]);
-        let token = form
-            .split("name=\"csrf\" value=\"")
-            .nth(1)
-            .and_then(|rest| rest.split('"').next())
-            .unwrap();
+        let token = form_token(&form);
         curl(
             &edit,
             &[
@@ -196,4 +192,10 @@ impl World {
         );
         curl(&format!("tktview/{ticket}"), &[])
     }
+}
+
+/// The token in a page with one of Fossil's forms.
+#[track_caller]
+pub fn form_token(page: &str) -> &str {
+    page.split("name=\"csrf\" value=\"").nth(1).unwrap().split('"').next().unwrap()
 }

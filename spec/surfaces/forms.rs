@@ -1,21 +1,32 @@
 //! Fossil's own forms, while agents write to the hub.
 
+use std::process::Command;
 use std::time::Duration;
 
-use super::Visitor;
-use crate::support::World;
+use super::{Visitor, answer_to};
+use crate::support::{World, form_token, run};
 
 impl Visitor<'_> {
     /// Submits one of Fossil's forms as a browser does. `kind` is `curl`'s option for a field.
-    fn submit(&self, page: &str, kind: &str, fields: &[&str]) -> (u16, String) {
-        let form = self.fetch("/tktnew", &[]).1;
-        let token = form.split("name=\"csrf\" value=\"").nth(1).unwrap().split('"').next().unwrap();
-        let token = format!("csrf={token}");
-        let referer = format!("{}{page}", self.url);
-        let mut more = vec!["--compressed", "-e", &referer, kind, &token];
-        more.extend(fields.iter().flat_map(|field| [kind, field]));
-        self.fetch(page, &more)
+    fn submitting(&self, page: &str, kind: &str, fields: &[&str]) -> Command {
+        let token = format!("csrf={}", form_token(&self.fetch("/tktnew", &[]).1));
+        let mut curl = self.curl(page);
+        curl.args(["--compressed", "-e", &format!("{}{page}", self.url), kind, &token]);
+        curl.args(fields.iter().flat_map(|field| [kind, field]));
+        curl
     }
+
+    fn submit(&self, page: &str, kind: &str, fields: &[&str]) -> (u16, String) {
+        answer_to(&mut self.submitting(page, kind, fields))
+    }
+}
+
+/// Holds the hub's write lock until it is dropped.
+fn writing(world: &World) -> rusqlite::Connection {
+    let writer = rusqlite::Connection::open(world.hub()).unwrap();
+    writer.busy_timeout(Duration::from_secs(60)).unwrap();
+    writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    writer
 }
 
 #[test]
@@ -34,19 +45,35 @@ fn a_form_that_meets_another_writer_is_stored_once() {
         ];
         let events = || world.sql("SELECT type FROM event").len();
         for (page, kind, fields) in forms {
-            let (before, writer) = (events(), rusqlite::Connection::open(world.hub()).unwrap());
-            writer.busy_timeout(Duration::from_secs(60)).unwrap();
-            writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+            let (before, writer) = (events(), writing(&world));
             let (status, said) = std::thread::scope(|scope| {
                 let submitted = scope.spawn(|| boss.submit(&page, kind, fields));
                 std::thread::sleep(Duration::from_millis(700));
-                writer.execute_batch("COMMIT").unwrap();
+                drop(writer);
                 submitted.join().unwrap()
             });
             assert_eq!((status, events()), (302, before + 1), "{page}: {said}");
         }
         assert_eq!(world.entries(&record), ["Hello"]);
     }
+}
+
+#[test]
+fn a_form_whose_sender_has_left_is_not_sent_again() {
+    let world = World::new();
+    let record = world.ticket("Impatient");
+    let boss = Visitor::signed_in(&world, &world.up(), "boss", "s");
+    let (page, writer) = (format!("/tktedit/{record}"), writing(&world));
+    let fields = ["icomment=Twice", "username=boss", "submit=1"];
+    let mut gives_up = boss.submitting(&page, "-d", &fields);
+    run(gives_up.args(["-m", "1"]), b"").exits(28);
+    // Longer than the longest pause between two tries.
+    let some_tries = || std::thread::sleep(Duration::from_secs(2));
+    some_tries();
+    drop(writer);
+    assert_eq!(boss.submit(&page, "-d", &fields).0, 302);
+    some_tries();
+    assert_eq!(world.entries(&record), ["Twice"]);
 }
 
 #[test]

@@ -92,8 +92,7 @@ impl<'a> Visitor<'a> {
     }
 
     fn fetch(&self, path: &str, more: &[&str]) -> (u16, String) {
-        let ran = run(self.curl(path).args(["-w", "%{stderr}%{http_code}"]).args(more), b"");
-        (ran.err.parse().unwrap(), ran.exits(0).out)
+        answer_to(self.curl(path).args(more))
     }
 
     fn token(&self) -> String {
@@ -105,6 +104,12 @@ impl<'a> Visitor<'a> {
         let body = ["-H", "Content-Type: application/json", "-d", &arguments.to_string()];
         parse(&self.fetch(&format!("/ext/ocx2/{tool}"), &body).1)
     }
+}
+
+/// The status and the body.
+fn answer_to(curl: &mut Command) -> (u16, String) {
+    let ran = run(curl.args(["-w", "%{stderr}%{http_code}"]), b"");
+    (ran.err.parse().unwrap(), ran.exits(0).out)
 }
 
 #[track_caller]

@@ -113,7 +113,7 @@ impl Door {
         client: &TcpStream,
     ) -> io::Result<()> {
         if let Some(form) = Form::read(head, &mut rest)? {
-            return io::copy(&mut form.submit(|| self.connect())?, &mut &*client).map(drop);
+            return form.submit(|| self.connect(), client);
         }
         let fossil = self.connect()?;
         (&fossil).write_all(head)?;

@@ -3,7 +3,10 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::os::fd::AsRawFd;
 
+use nix::errno::Errno;
+use nix::sys::socket::{MsgFlags, recv};
 use ocx2_fossil::{between_writers, form_met_a_writer};
 
 /// A larger form is passed on as it comes, once.
@@ -27,9 +30,18 @@ impl Form {
         Ok(Some(Self(request)))
     }
 
-    /// Gives Fossil's last reply.
-    pub fn submit(&self, connect: impl Fn() -> io::Result<TcpStream>) -> io::Result<impl Read> {
-        let attempt = || -> io::Result<_> {
+    /// Gives `client` Fossil's last reply.
+    pub fn submit(
+        &self,
+        connect: impl Fn() -> io::Result<TcpStream>,
+        mut client: &TcpStream,
+    ) -> io::Result<()> {
+        let mut is_repeat = false;
+        let attempt = || {
+            // Whoever left has cancelled the form, or has submitted it anew.
+            if std::mem::replace(&mut is_repeat, true) && has_left(client) {
+                return Err(io::Error::from(io::ErrorKind::ConnectionAborted));
+            }
             let (mut fossil, mut start) = (connect()?, Vec::new());
             // If Fossil stops reading, its reply says why.
             let _ = fossil.write_all(&self.0).and_then(|()| fossil.shutdown(Shutdown::Write));
@@ -42,8 +54,13 @@ impl Form {
         let (start, rest) = between_writers(attempt, |reply| {
             reply.as_ref().is_ok_and(|it| form_met_a_writer(&String::from_utf8_lossy(&it.0)))
         })?;
-        Ok(io::Cursor::new(start).chain(rest))
+        io::copy(&mut start.chain(rest), &mut client).map(drop)
     }
+}
+
+fn has_left(client: &TcpStream) -> bool {
+    let flags = MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT;
+    !matches!(recv(client.as_raw_fd(), &mut [0], flags), Ok(1) | Err(Errno::EAGAIN))
 }
 
 fn length_of_form(head: &[u8]) -> Option<u64> {
