@@ -5,6 +5,6 @@ debian python3 python3-venv
 repair=$(realpath "${tools:?}")/repair
 if [ ! -e "$repair/installed" ]; then
   /usr/bin/python3 -m venv "$repair"
-  "$repair/bin/pip" install --quiet mini-swe-agent==2.4.6 mypy ruff
+  "$repair/bin/pip" install --quiet mini-swe-agent==2.4.6 mypy==2.5.0 ruff==0.17.8
   touch "$repair/installed"
 fi

@@ -71,6 +71,8 @@ impl Tools for Desk {
                 let ran =
                     check.args(["60", "sh", "-c", self.check]).current_dir(root).output().unwrap();
                 let tail = String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap();
+                // As in a sandbox. The folder's random name would change a seeded model's answers.
+                let tail = tail.replace(root.to_str().unwrap(), "/work");
                 json!({"passed": ran.status.success(), "tail": tail})
             }
         })

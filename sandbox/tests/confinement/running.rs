@@ -75,7 +75,7 @@ fn unread_input_is_counted() {
 
 fn a_terminal_has_job_control_and_a_size() {
     let bench = Bench::new();
-    let script = "set -m; tty; stty size < /dev/tty
+    let script = "set -m; stty noflsh; tty; stty size < /dev/tty
         sh -c 'trap \"stty size; touch resized\" WINCH; trap \"exit 7\" INT; touch ready; while :; do sleep 0.02; done'
         echo job ended with $?";
     let mut process = bench.start(script, Io::Terminal { rows: 24, columns: 80 });
