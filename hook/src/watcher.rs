@@ -1,11 +1,12 @@
 //! Notices writes to a repository file, in either journal mode.
 
 use std::ffi::OsString;
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent};
@@ -13,11 +14,16 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent};
 /// Milliseconds after the last write at which to look again. In WAL mode a commit becomes
 /// visible through shared memory, after the disk has synced and with no event of its own.
 const LOOKS: [u64; 9] = [1, 3, 8, 20, 50, 150, 500, 1_500, 5_000];
+/// The looks go on at this pace for as long as a slow disk keeps the writer from finishing.
+const WHILE_WRITING: Duration = Duration::from_secs(1);
+/// The byte of the shared memory file that SQLite's one writer locks.
+const WRITE_LOCK: &str = "120";
 
 #[derive(Debug)]
 pub struct Watcher {
     inotify: Inotify,
     names: [OsString; 2],
+    shared_memory: PathBuf,
     /// The looks still owed, soonest last.
     looks: Mutex<Vec<Instant>>,
 }
@@ -28,12 +34,14 @@ impl Watcher {
         let (Some(folder), Some(name)) = (repository.parent(), repository.file_name()) else {
             return Err(io::ErrorKind::IsADirectory.into());
         };
-        let mut log = name.to_owned();
+        let (mut log, mut shared_memory) = (name.to_owned(), name.to_owned());
         log.push("-wal");
+        shared_memory.push("-shm");
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
         // The folder, since the log comes and goes. Mere readers create and close it too.
         inotify.add_watch(folder, AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_MOVED_TO)?;
-        Ok(Self { inotify, names: [name.to_owned(), log], looks: Mutex::default() })
+        let (names, shared_memory) = ([name.to_owned(), log], folder.join(shared_memory));
+        Ok(Self { inotify, names, shared_memory, looks: Mutex::default() })
     }
 
     /// Whether the repository was written or another look is due. Never blocks.
@@ -54,7 +62,11 @@ impl Watcher {
         }
         let owed = looks.len();
         looks.retain(|&look| look > now);
-        Ok(written || looks.len() < owed)
+        let due = looks.len() < owed;
+        if due && looks.is_empty() && self.has_writer() {
+            looks.push(now + WHILE_WRITING);
+        }
+        Ok(written || due)
     }
 
     /// The longest that a caller's own poll may sleep before it calls `changed`. None when idle.
@@ -78,6 +90,16 @@ impl Watcher {
     fn concerns(&self, event: &InotifyEvent) -> bool {
         event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW)
             || event.name.as_ref().is_some_and(|name| self.names.contains(name))
+    }
+
+    /// Asks the kernel's list, since closing the file would drop this process's own locks on it.
+    fn has_writer(&self) -> bool {
+        let Ok(file) = self.shared_memory.metadata() else { return false };
+        let inode = format!(":{}", file.ino());
+        fs::read_to_string("/proc/locks").unwrap_or_default().lines().any(|lock| {
+            let fields: Vec<_> = lock.split_whitespace().collect();
+            matches!(fields[..], [.., "WRITE", _, file, WRITE_LOCK, _] if file.ends_with(&inode))
+        })
     }
 
     fn looks(&self) -> MutexGuard<'_, Vec<Instant>> {

@@ -115,3 +115,19 @@ fn after_a_write_the_watcher_looks_a_few_more_times_and_then_rests() {
     }
     assert!((1..10).contains(&looks) && !watcher.changed().unwrap());
 }
+
+#[test]
+fn the_watcher_does_not_rest_before_a_slow_writer_has_finished() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("hub.fossil");
+    let writer = rusqlite::Connection::open(&path).unwrap();
+    writer.execute_batch("PRAGMA journal_mode = WAL").unwrap();
+    let watcher = Watcher::new(&path).unwrap();
+    writer.execute_batch("CREATE TABLE entry(text); BEGIN IMMEDIATE").unwrap();
+    // More looks than one write is owed.
+    for _ in 0..11 {
+        assert!(watcher.wait(LONG).unwrap() && watcher.next_look().is_some());
+    }
+    writer.execute_batch("ROLLBACK").unwrap();
+    assert!(watcher.wait(LONG).unwrap() && watcher.next_look().is_none());
+}
