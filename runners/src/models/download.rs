@@ -3,16 +3,21 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
+use std::thread::sleep;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
+use ureq::Body;
+use ureq::http::Response;
 
 use super::{Result, at};
 
 const ANSWER: Duration = Duration::from_secs(60);
 /// A stalled transfer is noticed after this long. One that is moving simply resumes.
 const STRETCH: Duration = Duration::from_secs(120);
+/// Seconds between the tries at a hub that says it is busy.
+const PAUSES: [u64; 4] = [1, 3, 9, 27];
 
 pub fn get(agent: &ureq::Agent, url: &str, hash: Option<&str>, to: &Path, bar: bool) -> Result<()> {
     let wanted = hash.map_or_else(|| hubs_hash(agent, url), |hash| Ok(hash.to_owned()))?;
@@ -41,12 +46,13 @@ pub fn get(agent: &ureq::Agent, url: &str, hash: Option<&str>, to: &Path, bar: b
 }
 
 fn resume(agent: &ureq::Agent, url: &str, file: &File, had: u64, bar: &ProgressBar) -> Result<()> {
-    let mut request = agent.get(url).header("Accept-Encoding", "identity");
-    if had > 0 {
-        request = request.header("Range", format!("bytes={had}-"));
-    }
-    let request = request.config().http_status_as_error(false).timeout_global(Some(STRETCH));
-    let response = request.build().call().map_err(|error| format!("{url}: {error}"))?;
+    let response = patiently(url, || {
+        let mut request = agent.get(url).header("Accept-Encoding", "identity");
+        if had > 0 {
+            request = request.header("Range", format!("bytes={had}-"));
+        }
+        request.config().http_status_as_error(false).timeout_global(Some(STRETCH)).build().call()
+    })?;
     let had = match response.status().as_u16() {
         206 => had,
         200 => file.set_len(0).map(|()| 0).map_err(|error| error.to_string())?,
@@ -62,9 +68,10 @@ fn resume(agent: &ureq::Agent, url: &str, file: &File, had: u64, bar: &ProgressB
 
 /// The hub states a large file's SHA-256 before it redirects to where the file is stored.
 fn hubs_hash(agent: &ureq::Agent, url: &str) -> Result<String> {
-    let request = agent.head(url).config().max_redirects(0).http_status_as_error(false);
-    let response = request.timeout_global(Some(ANSWER)).build().call();
-    let response = response.map_err(|error| format!("{url}: {error}"))?;
+    let response = patiently(url, || {
+        let request = agent.head(url).config().max_redirects(0).http_status_as_error(false);
+        request.timeout_global(Some(ANSWER)).build().call()
+    })?;
     if response.status().as_u16() >= 400 {
         return Err(format!("{url} answered {}", response.status().as_u16()));
     }
@@ -73,6 +80,20 @@ fn hubs_hash(agent: &ureq::Agent, url: &str) -> Result<String> {
         (tag.len() == 64 && tag.bytes().all(|c| c.is_ascii_hexdigit())).then(|| tag.to_lowercase())
     });
     stated.ok_or(format!("the hub states no SHA-256 for {url}; download it and name the file"))
+}
+
+fn patiently(
+    url: &str,
+    ask: impl Fn() -> std::result::Result<Response<Body>, ureq::Error>,
+) -> Result<Response<Body>> {
+    let mut pauses = PAUSES.into_iter();
+    loop {
+        let response = ask().map_err(|error| format!("{url}: {error}"))?;
+        match (response.status().as_u16(), pauses.next()) {
+            (429 | 502..=504, Some(seconds)) => sleep(Duration::from_secs(seconds)),
+            _ => return Ok(response),
+        }
+    }
 }
 
 fn sha256(path: &Path) -> io::Result<String> {

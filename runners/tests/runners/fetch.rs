@@ -52,6 +52,15 @@ fn a_broken_download_resumes_and_only_the_right_bytes_are_kept() {
 }
 
 #[test]
+fn a_busy_hub_is_asked_again() {
+    let desk = Desk::new(&[], "");
+    let answers =
+        [answer(429, 0, ""), answer(302, 0, ""), answer(503, 0, ""), answer(200, 14, WEIGHTS)];
+    assert_eq!(fetch(desk.tree.path(), "o/r/M.gguf", &answers).0.unwrap().name, "m");
+    assert_eq!(desk.file("m.gguf"), WEIGHTS);
+}
+
+#[test]
 fn the_default_falls_back_and_says_why() {
     let defaults: Vec<_> = models::catalogue().into_iter().filter(|it| it.default).collect();
     let [best, fallback] = &defaults[..] else { panic!("two models") };
