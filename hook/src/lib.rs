@@ -1,5 +1,6 @@
 //! Changes in, a poke out: the after-receive hook, the file watcher and the pipe that both poke.
 
+mod locks;
 mod wake;
 mod watcher;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 
+pub use locks::{Lock, locks_on};
 pub use wake::{Wake, poke};
 pub use watcher::Watcher;
 

@@ -1,15 +1,16 @@
 //! Notices writes to a repository file, in either journal mode.
 
 use std::ffi::OsString;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent};
+
+use crate::locks_on;
 
 /// Milliseconds after the last write at which to look again. In WAL mode a commit becomes
 /// visible through shared memory, after the disk has synced and with no event of its own.
@@ -17,7 +18,7 @@ const LOOKS: [u64; 9] = [1, 3, 8, 20, 50, 150, 500, 1_500, 5_000];
 /// The looks go on at this pace for as long as a slow disk keeps the writer from finishing.
 const WHILE_WRITING: Duration = Duration::from_secs(1);
 /// The byte of the shared memory file that SQLite's one writer locks.
-const WRITE_LOCK: &str = "120";
+const WRITE_LOCK: u64 = 120;
 
 #[derive(Debug)]
 pub struct Watcher {
@@ -94,12 +95,9 @@ impl Watcher {
 
     /// Asks the kernel's list, since closing the file would drop this process's own locks on it.
     fn has_writer(&self) -> bool {
-        let Ok(file) = self.shared_memory.metadata() else { return false };
-        let inode = format!(":{}", file.ino());
-        fs::read_to_string("/proc/locks").unwrap_or_default().lines().any(|lock| {
-            let fields: Vec<_> = lock.split_whitespace().collect();
-            matches!(fields[..], [.., "WRITE", _, file, WRITE_LOCK, _] if file.ends_with(&inode))
-        })
+        locks_on(&self.shared_memory)
+            .iter()
+            .any(|lock| lock.is_write && lock.first_byte == WRITE_LOCK)
     }
 
     fn looks(&self) -> MutexGuard<'_, Vec<Instant>> {

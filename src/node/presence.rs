@@ -9,7 +9,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use ocx2_hook::Wake;
+use ocx2_hook::{Wake, locks_on};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AtPath, Result};
@@ -101,18 +101,11 @@ impl Presence {
 
 /// The process that holds a folder's lock, by the kernel's own list.
 fn holder(folder: &Path) -> Option<i32> {
-    let inode = format!(":{}", std::os::unix::fs::MetadataExt::ino(&folder.metadata().ok()?));
     let has_it_open = |pid: &i32| {
         let open = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         open.flat_map(|fd| fd.path().read_link()).any(|target| target == folder)
     };
-    std::fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
-        let [_, "FLOCK", _, _, pid, file, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        pid.parse().ok().filter(|_| file.ends_with(&inode)).filter(has_it_open)
-    })
+    locks_on(folder).iter().filter(|lock| lock.is_flock).map(|lock| lock.pid).find(has_it_open)
 }
 
 /// Looks, ever less often, until something holds or the time is up, and says whether it holds.

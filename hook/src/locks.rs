@@ -1,0 +1,29 @@
+//! The kernel's list of file locks, which can be read without opening the file or taking a lock.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+#[derive(Debug)]
+pub struct Lock {
+    pub pid: i32,
+    pub is_flock: bool,
+    pub is_write: bool,
+    pub first_byte: u64,
+}
+
+/// The locks held on this file's inode number, which a file on another device may share.
+pub fn locks_on(path: &Path) -> Vec<Lock> {
+    let Ok(file) = path.metadata() else { return Vec::new() };
+    let inode = format!(":{}", file.ino());
+    let lock = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, kind, _, access, pid, file, first_byte, _] if file.ends_with(&inode) => Some(Lock {
+            pid: pid.parse().ok()?,
+            is_flock: kind == "FLOCK",
+            is_write: access == "WRITE",
+            first_byte: first_byte.parse().ok()?,
+        }),
+        _ => None,
+    };
+    fs::read_to_string("/proc/locks").unwrap_or_default().lines().filter_map(lock).collect()
+}
