@@ -14,3 +14,4 @@ mod review;
 mod support;
 mod surfaces;
 mod trust;
+mod truth;

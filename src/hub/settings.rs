@@ -53,15 +53,27 @@ impl Default for Settings {
     }
 }
 
+fn parse(stored: Option<String>) -> Result<Settings> {
+    stored.map_or(Ok(Settings::default()), |text| files::parse_json(&text).at(ROW))
+}
+
 impl Hub {
     pub fn settings(&self) -> Result<Settings> {
-        self.repo
-            .setting(ROW)?
-            .map_or(Ok(Settings::default()), |text| files::parse_json(&text).at(ROW))
+        parse(self.repo.setting(ROW)?)
     }
 
-    pub fn save_settings(&self, settings: &Settings) -> Result<()> {
-        let text = serde_json::to_string(settings)?;
-        Ok(ocx2_fossil::program::set_setting(self.repo.path(), ROW, Some(&text))?)
+    /// Replaces the settings with what `change` makes of them, and returns those. Every other
+    /// writer of the hub waits meanwhile, so `change` must be quick.
+    pub fn change_settings(
+        &self,
+        change: impl FnOnce(&Settings) -> Result<Settings>,
+    ) -> Result<Settings> {
+        let mut after = Settings::default();
+        ocx2_fossil::program::change_setting(self.repo.path(), ROW, |stored| -> Result<_> {
+            let before = parse(stored)?;
+            after = change(&before)?;
+            Ok((after != before).then(|| serde_json::to_string(&after)).transpose()?)
+        })?;
+        Ok(after)
     }
 }

@@ -31,6 +31,24 @@ pub fn set_setting(path: &Path, name: &str, value: Option<&str>) -> Result<()> {
     edit(path, |repository| write_setting(repository, name, value))
 }
 
+/// Replaces a setting with what `change` makes of its present value. The hub stays locked from the
+/// read to the write, so two changes at once cannot undo each other. `None` leaves it as it is.
+pub fn change_setting<E: From<Error>>(
+    path: &Path,
+    name: &str,
+    change: impl FnOnce(Option<String>) -> Result<Option<String>, E>,
+) -> Result<(), E> {
+    let mut refusal = Ok(());
+    edit(path, |repository| match change(repository.setting(name)?) {
+        Ok(Some(value)) => write_setting(repository, name, Some(&value)),
+        unchanged => {
+            refusal = unchanged.map(drop);
+            Ok(())
+        }
+    })?;
+    refusal
+}
+
 /// Makes a login unless it exists. One that exists keeps its password and capabilities.
 pub fn create_login(path: &Path, login: &str, capabilities: &str, password: &str) -> Result<()> {
     check_login_name(login)?;

@@ -13,8 +13,8 @@ use crate::{Error, Result};
 
 pub(crate) use administer::check_login_name;
 pub use administer::{
-    create_login, hooks, install_hook, remove_hook, set_capabilities, set_password, set_setting,
-    use_wal,
+    change_setting, create_login, hooks, install_hook, remove_hook, set_capabilities, set_password,
+    set_setting, use_wal,
 };
 pub(crate) use run::{QUICK, Run};
 pub use shun::shun;

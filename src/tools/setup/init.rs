@@ -10,6 +10,7 @@ use crate::files;
 use crate::git::inward::{Import, Imported, LeftOut};
 use crate::git::remote::{self, Remote};
 use crate::hub::Hub;
+use crate::hub::settings::Settings;
 use crate::node::Node;
 use crate::protocol::{NODE_LOGIN, short};
 use crate::setup::folder;
@@ -219,8 +220,8 @@ impl Init {
         let mut settings = hub.settings()?;
         journal.keep(hub, "ocx2-settings")?;
         if self.check.is_some() && self.check != settings.check {
-            settings.check = self.check.clone();
-            hub.save_settings(&settings)?;
+            let check = self.check.clone();
+            settings = hub.change_settings(|now| Ok(Settings { check, ..now.clone() }))?;
             note(true, "saved the check in the setting `ocx2-settings`");
         }
         let path = hub.repo.path().to_string_lossy();

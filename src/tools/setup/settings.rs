@@ -21,9 +21,21 @@ impl Tool for Configure {
     type Output = Settings;
 
     fn run(self, call: &Call) -> Result<Settings> {
-        let (hub, hint) = (call.hub()?, "`ocx2 settings` shows the fields");
-        let before = hub.settings()?;
-        let mut json = serde_json::to_value(&before)?;
+        let hub = call.hub()?;
+        if self.set.is_empty() {
+            return hub.settings();
+        }
+        hub.require_own_file()?;
+        let settings = hub.change_settings(|before| self.applied_to(before))?;
+        hub.dispatcher().poke();
+        Ok(settings)
+    }
+}
+
+impl Configure {
+    fn applied_to(&self, before: &Settings) -> Result<Settings> {
+        let hint = "`ocx2 settings` shows the fields";
+        let mut json = serde_json::to_value(before)?;
         self.set
             .iter()
             .try_for_each(|it| fragment::set(&mut json, it))
@@ -40,11 +52,6 @@ impl Tool for Configure {
         if is_blank && settings.check != before.check {
             let hint = "name your test command, or remove it with `check=null`";
             return Err(Error::bad_input("`check` is empty, so it cannot fail", hint));
-        }
-        if settings != before {
-            hub.require_own_file()?;
-            hub.save_settings(&settings)?;
-            hub.dispatcher().poke();
         }
         Ok(settings)
     }
