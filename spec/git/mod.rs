@@ -3,6 +3,7 @@
 mod bad_input;
 mod bench;
 mod existing_hub;
+mod folder;
 mod history;
 mod host;
 mod import;

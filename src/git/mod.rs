@@ -10,7 +10,7 @@ pub mod issues;
 mod objects;
 pub mod origin;
 pub mod outward;
-mod program;
+pub mod program;
 pub mod remote;
 mod trees;
 pub mod upstream;

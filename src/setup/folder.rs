@@ -6,6 +6,8 @@ use std::path::Path;
 
 use ocx2_fossil::{Files, Glob};
 
+use super::secret_files;
+use super::unignored::Unignored;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::git::inward::LeftOut;
@@ -49,6 +51,22 @@ fn holds(files: &Files, path: &str, is_folder: bool) -> bool {
         || (is_folder && first_inside.is_some_and(|it| it.0.starts_with(&inner)))
 }
 
+/// Removes each new file that looks like a secret, since the hub would keep it for good.
+fn take_out_secret_files(snapshot: &mut Snapshot) -> Vec<LeftOut> {
+    let mut taken = Vec::new();
+    snapshot.files.retain(|path, file| {
+        let bytes = snapshot.contents.get(&file.hash);
+        let bytes = bytes.filter(|_| !snapshot.base_files.contains_key(path));
+        let Some(what) = bytes.and_then(|bytes| secret_files::resembles(path, bytes)) else {
+            return true;
+        };
+        let why = format!("it looks like {what}; if it is no secret, commit it with Fossil");
+        taken.push(LeftOut { path: path.clone(), why });
+        false
+    });
+    taken
+}
+
 /// Gives the check-in, whether it is new, and what it lacks of the folder.
 pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec<LeftOut>)> {
     let main = hub.repo.main_branch()?;
@@ -66,8 +84,13 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
             glob.matches(path) || (is_folder && glob.matches(&format!("{path}/")))
         })?;
     }
-    let mut tree = Tree::borrow(folder, [&own[..], &globbed].concat())?;
-    let snapshot = Snapshot::take(&hub.repo, &mut tree, &tip, None)?;
+    let mut ignored = Vec::new();
+    for unignored in Unignored::by_repositories_around(folder)? {
+        ignored.extend(outermost(folder, "", &mut |path, _| !unignored.holds(path))?);
+    }
+    let mut tree = Tree::borrow(folder, [&own[..], &globbed, &ignored].concat())?;
+    let mut snapshot = Snapshot::take(&hub.repo, &mut tree, &tip, None)?;
+    let secret_files = take_out_secret_files(&mut snapshot);
 
     let mut folders = BTreeSet::new();
     let absent = outermost(folder, "", &mut |path, is_folder| {
@@ -84,9 +107,13 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
         };
         LeftOut { why: why.into(), path }
     };
-    let mut left_out: Vec<_> =
-        absent.into_iter().filter(|it| !own.contains(it)).map(explain).collect();
-    left_out.sort_by(|a, b| a.path.cmp(&b.path));
+    let is_explained = |path: &String| {
+        own.contains(path) || secret_files.iter().any(|it| Path::new(&it.path).starts_with(path))
+    };
+    let mut others: Vec<_> = absent.into_iter().filter(|it| !is_explained(it)).collect();
+    others.sort();
+    // The secrets come first, since the terminal shows only the start of a long list.
+    let left_out = secret_files.into_iter().chain(others.into_iter().map(explain)).collect();
 
     if snapshot.changed().is_empty() {
         return Ok((tip, false, left_out));

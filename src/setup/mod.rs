@@ -2,6 +2,8 @@
 
 pub mod folder;
 pub mod journal;
+pub mod secret_files;
+mod unignored;
 
 use crate::error::{Error, Result};
 use crate::trust::redact::Redactor;

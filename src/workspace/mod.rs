@@ -4,5 +4,6 @@
 pub mod beneath;
 mod ignored;
 pub mod merge;
+pub mod patterns;
 pub mod snapshot;
 pub mod tree;

@@ -3,6 +3,7 @@
 //! The program is the `fossil` on `PATH`, run in an empty environment with a home of its own.
 
 mod administer;
+mod checkout;
 mod run;
 mod shun;
 
@@ -16,6 +17,7 @@ pub use administer::{
     change_setting, create_login, hooks, install_hook, remove_hook, set_capabilities, set_password,
     set_setting, use_wal,
 };
+pub use checkout::unignored_files;
 pub(crate) use run::{QUICK, Run};
 pub use shun::shun;
 
