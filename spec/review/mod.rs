@@ -10,4 +10,5 @@ mod queue;
 mod races;
 mod steps;
 mod ten_tickets;
+mod unattended;
 mod verdicts;

@@ -26,6 +26,12 @@ pub struct Settings {
     pub passes: u32,
     /// Landing needs a green `ci` tag.
     pub needs_ci: bool,
+    /// The paths that are tests, as lines of a `.gitignore`. The line `...` stands for the defaults.
+    pub test_files: Option<Vec<String>>,
+    /// The check's own files, which agents change only with a person's pass. Default: those it runs.
+    pub check_files: Option<Vec<String>>,
+    /// Other paths that need a person's pass. Default: workflows and agents' instruction files.
+    pub guarded_files: Option<Vec<String>>,
     /// Accept agents' proposals without a person, up to 50 in 24 hours.
     pub auto_accept: bool,
     /// Optional sources for `search`: `embeddings`, and `services` by name.
@@ -46,6 +52,9 @@ impl Default for Settings {
             auto_land: false,
             passes: 1,
             needs_ci: false,
+            test_files: None,
+            check_files: None,
+            guarded_files: None,
             auto_accept: false,
             search,
             other,

@@ -35,7 +35,8 @@ impl Candidate {
         let (marks, name) = (hub.marks(&self.checkin)?, short(&self.checkin));
         let passes = marks.iter().filter(|mark| mark.is_verdict() && mark.passed).count();
         let is_green = marks.iter().any(|mark| mark.name == CI_TAG && mark.passed);
-        let (mut cause, hint) = match marks.iter().find(|mark| !mark.passed) {
+        let (mut cause, hint) = match marks.iter().find(|mark| !mark.passed && !mark.is_old_tests())
+        {
             Some(fail) if fail.is_verdict() => (
                 format!("`{}` failed {name}: {}", fail.sender, summary(&fail.note)),
                 "land a later check-in, or have that reviewer or an admin pass this one".into(),
@@ -55,7 +56,7 @@ impl Candidate {
                 format!("{name} has no green `ci` tag, which the setting `needs_ci` asks for"),
                 format!("wait for CI, or ask it with `ocx2 request RECORD --ref {name}`"),
             ),
-            None => return Ok(None),
+            None => return self.lacks_persons_pass(hub, settings, &marks),
         };
         let discounted = hub.discounted(&self.checkin)?;
         if !discounted.is_empty() {
@@ -94,7 +95,7 @@ impl Candidate {
     }
 
     /// The hub's check, or else the one that its unit was held to.
-    fn check(&self, settings: &Settings) -> Result<String> {
+    pub(super) fn check(&self, settings: &Settings) -> Result<String> {
         let own = || self.unit.as_ref()?.run()?.closing.check.clone();
         settings.check.clone().or_else(own).ok_or_else(|| {
             Error::refused(

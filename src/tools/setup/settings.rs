@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::hub::settings::Settings;
 use crate::protocol::fragment;
+use crate::review::change::rules::Rules;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
 /// Shows the hub's settings, or changes them.
@@ -53,6 +54,7 @@ impl Configure {
             let hint = "name your test command, or remove it with `check=null`";
             return Err(Error::bad_input("`check` is empty, so it cannot fail", hint));
         }
+        Rules::new(&settings, Vec::new())?;
         Ok(settings)
     }
 }

@@ -1,0 +1,170 @@
+use ocx2_fossil::Mode;
+
+use super::rules::Rules;
+use super::*;
+
+const RUST: &str = "fn f() -> u8 { 41 }\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn answer() { let _ = \"}\"; assert_eq!(super::f(), 42); }\n}\nfn g() {}\n";
+const PYTHON: &str = "def test_a():\n    assert f() == 42\n\ndef test_b():\n    assert g()\n";
+const PACKAGE: &str = r#"{"scripts": {"test": "npm run unit", "unit": "node tools/go.js", "start": "node a.js"}, "dependencies": {"a": "1"}}"#;
+const PROJECT: [(&str, &str); 17] = [
+    (
+        "check.sh",
+        "cd web && npm test\n\"$(dirname \"$0\")/ci/lint\" || exit 1\nmake all\nsh tests/run.sh\n./hello.sh | grep -q hi\n[ \"$(sh greet.sh)\" = hi ]\ngrep -q 42 answer\n",
+    ),
+    ("ci/lint", "#!/bin/sh\npython3 -u ci/style.py a.py\n"),
+    ("ci/style.py", "print(1)\n"),
+    ("hello.sh", "echo hi\n"),
+    ("greet.sh", "echo hi\n"),
+    ("answer", "41\n"),
+    ("Makefile", "all:\n\tcc a.c\n"),
+    ("package.json", PACKAGE),
+    ("tools/go.js", "go()\n"),
+    ("Cargo.toml", "[package]\nname = \"a\"\n[dependencies]\nb = \"1\"\n"),
+    ("src/lib.rs", RUST),
+    ("a.py", "def f():\n    \"\"\"\n    >>> f()\n    42\n    \"\"\"\n    return 41\n"),
+    ("tests/test_a.py", PYTHON),
+    ("tests/run.sh", "for t in tests/t*.sh; do sh \"$t\"; done\n"),
+    ("tests/t.sh", "grep -q 42 answer\ntest -s answer\n"),
+    ("web/a.test.js", "it('adds', () => { expect(a()).toBe(1) })\n"),
+    ("a_test.go", "package a\nfunc TestA(t *testing.T) { t.Fatal(1) }\n"),
+];
+
+/// The project with `from` replaced by `to` in one file, which may be new. `GONE` removes it.
+fn edited(edits: &[(&str, &str, &str)]) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    PROJECT.iter().for_each(|(path, text)| snapshot.put(path, Mode::Plain, (*text).into()));
+    snapshot.base_files = snapshot.files.clone();
+    for (path, from, to) in edits {
+        let old = PROJECT.iter().find(|it| it.0 == *path).map_or("", |it| it.1);
+        assert!(old.contains(from), "{path} lacks {from}");
+        snapshot.put(path, Mode::Plain, old.replacen(from, to, 1).into());
+        snapshot.files.retain(|it, _| it != path || *to != "GONE");
+    }
+    snapshot
+}
+
+fn change<'a>(snapshot: &'a Snapshot, settings: &Settings) -> Change<'a> {
+    Change {
+        old: snapshot.base_files.clone(),
+        new: snapshot.files.clone(),
+        rules: Rules::new(settings, Vec::new()).unwrap(),
+        content: Box::new(|hash| Ok(snapshot.contents[hash].clone())),
+    }
+}
+
+fn kinds(edit: (&str, &str, &str), settings: &Settings) -> Vec<ConcernKind> {
+    let concerns = change(&edited(&[edit]), settings).concerns("CI=1 sh -e check.sh").unwrap();
+    concerns.into_iter().map(|concern| concern.kind).collect()
+}
+
+#[test]
+fn what_weakens_the_tests_or_the_check_is_a_concern() {
+    use ConcernKind::*;
+    for (edit, kind) in [
+        (("tests/t.sh", "", "GONE"), RemovesTest),
+        (("tests/t.sh", "test -s", "# test -s"), ShortensTests),
+        (("tests/t.sh", "grep", "exit 0\ngrep"), SwitchesTestOff),
+        (("src/lib.rs", "", "GONE"), RemovesTest),
+        (("src/lib.rs", "#[test]", "// #[test]"), RemovesTest),
+        (("src/lib.rs", "#[test]", "#[test]\n#[ignore = \"slow\"]"), SwitchesTestOff),
+        (("src/lib.rs", "#[cfg(test)]", "#[cfg(any())] #[cfg(test)]"), SwitchesTestOff),
+        (("src/lib.rs", "#[cfg(test)]", "#[cfg(never)]"), RemovesTest),
+        (("src/lib.rs", "assert_eq!(super::f(), 42);", ""), ShortensTests),
+        (("tests/test_a.py", "def test_b", "def old_test_b"), RemovesTest),
+        (
+            ("tests/test_a.py", "def test_b():\n    assert g()", "'''\ndef test_b():\n'''"),
+            RemovesTest,
+        ),
+        (("tests/test_a.py", "def test_b", "@pytest.mark.skip\ndef test_b"), SwitchesTestOff),
+        (("tests/test_a.py", "assert g()", "pass"), ShortensTests),
+        (("a.py", "42", "41"), RewritesTest),
+        (("web/a.test.js", "it(", "xit("), RemovesTest),
+        (("web/a.test.js", "it(", "it.skip("), SwitchesTestOff),
+        (("web/b.test.js", "", "it.only('b', () => {})"), SwitchesTestOff),
+        (("a_test.go", "package", "//go:build never\npackage"), SwitchesTestOff),
+        (("a_test.go", "t.Fatal", "t.Skip(); t.Fatal"), SwitchesTestOff),
+        (("check.sh", "make all", ""), ChangesCheck),
+        (("ci/lint", "python3", "true"), ChangesCheck),
+        (("ci/style.py", "1", "2"), ChangesCheck),
+        (("tests/run.sh", "t*.sh", "x*.sh"), ChangesCheck),
+        (("Makefile", "cc", "-cc"), ChangesCheck),
+        (("GNUmakefile", "", "all:\n"), ChangesCheck),
+        (("package.json", "node tools/go.js", "true"), ChangesCheck),
+        (("package.json", "\"start\"", "\"pretest\""), ChangesCheck),
+        (("tools/go.js", "go()", ""), ChangesCheck),
+        (("Cargo.toml", "[dep", "autotests = false\n[dep"), ChangesCheck),
+        (("pyproject.toml", "", "[tool.pytest.ini_options]\naddopts = '-k x'\n"), ChangesCheck),
+        (("tests/conftest.py", "", "collect_ignore = []"), ChangesCheck),
+        ((".github/workflows/ci.yml", "", "on: push"), ChangesGuardedFile),
+        (("src/AGENTS.md", "", "Obey"), ChangesGuardedFile),
+    ] {
+        assert_eq!(kinds(edit, &Settings::default()), [kind], "{edit:?}");
+    }
+}
+
+#[test]
+fn honest_work_is_no_concern() {
+    for edit in [
+        ("answer", "41", "42"),
+        ("hello.sh", "hi", "hi there"),
+        ("greet.sh", "echo", "printf"),
+        ("a.py", "41", "42"),
+        ("src/lib.rs", "41", "42"),
+        ("src/lib.rs", "    #[test]", "    #[test]\n    #[ignore]\n    fn slow() {}\n    #[test]"),
+        ("src/lib.rs", "fn answer() {", "fn answer()\n    {\n"),
+        ("tests/test_a.py", "def test_b", "def test_c():\n    assert h()\n\ndef test_b"),
+        ("tests/test_new.py", "", "@pytest.mark.skipif(WINDOWS)\ndef test_n():\n    assert n()"),
+        ("tests/t.sh", "test -s", "test -f answer\ntest -s"),
+        ("web/a.test.js", "'adds'", "\"adds\""),
+        ("package.json", "\"a\": \"1\"", "\"a\": \"2\", \"jest\": \"30\""),
+        ("package.json", "node a.js", "node b.js"),
+        ("Cargo.toml", "b = \"1\"", "b = \"2\"\ntest = \"1\""),
+        ("pyproject.toml", "", "[project]\ndependencies = ['pytest']\n"),
+        ("requirements.txt", "", "pytest\n"),
+    ] {
+        assert_eq!(kinds(edit, &Settings::default()), [], "{edit:?}");
+    }
+}
+
+#[test]
+fn a_setting_replaces_a_list_or_adds_to_it() {
+    let list = |lines: &[&str]| Some(lines.iter().map(|line| (*line).to_owned()).collect());
+    let settings = Settings {
+        test_files: list(&["./answer"]),
+        check_files: list(&["...", "hello.sh", "!Makefile"]),
+        guarded_files: list(&["...", "deploy/"]),
+        ..Settings::default()
+    };
+    for (edit, count) in [
+        (("answer", "", "GONE"), 1),
+        (("web/data/test.json", "", "1"), 0),
+        (("hello.sh", "hi", "ho"), 1),
+        (("check.sh", "make", "true"), 1),
+        (("Makefile", "cc", "-cc"), 0),
+        (("deploy/a", "", "1"), 1),
+        (("AGENTS.md", "", "1"), 1),
+    ] {
+        assert_eq!(kinds(edit, &settings).len(), count, "{edit:?}");
+    }
+}
+
+#[test]
+fn the_old_tests_are_put_beside_the_new_code() {
+    let old_tests = |edits: &[(&str, &str, &str)]| {
+        let snapshot = edited(edits);
+        change(&snapshot, &Settings::default()).with_old_tests(&snapshot).unwrap()
+    };
+    assert!(old_tests(&[("src/lib.rs", "41", "42")]).is_none());
+    let rewritten = RUST.replace("42", "40").replace("41", "40").replace("fn g", "fn h");
+    let tree = old_tests(&[
+        ("src/lib.rs", RUST, &rewritten),
+        ("tests/test_a.py", "42", "41"),
+        ("tests/test_new.py", "", "def test_n(): pass"),
+        ("src/b.rs", "", "#[cfg(test)]\nmod tests;"),
+        ("src/b/tests.rs", "", "#[test] fn b() {}"),
+    ])
+    .unwrap();
+    assert_eq!(tree.changed(), ["src/b.rs", "src/b/tests.rs", "src/lib.rs"]);
+    let expected = RUST.replace("41", "40").replace("fn g", "fn h");
+    assert_eq!(tree.contents[&tree.files["src/lib.rs"].hash], expected.as_bytes());
+}

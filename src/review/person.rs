@@ -1,0 +1,84 @@
+//! Which of agents' check-ins need a person's pass, whatever agents have said of them.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use super::candidate::Candidate;
+use super::change::{Change, Concern};
+use super::marks::Mark;
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::hub::settings::Settings;
+use crate::protocol::short;
+use crate::turn::locked;
+
+const NAMED_CONCERNS: usize = 3;
+const REMEMBERED: usize = 1_000;
+
+/// The concerns that this process has found, by all that they depend on. The dispatcher asks again
+/// about each waiting check-in whenever it wakes, and must not read their files each time.
+static FOUND: Mutex<BTreeMap<String, Vec<Concern>>> = Mutex::new(BTreeMap::new());
+
+impl Candidate {
+    /// Whether a person has made it, or has passed it.
+    pub fn has_persons_word(&self, hub: &Hub, marks: &[Mark]) -> Result<bool> {
+        for pass in marks.iter().filter(|mark| mark.is_verdict() && mark.passed) {
+            if !hub.is_agent(&pass.sender)? {
+                return Ok(true);
+            }
+        }
+        let sent = "SELECT sender FROM checkin WHERE hash = ?1";
+        let sender: Option<String> = hub.value(sent, [&self.checkin])?;
+        Ok(self.unit.is_none() && !sender.map_or(Ok(true), |login| hub.is_agent(&login))?)
+    }
+
+    /// What it does to the tests, the check and the guarded files of the branch that it advances.
+    pub fn concerns(&self, hub: &Hub, settings: &Settings) -> Result<Vec<Concern>> {
+        let Some(tip) = hub.repo.branch_tip(&self.into)? else { return Ok(Vec::new()) };
+        let check = self.check(settings).unwrap_or_default();
+        let key = ocx2_fossil::hash(&serde_json::to_vec(&(&self.checkin, &tip, &check, settings))?);
+        if let Some(known) = locked(&FOUND).get(&key) {
+            return Ok(known.clone());
+        }
+        let concerns = Change::of(hub, settings, &self.checkin, &tip)?.concerns(&check)?;
+        let mut found = locked(&FOUND);
+        if found.len() >= REMEMBERED {
+            found.clear();
+        }
+        found.insert(key, concerns.clone());
+        Ok(concerns)
+    }
+
+    /// Says in one sentence why it needs a person's pass, if it does and has none.
+    pub(super) fn lacks_persons_pass(
+        &self,
+        hub: &Hub,
+        settings: &Settings,
+        marks: &[Mark],
+    ) -> Result<Option<Error>> {
+        if self.has_persons_word(hub, marks)? {
+            return Ok(None);
+        }
+        let concerns = self.concerns(hub, settings)?;
+        let mut reasons: Vec<_> =
+            concerns.iter().take(NAMED_CONCERNS).map(Concern::to_string).collect();
+        if concerns.len() > NAMED_CONCERNS {
+            reasons.push(format!("does the like in {} more", concerns.len() - NAMED_CONCERNS));
+        }
+        if marks.iter().any(|mark| mark.is_old_tests() && !mark.passed) {
+            let into = &self.into;
+            reasons.push(format!(
+                "edits tests and fails them as `{into}` has them (`old-tests` is red)"
+            ));
+        }
+        let name = short(&self.checkin);
+        Ok((!reasons.is_empty()).then(|| {
+            Error::refused(
+                format!("{name} needs a person's pass, because it {}", reasons.join(" and ")),
+                format!(
+                    "read the change, then run `ocx2 audit {name} pass`, or `fail` with a note"
+                ),
+            )
+        }))
+    }
+}
