@@ -2,6 +2,8 @@
 //!
 //! The caller sends one [`Order`]. Init replies with a `Result<()>`, which on success carries the descriptors of
 //! [`Handles`], and later sends one [`Outcome`]. Secrets travel here, never in arguments.
+//!
+//! Over a second socket, [`Handles::loopback`], the caller asks for sockets of the sandbox's own network.
 
 use std::collections::BTreeMap;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
@@ -48,6 +50,8 @@ pub(crate) enum Outcome {
 pub(crate) struct Handles {
     pub init: OwnedFd,
     pub proc: OwnedFd,
+    /// Init answers each `bool` here with a new TCP socket, which is for IPv6 if the `bool` was true.
+    pub loopback: OwnedFd,
     pub scratch: Vec<OwnedFd>,
     pub listeners: Vec<OwnedFd>,
     /// Input, output and errors; or a terminal's master three times, for input, output and resizing.
@@ -56,7 +60,7 @@ pub(crate) struct Handles {
 
 impl Handles {
     pub fn into_list(self) -> Vec<OwnedFd> {
-        [self.init, self.proc]
+        [self.init, self.proc, self.loopback]
             .into_iter()
             .chain(self.scratch)
             .chain(self.listeners)
@@ -69,6 +73,7 @@ impl Handles {
         let handles = Self {
             init: list.next()?,
             proc: list.next()?,
+            loopback: list.next()?,
             scratch: list.by_ref().take(order.scratch.len()).collect(),
             listeners: list.by_ref().take(order.listen.len()).collect(),
             streams: list.collect(),

@@ -16,6 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
 use crate::channel::{self, Handles, Order, Outcome};
 use crate::error::{Attempt, Error, Result};
@@ -39,7 +40,8 @@ pub fn enter_if_helper() {
 
 fn serve(channel: &UnixStream) -> io::Result<()> {
     let (order, _) = channel::receive::<Order>(channel)?;
-    let (handles, streams) = match confine(&order) {
+    let (loopback, far_end) = UnixStream::pair()?;
+    let (handles, streams) = match confine(&order, far_end.into()) {
         Ok(opened) => opened,
         Err(error) => return channel::send(channel, &Err::<(), _>(error), &[]),
     };
@@ -55,14 +57,24 @@ fn serve(channel: &UnixStream) -> io::Result<()> {
         Err(reason) => return channel::send(channel, &Outcome::NotStarted(reason), &[]),
     };
     loop {
-        let mut events =
-            [channel.as_fd(), deaths.as_fd()].map(|source| PollFd::new(source, PollFlags::POLLIN));
+        let sources = [channel.as_fd(), deaths.as_fd(), loopback.as_fd()];
+        let mut events = sources.map(|source| PollFd::new(source, PollFlags::POLLIN));
         match poll(&mut events, PollTimeout::NONE) {
             Err(Errno::EINTR) => continue,
             other => other?,
         };
         if events[0].any() != Some(false) {
             return Ok(());
+        }
+        if events[2].any() != Some(false) {
+            // The caller closes this socket only when it is done with the sandbox.
+            let Ok((is_v6, _)) = channel::receive(&loopback) else { return Ok(()) };
+            let family = if is_v6 { AddressFamily::Inet6 } else { AddressFamily::Inet };
+            let opened = socket(family, SockType::Stream, SockFlag::SOCK_CLOEXEC, None);
+            channel::send(&loopback, &(), opened.ok().as_slice())?;
+        }
+        if events[1].any() == Some(false) {
+            continue;
         }
         deaths.read_signal()?;
         // Init stays after the command, so that the caller can measure the tree one last time.
@@ -75,7 +87,7 @@ fn serve(channel: &UnixStream) -> io::Result<()> {
 }
 
 /// Opens what the caller needs and gives up all else. The command inherits the result.
-fn confine(order: &Order) -> Result<(Handles, [OwnedFd; 3])> {
+fn confine(order: &Order, loopback: OwnedFd) -> Result<(Handles, [OwnedFd; 3])> {
     os::close_others_on_exec().trying_to("close inherited descriptors")?;
     for signal in 1..=libc::SIGRTMAX() {
         // SAFETY: the default action runs no code of ours. With no handler, process 1 is deaf to its own namespace.
@@ -89,6 +101,7 @@ fn confine(order: &Order) -> Result<(Handles, [OwnedFd; 3])> {
     let handles = Handles {
         init: os::own_pidfd().trying_to("open a pidfd")?,
         proc: open("/proc".as_ref())?,
+        loopback,
         scratch: order.scratch.iter().map(|path| open(path.as_path())).collect::<Result<_>>()?,
         listeners: order.listen.iter().map(|port| listen(*port)).collect::<Result<_>>()?,
         streams: theirs,

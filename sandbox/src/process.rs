@@ -2,20 +2,23 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
-use std::net::TcpListener;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{SockaddrStorage, connect};
 
 use crate::channel::{self, Handles, Outcome};
 use crate::error::{Attempt, Result};
 use crate::launch::Bubblewrap;
 use crate::meter::Meter;
 use crate::sample::Tree;
+use crate::system::HOSTNAME;
 use crate::{Io, Limits, os};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -61,6 +64,7 @@ pub struct Control(Weak<Shared>);
 
 struct Shared {
     init: OwnedFd,
+    loopback: Mutex<UnixStream>,
     terminal: Option<File>,
     started: Instant,
     /// Milliseconds from the start to the last sign of life.
@@ -84,6 +88,23 @@ impl Control {
         }
     }
 
+    /// Connects to a server that the command itself runs. This gives `None` unless `name` is one of the sandbox's names
+    /// for itself and something listens there.
+    pub fn connect_inside(&self, name: &str, port: u16) -> Option<TcpStream> {
+        let addresses: Vec<IpAddr> = match name.parse::<IpAddr>() {
+            Ok(address) if address.is_loopback() || address.is_unspecified() => vec![address],
+            _ if name == HOSTNAME || name == "localhost" || name.ends_with(".localhost") => {
+                vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
+            }
+            _ => return None,
+        };
+        addresses.into_iter().find_map(|address| {
+            let socket = self.0.upgrade()?.socket_inside(address.is_ipv6())?;
+            let address = SockaddrStorage::from(SocketAddr::new(address, port));
+            connect(socket.as_raw_fd(), &address).ok().map(|()| socket.into())
+        })
+    }
+
     /// Resizes the terminal, if there is one.
     pub fn resize(&self, rows: u16, columns: u16) {
         if let Some(terminal) =
@@ -95,6 +116,13 @@ impl Control {
 }
 
 impl Shared {
+    /// A socket stays in the network in which it was made, whichever process holds it.
+    fn socket_inside(&self, is_v6: bool) -> Option<OwnedFd> {
+        let loopback = self.loopback.lock().ok()?;
+        channel::send(&loopback, &is_v6, &[]).ok()?;
+        channel::receive::<()>(&loopback).ok()?.1.pop()
+    }
+
     fn touch(&self) {
         self.active.fetch_max(self.started.elapsed().as_millis() as u64, Ordering::Relaxed);
     }
@@ -112,13 +140,14 @@ impl Process {
         let input = streams.next();
         let terminal = if io == Io::Pipes { None } else { streams.next_back() };
         let (started, active, ended) = (Instant::now(), AtomicU64::new(0), AtomicBool::new(false));
+        let (init, loopback) = (handles.init, Mutex::new(handles.loopback.into()));
         Self {
             input,
             listeners: handles.listeners.into_iter().map(TcpListener::from).collect(),
             outputs: [Stream::Out, Stream::Err].into_iter().zip(streams).collect(),
             output_bytes: 0,
             limits,
-            shared: Arc::new(Shared { init: handles.init, terminal, started, active, ended }),
+            shared: Arc::new(Shared { init, loopback, terminal, started, active, ended }),
             tree: Tree::new(handles.proc, handles.scratch),
             bubblewrap,
             meter,

@@ -61,10 +61,20 @@ impl Layout {
             self.mirror(&path);
         }
 
-        let mut hosts = format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n");
+        // A database server that a test starts expects the folders that its distribution made for it.
+        self.push(&[&"--symlink", &"../run", &"/var/run"]);
+        self.push(&[&"--symlink", &"../tmp", &"/run/postgresql"]);
+        self.push(&[&"--dir", &"/var/log/postgresql"]);
+
+        let mut hosts =
+            format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost ip6-localhost ip6-loopback\n");
         if host_network {
             RESOLVER.iter().for_each(|path| self.mirror(Path::new(path)));
             hosts += &fs::read_to_string("/etc/hosts").unwrap_or_default();
+        } else {
+            // `localhost` then has both addresses, with the one that most servers listen on first.
+            self.write("/etc/host.conf", "multi on\n")?;
+            self.write("/etc/gai.conf", "precedence ::ffff:0:0/96 100\n")?;
         }
         // A colon or a line break would start another field or another user.
         let field = |text: &str| text.replace([':', '\n', '\0'], "_");

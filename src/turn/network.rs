@@ -18,6 +18,10 @@ use crate::trust::proxy::{Proxy, Service, Settings, Traffic};
 /// Below the range that the kernel hands out, and clear of what projects usually listen on.
 const FIRST_PORT: u16 = 28_100;
 
+/// The sandbox's own name. `[::1]` cannot stand beside it in `no_proxy`, since some HTTP libraries
+/// then fail to start; the proxy leads a request for such an address back into the sandbox.
+const HOST_NAME: &str = "sandbox";
+
 struct Port {
     number: u16,
     /// With the host's network it is bound here; otherwise the sandbox binds it and hands it out.
@@ -56,7 +60,12 @@ impl Wiring {
         let port = has_list.then(|| wiring.add_port(job, None)).transpose()?;
         if let Some(proxy) = port.map(|port| format!("http://127.0.0.1:{port}")).or(own_proxy) {
             let own_exceptions = variable("no_proxy").filter(|_| job.network.is_host());
-            let exempt: Vec<_> = direct.iter().copied().chain(own_exceptions.as_deref()).collect();
+            let exempt: Vec<_> = direct
+                .iter()
+                .copied()
+                .chain([HOST_NAME])
+                .chain(own_exceptions.as_deref())
+                .collect();
             wiring.values.insert("proxy".into(), proxy);
             wiring.values.insert("no_proxy".into(), exempt.join(","));
         }
@@ -112,7 +121,9 @@ impl Wiring {
             let control = process.control();
             Box::new(move || act(&control))
         };
+        let control = process.control();
         let proxy = Proxy::new(Settings {
+            connect_inside: Box::new(move |name, port| control.connect_inside(name, port)),
             hosts: std::mem::take(&mut self.hosts),
             token_limit: site.run.limits.tokens,
             stand_ins: self.stand_ins.take(),

@@ -33,6 +33,7 @@ const MAX_REFUSED_HOSTS: usize = 50;
 const GRACE: Duration = Duration::from_millis(500);
 
 type Callback = Box<dyn Fn() + Send + Sync>;
+type Connector = Box<dyn Fn(&str, u16) -> Option<TcpStream> + Send + Sync>;
 
 /// The callbacks run on the proxy's threads, and must not block.
 pub struct Settings {
@@ -44,6 +45,8 @@ pub struct Settings {
     pub on_over_tokens: Callback,
     pub on_activity: Callback,
     pub on_paused: Callback,
+    /// Connects to a server of the sandbox's own, by name and port. Unlike the others, it may block.
+    pub connect_inside: Connector,
 }
 
 impl Default for Settings {
@@ -55,6 +58,7 @@ impl Default for Settings {
             on_over_tokens: Box::new(|| ()),
             on_activity: Box::new(|| ()),
             on_paused: Box::new(|| ()),
+            connect_inside: Box::new(|_, _| None),
         }
     }
 }

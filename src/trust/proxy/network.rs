@@ -144,6 +144,11 @@ fn open(
     secure: bool,
 ) -> Result<(Arc<TcpStream>, Option<Hop>), Refusal> {
     let listed = &shared.settings.hosts;
+    // Programs disagree on how `no_proxy` is read, so some send even their own server's address here.
+    let is_the_hosts = listed.iter().any(|it| Host::parse(it).as_ref() == Some(host));
+    if !is_the_hosts && let Some(socket) = (shared.settings.connect_inside)(&host.name, host.port) {
+        return Ok((shared.watch(socket)?, None));
+    }
     // Before any look-up, which would itself carry the name out.
     if !host_allowed(listed, &host.to_string()) {
         shared.note_refused(host.to_string());
