@@ -222,12 +222,21 @@ impl Unit {
             return;
         }
         let trusted = event.rank == Rank::Trusted;
+        let (hash, sender) = (event.hash.clone(), event.sender.clone());
+        if let Some(replaced) = run.as_ref().ok().and_then(|it| it.renews.as_ref())
+            && trusted
+        {
+            // If another run came first, that one is the newer wish and stands.
+            if self.governing().is_some_and(|(entry, _)| entry == replaced) {
+                self.runs.push(PostedRun { hash, sender, node: node.clone(), run, trusted });
+            }
+            return;
+        }
         if trusted && run.is_ok() {
             (self.stopped, self.terminated, self.escalated) = (false, false, false);
             (self.paused_until, self.scheduled) = (None, event.received);
             self.hear_person();
         }
-        let (hash, sender) = (event.hash.clone(), event.sender.clone());
         self.runs.push(PostedRun { hash, sender, node: node.clone(), run, trusted });
         self.take(event, InputKind::Run, None);
     }

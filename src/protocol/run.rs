@@ -34,6 +34,8 @@ pub struct Run {
     pub after: Names,
     /// The template that the run was made from.
     pub template: Option<String>,
+    /// The entry of the unit's run that this one replaces. It then starts no turn and lifts no stop.
+    pub renews: Option<String>,
     /// The files that the process works on.
     pub workspace: Workspace,
     /// What the process can reach.
@@ -189,7 +191,7 @@ pub struct Limits {
     pub attempts: Option<u64>,
     /// Model tokens in one turn.
     pub tokens: Option<u64>,
-    /// Paths in one commit. Default: 200.
+    /// Paths in one commit; a renamed file counts once. Default: 5,000.
     pub paths: Option<u64>,
     /// In a pool: how long a claim holds unless it is renewed. Default: 300.
     pub claim_seconds: Option<u32>,
@@ -210,7 +212,7 @@ pub struct Closing {
     pub tag: Option<String>,
     /// The answer, beginning `pass` or `fail`, is a verdict on the input's check-in.
     pub verdict: bool,
-    /// Paths or globs in the tree to attach to the record.
+    /// Paths or globs in the tree to attach to the record: at most 50 files, of 32 MiB each.
     pub attach: Vec<String>,
     /// The answer ends with the tail of the output, fenced, instead of being the output.
     pub tail: bool,

@@ -1,5 +1,6 @@
 //! Templates: from a name and a few wishes to a run that is written out in full.
 
+pub mod made;
 mod others;
 mod project;
 pub mod runner;
@@ -9,9 +10,10 @@ mod written;
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::made::Made;
 pub use self::source::Template;
 pub use self::written::trusted_page;
 use crate::context::extensions;
@@ -27,7 +29,7 @@ use crate::turn::values::is_node_value;
 const LOCAL: &str = "local";
 
 /// What every tool that writes a run takes.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Options {
     /// The shell line that must pass before anything is committed. Default: the hub's.
@@ -71,13 +73,15 @@ pub struct Wish<'a> {
 pub struct Expanded {
     pub json: Value,
     pub run: Run,
+    /// It is added to the run when that is posted.
+    pub made: Option<Made>,
 }
 
 pub fn expand(hub: &Hub, wish: &Wish) -> Result<Expanded> {
     let mut json = written_out(hub, wish)?;
     others::write_out(hub, wish, &mut json)?;
     apply(&mut json, wish.options.set.iter().filter(|it| others::is_adjusted_by(it)))?;
-    let expanded = finish(json)?;
+    let expanded = Expanded { made: Some(Made::of(hub, wish)?), ..finish(json)? };
     names_nothing_missing(hub, &expanded.run, wish.options).map(|()| expanded)
 }
 
@@ -254,5 +258,5 @@ pub fn finish(json: Value) -> Result<Expanded> {
         return Err(Error::bad_input(why, hint));
     }
     let run = message::read_run(&json).map_err(|why| Error::bad_input(why, hint))?;
-    Ok(Expanded { json, run })
+    Ok(Expanded { json, run, made: None })
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::written::{self, Written};
@@ -16,12 +17,16 @@ pub const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/templa
 const PAGES: &str = "session/";
 const EXTENSIONS: usize = 8;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Template {
     pub name: String,
     pub fragment: Value,
     /// The words before the run, when it was read from a saved message.
+    #[serde(skip)]
     pub text: String,
+    /// It came from no file or URL, so `Template::named` gives it again.
+    #[serde(skip)]
+    pub is_found_by_name: bool,
     /// `x-template`: `about`, `login`, `runner`, `builds`, `title_only` and `values`.
     card: Value,
 }
@@ -90,7 +95,11 @@ impl Template {
         let mut take =
             |field| fragment.as_object_mut().and_then(|fields| fields.shift_remove(field));
         let (card, _) = (take("x-template").unwrap_or_default(), take("x-extends"));
-        Ok(Self { name: name.into(), fragment, text: own.text, card })
+        // A saved run says how it was made and what it replaced, which is not true of a new one.
+        take(super::made::FIELD);
+        take("renews");
+        let is_found_by_name = known_as.is_some();
+        Ok(Self { name: name.into(), fragment, text: own.text, is_found_by_name, card })
     }
 
     /// Every template that can be launched. One that cannot be read says why as its `about`.
@@ -107,6 +116,7 @@ impl Template {
                 name: name.into(),
                 fragment: Value::Null,
                 text: String::new(),
+                is_found_by_name: true,
                 card: serde_json::json!({"about": format!("Unusable: {}", error.message)}),
             }),
         };

@@ -150,6 +150,7 @@ impl Target {
             logins(run).try_for_each(|login| hub.care_for(login))?;
         }
         let mut json = expanded.json.clone();
+        expanded.made.iter().for_each(|made| made.write(&mut json));
         crate::trust::signing::sign(hub, &parcel.login, &self.record.hash, text, &mut json)?;
         let entry = message::entry(text, &json);
         let entry = match self.is_new {

@@ -2,6 +2,7 @@
 
 pub mod hook;
 pub mod init;
+pub mod renew;
 pub mod server;
 pub mod settings;
 pub mod signin;
@@ -17,6 +18,7 @@ pub const ROWS: &[Row] = &[
     Row::of::<hook::Unhook>(),
     Row::of::<signin::Signin>(),
     Row::of::<settings::Configure>(),
+    Row::of::<renew::Renew>(),
     Row::of::<hook::HandOn>(),
     Row::of::<up::Dispatch>(),
     Row::of::<server::KeepServer>(),
