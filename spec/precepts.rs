@@ -88,18 +88,37 @@ fn the_small_crates_stand_on_fossil_at_most() {
     });
 }
 
+/// The test files that no chain of `mod` lines reaches from a file that Cargo builds by itself.
+fn unreached_tests(files: &[(String, String)]) -> Vec<&str> {
+    let is_test = |path: &str| path.ends_with(".rs") && !is_product_source(path);
+    let is_root = |path: &str| {
+        let in_tests = path.split_once("/tests/").filter(|(package, _)| !package.contains("src"));
+        let is_target = |name: &str| !name.trim_end_matches("/main.rs").contains('/');
+        path == "spec/main.rs" || in_tests.is_some_and(|(_, name)| is_target(name))
+    };
+    let sources = files.iter().filter(|(path, _)| path.ends_with(".rs"));
+    let (mut next, mut rest): (Vec<_>, Vec<_>) =
+        sources.partition(|(path, _)| !is_test(path) || is_root(path));
+    while let Some((path, text)) = next.pop() {
+        let stem = path.trim_end_matches(".rs");
+        let folder = stem.trim_end_matches("/mod").trim_end_matches("/main");
+        let lines = text.lines().map(|line| line.strip_prefix("pub ").unwrap_or(line));
+        for name in lines.filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')) {
+            let places = [format!("{folder}/{name}.rs"), format!("{folder}/{name}/mod.rs")];
+            next.extend(rest.extract_if(.., |(path, _)| places.contains(path)));
+        }
+    }
+    rest.into_iter().map(|(path, _)| path.as_str()).collect()
+}
+
 #[test]
 fn every_test_file_is_run() {
-    let declared: String =
-        files().into_iter().filter(|(path, _)| path.starts_with("spec/")).map(|it| it.1).collect();
-    no_file(|path, _| {
-        let name =
-            path.trim_end_matches("/mod.rs").trim_end_matches(".rs").rsplit('/').next().unwrap();
-        path.starts_with("spec/")
-            && path.ends_with(".rs")
-            && name != "main"
-            && !declared.contains(&format!("mod {name};"))
-    });
+    let mut files = files();
+    assert_eq!(unreached_tests(&files), [""; 0]);
+    // Another folder declares each of these names.
+    let strays = ["spec/models/bench_of.rs", "spec/git/trees.rs", "fossil/tests/fossil/edit.rs"];
+    files.extend(strays.map(|path| (path.into(), "mod bench_of;".into())));
+    assert_eq!(unreached_tests(&files), strays);
 }
 
 #[test]

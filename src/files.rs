@@ -58,7 +58,7 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 /// Reads a JSON file that a person may have edited.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = read(path)? else { return Ok(None) };
-    parse_json(&decode(&bytes)).map(Some).at(path)
+    text(&bytes).and_then(|text| parse_json(&text)).map(Some).at(path)
 }
 
 /// Parses JSON, naming the field, line and column of a mistake.
@@ -71,7 +71,29 @@ pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     Ok(value)
 }
 
-/// Text as editors save it: UTF-8 or UTF-16, with or without a byte order mark.
+/// Text that a person typed: UTF-8, or UTF-16 with a byte order mark. Anything else is refused,
+/// since a letter that was guessed wrongly could change what a rule means.
+pub fn text(bytes: &[u8]) -> Result<String> {
+    let refusal = |before: &str, what: &str| {
+        let line = before.matches('\n').count() + 1;
+        Error::bad_input(format!("line {line} {what}"), "save it as UTF-8")
+    };
+    let text = decode(bytes);
+    if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+        if let Some((before, _)) = text.split_once(char::REPLACEMENT_CHARACTER) {
+            return Err(refusal(before, "is not UTF-16, which the byte order mark announces"));
+        }
+    } else if let Err(error) = str::from_utf8(bytes) {
+        return Err(refusal(&decode(&bytes[..error.valid_up_to()]), "is not UTF-8"));
+    }
+    if let Some((before, _)) = text.split_once('\0') {
+        return Err(refusal(before, "holds a NUL byte, as UTF-16 without a byte order mark does"));
+    }
+    Ok(text)
+}
+
+/// Like `text`, but replaces what it cannot read. This is for formats that allow any bytes, such
+/// as `.gitignore`, and for readers that check the result themselves.
 pub fn decode(bytes: &[u8]) -> String {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{Pick, Reading, head};
 
+/// Of a longer answer, the beginning and the end are kept.
 const ANSWER_BYTES: usize = 4 << 20;
 /// Room for a whole answer with its escapes. A longer line is passed over.
 const LINE_BYTES: usize = 2 * ANSWER_BYTES;
@@ -18,6 +19,10 @@ pub type Usage = BTreeMap<String, f64>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Heard {
     pub answer: String,
+    /// How many bytes were left out of the answer's middle. A line in it marks the place.
+    pub left_out: usize,
+    /// How many lines of JSON were too long to be read.
+    pub long_lines: usize,
     pub conversation: Option<String>,
     /// This turn's own.
     pub usage: Usage,
@@ -52,7 +57,10 @@ impl Reader {
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<String> {
         let mut progress = Vec::new();
         if self.reading.is_text() {
-            self.keep(bytes, ANSWER_BYTES);
+            self.pending.extend_from_slice(bytes);
+            if self.pending.len() > 2 * ANSWER_BYTES {
+                self.heard.left_out += drop_middle(&mut self.pending);
+            }
             return progress;
         }
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
@@ -67,7 +75,8 @@ impl Reader {
     /// `totals_before` is the last turn's `totals`, or empty for a new conversation.
     pub fn finish(mut self, totals_before: &Usage) -> Heard {
         if self.reading.is_text() {
-            self.heard.answer = String::from_utf8_lossy(&self.pending).into_owned();
+            let (bytes, heard) = (std::mem::take(&mut self.pending), &mut self.heard);
+            (heard.answer, heard.left_out) = both_ends(bytes, heard.left_out);
         } else {
             self.end_line();
         }
@@ -95,6 +104,7 @@ impl Reader {
 
     fn end_line(&mut self) -> Option<String> {
         let parsed = serde_json::from_slice::<Value>(&self.pending);
+        self.heard.long_lines += usize::from(parsed.is_err() && self.pending.len() == LINE_BYTES);
         self.pending.clear();
         let line = parsed.ok()?;
         let text = |pick: &Option<Pick>| pick.as_ref()?.text(&line);
@@ -102,7 +112,7 @@ impl Reader {
         let reading = &self.reading;
 
         if let Some(answer) = text(&reading.answer) {
-            self.heard.answer = head(&answer, ANSWER_BYTES).to_owned();
+            (self.heard.answer, self.heard.left_out) = both_ends(answer.into(), 0);
             self.heard.trouble = None;
         }
         if let Some(id) = text(&reading.conversation).filter(|id| is_id(id)) {
@@ -138,6 +148,25 @@ impl Reader {
             Trouble::Failed(message)
         }
     }
+}
+
+/// Shortens an answer to `ANSWER_BYTES`, and says by how much.
+fn drop_middle(bytes: &mut Vec<u8>) -> usize {
+    let over = bytes.len().saturating_sub(ANSWER_BYTES);
+    if over > 0 {
+        bytes.drain(ANSWER_BYTES / 2..ANSWER_BYTES / 2 + over);
+    }
+    over
+}
+
+/// An answer as it is kept, and how many bytes it lacks, counting those `dropped` earlier.
+fn both_ends(mut bytes: Vec<u8>, dropped: usize) -> (String, usize) {
+    let left_out = dropped + drop_middle(&mut bytes);
+    if left_out > 0 {
+        let mark = format!("\n[{left_out} bytes left out]\n");
+        bytes.splice(ANSWER_BYTES / 2..ANSWER_BYTES / 2, mark.into_bytes());
+    }
+    (String::from_utf8_lossy(&bytes).into_owned(), left_out)
 }
 
 /// The id becomes an argument of the next turn's command, so it must not read as an option.

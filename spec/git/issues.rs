@@ -100,3 +100,22 @@ fn two_trackers_issues_of_one_number_stay_apart_after_a_full_parcel() {
     import(&world, &issues);
     assert_eq!(tickets(&world), ["Long: Open", "Ours: Open", "Theirs: Open"]);
 }
+
+#[test]
+fn each_trackers_word_for_a_state_is_read_or_refused_and_the_input_is_bounded() {
+    let world = World::new();
+    let of = |states: &[&str]| {
+        let issue = |(number, state)| json!({"number": number, "title": state, "state": state});
+        Value::from_iter(states.iter().enumerate().map(issue))
+    };
+    let importing = || world.command(&["import", "--issues", "-"]);
+    run(&mut importing(), of(&["open", "parked"]).to_string().as_bytes())
+        .fails(2, "issue 1 has the unknown state `parked`");
+    assert_eq!(tickets(&world), [""; 0]);
+    import(&world, &of(&["NEW", "opened", "reopened", "resolved"]));
+    assert_eq!(
+        tickets(&world),
+        ["NEW: Open", "opened: Open", "reopened: Open", "resolved: Closed"]
+    );
+    run(&mut importing(), &vec![b' '; 129 << 20]).fails(2, "more than 128 MiB");
+}

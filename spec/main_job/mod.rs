@@ -6,6 +6,8 @@ mod builds;
 mod end_to_end;
 mod invariants;
 mod meanwhile;
+mod nothing_dropped;
+mod own_servers;
 mod sandboxed;
 mod together;
 mod trees;

@@ -84,8 +84,13 @@ fn an_edit_of_the_same_size_and_time_is_seen() {
 fn too_many_paths_or_a_protected_one_keep_the_changes_in_the_tree() {
     let world = World::with(&[("answer.txt", "41\n")], "true");
     let record = world.ticket("Wide");
-    assert_eq!(world.turn(&record, "touch $(seq 201)", &[])["limit"], "paths");
-    assert_eq!(world.turn(&record, "true", &["--set", "limits.paths=300"])["outcome"], "committed");
+    let report = world.turn(&record, "mkdir old; cd old; touch $(seq 5001)", &[]);
+    assert_eq!(report["limit"], "paths");
+    assert!(text(&report["text"]).contains("--set limits.paths=5001"), "{}", report["text"]);
+    assert_eq!(world.turn(&record, "cd old; rm $(seq 301 5001)", &[])["outcome"], "committed");
+    let (moving, most) = ("mv old new; echo edited > new/1", ["--set", "limits.paths=300"]);
+    assert_eq!(world.turn(&record, &format!("{moving}; touch one"), &most)["limit"], "paths");
+    assert_eq!(world.turn(&record, "rm one", &most)["outcome"], "committed");
     assert_eq!(
         world.turn(&record, "mkdir .fossil-settings; echo '*' > .fossil-settings/ignore-glob", &[])
             ["outcome"],

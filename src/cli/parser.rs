@@ -7,7 +7,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde_json::{Value, json};
 
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::tools::arguments::{self, Shape, shape};
 use crate::tools::{self, Row, Surface};
 
@@ -172,11 +172,6 @@ pub fn standard_input() -> Result<String> {
     }
     match String::from_utf8(bytes) {
         Ok(text) => Ok(text),
-        Err(error) if matches!(error.as_bytes(), [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {
-            Ok(crate::files::decode(error.as_bytes()))
-        }
-        Err(error) => {
-            Err(Error::bad_input(format!("the text is not UTF-8: {error}"), "save it as UTF-8"))
-        }
+        Err(error) => crate::files::text(error.as_bytes()).at("standard input"),
     }
 }

@@ -43,9 +43,9 @@ pub fn text(hub: &Hub, input: &Input) -> Result<String> {
             let record = hub.record(&input.hash)?;
             format!(
                 "{} ({}) needs a person: {}",
-                record.title,
+                inert::printable(&record.title).replace('\n', " "),
                 short(&record.hash),
-                entry_text(hub, &input.hash)?
+                inert::printable(&entry_text(hub, &input.hash)?)
             )
         }
         InputKind::Attachment => {

@@ -66,7 +66,7 @@ fn kept(hub: &Hub, place: &Place, hash: &str, is_card: bool) -> Result<PathBuf> 
     let path = folder.join(hash).with_extension(if is_card { "md" } else { "" });
     if !path.exists() {
         let content = hub.repo.content(hash)?;
-        let content = if is_card { skills::clean(&content).into_bytes() } else { content };
+        let content = if is_card { skills::clean(&content)?.into_bytes() } else { content };
         Folder::make(&folder)?.write(partial.as_ref(), &content, 0o755).at(&folder)?;
         std::fs::rename(folder.join(partial), &path).at(&path)?;
     }

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use super::heard::{is_heard, is_said};
 use super::memory::{self, Scope, State};
 use super::{inputs, packet};
-use crate::error::Result;
+use crate::error::{AtPath, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::protocol::short;
@@ -45,7 +45,7 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
         if let Some(file) = hub.repo.files(&source)?.get(INSTRUCTIONS) {
             prompt += &format!(
                 "# Project instructions\n\n{}",
-                quoted(&files::decode(&hub.repo.content(&file.hash)?))
+                quoted(&files::text(&hub.repo.content(&file.hash)?).at(INSTRUCTIONS)?)
             );
         }
     }

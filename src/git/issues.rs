@@ -16,6 +16,10 @@ use crate::protocol::{inert, message};
 const FIELDS: &str = "number,title,body,state,url,author,labels,comments";
 const TEXT_CHARACTERS: usize = 100_000;
 const PARCEL_ENTRIES: usize = 500;
+/// The words that trackers have for an issue that needs work, and for one that does not.
+const OPEN: &str = "open, opened, reopened, new, active, todo, in progress, on hold";
+const CLOSED: &str =
+    "closed, resolved, done, fixed, completed, merged, wontfix, invalid, duplicate";
 
 #[derive(Deserialize)]
 struct Issue {
@@ -90,6 +94,19 @@ impl Issue {
         self.number.or_else(|| self.url.as_ref()?.rsplit('/').next()?.parse().ok())
     }
 
+    /// `None` if it states nothing. A state that could mean either is an error.
+    fn is_closed(&self) -> Result<Option<bool>> {
+        let state = self.state.as_deref().unwrap_or_default().trim();
+        let word = state.to_lowercase().replace(['_', '-'], " ");
+        let is_among = |words: &str| words.split(", ").any(|it| it == word);
+        if is_among(OPEN) || is_among(CLOSED) || state.is_empty() {
+            return Ok((!state.is_empty()).then(|| is_among(CLOSED)));
+        }
+        let (number, state) = (self.number().unwrap_or_default(), inert::printable(state));
+        let message = format!("issue {number} has the unknown state `{state}`");
+        Err(Error::bad_input(message, "change that state to `open` or `closed`"))
+    }
+
     /// Its ticket, named by its number; by its URL if another tracker's issue has that number.
     fn ticket(&self, hub: &Hub, number: u64) -> Result<(String, Vec<Mark>)> {
         let project = hub.repo.project_code()?;
@@ -115,7 +132,7 @@ impl Issue {
     /// Adds what `marks`, the latest first, do not yet tell of. Changes made on the hub stay.
     fn write(&self, parcel: &mut Parcel, ticket: &str, number: u64, marks: &[Mark]) -> Result<()> {
         let plain = Mark { number, url: self.url.clone(), ..Mark::default() };
-        let is_closed = self.state.as_ref().map(|state| !state.eq_ignore_ascii_case("open"));
+        let is_closed = self.is_closed()?;
         let was_closed = marks.iter().find_map(|it| it.closed);
         let news = Mark {
             title: Some(digest(&self.title))
@@ -161,16 +178,16 @@ impl Issue {
     }
 }
 
-pub fn import(hub: &Hub, user: &str, bytes: &[u8]) -> Result<Tickets> {
+pub fn import(hub: &Hub, user: &str, text: &str) -> Result<Tickets> {
     let mistake = |why: String| {
         let hint = format!("give the output of `gh issue list --json {FIELDS}`");
         Error::bad_input(format!("these are no issues: {why}"), hint)
     };
-    let issues: Vec<Issue> =
-        files::parse_json(&files::decode(bytes)).map_err(|error| mistake(error.message))?;
+    let issues: Vec<Issue> = files::parse_json(text).map_err(|error| mistake(error.message))?;
     let mut numbered = Vec::new();
     for (place, issue) in issues.iter().enumerate() {
         let number = issue.number().ok_or_else(|| mistake(format!("[{place}] has no `number`")))?;
+        issue.is_closed()?;
         numbered.push((number, issue));
     }
     numbered.sort_by_key(|(number, issue)| (*number, &issue.url));

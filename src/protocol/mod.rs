@@ -18,7 +18,7 @@ pub const MESSAGE_BYTES: usize = 1 << 20;
 pub const MESSAGE_DEPTH: usize = 64;
 pub const ANSWER_BYTES: usize = 64 << 10;
 pub const INPUTS_PER_TURN: usize = 200;
-pub const PATHS_PER_COMMIT: u64 = 200;
+pub const PATHS_PER_COMMIT: u64 = 5_000;
 
 /// The login that the hub's own node speaks under when it is not speaking for a unit.
 pub const NODE_LOGIN: &str = "ocx2";

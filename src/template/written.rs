@@ -8,7 +8,7 @@ use ocx2_fossil::Artifact;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::protocol::fold::Rank;
@@ -70,7 +70,7 @@ fn bounded(source: &str, reader: impl Read) -> Result<Written> {
         let message = format!("the template `{source}` is too large; a run's limit is 1 MiB");
         return Err(Error::bad_input(message, "make it smaller"));
     }
-    Written::read(source, &files::decode(&bytes))
+    Written::read(source, &files::text(&bytes).at(source)?)
 }
 
 fn unreadable(source: &str, why: impl std::fmt::Display) -> Error {

@@ -4,6 +4,7 @@ use ocx2_runners::Trouble;
 use ocx2_sandbox::Ending;
 use serde_json::Value;
 
+use super::attach::note_of_loss;
 use super::gate::{Closed, summary};
 use super::process::{Finished, OUTPUT_LOG};
 use super::site::describe;
@@ -12,13 +13,10 @@ use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::node::holds::clock_time;
 use crate::protocol::report::Outcome;
-use crate::protocol::{VERDICT_TAG, inert, short, validate};
+use crate::protocol::{VERDICT_TAG, inert, short};
 use crate::review::marks::NOTE_CHARACTERS;
 use crate::review::verdict;
 use crate::workspace::snapshot::Snapshot;
-
-const ATTACHED_FILES: usize = 50;
-const ATTACHED_BYTES: u64 = 32 << 20;
 
 impl Turn {
     pub fn snapshot(&self, hub: &Hub) -> Result<Snapshot> {
@@ -116,10 +114,13 @@ impl Turn {
         let has_finished = closed.report.outcome == Outcome::Answered;
         let is_answer = !(run.closing.tail || run.process.terminal || is_by_hand);
         // What a process printed before it failed is no answer.
-        closed.answer = locked(&self.answer).take().unwrap_or(if is_answer && has_finished {
-            heard.answer
-        } else {
-            String::new()
+        closed.answer = locked(&self.answer).take().unwrap_or_else(|| {
+            if is_answer && has_finished {
+                closed.notes.extend(note_of_loss(heard.left_out, heard.long_lines));
+                heard.answer
+            } else {
+                String::new()
+            }
         });
         let shows_output = !is_answer || (!has_finished && run.process.output.is_text());
         let tails = [
@@ -202,29 +203,6 @@ impl Turn {
         let verdict = format!("{word}: {note}");
         hub.signed_tag(&mut closed.parcel, &self.base(), VERDICT_TAG, verdict.trim_end())?;
         closed.notes.push(format!("Verdict on [{0}]({0}): {word}.", short(&self.base())));
-        Ok(())
-    }
-
-    fn attach_files(&self, closed: &mut Closed) -> Result<()> {
-        let patterns = &self.site.run.closing.attach;
-        let Some(wanted) = validate::paths(patterns).ok().filter(|_| !patterns.is_empty()) else {
-            return Ok(());
-        };
-        let tree = self.tree()?;
-        for path in tree
-            .root
-            .plain_files()?
-            .into_iter()
-            .filter(|path| wanted.is_match(path))
-            .take(ATTACHED_FILES)
-        {
-            match tree.root.read_path(&path, ATTACHED_BYTES) {
-                Ok(bytes) => closed.attach(&path, bytes),
-                Err(why) => {
-                    closed.notes.push(format!("Not attached: {}: {why}.", inert::code(&path)))
-                }
-            }
-        }
         Ok(())
     }
 

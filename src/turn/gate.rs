@@ -102,6 +102,16 @@ pub fn summary(text: &str) -> String {
     }
 }
 
+/// As much of an answer as an entry holds. Its last lines are often the conclusion.
+fn both_ends(answer: &str) -> String {
+    if answer.len() <= ANSWER_BYTES {
+        return answer.into();
+    }
+    let head = &answer[..answer.floor_char_boundary(ANSWER_BYTES / 2)];
+    let tail = &answer[answer.ceil_char_boundary(answer.len() - ANSWER_BYTES / 2)..];
+    format!("{head}\n\n[{} bytes left out]\n\n{tail}", answer.len() - head.len() - tail.len())
+}
+
 impl Gate<'_> {
     pub(super) fn begin(&self, unit: &Unit, report: &Report) -> Result<()> {
         let claim = unit.claim.as_ref().map(|claim| claim.hash.clone());
@@ -130,15 +140,15 @@ impl Gate<'_> {
         let Closed { mut report, answer, mut notes, mut attachments, mut parcel, redactor } =
             closed;
         let answer = redactor.text(&answer);
-        let mut text = inert::markdown(&answer[..answer.floor_char_boundary(ANSWER_BYTES)]);
+        let mut text = inert::markdown(&both_ends(&answer));
+        if report.files.len() > LISTED_PATHS {
+            let count = report.files.len();
+            notes.push(format!("The report lists the first {LISTED_PATHS} of {count} paths."));
+        }
         if answer.len() > ANSWER_BYTES {
-            notes.insert(
-                0,
-                format!(
-                    "The answer is cut here at {} KiB; the whole is attached.",
-                    ANSWER_BYTES >> 10
-                ),
-            );
+            let note = "The answer is long, so this entry shows only its beginning and its end. \
+                Read it in the attachment `answer.txt`.";
+            notes.insert(0, note.into());
             attachments.push(("answer.txt".into(), answer.into_bytes()));
         }
         if !notes.is_empty() {

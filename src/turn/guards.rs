@@ -1,5 +1,9 @@
 //! What may never be committed, whatever the check would say.
 
+use std::collections::HashMap;
+
+use ocx2_fossil::Files;
+
 use super::gate::Closed;
 use super::{Checkout, Turn};
 use crate::error::{Error, Result};
@@ -24,6 +28,28 @@ fn own_changes(hub: &Hub, snapshot: &Snapshot, checkout: &Checkout) -> Result<Ve
     Ok(own)
 }
 
+/// How many files a change touches. A removed file and an added one are one renamed file if they
+/// have the same content or, since a move often needs a small edit, the same last name.
+fn counted(snapshot: &Snapshot, paths: &[String]) -> usize {
+    let only_in = |files: &Files, other: &Files| -> Vec<[String; 2]> {
+        let paths = paths.iter().filter(|path| !other.contains_key(*path));
+        let name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
+        paths.filter_map(|path| Some([files.get(path)?.hash.clone(), name(path)])).collect()
+    };
+    let mut removed = only_in(&snapshot.base_files, &snapshot.files);
+    let mut added = only_in(&snapshot.files, &snapshot.base_files);
+    let before = added.len();
+    for likeness in [0, 1] {
+        let mut unpaired: HashMap<String, Vec<_>> = HashMap::new();
+        for file in removed {
+            unpaired.entry(file[likeness].clone()).or_default().push(file);
+        }
+        added.retain(|file| unpaired.get_mut(&file[likeness]).and_then(Vec::pop).is_none());
+        removed = unpaired.into_values().flatten().collect();
+    }
+    paths.len() - (before - added.len())
+}
+
 /// Says whether the changes may go on to the check. A refusal is an error.
 pub fn allow(
     hub: &Hub,
@@ -42,8 +68,14 @@ pub fn allow(
         closed.end(Outcome::CheckFailed, &said);
         return Ok(false);
     }
-    if own.len() as u64 > run.limits.paths.unwrap_or(PATHS_PER_COMMIT) {
-        closed.over_limit("paths", &format!("A change to {} paths", own.len()));
+    let (count, most) = (counted(snapshot, &own), run.limits.paths.unwrap_or(PATHS_PER_COMMIT));
+    if count as u64 > most {
+        closed.over_limit("paths", &format!("A change to {count} paths"));
+        closed.notes.push(format!(
+            "The limit is {most}. If these files were generated, add them to `.gitignore`. To \
+             raise the limit, launch again with `--set limits.paths={count}`, or for every unit \
+             run `ocx2 settings run.limits.paths={count}` and then `ocx2 renew --retry`."
+        ));
         return Ok(false);
     }
     let protected = validate::paths(&run.closing.protect)

@@ -1,5 +1,6 @@
 //! The one engine. A turn prepares the tree, runs the process, closes, and ends in exactly one entry.
 
+mod attach;
 pub mod bound;
 pub mod claim;
 mod closing;

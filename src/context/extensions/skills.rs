@@ -34,8 +34,8 @@ pub fn folders(tree: &Files) -> BTreeSet<String> {
 }
 
 /// A card as every runner can read it, however its editor saved it.
-pub fn clean(bytes: &[u8]) -> String {
-    files::decode(bytes).replace("\r\n", "\n").trim_start().into()
+pub fn clean(bytes: &[u8]) -> crate::error::Result<String> {
+    Ok(files::text(bytes)?.replace("\r\n", "\n").trim_start().into())
 }
 
 /// One field of a card's front matter, with the indented lines that continue it.
@@ -73,7 +73,8 @@ pub fn read(hub: &Hub, tree: &Files, folder: &str) -> Result<Skill, String> {
         return Err(format!("it has {} files; the limit is {MOST_FILES}", files.len()));
     }
     let card = files.get(CARD).ok_or(format!("the main branch has no {prefix}{CARD}"))?;
-    let card = clean(&hub.repo.content(card).map_err(|error| error.message)?);
+    let card = clean(&hub.repo.content(card).map_err(|error| error.message)?)
+        .map_err(|error| format!("{prefix}{CARD}: {}; {}", error.message, error.hint))?;
     let front = card.strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
     let (front, _) =
         front.ok_or(format!("{CARD} does not begin with front matter between `---` lines"))?;

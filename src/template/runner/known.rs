@@ -39,7 +39,7 @@ pub fn all(hub: &Hub) -> Result<Vec<Runner>> {
 
 fn read(path: &Path) -> Result<Runner> {
     let wrong = |why: String| Error::bad_input(why, "correct the file, or remove it");
-    let runner = Runner::parse(&files::decode(&std::fs::read(path)?)).map_err(wrong)?;
+    let runner = Runner::parse(&files::text(&std::fs::read(path)?)?).map_err(wrong)?;
     if runner.name == AUTO {
         return Err(wrong(format!("name: `{AUTO}` is reserved")));
     }

@@ -76,7 +76,7 @@ impl Change {
         let read =
             std::fs::File::open(&self.name).and_then(|it| it.take(most).read_to_end(&mut bytes));
         read.map_err(|why| Error::bad_input(format!("{}: {why}", self.name), "name a JSON file"))?;
-        Ok(files::decode(&bytes))
+        files::text(&bytes).at(&self.name)
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Kind, Result};
+use crate::error::{AtPath, Error, Kind, Result};
 use crate::git::inward::{self, Imported, LeftOut};
 use crate::git::issues::{self, Tickets};
 use crate::git::origin::Origin;
@@ -14,6 +14,8 @@ use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
 /// Of the things that were left out, how many a person is shown.
 const SHOWN: usize = 20;
+/// Room for some tens of thousands of issues with their comments.
+const ISSUES_BYTES: u64 = 128 << 20;
 
 /// Brings in a git repository's new commits, branches and tags, or a tracker's issues.
 ///
@@ -56,7 +58,7 @@ impl Tool for Import {
             return Err(Error::bad_input(message, "name one too, or leave them out"));
         }
         let issues = self.issues.as_deref().map(read).transpose()?;
-        let tickets = issues.map(|bytes| issues::import(hub, &user, &bytes)).transpose()?;
+        let tickets = issues.map(|text| issues::import(hub, &user, &text)).transpose()?;
         let mut history = None;
         if self.from.is_some() || tickets.is_none() {
             let from = self.from.or(Origin::of(&hub.repo)?.from).ok_or_else(|| {
@@ -93,13 +95,19 @@ fn is_json(name: &str) -> bool {
     Path::new(name).is_file() && read.is_ok() && !start.starts_with(b"#")
 }
 
-fn read(name: &str) -> Result<Vec<u8>> {
+fn read(name: &str) -> Result<String> {
     let mut bytes = Vec::new();
-    let read = match name {
-        "-" => std::io::stdin().read_to_end(&mut bytes).map(|_| bytes),
-        _ => std::fs::read(name),
+    let mut take = |source: &mut dyn Read| source.take(ISSUES_BYTES + 1).read_to_end(&mut bytes);
+    let (name, read) = match name {
+        "-" => ("standard input", take(&mut std::io::stdin())),
+        _ => (name, std::fs::File::open(name).and_then(|mut file| take(&mut file))),
     };
-    read.map_err(|error| Error::bad_input(format!("{name}: {error}"), "name a file of issues"))
+    read.map_err(|error| Error::bad_input(format!("{name}: {error}"), "name a file of issues"))?;
+    if bytes.len() as u64 > ISSUES_BYTES {
+        let message = format!("{name} holds more than {} MiB", ISSUES_BYTES >> 20);
+        return Err(Error::bad_input(message, "import the issues in several parts"));
+    }
+    crate::files::text(&bytes).at(name)
 }
 
 pub fn describe(imported: &Imported) -> String {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::node::Node;
 use crate::node::policy::Policy;
@@ -149,7 +149,7 @@ fn read_password(user: &str) -> Result<Zeroizing<String>> {
     } else {
         input.lock().take(PASSWORD_BYTES).read_until(b'\n', &mut line)?;
     }
-    let line = Zeroizing::new(files::decode(&line));
+    let line = Zeroizing::new(files::text(&line).at("the password")?);
     match line.trim_end_matches(['\r', '\n']) {
         "" => Err(Error::bad_input(
             format!("no password was given for `{user}`"),

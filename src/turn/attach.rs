@@ -1,0 +1,66 @@
+//! What a turn attaches to its record, and the notes that say what it could not attach.
+
+use super::Turn;
+use super::closing::named;
+use super::gate::Closed;
+use crate::error::Result;
+use crate::protocol::{inert, validate};
+
+const ATTACHED_FILES: usize = 50;
+const ATTACHED_BYTES: u64 = 32 << 20;
+
+/// Says what the reader of a process's output had no room for.
+pub(super) fn note_of_loss(left_out: usize, long_lines: usize) -> Option<String> {
+    match (left_out, long_lines) {
+        (0, 0) => None,
+        (0, lines) => Some(format!(
+            "Lines of output that passed 8 MiB and were not read: {lines}. If one of them held \
+             the answer, `output.log` has its end."
+        )),
+        (bytes, _) => Some(format!(
+            "The attachment lacks {bytes} bytes from the middle, since the answer passed 4 MiB."
+        )),
+    }
+}
+
+impl Turn {
+    pub(super) fn attach_files(&self, closed: &mut Closed) -> Result<()> {
+        let patterns = &self.site.run.closing.attach;
+        let Some(wanted) = validate::paths(patterns).ok().filter(|_| !patterns.is_empty()) else {
+            return Ok(());
+        };
+        let tree = self.tree()?;
+        let mut paths = tree.root.plain_files()?;
+        paths.retain(|path| wanted.is_match(path));
+        paths.sort();
+        let (mut room, mut surplus, mut empty) = (ATTACHED_FILES, Vec::new(), Vec::new());
+        for path in paths {
+            if room == 0 {
+                surplus.push(path);
+                continue;
+            }
+            match tree.root.read_path(&path, ATTACHED_BYTES) {
+                Ok(bytes) if bytes.is_empty() => empty.push(path),
+                Ok(bytes) => {
+                    closed.attach(&path, bytes);
+                    room -= 1;
+                }
+                Err(why) => {
+                    closed.notes.push(format!("Not attached: {}: {why}.", inert::code(&path)));
+                    room -= 1;
+                }
+            }
+        }
+        if !empty.is_empty() {
+            closed.notes.push(format!("Not attached, since they are empty: {}.", named(&empty)));
+        }
+        if !surplus.is_empty() {
+            closed.notes.push(format!(
+                "Not attached, since a turn attaches at most {ATTACHED_FILES} files: {}. \
+                 Pack them into one archive.",
+                named(&surplus)
+            ));
+        }
+        Ok(())
+    }
+}
