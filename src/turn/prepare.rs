@@ -12,6 +12,7 @@ use crate::hub::Hub;
 use crate::node::place::Place;
 use crate::protocol::report::Report;
 use crate::protocol::short;
+use crate::review::change::instructions::Instructions;
 use crate::workspace::merge;
 use crate::workspace::snapshot::{Snapshot, holds_folder};
 use crate::workspace::tree::Tree;
@@ -94,8 +95,11 @@ impl Turn {
             let mut checkout =
                 Checkout { base: self.target(hub)?, is_unfinished: true, ..Checkout::default() };
             checkout.write(place)?;
-            self.tree()?
-                .make(&hub.repo.files(&checkout.base)?, |hash| Ok(hub.repo.content(hash)?))?;
+            let mut files = hub.repo.files(&checkout.base)?;
+            if self.site.run.closing.verdict && self.branch().is_none() {
+                files = Instructions::of(hub)?.put_into(files);
+            }
+            self.tree()?.make(&files, |hash| Ok(hub.repo.content(hash)?))?;
             checkout.is_unfinished = false;
             checkout.write(place)?;
             *locked(&self.checkout) = checkout;
