@@ -8,6 +8,7 @@ mod invariants;
 mod meanwhile;
 mod nothing_dropped;
 mod own_servers;
+mod renewing;
 mod sandboxed;
 mod together;
 mod trees;

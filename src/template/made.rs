@@ -13,7 +13,16 @@ use crate::protocol::run::Run;
 /// The field of a run that holds its `Made`.
 pub const FIELD: &str = "x-made";
 /// These settings are read each time that they are needed, so no run holds a copy of them.
-const NOT_IN_RUNS: [&str; 5] = ["auto_land", "passes", "needs_ci", "auto_accept", "search"];
+const NOT_IN_RUNS: [&str; 8] = [
+    "auto_land",
+    "passes",
+    "needs_ci",
+    "test_files",
+    "check_files",
+    "guarded_files",
+    "auto_accept",
+    "search",
+];
 
 #[derive(Serialize, Deserialize)]
 pub struct Made {

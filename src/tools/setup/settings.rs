@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use super::renew::Advice;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::hub::settings::Settings;
@@ -16,20 +17,34 @@ pub struct Configure {
     pub set: Vec<String>,
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct Configured {
+    #[serde(flatten)]
+    pub settings: Settings,
+    #[serde(flatten)]
+    pub advice: Option<Advice>,
+}
+
 impl Tool for Configure {
     const SPEC: Spec =
         Spec::new("settings", Job::SetUp, Need::Admin, Effect::Writes).words(&["set"]);
-    type Output = Settings;
+    type Output = Configured;
 
-    fn run(self, call: &Call) -> Result<Settings> {
+    fn run(self, call: &Call) -> Result<Configured> {
         let hub = call.hub()?;
-        if self.set.is_empty() {
-            return hub.settings();
+        let mut settings = hub.settings()?;
+        let earlier_check = settings.check.clone();
+        if !self.set.is_empty() {
+            hub.require_own_file()?;
+            settings = hub.change_settings(|before| self.applied_to(before))?;
+            hub.dispatcher().poke();
         }
-        hub.require_own_file()?;
-        let settings = hub.change_settings(|before| self.applied_to(before))?;
-        hub.dispatcher().poke();
-        Ok(settings)
+        // The settings are saved by now, so a failure to list the units must not look like their loss.
+        let advice = Advice::of(hub, earlier_check.as_deref()).unwrap_or_else(|error| {
+            let next = format!("The open units could not be compared: {}", error.explained());
+            Some(Advice { next, outdated: Vec::new() })
+        });
+        Ok(Configured { settings, advice })
     }
 }
 
