@@ -3,6 +3,7 @@
 mod bench;
 mod ci;
 mod ending;
+mod instructions;
 mod landing;
 mod order;
 mod proposals;
