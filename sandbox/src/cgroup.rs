@@ -137,7 +137,7 @@ fn hands_down(group: &Path, controller: &str) -> bool {
 }
 
 /// The folder of this process's group for a version 1 controller or, given "", for version 2.
-fn own_group(controller: &str) -> Option<PathBuf> {
+pub(crate) fn own_group(controller: &str) -> Option<PathBuf> {
     let read = |path| fs::read(path).ok().map(|text| String::from_utf8_lossy(&text).into_owned());
     locate(&read("/proc/self/cgroup")?, &read("/proc/self/mountinfo")?, controller)
 }

@@ -93,6 +93,8 @@ fn confine(order: &Order, loopback: OwnedFd) -> Result<(Handles, [OwnedFd; 3])> 
         // SAFETY: the default action runs no code of ours. With no handler, process 1 is deaf to its own namespace.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
+    // If memory runs out all the same, the kernel then kills in a sandbox before it kills the hub.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     // The command has the same uid, and must not trace init or borrow its channel.
     nix::sys::prctl::set_dumpable(false).trying_to("shield the sandbox's init")?;
 

@@ -1,14 +1,21 @@
 //! The limits that must be measured: each by a cgroup where one can be had, and else by sampling.
 
+pub(crate) mod share;
+
 use std::fs::File;
 use std::time::{Duration, Instant};
 
+use self::share::Memory;
 use crate::cgroup::{Cgroups, Counter, Resource};
 use crate::disk::Disk;
 use crate::sample::{TICKS_PER_SECOND, Tree};
 use crate::{Access, Sandbox};
 
 const INTERVAL: Duration = Duration::from_millis(100);
+/// A disk with little space is looked at more often, but no more often than this.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(2);
+/// When the host runs out of memory, a sandbox that holds more than this part of its limit is ended.
+const PARTS_OF_THE_MEMORY: u64 = 16;
 /// Without a cgroup a refused fork leaves no trace, so the hard stop lies a little past the limit, where a sample
 /// can see that it was passed.
 const SPARE_TASKS: u64 = 8;
@@ -29,13 +36,29 @@ struct Gauge {
 
 impl Gauge {
     fn is_over(&self, tree: &mut Tree) -> bool {
+        // What the whole host uses is quick to read, and no sandbox can use more than that.
+        let memory = (self.resource == Resource::Memory).then(Memory::now).flatten();
+        if memory.is_some_and(|it| it.is_short())
+            && tree.memory_is_over(self.limit / PARTS_OF_THE_MEMORY)
+        {
+            return true;
+        }
         match (&self.counter, self.resource) {
             (Some(counter), _) => counter.is_over(),
             (None, Resource::Cpu) => tree.cpu_ticks() > self.limit.saturating_mul(TICKS_PER_SECOND),
-            (None, Resource::Memory) => tree.memory_is_over(self.limit),
-            (None, Resource::Processes) => tree.tasks() > self.limit,
+            (None, Resource::Memory) => {
+                memory.is_none_or(|host| host.used > self.limit / 2)
+                    && tree.memory_is_over(self.limit)
+            }
+            (None, Resource::Processes) => {
+                share::host_tasks().is_none_or(|all| all > self.limit) && tree.tasks() > self.limit
+            }
         }
     }
+}
+
+fn interval(disk: Option<&Disk>) -> Duration {
+    disk.map_or(INTERVAL, Disk::patience).clamp(SHORTEST_INTERVAL, INTERVAL)
 }
 
 impl Meter {
@@ -58,12 +81,14 @@ impl Meter {
             })
         })
         .collect();
-        let writable = sandbox.mounts.iter().filter(|mount| mount.access == Access::ReadWrite);
+        let is_writable = |access: &Access| !matches!(access, Access::ReadOnly | Access::Device);
+        let writable = sandbox.mounts.iter().filter(|mount| is_writable(&mount.access));
         let disk = limits
             .disk_bytes
             .map(|limit| Disk::new(writable.map(|mount| mount.host.clone()), limit));
         let doors = std::mem::take(&mut cgroups.doors);
-        (Self { gauges, disk, next_look: Instant::now() + INTERVAL, _cgroups: cgroups }, doors)
+        let next_look = Instant::now() + interval(disk.as_ref());
+        (Self { gauges, disk, next_look, _cgroups: cgroups }, doors)
     }
 
     /// The RLIMIT_NPROC that stands in for a cgroup. The kernel counts it for each user namespace, init included.
@@ -82,27 +107,23 @@ impl Meter {
         }
         let began = Instant::now();
         if began >= self.next_look {
-            if let Some(name) = self.passed(tree, Disk::seems_over) {
+            if let Some(name) = self.passed(tree, false) {
                 return Err(name);
             }
             // Measuring a large tree must leave time to pump its output.
-            self.next_look = Instant::now() + INTERVAL.max(began.elapsed());
+            self.next_look = Instant::now() + interval(self.disk.as_ref()).max(began.elapsed());
         }
         Ok(Some(self.next_look.saturating_duration_since(Instant::now())))
     }
 
     /// Measures in full, once the command has ended.
     pub fn look_last(&mut self, tree: &mut Tree) -> Option<&'static str> {
-        self.passed(tree, Disk::is_over)
+        self.passed(tree, true)
     }
 
-    fn passed(
-        &mut self,
-        tree: &mut Tree,
-        disk_is_over: fn(&mut Disk, &Tree) -> bool,
-    ) -> Option<&'static str> {
+    fn passed(&mut self, tree: &mut Tree, has_ended: bool) -> Option<&'static str> {
         let gauge = self.gauges.iter().find(|gauge| gauge.is_over(tree)).map(|gauge| gauge.name);
-        gauge.or_else(|| disk_is_over(self.disk.as_mut()?, tree).then_some("disk_bytes"))
+        gauge.or_else(|| self.disk.as_mut()?.is_over(tree, has_ended).then_some("disk_bytes"))
     }
 
     /// How a measured limit is held, for people.

@@ -70,7 +70,12 @@ impl Closed {
 
     pub fn over_limit(&mut self, limit: &str, what: &str) {
         self.report.limit = Some(limit.into());
-        self.end(Outcome::OverLimit, &format!("{what} passed `limits.{limit}`."));
+        let or = match limit {
+            "disk_bytes" => ", or wrote to a disk that has too little room left for the hub",
+            "memory_bytes" => ", or the host ran short of memory",
+            _ => "",
+        };
+        self.end(Outcome::OverLimit, &format!("{what} passed `limits.{limit}`{or}."));
     }
 
     pub fn fail(&mut self, error: &Error) {
