@@ -62,6 +62,15 @@ fn real_runners_find_a_skill_where_each_looks() {
 }
 
 #[test]
+fn a_runner_that_takes_over_finds_the_skills_in_its_own_folder() {
+    let runners = ["--runner", "claude", "--escalate", "codex", "--dry-run"];
+    let run = with_skills().ok(&[&["launch", "agent", "Tidy"], &runners[..]].concat());
+    for folder in ["~/.claude/skills", "~/.agents/skills"] {
+        assert!(run["workspace"]["files"][format!("{folder}/tidy/SKILL.md")].is_string(), "{run}");
+    }
+}
+
+#[test]
 fn a_component_has_its_own_paths_check_and_instructions() {
     let world = World::with(&[("web/a.txt", "a\n"), ("core/b.txt", "b\n")], "false");
     add(&world, "component", "web", &json!({"paths": ["web"], "check": "grep -q new web/a.txt", "instructions": "Mind the CSS"})).exits(0);

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Options, Wish, written_out};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::protocol::fragment::merge;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -44,7 +45,11 @@ pub fn is_adjusted_by(assignment: &str) -> bool {
 pub fn write_out(hub: &Hub, wish: &Wish, run: &mut Value) -> Result<()> {
     let login = run["login"].as_str().unwrap_or_default().to_owned();
     if let Some(next) = run.get_mut("escalate") {
-        write_one(hub, wish, "escalate", &login, next)?;
+        // It looks for skills in a folder of its own.
+        let files = write_one(hub, wish, "escalate", &login, next)?;
+        if files.is_object() {
+            merge(run, &json!({"workspace": {"files": files}}));
+        }
     }
     for (login, target) in
         run.get_mut("handoff").and_then(Value::as_object_mut).into_iter().flatten()
@@ -54,8 +59,11 @@ pub fn write_out(hub: &Hub, wish: &Wish, run: &mut Value) -> Result<()> {
     Ok(())
 }
 
-fn write_one(hub: &Hub, wish: &Wish, field: &str, login: &str, json: &mut Value) -> Result<()> {
-    let Some(Choice { runner, model, program }) = Choice::read(field, json)? else { return Ok(()) };
+/// Returns the files that this runner would be shown in its HOME.
+fn write_one(hub: &Hub, wish: &Wish, field: &str, login: &str, json: &mut Value) -> Result<Value> {
+    let Some(Choice { runner, model, program }) = Choice::read(field, json)? else {
+        return Ok(Value::Null);
+    };
     let mut template = wish.template.clone();
     if let Some(process) = template.fragment.get_mut("process").and_then(Value::as_object_mut) {
         // A subtask is started by an agent, and has no role but its task.
@@ -72,5 +80,5 @@ fn write_one(hub: &Hub, wish: &Wish, field: &str, login: &str, json: &mut Value)
     let run = written_out(hub, &wish)
         .map_err(|error| Error { message: format!("`{field}`: {}", error.message), ..error })?;
     *json = json!({"sandbox": run["sandbox"], "process": run["process"]});
-    Ok(())
+    Ok(run["workspace"]["files"].clone())
 }
