@@ -52,10 +52,21 @@ pub struct Signin {
 pub struct Access {
     /// Usable when the vault has this secret.
     pub secret: Option<String>,
+    /// With `secret`: the secret is a token that `signin` prints, and this is how it begins.
+    pub token: Option<String>,
     /// Usable when the login's home has this `~/` file.
     pub home: Option<String>,
     /// The fragment that uses it.
     pub run: Value,
+}
+
+impl Access {
+    /// The names in the vault that would make this way usable for `login`, the preferred one first.
+    /// `signin` saves a token as `SECRET.LOGIN`, so that each login can have its own account.
+    pub fn secrets(&self, login: &str) -> Vec<String> {
+        let own = self.secret.iter().filter(|_| self.token.is_some());
+        own.map(|secret| format!("{secret}.{login}")).chain(self.secret.clone()).collect()
+    }
 }
 
 impl Runner {
@@ -88,6 +99,11 @@ impl Runner {
         }
         if runner.access.iter().any(|way| way.secret.is_some() == way.home.is_some()) {
             return Err("access: each way names exactly one of `secret` and `home`".into());
+        }
+        let has_bad_token =
+            |way: &Access| way.token.iter().any(|it| it.is_empty() || way.secret.is_none());
+        if runner.access.iter().any(has_bad_token) {
+            return Err("access.token: give the token's first letters, beside a `secret`".into());
         }
         let fragments = runner.access.iter_mut().map(|way| ("access.run", &mut way.run));
         for (field, fragment) in fragments.chain([("with_model", &mut runner.with_model)]) {

@@ -7,6 +7,8 @@ mod handoff;
 mod native;
 mod opencode;
 mod real;
+mod signins;
+mod spending;
 mod tools;
 
 use serde_json::{Value, json};

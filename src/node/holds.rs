@@ -140,8 +140,11 @@ impl Hub {
     fn budget_hold(&self, login: &str, now: i64) -> Result<Option<Hold>> {
         let Some(&budget) = self.node.policy.daily_tokens.get(login) else { return Ok(None) };
         let midnight = now - now.rem_euclid(DAY);
-        let today = "SELECT sum(input_tokens + output_tokens) FROM turn WHERE login = ?1 AND received >= ?2";
-        let spent: i64 = self.value(today, params![login, midnight])?.unwrap_or(0);
+        let today = format!(
+            "SELECT total(input_tokens + output_tokens) FROM ({}) WHERE login = ?1 AND received >= ?2",
+            crate::turn::spent::SPENDING
+        );
+        let spent: f64 = self.value(&today, params![login, midnight])?.unwrap_or(0.0);
         Ok((spent as u64 >= budget).then_some(Hold::Budget(midnight + DAY)))
     }
 }

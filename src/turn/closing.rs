@@ -2,7 +2,6 @@
 
 use ocx2_runners::Trouble;
 use ocx2_sandbox::Ending;
-use serde_json::Value;
 
 use super::attach::note_of_loss;
 use super::gate::{Closed, summary};
@@ -66,23 +65,6 @@ impl Turn {
     fn read_out(&self, hub: &Hub, finished: Finished, closed: &mut Closed) -> bool {
         let Finished { ending, heard, traffic, output, errors, .. } = finished;
         let (run, is_by_hand) = (&self.site.run, self.order.command.is_some());
-        let counted =
-            [("input_tokens", traffic.input_tokens), ("output_tokens", traffic.output_tokens)];
-        let counted = counted
-            .into_iter()
-            .filter(|it| it.1 > 0)
-            .map(|(name, count)| (name.to_owned(), count as f64));
-        let mut usage: ocx2_runners::Usage = counted.collect();
-        usage.extend(heard.usage.into_iter().filter(|(_, used)| *used > 0.0));
-        let number = |used: f64| {
-            if used.fract() == 0.0 {
-                Value::from(used as u64)
-            } else {
-                Value::from((used * 1e6).round() / 1e6)
-            }
-        };
-        closed.report.usage = usage.into_iter().map(|(name, used)| (name, number(used))).collect();
-
         let is_clean = ending == Ending::Exited(0) && heard.trouble.is_none();
         let is_rate_limited = traffic.last_status == Some(429)
             || matches!(heard.trouble, Some(Trouble::RateLimited { .. }));
@@ -150,15 +132,19 @@ impl Turn {
             hub.now() + stated.map_or(backed_off, |seconds| seconds.clamp(1, 7 * 86_400) as i64);
         let run = &self.site.run;
         let secret = run.sandbox.services.values().find_map(|service| service.secret.as_ref());
+        // `signin` saves a login's token under a name that ends with that login.
+        let is_from_signin = secret.is_some_and(|name| name.ends_with(&format!(".{}", run.login)));
         let cause = match (is_signed_out, secret, &run.process.runner) {
             (false, ..) => "The provider's rate limit was reached".to_owned(),
-            (_, Some(secret), _) => format!(
+            (_, Some(secret), _) if !is_from_signin => format!(
                 "The provider refused the key; save a good one with `ocx2 secret set {secret}`"
             ),
-            _ if run.sandbox.homes.is_empty() && !run.sandbox.services.is_empty() => format!(
-                "The server needs a key; save it with `ocx2 secret set NAME`, and launch with `--set sandbox.services.{}.secret=NAME`",
-                run.sandbox.services.keys().next_back().map_or("NAME", String::as_str)
-            ),
+            (_, None, _) if run.sandbox.homes.is_empty() && !run.sandbox.services.is_empty() => {
+                format!(
+                    "The server needs a key; save it with `ocx2 secret set NAME`, and launch with `--set sandbox.services.{}.secret=NAME`",
+                    run.sandbox.services.keys().next_back().map_or("NAME", String::as_str)
+                )
+            }
             (_, _, runner) => format!(
                 "The agent is signed out; run `ocx2 signin {} {}`",
                 run.login,

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::log::Log;
 use super::site::{Job, Site, describe, mount};
-use super::{Turn, bound, live, locked};
+use super::{Turn, bound, live, locked, spent};
 use crate::context::prompt::quoted;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
@@ -184,11 +184,7 @@ impl Turn {
             })
         })?;
         let mut heard = reader.finish(&Usage::new());
-        let counted =
-            [("input_tokens", traffic.input_tokens), ("output_tokens", traffic.output_tokens)];
-        for (name, count) in counted {
-            heard.usage.entry(name.into()).or_insert(count as f64);
-        }
+        heard.usage = spent::whole(run, &traffic, &heard.usage);
         Ok(Worked { ending, heard, is_over_tokens: traffic.over_tokens, output, errors })
     }
 

@@ -1,11 +1,15 @@
-//! Sign-in files. A vendor may rotate one during a turn, so it is lent to one turn at a time and
+//! Sign-in files, for programs that must refresh their own. A file is lent to one turn at a time and
 //! taken back afterwards. A note says who has it, so that a killed turn's new copy is not lost.
+//!
+//! The agent can write the lent file too. So only a file of the same shape is taken back, and the
+//! copy that it replaces is kept, to be put back if the provider refuses the new one.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::locked;
 use super::site::Site;
@@ -13,10 +17,14 @@ use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::node::presence::wait_until;
+use crate::protocol::inert;
 use crate::trust::redact::secrets_in_json;
-use crate::workspace::beneath::Folder;
+use crate::workspace::beneath::{self, Folder};
 
 const FILE_BYTES: u64 = 1 << 20;
+/// In a login's folder: its own home, and the copies that the files there have replaced.
+const OWN: &str = "home";
+const REPLACED: &str = "replaced";
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -32,10 +40,23 @@ pub struct Loan {
 
 /// A sign-in file in a login's own home, which is the HOME of its `signin`.
 pub fn read(login_folder: &Path, file: &str) -> Option<Vec<u8>> {
-    Folder::open(&login_folder.join("home"))
-        .ok()?
-        .read_path(file.trim_start_matches("~/"), FILE_BYTES)
-        .ok()
+    read_in(&login_folder.join(OWN), file.trim_start_matches("~/"))
+}
+
+fn read_in(folder: &Path, name: &str) -> Option<Vec<u8>> {
+    Folder::open(folder).ok()?.read_path(name, FILE_BYTES).ok()
+}
+
+fn write_in(folder: &Path, name: &str, bytes: &[u8]) -> Result<()> {
+    let (folder, last) = Folder::make(folder)?.parent_of(name, true).at(name)?;
+    folder.write(last, bytes, 0o600).at(name)
+}
+
+fn remove_in(folder: &Path, name: &str) -> Result<()> {
+    match Folder::open(folder).and_then(|folder| folder.parent_of(name, false)) {
+        Ok((folder, last)) => folder.remove(last).at(name),
+        Err(_) => Ok(()),
+    }
 }
 
 impl Loan {
@@ -53,7 +74,7 @@ impl Loan {
             )
         })?;
         let mut loan = Self { login_folder, secrets: Vec::new(), _lock: lock };
-        loan.take_back()?;
+        loan.take_back(false)?;
         Ok(loan)
     }
 
@@ -64,11 +85,11 @@ impl Loan {
         }
         let mut loan =
             Self::wait(hub.login_folder(&site.run.login), || site.interruption().is_some())?;
-        let (to, home) = (site.place.home(), Folder::make(&site.place.home())?);
+        let to = site.place.home();
         let names: Vec<String> =
             names.iter().map(|name| name.trim_start_matches("~/").into()).collect();
         for name in &names {
-            let (folder, last) = home.parent_of(name, true).at(name)?;
+            let (folder, last) = Folder::make(&to)?.parent_of(name, true).at(name)?;
             match read(&loan.login_folder, name) {
                 Some(bytes) => {
                     loan.note_secrets(&bytes);
@@ -82,38 +103,85 @@ impl Loan {
         Ok(Some(loan))
     }
 
+    /// After a new sign-in, no copy of the one before it may come back.
+    pub fn forget_replaced(&self) -> Result<()> {
+        let replaced = self.login_folder.join(REPLACED);
+        beneath::remove(&replaced).at(&replaced)
+    }
+
     fn note_secrets(&mut self, bytes: &[u8]) {
         self.secrets
             .extend(secrets_in_json(bytes).into_iter().map(|secret| ("sign-in".into(), secret)));
     }
 
-    fn take_back(&mut self) -> Result<()> {
+    /// Returns a note for each file that did not come back as the turn left it.
+    fn take_back(&mut self, is_refused: bool) -> Result<Vec<String>> {
         let path = self.login_folder.join("lent.json");
-        let Some(note) = files::read_hint::<Note>(&path) else { return Ok(()) };
-        let own = Folder::make(&self.login_folder.join("home"))?;
+        let Some(note) = files::read_hint::<Note>(&path) else { return Ok(Vec::new()) };
+        let (own, replaced) = (self.login_folder.join(OWN), self.login_folder.join(REPLACED));
+        let mut notes = Vec::new();
         for name in &note.files {
-            let Ok((folder, last)) =
-                Folder::open(&note.to).and_then(|home| home.parent_of(name, false))
-            else {
-                continue;
-            };
-            // A turn that was killed while the file was being rewritten may have left it empty.
-            if let Some(bytes) =
-                folder.read(last, FILE_BYTES).ok().filter(|bytes| !bytes.is_empty())
-            {
-                self.note_secrets(&bytes);
-                own.parent_of(name, true)
-                    .and_then(|(own, last)| own.write(last, &bytes, 0o600))
-                    .at(name)?;
+            let (lent, left) = (read_in(&own, name), read_in(&note.to, name).unwrap_or_default());
+            self.note_secrets(&left);
+            let shown = inert::code(&format!("~/{name}"));
+            let earlier = read_in(&replaced, name).filter(|_| is_refused);
+            match (earlier, in_shape_of(lent.as_deref(), left)) {
+                (Some(earlier), _) => {
+                    write_in(&own, name, &earlier)?;
+                    remove_in(&replaced, name)?;
+                    notes.push(format!("{shown} was refused, so the next turn gets the copy before it."));
+                }
+                (None, Some(new)) if lent.as_ref() != Some(&new) => {
+                    lent.map_or(Ok(()), |lent| write_in(&replaced, name, &lent))?;
+                    write_in(&own, name, &new)?;
+                }
+                (None, None) if lent.is_some() => notes.push(format!(
+                    "The turn removed or spoiled {shown}, so the login keeps the sign-in that it had."
+                )),
+                _ => {}
             }
-            folder.remove(last).at(name)?;
+            remove_in(&note.to, name)?;
         }
-        files::remove(&path)
+        files::remove(&path).map(|()| notes)
     }
 
-    pub fn end(mut self, site: &Site) -> Result<()> {
-        self.take_back()?;
+    /// `is_refused` says that the provider did not accept the sign-in. Returns notes for the report.
+    pub fn end(mut self, site: &Site, is_refused: bool) -> Result<Vec<String>> {
+        let notes = self.take_back(is_refused)?;
         *locked(&site.redactor) = site.node.redactor(self.secrets)?;
-        Ok(())
+        Ok(notes)
     }
+}
+
+/// What may be taken back of the file that a turn left. Of a file that is not JSON, all that can be
+/// asked is that it is not empty.
+fn in_shape_of(lent: Option<&[u8]>, left: Vec<u8>) -> Option<Vec<u8>> {
+    let json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).ok().filter(Value::is_object);
+    let Some((lent, model)) = lent.and_then(|lent| Some((lent, json(lent)?))) else {
+        return Some(left).filter(|left| !left.trim_ascii().is_empty());
+    };
+    let new = json(&left)?;
+    let fitted = fit(&model, &new, &secrets_in_json(lent), &secrets_in_json(&left))?;
+    Some(if fitted == new { left } else { fitted.to_string().into_bytes() })
+}
+
+/// `new` without the fields that `model` lacks. It is `None` if a field is gone or has changed its
+/// type, or if what was a token no longer looks like one.
+fn fit(model: &Value, new: &Value, old_tokens: &[String], new_tokens: &[String]) -> Option<Value> {
+    let fits = match (model, new) {
+        (Value::Object(model), Value::Object(new)) => {
+            let field = |(name, model): (&String, &Value)| match new.get(name) {
+                Some(new) => Some((name.clone(), fit(model, new, old_tokens, new_tokens)?)),
+                None => model.is_null().then(|| (name.clone(), Value::Null)),
+            };
+            return model.iter().map(field).collect::<Option<_>>().map(Value::Object);
+        }
+        (Value::String(old), _) if old_tokens.contains(old) => {
+            new_tokens.iter().any(|token| new == token)
+        }
+        (Value::String(old), Value::String(new)) => old.is_empty() || !new.is_empty(),
+        (Value::Null, _) => !new.is_object(),
+        _ => std::mem::discriminant(model) == std::mem::discriminant(new),
+    };
+    fits.then(|| new.clone())
 }

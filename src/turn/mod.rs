@@ -16,6 +16,7 @@ mod network;
 mod prepare;
 mod process;
 pub mod site;
+pub mod spent;
 pub mod steps;
 pub mod values;
 

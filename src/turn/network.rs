@@ -21,6 +21,8 @@ const FIRST_PORT: u16 = 28_100;
 /// The sandbox's own name. `[::1]` cannot stand beside it in `no_proxy`, since some HTTP libraries
 /// then fail to start; the proxy leads a request for such an address back into the sandbox.
 const HOST_NAME: &str = "sandbox";
+/// A program that is told to wait gets this long to leave by itself and state what it has spent.
+const TIME_TO_LEAVE: std::time::Duration = std::time::Duration::from_secs(5);
 
 struct Port {
     number: u16,
@@ -128,7 +130,13 @@ impl Wiring {
             token_limit: site.run.limits.tokens,
             stand_ins: self.stand_ins.take(),
             on_over_tokens: on(|control| control.end()),
-            on_paused: on(|control| control.end()),
+            on_paused: on(|control| {
+                let control = control.clone();
+                std::thread::spawn(move || {
+                    std::thread::sleep(TIME_TO_LEAVE);
+                    control.end();
+                });
+            }),
             on_activity: on(|control| control.touch()),
         });
         let mut from_inside = std::mem::take(&mut process.listeners).into_iter();

@@ -15,7 +15,7 @@ use super::live::Keyboard;
 use super::log::Log;
 use super::site::{Job, mount};
 use super::values::HISTORY;
-use super::{Turn, bound, live};
+use super::{Turn, bound, live, spent};
 use crate::context::gateway::Servers;
 use crate::context::{inputs, projected};
 use crate::error::Result;
@@ -36,6 +36,8 @@ pub struct Finished {
     pub output: Log,
     pub errors: Log,
     fed: Vec<Input>,
+    /// The process carried on a saved conversation.
+    is_resumed: bool,
 }
 
 /// An agent's own saved conversation: a hint, without which it is given the whole thread again.
@@ -74,15 +76,23 @@ impl Turn {
                 && matches!(finished.heard.trouble, None | Some(Trouble::Failed(_)));
             if is_lost { self.start_and_wait(hub, None, &later) } else { Ok(finished) }
         });
-        loan.map_or(Ok(()), |loan| loan.end(&self.site))?;
+        // What was spent is noted first, so that it is reported even if a later step fails.
+        let heard = finished.as_ref().map(|finished| &finished.heard).ok();
+        closed.report.usage = heard.map(|it| spent::reported(&it.usage)).unwrap_or_default();
+        if let Some(loan) = loan {
+            let is_refused =
+                heard.is_some_and(|heard| matches!(heard.trouble, Some(Trouble::SignedOut(_))));
+            closed.notes.extend(loan.end(&self.site, is_refused)?);
+        }
         let finished = finished?;
         let Heard { conversation, totals, trouble, .. } = &finished.heard;
-        if let Some(id) = conversation.clone().filter(|_| may_resume && trouble.is_none()) {
-            files::write_hint(
-                &note,
-                &Conversation { runner: process.runner.clone(), id, totals: totals.clone(), told },
-            )?;
-        }
+        let (runner, totals) = (process.runner.clone(), totals.clone());
+        let next = match conversation.clone().filter(|_| may_resume && trouble.is_none()) {
+            Some(id) => Some(Conversation { runner, id, totals, told }),
+            // A turn that went wrong will be told the same again, but must not be counted again.
+            None => saved.filter(|_| finished.is_resumed).map(|it| Conversation { totals, ..it }),
+        };
+        next.map_or(Ok(()), |next| files::write_hint(&note, &next))?;
         if self.order.command.is_some() && self.branch().is_some() {
             closed.report.files = self.snapshot(hub)?.changed();
         }
@@ -206,8 +216,9 @@ impl Turn {
             (waited, writer.join().ok().flatten().unwrap_or_default())
         });
         let (ending, traffic) = waited?;
-        let heard = reader.finish(saved.map_or(&Usage::new(), |saved| &saved.totals));
-        Ok(Finished { ending, heard, traffic, output, errors, fed })
+        let mut heard = reader.finish(saved.map_or(&Usage::new(), |saved| &saved.totals));
+        heard.usage = spent::whole(&site.run, &traffic, &heard.usage);
+        Ok(Finished { ending, heard, traffic, output, errors, fed, is_resumed: saved.is_some() })
     }
 
     /// Gathers the unit's earlier output from the record, so that any node can carry on.

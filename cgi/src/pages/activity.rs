@@ -20,7 +20,7 @@ pub fn show(page: &Page, period: &Value, asked: &Asked) -> Markup {
     let record = asked.field("record").map(|record| ("record", record));
     let totals = [
         (number(&spent["turns"]), "turns"),
-        (each(&period["done"]).count().to_string(), "landed"),
+        (number(&period["landed"]), "landed"),
         (duration(whole(&spent["seconds"])), "at work"),
         (number(&json!(tokens(spent))), "tokens"),
         (format!("${:.2}", spent["cost_usd"].as_f64().unwrap_or(0.0)), "spent"),

@@ -38,6 +38,7 @@ fn a_users_file_is_refused_by_field_and_may_have_a_bom() {
         (json!({"name": "a b"}), "name"),
         (json!({"signin": {"hosts": []}}), "hosts"),
         (json!({"access": [{}]}), "exactly one"),
+        (json!({"access": [{"home": "~/a", "token": "t-"}]}), "access.token"),
         (json!({"run": 3}), "run.process.command"),
         (json!({"run": {"process": {"output": {"answer": "a=b"}}}}), "not a pick"),
     ] {
@@ -49,13 +50,14 @@ fn a_users_file_is_refused_by_field_and_may_have_a_bom() {
 fn usage_is_the_turns_own_even_where_the_program_counts_the_conversation() {
     let result = |cost: f64| {
         [json!({"type": "result", "is_error": false, "result": "é", "session_id": "s-1",
-            "total_cost_usd": cost, "usage": {"input_tokens": 5, "cache_read_input_tokens": 7}})]
+            "total_cost_usd": cost, "modelUsage": {"main": {"inputTokens": cost * 50.0},
+                "small": {"cacheReadInputTokens": cost * 70.0}}})]
     };
     let first = hear("claude", &result(0.1), &Usage::new());
     assert_eq!((first.answer.as_str(), first.conversation.as_deref()), ("é", Some("s-1")));
     let nothing = hear("claude", &result(0.0), &first.totals);
     let second = hear("claude", &result(0.3), &nothing.totals);
-    assert_eq!((second.usage["cost_usd"], second.usage["input_tokens"]), (0.2, 12.0));
+    assert_eq!((second.usage["cost_usd"], second.usage["input_tokens"]), (0.2, 24.0));
     assert_eq!((second.totals["cost_usd"], second.totals["input_tokens"]), (0.3, 36.0));
     assert_eq!(hear("claude", &result(0.05), &second.totals).usage["cost_usd"], 0.05);
 }

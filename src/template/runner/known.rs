@@ -87,24 +87,37 @@ pub fn require_model(hub: &Hub, runner: &Runner, named: Option<&str>) -> Result<
     fetched.map_err(|why| Error::unavailable(why, format!("fetch it with `ocx2 model{word}`")))
 }
 
+/// A way to a runner's model, with the name of the secret that it uses.
+pub type Way<'a> = (&'a Access, Option<String>);
+
 /// The first way to its model that a login has; `None` if the runner needs none.
-pub fn access<'a>(hub: &Hub, runner: &'a Runner, login: &str) -> Result<Option<&'a Access>> {
+pub fn access<'a>(hub: &Hub, runner: &'a Runner, login: &str) -> Result<Option<Way<'a>>> {
     if runner.access.is_empty() || runner.endpoint.is_some() {
         return Ok(None);
     }
     let is_at_home = |file: &String| homes::read(&hub.login_folder(login), file).is_some();
     for way in &runner.access {
-        let has_secret =
-            way.secret.as_ref().map_or(Ok(false), |secret| hub.node.vault().has(secret))?;
-        if has_secret || way.home.iter().any(is_at_home) {
-            return Ok(Some(way));
+        for secret in way.secrets(login) {
+            if hub.node.vault().has(&secret)? {
+                return Ok(Some((way, Some(secret))));
+            }
+        }
+        if way.home.iter().any(is_at_home) {
+            return Ok(Some((way, None)));
         }
     }
     let signin =
         runner.signin.as_ref().map(|_| format!("run `ocx2 signin {login} {}`", runner.name));
-    let secrets = runner.access.iter().flat_map(|way| &way.secret).map(|name| save(name));
+    let keys = runner.access.iter().filter(|way| way.token.is_none());
+    let secrets = keys.flat_map(|way| &way.secret).map(|name| save(name));
     let hint = signin.into_iter().chain(secrets).collect::<Vec<_>>().join(", or ");
     Err(Error::unavailable(format!("`{login}` is not signed in to `{}`", runner.name), hint))
+}
+
+/// The way that `signin` gives a login, for a node whose vault and homes cannot be seen from here.
+pub fn access_by_signin<'a>(runner: &'a Runner, login: &str) -> Option<Way<'a>> {
+    let way = runner.access.iter().find(|way| way.token.is_some()).or(runner.access.last())?;
+    Some((way, way.secrets(login).into_iter().next()))
 }
 
 fn save(secret: &str) -> String {

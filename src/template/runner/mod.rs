@@ -78,14 +78,17 @@ fn reach_model(
     let Some(endpoint) = &runner.endpoint else {
         let way = match known::access(hub, runner, login) {
             Err(_) if brings_access => None,
-            Err(_) if !runs_here => runner.access.last(),
+            Err(_) if !runs_here => known::access_by_signin(runner, login),
             way => way?,
         };
-        way.iter().for_each(|way| merge(part, &way.run));
+        if let Some((way, secret)) = way {
+            merge(part, &way.run);
+            fill(part, |name| secret.clone().filter(|_| name == "runner.secret"));
+        }
         return Ok(());
     };
     let has_service = |run: &Value| run["sandbox"]["services"]["model"].is_object();
-    let by_service = runner.access.iter().rfind(|way| has_service(&way.run));
+    let by_service = runner.access.iter().rfind(|way| way.token.is_none() && has_service(&way.run));
     by_service.iter().for_each(|way| merge(part, &way.run));
     if !has_service(part) {
         let message = format!("the runner `{}` has no service `model` to redirect", runner.name);

@@ -1,4 +1,4 @@
-//! A factual report of a period. Every figure is a sum over reports that count.
+//! A factual report of a period. Every figure is a sum over the reports and handoffs that count.
 
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, Unit, civil};
@@ -14,11 +14,11 @@ use crate::node::holds::clock_time;
 use crate::review::queue::{self, Item, Party};
 use crate::tools::see::units::PAGE;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::turn::spent::SPENDING;
 
 const HOUR: i64 = 3_600;
 const DAY: i64 = 24 * HOUR;
-const SPENT: &str =
-    "count(*), total(input_tokens), total(output_tokens), total(cost_usd), total(milliseconds)";
+const SPENT: &str = "coalesce(sum(is_turn), 0), total(input_tokens), total(output_tokens), total(cost_usd), total(milliseconds)";
 
 /// Reports a period: what was done, what is blocked and what was spent.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -40,12 +40,15 @@ pub struct Period {
     /// In Unix seconds, as all times here are.
     pub since: i64,
     pub until: i64,
+    /// How many changes landed. `done` lists no more than `limit` of them.
+    pub landed: i64,
     /// What landed, newest first.
     pub done: Vec<Step>,
     /// What waits for a person now.
     pub blocked: Vec<Item>,
+    /// Helpers' tokens and cost are included. Their work is part of their caller's turn and time.
     pub spent: Spent,
-    /// Each unit's share, most recently active first.
+    /// Each unit's and each helper's share, most recently active first.
     pub units: Vec<UnitSpent>,
     /// The length of each span of `usage`: an hour for up to two days, and otherwise a day.
     pub span_seconds: i64,
@@ -185,12 +188,12 @@ impl Tool for Activity {
         }
         let shown = |column: &str| shown(call, self.record.as_deref(), column);
         let turns = format!(
-            "turn WHERE received BETWEEN {since} AND {until} AND {}",
+            "({SPENDING}) AS turn WHERE received BETWEEN {since} AND {until} AND {}",
             shown("turn.record")?
         );
         let by_unit = format!(
             "SELECT record, (SELECT title FROM record WHERE hash = turn.record), login, {SPENT}
-             FROM {turns} GROUP BY +record, +login ORDER BY max(seq) DESC LIMIT {limit}"
+             FROM {turns} GROUP BY +record, +login ORDER BY max(received) DESC, max(seq) DESC LIMIT {limit}"
         );
         let units = hub.rows(&by_unit, [], |row| {
             let (record, title, login) = (row.get(0)?, row.get(1)?, row.get(2)?);
@@ -207,11 +210,13 @@ impl Tool for Activity {
         let in_period = format!("at BETWEEN {since} AND {until} AND {}", shown("step.record")?);
         let is_done = format!("{in_period} AND outcome IN ('landed', 'merged')");
         let done = steps(hub, SIGNALS, &is_done, limit)?;
+        let count = format!("SELECT count(*) FROM ({SIGNALS}) AS step WHERE {is_done}");
+        let landed = hub.value(&count, [])?.unwrap_or(0);
         let steps = all_steps(hub, &in_period, limit)?;
         let mut blocked = queue::page(hub, &shown, limit, 0)?.items;
         blocked.retain(|item| item.waits_for == Party::Person);
         let spent = total.into_iter().next().unwrap_or_default();
-        Ok(Period { since, until, done, blocked, spent, units, span_seconds, usage, steps })
+        Ok(Period { since, until, landed, done, blocked, spent, units, span_seconds, usage, steps })
     }
 
     fn show(it: &Period) -> Option<String> {
@@ -227,7 +232,13 @@ impl Tool for Activity {
             layout::table(&steps.iter().map(row).collect::<Vec<_>>())
         };
         let landed = |it: &Step| json!({"at": clock_time(it.at), "record": it.record, "as": it.checkin, "title": it.title});
-        let section = |name, count, table: String| match count {
+        let done = match it.done.len() {
+            listed if it.landed > listed as i64 => {
+                format!("Done, the newest {listed} of {}", it.landed)
+            }
+            _ => "Done".into(),
+        };
+        let section = |name: &str, count, table: String| match count {
             0 => format!("\n{name}: nothing\n"),
             _ => format!("\n{name}:\n{table}"),
         };
@@ -237,7 +248,7 @@ impl Tool for Activity {
             clock_time(it.since),
             clock_time(it.until),
             section(
-                "Done",
+                &done,
                 it.done.len(),
                 layout::table(&it.done.iter().map(landed).collect::<Vec<_>>())
             ),

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::tools::Call;
+use crate::turn::spent::SPENDING;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Used {
@@ -22,14 +23,7 @@ pub struct Used {
 pub fn by_login_and_runner(call: &Call) -> Result<Vec<Used>> {
     let sums = format!(
         "SELECT login, runner, count(*), total(input_tokens), total(output_tokens), total(cost_usd)
-         FROM (
-           SELECT record, login, runner, input_tokens, output_tokens, cost_usd FROM turn
-           UNION ALL
-           SELECT record, sender, CAST(message ->> 'runner' AS TEXT),
-             message ->> '$.usage.input_tokens', message ->> '$.usage.output_tokens',
-             message ->> '$.usage.cost_usd'
-           FROM entry WHERE kind = 'handoff' AND rank IN ('developer', 'trusted')
-         ) AS used WHERE {} GROUP BY login, runner ORDER BY login, runner",
+         FROM ({SPENDING}) AS used WHERE {} GROUP BY login, runner ORDER BY login, runner",
         call.readable("used.record")?
     );
     call.hub()?.rows(&sums, [], |row| {

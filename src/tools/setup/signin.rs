@@ -4,6 +4,7 @@ use ocx2_sandbox::{Ending, Io};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use zeroize::Zeroizing;
 
 use crate::cli::terminal;
 use crate::error::{Error, Result};
@@ -12,12 +13,19 @@ use crate::node::place::Place;
 use crate::protocol::fragment::merge;
 use crate::template::{self, Options, Template, Wish, runner};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
-use crate::turn::homes::Loan;
+use crate::trust::redact::Redactor;
+use crate::turn::homes::{self, Loan};
+use crate::turn::locked;
 use crate::turn::site::{self, Site};
+
+/// A shorter run of letters after a token's beginning is only an example in the program's own text.
+const SHORTEST_TOKEN_END: usize = 12;
 
 /// Runs a vendor's own sign-in for an agent's login, once, so that a subscription works.
 ///
-/// It runs in a sandbox with that login's own home. Your own agent folder is never read.
+/// It runs in a sandbox with that login's own home. Your own agent folder is never read. A
+/// long-lived token goes into the vault, and no agent sees it. A program that must refresh its own
+/// sign-in is lent the file in each turn, and `signin` says so.
 #[derive(Deserialize, JsonSchema)]
 pub struct Signin {
     /// The agent's login; it is made if need be.
@@ -33,6 +41,10 @@ pub struct Signin {
 pub struct SignedIn {
     pub login: String,
     pub runner: String,
+    /// The secret in the vault that now holds the login's token.
+    pub secret: Option<String>,
+    /// The sign-in file that each turn is lent instead, and that its agent can therefore read.
+    pub lent: Option<String>,
 }
 
 impl Tool for Signin {
@@ -51,7 +63,8 @@ impl Tool for Signin {
         };
         let mut signin = runner.signin.clone().ok_or_else(none)?;
         runner::require_installed(&runner)?;
-        if !self.command.is_empty() {
+        let is_usual = self.command.is_empty();
+        if !is_usual {
             signin.command.splice(1.., self.command);
         }
         let fragment =
@@ -69,24 +82,114 @@ impl Tool for Signin {
         admit(hub, "", &run)?;
         hub.care_for(&self.login)?;
         let place = Place(hub.login_folder(&self.login));
-        let _no_turn_has_it = Loan::wait(place.0.clone(), || true)?;
-        let ending = converse(&Site::new(hub, place, "", run)?)?;
+        let no_turn_has_it = Loan::wait(place.0.clone(), || true)?;
+        let by_token = runner.access.iter().find(|way| way.token.is_some());
+        let mut catcher = by_token.and_then(|way| way.token.as_deref()).map(Catcher::new);
+        // A vault that does not open is found out before the person has gone through the sign-in.
+        hub.node.vault().check()?;
+        let site = Site::new(hub, place, "", run)?;
+        let ending = converse(&site, catcher.as_mut())?;
         if ending != Ending::Exited(0) {
             return Err(Error::failed(
                 format!("the sign-in {}", site::describe(&ending)),
                 "try again",
             ));
         }
-        Ok(SignedIn { login: self.login, runner: runner.name })
+        no_turn_has_it.forget_replaced()?;
+        let mut signed =
+            SignedIn { login: self.login, runner: runner.name, secret: None, lent: None };
+        if let Some((way, token)) = by_token.zip(catcher.and_then(|catcher| catcher.token)) {
+            let name = way.secrets(&signed.login).swap_remove(0);
+            hub.node.vault().set(&name, &token)?;
+            signed.secret = Some(name);
+        } else if let Some(shared) =
+            by_token.and_then(|way| way.secret.as_ref()).filter(|_| is_usual)
+        {
+            return Err(Error::failed(
+                "the sign-in printed no token, so nothing was saved",
+                format!("try again, or save a token with `ocx2 secret set {shared}`"),
+            ));
+        } else {
+            let mut files = runner.access.iter().flat_map(|way| &way.home);
+            signed.lent = files.find(|file| homes::read(&site.place.0, file).is_some()).cloned();
+        }
+        if let Some(file) = &signed.lent {
+            eprintln!(
+                "`{}` must hold and refresh this sign-in itself. So {file} is lent to one turn at a \
+                 time, and the agent can read it. An API key saved with `ocx2 secret set` stays \
+                 outside the sandbox.",
+                signed.runner
+            );
+        }
+        Ok(signed)
+    }
+
+    fn show(SignedIn { login, runner, secret, lent }: &SignedIn) -> Option<String> {
+        Some(match (secret, lent) {
+            (Some(secret), _) => format!(
+                "`{login}` is signed in to `{runner}`. Its token is the secret {secret}, which stays outside the sandbox."
+            ),
+            (_, Some(file)) => {
+                format!("`{login}` is signed in to `{runner}`, by the lent file {file}.")
+            }
+            _ => format!("`{runner}` has finished, and left no sign-in file for `{login}`."),
+        })
+    }
+}
+
+/// Takes a token out of a program's output, so that it stays out of the terminal's history too.
+struct Catcher<'a> {
+    beginning: &'a [u8],
+    /// Output that is, or may become, a token.
+    held: Zeroizing<Vec<u8>>,
+    token: Option<Zeroizing<String>>,
+}
+
+impl<'a> Catcher<'a> {
+    fn new(beginning: &'a str) -> Self {
+        Self { beginning: beginning.as_bytes(), held: Zeroizing::default(), token: None }
+    }
+
+    /// Returns what may be shown.
+    fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut shown = Vec::new();
+        for &byte in bytes {
+            let goes_on = match self.beginning.get(self.held.len()) {
+                Some(&next) => byte == next,
+                None => byte.is_ascii_alphanumeric() || b"-_".contains(&byte),
+            };
+            if !goes_on {
+                shown.extend(self.finish());
+            }
+            if goes_on || self.beginning.first() == Some(&byte) {
+                &mut *self.held
+            } else {
+                &mut shown
+            }
+            .push(byte);
+        }
+        shown
+    }
+
+    fn finish(&mut self) -> Vec<u8> {
+        let held = std::mem::take(&mut self.held);
+        if held.len() < self.beginning.len() + SHORTEST_TOKEN_END {
+            return held.to_vec();
+        }
+        self.token = Some(String::from_utf8_lossy(&held).into_owned().into());
+        b"[ocx2 takes this token for its vault]".to_vec()
     }
 }
 
 /// Runs the site's process on the person's own terminal.
-fn converse(site: &Site) -> Result<Ending> {
+fn converse(site: &Site, mut catcher: Option<&mut Catcher>) -> Result<Ending> {
+    // This sandbox is given no secret, and a token that is already in the vault must still be seen.
+    *locked(&site.redactor) = Redactor::default();
     let (tree, home, raw) = (site.place.tree(), site.place.home(), terminal::Raw::enter());
     let mut job =
         site::Job::new(&site.run.process.command, &tree, &home, &site.run.sandbox.network);
-    if raw.is_some() {
+    // A program that prints a token does so only on a terminal.
+    if raw.is_some() || catcher.is_some() {
         let (rows, columns) = terminal::size();
         job.io = Io::Terminal { rows, columns };
     }
@@ -94,5 +197,11 @@ fn converse(site: &Site) -> Result<Ending> {
     if let Some(mut input) = started.process.input.take() {
         std::thread::spawn(move || io::copy(&mut io::stdin(), &mut input));
     }
-    Ok(started.wait(|_, bytes| drop(io::stderr().write_all(bytes)))?.0)
+    let show = |bytes: &[u8]| drop(io::stderr().write_all(bytes));
+    let (ending, _) = started.wait(|_, bytes| match &mut catcher {
+        Some(catcher) => show(&catcher.feed(bytes)),
+        None => show(bytes),
+    })?;
+    show(&catcher.map(Catcher::finish).unwrap_or_default());
+    Ok(ending)
 }

@@ -79,8 +79,8 @@ pub struct Traffic {
     /// Cached input included.
     pub input_tokens: u64,
     pub output_tokens: u64,
-    /// A guess for the streams that stated no usage. It counts only towards the limit.
-    pub guessed_tokens: u64,
+    /// A guess at the input and output of the answers that stated no usage.
+    pub guessed_tokens: (u64, u64),
     pub over_tokens: bool,
     /// A service asked for a long wait. That answer's status and wait are then the ones kept.
     pub paused: bool,
@@ -283,12 +283,13 @@ impl Shared {
         });
     }
 
-    fn note_tokens(&self, (input, output): (u64, u64), guessed: u64) {
+    fn note_tokens(&self, (input, output): (u64, u64), guessed: (u64, u64)) {
         self.note(&self.settings.on_over_tokens, |traffic| {
             traffic.input_tokens = traffic.input_tokens.saturating_add(input);
             traffic.output_tokens = traffic.output_tokens.saturating_add(output);
-            traffic.guessed_tokens = traffic.guessed_tokens.saturating_add(guessed);
-            let counts = [traffic.input_tokens, traffic.output_tokens, traffic.guessed_tokens];
+            let sum = &mut traffic.guessed_tokens;
+            *sum = (sum.0.saturating_add(guessed.0), sum.1.saturating_add(guessed.1));
+            let counts = [traffic.input_tokens, traffic.output_tokens, sum.0, sum.1];
             let total = counts.into_iter().fold(0, u64::saturating_add);
             let over = self.settings.token_limit.is_some_and(|limit| total > limit);
             !std::mem::replace(&mut traffic.over_tokens, over) && over

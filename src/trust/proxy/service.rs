@@ -196,11 +196,14 @@ impl Route {
         let mut restorer = self.stand_ins(shared).map(StandIns::restorer);
         let relayed = http::relay(&mut body.into_reader(), |bytes| {
             (shared.settings.on_activity)();
-            shared.note_tokens(meter.feed(bytes), 0);
+            shared.note_tokens(meter.feed(bytes), (0, 0));
             let restored = restorer.as_mut().map(|restorer| restorer.feed(bytes));
             socket.write_all(&frame(&redactor.feed(restored.as_deref().unwrap_or(bytes))))
         });
-        shared.note_tokens(meter.finish(), meter.guess(request.length.unwrap_or(0)));
+        let stated = meter.finish();
+        let is_charged = request.method == Method::POST && head.status.is_success();
+        let guessed = if is_charged { meter.guess(request.length.unwrap_or(0)) } else { (0, 0) };
+        shared.note_tokens(stated, guessed);
         relayed?;
         let mut rest =
             redactor.feed(&restorer.map_or(Vec::new(), |mut restorer| restorer.finish()));

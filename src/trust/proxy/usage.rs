@@ -2,20 +2,21 @@
 
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use serde::Deserialize;
 use serde_json::Value;
 use ureq::http::HeaderMap;
 
-/// A longer event or JSON answer passes uncounted.
+/// A longer event or JSON answer cannot be read, so its tokens are guessed.
 const MAX_HELD_BYTES: usize = 16 << 20;
+const BYTES_A_TOKEN: u64 = 4;
 
-/// Cached input is counted apart where it has one of these names, and within the rest elsewhere.
-const INPUT: [&[&str]; 3] = [
-    &["input_tokens", "prompt_tokens"],
-    &["cache_creation_input_tokens"],
-    &["cache_read_input_tokens"],
-];
+const INPUT: &[&str] = &["input_tokens", "prompt_tokens"];
+const CACHED: [&str; 2] = ["cache_creation_input_tokens", "cache_read_input_tokens"];
 const OUTPUT: &[&str] = &["output_tokens", "completion_tokens"];
+/// Beside one of these fields, the input already includes the cached tokens that are listed.
+const INCLUDES_CACHED: [&str; 2] = ["prompt_tokens", "input_tokens_details"];
+/// A JSON answer with one of these fields holds a model's words. A list of models has none.
+const WORDS: [&str; 8] =
+    ["choices", "content", "output", "candidates", "completion", "message", "response", "text"];
 
 /// Reads one answer. Its figures are running totals, so the highest of each counts.
 #[derive(Default)]
@@ -23,19 +24,13 @@ pub struct Meter {
     held: Vec<u8>,
     /// Whether the answer is JSON rather than events, once its first byte is known.
     is_json: Option<bool>,
-    input: [u64; 3],
+    input: u64,
+    cached: [u64; 2],
+    input_includes_cached: bool,
     output: u64,
     reported: (u64, u64),
-    events: u64,
-}
-
-/// The places where usage is given. Anywhere else, it could be the model's own words.
-#[derive(Deserialize)]
-struct Event {
-    #[serde(default)]
-    usage: Value,
-    message: Option<Box<Event>>,
-    response: Option<Box<Event>>,
+    /// The output that the answer seems to hold, whatever it states.
+    apparent_output: u64,
 }
 
 impl Meter {
@@ -58,32 +53,50 @@ impl Meter {
         self.added()
     }
 
-    /// For a stream that stated no usage: a token for each event, and for four bytes of its request.
-    pub fn guess(&self, request_bytes: u64) -> u64 {
-        let is_silent = self.events > 0 && self.reported == (0, 0);
-        if is_silent { self.events + request_bytes / 4 } else { 0 }
+    /// The input and output of a model's answer that stated no usage: a token for each four bytes
+    /// of the request, and for each event of a stream or each four bytes of a JSON answer.
+    pub fn guess(&self, request_bytes: u64) -> (u64, u64) {
+        let is_silent = self.apparent_output > 0 && self.reported == (0, 0);
+        if is_silent { (request_bytes / BYTES_A_TOKEN, self.apparent_output) } else { (0, 0) }
     }
 
     fn read_held(&mut self) {
         let held = std::mem::take(&mut self.held);
-        self.events += u64::from(held.starts_with(b"data:"));
-        let json = held.strip_prefix(b"data:").unwrap_or(&held);
-        for event in serde_json::Deserializer::from_slice(json).into_iter().map_while(Result::ok) {
-            self.count(&event);
+        let data = held.strip_prefix(b"data:");
+        let (mut has_words, mut is_error) = (held.len() >= MAX_HELD_BYTES, false);
+        let values = serde_json::Deserializer::from_slice(data.unwrap_or(&held)).into_iter();
+        for event in values.map_while(Result::<Value, _>::ok) {
+            has_words |= WORDS.iter().any(|field| !event[field].is_null());
+            is_error |= !event["error"].is_null();
+            // These are the places where usage is given. Anywhere else, the model could write it.
+            for holder in [&event, &event["message"], &event["response"]] {
+                self.count(&holder["usage"]);
+            }
         }
+        self.apparent_output += match data {
+            _ if is_error => 0,
+            Some(_) => 1,
+            None if has_words => held.len() as u64 / BYTES_A_TOKEN,
+            None => 0,
+        };
     }
 
-    fn count(&mut self, event: &Event) {
-        let figure = |names: &[&str]| names.iter().find_map(|name| event.usage[name].as_u64());
-        for (highest, names) in self.input.iter_mut().zip(INPUT) {
-            *highest = figure(names).unwrap_or(0).max(*highest);
+    fn count(&mut self, usage: &Value) {
+        let figure = |names: &[&str]| names.iter().find_map(|it| usage[it].as_u64()).unwrap_or(0);
+        self.input = figure(INPUT).max(self.input);
+        self.output = figure(OUTPUT).max(self.output);
+        for (highest, name) in self.cached.iter_mut().zip(CACHED) {
+            *highest = figure(&[name]).max(*highest);
         }
-        self.output = figure(OUTPUT).unwrap_or(0).max(self.output);
-        event.message.iter().chain(&event.response).for_each(|inner| self.count(inner));
+        self.input_includes_cached |= INCLUDES_CACHED.iter().any(|it| !usage[it].is_null());
     }
 
     fn added(&mut self) -> (u64, u64) {
-        let now = (self.input.into_iter().fold(0, u64::saturating_add), self.output);
+        let cached = self.cached[0].saturating_add(self.cached[1]);
+        // An input that is smaller than its cached part cannot include it, whatever it is called.
+        let is_whole = self.input_includes_cached && self.input >= cached;
+        let input = self.input.saturating_add(if is_whole { 0 } else { cached });
+        let now = (input.max(self.reported.0), self.output);
         let before = std::mem::replace(&mut self.reported, now);
         (now.0 - before.0, now.1 - before.1)
     }

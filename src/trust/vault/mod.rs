@@ -188,13 +188,13 @@ impl Vault {
 }
 
 pub fn check_name(name: &str) -> Result<()> {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-@".contains(&byte);
     if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(allowed) {
         return Ok(());
     }
     // The name is left out, as it may be `NAME=VALUE`.
     Err(Error::bad_input(
-        format!("a secret's name is 1 to {MAX_NAME_BYTES} letters, digits, `_`, `.` or `-`"),
+        format!("a secret's name is 1 to {MAX_NAME_BYTES} letters, digits, `_`, `.`, `-` or `@`"),
         "give the name alone; the value is read from standard input",
     ))
 }

@@ -86,7 +86,11 @@ data:{"response":{"usage":{"input_tokens":10,"input_tokens_details":{"cached_tok
     let chat =
         "data: {\"usage\":{\"prompt_tokens\":10,\"completion_tokens\":3}}\r\n\r\ndata: [DONE]";
     let whole = "\n{\n\"usage\": {\"prompt_tokens\": 10,\n\"completion_tokens\": 3}\n}\n";
-    for answer in [messages, responses, chat, whole] {
+    let gateway = r#"data: {"usage":{"prompt_tokens":10,"completion_tokens":3,"cache_read_input_tokens":6,"cache_creation_input_tokens":3}}"#;
+    let cached_apart =
+        r#"{"usage":{"prompt_tokens":4,"completion_tokens":3,"cache_read_input_tokens":6}}"#;
+    let beside_text = r#"{"response":"Hi","usage":{"input_tokens":10,"output_tokens":3}}"#;
+    for answer in [messages, responses, chat, whole, gateway, cached_apart, beside_text] {
         for size in [1, 1000] {
             let mut meter = Meter::default();
             let mut added: Vec<_> = answer.as_bytes().chunks(size).map(|c| meter.feed(c)).collect();
@@ -94,6 +98,23 @@ data:{"response":{"usage":{"input_tokens":10,"input_tokens_details":{"cached_tok
             let total = added.iter().fold((0, 0), |sum, more| (sum.0 + more.0, sum.1 + more.1));
             assert_eq!(total, (10, 3), "{answer}");
         }
+    }
+}
+
+#[test]
+fn only_a_models_answer_that_states_no_usage_is_guessed() {
+    for (answer, guess) in [
+        (r#"{"choices":[{"message":{"content":"Hi"}}]}"#, (100, 10)),
+        ("data: {\"choices\":[]}\n\ndata: [DONE]\n\n", (100, 2)),
+        (r#"{"choices":[],"usage":{"prompt_tokens":1}}"#, (0, 0)),
+        (r#"{"input_tokens":5000}"#, (0, 0)),
+        (r#"{"data":[{"id":"small"}]}"#, (0, 0)),
+        ("data: {\"error\":{\"message\":\"Busy\"}}\n\n", (0, 0)),
+    ] {
+        let mut meter = Meter::default();
+        meter.feed(answer.as_bytes());
+        meter.finish();
+        assert_eq!(meter.guess(400), guess, "{answer}");
     }
 }
 

@@ -1,0 +1,46 @@
+//! What a process spent, from the two witnesses that there are: the proxy and the process itself.
+
+use ocx2_runners::Usage;
+use serde_json::{Map, Value};
+
+use crate::protocol::run::Run;
+use crate::trust::proxy::Traffic;
+
+/// A query of the index with a row for each turn and each handoff. Every sum of usage reads it.
+pub const SPENDING: &str = "SELECT record, login, runner, input_tokens, output_tokens, cost_usd,
+      milliseconds, received, seq, 1 AS is_turn FROM turn
+    UNION ALL
+    SELECT record, sender, CAST(message ->> 'runner' AS TEXT), message ->> '$.usage.input_tokens',
+      message ->> '$.usage.output_tokens', message ->> '$.usage.cost_usd', 0, received, 0, 0
+    FROM entry WHERE kind = 'handoff' AND rank IN ('retired', 'developer', 'trusted')";
+
+/// The proxy sees each answer of the service `model` exactly once, those for subagents included,
+/// so what that service stated is final. The program's own count serves when it went past the proxy
+/// or the service left some answer's usage out. Only the program knows the cost.
+pub fn whole(run: &Run, traffic: &Traffic, own: &Usage) -> Usage {
+    let (stated, guessed) = ((traffic.input_tokens, traffic.output_tokens), traffic.guessed_tokens);
+    let is_final =
+        run.sandbox.services.contains_key("model") && stated != (0, 0) && guessed == (0, 0);
+    let mut usage = own.clone();
+    for (name, stated, guessed) in
+        [("input_tokens", stated.0, guessed.0), ("output_tokens", stated.1, guessed.1)]
+    {
+        if is_final || own.get(name).is_none_or(|own| *own <= stated as f64) {
+            usage.insert(name.into(), stated.saturating_add(guessed) as f64);
+        }
+    }
+    usage.retain(|_, used| *used > 0.0);
+    usage
+}
+
+/// Usage as a report holds it: whole numbers of tokens, and a cost to the millionth.
+pub fn reported(usage: &Usage) -> Map<String, Value> {
+    let number = |used: f64| {
+        if used.fract() == 0.0 {
+            Value::from(used as u64)
+        } else {
+            Value::from((used * 1e6).round() / 1e6)
+        }
+    };
+    usage.iter().map(|(name, used)| (name.clone(), number(*used))).collect()
+}
