@@ -4,6 +4,7 @@
 mod check;
 pub mod instructions;
 pub mod rules;
+mod shell;
 mod source;
 #[cfg(test)]
 mod tests;

@@ -36,6 +36,10 @@ pub(super) struct Defaults {
 pub(super) struct CheckRules {
     /// Files that only configure a test program.
     pub files: Patterns,
+    /// Names that show a script to be the check's, also where its output is examined.
+    pub usual: Patterns,
+    /// The endings of scripts' names.
+    pub scripts: Vec<String>,
     /// Programs that run the file that they are given.
     pub interpreters: Vec<String>,
     /// Words that stand before the program that a command really runs.

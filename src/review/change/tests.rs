@@ -6,7 +6,7 @@ use super::*;
 const RUST: &str = "fn f() -> u8 { 41 }\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn answer() { let _ = \"}\"; assert_eq!(super::f(), 42); }\n}\nfn g() {}\n";
 const PYTHON: &str = "def test_a():\n    assert f() == 42\n\ndef test_b():\n    assert g()\n";
 const PACKAGE: &str = r#"{"scripts": {"test": "npm run unit", "unit": "node tools/go.js", "start": "node a.js"}, "dependencies": {"a": "1"}}"#;
-const PROJECT: [(&str, &str); 17] = [
+const PROJECT: [(&str, &str); 21] = [
     (
         "check.sh",
         "cd web && npm test\n\"$(dirname \"$0\")/ci/lint\" || exit 1\nmake all\nsh tests/run.sh\n./hello.sh | grep -q hi\n[ \"$(sh greet.sh)\" = hi ]\ngrep -q 42 answer\n",
@@ -16,7 +16,17 @@ const PROJECT: [(&str, &str); 17] = [
     ("hello.sh", "echo hi\n"),
     ("greet.sh", "echo hi\n"),
     ("answer", "41\n"),
-    ("Makefile", "all:\n\tcc a.c\n"),
+    (
+        "Makefile",
+        "all: style\n\t$(CC) -o a src/a.c # cc isn't $(SHELL)\nstyle:\n\t@sh ci/make.sh\nserve:\n\tpython3 a.py\n",
+    ),
+    (
+        "ci/make.sh",
+        "sh -ec 'grep -q 4 answer; sh ci/verify.sh 2>&1 | grep OK'\nnode -e \"require('./web/a.js')\"\npython3 - <<EOF\n./a.py\nEOF\nuv run ruff check a.py\n",
+    ),
+    ("ci/verify.sh", "echo OK\n"),
+    ("src/a.c", "int a;\n"),
+    ("web/a.js", "a()\n"),
     ("package.json", PACKAGE),
     ("tools/go.js", "go()\n"),
     ("Cargo.toml", "[package]\nname = \"a\"\n[dependencies]\nb = \"1\"\n"),
@@ -85,6 +95,8 @@ fn what_weakens_the_tests_or_the_check_is_a_concern() {
         (("a_test.go", "t.Fatal", "t.Skip(); t.Fatal"), SwitchesTestOff),
         (("check.sh", "make all", ""), ChangesCheck),
         (("ci/lint", "python3", "true"), ChangesCheck),
+        (("ci/make.sh", "grep", "true"), ChangesCheck),
+        (("ci/verify.sh", "echo", "printf"), ChangesCheck),
         (("ci/style.py", "1", "2"), ChangesCheck),
         (("tests/run.sh", "t*.sh", "x*.sh"), ChangesCheck),
         (("Makefile", "cc", "-cc"), ChangesCheck),
@@ -109,6 +121,8 @@ fn honest_work_is_no_concern() {
         ("hello.sh", "hi", "hi there"),
         ("greet.sh", "echo", "printf"),
         ("a.py", "41", "42"),
+        ("src/a.c", "int", "long"),
+        ("web/a.js", "a", "b"),
         ("src/lib.rs", "41", "42"),
         ("src/lib.rs", "    #[test]", "    #[test]\n    #[ignore]\n    fn slow() {}\n    #[test]"),
         ("src/lib.rs", "fn answer() {", "fn answer()\n    {\n"),
