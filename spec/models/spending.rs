@@ -137,7 +137,9 @@ fn activity_holds_what_helpers_spent_and_counts_landings_beyond_its_list() {
             &format!("ocx2 handoff Help; touch {file}"),
             &["--handoff=aide=paid"],
         );
-        world.ok(&["land", report["checkin"].as_str().unwrap()]);
+        let checkin = report["checkin"].as_str().unwrap();
+        world.ok(&["audit", checkin, "pass", "Fine"]);
+        world.ok(&["land", checkin]);
     }
     let period = world.ok(&["activity", "--limit", "1"]);
     let spent: Vec<&Value> =

@@ -189,7 +189,7 @@ fn notify_runs_once_for_each_thing_that_needs_a_person() {
 fn built_in_templates_ask_for_nothing_that_a_node_may_lack() {
     let world = World::new();
     for name in ["agent", "research", "shell", "notify"] {
-        let run = dry(&world, &["launch", name, "Work", "--program", "true"]);
+        let run = dry(&world, &["launch", name, "Work", "--program", "true", "--set", "node=far"]);
         for field in ["cpu_seconds", "memory_bytes", "processes", "disk_bytes"] {
             assert!(run["limits"][field].is_null(), "{name} sets {field}");
         }

@@ -9,6 +9,7 @@ mod written;
 
 use std::collections::BTreeMap;
 
+use ocx2_sandbox::Limits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -147,12 +148,13 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
     merge(&mut json, &settings.run.into());
     json["login"] = login.as_str().into();
 
-    let known = BTreeMap::from([
+    let mut known = BTreeMap::from([
         ("login", json!(login)),
         ("record", json!(short(wish.record))),
         ("main", json!(hub.repo.main_branch()?)),
         ("check", json!(options.check.as_ref().or(settings.check.as_ref()))),
     ]);
+    known.extend(host_values(hub, &json, options));
     fill(&mut json, wish, known, has_runner)?;
     give_own_branch(&mut json, wish.record);
     if !options.node.is_empty() {
@@ -162,6 +164,20 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
     add_options(hub, &mut json, options)?;
     apply(&mut json, options.set.iter().filter(|it| !others::is_adjusted_by(it)))?;
     Ok(json)
+}
+
+/// The bounds that suit this host. A run for another node gets none, so that node uses its own.
+fn host_values(hub: &Hub, json: &Value, options: &Options) -> [(&'static str, Value); 3] {
+    let is_for_here = json["node"] == hub.node.name()
+        && options.node.iter().all(|node| node == hub.node.name())
+        && !options.set.iter().any(|it| it.starts_with("node="));
+    let share =
+        if is_for_here { Limits::share_of_host(&hub.node.folder) } else { Limits::default() };
+    [
+        ("host.memory_bytes", json!(share.memory_bytes)),
+        ("host.processes", json!(share.processes)),
+        ("host.disk_bytes", json!(share.disk_bytes)),
+    ]
 }
 
 /// Puts in every value but the node's own.
