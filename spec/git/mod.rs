@@ -11,5 +11,6 @@ mod issues;
 mod names;
 mod round_trip;
 mod serving;
+mod submodules;
 mod upstream;
 mod view;

@@ -12,6 +12,7 @@ pub mod origin;
 pub mod outward;
 pub mod program;
 pub mod remote;
+pub mod submodules;
 mod trees;
 pub mod upstream;
 pub mod view;

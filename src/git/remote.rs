@@ -30,6 +30,29 @@ pub fn is_repository(folder: &Path) -> bool {
         || (folder.join("HEAD").is_file() && folder.join("objects").is_dir())
 }
 
+/// A URL's scheme, and what stands between that and its path.
+fn server(url: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = url.split_once("://")?;
+    Some((scheme, rest.split('/').next()?))
+}
+
+/// A submodule's URL, which may be relative to that of the project.
+fn resolved(project: &str, mut url: &str) -> String {
+    if !url.starts_with("./") && !url.starts_with("../") {
+        return url.into();
+    }
+    let mut base = format!("{}/", project.trim_end_matches('/'));
+    let root = base.find("://").and_then(|at| Some(at + 4 + base[at + 3..].find('/')?));
+    while let Some((step @ ("." | ".."), rest)) = url.split_once('/') {
+        let parent = base[..base.len() - 1].rfind(['/', ':']).map(|at| at + 1);
+        if let Some(end) = parent.filter(|end| step == ".." && *end >= root.unwrap_or(0)) {
+            base.truncate(end);
+        }
+        url = rest;
+    }
+    base + url
+}
+
 impl Remote {
     pub fn named(name: &str) -> Result<Self> {
         if name.trim().is_empty() || (name.starts_with('-') && is_url(name)) {
@@ -55,6 +78,32 @@ impl Remote {
 
     pub fn path(&self) -> Option<&Path> {
         Some(Path::new(&self.place)).filter(|path| path.is_absolute())
+    }
+
+    /// The places that may have the submodule at `path`, whose `.gitmodules` gives `url`: the user's
+    /// own checkout of it, and then that URL.
+    ///
+    /// The project's authors wrote the URL. So it may name a path on this host only if the project
+    /// came from one, and the secret goes with it only to the server that the secret is for.
+    pub fn of_submodule(&self, path: &str, url: Option<&str>) -> Vec<Self> {
+        let checkout = self.path().map(|own| own.join(path)).filter(|it| is_repository(it));
+        let checkout = checkout.map(|folder| folder.to_string_lossy().into_owned());
+        let origin = self.inside(&["config", "--get", "remote.origin.url"]);
+        let origin = origin.and_then(|mut git| program::succeed(&mut git, b"").ok());
+        let origin = origin.map_or(self.place.clone(), |url| program::text(&url));
+        let is_allowed = |url: &String| match url.split_once("://") {
+            Some(("http" | "https" | "ssh" | "git", _)) => true,
+            Some(("file", _)) => self.path().is_some() || self.place.starts_with("file://"),
+            Some(_) => false,
+            None if url.starts_with('/') => !is_url(&origin) || origin.starts_with("file://"),
+            None => is_url(url) && !url.contains("::") && !url.starts_with('-'),
+        };
+        let url = url.map(|url| resolved(&origin, url)).filter(is_allowed);
+        let remote = |place: String| {
+            let is_same_server = server(&place).is_some_and(|it| Some(it) == server(&self.place));
+            Self { secret: self.secret.clone().filter(|_| is_same_server), place }
+        };
+        checkout.into_iter().chain(url).map(remote).collect()
     }
 
     /// Its name without a web URL's credentials, fit to be shown or stored.

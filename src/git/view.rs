@@ -62,7 +62,14 @@ fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
         ("objects/info/alternates", format!("{OBJECTS}\n")),
     ];
     texts.iter().try_for_each(|(name, text)| fs::write(view.join(name), text)).at(&view)?;
-    write_index(&mirror, &commit, &view)?;
+    if write_index(&mirror, &commit, &view)? {
+        // The submodules are already in place, so a build's `git submodule update` has nothing to do.
+        for name in super::submodules::names(&mirror.git, &commit).values() {
+            let mut set = mirror.git.command(&["config", "--file"]);
+            set.arg(view.join("config")).args([&format!("submodule.{name}.update"), "none"]);
+            succeed(&mut set, b"")?;
+        }
+    }
     if let Some((uid, gid)) = ocx2_sandbox::host_owner() {
         let mut names = folders.into_iter().chain(texts.iter().map(|it| it.0)).chain(["index"]);
         names.try_for_each(|name| lchown(view.join(name), Some(uid), Some(gid))).at(&view)?;
@@ -75,8 +82,8 @@ fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
     ])
 }
 
-/// What Fossil cannot hold is not in the tree, and must not show as deleted.
-fn write_index(mirror: &Mirror, commit: &str, view: &Path) -> Result<()> {
+/// What Fossil cannot hold is not in the tree, and must not show as deleted. Says whether there is any.
+fn write_index(mirror: &Mirror, commit: &str, view: &Path) -> Result<bool> {
     let git = |arguments: &[&str], input: &[u8]| {
         let mut command = mirror.git.command(arguments);
         command.current_dir(view).env("GIT_WORK_TREE", view);
@@ -93,5 +100,5 @@ fn write_index(mirror: &Mirror, commit: &str, view: &Path) -> Result<()> {
     if !absent.is_empty() {
         git(&["update-index", "--skip-worktree", "-z", "--stdin"], &absent)?;
     }
-    Ok(())
+    Ok(!absent.is_empty())
 }

@@ -15,6 +15,8 @@ const NEVER_COMMITTED: [&str; 4] = [".git", ".fslckout", "_FOSSIL_", UNFINISHED]
 pub struct Ignored<'a> {
     tracked: &'a Files,
     glob: Glob,
+    /// What Fossil itself writes at the top of a checkout.
+    manifests: Vec<&'static str>,
     /// The `.gitignore` of each folder on the way down.
     gitignores: Vec<Gitignore>,
 }
@@ -25,7 +27,8 @@ impl<'a> Ignored<'a> {
             Some(file) => files::decode(&repo.content(&file.hash)?),
             None => repo.setting("ignore-glob")?.unwrap_or_default(),
         };
-        Ok(Self { tracked, glob: Glob::parse(&globs), gitignores: Vec::new() })
+        let manifests = repo.manifest_names(tracked)?;
+        Ok(Self { tracked, glob: Glob::parse(&globs), manifests, gitignores: Vec::new() })
     }
 
     pub fn enter(&mut self, folder: &Folder, path: &str) {
@@ -53,6 +56,7 @@ impl<'a> Ignored<'a> {
         let mut nearest_first =
             self.gitignores.iter().rev().map(|it| it.matched(&rooted, is_folder));
         NEVER_COMMITTED.iter().any(|it| name.eq_ignore_ascii_case(it))
+            || (!is_folder && self.manifests.contains(&path))
             || self.glob.matches(path)
             || (is_folder && self.glob.matches(&format!("{path}/")))
             || nearest_first.find(|found| !found.is_none()).is_some_and(|found| found.is_ignore())

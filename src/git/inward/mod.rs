@@ -3,6 +3,7 @@
 mod manifest;
 mod plan;
 mod source;
+mod submodules;
 mod tags;
 mod writer;
 
@@ -15,6 +16,7 @@ use serde::Serialize;
 pub use self::plan::Conflict;
 use self::plan::{Move, Planner};
 use self::source::Source;
+use self::submodules::{Fetcher, Outcome};
 use self::tags::Tags;
 use self::writer::{Writer, tag};
 use super::objects::Store;
@@ -73,19 +75,34 @@ impl Import<'_> {
         self.require_kinship(&source, &mirror.pairs())?;
         let origin = self.origin(&source)?;
 
+        // Before the check-ins, since CI may take one of those as soon as it arrives.
+        let submodules = self.submodules(&source, &origin)?;
+
         let _no_landing = files::lock(&hub.folder.join("landing.lock"))?;
         let (mut imported, mut left_out) = (Imported::default(), BTreeMap::new());
-        self.pass(&source, &origin, &mut imported, &mut left_out)?;
+        self.pass(&source, &origin, &submodules, &mut imported, &mut left_out)?;
         origin.save(&hub.repo)?;
         // Someone has committed meanwhile.
         if imported.conflicts.is_empty() && hub.repo.leaves(&origin.trunk)?.len() > 1 {
-            self.pass(&source, &origin, &mut imported, &mut left_out)?;
+            self.pass(&source, &origin, &submodules, &mut imported, &mut left_out)?;
         }
         if let Some(tip) = source.branches.get(&origin.branch) {
             imported.closed = upstream::close_merged(hub, self.user, &source.git, tip)?;
         }
-        let listed = |(path, why): (String, &str)| LeftOut { path, why: why.into() };
+        left_out.retain(|path, _| !submodules.held.contains(path));
+        let mut left_out: BTreeMap<_, _> =
+            left_out.into_iter().map(|(path, why)| (path, why.to_owned())).collect();
+        left_out.extend(submodules.lacking);
+        let listed = |(path, why)| LeftOut { path, why };
         Ok(Imported { left_out: left_out.into_iter().map(listed).collect(), ..imported })
+    }
+
+    fn submodules(&self, source: &Source, origin: &Origin) -> Result<Outcome> {
+        let (hub, store) = (self.hub, Store::open(&source.git)?);
+        // The settings as they are, so that an import which is refused later settles nothing.
+        let settled = Origin::of(&hub.repo)?;
+        let writer = &mut Writer::new(hub, self.user, &settled, store, Pairs::default(), &[])?;
+        Fetcher { hub, writer, progress: self.progress }.run(source, self.remote, &origin.branch)
     }
 
     fn require_kinship(&self, source: &Source, pairs: &Pairs) -> Result<()> {
@@ -127,6 +144,7 @@ impl Import<'_> {
         &self,
         source: &Source,
         origin: &Origin,
+        submodules: &Outcome,
         imported: &mut Imported,
         left_out: &mut BTreeMap<String, &'static str>,
     ) -> Result<()> {
@@ -143,7 +161,7 @@ impl Import<'_> {
         }
         left_out.extend(tags.left_out.iter().cloned());
         if pairs.iter().next().is_none() {
-            left_out.extend(self.survey(source, origin)?);
+            left_out.extend(self.survey(source, origin, submodules)?);
         }
         moves.extend(tags.fresh.iter().map(|tag| Move {
             branch: format!("tag/{}", tag.name),
@@ -198,10 +216,16 @@ impl Import<'_> {
     }
 
     /// Says what the hub will not hold, before the first commit is written.
-    fn survey(&self, source: &Source, origin: &Origin) -> Result<BTreeMap<String, &'static str>> {
+    fn survey(
+        &self,
+        source: &Source,
+        origin: &Origin,
+        submodules: &Outcome,
+    ) -> Result<BTreeMap<String, &'static str>> {
         let mut found = BTreeMap::new();
         if let Some(tip) = source.branches.get(&origin.branch) {
             found = source.survey(tip)?;
+            found.retain(|path, _| !submodules.held.contains(path));
         }
         let changes = ["-c", "core.fsmonitor=false", "status", "--porcelain"];
         let loose = ["rev-list", "--max-count=1", "HEAD", "--not", "--branches", "--tags", "--"];

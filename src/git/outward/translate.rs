@@ -10,6 +10,7 @@ use crate::error::{self, Result};
 use crate::git::commit::Commit;
 use crate::git::held::{self, COMMIT_TAG, OBJECTS_TAG};
 use crate::git::objects::{self, Kind, Store};
+use crate::git::submodules;
 use crate::git::trees::{self, Entry};
 use crate::workspace::snapshot::differing;
 
@@ -90,6 +91,12 @@ impl<'a> Translator<'a> {
         }
         let Some(tree) = self.tree(parents.first().copied(), &files)? else { return Ok(None) };
         self.last = Some((hash.into(), files));
+        let tree = match parents[..] {
+            [ours, theirs] if claimed.is_none() => {
+                self.with_merged_pins(&checkin, tree, [ours, theirs], pairs)?
+            }
+            _ => tree,
+        };
         match self.original(&checkin, &tree, pairs) {
             Ok(Some(commit)) => return Ok(Some(commit)),
             Err(error) if error.kind != error::Kind::BadInput => return Err(error),
@@ -123,6 +130,25 @@ impl<'a> Translator<'a> {
             edits.push((&**path, entry));
         }
         trees::edit(&mut self.store, base.as_deref(), edits).map(Some)
+    }
+
+    /// A merge's tree with the pins that its second parent moved. Without them, merging it in git
+    /// would move those pins back. A merge from before the hub held submodules keeps its hash.
+    fn with_merged_pins(
+        &mut self,
+        merge: &Checkin,
+        tree: String,
+        [ours, theirs]: [(&str, &str); 2],
+        pairs: &Pairs,
+    ) -> Result<String> {
+        if submodules::held_since(self.repo)?.is_none_or(|since| merge.date < since) {
+            return Ok(tree);
+        }
+        let ancestor = self.repo.common_ancestor(ours.0, theirs.0)?;
+        let Some(ancestor) = ancestor.and_then(|it| pairs.commit(&it)) else { return Ok(tree) };
+        let pins = submodules::merged_in(&mut self.store, [ancestor, ours.1, theirs.1])?;
+        let edits = pins.iter().map(|(path, entry)| (&**path, entry.clone())).collect();
+        trees::edit(&mut self.store, Some(&tree), edits)
     }
 
     /// The commit that a check-in claims to be, if the claim holds. Any pusher can write the tags,
