@@ -10,7 +10,7 @@ pub mod token;
 use serde_json::{Map, Value};
 
 pub use self::problem::{Problem, without_paths};
-pub use self::request::{Request, pairs};
+pub use self::request::{Request, encoded, pairs};
 pub use self::response::Response;
 pub use self::route::{BODY_BYTES, answer};
 

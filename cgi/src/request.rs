@@ -15,6 +15,8 @@ pub struct Request {
     pub accept: String,
     /// The login that Fossil vouches for; `nobody` if the caller has not signed in.
     pub user: String,
+    /// Changes when that login signs out. The tools' side fills it in, from the hub.
+    pub sign_in: String,
     /// What Fossil grants this request.
     pub capabilities: Capabilities,
     /// The repository's file.
@@ -29,6 +31,11 @@ pub fn pairs(encoded: &[u8]) -> Vec<(String, String)> {
     form_urlencoded::parse(encoded).into_owned().collect()
 }
 
+/// A query, as `pairs` reads it.
+pub fn encoded(pairs: &[(&str, &str)]) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
 impl Request {
     /// `None` unless Fossil started this process as an extension.
     pub fn from_environment() -> Option<Self> {
@@ -39,6 +46,10 @@ impl Request {
         let text = |name| variable(name).unwrap_or_default();
         // Fossil passes on the length of a body that has no type, but never the body.
         let length = variable("CONTENT_TYPE").and(variable("CONTENT_LENGTH"));
+        // Fossil sets both names for a login. For a visitor, it passes on those of its own
+        // environment, where `FOSSIL_USER` is often set.
+        let user =
+            variable("FOSSIL_USER").filter(|it| !it.is_empty() && *it == text("REMOTE_USER"));
         Some(Self {
             method: variable("REQUEST_METHOD")?,
             repository: variable("FOSSIL_REPOSITORY")?,
@@ -47,7 +58,8 @@ impl Request {
             content_type: text("CONTENT_TYPE").to_lowercase(),
             content_length: length.and_then(|it| it.trim().parse().ok()).unwrap_or(0),
             accept: text("HTTP_ACCEPT"),
-            user: variable("FOSSIL_USER").filter(|it| !it.is_empty()).unwrap_or("nobody".into()),
+            user: user.unwrap_or("nobody".into()),
+            sign_in: String::new(),
             capabilities: Capabilities::parse(&text("FOSSIL_CAPABILITIES")),
             root: text("FOSSIL_URI").trim_end_matches('/').into(),
             nonce: text("FOSSIL_NONCE"),
@@ -56,6 +68,15 @@ impl Request {
 
     pub fn parameter(&self, name: &str) -> Option<&str> {
         self.query.iter().find(|(it, _)| it == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn wants_json(&self) -> bool {
+        self.parameter("json").is_some()
+            || self.parameter("format") == Some("json")
+            || self.path.ends_with(".json")
+            || self.path == "token"
+            || self.content_type.contains("json")
+            || self.accept.starts_with("application/json")
     }
 
     /// The body, or `None` if it is longer than `most` bytes. Call it before answering: Fossil

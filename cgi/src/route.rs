@@ -68,19 +68,10 @@ impl<'a> Asked<'a> {
     }
 }
 
-fn wants_json(request: &Request) -> bool {
-    request.parameter("json").is_some()
-        || request.parameter("format") == Some("json")
-        || request.path.ends_with(".json")
-        || request.path == "token"
-        || request.content_type.contains("json")
-        || request.accept.starts_with("application/json")
-}
-
 /// `body` is `None` if it was longer than `BODY_BYTES`.
 pub fn answer(request: &Request, body: Option<&[u8]>, tools: &dyn Tools) -> Response {
     let asked = Asked::read(request, body);
-    if wants_json(request) {
+    if request.wants_json() {
         return match asked.and_then(|asked| as_json(request, asked, tools)) {
             Ok(answer) => Response::json(200, &answer),
             Err(problem) => Response::json(problem.status, &json!({"error": problem})),

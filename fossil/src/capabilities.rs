@@ -38,6 +38,10 @@ impl Capabilities {
         self.0.contains(&letter)
     }
 
+    pub fn includes(&self, other: &Self) -> bool {
+        self.0.is_superset(&other.0)
+    }
+
     /// True for admin and for setup.
     pub fn is_admin(&self) -> bool {
         self.has('a')

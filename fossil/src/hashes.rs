@@ -25,6 +25,11 @@ pub(crate) fn sha1(bytes: &[u8]) -> String {
     hex::encode(sha1::Sha1::digest(bytes))
 }
 
+/// Compares two secrets by their hashes, so that the time taken says nothing of either.
+pub(crate) fn is_same_secret(one: &str, other: &str) -> bool {
+    hash(one.as_bytes()) == hash(other.as_bytes())
+}
+
 pub(crate) fn md5(bytes: &[u8]) -> String {
     hex::encode(md5::Md5::digest(bytes))
 }

@@ -24,7 +24,7 @@ pub use hashes::{hash, hash_matches, is_hash, sync_secret};
 pub use names::check_file_name;
 pub use repository::{Arrival, Cursor, Login, Repository, open_checkout_repository};
 pub use sync::{
-    Endpoint, HubUrl, Sender, clone, http_agent, post_json, pull, push, push_unchecked,
-    read_sync_reply, web_login,
+    CARD_COOKIE, Endpoint, HubUrl, SYNC_TYPES, Sender, SyncRequest, clone, http_agent, post_json,
+    pull, push, push_unchecked, read_sync_reply, web_login,
 };
 pub use writers::{between_writers, empty_log, form_met_a_writer};

@@ -156,6 +156,9 @@ impl World {
         let address = crate::support::free_address();
         let mut server = self.program("fossil");
         server.args(["server", "--nojail", "--port", &address.to_string()]).arg(self.hub());
+        for hub in std::fs::read_dir(self.path("node/hubs")).into_iter().flatten().take(1) {
+            server.arg("--extroot").arg(hub.unwrap().path().join("ext"));
+        }
         let child = server.stdout(std::process::Stdio::null()).spawn().unwrap();
         eventually("the server", || std::net::TcpStream::connect(address).is_ok());
         StockServer { url: format!("http://{address}"), child }

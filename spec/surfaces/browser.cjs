@@ -123,6 +123,28 @@ const visits = {
     }
   },
 
+  async agentsFiles(page) {
+    /** @type {string[]} */
+    const acts = [];
+    page.on("console", (it) => it.text() === "planted" && acts.push(`a script ran on ${page.url()}`));
+    page.on("response", (it) => it.url().endsWith("/setup_ulist") && it.ok() && acts.push(it.url()));
+    for (const address of given.split(" ")) {
+      assert.equal((await page.goto(`${url}/${address}`))?.status(), 200, address);
+      if (address.includes(".svg")) continue;
+      await see(page, "h1", "Shown");
+      if (!address.startsWith("doc/")) continue;
+      const width = await page.locator("#own").evaluate((it) => it.clientWidth);
+      assert.equal(width, 9, `${address} does not show the image beside it`);
+    }
+    assert.deepEqual(acts, []);
+    const ordinary = await page.goto(`${url}/doc/tip/links.md`);
+    assert.equal(ordinary?.headers()["connection-allowlist"], undefined, "its links would not open");
+    await page.goto(`${url}/doc/tip/README.md`);
+    await follow(page, "Home");
+    await follow(page, "Agents");
+    await see(page, "section", "Waiting for review");
+  },
+
   async ownServer(page) {
     await page.goto(`${url}/ext/ocx2/standing?record=${given}`);
     await page.locator("#ocx-live pre").waitFor();

@@ -22,15 +22,17 @@ fn free_port() -> u16 {
 }
 
 /// nginx in front of the hub, as the manual sets it up, and its URL.
-fn behind_proxy(world: &World, hub: &str) -> (Running, String) {
+pub fn behind_proxy(world: &World, hub: &str) -> (Running, String) {
     let port = free_port();
     let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
     let folders = folders.map(|name| format!("{name}_temp_path {name};")).concat();
+    let manual = std::fs::read_to_string(format!("{HERE}/docs/web.md")).unwrap();
+    let location = manual.split_once("```nginx").unwrap().1.split("```").next().unwrap();
+    let location = location.replace("http://127.0.0.1:8080", hub);
     let settings = format!(
         "daemon off; master_process off; user root root; pid nginx.pid; events {{}}
          http {{ access_log off; {folders}
-         server {{ listen 127.0.0.1:{port};
-           location / {{ proxy_pass {hub}; proxy_set_header Host $http_host; }} }} }}"
+         server {{ listen 127.0.0.1:{port}; {location} }} }}"
     );
     let settings = world.write("nginx/nginx.conf", settings);
     let program = ["sbin", "bin"].map(|folder| tools().join(format!("nginx/{folder}/nginx")));
@@ -101,6 +103,75 @@ fn output_still_arrives_behind_the_users_own_server() {
     eventually("Fossil", || TcpStream::connect(("127.0.0.1", port)).is_ok());
     browse(&world, &format!("http://127.0.0.1:{port}"), "ownServer", &record);
     assert_eq!(text(&world.reports(&record)[0]["outcome"]), "committed");
+}
+
+/// An agent commits and attaches files of each kind that a browser renders. Gives the ticket.
+/// With `every_way`, they also use the ways out that no content policy can close.
+fn plant_files(world: &World, outside: &str, every_way: bool) -> String {
+    let script = "fetch('/setup_ulist').then(() => console.log('planted'));console.log('planted')";
+    let mut markup = format!(
+        "<h1>Shown</h1><script src=/doc/tip/app.js></script><script>{script}</script>\
+         <img id=own src=/doc/tip/image.svg><img src={outside}/a><link rel=stylesheet href={outside}/b>"
+    );
+    if every_way {
+        markup += &format!(
+            "<img src=/setup_ulist><link rel=preconnect href={outside}><iframe src={outside}/c></iframe>\
+             <meta http-equiv=refresh content=\"0;url={outside}/d\">"
+        );
+    }
+    let image = format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"9\" height=\"9\">\
+         <script href=\"/doc/tip/app.js\"/><image href=\"{outside}/e\"/></svg>"
+    );
+    let files = [
+        ("app.js", script.into()),
+        ("page.html", markup.clone()),
+        ("skinned.html", format!("<div class=\"fossil-doc\" data-title=\"T\">{markup}</div>")),
+        ("README.md", format!("Read me\n\n<div>{markup}</div>")),
+        ("image.svg", image),
+        ("links.md", "[Elsewhere](http://elsewhere.invalid/)".into()),
+    ];
+    let write = files.map(|(name, content)| format!("cat > {name} <<'END'\n{content}\nEND\n"));
+    let record = world.ticket("Make a page");
+    let attach = ["--check", "true", "--set", "closing.attach=[\"page.html\"]"];
+    assert_eq!(world.turn(&record, &write.concat(), &attach)["outcome"], "committed");
+    record
+}
+
+fn browse_files(world: &World, url: &str, every_way: bool) {
+    let decoy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let record = plant_files(world, &format!("http://{}", decoy.local_addr().unwrap()), every_way);
+    let attached = text(&world.reports(&record)[0]["attachments"][0]["hash"]);
+    let name = world.sql(&format!("SELECT filename FROM attachment WHERE src = '{attached}'"));
+    let pages = [
+        "doc/tip/page.html".into(),
+        "doc/tip/skinned.html".into(),
+        "doc/tip/README.md".into(),
+        "doc/tip/image.svg".into(),
+        "file?ci=tip&name=image.svg".into(),
+        "dir?ci=tip".into(),
+        format!("raw/{attached}"),
+        format!("attachimage?tkt={record}&file={}", name[0]),
+    ];
+    browse(world, url, "agentsFiles", &pages.join(" "));
+    decoy.set_nonblocking(true).unwrap();
+    assert!(decoy.accept().is_err(), "a file reached an agent's address");
+}
+
+#[test]
+fn an_agents_files_get_no_login_and_reach_nothing_whatever_the_hubs_own_policy_is() {
+    let world = World::new();
+    let (_proxy, url) = behind_proxy(&world, &world.up());
+    world.fossil(&["settings", "default-csp", "default-src * 'unsafe-inline'"]);
+    browse_files(&world, &url, true);
+}
+
+#[test]
+fn under_the_users_own_server_an_existing_hub_runs_no_script_of_an_agents_either() {
+    let world = World::empty().on_newest_fossil();
+    world.fossil_in("", &["init", "--admin-user", "boss", "hub.fossil"]).exits(0);
+    let world = world.init(&[("answer.txt", "41\n")], "true");
+    browse_files(&world, &world.serve_with_stock_fossil().url, false);
 }
 
 #[test]

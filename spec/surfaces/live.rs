@@ -31,6 +31,21 @@ fn a_token_opens_one_record_for_one_login_that_may_still_check_in() {
 }
 
 #[test]
+fn a_feed_ends_at_sign_out_with_nothing_more_sent_and_its_token_is_void() {
+    let world = World::new();
+    let (record, url) = (world.ticket("One"), world.up());
+    let ann = Visitor::signed_in(&world, &url, "ann", "i");
+    let feed = feed_of(&ann, &record);
+    let (mut curl, mut events) = Running::start(&mut ann.curl(&feed));
+    read_until(&mut events, ": open");
+    assert_eq!(ann.fetch("/login", &["-d", "out=Logout", "-e", &format!("{url}/login")]).0, 302);
+    world.post(&record, "After she left");
+    assert!(!std::io::read_to_string(events).unwrap().contains("After she left"));
+    assert!(curl.0.wait().unwrap().success(), "the feed stayed open");
+    assert_eq!(ann.fetch(&feed, &[]).0, 403);
+}
+
+#[test]
 fn a_reader_that_never_reads_does_not_stall_a_turn() {
     let world = World::new();
     let (record, url) = (world.ticket("Loud"), world.up());

@@ -1,5 +1,6 @@
 //! The pages, MCP and the terminal, through real clients.
 
+mod access;
 mod bench;
 mod browser;
 mod forms;
@@ -7,6 +8,7 @@ mod live;
 mod mcp;
 mod parity;
 mod requests;
+mod rights;
 mod terminal;
 
 use std::io::{BufRead, BufReader, Write};

@@ -34,6 +34,8 @@ pub struct Settings {
     pub guarded_files: Option<Vec<String>>,
     /// Accept agents' proposals without a person, up to 50 in 24 hours.
     pub auto_accept: bool,
+    /// Let visitors who have not signed in through the port that `up` opens.
+    pub public: bool,
     /// Optional sources for `search`: `embeddings`, and `services` by name.
     pub search: Map<String, Value>,
     /// Settings of a later release are kept as they are.
@@ -56,6 +58,7 @@ impl Default for Settings {
             check_files: None,
             guarded_files: None,
             auto_accept: false,
+            public: false,
             search,
             other,
         }
@@ -66,9 +69,15 @@ fn parse(stored: Option<String>) -> Result<Settings> {
     stored.map_or(Ok(Settings::default()), |text| files::parse_json(&text).at(ROW))
 }
 
+impl Settings {
+    pub fn of(repository: &ocx2_fossil::Repository) -> Result<Self> {
+        parse(repository.setting(ROW)?)
+    }
+}
+
 impl Hub {
     pub fn settings(&self) -> Result<Settings> {
-        parse(self.repo.setting(ROW)?)
+        Settings::of(&self.repo)
     }
 
     /// Replaces the settings with what `change` makes of them, and returns those. Every other

@@ -16,16 +16,8 @@ use crate::protocol::NODE_LOGIN;
 use crate::trust::keys::random_hex;
 
 const ROW: &str = "ocx2-init";
-/// What a repository gets only if `init` makes it.
-pub const NEW_HUB_SETTINGS: [(&str, &str); 2] = [
-    // Git has no cookies to sign in with.
-    ("http_authentication_ok", "1"),
-    // Fossil renders an agent's files, where a remote image would carry data out of its sandbox.
-    (
-        "default-csp",
-        "default-src 'self' data:; script-src 'self' 'nonce-$nonce'; style-src 'self' 'unsafe-inline'; img-src 'self' data:",
-    ),
-];
+/// What a repository gets only if `init` makes it. Git has no cookies to sign in with.
+pub const NEW_HUB_SETTINGS: [(&str, &str); 1] = [("http_authentication_ok", "1")];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
@@ -34,6 +26,12 @@ pub struct Journal {
     had_login: bool,
     /// The settings that `init` wrote, with what each held before.
     settings: BTreeMap<String, Option<String>>,
+    /// The file's mode, if it was open to other accounts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) mode: Option<u32>,
+    /// Whether the hub has been given our content security policy.
+    #[serde(default)]
+    pub(super) has_set_policy: bool,
     /// The setup login of a new repository, until its password has been shown.
     pub unshown: Option<Unshown>,
 }
@@ -108,7 +106,8 @@ impl Journal {
 
     pub fn read_or_begin(hub: &Hub) -> Result<Self> {
         let (was_wal, had_login) = (is_wal(hub)?, has_node_login(hub)?);
-        let fresh = Self { v: 1, was_wal, had_login, settings: BTreeMap::new(), unshown: None };
+        let (settings, mode, has_set_policy, unshown) = Default::default();
+        let fresh = Self { v: 1, was_wal, had_login, settings, mode, has_set_policy, unshown };
         Ok(Self::read(hub)?.unwrap_or(fresh))
     }
 
@@ -136,7 +135,7 @@ impl Journal {
         hub.care_for(NODE_LOGIN).map(|()| !had_login)
     }
 
-    /// Puts back the settings and retires the node's login, and lists what that changed.
+    /// Puts back the settings and the mode, retires the node's login, and lists what that changed.
     pub fn restore(&self, hub: &Hub) -> Result<Vec<String>> {
         let (path, mut changed) = (hub.repo.path(), Vec::new());
         for (name, before) in &self.settings {
@@ -144,6 +143,10 @@ impl Journal {
                 program::set_setting(path, name, before.as_deref())?;
                 changed.push(format!("put the setting `{name}` back as it was"));
             }
+        }
+        if self.mode.map(|mode| super::protect::restore_mode(path, mode)).transpose()? == Some(true)
+        {
+            changed.push("put the file's mode back as it was".into());
         }
         if !self.had_login && has_node_login(hub)? {
             // Never deleted: Fossil would give its history to the next login that is made.

@@ -2,6 +2,7 @@
 
 pub mod folder;
 pub mod journal;
+pub mod protect;
 pub mod secret_files;
 mod unignored;
 

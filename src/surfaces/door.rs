@@ -1,36 +1,44 @@
-//! The port that `up` opens. Fossil holds an extension's output until it ends, so the live feed
-//! is answered here, and every other request is passed on to Fossil's server. The feed thus has
-//! the hub's own origin, which Fossil's content security policy demands.
+//! The port that `up` opens. It keeps out whoever has not signed in, and gives each other request
+//! to a stock Fossil. Fossil holds an extension's output until it ends, so the live feed is
+//! answered here, on the hub's own origin, as Fossil's content security policy demands.
+
+mod files;
+mod forms;
+mod guard;
+mod head;
+mod inner;
+mod live;
+mod peer;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, mpsc};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
-use ocx2_cgi::PAGES;
-use serde_json::json;
+use ocx2_cgi::{PAGES, Response};
+use ocx2_fossil::Repository;
 
-use super::feed::Feed;
-use super::forms::Form;
-use crate::error::{Error, Result};
-use crate::tools::review::queue::shown;
-use crate::tools::surfaces::thread::may_watch;
-use crate::tools::{Call, Surface};
+use self::files::Guards;
+use self::forms::Form;
+use self::guard::Verdict;
+use self::head::Head;
+use self::inner::Fossil;
+use crate::error::Result;
 
 /// More wait in the kernel's queue.
 const CONNECTIONS: usize = 256;
-/// Fewer, so that open pages can never keep a sync out.
-const FEEDS: usize = 128;
 const HEAD_BYTES: u64 = 64 << 10;
 const PATIENCE: Duration = Duration::from_secs(60);
-/// Keeps a proxy from closing a quiet feed, and finds readers that have gone.
-const HEARTBEAT: Duration = Duration::from_secs(10);
+/// How long to wait after the host had no descriptor or thread to spare for a connection.
+const SHORTAGE_PAUSE: Duration = Duration::from_millis(200);
+/// How much of a refused request is read and dropped, so that its sender gets to see the refusal.
+const DROPPED_BYTES: u64 = 64 << 20;
 
 pub struct Door {
-    repository: String,
-    /// Where Fossil's server listens.
-    inner_port: u16,
-    feeds: Mutex<usize>,
+    pub repository: PathBuf,
+    /// The folder of Fossil's extensions.
+    pub extensions: PathBuf,
 }
 
 #[derive(Debug, PartialEq)]
@@ -42,48 +50,47 @@ pub enum Route {
 }
 
 /// Where a request goes, by its head.
-pub fn route(head: &[u8]) -> Route {
-    let mut headers = [httparse::EMPTY_HEADER; 100];
-    let mut request = httparse::Request::new(&mut headers);
-    let target = request.parse(head).ok().and(request.path).unwrap_or_default();
-    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+pub fn route(bytes: &[u8]) -> Route {
+    let Some(head) = Head::parse(bytes) else { return Route::Fossil(bytes.into()) };
+    let path = head.path();
     if path.strip_suffix("/live").is_some_and(|pages| pages.ends_with(PAGES)) {
-        return Route::Live(ocx2_cgi::pairs(query.as_bytes()));
+        return Route::Live(head.query());
     }
-    let asks_for_json = |header: &httparse::Header| {
-        header.name.eq_ignore_ascii_case("accept") && header.value.starts_with(b"application/json")
-    };
-    let speaks_git_2 = |header: &httparse::Header| {
-        header.name.eq_ignore_ascii_case("git-protocol") && header.value == b"version=2"
-    };
+    let asks_for_json = head.header("accept").is_some_and(|it| it.starts_with("application/json"));
     // Fossil shows an extension neither header, so they go in the query.
-    let more: &[u8] = if path.starts_with(PAGES) && request.headers.iter().any(asks_for_json) {
+    let more: &[u8] = if path.starts_with(PAGES) && asks_for_json {
         b"json"
-    } else if path.starts_with("/ext/git/") && request.headers.iter().any(speaks_git_2) {
+    } else if path.starts_with("/ext/git/") && head.header("git-protocol") == Some("version=2") {
         b"version=2"
     } else {
-        return Route::Fossil(head.into());
+        return Route::Fossil(bytes.into());
     };
-    let end = target.as_ptr().addr() - head.as_ptr().addr() + target.len();
-    let joint: &[u8] = if target.contains('?') { b"&" } else { b"?" };
-    Route::Fossil([&head[..end], joint, more, &head[end..]].concat())
+    let end = head.target.as_ptr().addr() - bytes.as_ptr().addr() + head.target.len();
+    let joint: &[u8] = if head.target.contains('?') { b"&" } else { b"?" };
+    Route::Fossil([&bytes[..end], joint, more, &bytes[end..]].concat())
 }
 
 impl Door {
-    pub fn new(repository: String, inner_port: u16) -> Self {
-        Self { repository, inner_port, feeds: Mutex::new(0) }
-    }
-
     /// For as long as the process lives.
     pub fn serve(self, listener: TcpListener) {
         let (door, (give_back, places)) = (Arc::new(self), mpsc::channel());
         (0..CONNECTIONS).for_each(|_| give_back.send(()).unwrap_or_default());
-        for ((), client) in places.iter().zip(listener.incoming()) {
+        let mut is_short = false;
+        for () in places {
             let (door, place) = (door.clone(), Place(give_back.clone()));
-            let _ = std::thread::Builder::new().spawn(move || {
-                let _place = place;
-                client.and_then(|client| door.answer(&client))
+            let taken = listener.accept().and_then(|(client, _)| {
+                std::thread::Builder::new().spawn(move || {
+                    let _place = place;
+                    door.answer(&client)
+                })
             });
+            if let Err(error) = &taken {
+                if !is_short {
+                    tracing::warn!("the server cannot take a connection, and tries again: {error}");
+                }
+                std::thread::sleep(SHORTAGE_PAUSE);
+            }
+            is_short = taken.is_err();
         }
     }
 
@@ -91,67 +98,75 @@ impl Door {
         client.set_nodelay(true)?;
         client.set_read_timeout(Some(PATIENCE))?;
         client.set_write_timeout(Some(PATIENCE))?;
-        let (mut reader, mut head) = (BufReader::new(client).take(HEAD_BYTES), Vec::new());
-        while reader.read_until(b'\n', &mut head)? > 2 {}
-        match route(&head) {
-            _ if head.is_empty() => Ok(()),
-            Route::Live(query) => self.stream(client, &query),
-            Route::Fossil(head) => self.pass_on(&head, reader.into_inner(), client),
+        let (mut reader, mut bytes) = (BufReader::new(client).take(HEAD_BYTES), Vec::new());
+        while reader.read_until(b'\n', &mut bytes)? > 2 {}
+        let mut body = reader.into_inner();
+        let Some(head) = Head::parse(&bytes) else {
+            return refuse(
+                client,
+                &plain(400, "The request is not HTTP, or its head is too long."),
+            );
+        };
+        if files::is_page_in_disguise(&head) {
+            return refuse(client, &plain(403, "Only a file can be a part of another page."));
+        }
+        let route = route(&bytes);
+        // A feed's token, which only a page can give out, stands in for the address.
+        let is_direct =
+            guard::is_direct(&head, client.local_addr()?.port()) || matches!(route, Route::Live(_));
+        let verdict = match is_direct && guard::is_own_user(client) {
+            true => Ok(Verdict::Pass),
+            false => self.judge(&head, &mut body),
+        };
+        let guards = Guards::of(&head);
+        match (verdict, route) {
+            (Ok(Verdict::Pass), Route::Live(query)) => {
+                live::stream(&self.repository.to_string_lossy(), &query, client)
+            }
+            (Ok(Verdict::Pass), Route::Fossil(sent)) => {
+                match Form::read(&head, &sent, &mut body)? {
+                    Some(form) => form.submit(|| self.start_fossil(client), guards, client),
+                    None => self.pass_on(&sent, body, guards, client),
+                }
+            }
+            (Ok(Verdict::Vetted { head, body }), _) => {
+                self.pass_on(head.as_bytes(), &*body, guards, client)
+            }
+            (Ok(Verdict::Refuse(refusal)), _) => refuse(client, &refusal),
+            (Err(error), _) => excuse(client, &error),
         }
     }
 
-    fn connect(&self) -> io::Result<TcpStream> {
-        let fossil = TcpStream::connect(("127.0.0.1", self.inner_port))?;
-        fossil.set_nodelay(true)?;
-        Ok(fossil)
+    fn judge(&self, head: &Head, body: impl Read) -> Result<Verdict> {
+        guard::judge(&Repository::open(&self.repository)?, head, body)
+    }
+
+    /// If Fossil cannot be started, `client` is told so.
+    fn start_fossil(&self, client: &TcpStream) -> io::Result<Fossil> {
+        Fossil::start(&self.repository, &self.extensions).inspect_err(|error| {
+            let _ = excuse(client, &format!("cannot start `fossil`: {error}"));
+        })
     }
 
     fn pass_on(
         &self,
         head: &[u8],
-        mut rest: impl Read + Send,
+        mut body: impl Read + Send,
+        guards: Guards,
         client: &TcpStream,
     ) -> io::Result<()> {
-        if let Some(form) = Form::read(head, &mut rest)? {
-            return form.submit(|| self.connect(), client);
-        }
-        let fossil = self.connect()?;
-        (&fossil).write_all(head)?;
-        std::thread::scope(|scope| {
+        let mut fossil = self.start_fossil(client)?;
+        (&fossil.socket).write_all(head)?;
+        let outcome = std::thread::scope(|scope| {
             std::thread::Builder::new().spawn_scoped(scope, || {
-                let _ = io::copy(&mut rest, &mut &fossil);
-                fossil.shutdown(Shutdown::Write)
+                let _ = io::copy(&mut body, &mut &fossil.socket);
+                fossil.socket.shutdown(Shutdown::Write)
             })?;
-            let answered = io::copy(&mut &fossil, &mut &*client);
-            let _ = (client.shutdown(Shutdown::Both), fossil.shutdown(Shutdown::Both));
-            answered.map(drop)
-        })
-    }
-
-    fn stream(&self, mut client: &TcpStream, query: &[(String, String)]) -> io::Result<()> {
-        let field = |name| query.iter().find(|(it, _)| it == name).map_or("", |it| &*it.1);
-        let (login, record) = (field("login"), field("record"));
-        let call = Call::new(Surface::Web, Some(self.repository.clone()), Some(login.into()));
-        let is_minted =
-            |mint: ocx2_cgi::token::Mint| mint.accepts(&["live", login, record], field("token"));
-        if !call.hub().and_then(|hub| hub.mint()).is_ok_and(is_minted)
-            || may_follow(&call, record).is_err()
-        {
-            return refuse(client, "403 Forbidden", "The token is not good: load the page again.");
-        }
-        if self.count_feeds(1) > FEEDS {
-            self.count_feeds(-1);
-            return refuse(client, "503 Service Unavailable", "Too many feeds are open.");
-        }
-        let sent = send_events(&call, record, &mut client);
-        self.count_feeds(-1);
-        sent.map_err(io::Error::other)
-    }
-
-    fn count_feeds(&self, change: isize) -> usize {
-        let mut feeds = self.feeds.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        *feeds = feeds.saturating_add_signed(change);
-        *feeds
+            let answered = fossil.relay(&[], guards, client);
+            let _ = (client.shutdown(Shutdown::Both), fossil.socket.shutdown(Shutdown::Both));
+            answered
+        });
+        fossil.ended(outcome)
     }
 }
 
@@ -164,33 +179,23 @@ impl Drop for Place {
     }
 }
 
-fn refuse(mut client: &TcpStream, status: &str, why: &str) -> io::Result<()> {
-    let head = format!("HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nConnection: close\r\n");
-    client.write_all(format!("{head}\r\n{why}\n").as_bytes())
+fn plain(status: u16, sentence: &str) -> Response {
+    Response::new(status, "text/plain", format!("{sentence}\n"))
 }
 
-fn may_follow(call: &Call, record: &str) -> Result<()> {
-    call.record(record)?;
-    may_watch(call)?.then_some(()).ok_or_else(|| Error::refused("it may not watch", "sign in"))
+fn respond(mut client: &TcpStream, response: &Response) -> io::Result<()> {
+    client.write_all(&response.to_http())
 }
 
-fn send_events(call: &Call, record: &str, client: &mut impl Write) -> Result<()> {
-    let mut feed = Feed::new(call.hub()?, shown(call, Some(record), "it.record")?, true)?;
-    // The last header tells a proxy that buffers by default not to.
-    client.write_all(
-        b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nCache-Control: no-store\r\n\
-          Connection: close\r\nX-Accel-Buffering: no\r\n\r\n: open\n\n",
-    )?;
-    let mut beat = Instant::now();
-    loop {
-        for event in feed.wait()?.iter().map(|event| json!(event)) {
-            let name = event["event"].as_str().unwrap_or_default();
-            client.write_all(format!("event: {name}\ndata: {event}\n\n").as_bytes())?;
-        }
-        if beat.elapsed() > HEARTBEAT {
-            may_follow(call, record)?;
-            client.write_all(b":\n\n")?;
-            beat = Instant::now();
-        }
-    }
+/// Closing a connection with unread bytes in it would reset it, and the answer could be lost.
+fn refuse(client: &TcpStream, response: &Response) -> io::Result<()> {
+    respond(client, response)?;
+    client.shutdown(Shutdown::Write)?;
+    io::copy(&mut client.take(DROPPED_BYTES), &mut io::sink()).map(drop)
+}
+
+/// The cause may name the host's paths, so it goes only to the log.
+fn excuse(client: &TcpStream, cause: &dyn std::fmt::Display) -> io::Result<()> {
+    tracing::warn!("a request was not answered: {cause}");
+    refuse(client, &plain(503, "The hub cannot answer now. Its server's log says why."))
 }

@@ -2,7 +2,6 @@
 
 pub mod door;
 pub mod feed;
-mod forms;
 pub mod install;
 pub mod mcp;
 pub mod web;

@@ -1,7 +1,10 @@
 //! The table of tools, as the pages see it.
 
+use std::path::Path;
+
 use ocx2_cgi::token::Mint;
 use ocx2_cgi::{Arguments, Offer, Problem, Request, Tools};
+use ocx2_fossil::{Login, Repository};
 use serde_json::Value;
 
 use crate::error::{Error, Kind, Result};
@@ -18,11 +21,23 @@ pub fn call_of(request: &Request) -> Call<'static> {
     call
 }
 
-/// The request that Fossil started this process for.
+/// The request that Fossil started this process for, with the rights that Fossil's own pages
+/// would give its caller.
 pub fn request() -> Result<Request> {
-    Request::from_environment().ok_or_else(|| {
+    let mut request = Request::from_environment().ok_or_else(|| {
         Error::bad_input("only Fossil starts this, as an extension", "serve the hub with `ocx2 up`")
-    })
+    })?;
+    let hub = Repository::open(Path::new(&request.repository))?;
+    // Fossil lists the letters of the login that really asks. If the named login has more, the
+    // name came from the server's environment.
+    let is_vouched = |login: &Login| request.capabilities.includes(&login.capabilities);
+    if request.user == "nobody" || !hub.login(&request.user)?.as_ref().is_some_and(is_vouched) {
+        // Fossil's list for a visitor also has the letters of `anonymous`, which its pages deny.
+        request.capabilities = hub.login("nobody")?.map(|it| it.capabilities).unwrap_or_default();
+        request.user = "nobody".into();
+    }
+    request.sign_in = hub.sign_in_mark(&request.user)?;
+    Ok(request)
 }
 
 impl Hub {

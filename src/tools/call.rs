@@ -9,6 +9,7 @@ use ocx2_fossil::Capabilities;
 use super::{Need, Spec, Surface};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::hub::link::Role;
 use crate::hub::records::{Record, RecordKind};
 use crate::node::Node;
 use crate::node::policy::Autonomy;
@@ -104,7 +105,18 @@ impl<'a> Call<'a> {
         let user = self.user()?;
         let unknown =
             || Error::refused(format!("the hub has no login `{user}`"), "name one with `--user`");
-        hub.capabilities(&user)?.ok_or_else(unknown)
+        let capabilities = hub.capabilities(&user)?.ok_or_else(unknown)?;
+        // A login that Fossil would not let in still inherits letters, and its MCP client may
+        // outlast it.
+        let is_judged = self.surface == Surface::Mcp && hub.link.role() == Role::Hub;
+        if is_judged
+            && !["nobody", "anonymous"].contains(&&*user)
+            && !hub.repo.may_sign_in(&user)?
+        {
+            let hint = "have an admin give it a password and capabilities";
+            return Err(Error::refused(format!("the login `{user}` is disabled"), hint));
+        }
+        Ok(capabilities)
     }
 
     /// Fails unless the caller has one of these capability letters.

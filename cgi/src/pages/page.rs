@@ -45,7 +45,7 @@ impl<'a> Page<'a> {
 
     /// One of Fossil's own pages.
     pub fn fossil(&self, page: &str, query: &[(&str, &str)]) -> String {
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        let query = crate::encoded(query);
         format!("{}{page}{}{query}", self.request.root, if query.is_empty() { "" } else { "?" })
     }
 

@@ -59,11 +59,12 @@ pub fn show(page: &Page, name: &str, offset: Option<&str>) -> Result<Markup, Pro
     })
 }
 
-/// The address of the record's live feed, good for this login and for a minute.
+/// The address of the record's live feed, good for a minute, and until this login signs out.
 fn feed(page: &Page, thread: &Value) -> Option<String> {
     thread["live"].as_array()?;
     let (record, login) = (words(&thread["record"]), &*page.request.user);
-    let token = page.tools.mint().ok()?.make(&["live", login, record], LIVE_SECONDS);
+    let purpose = ["live", login, &page.request.sign_in, record];
+    let token = page.tools.mint().ok()?.make(&purpose, LIVE_SECONDS);
     Some(page.link("live", &[("record", record), ("login", login), ("token", &token)]))
 }
 

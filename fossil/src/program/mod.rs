@@ -44,12 +44,12 @@ pub fn create_repository(path: &Path, admin: &str, project_name: &str) -> Result
     Ok(password)
 }
 
-/// A server on the loopback address that runs the extensions in `extroot`.
-pub fn server_command(path: &Path, port: u16, extroot: &Path) -> Command {
+/// Answers one request on its standard input and output, and runs the extensions in `extroot`.
+pub fn http_command(path: &Path, extroot: &Path) -> Command {
     let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let mut command = run::command(&run::find().unwrap_or_else(|_| "fossil".into()));
     // As root Fossil would otherwise enter a jail from which no extension can be reached.
-    command.args(["server", "--nocgi", "--nojail", "--port", &format!("127.0.0.1:{port}")]);
+    command.args(["http", "--nocgi", "--nojail", "--ipaddr", "127.0.0.1"]);
     command.arg("--extroot").arg(absolute(extroot)).arg(absolute(path));
     command
 }

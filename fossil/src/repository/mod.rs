@@ -9,6 +9,7 @@ mod checkins;
 mod checkout;
 mod content;
 mod logins;
+mod sign_in;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};

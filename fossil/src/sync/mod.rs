@@ -2,6 +2,7 @@
 
 mod advance;
 mod clones;
+mod signed;
 mod web;
 mod xfer;
 
@@ -9,6 +10,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 pub use clones::{clone, pull, push_unchecked};
+pub use signed::{CARD_COOKIE, SYNC_TYPES, SyncRequest};
 pub(crate) use web::user_in;
 pub use web::{HubUrl, http_agent, post_json, web_login};
 pub use xfer::{push, read_sync_reply};

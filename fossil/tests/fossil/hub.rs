@@ -107,7 +107,10 @@ impl Hub {
         // A port that was free may be taken again, or held by a child that another test starts.
         let start = |_| {
             let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-            let mut command = program::server_command(&self.path, port, &self.file("tree"));
+            let mut command = Command::new("fossil");
+            command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir("/");
+            command.args(["server", "--nojail", "--port", &format!("127.0.0.1:{port}")]);
+            command.arg("--extroot").arg(self.file("tree")).arg(&self.path);
             let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
             let mut said = String::new();
             BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut said).unwrap();

@@ -36,6 +36,9 @@ pub struct Configure {
     pub login: Vec<String>,
     /// With `join`: keep the user's own secret, so that commands here can write as that login.
     pub remember: bool,
+    /// With `join`: allow an `http://` URL of another host, although the password and the secrets
+    /// then travel unencrypted.
+    pub plain_http: bool,
     /// Change the policy: `FIELD=JSON`, as in `parallel_turns=2`; `null` restores the default.
     pub set: Vec<String>,
 }
@@ -70,7 +73,7 @@ impl Tool for Configure {
 
     fn run(self, call: &Call) -> Result<Shown> {
         let action = self.action.as_deref().unwrap_or("show");
-        let is_for_join = self.remember || !self.login.is_empty();
+        let is_for_join = self.remember || self.plain_http || !self.login.is_empty();
         let has_surplus =
             (is_for_join && action != "join") || (self.url.is_some() && action == "show");
         if !["show", "join", "leave"].contains(&action) || has_surplus {
@@ -127,8 +130,13 @@ impl Configure {
         let user = call.user.clone().or(url.login.clone()).ok_or_else(|| {
             Error::bad_input("no login is named to join with", "name an admin with `--user`")
         })?;
-        if url.is_exposed() {
-            tracing::warn!("{url} is plain HTTP: the password and the secrets travel unencrypted");
+        if url.is_exposed() && !self.plain_http {
+            return Err(Error::refused(
+                format!(
+                    "{url} is plain HTTP, so the password and the secrets could be read on the way"
+                ),
+                "join by an https:// URL; on a network that you trust, such as a VPN, add `--plain-http`",
+            ));
         }
         let password = read_password(&user)?;
         call.progress(&format!("Joining {url} as the node `{}`.", node.name()));

@@ -66,6 +66,8 @@ impl Tool for List {
 
     fn run(self, call: &Call) -> Result<Listed> {
         let hub = || call.require_need(Need::Read).and_then(|()| call.hub());
+        // A hub's own templates and runners are wiki pages. Whoever may check in can pull those.
+        let with_wiki = || call.require("ji", "read the wiki").and_then(|()| hub());
         let mut next = None;
         let items = match self.what {
             What::Tools => Items::Tools(help::offered(call.surface)),
@@ -85,11 +87,12 @@ impl Tool for List {
                     name: it.name.clone(),
                     about: it.about().into(),
                 };
-                Items::Templates(Template::all(hub()?)?.iter().map(view).collect())
+                Items::Templates(Template::all(with_wiki()?)?.iter().map(view).collect())
             }
-            What::Runners => {
-                Items::Runners(runner::survey(hub()?, self.login.as_deref().unwrap_or("agent"))?)
-            }
+            What::Runners => Items::Runners(runner::survey(
+                with_wiki()?,
+                self.login.as_deref().unwrap_or("agent"),
+            )?),
         };
         Ok(Listed { items, next })
     }

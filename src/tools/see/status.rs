@@ -103,6 +103,10 @@ fn of_one_hub(call: &Call) -> Result<Overview> {
     if !call.capabilities()?.has('i') {
         nodes.iter_mut().for_each(|node| node.profile.ceiling.clear());
     }
+    // What is known of a joined node comes from its wiki page.
+    if call.require("ji", "read the wiki").is_err() {
+        nodes.retain(|node| node.role == "hub");
+    }
     let place = |view: UnitView| {
         let unit = hub.require_unit(&view.record, &view.login)?;
         let named = unit.run().map(|run| run.node.0.clone()).filter(|names| !names.is_empty());

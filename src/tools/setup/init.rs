@@ -15,6 +15,7 @@ use crate::node::Node;
 use crate::protocol::{NODE_LOGIN, short};
 use crate::setup::folder;
 use crate::setup::journal::{self, Journal, NEW_HUB_SETTINGS, Unshown};
+use crate::setup::protect::protect;
 use crate::tools::moving::import::{describe, describe_left_out};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
@@ -209,6 +210,7 @@ impl Init {
     }
 
     fn equip(&self, hub: &Hub, journal: &mut Journal, made: &mut Made) -> Result<()> {
+        made.changed.extend(protect(hub, journal)?);
         let mut note =
             |has_changed: bool, what: &str| made.changed.extend(has_changed.then(|| what.into()));
         note(!journal::is_wal(hub)?, "turned the write-ahead log on, so that readers never wait");

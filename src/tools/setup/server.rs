@@ -1,17 +1,15 @@
-//! The hub's server: stock `fossil server`, behind the door that adds the live feed.
+//! The hub's server: the door, which guards stock Fossil and adds the live feed.
 
 use std::net::{TcpListener, TcpStream};
-use std::process::Child;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use ocx2_fossil::program::server_command;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::up::Nothing;
-use crate::error::{AtPath, Error, Result};
+use crate::error::{Error, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::hub::records::Record;
@@ -48,6 +46,8 @@ impl Hub {
 
 pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
     hub.write_extensions()?;
+    // The door starts Fossil only when a request comes, which would be too late to say it is missing.
+    ocx2_fossil::program::version()?;
     if hub.port().is_some_and(|port| wanted.is_none_or(|wanted| wanted == 0 || wanted == port)) {
         return Ok(());
     }
@@ -59,7 +59,7 @@ pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
         }
     }
     let hint = format!("read {}", hub.server().log().display());
-    Err(Error::unavailable("Fossil's server did not start", hint))
+    Err(Error::unavailable("the hub's server did not start", hint))
 }
 
 fn free_port(wanted: Option<u16>) -> Result<u16> {
@@ -108,7 +108,7 @@ pub fn end(hub: &Hub) -> bool {
     true
 }
 
-/// Keeps Fossil's server.
+/// Is the hub's server.
 #[derive(Deserialize, JsonSchema)]
 pub struct KeepServer {
     pub port: u16,
@@ -122,28 +122,10 @@ impl Tool for KeepServer {
         let hub = call.open_hub()?;
         let Some(_held) = hub.server().take()? else { return Ok(Nothing {}) };
         let listener = TcpListener::bind(("127.0.0.1", self.port))?;
-        let (mut fossil, inner_port) = start_fossil(&hub)?;
-        let door = Door::new(hub.repo.path().to_string_lossy().into(), inner_port);
-        std::thread::spawn(move || door.serve(listener));
+        let door = Door { repository: hub.repo.path().into(), extensions: hub.extension_folder() };
         files::write_hint(&hub.server().0.join("port.json"), &self.port)?;
         drop(hub);
-        fossil.wait().at("fossil").map(|_| Nothing {})
+        door.serve(listener);
+        Ok(Nothing {})
     }
-}
-
-/// Fossil's server on a port of its own. Another program may take a free port first.
-fn start_fossil(hub: &Hub) -> Result<(Child, u16)> {
-    for _ in 0..PORT_TRIES {
-        let port = TcpListener::bind(("127.0.0.1", 0))?.local_addr()?.port();
-        let mut command = server_command(hub.repo.path(), port, &hub.extension_folder());
-        let mut fossil = command.spawn().at("fossil")?;
-        wait_until(Duration::from_secs(60), || {
-            !matches!(fossil.try_wait(), Ok(None))
-                || TcpStream::connect(("127.0.0.1", port)).is_ok()
-        });
-        if fossil.try_wait()?.is_none() {
-            return Ok((fossil, port));
-        }
-    }
-    Err(Error::unavailable("Fossil's server did not start", "run `ocx2 doctor`"))
 }

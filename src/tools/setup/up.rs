@@ -69,6 +69,7 @@ impl Tool for Up {
         }
         if hub.link.role() == Role::Hub {
             hub.require_node_login()?;
+            hub.protect()?.iter().for_each(|change| tracing::warn!("in the hub: {change}"));
             hub.care_for(NODE_LOGIN)?;
             hub.write_extensions()?;
         }

@@ -4,27 +4,32 @@
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 
 use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, recv};
 use ocx2_fossil::{between_writers, form_met_a_writer};
 
+use super::files::Guards;
+use super::head::Head;
+use super::inner::Fossil;
+
 /// A larger form is passed on as it comes, once.
 const FORM_BYTES: u64 = 16 << 20;
 const ERROR_PAGE_BYTES: u64 = 1 << 20;
 const REFUSED: &[u8] = b"HTTP/1.0 400";
-const KINDS: [&[u8]; 2] = [b"application/x-www-form-urlencoded", b"multipart/form-data"];
+const KINDS: [&str; 2] = ["application/x-www-form-urlencoded", "multipart/form-data"];
 
 /// A whole request.
 pub struct Form(Vec<u8>);
 
 impl Form {
-    /// Reads the body if `head` begins a form, and otherwise nothing.
-    pub fn read(head: &[u8], rest: impl Read) -> io::Result<Option<Self>> {
+    /// Reads the body if `head` begins a form, and otherwise nothing. `sent` is the head's bytes.
+    pub fn read(head: &Head, sent: &[u8], rest: impl Read) -> io::Result<Option<Self>> {
         let Some(length) = length_of_form(head) else { return Ok(None) };
         // A compressed error page could not be recognised.
         let is_kept = |line: &&[u8]| !line.to_ascii_lowercase().starts_with(b"accept-encoding:");
-        let lines: Vec<_> = head.split_inclusive(|byte| *byte == b'\n').filter(is_kept).collect();
+        let lines: Vec<_> = sent.split_inclusive(|byte| *byte == b'\n').filter(is_kept).collect();
         let mut request = lines.concat();
         rest.take(length).read_to_end(&mut request)?;
         Ok(Some(Self(request)))
@@ -33,8 +38,9 @@ impl Form {
     /// Gives `client` Fossil's last reply.
     pub fn submit(
         &self,
-        connect: impl Fn() -> io::Result<TcpStream>,
-        mut client: &TcpStream,
+        start_fossil: impl Fn() -> io::Result<Fossil>,
+        guards: Guards,
+        client: &TcpStream,
     ) -> io::Result<()> {
         let mut is_repeat = false;
         let attempt = || {
@@ -42,19 +48,28 @@ impl Form {
             if std::mem::replace(&mut is_repeat, true) && has_left(client) {
                 return Err(io::Error::from(io::ErrorKind::ConnectionAborted));
             }
-            let (mut fossil, mut start) = (connect()?, Vec::new());
-            // If Fossil stops reading, its reply says why.
-            let _ = fossil.write_all(&self.0).and_then(|()| fossil.shutdown(Shutdown::Write));
-            (&fossil).take(REFUSED.len() as u64).read_to_end(&mut start)?;
-            if start == REFUSED {
-                (&fossil).take(ERROR_PAGE_BYTES).read_to_end(&mut start)?;
-            }
-            Ok((start, fossil))
+            let mut fossil = start_fossil()?;
+            let start = self.send(&fossil.socket);
+            Ok((fossil.ended(start)?, fossil))
         };
-        let (start, rest) = between_writers(attempt, |reply| {
+        let (start, mut fossil) = between_writers(attempt, |reply| {
             reply.as_ref().is_ok_and(|it| form_met_a_writer(&String::from_utf8_lossy(&it.0)))
         })?;
-        io::copy(&mut start.chain(rest), &mut client).map(drop)
+        let relayed = fossil.relay(&start, guards, client);
+        let _ = client.shutdown(Shutdown::Both);
+        fossil.ended(relayed)
+    }
+
+    /// Gives as much of the reply as it takes to tell whether the form met a writer.
+    fn send(&self, mut fossil: &UnixStream) -> io::Result<Vec<u8>> {
+        let mut start = Vec::new();
+        // If Fossil stops reading, its reply says why.
+        let _ = fossil.write_all(&self.0).and_then(|()| fossil.shutdown(Shutdown::Write));
+        fossil.take(REFUSED.len() as u64).read_to_end(&mut start)?;
+        if start == REFUSED {
+            fossil.take(ERROR_PAGE_BYTES).read_to_end(&mut start)?;
+        }
+        Ok(start)
     }
 }
 
@@ -63,12 +78,7 @@ fn has_left(client: &TcpStream) -> bool {
     !matches!(recv(client.as_raw_fd(), &mut [0], flags), Ok(1) | Err(Errno::EAGAIN))
 }
 
-fn length_of_form(head: &[u8]) -> Option<u64> {
-    let mut headers = [httparse::EMPTY_HEADER; 100];
-    let mut request = httparse::Request::new(&mut headers);
-    request.parse(head).ok()?;
-    let header = |name| request.headers.iter().find(|it| it.name.eq_ignore_ascii_case(name));
-    let kind = header("content-type")?.value;
-    let length = str::from_utf8(header("content-length")?.value).ok()?.parse().ok()?;
+fn length_of_form(head: &Head) -> Option<u64> {
+    let (kind, length) = (head.header("content-type")?, head.content_length());
     (KINDS.iter().any(|it| kind.starts_with(it)) && length <= FORM_BYTES).then_some(length)
 }
