@@ -7,6 +7,7 @@ mod manual;
 mod models;
 mod nodes;
 mod precepts;
+mod prepared;
 mod proof;
 mod protocol;
 mod releases;

@@ -83,8 +83,7 @@ impl Stage {
     /// Makes `command` set the stage and give up root just before it starts.
     pub fn enter_with(mut self, command: &mut Command) {
         let Some((uid, gid)) = self.owner else { return };
-        let maps = [("uid_map", uid), ("gid_map", gid)]
-            .map(|(file, id)| (file, format!("0 0 1\n{id} {id} 1\n")));
+        let maps = id_maps((uid, gid));
         let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
         let enter = move || {
             if !self.paths.is_empty() {
@@ -109,8 +108,13 @@ impl Stage {
     }
 }
 
+/// A user namespace's maps, in which root and the sandbox's user stay who they are.
+pub(crate) fn id_maps((uid, gid): (u32, u32)) -> [(&'static str, String); 2] {
+    [("uid_map", uid), ("gid_map", gid)].map(|(file, id)| (file, format!("0 0 1\n{id} {id} 1\n")))
+}
+
 /// A container's root often may not mount. It may in a user namespace, whose maps only a process outside can write.
-fn enter_mount_namespace(maps: &[(&str, String)]) -> io::Result<()> {
+pub(crate) fn enter_mount_namespace(maps: &[(&str, String)]) -> io::Result<()> {
     match unshare(CloneFlags::CLONE_NEWNS) {
         Err(Errno::EPERM) => {}
         other => return Ok(other?),

@@ -80,6 +80,7 @@ impl Sandbox {
         bwrap.stdin(OwnedFd::from(far_end)).stdout(Stdio::null()).stderr(Stdio::piped());
         os::detach(&mut bwrap);
         os::pass_on(&mut bwrap, files);
+        self.overlays.iter().try_for_each(|overlays| overlays.enter_with(&mut bwrap))?;
         stage.enter_with(&mut bwrap);
         let child = bwrap.spawn().map_err(cannot_spawn)?;
         drop(bwrap);

@@ -70,7 +70,7 @@ impl Layout {
         }
         for (index, mount) in mounts.iter().enumerate() {
             check_inside(&mount.inside)?;
-            check_no_link_leads_to(mount, &mounts[..index], &mounts)?;
+            check_no_link_leads_to(sandbox, mount, &mounts[..index])?;
             layout.add_mount(mount, stage)?;
         }
         layout.add_program(stage)?;
@@ -147,19 +147,19 @@ fn check_inside(path: &Path) -> Result<()> {
 
 /// An earlier turn may have left a link on the way to either end of a mount. At the host's end it would choose what is
 /// mounted. At the other it could steer bubblewrap, which makes mount points while it still sees the host.
-fn check_no_link_leads_to(mount: &Mount, earlier: &[&Mount], all: &[&Mount]) -> Result<()> {
+fn check_no_link_leads_to(sandbox: &Sandbox, mount: &Mount, earlier: &[&Mount]) -> Result<()> {
     let place = earlier
         .iter()
         .rev()
-        .find_map(|outer| Some((outer, mount.inside.strip_prefix(&outer.inside).ok()?)));
-    let writable = all.iter().filter(|other| other.access == Access::ReadWrite);
+        .find_map(|outer| Some((*outer, mount.inside.strip_prefix(&outer.inside).ok()?)));
+    let writable = sandbox.mounts.iter().filter(|other| other.access == Access::ReadWrite);
     let sources =
         writable.filter_map(|outer| Some((outer, mount.host.strip_prefix(&outer.host).ok()?)));
     for (outer, rest) in sources.chain(place) {
         let mut path = outer.host.clone();
         for part in rest {
             path.push(part);
-            if path.is_symlink() {
+            if sandbox.overlays.as_ref().map_or(path.clone(), |it| it.view(&path)).is_symlink() {
                 let message = format!(
                     "cannot mount at {}: {} is a link",
                     mount.inside.display(),

@@ -20,6 +20,7 @@ mod launch;
 mod layout;
 mod meter;
 mod os;
+mod overlay;
 mod probe;
 mod process;
 mod sample;
@@ -27,22 +28,32 @@ mod system;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use error::{Error, Result};
 pub use host_user::host_owner;
-pub use init::enter_if_helper;
 pub use launch::require;
 pub use os::{detach, has_unread_keys, terminal_size, trim_memory, unread_bytes};
+pub use overlay::{Layers, Overlays};
 pub use probe::{Finding, probe};
 pub use process::{Control, Ending, Process, Stream};
 
 /// Where every sandbox finds the running executable.
 pub const PROGRAM: &str = "/run/ocx2/bin/ocx2";
 
+/// Call this first in `main`. In a process that was started to help a sandbox it never returns; anywhere else it
+/// returns at once.
+pub fn enter_if_helper() {
+    overlay::enter_if_helper();
+    init::enter_if_helper();
+}
+
 /// All that a command may see and use, beyond a read-only base system.
 #[derive(Clone, Default)]
 pub struct Sandbox {
     pub mounts: Vec<Mount>,
+    /// A mount of a folder that one of these covers shows the overlay.
+    pub overlays: Option<Arc<Overlays>>,
     /// Share the host's network. Otherwise the sandbox has only a loopback of its own.
     pub host_network: bool,
     /// Ports on the sandbox's 127.0.0.1 that the caller serves, through [`Process::listeners`].

@@ -1,50 +1,15 @@
 //! Set-up steps, what a workspace holds, and the tunnel.
 
-use std::io::Write;
 use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
 use super::{assert_has, create, run_of};
+use crate::review::steps::Gates;
 use crate::support::{World, run, text};
 
 fn steps(steps: Value) -> String {
     format!("workspace.steps={steps}")
-}
-
-#[test]
-fn a_step_fetches_with_the_network_on_and_runs_again_only_when_its_file_changes() {
-    let world = World::with(&[("deps.lock", "a\n")], "cmp deps.lock deps/lock");
-    let registry = TcpListener::bind("127.0.0.1:0").unwrap();
-    let fetch = format!("socat -u TCP:{} -", registry.local_addr().unwrap());
-    std::thread::spawn(move || {
-        registry.incoming().flatten().try_for_each(|mut client| client.write_all(b"package\n"))
-    });
-    let steps = steps(json!([
-        {"command": format!("{fetch} >> deps/got && cp deps.lock deps/lock"), "network": "host", "files": ["*.lock"]},
-        {"command": format!("{fetch} || echo offline >> deps/got")},
-    ]));
-    let record = world.ticket("Build");
-    let turn = |line: &str| {
-        let line = format!("{line}; {fetch} || cat deps/got");
-        world.turn(&record, &line, &["--set", &steps, "--set", r#"workspace.caches=["deps"]"#])
-    };
-    assert_eq!(turn("true")["text"], "package\noffline");
-    assert_eq!(turn("echo x > other")["outcome"], "committed");
-    // The check passes only if the step ran again between the process and itself.
-    assert_eq!(turn("echo b > deps.lock")["files"], json!(["deps.lock"]));
-    assert_eq!(world.unit(&record)["outcome"], "committed");
-    assert_eq!(turn(":")["text"], "package\noffline\npackage");
-}
-
-#[test]
-fn a_lock_file_that_the_project_ignores_still_counts() {
-    let world = World::with(&[(".gitignore", "deps.lock\n")], "true");
-    let steps = steps(json!([{"command": "echo ran >> ~/count", "files": ["deps.lock"]}]));
-    let record = world.ticket("Build");
-    world.turn(&record, "echo a > deps.lock", &["--set", &steps]);
-    assert_eq!(world.turn(&record, "cat ~/count", &["--set", &steps])["summary"], "ran");
-    assert_eq!(world.reports(&record)[1]["text"], "ran\nran");
 }
 
 #[test]
@@ -61,16 +26,22 @@ fn a_step_runs_again_when_its_tree_is_made_anew() {
 #[test]
 fn a_failed_step_is_reported_with_its_output_and_tried_again() {
     let world = World::new();
-    let line = "[ -e ~/tried ] || { touch ~/tried; echo no such $((6 * 7)) >&2; exit 9; }";
+    let gates = Gates::of(&world);
+    let line = format!(
+        "[ -e {:?} ] || {{ echo no such $((6 * 7)) >&2; exit 9; }}",
+        world.path("gates/open")
+    );
     let (record, steps) = (world.ticket("Build"), steps(json!([{"command": line}])));
-    let report = world.turn(&record, "echo worked", &["--set", &steps]);
+    let more = ["--set", &steps, "--set", &gates.shown()];
+    let report = world.turn(&record, "echo worked", &more);
     assert_eq!(
         (&report["outcome"], &report["attachments"][0]["name"]),
         (&json!("failed"), &json!("step.log"))
     );
     assert_has(&report["text"], "no such 42");
     assert_has(&report["text"], "exited with 9");
-    assert_eq!(world.turn(&record, "echo worked", &["--set", &steps])["summary"], "worked");
+    gates.open("open");
+    assert_eq!(world.turn(&record, "echo worked", &more)["summary"], "worked");
 }
 
 #[test]
@@ -109,7 +80,7 @@ fn an_agent_can_repair_what_it_broke_for_a_step() {
     let (record, steps) =
         (world.ticket("Deps"), steps(json!([{"command": "grep -q ok deps", "files": ["deps"]}])));
     for (breaks, outcome, repairs) in [
-        ("echo bad > deps", "failed", "echo ok again > deps"),
+        ("echo bad > deps", "check-failed", "echo ok again > deps"),
         ("truncate -s 300M huge", "refused", "echo small > huge"),
     ] {
         assert_eq!(world.turn(&record, breaks, &["--set", &steps])["outcome"], outcome);
@@ -118,20 +89,11 @@ fn an_agent_can_repair_what_it_broke_for_a_step() {
 }
 
 #[test]
-fn a_failed_steps_own_files_start_no_first_turn() {
-    let (world, steps) = (World::new(), steps(json!([{"command": "touch made.lock; false"}])));
-    let record = world.ticket("Deps");
-    assert_eq!(world.turn(&record, "touch ran", &["--set", &steps])["files"], json!(["made.lock"]));
-}
-
-#[test]
 fn a_cache_never_hides_files_that_are_checked_in() {
-    let world = World::with(&[("Cargo.toml", ""), ("target/kept", "1\n")], "true");
-    let record = world.ticket("Cache");
-    let run = world.ok(&["start", &record, "bot", "--program", "true", "--dry-run"]);
-    assert_eq!(run["workspace"]["caches"], json!(["~/.cargo"]));
-    let report = world.turn(&record, "true", &["--set", r#"workspace.caches=["target"]"#]);
-    assert!(text(&report["summary"]).contains("would hide files"), "{report}");
+    let world = World::with(&[("target/kept", "1\n")], "true");
+    let (line, caches) = ("echo 2 | tee target/kept target/new", r#"workspace.caches=["target"]"#);
+    let report = world.turn(&world.ticket("Cache"), line, &["--set", caches]);
+    assert_eq!(report["files"], json!(["target/kept", "target/new"]));
 }
 
 #[test]

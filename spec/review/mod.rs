@@ -9,7 +9,7 @@ mod order;
 mod proposals;
 mod queue;
 mod races;
-mod steps;
+pub mod steps;
 mod ten_tickets;
 mod unattended;
 mod verdicts;

@@ -7,7 +7,7 @@ pub mod style;
 pub mod terminal;
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -81,7 +81,21 @@ fn run(words: &[OsString], is_json: bool) -> Result<u8, Error> {
     } else {
         print(&printable(&answer.text.unwrap_or_else(|| layout::of(&answer.json))));
     }
+    let is_ready_to_try = asked.tool == "init" && answer.json["check"].is_string();
+    if is_ready_to_try && !is_json && call.is_watched() && std::io::stdin().is_terminal() {
+        try_the_check(&Call::new(surface, call.repository.clone(), call.user.clone()));
+    }
     Ok(answer.failure.map_or(0, |kind| kind as u8))
+}
+
+/// Shows a person whether the check passes, before any turn is paid for. It follows `init`'s own
+/// answer, so that ending it loses nothing, and it does not change the exit code.
+fn try_the_check(call: &Call) {
+    print("\nTrying the check in the sandbox, as `ocx2 check` does. Ctrl-C skips this.");
+    let answer = tools::call(call, "check", json!({}));
+    print(&printable(
+        &answer.map_or_else(|error| error.explained(), |it| it.text.unwrap_or_default()),
+    ));
 }
 
 /// A reader that has gone away, as `head` does, is no error.

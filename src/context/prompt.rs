@@ -16,6 +16,8 @@ use crate::turn::{Turn, locked};
 
 const OPENING: &str = include_str!("../../docs/prompt.md");
 const INSTRUCTIONS: &str = "AGENTS.md";
+const DEPENDENCIES: &str = " To add a dependency, edit the project's manifest and run `ocx2 check`: \
+    it fetches the package into your tree, and updates the lock file.";
 const MEMORY_BYTES: usize = 16 << 10;
 const THREAD_BYTES: usize = 8 << 20;
 
@@ -78,6 +80,7 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
     if run.closing.verdict {
         prompt += &inputs::review_text(hub, &turn.base())?;
     }
+    prompt.extend(locked(&turn.equipment).failure.clone());
     let conflicts = Vec::from_iter(locked(&turn.checkout).conflicts.clone()).join("\n");
     if !conflicts.is_empty() {
         prompt +=
@@ -97,11 +100,13 @@ fn opening(turn: &Turn) -> String {
         (_, Some(_)) => "Your changes stay in it, uncommitted.".into(),
         _ => "No change to it is kept.".into(),
     };
+    let can_add_packages = run.closing.commit && !run.workspace.steps.is_empty();
     let Ok(opening) = fill_text::<Infallible>(OPENING, &mut |name| {
         Ok(Some(match name {
             "login" => run.login.as_str().into(),
             "record" => short(&turn.record.hash).into(),
             "title" => turn.record.title.replace(['\r', '\n'], " ").into(),
+            "dependencies" => Some(DEPENDENCIES).filter(|_| can_add_packages).into(),
             "closing" => closing.as_str().into(),
             "instructions" => run.process.instructions.clone().into(),
             _ => return Ok(None),

@@ -1,4 +1,4 @@
-//! Where a unit's files are. A sandbox is shown `tree`, `home` and `caches`, never the folder itself.
+//! Where a unit's files are. A sandbox is shown `tree` and `home`, never the folder itself.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -10,6 +10,7 @@ use super::presence::Presence;
 use crate::error::{AtPath, Result};
 use crate::files;
 use crate::hub::Hub;
+use crate::workspace::working::WorkingCopy;
 
 #[derive(Clone, Debug)]
 pub struct Place(pub PathBuf);
@@ -42,8 +43,9 @@ impl Place {
         self.0.join("home")
     }
 
-    pub fn cache(&self, name: &str) -> PathBuf {
-        self.0.join("caches").join(&ocx2_fossil::hash(name.as_bytes())[..16])
+    /// The tree and HOME of the unit's process.
+    pub fn working_copy(&self) -> WorkingCopy {
+        WorkingCopy::within(&self.0)
     }
 
     /// A check-in and its report, from before they are sent until they are read back.

@@ -132,6 +132,31 @@ pub struct Check {
     pub passed: bool,
     /// The end of its output.
     pub tail: String,
+    /// Why it gave no verdict on the files. Absent if it was green or red.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<Unfinished>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unfinished {
+    /// It passed a limit, or was stopped or killed.
+    CutOff,
+    /// Set-up failed, or a program is missing. Also how a reason from a later release reads.
+    #[serde(other)]
+    CouldNotRun,
+}
+
+impl Check {
+    /// How it ended, to follow "The check".
+    pub fn ending(&self) -> &'static str {
+        match self.unfinished {
+            None if self.passed => "passed",
+            None => "failed",
+            Some(Unfinished::CutOff) => "was cut off",
+            Some(Unfinished::CouldNotRun) => "could not run",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -70,10 +70,11 @@ pub struct Workspace {
     pub from: Option<String>,
     /// The process cannot change the tree.
     pub read_only: bool,
-    /// Set-up commands, run in order for a new workspace.
+    /// Set-up commands, run in order. All that they leave in the tree and in HOME is kept as a
+    /// prepared tree, of which the process and the check each get a copy.
     pub steps: Vec<Step>,
-    /// Folders that last between turns, that the check also sees and that are never committed:
-    /// `target` in the tree, or `~/.npm` in HOME.
+    /// Paths in the tree that count as ignored, such as `target`. One in HOME, such as `~/.npm`,
+    /// changes nothing, since all of HOME is kept.
     pub caches: Vec<String>,
     /// Read-only files to show in HOME, as `~/path` and the hash of an artifact on the hub.
     pub files: BTreeMap<String, String>,
@@ -84,8 +85,15 @@ pub struct Step {
     pub command: String,
     /// This step's own network.
     pub network: Network,
-    /// Paths or globs whose change runs the step again.
+    /// Paths or globs whose change runs set-up again.
     pub files: Vec<String>,
+    /// Globs for those of `files` that the step reads only as data, so that it may have its network
+    /// after an agent has edited them. `GLOB#KEY` means some top-level keys of a JSON file.
+    /// Default: lock files, and common lists of dependencies.
+    pub data: Vec<String>,
+    /// A shell line that prints the URLs of the tool's registry and download host. It runs on the
+    /// main branch's files, and the step may reach those hosts on an agent's edited files too.
+    pub hosts: Option<String>,
 }
 
 pub struct Sandbox {
@@ -183,7 +191,7 @@ pub struct Limits {
     pub processes: Option<u64>,
     /// Output of the process. At most 4 MiB of it is attached.
     pub output_bytes: Option<u64>,
-    /// Growth of the tree, HOME and caches in one turn.
+    /// Growth of the tree and HOME in one turn.
     pub disk_bytes: Option<u64>,
     /// Turns since a person's last entry.
     pub turns: Option<u64>,
@@ -208,7 +216,7 @@ pub struct Closing {
     pub only: Vec<String>,
     /// Checked changes are committed to `workspace.branch`.
     pub commit: bool,
-    /// Tags the input's check-in with this name, `green` or `red` by the check.
+    /// Tags the input's check-in with this name, `green`, `red` or `cut-off` by the check.
     pub tag: Option<String>,
     /// The answer, beginning `pass` or `fail`, is a verdict on the input's check-in.
     pub verdict: bool,
@@ -295,6 +303,13 @@ impl Names {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+impl Step {
+    /// The first line of its command, without the mark of a comment.
+    pub fn name(&self) -> &str {
+        self.command.trim().lines().next().unwrap_or_default().trim_start_matches(['#', ' '])
     }
 }
 

@@ -1,5 +1,7 @@
 //! The small messages. Readers ignore fields that they do not know.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +10,14 @@ use super::run::Names;
 
 /// The tag that `ci` sets, and that `needs_ci` asks for.
 pub const CI_TAG: &str = "ci";
+/// A check's tag has this value, in place of `green` or `red`, if the check passed a limit.
+pub const CUT_OFF: &str = "cut-off";
+
+/// What a failing tag with this note says of a check-in.
+pub fn failing_tag(name: &str, note: &str) -> String {
+    let how = if note == CUT_OFF { "was cut off" } else { "is red" };
+    format!("{how} in `{name}`")
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "ocx", rename_all = "kebab-case")]
@@ -71,6 +81,22 @@ pub struct Proposal {
     /// Records, or earlier proposals of tickets, that must close before that agent starts.
     #[serde(skip_serializing_if = "Names::is_empty")]
     pub after: Names,
+    /// What set-up needs for files that an agent has edited. Only a person can accept this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set_up: Option<SetUpRequest>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SetUpRequest {
+    /// The edited files that steps with a network read, each with the hash of its content.
+    pub files: BTreeMap<String, String>,
+    /// Hosts to reach, beside those of the main branch's set-up.
+    pub hosts: Vec<String>,
+    /// The steps may run what these very files say, with their network.
+    pub runs_code: bool,
+    /// For a unit with no branch: the check-in to check again once this is accepted.
+    pub checkin: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

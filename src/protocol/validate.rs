@@ -130,6 +130,7 @@ fn workspace(run: &Run) -> Checked {
         ensure(!step.command.trim().is_empty(), "workspace.steps", "a step has no `command`")?;
         network("workspace.steps.network", &step.network)?;
         globs("workspace.steps.files", &step.files)?;
+        globs("workspace.steps.data", &step.data)?;
     }
     Ok(())
 }

@@ -1,11 +1,10 @@
 //! Landing: merge with the tip, check the merged tree, and commit it only onto that same tip.
 
 use ocx2_fossil::{Artifact, Control, Tag, TagKind};
-use ocx2_sandbox::Ending;
 use serde_json::{Value, json};
 
 use super::candidate::Candidate;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::files;
 use crate::hub::parcel::Parcel;
 use crate::hub::records::{Record, RecordKind};
@@ -19,11 +18,12 @@ use crate::protocol::signal::{CI_TAG, Landing, LandingOutcome, Signal};
 use crate::protocol::unit::Unit;
 use crate::protocol::{fragment, inert, short};
 use crate::template::{self, Options, Template, Wish};
+use crate::turn::fault::{Cause, Fault};
 use crate::turn::gate::{Closed, summary};
-use crate::turn::site::{Site, describe};
+use crate::turn::site::Site;
+use crate::turn::{build, check};
 use crate::workspace::merge::merge;
 use crate::workspace::snapshot::Snapshot;
-use crate::workspace::tree::Tree;
 
 /// How often a merge is made and checked anew because the tip moved meanwhile.
 const MERGES: usize = 5;
@@ -51,8 +51,7 @@ pub struct Told {
 
 /// The check on a merged tree.
 struct Judged {
-    /// A sentence that says how it failed.
-    fault: Option<String>,
+    fault: Option<Fault>,
     /// Its report, output and logs.
     closed: Closed,
 }
@@ -87,6 +86,9 @@ impl<'a> Lander<'a> {
             hub.refresh()?;
             let is_ready = || ready().is_ok_and(|(_, now)| now == check);
             if let Some(told) = self.commit(&merged, judged, &is_ready)? {
+                if candidate.into == hub.repo.main_branch()? {
+                    build::keep_as_main(hub, &self.place(), &merged.files);
+                }
                 return Ok(told);
             }
         }
@@ -104,6 +106,7 @@ impl<'a> Lander<'a> {
         })?;
         let mut merged = Snapshot::of(repo, tip)?;
         let conflicts = merge(repo, &mut merged, &ancestor, checkin)?;
+        merged.merged = Some(checkin.clone());
         Ok((merged, conflicts))
     }
 
@@ -132,39 +135,31 @@ impl<'a> Lander<'a> {
         admit(hub, "", &run).map(|()| run)
     }
 
-    /// Checks in landing's own folder, whose caches no agent has touched.
+    fn place(&self) -> Place {
+        Place(self.hub.folder.join("landing"))
+    }
+
+    /// Checks in landing's own folder. If the node is at fault, nobody else is blamed.
     fn judge(&self, merged: &Snapshot, run: Run) -> Result<Judged> {
         let hub = self.hub;
         let command = run.closing.check.clone().ok_or_else(|| {
             Error::bad_input("nothing lands unchecked", "leave `closing.check` as it is")
         })?;
-        let place = Place(hub.folder.join("landing"));
+        let place = self.place();
         files::make_folder(&place.0)?;
         let record = self.record.as_ref().map_or("", |record| &record.hash);
         let site = Site::new(hub, place, record, run)?;
         let mut closed = Closed::new(Report::default(), self.by);
         closed.redactor = site.redactor();
-        if !site.run.workspace.steps.is_empty() {
-            let mut tree = Tree::open(&site.place.tree(), &site.tree_caches())?;
-            tree.make(&merged.files, |hash| merged.content(&hub.repo, hash))?;
-            match site.run_steps(hub, &tree.path, &merged.base, &mut closed) {
-                Err(error) if error.kind == Kind::Failed => {
-                    return Ok(Judged { fault: Some(error.message), closed });
-                }
-                ran => ran?,
+        match check::run(hub, &site, merged, &command)?.report(&mut closed, "landing.log") {
+            Some(Fault { cause: Cause::Node, sentence, .. }) => {
+                let output = closed.report.check.map(|check| check.tail).unwrap_or_default();
+                let last = output.lines().last().unwrap_or_default();
+                let hint = "`ocx2 check` shows more; mend that, and land again";
+                Err(Error::unavailable(format!("{sentence}. {last}").trim_end(), hint))
             }
+            fault => Ok(Judged { fault, closed }),
         }
-        let mut checked = site.check(hub, merged, &command)?;
-        let fault = (checked.ending != Ending::Exited(0))
-            .then(|| format!("The check `{command}` {}", describe(&checked.ending)));
-        if fault.is_none() {
-            checked.check.tail = checked.check.tail.lines().last().unwrap_or_default().into();
-        } else if !checked.check.tail.is_empty() {
-            closed.notes.push(inert::block(&checked.check.tail));
-        }
-        closed.report.check = Some(checked.check);
-        closed.attach("landing.log", checked.log.into_bytes());
-        Ok(Judged { fault, closed })
     }
 
     pub fn landing(&self, outcome: LandingOutcome) -> Landing {
@@ -186,10 +181,12 @@ impl<'a> Lander<'a> {
 
     fn send_back_red(&self, merged: &Snapshot, Judged { fault, closed }: Judged) -> Result<Told> {
         let files = merged.changed();
+        let is_red = fault.as_ref().is_some_and(|fault| fault.cause == Cause::Red);
+        let result = if is_red { "a red tree" } else { "a tree that could not be checked" };
         let text = format!(
-            "Merging {} gives a red tree. {}. The merge changes {}.",
+            "Merging {} gives {result}. {}. The merge changes {}.",
             self.subject(),
-            inert::markdown(&fault.unwrap_or_default()),
+            inert::markdown(&fault.map(|fault| fault.sentence).unwrap_or_default()),
             listed(&files)
         );
         let text = [text].into_iter().chain(closed.notes.clone()).collect::<Vec<_>>().join("\n\n");

@@ -13,13 +13,17 @@ use crate::node::dispatch;
 use crate::node::policy::Autonomy;
 use crate::protocol::message::{self, Message, Parts};
 use crate::protocol::run::Names;
-use crate::protocol::signal::{Proposal, Signal};
+use crate::protocol::signal::{Proposal, SetUpRequest, Signal};
 use crate::protocol::{NODE_LOGIN, inert, short};
 use crate::template::{self, Expanded, Options, Template, Wish, runner};
 use crate::tools::ask::asking::Target;
 
 /// Agents that are launched by policy can propose in turn, so the policy stops somewhere.
 const ACCEPTED_A_DAY: i64 = 50;
+
+/// The condition on a proposal that it is a request about set-up.
+pub const ABOUT_SET_UP: &str =
+    "(SELECT message ->> 'set_up' FROM entry WHERE hash = proposal.entry) IS NOT NULL";
 
 /// A proposal that the hub has.
 pub struct Proposed {
@@ -50,6 +54,13 @@ pub struct Terms {
 impl Proposal {
     /// What it asks for, to follow "proposes".
     pub fn described(&self) -> String {
+        if let Some(SetUpRequest { files, hosts, runs_code, .. }) = &self.set_up {
+            let files = Vec::from_iter(files.keys().map(|path| format!("`{path}`"))).join(", ");
+            let runs = runs_code.then(|| "run what they say, with the network".to_owned());
+            let reaches = (!hosts.is_empty()).then(|| format!("reach {}", hosts.join(", ")));
+            let asked = Vec::from_iter(runs.into_iter().chain(reaches)).join(", and ");
+            return format!("that set-up, for its edits to {files}, may {asked}");
+        }
         let agent = self.launch.as_ref().map(|template| format!("an agent from `{template}`"));
         match (&self.branch, &self.ticket, agent) {
             (Some(branch), ..) => format!("that its change advance `{branch}`"),
@@ -126,6 +137,20 @@ impl Proposed {
             &text,
             &Signal::Decision { proposal, accepted },
         )?;
+        // The unit stopped to wait for this, so it is asked to go on.
+        let waits = |request: &&SetUpRequest| accepted || request.checkin.is_none();
+        if let Some(request) = self.asks.set_up.as_ref().filter(waits) {
+            let next = if accepted { "Finish the work" } else { "Do without that" };
+            let text =
+                format!("{word}: {}. {next}. {note}", inert::markdown(&self.asks.described()));
+            let (to, at) = (Names(vec![self.asks.login.clone()]), request.checkin.clone());
+            hub.signed_entry(
+                &mut parcel,
+                &self.record,
+                text.trim_end(),
+                &Signal::Request { to, at },
+            )?;
+        }
         hub.send(&parcel)?;
         dispatch::nudge(hub, &self.record.hash).map(|()| decided)
     }
@@ -200,12 +225,13 @@ fn record_for(hub: &Hub, name: &str) -> Result<String> {
     }
 }
 
-/// With `auto_accept` and full autonomy, accepts what is open, oldest first.
+/// With `auto_accept` and full autonomy, accepts what is open, oldest first. A request
+/// about set-up is left to a person, since it gives an agent a way out of its sandbox.
 pub fn accept_by_policy(hub: &Hub) -> Result<()> {
     if hub.node.policy.autonomy != Autonomy::Full || !hub.settings()?.auto_accept {
         return Ok(());
     }
-    let oldest = "accepted IS NULL ORDER BY since, rowid LIMIT 1";
+    let oldest = &format!("accepted IS NULL AND NOT {ABOUT_SET_UP} ORDER BY since, rowid LIMIT 1");
     let today =
         "SELECT count(*) FROM entry WHERE kind = 'decision' AND sender = ?1 AND received > ?2";
     while let Some(proposed) = hub.proposals_where(oldest, [])?.pop() {

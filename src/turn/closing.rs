@@ -44,18 +44,10 @@ impl Turn {
             return self.give_verdict(hub, closed);
         }
         if let Some(check) = &closing.check {
-            let passed = self.judge(hub, &Snapshot::of(&hub.repo, &self.base())?, check, closed)?;
-            if passed {
-                closed.end(
-                    Outcome::Answered,
-                    &format!("The check `{check}` passed on {}.", short(&self.base())),
-                );
-            }
-            if let Some(tag) =
-                closing.tag.as_ref().filter(|_| passed || self.site.interruption().is_none())
-            {
-                let colour = if passed { "green" } else { "red" };
-                hub.signed_tag(&mut closed.parcel, &self.base(), tag, colour)?;
+            let snapshot = Snapshot::of(&hub.repo, &self.base())?;
+            if self.judge(hub, super::check::run(hub, &self.site, &snapshot, check)?, closed)? {
+                let said = format!("The check `{check}` passed on {}.", short(&self.base()));
+                closed.end(Outcome::Answered, &said);
             }
         }
         Ok(())
@@ -153,31 +145,6 @@ impl Turn {
         };
         closed.report.until = Some(until);
         closed.end(Outcome::Paused, &format!("{cause}. Paused until {}.", clock_time(until)));
-    }
-
-    /// Runs the check, notes it in the report, and says whether it passed.
-    pub(super) fn judge(
-        &self,
-        hub: &Hub,
-        snapshot: &Snapshot,
-        command: &str,
-        closed: &mut Closed,
-    ) -> Result<bool> {
-        let checked = self.site.check(hub, snapshot, command)?;
-        match &checked.ending {
-            Ending::Exited(0) => {}
-            Ending::OverLimit(limit) => closed.over_limit(limit, "The check"),
-            ending => closed
-                .end(Outcome::CheckFailed, &format!("The check `{command}` {}.", describe(ending))),
-        }
-        let mut check = checked.check;
-        if check.passed {
-            check.tail = check.tail.lines().last().unwrap_or_default().into();
-        } else if !check.tail.is_empty() {
-            closed.notes.push(inert::block(&check.tail));
-        }
-        closed.attach("check.log", checked.log.into_bytes());
-        Ok(closed.report.check.insert(check).passed)
     }
 
     fn give_verdict(&self, hub: &Hub, closed: &mut Closed) -> Result<()> {

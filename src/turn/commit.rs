@@ -1,6 +1,8 @@
 //! The closing of a unit that has a branch: a check-in of checked changes, on the branch's tip.
 
+use super::check::Checked;
 use super::closing::named;
+use super::equip::Ready;
 use super::gate::{Closed, summary};
 use super::{Checkout, Turn, guards, locked};
 use crate::error::{Error, Result};
@@ -44,8 +46,20 @@ impl Turn {
             closed.end(Outcome::CheckFailed, &said);
             return Ok(None);
         }
-        self.site.run_steps(hub, &self.site.place.tree(), &self.base(), closed)?;
         let (snapshot, checkout) = (self.snapshot(hub)?, locked(&self.checkout).clone());
+        let closing = &self.site.run.closing;
+        let check = closing.check.as_ref().filter(|_| closing.commit);
+        let has_changes = checkout.merged.is_some() || !snapshot.changed().is_empty();
+        let Ready { snapshot, prepared } = match check.filter(|_| has_changes) {
+            None => Ready { snapshot, prepared: None },
+            Some(check) => match self.set_up_for(hub, snapshot, false)? {
+                Ok(ready) => ready,
+                Err(failure) => {
+                    self.judge(hub, Checked::not_set_up(check, failure.fault), closed)?;
+                    return Ok(None);
+                }
+            },
+        };
         closed.report.files = snapshot.changed();
         for (path, why) in snapshot.left_out.iter().take(20) {
             closed.notes.push(format!("Left out {}: {why}.", inert::code(path)));
@@ -57,15 +71,16 @@ impl Turn {
             }
             return Ok(None);
         }
-        let closing = &self.site.run.closing;
-        let Some(check) = closing.check.as_ref().filter(|_| closing.commit) else {
+        let Some(check) = check else {
             let why = if closing.commit { "No check is named" } else { "This run commits nothing" };
             closed.end(Outcome::Unchecked, &format!("{why}, so the changes stay in the tree."));
             return Ok(None);
         };
-        let has_passed = guards::allow(hub, self, &snapshot, &checkout, closed)?
-            && self.judge(hub, &snapshot, check, closed)?;
-        Ok(has_passed.then_some(snapshot))
+        if !guards::allow(hub, self, &snapshot, &checkout, closed)? {
+            return Ok(None);
+        }
+        let checked = super::check::run_on(hub, &self.site, &snapshot, prepared.as_ref(), check)?;
+        Ok(self.judge(hub, checked, closed)?.then_some(snapshot))
     }
 
     fn commit(

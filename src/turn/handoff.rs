@@ -126,6 +126,8 @@ impl Turn {
             inputs: Vec::new(),
             order: Default::default(),
             checkout: locked(&self.checkout).clone().into(),
+            equipment: Default::default(),
+            setting_up: Default::default(),
             answer: Default::default(),
             calls: Default::default(),
         })
@@ -135,10 +137,7 @@ impl Turn {
         let place = Place(self.site.place.0.join("handoff"));
         beneath::remove(&place.0).at(&place.0)?;
         files::make_folder(&place.0)?;
-        // No cache is mounted in a tree that the caller's processes could change meanwhile.
-        let mut run = helper.site.run.clone();
-        run.workspace.caches.clear();
-        let site = Site::new(hub, place, &self.record.hash, run)?;
+        let site = Site::new(hub, place, &self.record.hash, helper.site.run.clone())?;
         let (gate, run) = (site.place.listen(bound::SOCKET)?, &site.run);
         let (tree, home) = (self.site.place.tree(), site.place.home());
         let mut job = Job::new(&run.process.command, &tree, &home, &run.sandbox.network);
@@ -154,7 +153,7 @@ impl Turn {
         );
         let follow_the_caller = || {
             self.site.touch();
-            if helper.site.checking.try_lock().is_err() {
+            if helper.setting_up.try_lock().is_err() {
                 site.touch();
             }
             if !self.site.is_running() {

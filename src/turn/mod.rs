@@ -2,9 +2,13 @@
 
 mod attach;
 pub mod bound;
+pub mod build;
+pub mod check;
 pub mod claim;
 mod closing;
 mod commit;
+mod equip;
+pub mod fault;
 mod feed;
 pub mod gate;
 mod guards;
@@ -15,15 +19,17 @@ pub mod log;
 mod network;
 mod prepare;
 mod process;
+pub mod setup;
 pub mod site;
 pub mod spent;
-pub mod steps;
+
 pub mod values;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Instant;
 
+use self::equip::Equipment;
 use self::gate::{Closed, Posted};
 pub use self::prepare::Checkout;
 use self::site::Site;
@@ -59,6 +65,9 @@ pub struct Turn {
     pub inputs: Vec<Input>,
     pub order: Order,
     pub checkout: Mutex<Checkout>,
+    pub equipment: Mutex<Equipment>,
+    /// Held while a bound check sets up, since that writes into the process's tree.
+    setting_up: Mutex<()>,
     /// The entry's text, if the bound `report` has set it.
     pub answer: Mutex<Option<String>>,
     /// The log of bound calls.
@@ -112,7 +121,7 @@ pub fn take(session: &Session, hub: &Hub, unit: Unit, order: Order) -> Result<Po
     match Site::new(hub, session.place.clone(), &unit.record, run) {
         Err(error) => closed.fail(&error),
         Ok(site) => {
-            let (checkout, answer, calls) = Default::default();
+            let (checkout, equipment, setting_up, answer, calls) = Default::default();
             let turn = Turn {
                 site,
                 record: session.record.clone(),
@@ -120,6 +129,8 @@ pub fn take(session: &Session, hub: &Hub, unit: Unit, order: Order) -> Result<Po
                 inputs,
                 order,
                 checkout,
+                equipment,
+                setting_up,
                 answer,
                 calls,
             };
@@ -141,7 +152,9 @@ impl Turn {
                 self.prepare(hub)?;
                 closed.report.base = Some(locked(&self.checkout).base.clone());
                 closed.notes.extend(self.note_of_lost_line(hub)?);
-                self.set_up(hub, closed)?;
+                if !self.set_up(hub, closed)? {
+                    return Ok(());
+                }
                 let finished = self.run_process(hub, fed, closed)?;
                 self.close(hub, finished, closed)
             });

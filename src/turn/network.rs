@@ -36,6 +36,7 @@ struct Port {
 pub struct Wiring {
     pub values: BTreeMap<String, String>,
     hosts: Vec<String>,
+    only_hosts: Option<Vec<String>>,
     ports: Vec<Port>,
     leases: Vec<Lease>,
     stand_ins: Option<StandIns>,
@@ -46,6 +47,7 @@ impl Wiring {
     pub fn plan(site: &Site, job: &Job) -> Result<Self> {
         let mut wiring =
             Self { hosts: hosts_of(&site.node.policy, job.network), ..Self::default() };
+        wiring.only_hosts = job.only_hosts.clone();
         let own_proxy = variable("https_proxy").or_else(|| variable("all_proxy"));
         let own_proxy = own_proxy.filter(|_| job.network.is_host());
         // The password of the user's own proxy is added outside, like any other key.
@@ -127,6 +129,7 @@ impl Wiring {
         let proxy = Proxy::new(Settings {
             connect_inside: Box::new(move |name, port| control.connect_inside(name, port)),
             hosts: std::mem::take(&mut self.hosts),
+            only_hosts: self.only_hosts.take(),
             token_limit: site.run.limits.tokens,
             stand_ins: self.stand_ins.take(),
             on_over_tokens: on(|control| control.end()),

@@ -4,17 +4,16 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::gate::Closed;
 use super::{Turn, locked};
-use crate::error::{Error, Kind, Result};
+use crate::error::{AtPath, Kind, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::node::place::Place;
-use crate::protocol::report::Report;
 use crate::protocol::short;
 use crate::review::change::instructions::Instructions;
+use crate::workspace::beneath::{self, Folder};
 use crate::workspace::merge;
-use crate::workspace::snapshot::{Snapshot, holds_folder};
+use crate::workspace::snapshot::Snapshot;
 use crate::workspace::tree::Tree;
 
 /// What a tree holds, beside its uncommitted changes.
@@ -100,6 +99,7 @@ impl Turn {
                 files = Instructions::of(hub)?.put_into(files);
             }
             self.tree()?.make(&files, |hash| Ok(hub.repo.content(hash)?))?;
+            place.working_copy().note_emptied()?;
             checkout.is_unfinished = false;
             checkout.write(place)?;
             *locked(&self.checkout) = checkout;
@@ -107,36 +107,24 @@ impl Turn {
         match self.branch().map(|_| self.follow(hub, true)) {
             // Only the process can take out of the tree what no snapshot can hold.
             Some(Err(error)) if error.kind != Kind::Refused => Err(error),
-            _ => self.require_caches_untracked(hub),
+            _ => self.move_caches_in(),
         }
     }
 
-    /// A cache is mounted over its folder, and would swallow every edit to the files there.
-    fn require_caches_untracked(&self, hub: &Hub) -> Result<()> {
-        for cache in self.site.tree_caches() {
-            if holds_folder(&hub.repo.files(&self.base())?, &cache) {
-                return Err(Error::failed(
-                    format!("the cache `{cache}` would hide files that are checked in"),
-                    "launch again without it in `workspace.caches`",
-                ));
+    /// Migrates a unit's folder of release 0.1.0, which kept each cache beside the tree.
+    fn move_caches_in(&self) -> Result<()> {
+        let (place, old) = (&self.site.place, self.site.place.0.join("caches"));
+        for cache in self.site.run.workspace.caches.iter().filter(|_| old.exists()) {
+            let kept = old.join(&ocx2_fossil::hash(cache.as_bytes())[..16]);
+            let (top, path) =
+                cache.strip_prefix("~/").map_or((place.tree(), &**cache), |it| (place.home(), it));
+            if kept.exists() {
+                let (folder, name) = Folder::make(&top)?.parent_of(path, true).at(cache)?;
+                // A folder that holds files already is not replaced.
+                let _ = nix::fcntl::renameat(nix::fcntl::AT_FDCWD, &kept, &folder, name);
             }
         }
-        Ok(())
-    }
-
-    /// Runs the set-up steps. If they fail on files that a turn has changed, the process still
-    /// starts, since nothing else can put those right; the steps run again before the check.
-    pub(super) fn set_up(&self, hub: &Hub, closed: &mut Closed) -> Result<()> {
-        let mut tried = Closed::new(Report::default(), &self.unit.login);
-        let stepped = self.site.run_steps(hub, &self.site.place.tree(), &self.base(), &mut tried);
-        let has_changes = || self.snapshot(hub).map_or(true, |it| !it.changed().is_empty());
-        if stepped.is_ok() || (self.branch().is_some() && self.unit.last.is_some() && has_changes())
-        {
-            return Ok(());
-        }
-        closed.notes.extend(tried.notes);
-        closed.attachments.extend(tried.attachments);
-        stepped
+        beneath::remove(&old).at(&old)
     }
 
     /// Without its note, a tree stands where the last report that tells of it says that it does.

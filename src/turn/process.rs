@@ -23,7 +23,7 @@ use crate::files;
 use crate::hub::Hub;
 use crate::protocol::unit::{Input, InputKind};
 use crate::trust::proxy::Traffic;
-use crate::workspace::snapshot::Snapshot;
+use crate::workspace::working::WorkingCopy;
 
 pub const OUTPUT_LOG: &str = "output.log";
 /// Earlier turns whose output `$$history$$` holds.
@@ -111,15 +111,6 @@ impl Turn {
         self.order.terminal.or(by_run.then_some((24, 80)))
     }
 
-    /// What the check would see now.
-    fn checked_bytes(&self, hub: &Hub) -> Result<Snapshot> {
-        if self.branch().is_some() {
-            self.snapshot(hub)
-        } else {
-            Snapshot::of(&hub.repo, &self.base())
-        }
-    }
-
     /// Gives a job all that the run's own process has, and the check has not.
     fn equip<'a>(
         &'a self,
@@ -149,17 +140,16 @@ impl Turn {
         let own = if saved.is_some() { &process.resume } else { &process.command };
         let command = self.order.command.as_ref().unwrap_or(own);
         let gate = site.place.listen(bound::SOCKET)?;
-        let (tree, home) = if self.order.as_check {
-            site.lay_out_check(hub, &self.checked_bytes(hub)?)?
-        } else {
-            (site.place.tree(), site.place.home())
-        };
-        let mut job = Job::new(command, &tree, &home, &site.run.closing.network);
+        let as_check = self.order.as_check.then(|| self.lay_out_as_check(hub)).transpose()?;
+        let copy = site.place.working_copy();
+        let WorkingCopy { tree, home } = as_check.as_ref().map_or(&copy, |(laid, _)| &laid.copy);
+        let mut job = Job::new(command, tree, home, &site.run.closing.network);
         if self.order.as_check {
-            job.mounts = crate::git::view::of(hub, &tree, &self.base());
+            job.mounts = crate::git::view::of(hub, tree, &self.base());
         } else {
             self.equip(hub, &mut job, saved)?;
         }
+        let _overlays = self.open_tree()?;
         let terminal = self.terminal();
         if let Some((rows, columns)) = terminal {
             job.io = Io::Terminal { rows, columns };

@@ -25,6 +25,7 @@ use crate::trust::proxy::Traffic;
 use crate::trust::redact::Redactor;
 use crate::trust::vault::Use;
 use crate::workspace::beneath::Folder;
+use crate::workspace::working::overlays_on;
 
 pub struct Site {
     pub node: Node,
@@ -58,6 +59,10 @@ pub struct Job<'a> {
     pub mounts: Vec<Mount>,
     /// Values beside the node's usual ones.
     pub values: BTreeMap<&'static str, String>,
+    /// Variables beside the run's own.
+    pub env: BTreeMap<String, String>,
+    /// Of the hosts in `network`, it may reach only these.
+    pub only_hosts: Option<Vec<String>>,
     pub io: Io,
 }
 
@@ -83,8 +88,9 @@ impl<'a> Job<'a> {
         home: &'a Path,
         network: &'a Network,
     ) -> Self {
-        let (mounts, values) = Default::default();
-        Self { command, tree, home, network, is_process: false, mounts, values, io: Io::Pipes }
+        let (mounts, values, env, only_hosts) = Default::default();
+        let (is_process, io) = (false, Io::Pipes);
+        Self { command, tree, home, network, is_process, mounts, values, env, only_hosts, io }
     }
 }
 
@@ -140,7 +146,7 @@ impl Site {
         locked(&self.running).controls.iter().for_each(Control::touch);
     }
 
-    /// The caches that lie in the tree.
+    /// The paths in the tree that count as ignored, beside those that the project ignores.
     pub fn tree_caches(&self) -> Vec<String> {
         self.run.workspace.caches.iter().filter(|path| !path.starts_with("~/")).cloned().collect()
     }
@@ -150,8 +156,8 @@ impl Site {
     }
 
     fn mounts(&self, job: &Job, shown: &[PathBuf]) -> Result<Vec<Mount>> {
-        let (tree, home) =
-            (Folder::make(job.tree).at(job.tree)?, Folder::make(job.home).at(job.home)?);
+        Folder::make(job.tree).at(job.tree)?;
+        Folder::make(job.home).at(job.home)?;
         let tree_access = if job.is_process && self.run.workspace.read_only {
             Access::ReadOnly
         } else {
@@ -159,16 +165,6 @@ impl Site {
         };
         let mut mounts =
             vec![mount(job.tree, TREE, tree_access), mount(job.home, HOME, Access::ReadWrite)];
-        for cache in &self.run.workspace.caches {
-            let (folder, inside, path) = cache
-                .strip_prefix("~/")
-                .map_or((&tree, TREE, &**cache), |path| (&home, HOME, path));
-            // The mount point is made here, since bwrap would follow a link left in its place.
-            folder.descend(Path::new(path), true).at(cache)?;
-            let kept = self.place.cache(cache);
-            Folder::make(&kept).at(&kept)?;
-            mounts.push(mount(kept, Path::new(inside).join(path), Access::ReadWrite));
-        }
         let shown = shown.iter().filter(|path| path.exists() && !host::is_system(path));
         mounts.extend(shown.map(|path| mount(path, path, Access::ReadOnly)));
         if job.is_process {
@@ -209,8 +205,11 @@ impl Site {
         let command: Vec<_> =
             job.command.iter().map(|word| fill_text(word, &mut lookup)).collect::<Result<_>>()?;
         let limits = &self.run.limits;
+        let mut env = values::environment(&self.run.process.env, &mut lookup)?;
+        env.extend(job.env.clone());
         let sandbox = Sandbox {
-            env: values::environment(&self.run.process.env, &mut lookup)?,
+            env,
+            overlays: overlays_on(job.tree),
             mounts: self.mounts(&job, &shown)?,
             host_network: job.network.is_host(),
             listen: wiring.ports_inside(),
@@ -239,14 +238,19 @@ impl Site {
 
     /// Runs a job with no input, and gives all that it printed as one log.
     pub fn run(&self, job: Job) -> Result<(Ending, Log)> {
+        self.run_metered(job).map(|(ending, log, _)| (ending, log))
+    }
+
+    /// Like `run`, and also says what passed through the proxy.
+    pub fn run_metered(&self, job: Job) -> Result<(Ending, Log, Traffic)> {
         let mut started = self.start(job)?;
         started.process.input = None;
         let mut log = Log::default();
-        let (ending, _) = started.wait(|_, bytes| {
+        let (ending, traffic) = started.wait(|_, bytes| {
             log.push(bytes);
             self.live.push(bytes);
         })?;
-        Ok((ending, log))
+        Ok((ending, log, traffic))
     }
 }
 

@@ -4,7 +4,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
@@ -16,11 +16,18 @@ use nix::unistd::{self, UnlinkatFlags};
 
 const NO_LINK: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC);
 const FOLDER: OFlag = NO_LINK.union(OFlag::O_DIRECTORY);
+const NEW_FILE: OFlag = NO_LINK.union(OFlag::O_WRONLY).union(OFlag::O_CREAT).union(OFlag::O_EXCL);
 
 /// A file's name while it is written beside the one that it will replace.
 pub const UNFINISHED: &str = ".ocx2-unfinished";
 
 pub struct Folder(OwnedFd);
+
+impl AsFd for Folder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
 
 fn is_in_the_way(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::PermissionDenied)
@@ -76,7 +83,7 @@ impl Folder {
     }
 
     /// The folder of that name, in place of anything else that has it.
-    fn made_child(&self, name: &OsStr) -> io::Result<Self> {
+    pub(super) fn made_child(&self, name: &OsStr) -> io::Result<Self> {
         if let Ok(folder) = self.child(name) {
             return Ok(folder);
         }
@@ -153,14 +160,32 @@ impl Folder {
         Ok(stat::fstatat(&self.0, name, AtFlags::AT_SYMLINK_NOFOLLOW)?)
     }
 
-    /// A plain file's content, if it is no longer than `most`.
-    pub fn read(&self, name: &OsStr, most: u64) -> io::Result<Vec<u8>> {
+    /// Whether anything is at a relative path.
+    pub fn has(&self, path: &str) -> bool {
+        self.parent_of(path, false).is_ok_and(|(folder, name)| folder.stat(name).is_ok())
+    }
+
+    /// Opens a plain file for reading.
+    pub fn open_file(&self, name: &OsStr) -> io::Result<File> {
         let file =
             File::from(fcntl::openat(&self.0, name, NO_LINK | OFlag::O_NONBLOCK, Mode::empty())?);
-        let found = file.metadata()?;
-        if !found.is_file() {
-            return Err(io::Error::other("not a plain file"));
+        if file.metadata()?.is_file() {
+            Ok(file)
+        } else {
+            Err(io::Error::other("not a plain file"))
         }
+    }
+
+    /// Makes an empty file under a name that nothing has.
+    pub fn create_file(&self, name: &OsStr) -> io::Result<File> {
+        let file = fcntl::openat(&self.0, name, NEW_FILE, Mode::S_IRUSR | Mode::S_IWUSR)?;
+        self.give_to_sandbox(name).map(|()| file.into())
+    }
+
+    /// A plain file's content, if it is no longer than `most`.
+    pub fn read(&self, name: &OsStr, most: u64) -> io::Result<Vec<u8>> {
+        let file = self.open_file(name)?;
+        let found = file.metadata()?;
         if found.len() > most {
             return Err(io::Error::new(
                 io::ErrorKind::FileTooLarge,
@@ -202,9 +227,8 @@ impl Folder {
     }
 
     pub fn write(&self, name: &OsStr, bytes: &[u8], mode: u32) -> io::Result<()> {
-        let flags = NO_LINK | OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;
         self.replace(name, |name| {
-            let file = fcntl::openat(&self.0, name, flags, Mode::from_bits_truncate(mode))?;
+            let file = fcntl::openat(&self.0, name, NEW_FILE, Mode::from_bits_truncate(mode))?;
             // Half a file must not pass for someone's edit.
             File::from(file).write_all(bytes).inspect_err(|_| drop(self.remove(name)))
         })
@@ -224,6 +248,11 @@ impl Folder {
         Ok(unistd::unlinkat(&self.0, name, UnlinkatFlags::RemoveDir)?)
     }
 
+    /// Removes whatever is at a relative path.
+    pub fn remove_path(&self, path: &str) -> io::Result<()> {
+        self.parent_of(path, false).map_or(Ok(()), |(folder, name)| folder.remove(name))
+    }
+
     /// Lifts each folder's folders to the top instead of recursing, so depth costs no stack.
     fn empty(&self) -> io::Result<()> {
         stat::fchmod(&self.0, Mode::S_IRWXU)?;
@@ -239,8 +268,11 @@ impl Folder {
                 if kind(&folder.stat(&inner)?) == SFlag::S_IFDIR {
                     let lifted = OsString::from(crate::trust::keys::random_hex(12));
                     stat::fchmod(folder.child(&inner)?.0, Mode::S_IRWXU)?;
-                    fcntl::renameat(&folder.0, &*inner, &self.0, &*lifted)?;
-                    names.push(lifted);
+                    match fcntl::renameat(&folder.0, &*inner, &self.0, &*lifted) {
+                        // An overlay moves no shared folder. Those are no deeper than set-up made them.
+                        Err(Errno::EXDEV) => folder.remove(&inner)?,
+                        moved => moved.map(|()| names.push(lifted))?,
+                    }
                 } else {
                     crate::fault::point("removing", "file");
                     unistd::unlinkat(&folder.0, &*inner, UnlinkatFlags::NoRemoveDir)?;

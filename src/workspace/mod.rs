@@ -4,6 +4,9 @@
 pub mod beneath;
 mod ignored;
 pub mod merge;
+pub mod mirror;
 pub mod patterns;
+pub mod prepared;
 pub mod snapshot;
 pub mod tree;
+pub mod working;

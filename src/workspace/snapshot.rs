@@ -19,6 +19,8 @@ pub struct Snapshot {
     /// The check-in that changes are measured against.
     pub base: String,
     pub base_files: Files,
+    /// A check-in that was merged into these files.
+    pub merged: Option<String>,
     pub files: Files,
     /// Content by hash, for the files that differ from the base.
     pub contents: HashMap<String, Vec<u8>>,
@@ -47,8 +49,8 @@ impl Snapshot {
         }
         let listing = tree.list(&mut Ignored::new(repo, &tracked)?)?;
         let (files, left_out) = (listing.files, listing.left_out);
-        let mut snapshot =
-            Self { base: base.into(), base_files, files, left_out, ..Self::default() };
+        let (base, merged) = (base.into(), merged.map(Into::into));
+        let mut snapshot = Self { base, base_files, merged, files, left_out, ..Self::default() };
         let mut held = 0;
         for path in snapshot.changed() {
             let Some(file) = snapshot.files.get(&path).cloned() else { continue };

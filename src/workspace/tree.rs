@@ -10,18 +10,21 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use nix::sys::stat::{FileStat, SFlag};
-use ocx2_fossil::{File, Files, Mode};
+use ocx2_fossil::{File, Files, Mode, Repository};
 
 use super::beneath::{Folder, kind};
 use super::ignored::Ignored;
+use super::mirror::is_whiteout;
+use super::prepared::Made;
 use super::snapshot::holds_folder;
+use super::working::Basis;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 
 pub const FILE_BYTES: u64 = 256 << 20;
 /// Why a pipe, a socket or a device is left out.
 pub const SPECIAL_FILE: &str = "it is a special file";
-const DEPTH: usize = 128;
+pub(super) const DEPTH: usize = 128;
 const BATCH_BYTES: usize = 256 << 10;
 
 type Unpacked<'a> = (&'a str, &'a File, Vec<u8>);
@@ -30,14 +33,34 @@ type Unpacked<'a> = (&'a str, &'a File, Vec<u8>);
 type Stamp = (i64, u64, i64);
 
 fn stamp(stat: &FileStat) -> Stamp {
-    (stat.st_ctime * 1_000_000_000 + stat.st_ctime_nsec, stat.st_ino, stat.st_size)
+    (changed_at(stat), stat.st_ino, stat.st_size)
+}
+
+pub(super) fn changed_at(stat: &FileStat) -> i64 {
+    stat.st_ctime * 1_000_000_000 + stat.st_ctime_nsec
+}
+
+/// The clock of a folder's file system, at its own grain, in nanoseconds.
+pub fn file_system_time(folder: &Path) -> Result<i64> {
+    let clock = tempfile::tempfile_in(folder).and_then(|file| file.metadata()).at(folder)?;
+    Ok(clock.ctime() * 1_000_000_000 + clock.ctime_nsec())
+}
+
+/// What stays in a tree beside the files that it must hold.
+enum Kept<'a, 'b> {
+    /// The paths that the tree was opened with.
+    Named,
+    /// Also what set-up made, and all that is ignored.
+    Ignored(&'b mut Ignored<'a>),
 }
 
 pub struct Tree {
     pub path: PathBuf,
     pub root: Folder,
-    /// Folders that something is mounted on, which are no part of the tree.
-    mounts: Vec<String>,
+    /// Paths that count as ignored, beside those that the project ignores.
+    also_ignored: Vec<String>,
+    /// What set-up made counts as ignored too, but a plain file only while it is as it was made.
+    made: Made,
     seen: HashMap<String, (Stamp, String)>,
     has_news: bool,
 }
@@ -50,28 +73,22 @@ pub struct Listing {
 }
 
 impl Tree {
-    pub fn open(path: &Path, mounts: &[String]) -> Result<Self> {
+    pub fn open(path: &Path, also_ignored: &[String]) -> Result<Self> {
         let seen = files::read_hint(&path.with_extension("seen")).unwrap_or_default();
-        let mounts = mounts.iter().map(|mount| mount.trim_end_matches('/').into()).collect();
         Ok(Self {
             path: path.into(),
             root: Folder::make(path).at(path)?,
-            mounts,
+            also_ignored: also_ignored.iter().map(|it| it.trim_end_matches('/').into()).collect(),
+            made: Basis::of(path).made,
             seen,
             has_news: false,
         })
     }
 
     /// A tree that is only to be read, such as a person's own project.
-    pub fn borrow(path: &Path, left_out: Vec<String>) -> Result<Self> {
-        let (mounts, seen) = (left_out, HashMap::new());
-        Ok(Self {
-            path: path.into(),
-            root: Folder::open(path).at(path)?,
-            mounts,
-            seen,
-            has_news: false,
-        })
+    pub fn borrow(path: &Path, also_ignored: Vec<String>) -> Result<Self> {
+        let (root, (made, seen)) = (Folder::open(path).at(path)?, Default::default());
+        Ok(Self { path: path.into(), root, also_ignored, made, seen, has_news: false })
     }
 
     /// Saves what was seen. Call it before any sandbox may write here again.
@@ -80,9 +97,7 @@ impl Tree {
             return Ok(());
         }
         let hint = self.path.with_extension("seen");
-        // The file system's own clock, at its own grain.
-        let clock = tempfile::tempfile_in(self.path.parent().unwrap_or(&self.path))?.metadata()?;
-        let now = clock.ctime() * 1_000_000_000 + clock.ctime_nsec();
+        let now = file_system_time(self.path.parent().unwrap_or(&self.path))?;
         self.seen.retain(|_, (stamp, _)| stamp.0 < now);
         files::write_hint(&hint, &self.seen)
     }
@@ -133,9 +148,10 @@ impl Tree {
             let Ok(stat) = folder.stat(&name) else { continue };
             let is_folder = kind(&stat) == SFlag::S_IFDIR;
             let is_tracked = ignored.is_tracked(&path, is_folder);
-            let is_ignored =
-                (is_folder || !is_tracked) && (is_ignored || ignored.matches(&path, is_folder));
-            if (is_ignored || self.mounts.contains(&path)) && !is_tracked {
+            let is_named = self.also_ignored.contains(&path) || self.made.get(&path) == Some(&None);
+            let is_ignored = (is_folder || !is_tracked)
+                && (is_ignored || (is_named && !is_tracked) || ignored.matches(&path, is_folder));
+            if (is_ignored && !is_tracked) || is_whiteout(&stat) {
                 continue;
             }
             let objection = match (name.to_str(), kind(&stat)) {
@@ -155,23 +171,52 @@ impl Tree {
                 self.list_folder(&child, &format!("{path}/"), is_ignored, ignored, listing)?;
             } else {
                 let file = self.file(folder, &name, &path, &stat)?;
-                listing.files.insert(path, file);
+                if is_tracked
+                    || self.made.get(&path).is_none_or(|it| *it != Some(file.hash.clone()))
+                {
+                    listing.files.insert(path, file);
+                }
             }
         }
         ignored.leave();
         Ok(())
     }
 
-    /// Makes the tree hold exactly `files`, touching only what differs, so that builds stay warm.
+    /// Makes the tree hold only `files` and the paths that it was opened with. It touches only
+    /// what differs.
     pub fn make(&mut self, files: &Files, content: impl Fn(&str) -> Result<Vec<u8>>) -> Result<()> {
-        let mut missing = files.clone();
-        let root = self.root.descend(Path::new(""), false)?;
-        self.weed(&root, "", &mut missing)?;
+        let missing = self.weed_all(files, &mut Kept::Named)?;
+        self.write_files(&missing, content)
+    }
+
+    /// Like `make`, but keeps all that is ignored, so that a build goes on from the last one.
+    /// Gives the paths that it wrote.
+    pub fn update(
+        &mut self,
+        repo: &Repository,
+        files: &Files,
+        content: impl Fn(&str) -> Result<Vec<u8>>,
+    ) -> Result<Vec<String>> {
+        let missing = self.weed_all(files, &mut Kept::Ignored(&mut Ignored::new(repo, files)?))?;
+        self.write_files(&missing, content)?;
+        // The file system's clock is coarse, and could give a file the time of what was built last.
+        for (path, _) in missing.iter().filter(|(_, file)| file.mode != Mode::Link) {
+            let (folder, name) = self.root.parent_of(path, false).at(path)?;
+            folder.open_file(name)?.set_modified(std::time::SystemTime::now()).at(path)?;
+        }
+        Ok(missing.into_keys().collect())
+    }
+
+    pub fn write_files(
+        &mut self,
+        missing: &Files,
+        content: impl Fn(&str) -> Result<Vec<u8>>,
+    ) -> Result<()> {
         // Unpacking and writing take about as long as each other, so they overlap.
         let (batches, unpacked) = mpsc::sync_channel(1);
         std::thread::scope(|scope| {
             let writer = scope.spawn(|| self.write_all(unpacked.into_iter().flatten()));
-            let read = unpack(&missing, content, batches);
+            let read = unpack(missing, content, batches);
             writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(read)
         })?;
         self.remember()
@@ -191,14 +236,36 @@ impl Tree {
         Ok(())
     }
 
-    /// Removes what is not wanted, and strikes from `missing` what is already right.
-    fn weed(&mut self, folder: &Folder, prefix: &str, missing: &mut Files) -> Result<()> {
+    /// Removes what is not wanted, and gives the files that are not yet right.
+    fn weed_all(&mut self, files: &Files, kept: &mut Kept) -> Result<Files> {
+        let (root, mut missing) = (self.root.descend(Path::new(""), false)?, files.clone());
+        self.weed(&root, "", kept, &mut missing).map(|()| missing)
+    }
+
+    fn weed(
+        &mut self,
+        folder: &Folder,
+        prefix: &str,
+        kept: &mut Kept,
+        missing: &mut Files,
+    ) -> Result<()> {
+        if let Kept::Ignored(ignored) = kept {
+            ignored.enter(folder, prefix);
+        }
         for name in folder.names().at(prefix)? {
             let path = format!("{prefix}{}", name.to_string_lossy());
             let stat = folder.stat(&name).at(&path)?;
+            let leads_to_named =
+                |it: &String| it.strip_prefix(&path).is_some_and(|it| it.starts_with('/'));
+            let is_wanted = missing.contains_key(&path) || holds_folder(missing, &path);
             match kind(&stat) {
-                SFlag::S_IFDIR if name.to_str().is_some() && holds_folder(missing, &path) => {
-                    self.weed(&folder.child(&name).at(&path)?, &format!("{path}/"), missing)?;
+                found if !is_wanted && self.keeps(kept, &path, found == SFlag::S_IFDIR) => {}
+                SFlag::S_IFDIR
+                    if name.to_str().is_some()
+                        && !missing.contains_key(&path)
+                        && (is_wanted || self.also_ignored.iter().any(leads_to_named)) =>
+                {
+                    self.weed(&folder.child(&name).at(&path)?, &format!("{path}/"), kept, missing)?;
                 }
                 SFlag::S_IFREG | SFlag::S_IFLNK
                     if name.to_str().is_some()
@@ -211,7 +278,16 @@ impl Tree {
                 _ => folder.remove(&name).at(&path)?,
             }
         }
+        if let Kept::Ignored(ignored) = kept {
+            ignored.leave();
+        }
         Ok(())
+    }
+
+    fn keeps(&self, kept: &Kept, path: &str, is_folder: bool) -> bool {
+        self.also_ignored.iter().any(|it| it == path)
+            || matches!(kept, Kept::Ignored(ignored) if path != ".git"
+                && (self.made.contains_key(path) || ignored.matches(path, is_folder)))
     }
 
     fn write_in(

@@ -192,21 +192,15 @@ impl<'a> Gap<'a> {
         (!line.trim().is_empty()).then(|| format!("{indent}{}", line.trim()))
     }
 
-    /// Tries the line, and takes it out again unless the check passes.
+    /// Has the check try the line in its own copy, and puts it in the tree only if that passes.
     fn passes_with(&self, line: &str, tools: &mut dyn Tools) -> Result<bool, String> {
         let path = &self.suspect.source.path;
         let mut lines = self.lines.clone();
         lines[self.suspect.line] = line;
         let (before, after) = (self.lines.join("\n"), lines.join("\n"));
-        if tools.call("edit", json!({"path": path, "old": before, "new": after})).is_err() {
-            return Ok(false);
-        }
-        let red = red_check(tools);
-        if red != Ok(None) {
-            let undone = tools.call("edit", json!({"path": path, "old": after, "new": before}));
-            undone.map_err(|why| format!("a trial edit could not be taken back: {why}"))?;
-        }
-        Ok(red?.is_none())
+        let edit = json!({"path": path, "old": before, "new": after});
+        let checked = tools.call("check", edit.clone());
+        Ok(checked.is_ok_and(|it| it["passed"] == true) && tools.call("edit", edit).is_ok())
     }
 }
 

@@ -67,6 +67,13 @@ impl Tools for Desk {
             "edit" => json!(edit::apply(root, path, text("old"), text("new").unwrap())?),
             "report" => json!({}),
             _ => {
+                // Like the real check, it runs in a copy, and an edit that it is given goes there.
+                let copy = TempDir::new().unwrap();
+                let (tree, root) = (root.join("."), copy.path());
+                assert!(
+                    Command::new("cp").arg("-r").args([&*tree, root]).status().unwrap().success()
+                );
+                text("new").map(|new| edit::apply(root, path, text("old"), new)).transpose()?;
                 let mut check = Command::new("timeout");
                 let ran =
                     check.args(["60", "sh", "-c", self.check]).current_dir(root).output().unwrap();

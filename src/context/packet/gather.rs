@@ -180,7 +180,7 @@ impl Gathering<'_> {
     fn check(&self) -> Option<Item> {
         let (turn, check) =
             self.turns.iter().find_map(|it| Some((it, it.report.check.as_ref()?)))?;
-        let result = if check.passed { "passed" } else { "failed" };
+        let result = check.ending();
         let text = format!("`{}` {result}\n{}", summary(&check.command), check.tail);
         Some(Item::new(text, &turn.report.login, &turn.entry))
     }

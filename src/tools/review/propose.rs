@@ -106,6 +106,7 @@ impl Tool for Propose {
             ticket,
             launch: self.launch,
             after: Names(after),
+            set_up: None,
         };
         let own = Some(self.text).filter(|text| !text.trim().is_empty());
         let text = own.unwrap_or_else(|| format!("`{login}` proposes {}.", asks.described()));

@@ -28,7 +28,7 @@ pub use service::{status_of, valid_upstream};
 pub const MAX_CONNECTIONS: usize = 128;
 /// A 429 that asks for a longer wait than this pauses the turn.
 pub const LONG_WAIT_SECONDS: u64 = 60;
-const MAX_REFUSED_HOSTS: usize = 50;
+const MAX_NOTED_HOSTS: usize = 50;
 /// A name look-up or a connect cannot be interrupted. Its thread ends alone, having sent nothing.
 const GRACE: Duration = Duration::from_millis(500);
 
@@ -39,6 +39,8 @@ type Connector = Box<dyn Fn(&str, u16) -> Option<TcpStream> + Send + Sync>;
 pub struct Settings {
     /// `host:port` or `*.domain:port`.
     pub hosts: Vec<String>,
+    /// If given, a host must be in this list too.
+    pub only_hosts: Option<Vec<String>>,
     /// Input and output together, over all services.
     pub token_limit: Option<u64>,
     pub stand_ins: Option<StandIns>,
@@ -53,6 +55,7 @@ impl Default for Settings {
     fn default() -> Self {
         Settings {
             hosts: Vec::new(),
+            only_hosts: None,
             token_limit: None,
             stand_ins: None,
             on_over_tokens: Box::new(|| ()),
@@ -76,6 +79,10 @@ pub struct Service {
 pub struct Traffic {
     /// What `hosts` lacked. A name that led to a private address is followed by that address.
     pub refused_hosts: Vec<String>,
+    /// The listed hosts that took a connection.
+    pub reached_hosts: Vec<String>,
+    /// The listed hosts that took none.
+    pub unreachable_hosts: Vec<String>,
     /// Cached input included.
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -191,6 +198,12 @@ pub fn read_untrusted(bytes: &[u8]) -> (u64, u64) {
     (fed.0 + last.0, fed.1 + last.1)
 }
 
+fn note_host(hosts: &mut Vec<String>, host: String) {
+    if hosts.len() < MAX_NOTED_HOSTS && !hosts.contains(&host) {
+        hosts.push(host);
+    }
+}
+
 type Handler = Arc<dyn Fn(&Shared, &mut Client) -> Result<(), Refusal> + Send + Sync>;
 
 /// Counts one thread of a listener, until it is dropped.
@@ -265,10 +278,12 @@ impl Shared {
     }
 
     fn note_refused(&self, host: String) {
-        let refused = &mut self.state().traffic.refused_hosts;
-        if refused.len() < MAX_REFUSED_HOSTS && !refused.contains(&host) {
-            refused.push(host);
-        }
+        note_host(&mut self.state().traffic.refused_hosts, host);
+    }
+
+    fn note_connection(&self, host: String, is_made: bool) {
+        let Traffic { reached_hosts, unreachable_hosts, .. } = &mut self.state().traffic;
+        note_host(if is_made { reached_hosts } else { unreachable_hosts }, host);
     }
 
     fn note_answer(&self, status: u16, retry_seconds: Option<u64>) {

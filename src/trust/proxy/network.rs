@@ -154,6 +154,10 @@ fn open(
         shared.note_refused(host.to_string());
         return Err(Refusal::new(403, format!("{host} is not in this run's sandbox.network")));
     }
+    if shared.settings.only_hosts.as_ref().is_some_and(|it| !host_allowed(it, &host.to_string())) {
+        shared.note_refused(host.to_string());
+        return Err(Refusal::new(403, format!("the main branch's set-up does not use {host}")));
+    }
     let hop = shared.outer.hop(host, secure)?;
     let found = resolve(host);
     let (allowed, barred): (Vec<_>, Vec<_>) =
@@ -175,6 +179,7 @@ fn open(
             .and_then(|_| connect(&allowed))
             .map_err(|error| Refusal::new(502, format!("cannot reach {host}: {error}"))),
     };
+    shared.note_connection(host.to_string(), socket.is_ok());
     Ok((shared.watch(socket?)?, hop))
 }
 

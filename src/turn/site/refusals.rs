@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::Job;
-use crate::node::admit::reach;
+use crate::node::admit::{hosts_of, reach};
 use crate::protocol::REGISTRIES;
 use crate::protocol::inert;
 use crate::protocol::run::Run;
 use crate::trust::calls;
+use crate::trust::proxy::host_allowed;
 use crate::turn::gate::Closed;
 use crate::turn::{Turn, locked};
 
@@ -28,7 +29,8 @@ pub type Refused = BTreeMap<List, BTreeSet<String>>;
 impl List {
     pub fn of(run: &Run, job: &Job) -> Self {
         let mut steps = run.workspace.steps.iter();
-        match steps.position(|step| job.command.last() == Some(&step.command)) {
+        let is_line = |line: &String| job.command.last() == Some(line);
+        match steps.position(|step| is_line(&step.command) || step.hosts.iter().any(is_line)) {
             _ if job.is_process => Self::Process,
             Some(place) => Self::Step(place),
             None if *job.network == run.closing.network => Self::Check,
@@ -47,6 +49,9 @@ impl Turn {
                 Some(rule) => {
                     inert::markdown(&format!("So does the node's policy. {}", rule.explained()))
                 }
+                None if self.is_listed(*list, &hosts) => {
+                    "On an agent's edited files, set-up reaches only the hosts that it needs on the main branch.".into()
+                }
                 None => {
                     format!("To allow that: {}", inert::code(&self.line_that_allows(*list, &hosts)))
                 }
@@ -61,6 +66,14 @@ impl Turn {
             closed.redactor.bytes(locked(&self.calls).as_deref().unwrap_or_default().as_bytes());
         closed.report.calls = calls::chain(&log);
         closed.attach(calls::LOG, log);
+    }
+
+    /// Whether the step's own network has these hosts, so that only an edit kept it from them.
+    fn is_listed(&self, list: List, refused: &[String]) -> bool {
+        let List::Step(place) = list else { return false };
+        let listed =
+            hosts_of(&self.site.node.policy, &self.site.run.workspace.steps[place].network);
+        refused.iter().all(|host| host_allowed(&listed, host))
     }
 
     fn line_that_allows(&self, list: List, refused: &[String]) -> String {

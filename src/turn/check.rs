@@ -1,0 +1,97 @@
+//! The check: one command, in a fresh sandbox, on a snapshot and what set-up made.
+
+use ocx2_sandbox::Ending;
+
+use super::build;
+use super::fault::{Cause, Fault};
+use super::gate::Closed;
+use super::locked;
+use super::log::Log;
+use super::setup;
+use super::setup::rules::RULES;
+use super::site::{Job, Site, shell};
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::protocol::inert;
+use crate::protocol::report::Check;
+use crate::workspace::prepared::Prepared;
+use crate::workspace::snapshot::Snapshot;
+
+pub struct Checked {
+    pub check: Check,
+    /// Why it did not pass.
+    pub fault: Option<Fault>,
+    log: Log,
+}
+
+impl Checked {
+    /// A check that never started, because set-up failed.
+    pub fn not_set_up(command: &str, fault: Fault) -> Self {
+        let (tail, unfinished) = (fault.step_tail(), fault.unfinished());
+        let check = Check { command: command.into(), passed: false, tail, unfinished };
+        Self { check, fault: Some(fault), log: Log::default() }
+    }
+
+    /// Puts the check, the end of its output and its log into a report, and gives its fault.
+    pub fn report(self, closed: &mut Closed, log_name: &str) -> Option<Fault> {
+        let Self { mut check, mut fault, log } = self;
+        if check.passed {
+            check.tail = check.tail.lines().last().unwrap_or_default().into();
+        } else if !check.tail.is_empty() {
+            closed.notes.push(inert::block(&check.tail));
+        }
+        closed.report.check = Some(check);
+        closed.attach(log_name, log.into_bytes());
+        let step_log = fault.as_mut().and_then(|fault| fault.step_log.take());
+        closed.attach("step.log", step_log.map(Log::into_bytes).unwrap_or_default());
+        fault
+    }
+}
+
+/// Sets up for a snapshot, and checks it.
+pub fn run(hub: &Hub, site: &Site, snapshot: &Snapshot, command: &str) -> Result<Checked> {
+    match setup::prepared_for(hub, site, snapshot)? {
+        Ok(prepared) => run_on(hub, site, snapshot, prepared.as_ref(), command),
+        Err(failure) => Ok(Checked::not_set_up(command, failure.fault)),
+    }
+}
+
+/// Checks a snapshot on the tree that was prepared for it.
+pub fn run_on(
+    hub: &Hub,
+    site: &Site,
+    snapshot: &Snapshot,
+    prepared: Option<&Prepared>,
+    command: &str,
+) -> Result<Checked> {
+    let _one_at_a_time = locked(&site.checking);
+    let attempt = |may_be_warm| -> Result<(Option<Fault>, Log, bool)> {
+        let laid = build::lay_out(hub, site, snapshot, prepared, command, may_be_warm)?;
+        let (line, copy, is_warm) = (shell(command), &laid.copy, laid.is_warm);
+        let mounts = crate::git::view::of(hub, &copy.tree, &snapshot.base);
+        let job = Job::new(&line, &copy.tree, &copy.home, &site.run.closing.network);
+        let (ending, log) = site.run(Job { mounts, ..job })?;
+        let what = format!("The check `{command}`");
+        let fault = (ending != Ending::Exited(0)).then(|| Fault::of(site, &what, &ending, &log));
+        if fault.as_ref().is_none_or(|fault| fault.cause == Cause::Red) {
+            laid.finish()?;
+        }
+        Ok((fault, log, is_warm))
+    };
+    let (mut fault, mut log, is_warm) = attempt(true)?;
+    // A line such as `mkdir build && …` passes only in a clean tree.
+    let is_red = fault.as_ref().is_some_and(|fault| fault.cause == Cause::Red);
+    if is_red && is_warm && RULES.shows_leftover(&log.tail()) {
+        (fault, log, _) = attempt(false)?;
+    }
+    if fault.is_none()
+        && snapshot.files == snapshot.base_files
+        && hub.repo.branch_tip(&hub.repo.main_branch()?)?.as_ref() == Some(&snapshot.base)
+    {
+        build::keep_as_main(hub, &site.place, &snapshot.files);
+    }
+    let unfinished = fault.as_ref().and_then(Fault::unfinished);
+    let check =
+        Check { command: command.into(), passed: fault.is_none(), tail: log.tail(), unfinished };
+    Ok(Checked { check, fault, log })
+}

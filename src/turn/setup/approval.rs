@@ -1,0 +1,71 @@
+//! Asking a person to let set-up do more with an agent's edited files than it may by itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::rules::{RULES, is_match};
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::hub::parcel::Parcel;
+use crate::hub::records::Record;
+use crate::protocol::signal::{Proposal, SetUpRequest, Signal};
+use crate::protocol::{inert, short};
+use crate::review::proposals::{ABOUT_SET_UP, Proposed};
+
+/// Edited files, each with the hash of its content, which is empty if it was removed.
+pub type Edits = BTreeMap<String, String>;
+
+/// What people have approved for one set of edits.
+#[derive(Default)]
+pub struct Approved {
+    pub hosts: BTreeSet<String>,
+    /// Steps may run what these very files say, with the network.
+    pub runs_code: bool,
+}
+
+fn requests(hub: &Hub, condition: &str) -> Result<Vec<Proposed>> {
+    hub.proposals_where(&format!("{condition} AND {ABOUT_SET_UP}"), [])
+}
+
+/// A tool rewrites its lock file after a person has approved, so locks are not compared.
+fn without_locks(edits: &Edits) -> Edits {
+    let mut edits = edits.clone();
+    edits.retain(|path, _| !RULES.locks.iter().any(|glob| is_match(glob, path)));
+    edits
+}
+
+/// An approval holds for the same edits anywhere, so CI and landing need none of their own. A
+/// host also stays open to later edits on the record that asked for it.
+pub fn approved(hub: &Hub, record: &str, edits: &Edits) -> Result<Approved> {
+    let mut approved = Approved::default();
+    for proposed in requests(hub, "accepted")? {
+        let Some(request) = proposed.asks.set_up else { continue };
+        let asked = without_locks(&request.files);
+        let is_same =
+            request.files == *edits || (!asked.is_empty() && asked == without_locks(edits));
+        approved.runs_code |= is_same && request.runs_code;
+        if is_same || proposed.record.hash == record {
+            approved.hosts.extend(request.hosts);
+        }
+    }
+    Ok(approved)
+}
+
+/// Posts the request as the unit's proposal, unless the same one is open. Gives the next step.
+pub fn ask(hub: &Hub, record: &Record, login: &str, request: SetUpRequest) -> Result<String> {
+    let asks = Proposal { login: login.into(), set_up: Some(request), ..Proposal::default() };
+    hub.refresh()?;
+    let open = requests(hub, "accepted IS NULL")?.into_iter();
+    let same = open.into_iter().find(|it| it.record.hash == record.hash && it.asks == asks);
+    let proposal = match same {
+        Some(open) => open.entry,
+        None => {
+            let text = inert::markdown(&format!("`{login}` proposes {}.", asks.described()));
+            let mut parcel = Parcel::from(login);
+            let proposal = hub.signed_entry(&mut parcel, record, &text, &Signal::Proposal(asks))?;
+            hub.send(&parcel)?;
+            hub.dispatcher().poke();
+            proposal
+        }
+    };
+    Ok(format!("a person decides with `ocx2 approve {}`; the work then goes on", short(&proposal)))
+}
