@@ -143,3 +143,40 @@ fn a_process_that_stops_reading_loses_nothing_and_blocks_no_one() {
         assert_eq!((&report["answers"], &report["text"]), (&json!([input]), &json!(size)));
     }
 }
+
+#[test]
+fn a_terminal_is_still_fed_after_200_entries_and_after_its_run_is_renewed() {
+    let world = World::new();
+    let (record, line) = (world.ticket("Typing"), "echo ready > ~/state; sed -n '/last/q'");
+    world.ok(&["launch", "shell", "--record", &record, "--login", "bot", "--program", line]);
+    eventually("its start", || home_file(&world, &record, "state") == "ready\n");
+    world.ok(&["settings", "run.limits.processes=500"]);
+    assert_eq!(world.ok(&["renew"])["renewed"][0]["login"], "bot");
+    (0..205).for_each(|number| comment(&world, &record, "boss", &number.to_string()));
+    world.post(&record, "last");
+    assert_eq!(world.await_reports(&record, 1)[0]["answers"].as_array().unwrap().len(), 207);
+}
+
+#[test]
+fn a_run_that_is_posted_by_hand_is_refused_if_it_names_what_could_have_no_effect() {
+    let world = World::new();
+    world.up();
+    // This makes the login `bot`.
+    create(&world, &run_of("true", json!({})));
+    let helper = json!({"process": {"command": ["true"]}});
+    for (layers, words) in [
+        (json!({"subscriptions": [{"record": "ab".repeat(20)}]}), "subscriptions.record"),
+        (json!({"process": {"tools": ["serch"]}}), "no tool `serch`"),
+        (
+            json!({"process": {"tools": []}, "handoff": {"aide": helper}}),
+            "does not grant `handoff`",
+        ),
+        (json!({"handoff": {"boss": helper}}), "is an admin"),
+    ] {
+        let record = world.ticket("By hand");
+        comment(&world, &record, "boss", &format!("```json\n{}\n```", run_of("true", layers)));
+        let report = &world.await_reports(&record, 1)[0];
+        assert_eq!(report["outcome"], "refused");
+        assert_has(&report["text"], words);
+    }
+}

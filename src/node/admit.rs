@@ -35,6 +35,9 @@ pub fn admit(hub: &Hub, record: &str, run: &Run) -> Result<()> {
         return Err(refuse("workspace.branch", "only `land` writes to the main branch", ""));
     }
     waits_in_no_circle(hub, record, run)?;
+    run.handoff.keys().try_for_each(|login| hub.check_agent_login(login))?;
+    let has_own_helper = run.template.is_none() && !run.handoff.is_empty();
+    crate::template::names_nothing_missing(hub, run, has_own_helper)?;
     let runners =
         run.escalate.iter().chain(run.handoff.values()).map(|runner| run.with_runner(runner));
     [run.clone()].into_iter().chain(runners).try_for_each(|run| {

@@ -83,11 +83,13 @@ pub fn expand(hub: &Hub, wish: &Wish) -> Result<Expanded> {
     others::write_out(hub, wish, &mut json)?;
     apply(&mut json, wish.options.set.iter().filter(|it| others::is_adjusted_by(it)))?;
     let expanded = Expanded { made: Some(Made::of(hub, wish)?), ..finish(json)? };
-    names_nothing_missing(hub, &expanded.run, wish.options).map(|()| expanded)
+    let needs_helper = !wish.options.handoff.is_empty();
+    names_nothing_missing(hub, &expanded.run, needs_helper).map(|()| expanded)
 }
 
-/// A node would take these without a word, and then do nothing with them.
-fn names_nothing_missing(hub: &Hub, run: &Run, options: &Options) -> Result<()> {
+/// Fails on a record, a tool or a helper that the run names and that could have no effect.
+/// Without `needs_helper`, its helpers may be the hub's defaults, which a role need not use.
+pub fn names_nothing_missing(hub: &Hub, run: &Run, needs_helper: bool) -> Result<()> {
     let records = run.subscriptions.iter().flat_map(|it| &it.record);
     for record in records.filter(|record| *record != "self") {
         record_in(hub, "subscriptions.record", record)?;
@@ -100,7 +102,7 @@ fn names_nothing_missing(hub: &Hub, run: &Run, options: &Options) -> Result<()> 
         return Err(Error::bad_input(message, "correct it; `ocx2 help` lists the tools"));
     }
     let may_hand_off = run.process.tools.iter().all(|tools| tools.iter().any(|it| it == "handoff"));
-    if !options.handoff.is_empty() && !may_hand_off {
+    if needs_helper && !may_hand_off {
         let message = "`process.tools` does not grant `handoff`, so no helper would be called";
         return Err(Error::bad_input(message, "leave `--handoff` out, or grant the tool"));
     }

@@ -18,6 +18,10 @@ use crate::hub::Hub;
 use crate::protocol::INPUTS_PER_TURN;
 use crate::protocol::unit::{Input, Unit};
 
+/// A terminal cannot be closed to make way for the next turn, so its turn takes as many inputs as
+/// one report can name.
+const TERMINAL_INPUTS: usize = 5_000;
+
 /// Some bytes for standard input, and the input that they complete. `None` ends the feed.
 pub type Portion = Option<(Option<Input>, Vec<u8>)>;
 
@@ -51,19 +55,35 @@ impl<'a> Feeder<'a> {
         Some(Duration::from_secs(left.clamp(1, 30) as u64))
     }
 
-    pub fn offer(&mut self, hub: &Hub, unit: &Unit) -> Result<()> {
-        let Some(feed) = &self.feed else { return Ok(()) };
-        if unit.governing().map(|it| it.0) != self.turn.unit.governing().map(|it| it.0) {
-            // A newer run governs from the next turn, which the end of input makes way for.
+    /// Ends the process's input, so that the next turn can take over.
+    fn end(&mut self, why: &str) {
+        if let Some(feed) = self.feed.take() {
             let _ = feed.send(None);
-            self.feed = None;
+        }
+        if self.turn.terminal().is_some() {
+            let notice =
+                format!("\r\nocx2: {why}, so new entries wait until this program exits.\r\n");
+            self.turn.site.live.push(notice.as_bytes());
+        }
+    }
+
+    pub fn offer(&mut self, hub: &Hub, unit: &Unit) -> Result<()> {
+        let Some(feed) = self.feed.clone() else { return Ok(()) };
+        let is_terminal = self.turn.terminal().is_some();
+        let own = self.turn.unit.governing().map(|(entry, _)| entry);
+        let newer = unit.runs.iter().rev().take_while(|posted| Some(&*posted.hash) != own);
+        let mut newer = newer.filter(|it| it.trusted).filter_map(|it| it.run.as_ref().ok());
+        // A newer run governs from the next turn, which the end of input makes way for. One that
+        // only renews the settings is no reason to make a terminal deaf.
+        if newer.any(|run| run.renews.is_none() || !is_terminal) {
+            self.end("a newer run was posted");
             return Ok(());
         }
+        let most = if is_terminal { TERMINAL_INPUTS } else { INPUTS_PER_TURN };
         let tick = Unit { scheduled: self.scheduled, ..unit.clone() }.tick(hub.now());
         for input in unit.pending.iter().chain(&tick).filter(|input| input.feed) {
-            if self.offered.len() >= INPUTS_PER_TURN && !self.offered.contains(&input.hash) {
-                // One report can name no more; the end of input lets the next turn take over.
-                let _ = feed.send(None);
+            if self.offered.len() >= most && !self.offered.contains(&input.hash) {
+                self.end(&format!("this turn has taken {most} inputs"));
                 break;
             }
             if self.offered.insert(input.hash.clone()) {
