@@ -115,6 +115,7 @@ impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         let hint = match error.sqlite_error_code() {
             Some(rusqlite::ErrorCode::DiskFull) => "free some disk space, then try again",
+            _ if crate::sql::is_damage(&error) => crate::sql::DAMAGED,
             _ => "try again; the node's `index` folder can always be deleted",
         };
         Self::unavailable(format_args!("the node's index: {error}"), hint)

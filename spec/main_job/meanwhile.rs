@@ -38,7 +38,7 @@ fn a_command_that_began_under_an_older_policy_does_not_fold_by_it() {
     let (world, record) = greeted_by_ann();
     let node = ocx2::node::Node::at(world.path("node")).unwrap();
     let long_lived = ocx2::hub::Hub::open(node, &world.hub()).unwrap();
-    let rank = || long_lived.value("SELECT rank FROM entry WHERE sender = 'ann'", []).unwrap();
+    let rank = || long_lived.value("SELECT rank FROM sender WHERE login = 'ann'", []).unwrap();
     assert_eq!(rank(), Some("developer".to_owned()));
     world.ok(&["node", "--set", r#"works_for=["@admin", "ann"]"#]);
     world.ok(&["standing", &record]);

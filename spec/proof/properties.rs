@@ -104,6 +104,7 @@ fn event(unit: &Unit, number: usize, choice: u8) -> Event {
         hash: format!("{number:064}"),
         sender: sender.into(),
         rank,
+        rank_at_receipt: rank,
         received: number as i64,
         what,
     }

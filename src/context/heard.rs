@@ -17,7 +17,7 @@ pub fn is_said(kind: Option<&str>) -> bool {
 pub fn is_heard(hub: &Hub, entry: &Entry, outsiders: bool) -> Result<bool> {
     Ok(match entry.rank {
         Rank::Forged => false,
-        Rank::Developer | Rank::Trusted => true,
+        Rank::Accepted | Rank::Developer | Rank::Trusted => true,
         _ if outsiders => true,
         Rank::Outsider => false,
         // Retiring is also how a spammer is banned, so a unit must have heeded it at the time.

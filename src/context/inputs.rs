@@ -112,7 +112,7 @@ pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
         hub.value::<String>("SELECT record FROM checkin WHERE hash = ?1", [checkin])?
     {
         text += &format!("It answers the record \"{}\":\n\n", hub.record(&record)?.title);
-        let asked = "record = ?1 AND rank IN ('developer', 'trusted') AND coalesce(kind, 'run') = 'run' ORDER BY seq";
+        let asked = "record = ?1 AND rank IN ('accepted', 'developer', 'trusted') AND coalesce(kind, 'run') = 'run' ORDER BY seq";
         for entry in hub.entries_where(asked, [&record])? {
             text += &prompt::quoted(&entry_text(hub, &entry.hash)?);
         }

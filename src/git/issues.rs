@@ -202,6 +202,7 @@ pub fn import(hub: &Hub, user: &str, text: &str) -> Result<Tickets> {
             hub.send(&std::mem::replace(&mut parcel, Parcel::from(user)))?;
         }
         let ((ticket, marks), before) = (issue.ticket(hub, number)?, parcel.artifacts().len());
+        hub.follow_fields(&mut parcel, &ticket)?;
         issue.write(&mut parcel, &ticket, number, &marks)?;
         if marks.is_empty() {
             tickets.created.push(ticket);

@@ -156,6 +156,7 @@ pub fn close_merged(hub: &Hub, user: &str, git: &Git, tip: &str) -> Result<Vec<S
         let text = format!("Merged upstream: its main branch has this at commit {merged:.10}.");
         let text = message::entry(&text, &Offered { merged: Some(merged), ..offered });
         let mut parcel = Parcel::from(user);
+        hub.follow_fields(&mut parcel, &record.hash)?;
         let fields = [("status", "Closed"), ("resolution", "Fixed")];
         match record.kind {
             RecordKind::Ticket => parcel.change_ticket(&record.hash, &fields, &text)?,

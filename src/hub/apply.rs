@@ -1,10 +1,12 @@
 //! Turns arrivals into events, and gives each to the units that it concerns.
 
+mod checkins;
+mod fields;
 mod marks;
 mod offers;
 mod unheard;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashSet};
 
 use ocx2_fossil::{Arrival, Artifact};
 use rusqlite::{Params, params};
@@ -12,6 +14,7 @@ use serde_json::Value;
 
 use self::unheard::Heard;
 use super::Hub;
+use super::ranks::Ranks;
 use super::records::{Said, said};
 use crate::error::Result;
 use crate::protocol::NODE_LOGIN;
@@ -19,26 +22,29 @@ use crate::protocol::fold::{Event, Rank, What};
 use crate::protocol::message::{Message, Parts};
 use crate::protocol::report::{Outcome, Report};
 use crate::protocol::signal::{LandingOutcome, Signal};
-use crate::protocol::unit::{ATTENTION, CHECKINS, Unit};
+use crate::protocol::unit::{ATTENTION, Unit};
 
 type Key = (String, String);
 
 pub struct Applier<'a> {
     hub: &'a Hub,
-    ranks: HashMap<String, Rank>,
+    ranks: Ranks,
+    /// The logins whose ranks this batch has noted in the index.
+    ranked: HashSet<String>,
     /// Units touched by this batch, with when. Each is saved once.
     touched: BTreeMap<Key, (Unit, i64)>,
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(hub: &'a Hub, ranks: HashMap<String, Rank>) -> Self {
-        Self { hub, ranks, touched: BTreeMap::new() }
+    pub fn new(hub: &'a Hub, ranks: Ranks) -> Self {
+        Self { hub, ranks, ranked: HashSet::new(), touched: BTreeMap::new() }
     }
 
     pub fn apply_all(mut self, arrivals: &[Arrival]) -> Result<()> {
         for arrival in arrivals {
             if let Some((user, _)) = self.hub.repo.user_and_comment(&arrival.hash)? {
-                let event = self.event(arrival, &user)?;
+                // A check-in is tested whoever wrote it; what matters is who delivered it.
+                let event = self.event(arrival, self.sender(arrival, &user))?;
                 self.checkin(event)?;
             } else if let Some(artifact) = self.hub.repo.artifact(&arrival.hash)? {
                 self.apply(arrival, &artifact)?;
@@ -51,21 +57,41 @@ impl<'a> Applier<'a> {
         Ok(self.hub.index.prepare_cached(sql)?.execute(parameters)?)
     }
 
-    /// Who sent an artifact that names `user`, and how far they are heeded.
-    fn event(&self, arrival: &Arrival, user: &str) -> Result<Event> {
-        let sender = if self.hub.knows_senders() { arrival.sender.as_deref() } else { Some(user) };
-        let sender = sender.unwrap_or("nobody").to_owned();
-        let rank = self.hub.rank_in(&self.ranks, &sender);
-        self.sql("INSERT OR IGNORE INTO sender VALUES(?1, ?2)", [&sender, rank.name()])?;
-        // Fossil's forms write `anonymous` for a visitor who has not logged in.
-        let agrees = sender == user || (sender == "nobody" && user == "anonymous");
-        let rank = if agrees { rank } else { Rank::Forged };
-        let (hash, received) = (arrival.hash.clone(), arrival.received.as_second());
-        Ok(Event { hash, sender, rank, received, what: What::Attention })
+    /// The login that delivered an artifact which names `user`.
+    fn sender<'s>(&self, arrival: &'s Arrival, user: &'s str) -> &'s str {
+        if self.hub.knows_senders() { arrival.sender.as_deref().unwrap_or("nobody") } else { user }
+    }
+
+    /// Notes that the fold must be made again when this login's rights change.
+    fn depend_on(&mut self, login: &str) -> Result<()> {
+        if self.ranked.insert(login.into()) {
+            let row = [login, self.ranks.now(login).name(), &self.ranks.basis(login)];
+            self.sql("INSERT OR IGNORE INTO sender VALUES(?1, ?2, ?3)", row)?;
+        }
+        Ok(())
+    }
+
+    fn event(&mut self, arrival: &Arrival, sender: &str) -> Result<Event> {
+        self.depend_on(sender)?;
+        Ok(Event {
+            hash: arrival.hash.clone(),
+            sender: sender.into(),
+            rank: self.ranks.of(sender, arrival),
+            rank_at_receipt: self.ranks.at_receipt(sender, arrival),
+            received: arrival.received.as_second(),
+            what: What::Attention,
+        })
     }
 
     fn apply(&mut self, arrival: &Arrival, artifact: &Artifact) -> Result<()> {
-        let event = self.event(arrival, artifact.user())?;
+        let user = artifact.user();
+        let is_renamed = self.ranks.sent_under_former_name(user, arrival);
+        let sender = if is_renamed { user } else { self.sender(arrival, user) };
+        let mut event = self.event(arrival, sender)?;
+        // Fossil's forms write `anonymous` for a visitor who has not logged in.
+        if sender != user && (sender, user) != ("nobody", "anonymous") {
+            (event.rank, event.rank_at_receipt) = (Rank::Forged, Rank::Forged);
+        }
         match artifact {
             Artifact::Attachment(attached) if attached.file.is_some() => {
                 // Or a unit that listens and one that speaks would feed each other for ever.
@@ -77,52 +103,19 @@ impl<'a> Applier<'a> {
                 let what = What::Attachment { record, name };
                 self.tell(&attached.target, &Event { what, ..event }).map(drop)
             }
-            Artifact::Control(control) => {
-                control.tags.iter().try_for_each(|tag| self.mark(&event, control, tag))
-            }
+            Artifact::Control(control) => control.tags.iter().try_for_each(|tag| {
+                self.move_to_branch(&event, tag)?;
+                self.mark(&event, control, tag)
+            }),
             _ => said(&arrival.hash, artifact)
                 .map_or(Ok(()), |said| self.record(event, artifact, said)),
         }
     }
 
-    fn checkin(&mut self, event: Event) -> Result<()> {
-        let branch = self.hub.repo.branch_of(&event.hash)?.unwrap_or_default();
-        self.sql(
-            "INSERT OR IGNORE INTO checkin(hash, sender, branch, received) VALUES(?1, ?2, ?3, ?4)",
-            params![event.hash, event.sender, branch, event.received],
-        )?;
-        // A check-in is tested whoever wrote it; what matters is who delivered it.
-        let rank = self.hub.rank_in(&self.ranks, &event.sender);
-        self.tell(CHECKINS, &Event { what: What::Checkin { branch }, rank, ..event }).map(drop)
-    }
-
     fn record(&mut self, event: Event, artifact: &Artifact, said: Said) -> Result<()> {
         let record = said.record;
         let was_closed = self.hub.is_closed(record)?;
-        self.sql(
-            "INSERT INTO record(hash, is_thread, changed) VALUES(?1, ?2, ?3)
-             ON CONFLICT DO UPDATE SET changed = ?3",
-            params![record, matches!(artifact, Artifact::Forum(_)), event.received],
-        )?;
-        if event.rank > Rank::Forged {
-            let field = |name| match artifact {
-                Artifact::Ticket(change) => change.fields.get(name),
-                Artifact::Forum(post) => {
-                    post.title.as_ref().filter(|_| name == "title" && !said.is_edit)
-                }
-                _ => None,
-            };
-            self.sql(
-                "UPDATE record SET title = coalesce(?2, title), status = coalesce(?3, status),
-                   closed = coalesce(lower(trim(?3)) = 'closed', closed),
-                   priority = coalesce(?4, priority) WHERE hash = ?1",
-                params![record, field("title"), field("status"), field("priority")],
-            )?;
-            self.sql(
-                "UPDATE unit SET changed = ?2 WHERE record = ?1",
-                params![record, event.received],
-            )?;
-        }
+        self.fields(&event, artifact, &said)?;
         let is_closed = self.hub.is_closed(record)?;
         if is_closed != was_closed {
             self.sql("UPDATE offer SET open = ?2 WHERE record = ?1", params![record, !is_closed])?;
@@ -154,12 +147,19 @@ impl<'a> Applier<'a> {
         is_closed: bool,
     ) -> Result<()> {
         let runs_as = match &message {
+            Some(Message::Report(report)) if self.note_if_late(record, &event, report)? => {
+                return Ok(());
+            }
             Some(Message::Run(run)) => Some(&run.login),
             Some(Message::BadRun { login, .. }) => Some(login),
             _ => None,
         };
         if let Some(login) = runs_as.filter(|_| event.rank >= Rank::Retired) {
             self.sql("INSERT OR IGNORE INTO topic VALUES(?1, ?1, ?2)", [record, login])?;
+            self.depend_on(login)?;
+        }
+        if matches!(&message, Some(Message::Run(run)) if run.renews.is_none()) {
+            self.accept(record, &event)?;
         }
         let what = What::Entry { record: record.into(), message: message.clone() };
         let event = Event { what, ..event };
@@ -247,6 +247,14 @@ impl<'a> Applier<'a> {
         let keys: Vec<Key> = self.hub.rows(listeners, [topic], |row| row.try_into())?;
         keys.iter().try_for_each(|key| self.tell_unit(key.clone(), event))?;
         Ok(keys)
+    }
+
+    /// A unit as it stands at this point of the batch.
+    fn unit(&self, record: &str, login: &str) -> Result<Option<Unit>> {
+        match self.touched.get(&(record.into(), login.into())) {
+            Some((unit, _)) => Ok(Some(unit.clone())),
+            None => self.hub.unit(record, login),
+        }
     }
 
     fn tell_unit(&mut self, key: Key, event: &Event) -> Result<()> {

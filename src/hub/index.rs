@@ -1,31 +1,31 @@
 //! The index: the fold, kept so that a reader pays only for what is new. It is a hint. When it is
 //! missing, damaged or no longer fits the hub, it is folded again from the start.
 
-use std::collections::HashMap;
-use std::path::Path;
-
 use ocx2_fossil::{Arrival, Cursor, Repository};
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
+use rusqlite::{Params, Rows, Transaction, TransactionBehavior};
 
 use super::Hub;
 use super::apply::Applier;
+use super::ranks::Ranks;
 use crate::error::Result;
 use crate::node::Node;
-use crate::node::policy::Policy;
-use crate::protocol::fold::Rank;
-use crate::{files, sql};
+use crate::sql::{self, Cache, Layout};
 
 /// Part of the file's name, so that two releases never share an index. Raise it whenever the
 /// tables or the fold change.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 const SCHEMA: &str = "
 CREATE TABLE cursor(json TEXT NOT NULL);
--- The rank that each sender was folded under.
-CREATE TABLE sender(login TEXT PRIMARY KEY, rank TEXT NOT NULL) WITHOUT ROWID;
+-- Each login that the fold depends on: its rank now, and all that its ranks were worked out from.
+CREATE TABLE sender(login TEXT PRIMARY KEY, rank TEXT NOT NULL, basis TEXT NOT NULL) WITHOUT ROWID;
+-- `dated` is the latest date, in milliseconds, that a change of its title or status claims.
+-- On an outsider's record, `offered_` columns hold changes that the next launch would accept.
 CREATE TABLE record(hash TEXT PRIMARY KEY, is_thread INT NOT NULL, title TEXT NOT NULL DEFAULT '',
   status TEXT NOT NULL DEFAULT '', closed INT NOT NULL DEFAULT 0, priority TEXT NOT NULL DEFAULT '',
-  changed INT NOT NULL) WITHOUT ROWID;
+  changed INT NOT NULL, dated INT NOT NULL, opener TEXT, is_outsiders INT NOT NULL,
+  is_accepted INT NOT NULL DEFAULT 0, offered_title TEXT, offered_priority TEXT,
+  was_told INT NOT NULL DEFAULT 0) WITHOUT ROWID;
 CREATE INDEX record_changed ON record(closed, changed);
 -- `kind` is the message's `ocx`, and `message` its JSON; a run's is left on the hub.
 CREATE TABLE entry(seq INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, record TEXT NOT NULL,
@@ -40,13 +40,18 @@ CREATE TABLE turn(seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, record TEXT NOT 
 CREATE INDEX turn_unit ON turn(record, login, seq);
 CREATE INDEX turn_received ON turn(received);
 CREATE INDEX turn_login ON turn(login, received);
--- `record` and `login` name the unit that made it, or whose work it landed.
+-- `record` and `login` name the unit that made it, or whose work it landed. `follows` is the parent
+-- whose branch it inherits.
 CREATE TABLE checkin(seq INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, sender TEXT NOT NULL,
-  branch TEXT NOT NULL, received INT NOT NULL, record TEXT, login TEXT);
+  rank TEXT NOT NULL, branch TEXT NOT NULL, follows TEXT, received INT NOT NULL, record TEXT,
+  login TEXT);
+CREATE INDEX checkin_follows ON checkin(follows) WHERE follows IS NOT NULL;
+-- Reports that came after their claims had lapsed, and the check-ins that they brought.
+CREATE TABLE late(entry TEXT PRIMARY KEY, checkin TEXT) WITHOUT ROWID;
 -- Verdicts and CI tags that count.
 CREATE TABLE mark(seq INTEGER PRIMARY KEY, hash TEXT NOT NULL, checkin TEXT NOT NULL,
   name TEXT NOT NULL, passed INT NOT NULL, note TEXT NOT NULL, sender TEXT NOT NULL,
-  received INT NOT NULL);
+  rank TEXT NOT NULL, received INT NOT NULL);
 CREATE INDEX mark_checkin ON mark(checkin, seq);
 CREATE INDEX mark_received ON mark(received);
 -- Verdicts and CI tags that do not count, so that a refusal can say why.
@@ -76,55 +81,30 @@ CREATE TABLE topic(topic TEXT NOT NULL, record TEXT NOT NULL, login TEXT NOT NUL
   PRIMARY KEY(topic, record, login)) WITHOUT ROWID;
 -- Entries that no unit will take, until a reply has said so.
 CREATE TABLE unheard(entry TEXT PRIMARY KEY, record TEXT NOT NULL, why TEXT NOT NULL);
+-- The records whose fields or units have changed, each once, in the order of its last change. The
+-- dispatcher reads on from the last `seq` that it saw, which is why no `seq` is ever used again.
+-- They start from the clock, so that this also holds when a damaged file is replaced.
+CREATE TABLE news(seq INTEGER PRIMARY KEY AUTOINCREMENT, record TEXT NOT NULL UNIQUE);
+INSERT INTO sqlite_sequence VALUES('news', CAST(unixepoch('subsec') * 1e6 AS INT));
+CREATE TRIGGER unit_news AFTER INSERT ON unit BEGIN
+  DELETE FROM news WHERE record = new.record; INSERT INTO news(record) VALUES(new.record); END;
+CREATE TRIGGER record_news AFTER UPDATE ON record BEGIN
+  DELETE FROM news WHERE record = new.hash; INSERT INTO news(record) VALUES(new.hash); END;
 ";
 
-pub fn open(node: &Node, repo: &Repository) -> Result<Connection> {
+const CURSOR: &str = "SELECT json FROM cursor";
+
+pub fn open(node: &Node, repo: &Repository) -> Result<Cache> {
     let name = ocx2_fossil::hash(repo.path().as_os_str().as_encoded_bytes());
-    let folder = node.folder.join("index");
-    files::make_folder(&folder)?;
-    let path = folder.join(format!("{}-{FORMAT}.sqlite", &name[..16]));
-    if let Ok(Some(index)) = connect(&path) {
-        return Ok(index);
-    }
-    let _one_maker = files::lock(&folder.join("lock"))?;
-    match connect(&path) {
-        Ok(Some(index)) => return Ok(index),
-        Err(error) if !is_damage(&error) => return Err(error.into()),
-        _ => {}
-    }
-    for suffix in ["sqlite", "sqlite-wal", "sqlite-shm"] {
-        files::remove(&path.with_extension(suffix))?;
-    }
-    let fresh = path.with_extension("new");
-    files::remove(&fresh)?;
-    let schema =
-        format!("PRAGMA synchronous=OFF; BEGIN; {SCHEMA} COMMIT; PRAGMA journal_mode=WAL;");
-    Connection::open(&fresh)?.execute_batch(&schema)?;
-    std::fs::rename(&fresh, &path)?;
-    connect(&path)?.ok_or_else(|| std::io::Error::other("the new index vanished").into())
-}
-
-fn is_damage(error: &rusqlite::Error) -> bool {
-    use ErrorCode::{DatabaseCorrupt, NotADatabase, Unknown};
-    matches!(error.sqlite_error_code(), None | Some(DatabaseCorrupt | NotADatabase | Unknown))
-}
-
-fn connect(path: &Path) -> rusqlite::Result<Option<Connection>> {
-    if !path.exists() {
-        return Ok(None);
-    }
-    let index = Connection::open_with_flags(path, rusqlite::OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    sql::set_up(&index)?;
-    index.set_prepared_statement_cache_capacity(48);
-    index.prepare_cached("SELECT json FROM cursor")?;
-    Ok(Some(index))
+    let path = node.folder.join("index").join(format!("{}-{FORMAT}.sqlite", &name[..16]));
+    Cache::open(&path, Layout { schema: SCHEMA, probe: CURSOR })
 }
 
 /// The next arrivals, and what folding them takes.
 struct Batch {
     arrivals: Vec<Arrival>,
     after: Cursor,
-    ranks: HashMap<String, Rank>,
+    ranks: Ranks,
 }
 
 impl Batch {
@@ -136,9 +116,17 @@ impl Batch {
 impl Hub {
     /// Folds whatever the hub has received since the last call, by any process.
     pub fn refresh(&self) -> Result<()> {
+        self.is_folding.set(true);
+        let folded = self.index.mending(|| self.fold_news());
+        self.is_folding.set(false);
+        folded
+    }
+
+    fn fold_news(&self) -> Result<()> {
         loop {
             let before = self.cursor()?;
-            let batch = self.batch_after(&before)?;
+            // An artifact that became readable late is folded in its place, as it is from nothing.
+            let batch = self.batch_after(&before)?.filter(|it| !before.has_passed(&it.arrivals));
             if batch.as_ref().is_some_and(|batch| batch.is_empty(&before)) {
                 return Ok(());
             }
@@ -165,7 +153,7 @@ impl Hub {
         };
         // Read after the arrivals, so that every one of their senders is in it.
         let ranks = self.ranks()?;
-        Ok(self.ranks_hold(&ranks).unwrap_or(false).then_some(Batch { arrivals, after, ranks }))
+        Ok(self.ranks_hold(&ranks)?.then_some(Batch { arrivals, after, ranks }))
     }
 
     fn fold(&self, Batch { arrivals, after, ranks }: Batch) -> Result<()> {
@@ -178,6 +166,10 @@ impl Hub {
     /// All in the caller's transaction: to a reader, half a fold would show old inputs as pending.
     /// It looks first, since another process may just have done the same.
     fn fold_anew(&self) -> Result<()> {
+        let before = self.cursor()?;
+        if self.batch_after(&before)?.is_some_and(|batch| before.has_passed(&batch.arrivals)) {
+            self.forget()?;
+        }
         loop {
             let before = self.cursor()?;
             match self.batch_after(&before)? {
@@ -188,10 +180,8 @@ impl Hub {
         }
     }
 
-    fn cursor(&self) -> Result<Cursor> {
-        let mut query = self.index.prepare_cached("SELECT json FROM cursor")?;
-        let json: Option<String> = query.query_row([], |row| row.get(0)).optional()?;
-        Ok(json.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default())
+    pub(super) fn cursor(&self) -> Result<Cursor> {
+        Ok(self.rows(CURSOR, [], sql::json)?.pop().unwrap_or_default())
     }
 
     fn forget(&self) -> Result<()> {
@@ -202,46 +192,57 @@ impl Hub {
         Ok(())
     }
 
-    /// By the policy as it is now, or processes of different ages would undo each other's folds.
-    fn ranks(&self) -> Result<HashMap<String, Rank>> {
-        let saved: Option<Policy> =
-            files::read_json(&Policy::path(&self.node.folder)).ok().flatten();
-        let policy = saved.as_ref().unwrap_or(&self.node.policy);
-        let logins = self.link.logins(&self.repo)?.into_iter();
-        Ok(logins.map(|login| (login.name.clone(), policy.rank(&login))).collect())
-    }
-
-    pub(super) fn rank_in(&self, ranks: &HashMap<String, Rank>, login: &str) -> Rank {
-        if !self.knows_senders() {
-            return Rank::Trusted;
-        }
-        ranks.get(login).copied().unwrap_or(Rank::Outsider)
-    }
-
-    /// Whether every sender so far still has the rank that it was folded under.
-    fn ranks_hold(&self, ranks: &HashMap<String, Rank>) -> Result<bool> {
+    /// Whether every sender so far would still be ranked as it was in the fold.
+    fn ranks_hold(&self, ranks: &Ranks) -> Result<bool> {
         let folded: Vec<(String, String)> =
-            self.rows("SELECT login, rank FROM sender", [], |row| row.try_into())?;
-        Ok(folded.iter().all(|(login, rank)| self.rank_in(ranks, login).name() == rank))
+            self.rows("SELECT login, basis FROM sender", [], |row| row.try_into())?;
+        Ok(folded.iter().all(|(login, basis)| ranks.basis(login) == *basis))
     }
 
     /// Every row of a query of the index.
     pub fn rows<T>(
         &self,
         query: &str,
-        parameters: impl rusqlite::Params,
-        read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
+        parameters: impl Params,
+        mut read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        sql::rows(&self.index, query, parameters, read)
+        self.query(query, parameters, |rows| rows.mapped(&mut read).collect())
     }
 
     /// The first column of the first row of a query of the index.
     pub fn value<T: rusqlite::types::FromSql>(
         &self,
-        sql: &str,
-        parameters: impl rusqlite::Params,
+        query: &str,
+        parameters: impl Params,
     ) -> Result<Option<T>> {
-        let mut query = self.index.prepare_cached(sql)?;
-        Ok(query.query_row(parameters, |row| row.get(0)).optional()?.flatten())
+        self.query(query, parameters, |mut rows| rows.next()?.map_or(Ok(None), |row| row.get(0)))
+    }
+
+    /// A query that meets a damaged page is asked again of an index that has been folded anew.
+    fn query<T>(
+        &self,
+        query: &str,
+        parameters: impl Params,
+        mut read: impl FnMut(Rows) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        let mut statement = self.index.prepare_cached(query).or_else(|error| {
+            self.fold_again_after(error)?;
+            Result::<_>::Ok(self.index.prepare_cached(query)?)
+        })?;
+        match statement.query(parameters).and_then(&mut read) {
+            Ok(answer) => return Ok(answer),
+            Err(error) => self.fold_again_after(error)?,
+        }
+        // Binding has used the parameters up, but the statement can still write them out.
+        let mut again = self.index.prepare(&statement.expanded_sql().unwrap_or_default())?;
+        Ok(again.query([]).and_then(read)?)
+    }
+
+    fn fold_again_after(&self, error: rusqlite::Error) -> Result<()> {
+        if self.is_folding.get() {
+            return Err(error.into());
+        }
+        self.index.replace_after(error.into())?;
+        self.refresh()
     }
 }

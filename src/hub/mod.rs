@@ -4,18 +4,21 @@ mod apply;
 mod index;
 pub mod link;
 pub mod parcel;
+mod ranks;
 pub mod records;
+pub mod rights;
 pub mod settings;
 pub mod units;
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use ocx2_fossil::{Capabilities, Repository};
-use rusqlite::Connection;
 
 use self::link::{Link, Role};
 use crate::error::{AtPath, Error, Result};
 use crate::node::Node;
+use crate::sql::Cache;
 
 /// Fossil tells a clone only by its remote, which a hub that was moved or never set up may have.
 const IF_HUB: &str = "; if it is the hub, run `fossil remote off` on it, then `ocx2 init`";
@@ -27,7 +30,9 @@ pub struct Hub {
     pub folder: PathBuf,
     pub link: Box<dyn Link>,
     /// A hint: the fold of every artifact so far. `index.rs` has its tables.
-    pub index: Connection,
+    pub index: Cache,
+    /// During `refresh`, which mends a damaged index itself by starting over.
+    is_folding: Cell<bool>,
 }
 
 impl Hub {
@@ -48,7 +53,7 @@ impl Hub {
         let folder = node.hub_folder(&repo.project_code()?);
         let link = link::open(&node, &repo)?;
         let index = index::open(&node, &repo)?;
-        Ok(Self { node, repo, folder, link, index })
+        Ok(Self { node, repo, folder, link, index, is_folding: Cell::default() })
     }
 
     /// Another handle on the same hub, for another thread.

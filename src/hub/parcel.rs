@@ -6,7 +6,7 @@ use std::path::Path;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::{SignedDuration, Timestamp};
-use ocx2_fossil::{Artifact, Attachment, Control, ForumPost, Tag, TagKind, TicketChange};
+use ocx2_fossil::{Artifact, Attachment, Control, ForumPost, Tag, TagKind, TicketChange, WikiPage};
 use serde::{Deserialize, Serialize};
 
 use super::Hub;
@@ -27,6 +27,8 @@ pub struct Parcel {
     /// The hashes that Fossil must take as structure, not as mere content.
     structural: Vec<String>,
     latest: Timestamp,
+    /// By ticket, the date that a change of its fields must come after.
+    to_outdate: BTreeMap<String, Timestamp>,
 }
 
 /// A parcel on disk.
@@ -45,13 +47,13 @@ impl Parcel {
             artifacts: Vec::new(),
             structural: Vec::new(),
             latest: Timestamp::MIN,
+            to_outdate: BTreeMap::new(),
         }
     }
 
     /// A date later than any in the parcel, since dates order the artifacts of one push.
     pub fn date(&mut self) -> Timestamp {
-        let next = self.latest.saturating_add(SignedDuration::from_millis(1));
-        self.latest = Timestamp::now().max(next.unwrap_or(self.latest));
+        self.latest = Timestamp::now().max(just_after(self.latest));
         self.latest
     }
 
@@ -115,12 +117,13 @@ impl Parcel {
         fields: &[(&str, &str)],
         text: &str,
     ) -> Result<String> {
+        let earlier = self.to_outdate.get(ticket).filter(|_| !fields.is_empty()).copied();
         let login = self.login.clone();
         let comment = [("icomment", text), ("mimetype", MARKDOWN), ("login", &login)];
         let fields = fields.iter().chain(comment.iter().filter(|_| !text.is_empty()));
         let fields: BTreeMap<_, _> =
             fields.map(|&(name, value)| (name.into(), value.into())).collect();
-        let date = self.date();
+        let date = self.date().max(earlier.map_or(Timestamp::MIN, just_after));
         self.add(&Artifact::Ticket(TicketChange {
             ticket: ticket.into(),
             date,
@@ -197,11 +200,34 @@ impl Parcel {
     }
 }
 
+fn just_after(date: Timestamp) -> Timestamp {
+    date.saturating_add(SignedDuration::from_millis(1)).unwrap_or(date)
+}
+
 pub fn new_ticket() -> String {
     random_hex(20)
 }
 
 impl Hub {
+    /// Has a parcel date its changes of a ticket's fields after those that the hub has. Fossil's
+    /// pages show the value with the latest date, and an earlier writer's clock may have been ahead.
+    pub fn follow_fields(&self, parcel: &mut Parcel, ticket: &str) -> Result<()> {
+        let dated = self.value("SELECT dated FROM record WHERE hash = ?1", [ticket])?;
+        let dated = dated.and_then(|dated| Timestamp::from_millisecond(dated).ok());
+        parcel.to_outdate.extend(dated.map(|dated| (ticket.to_owned(), dated)));
+        Ok(())
+    }
+
+    /// Adds a version of a wiki page. It is dated after the others, so that Fossil shows it too.
+    pub fn add_page(&self, parcel: &mut Parcel, name: &str, text: String) -> Result<String> {
+        let parent = self.wiki_versions(name)?.pop().map(|version| version.hash);
+        let earlier = parent.as_ref().map(|hash| self.repo.artifact(hash)).transpose()?.flatten();
+        parcel.follow(earlier.map_or(Timestamp::MIN, |page| page.date()));
+        let (date, user, mimetype) = (parcel.date(), parcel.login.clone(), Some(MARKDOWN.into()));
+        let name = name.into();
+        parcel.add(&Artifact::Wiki(WikiPage { name, date, user, parent, mimetype, text }))
+    }
+
     /// Sends a parcel and reads it back, since Fossil can drop what it is sent and report success.
     pub fn send(&self, parcel: &Parcel) -> Result<()> {
         crate::fault::point("sending", &parcel.login);

@@ -17,9 +17,8 @@ impl Hub {
         condition: &str,
         parameters: impl rusqlite::Params,
     ) -> Result<Vec<Unit>> {
-        let sql = format!("SELECT state FROM unit WHERE {condition}");
-        let states: Vec<String> = self.rows(&sql, parameters, |row| row.get(0))?;
-        states.iter().map(|state| Ok(serde_json::from_str(state)?)).collect()
+        let query = format!("SELECT state FROM unit WHERE {condition}");
+        self.rows(&query, parameters, crate::sql::json)
     }
 
     pub fn unit(&self, record: &str, login: &str) -> Result<Option<Unit>> {
@@ -40,6 +39,17 @@ impl Hub {
     /// Units with inputs or a schedule, on records that are open, longest waiting first.
     pub fn waiting_units(&self) -> Result<Vec<Unit>> {
         self.units_where(&format!("waiting AND {ON_OPEN_RECORD} ORDER BY changed"), [])
+    }
+
+    /// The branch that a unit's work is on. In a pool each claim has its own, so that is the
+    /// branch of the newest check-in that counts, if there is one.
+    pub fn branch_of_unit(&self, unit: &Unit) -> Result<Option<String>> {
+        match unit.run() {
+            Some(run) if run.is_pooled() => {
+                self.value("SELECT branch FROM checkin WHERE hash = ?1", [&unit.checkin])
+            }
+            run => Ok(run.and_then(|run| run.workspace.branch.clone())),
+        }
     }
 
     pub(super) fn save_unit(&self, unit: &Unit, changed: i64) -> Result<()> {

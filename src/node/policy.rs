@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::files;
+use crate::hub::rights::Rights;
 use crate::protocol::fold::Rank;
 use crate::protocol::{NODE_LOGIN, validate};
 use crate::trust::keys::random_hex;
@@ -135,13 +136,18 @@ impl Policy {
     }
 
     pub fn rank(&self, login: &Login) -> Rank {
-        let is_listed =
-            |it: &String| *it == login.name || (it == ADMINS && login.capabilities.is_admin());
-        match login {
-            it if it.retired => Rank::Retired,
-            it if it.name == NODE_LOGIN || self.works_for.iter().any(is_listed) => Rank::Trusted,
-            it if it.capabilities.has('i') => Rank::Developer,
-            _ => Rank::Outsider,
-        }
+        rank(&self.works_for, &login.name, Rights::of(login))
+    }
+}
+
+/// How far a node with this `works_for` heeds a login that has these rights.
+pub fn rank(works_for: &[String], login: &str, rights: Rights) -> Rank {
+    let is_listed = |it: &String| it == login || (it == ADMINS && rights == Rights::Admin);
+    match rights {
+        Rights::Retired => Rank::Retired,
+        _ if login == NODE_LOGIN => Rank::Trusted,
+        Rights::Outsider => Rank::Outsider,
+        _ if works_for.iter().any(is_listed) => Rank::Trusted,
+        _ => Rank::Developer,
     }
 }

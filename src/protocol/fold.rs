@@ -3,48 +3,20 @@
 use globset::Glob;
 
 use super::message::Message;
+pub use super::rank::Rank;
 use super::report::{Outcome, Report};
 use super::run::{Names, Run, Subscription};
 use super::signal::Signal;
 use super::unit::{Approval, Claim, Input, InputKind, LastTurn, PostedRun, Unit};
 
-/// How far a sender is heeded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
-    /// The artifact names one user and the hub received it from another.
-    Forged,
-    Outsider,
-    /// It can no longer write. What it stopped stays stopped.
-    Retired,
-    /// It may check in.
-    Developer,
-    /// The node works for it.
-    Trusted,
-}
-
-impl Rank {
-    const NAMES: [(Self, &str); 5] = [
-        (Self::Forged, "forged"),
-        (Self::Outsider, "outsider"),
-        (Self::Retired, "retired"),
-        (Self::Developer, "developer"),
-        (Self::Trusted, "trusted"),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
-    }
-
-    pub fn named(name: &str) -> Self {
-        Self::NAMES.iter().find(|it| it.1 == name).map_or(Self::Forged, |it| it.0)
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Event {
     pub hash: String,
     pub sender: String,
+    /// What starts or passes work: the lower of the sender's ranks at receipt and now.
     pub rank: Rank,
+    /// What ends or fails work, which a later loss of rights must not undo.
+    pub rank_at_receipt: Rank,
     /// By the hub's clock, in Unix seconds.
     pub received: i64,
     pub what: What,
@@ -222,38 +194,43 @@ impl Unit {
             return;
         }
         let trusted = event.rank == Rank::Trusted;
+        let is_orphaned = event.rank_at_receipt == Rank::Trusted && event.rank == Rank::Retired;
         let (hash, sender) = (event.hash.clone(), event.sender.clone());
-        if let Some(replaced) = run.as_ref().ok().and_then(|it| it.renews.as_ref())
-            && trusted
+        let posted = PostedRun { hash, sender, node: node.clone(), run, trusted, is_orphaned };
+        if let Some(replaced) = posted.run.as_ref().ok().and_then(|it| it.renews.as_ref())
+            && event.rank_at_receipt == Rank::Trusted
         {
             // If another run came first, that one is the newer wish and stands.
             if self.governing().is_some_and(|(entry, _)| entry == replaced) {
-                self.runs.push(PostedRun { hash, sender, node: node.clone(), run, trusted });
+                self.runs.push(posted);
             }
             return;
         }
-        if trusted && run.is_ok() {
+        if trusted && posted.run.is_ok() {
             (self.stopped, self.terminated, self.escalated) = (false, false, false);
             (self.paused_until, self.scheduled) = (None, event.received);
             self.hear_person();
         }
-        self.runs.push(PostedRun { hash, sender, node: node.clone(), run, trusted });
+        self.runs.push(posted);
         self.take(event, InputKind::Run, None);
     }
 
     fn hear_signal(&mut self, event: &Event, signal: &Signal) {
         let is_own = event.sender == self.login;
         let is_trusted = event.rank == Rank::Trusted;
+        let was_trusted = event.rank_at_receipt == Rank::Trusted;
         match signal {
             Signal::Stop { .. } if event.rank >= Rank::Retired => self.stopped = true,
             Signal::Restart { .. } if is_trusted => {
                 (self.stopped, self.stalled, self.paused_until) = (false, false, None);
             }
-            Signal::Terminated { .. } if is_own || is_trusted => {
+            Signal::Terminated { .. } if is_own || was_trusted => {
                 self.terminated = true;
                 self.pending.clear();
             }
-            Signal::Listen { record, stop, .. } if is_own || is_trusted => {
+            Signal::Listen { record, stop, .. }
+                if is_own || is_trusted || (*stop && was_trusted) =>
+            {
                 self.listens.retain(|other| other != record);
                 self.listens.extend((!stop).then(|| record.clone()));
             }
@@ -277,13 +254,19 @@ impl Unit {
     }
 
     /// In a pool, a report counts only if its claim was current when the hub received it.
-    fn counts(&self, report: &Report, received: i64) -> bool {
-        let is_pooled = self.runs.iter().any(|it| it.hash == report.run && it.node.0.len() > 1);
+    pub fn is_late(&self, report: &Report, received: i64) -> bool {
+        // A run that a newer one has replaced is no longer known, so its claim must tell.
+        let run = self.runs.iter().find(|posted| posted.hash == report.run);
+        let is_pooled = run.map_or(report.claim.is_some(), |posted| posted.node.0.len() > 1);
         let holds =
             |claim: &Claim| Some(&claim.hash) == report.claim.as_ref() && received < claim.until;
+        is_pooled && !self.claim.as_ref().is_some_and(holds)
+    }
+
+    fn counts(&self, report: &Report, received: i64) -> bool {
         report.record == self.record
             && report.login == self.login
-            && (!is_pooled || self.claim.as_ref().is_some_and(holds))
+            && !self.is_late(report, received)
     }
 
     fn hear_report(&mut self, event: &Event, report: &Report) {
@@ -304,7 +287,6 @@ impl Unit {
         if !report.outcome.takes_inputs() {
             return;
         }
-        let waiting = self.pending.len();
         self.pending.retain(|input| !report.answers.contains(&input.hash));
         // With a base, it was the turn's changes that were refused, and the run stands.
         if report.outcome == Outcome::Refused && report.base.is_none() {
@@ -316,9 +298,12 @@ impl Unit {
         }
         if let Some(accepted) = self.runs.iter().position(|posted| posted.hash == report.run) {
             self.runs.drain(..accepted);
+            // Its turns stay on the record, but no more are taken until someone restarts it.
+            self.stopped |= self.runs[0].is_orphaned && !self.runs[0].trusted;
             self.runs[0].trusted = true;
         }
-        self.stalled = waiting > 0 && self.pending.len() == waiting && report.scheduled.is_none();
+        self.stalled =
+            !self.pending.is_empty() && report.answers.is_empty() && report.scheduled.is_none();
         self.approval = Approval::None;
         self.turns_since_person += 1;
         if let Some(scheduled) = report.scheduled {

@@ -4,6 +4,7 @@ pub mod fold;
 pub mod fragment;
 pub mod inert;
 pub mod message;
+mod rank;
 pub mod reference;
 pub mod report;
 pub mod run;

@@ -4,6 +4,9 @@ use croner::Cron;
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, Unit};
 
+/// The seconds by which a joined node's idea of the hub's clock may be off.
+const CLOCK_NOISE: i64 = 5;
+
 fn period(schedule: &str) -> Option<i64> {
     let span: Span = schedule.trim().parse().ok()?;
     let seconds = span.total((Unit::Second, SpanRelativeTo::days_are_24_hours())).ok()?;
@@ -22,6 +25,15 @@ pub fn next(schedule: &str, last: i64) -> Option<i64> {
 
 /// The one time that stands for every firing since `last`, if any is due.
 pub fn due(schedule: &str, last: i64, now: i64) -> Option<i64> {
-    next(schedule, last).filter(|next| *next <= now)?;
+    let first = next(schedule, last)?;
+    // A clock that was set back by more than one interval would silence the schedule until it had
+    // caught up. Firing now makes the schedule count from the present again.
+    if last > now {
+        let interval = next(schedule, first)? - first;
+        return (last - now > interval.max(CLOCK_NOISE)).then_some(now);
+    }
+    if first > now {
+        return None;
+    }
     Some(period(schedule).map_or(now, |period| now - (now - last) % period))
 }

@@ -49,6 +49,8 @@ pub struct PostedRun {
     pub run: Result<Run, String>,
     /// Its sender is one that the node works for, or a report has since accepted it.
     pub trusted: bool,
+    /// The node worked for its sender at receipt, and that login may no longer check in.
+    pub is_orphaned: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -14,7 +14,7 @@ use super::news::News;
 use super::{client, follower};
 use crate::error::{Error, Kind, Result};
 use crate::files;
-use crate::hub::link::{BATCH, Link, Role};
+use crate::hub::link::{Link, Role};
 use crate::node::Node;
 use crate::node::holds::clock_time;
 
@@ -73,9 +73,8 @@ impl Joined {
         loop {
             let before = self.heard()?;
             let news = self.ask(&before, None)?;
-            let is_all = news.arrived.as_ref().is_some_and(|(arrivals, _)| arrivals.len() < BATCH);
             self.take_in(&before, news)?;
-            if is_all {
+            if !self.heard()?.is_partial {
                 return Ok(());
             }
         }
@@ -84,7 +83,7 @@ impl Joined {
     /// Waits on the hub for news, for at most `seconds`, and takes it in.
     pub(super) fn poll(&self, seconds: u64) -> Result<()> {
         let before = self.heard()?;
-        let news = self.ask(&before, Some(seconds))?;
+        let news = self.ask(&before, Some(if before.is_partial { 0 } else { seconds }))?;
         let came = Timestamp::now();
         let _one_puller = self.lock()?;
         // Another process has asked since, or this one slept; either way the answer is old.
@@ -153,7 +152,7 @@ impl Joined {
                 program::set_setting(&clone, name, value.as_deref())?;
             }
         }
-        self.ledger.add(&before.cursor, news, came)
+        self.ledger.add(&before.cursor, &news, came)
     }
 
     fn pull(&self, arrivals: &[Arrival]) -> Result<()> {
@@ -170,13 +169,29 @@ impl Joined {
         Ok(())
     }
 
+    /// Reads the ledger, brought up to date. With the hub out of reach, the node works on from
+    /// what it knows.
+    fn read_ledger<T>(&self, read: impl Fn(&Ledger) -> Result<T>) -> Result<T> {
+        let ask_and_read = || {
+            if self.should_ask()?
+                && let Err(error) = self.catch_up()
+            {
+                tracing::info!("{error}");
+            }
+            read(&self.ledger)
+        };
+        let found = ask_and_read()?;
+        // Reading may have met damage, which empties the ledger.
+        if self.heard()?.is_partial { ask_and_read() } else { Ok(found) }
+    }
+
     fn should_ask(&self) -> Result<bool> {
         let failed = self.missed().metadata().and_then(|found| found.modified());
         let has_just_failed = failed.is_ok_and(|at| at.elapsed().is_ok_and(|it| it < RESPITE));
         let heard = self.heard()?;
         let is_fresh = Timestamp::now().duration_since(heard.at).abs() < FRESH;
         let is_followed = follower::presence(&self.membership).is_there();
-        Ok(!has_just_failed && (heard.facts.logins.is_empty() || !(is_fresh || is_followed)))
+        Ok(!has_just_failed && (heard.is_partial || !(is_fresh || is_followed)))
     }
 }
 
@@ -205,17 +220,14 @@ impl Link for Joined {
     }
 
     fn arrivals(&self, _: &Repository, cursor: &Cursor) -> Result<Option<(Vec<Arrival>, Cursor)>> {
-        // With the hub out of reach, the node works on from what it knows.
-        if self.should_ask()?
-            && let Err(error) = self.catch_up()
-        {
-            tracing::info!("{error}");
-        }
-        self.ledger.after(cursor)
+        self.read_ledger(|ledger| ledger.after(cursor))
     }
 
     fn arrival(&self, _: &Repository, hash: &str) -> Result<Option<Arrival>> {
-        self.ledger.arrival(hash)
+        match self.ledger.arrival(hash)? {
+            None if self.heard()?.is_partial => self.read_ledger(|ledger| ledger.arrival(hash)),
+            arrival => Ok(arrival),
+        }
     }
 
     fn follow(&self, wake: &Path) {

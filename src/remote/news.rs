@@ -13,10 +13,11 @@ use crate::files;
 use crate::git::origin::{self, Origin};
 use crate::hub::Hub;
 use crate::hub::link::BATCH;
+use crate::hub::rights::History;
 use crate::protocol::validate;
 
 /// The rows of Fossil's `config` table that a node's work depends on. A pull brings none of them.
-const SHARED_SETTINGS: [&str; 3] = ["ocx2-settings", "main-branch", "ignore-glob"];
+const SHARED_SETTINGS: [&str; 4] = ["ocx2-settings", "main-branch", "ignore-glob", "manifest"];
 
 /// What is true of the hub now, and is in no artifact.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,6 +25,7 @@ const SHARED_SETTINGS: [&str; 3] = ["ocx2-settings", "main-branch", "ignore-glob
 pub struct Facts {
     pub project_code: String,
     pub logins: Vec<Login>,
+    pub rights: History,
     pub settings: BTreeMap<String, Option<String>>,
     /// The hub's own node.
     pub node: Profile,
@@ -53,9 +55,11 @@ impl Hub {
         let setting = |name: &str| Ok((name.to_owned(), self.repo.setting(name)?));
         let origin = || Ok((origin::ROW.into(), Some(Origin::of(&self.repo)?.shared()?)));
         // Read after the arrivals, so that every one of their senders is in it.
+        let logins = self.repo.logins()?;
         let facts = Facts {
             project_code: self.repo.project_code()?,
-            logins: self.repo.logins()?,
+            rights: self.rights_history(&logins)?,
+            logins,
             settings: SHARED_SETTINGS
                 .into_iter()
                 .map(setting)

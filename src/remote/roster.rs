@@ -1,7 +1,7 @@
 //! The nodes of a hub. Each joined one keeps the wiki page `node/NAME`, which says what it can
 //! enforce. A page informs people and catches mistakes early; it grants nothing.
 
-use ocx2_fossil::{Artifact, WikiPage};
+use ocx2_fossil::Artifact;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -148,12 +148,8 @@ impl Hub {
     /// An empty page is how Fossil says that there is none.
     pub fn write_own_page(&self, text: String) -> Result<()> {
         let Some(joined) = self.link.joined() else { return Ok(()) };
-        let (name, user) =
-            (format!("{PAGES}{}", self.node.name()), joined.membership.login.clone());
-        let parent = self.wiki_versions(&name)?.pop().map(|version| version.hash);
-        let (mut parcel, mimetype) = (Parcel::from(&user), Some("text/x-markdown".into()));
-        let date = parcel.date();
-        parcel.add(&Artifact::Wiki(WikiPage { name, date, user, parent, mimetype, text }))?;
+        let mut parcel = Parcel::from(&joined.membership.login);
+        self.add_page(&mut parcel, &format!("{PAGES}{}", self.node.name()), text)?;
         self.send(&parcel)
     }
 

@@ -68,6 +68,7 @@ impl Candidate {
     /// The one tip that it would be merged with.
     pub fn tip(&self, hub: &Hub) -> Result<String> {
         let (Self { checkin, into, .. }, name) = (self, short(&self.checkin));
+        hub.require_not_late(checkin)?;
         let tip = only_tip(hub, into)?;
         if hub.repo.is_ancestor(checkin, &tip)? {
             return Err(Error::refused(

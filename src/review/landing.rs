@@ -288,6 +288,7 @@ impl<'a> Lander<'a> {
                 hub.signed_entry(&mut parcel, record, &text, &signal(&landing))?;
                 if record.kind == RecordKind::Ticket && rest.is_none() {
                     let fields = [("status", "Closed"), ("resolution", "Fixed")];
+                    hub.follow_fields(&mut parcel, &record.hash)?;
                     parcel.change_ticket(&record.hash, &fields, "")?;
                 }
             }

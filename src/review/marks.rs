@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::protocol::VERDICT_TAG;
+use crate::protocol::{VERDICT_TAG, short};
 
 pub const NOTE_CHARACTERS: usize = 4_000;
 
@@ -40,7 +40,7 @@ impl Hub {
     /// The marks that stand on a check-in, oldest first.
     pub fn marks(&self, checkin: &str) -> Result<Vec<Mark>> {
         let all = "SELECT hash, name, passed, note, sender, rank = 'trusted'
-            FROM mark JOIN sender ON login = mark.sender WHERE checkin = ?1 ORDER BY seq";
+            FROM mark WHERE checkin = ?1 ORDER BY seq";
         let mut standing: Vec<Mark> = Vec::new();
         for (hash, name, passed, note, sender, is_trusted) in
             self.rows(all, [checkin], |row| row.try_into())?
@@ -64,6 +64,17 @@ impl Hub {
         let sender: Option<String> =
             self.value("SELECT sender FROM checkin WHERE hash = ?1", [checkin])?;
         Ok(sender.as_deref() == Some(login) || self.repo.checkin(checkin)?.user == login)
+    }
+
+    /// Fails for a check-in that a pool's node sent after its claim had lapsed.
+    pub fn require_not_late(&self, checkin: &str) -> Result<()> {
+        if self.value::<bool>("SELECT 1 FROM late WHERE checkin = ?1", [checkin])?.is_none() {
+            return Ok(());
+        }
+        Err(Error::refused(
+            format!("{} does not count: its node's claim had lapsed when it came", short(checkin)),
+            "land the check-in that `ocx2 standing` names for that record",
+        ))
     }
 
     /// The record and login of the unit that made a check-in, or whose work it landed.

@@ -154,6 +154,7 @@ impl Journal {
             set_password(hub, NODE_LOGIN, None)?;
             changed.push(format!("retired the login `{NODE_LOGIN}`"));
         }
+        program::set_setting(path, crate::hub::rights::ROW, None)?;
         Ok(changed)
     }
 

@@ -113,15 +113,11 @@ pub fn trusted_page(hub: &Hub, name: &str) -> Result<Option<(String, String)>> {
         ));
     }
     let writer = last.sender.as_deref().unwrap_or("nobody");
-    let logins = hub.link.logins(&hub.repo)?;
-    let is_trusted = |it: &ocx2_fossil::Login| {
-        it.name == writer && hub.node.policy.rank(it) == Rank::Trusted && page.user == writer
-    };
     // Emptying a page counts as writing it: it may have held a restriction.
-    if !logins.iter().any(is_trusted) {
+    if page.user != writer || hub.ranks()?.of(writer, &last) != Rank::Trusted {
         return Err(Error::refused(
             format!(
-                "the wiki page `{name}` was last written by `{writer}`, whose runs this node does not take"
+                "the wiki page `{name}` was last written by `{writer}`, whose runs this node does not take, or did not then"
             ),
             "have an admin read the page and save it again, or empty it",
         ));

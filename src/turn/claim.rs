@@ -1,5 +1,7 @@
 //! Pools: the first claim that the hub receives wins, and holds for as long as it is renewed.
 
+mod late;
+
 use std::time::{Duration, Instant};
 
 use super::{Checkout, Turn};

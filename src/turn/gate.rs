@@ -136,6 +136,7 @@ impl Gate<'_> {
         if closed.report.outcome == Outcome::Interrupted && unit.interruptions >= 2 {
             closed.end(Outcome::Failed, "This is the third turn in a row to be cut off, so it is given up. Write here to try again.");
         }
+        self.disown_if_late(unit, &mut closed)?;
         let parcel = self.seal(unit, closed)?;
         parcel.save(&self.place.outbox())?;
         self.deliver(&parcel)
@@ -213,7 +214,10 @@ impl Gate<'_> {
         let entry = parcel.last().unwrap_or_default().to_owned();
         let posted = self.hub.send(parcel).and_then(|()| self.hub.report(&entry));
         // A later merge that began from the old base would take this work for the tree's own.
-        if let Ok((_, Report { checkin: Some(base), .. })) = &posted {
+        if let Ok((_, report)) = &posted
+            && !self.withdraw_if_late(&entry, report)?
+            && let Some(base) = &report.checkin
+        {
             Checkout { base: base.clone(), ..Checkout::default() }.write(self.place)?;
         }
         // Once the hub has the entry, sending again cannot bring back a part that it threw away.

@@ -18,6 +18,12 @@ pub struct Arrival {
     pub hash: String,
     /// The login that delivered it to this file. In a clone that says nothing of its author.
     pub sender: Option<String>,
+    /// The sender's row in the `user` table, which is kept when the login is renamed or deleted.
+    #[serde(default)]
+    pub sender_id: Option<i64>,
+    /// It came in a signed sync request, which Fossil takes only from a login that may check in.
+    #[serde(default)]
+    pub was_pushed: bool,
     /// Shared by all that came in one push.
     pub receipt: i64,
     /// By the clock of the repository's host.
@@ -33,6 +39,19 @@ pub struct Cursor {
     waiting: BTreeSet<i64>,
     /// Tells whether `row` and `receipt` still mean what they did.
     fingerprint: String,
+}
+
+impl Cursor {
+    /// The newest receipt that has been given out.
+    pub fn receipt(&self) -> i64 {
+        self.receipt
+    }
+
+    /// Whether one of the next arrivals became readable late, as a post does that a moderator held.
+    /// A reader that began now would get it among those that have already been given out.
+    pub fn has_passed(&self, next: &[Arrival]) -> bool {
+        *self != Self::default() && next.iter().any(|arrival| arrival.receipt <= self.receipt)
+    }
 }
 
 /// A blob, with what decides whether and when it is given out.
@@ -55,7 +74,9 @@ const BLOBS: &str = "SELECT rid, size >= 0 AND rid NOT IN private,
         uuid,
         (SELECT login FROM user WHERE uid = (SELECT uid FROM rcvfrom WHERE rcvid = blob.rcvid)),
         coalesce(rcvid, 0),
-        (SELECT julianday(mtime) FROM rcvfrom WHERE rcvid = blob.rcvid)
+        (SELECT julianday(mtime) FROM rcvfrom WHERE rcvid = blob.rcvid),
+        (SELECT uid FROM rcvfrom WHERE rcvid = blob.rcvid),
+        coalesce((SELECT nonce NOT NULL FROM rcvfrom WHERE rcvid = blob.rcvid), 0)
     FROM blob";
 
 /// Rows that Fossil cannot crosslink until something else comes.
@@ -177,8 +198,14 @@ impl Repository {
 
 fn read_blob(row: &Row) -> rusqlite::Result<Blob> {
     let received = row.get::<_, Option<f64>>(6)?.and_then(from_julian_day).unwrap_or_default();
-    let arrival =
-        Arrival { hash: row.get(3)?, sender: row.get(4)?, receipt: row.get(5)?, received };
+    let arrival = Arrival {
+        hash: row.get(3)?,
+        sender: row.get(4)?,
+        sender_id: row.get(7)?,
+        was_pushed: row.get(8)?,
+        receipt: row.get(5)?,
+        received,
+    };
     // A tag can set a check-in's date to anything, even to no number.
     let date = row.get(2).unwrap_or(Some(0.0));
     Ok(Blob { row: row.get(0)?, public: row.get(1)?, date, arrival })

@@ -3,7 +3,7 @@
 //! A branch is read from the `branch` tag alone: any check-in can claim a `sym-` tag.
 
 use super::Repository;
-use crate::{Artifact, Checkin, Error, Files, Result};
+use crate::{Artifact, Checkin, Error, Files, Result, TagKind};
 
 impl Repository {
     /// Every file of a check-in, given by its full hash.
@@ -59,6 +59,33 @@ impl Repository {
         let branch = tag_value("blob.rid", "branch");
         let query = format!("SELECT {branch} FROM blob WHERE uuid = ? AND rid NOT IN private");
         Ok(self.value(&query, [checkin])?.flatten())
+    }
+
+    /// The primary parent and the branch that a check-in's own cards name, whatever has amended it.
+    /// Reading an old manifest is slow, so that is done only for one that has been amended.
+    pub fn parent_and_own_branch(&self, hash: &str) -> Result<(Option<String>, Option<String>)> {
+        let query = "SELECT
+                (SELECT (SELECT uuid FROM blob AS parent WHERE parent.rid = pid)
+                    FROM plink INDEXED BY plink_i2 WHERE cid = blob.rid AND isprim),
+                (SELECT iif(tagtype > 0, coalesce(value, ''), '') FROM tagxref
+                    WHERE tagxref.rid = blob.rid AND srcid = blob.rid
+                        AND tagid = (SELECT tagid FROM tag WHERE tagname = 'branch')),
+                EXISTS (SELECT 1 FROM tagxref AS mark INDEXED BY sqlite_autoindex_tagxref_1
+                    WHERE mark.rid = blob.rid
+                        AND CASE (SELECT tagname FROM tag WHERE tagid = mark.tagid)
+                            WHEN 'branch' THEN srcid NOT IN (0, blob.rid) WHEN 'parent' THEN 1 END)
+            FROM blob WHERE uuid = ?";
+        if let Some((parent, branch, false)) = self.rows(query, [hash], |row| row.try_into())?.pop()
+        {
+            return Ok((parent, branch));
+        }
+        // A manifest that Fossil takes and this reader does not must not stop the reading.
+        let Some(Artifact::Checkin(checkin)) = self.artifact(hash)? else {
+            return Ok((None, None));
+        };
+        let own = checkin.tags.into_iter().find(|tag| tag.name == "branch" && tag.target.is_none());
+        let branch = own.map(|tag| tag.value.filter(|_| tag.kind != TagKind::Cancel));
+        Ok((checkin.parents.into_iter().next(), branch.map(Option::unwrap_or_default)))
     }
 
     pub fn main_branch(&self) -> Result<String> {

@@ -48,6 +48,19 @@ impl Repository {
         })
     }
 
+    /// A login's row in the `user` table.
+    pub fn login_id(&self, name: &str) -> Result<Option<i64>> {
+        self.value("SELECT uid FROM user WHERE login = ?", [name])
+    }
+
+    /// When Fossil last edited a login or a category that it may inherit from, in Unix seconds.
+    pub fn login_edited(&self, name: &str) -> Result<Option<i64>> {
+        let query = "SELECT max(CAST(mtime AS INTEGER)) FROM user
+            WHERE login IN (?1, ?2, ?3, ?4, ?5) AND EXISTS (SELECT 1 FROM user WHERE login = ?1)";
+        let names = rusqlite::params_from_iter([name].into_iter().chain(CATEGORIES));
+        Ok(self.value(query, names)?.flatten())
+    }
+
     /// What signs this login's sync requests. None if it cannot sync.
     pub fn sync_secret(&self, login: &str) -> Result<Option<String>> {
         let stored = self.password(login)?.filter(|_| !CATEGORIES.contains(&login));

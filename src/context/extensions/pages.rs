@@ -1,7 +1,6 @@
 //! Plugins and components are wiki pages that hold one JSON object. A page counts only while the
 //! hub received its newest version from a login that the node works for.
 
-use ocx2_fossil::{Artifact, WikiPage};
 use serde::de::DeserializeOwned;
 
 use super::Broken;
@@ -78,10 +77,8 @@ pub fn all<T: Paged>(hub: &Hub, broken: &mut Vec<Broken>) -> Result<Vec<Page<T>>
 
 /// Saves a new version; `None` empties the page.
 pub fn write<T: Paged>(hub: &Hub, user: &str, name: &str, value: Option<&T>) -> Result<()> {
-    let (name, mut parcel) = (page_name::<T>(name), Parcel::from(user));
-    let parent = hub.wiki_versions(&name)?.pop().map(|version| version.hash);
     let text = value.map(|value| message::entry("", value)).unwrap_or_default();
-    let (date, user, mimetype) = (parcel.date(), user.into(), Some("text/x-markdown".into()));
-    parcel.add(&Artifact::Wiki(WikiPage { name, date, user, parent, mimetype, text }))?;
+    let mut parcel = Parcel::from(user);
+    hub.add_page(&mut parcel, &page_name::<T>(name), text)?;
     hub.send(&parcel)
 }

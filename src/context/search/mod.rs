@@ -164,7 +164,7 @@ fn own_hits(
         lists.push(matching("OR")?);
         picked = pick(hub, index, query, &lists)?;
     }
-    picked.into_iter().map(|(id, hit)| described(hub, index, id, hit, &terms)).collect()
+    picked.into_iter().map(|(id, hit)| described(hub, index, query, id, hit, &terms)).collect()
 }
 
 /// Fuses the lists, and keeps the best passage of each place that the caller may see.
@@ -219,12 +219,22 @@ fn is_heeded(hub: &Hub, query: &Query, hit: &Hit) -> Result<bool> {
     if let Some(entry) = hub.entries_where("hash = ?1", [&hit.hash])?.first() {
         return is_heard(hub, entry, outsiders);
     }
-    let rank = hub.value::<String>("SELECT rank FROM sender WHERE login = ?1", [sender])?;
-    let may_check_in = rank.is_some_and(|rank| Rank::named(&rank) >= Rank::Developer);
-    Ok(outsiders || may_check_in || hit.kind == Kind::Checkin)
+    if outsiders || hit.kind == Kind::Checkin {
+        return Ok(true);
+    }
+    let arrival = hit.hash.as_ref().map(|hash| hub.arrival(hash)).transpose()?.flatten();
+    let ranks = hub.ranks()?;
+    Ok(arrival.is_some_and(|arrival| ranks.of(sender, &arrival) >= Rank::Developer))
 }
 
-fn described(hub: &Hub, index: &Index, id: i64, mut hit: Hit, terms: &[String]) -> Result<Hit> {
+fn described(
+    hub: &Hub,
+    index: &Index,
+    query: &Query,
+    id: i64,
+    mut hit: Hit,
+    terms: &[String],
+) -> Result<Hit> {
     let texts =
         index.rows("SELECT c0, c1 FROM words_content WHERE id = ?1", [id], |row| row.try_into())?;
     let (title, body): (String, String) = texts.into_iter().next().unwrap_or_default();
@@ -233,7 +243,11 @@ fn described(hub: &Hub, index: &Index, id: i64, mut hit: Hit, terms: &[String]) 
     hit.excerpt = one_line(excerpt);
     hit.title = one_line(&match hit.kind {
         Kind::Ticket | Kind::Thread => {
-            hub.value("SELECT title FROM record WHERE hash = ?1", [&hit.place])?.unwrap_or(title)
+            // An outsider's title reaches an agent only once a launch has accepted it.
+            let shown = "SELECT iif(is_outsiders AND NOT is_accepted AND ?2, '', title)
+                FROM record WHERE hash = ?1";
+            let is_strict = query.agent_hears_outsiders == Some(false);
+            hub.value(shown, params![hit.place, is_strict])?.unwrap_or(title)
         }
         _ => title,
     });

@@ -3,7 +3,7 @@
 use ocx2_fossil::{Control, Tag, TagKind};
 use rusqlite::params;
 
-use super::Applier;
+use super::{Applier, Key};
 use crate::error::Result;
 use crate::protocol::fold::{Event, Rank, What};
 use crate::protocol::signal::CI_TAG;
@@ -40,13 +40,14 @@ impl Applier<'_> {
             }
             return Ok(());
         }
-        let Event { hash, sender, received, .. } = event;
+        let Event { hash, sender, rank, received, .. } = event;
         self.sql(
-            "INSERT INTO mark(hash, checkin, name, passed, note, sender, received)
-             VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-            params![hash, checkin, tag.name, passed, note.trim(), sender, received],
+            "INSERT INTO mark(hash, checkin, name, passed, note, sender, rank, received)
+             VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+            params![hash, checkin, tag.name, passed, note.trim(), sender, rank.name(), received],
         )?;
-        if let Some(key) = record.zip(login) {
+        // A `fail` outlives its sender's rights, but it then starts no turn.
+        if let Some(key) = record.zip(login).filter(|_| *rank >= Rank::Developer) {
             let what = What::Mark { checkin: checkin.clone(), passed };
             self.tell_unit(key, &Event { what, ..event.clone() })?;
         }
@@ -63,9 +64,13 @@ impl Applier<'_> {
         passed: bool,
     ) -> Result<Option<String>> {
         let (sender, is_verdict) = (&event.sender, tag.name == VERDICT_TAG);
-        Ok(Some(match event.rank {
+        let rank = if passed { event.rank } else { event.rank_at_receipt };
+        Ok(Some(match rank {
             Rank::Forged => format!("names `{}`, but the hub got it from `{sender}`", control.user),
-            Rank::Outsider | Rank::Retired => format!("is from `{sender}`, who may not check in"),
+            _ if rank < Rank::Developer && self.ranks.now(sender) >= Rank::Developer => {
+                format!("came before `{sender}` had the right to check in")
+            }
+            _ if rank < Rank::Developer => format!("is from `{sender}`, who may not check in"),
             _ if tag.kind != TagKind::Add => "is a propagating tag, not one check-in's".into(),
             _ if passed && control.date.as_second() > event.received + SKEW_SECONDS => {
                 "is dated in the future".into()
@@ -82,10 +87,13 @@ impl Applier<'_> {
 
     /// Whether a login has a unit whose run closes with this tag.
     fn closes_with(&self, login: &str, tag: &str) -> Result<bool> {
-        let has_tag =
-            |unit: &Unit| unit.run().is_some_and(|run| run.closing.tag.as_deref() == Some(tag));
-        let saved = "SELECT 1 FROM unit WHERE tag = ?1 AND login = ?2";
-        Ok(self.touched.values().any(|(unit, _)| unit.login == login && has_tag(unit))
-            || self.hub.value::<bool>(saved, [tag, login])?.is_some())
+        let has_tag = |unit: &Unit| {
+            unit.effective_run().is_some_and(|run| run.closing.tag.as_deref() == Some(tag))
+        };
+        let saved = "SELECT record, login FROM unit WHERE tag = ?1 AND login = ?2";
+        let saved: Vec<Key> = self.hub.rows(saved, [tag, login], |row| row.try_into())?;
+        // A unit that this batch has touched is newer than its row.
+        Ok(saved.iter().any(|key| !self.touched.contains_key(key))
+            || self.touched.values().any(|(unit, _)| unit.login == login && has_tag(unit)))
     }
 }

@@ -4,7 +4,7 @@ use rusqlite::params;
 
 use super::Applier;
 use crate::error::Result;
-use crate::protocol::fold::{Event, Rank, What};
+use crate::protocol::fold::{Event, Rank};
 use crate::protocol::signal::{Landing, LandingOutcome, Proposal};
 use crate::protocol::unit::Unit;
 use crate::protocol::{NODE_LOGIN, VERDICT_TAG};
@@ -29,6 +29,7 @@ impl Applier<'_> {
     pub(super) fn landing(&self, record: &str, event: &Event, landing: &Landing) -> Result<()> {
         let Landing { checkin, into, .. } = landing;
         match (landing.outcome, &landing.landed) {
+            (LandingOutcome::Queued, _) if event.rank < Rank::Developer => {}
             (LandingOutcome::Queued, _) => {
                 self.open_offer(checkin, event.received)?;
                 let ask = "UPDATE offer SET (approver, target, failure) = (?2, ?3, NULL)
@@ -65,12 +66,13 @@ impl Applier<'_> {
         .map(drop)
     }
 
-    /// The first decision stands. A person's yes to a branch also asks for the landing.
+    /// The first decision stands, even once its sender has lost the rights for it. A person's yes
+    /// to a branch also asks for the landing, for as long as they keep those rights.
     pub(super) fn decision(&self, event: &Event, proposal: &str, accepted: bool) -> Result<()> {
         let decide = "UPDATE proposal SET accepted = ?2 WHERE entry = ?1 AND accepted IS NULL";
-        let is_first =
-            event.rank == Rank::Trusted && self.sql(decide, params![proposal, accepted])? > 0;
-        if is_first && accepted && event.sender != NODE_LOGIN {
+        let is_first = event.rank_at_receipt == Rank::Trusted
+            && self.sql(decide, params![proposal, accepted])? > 0;
+        if is_first && accepted && event.rank == Rank::Trusted && event.sender != NODE_LOGIN {
             let ask = "UPDATE offer SET (approver, target, failure) = (?2, branch, NULL)
                 FROM proposal WHERE entry = ?1 AND branch IS NOT NULL
                   AND (offer.record, offer.login) = (proposal.record, proposal.login)";
@@ -82,16 +84,14 @@ impl Applier<'_> {
     /// A new reviewer takes the check-ins that have no verdict yet: those of its own record, if
     /// that has any, and otherwise all.
     pub(super) fn hand_over_unreviewed(&mut self, record: &str, login: &str) -> Result<()> {
-        let unreviewed = "SELECT hash, sender, branch, received
-            FROM offer JOIN checkin ON hash = offer.checkin
+        let unreviewed = "SELECT checkin FROM offer
             WHERE open AND (offer.record = ?1 OR NOT EXISTS (SELECT 1 FROM offer WHERE record = ?1))
               AND NOT EXISTS (SELECT 1 FROM mark WHERE checkin = offer.checkin AND name = ?2)
             ORDER BY since";
-        let unreviewed: Vec<(String, String, String, i64)> =
-            self.hub.rows(unreviewed, [record, VERDICT_TAG], |row| row.try_into())?;
-        for (hash, sender, branch, received) in unreviewed {
-            let rank = self.hub.rank_in(&self.ranks, &sender);
-            let event = Event { hash, sender, rank, received, what: What::Checkin { branch } };
+        for hash in
+            self.hub.rows(unreviewed, [record, VERDICT_TAG], |row| row.get::<_, String>(0))?
+        {
+            let event = self.checkin_event(&hash)?;
             self.tell_unit((record.into(), login.into()), &event)?;
         }
         Ok(())

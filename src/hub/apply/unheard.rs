@@ -21,14 +21,17 @@ impl Applier<'_> {
     pub(super) fn note_if_unheard(&self, heard: &Heard) -> Result<()> {
         let why = match heard.message {
             _ if heard.event.rank < Rank::Developer => self.why_unheeded(heard)?,
-            Some(Message::Run(run)) if !self.ranks.contains_key(&run.login) => {
+            Some(Message::Run(run)) if !self.ranks.has_login(&run.login) => {
                 Some(format!("the hub has no login `{}`; `ocx2 launch` makes one", run.login))
             }
             _ => why_untaken(heard),
         };
-        let Some(why) = why else { return Ok(()) };
+        why.map_or(Ok(()), |why| self.note_unheard(heard.event, heard.record, &why))
+    }
+
+    pub(super) fn note_unheard(&self, event: &Event, record: &str, why: &str) -> Result<()> {
         let note = "INSERT OR IGNORE INTO unheard VALUES(?1, ?2, ?3)";
-        self.sql(note, [&heard.event.hash, heard.record, &why]).map(drop)
+        self.sql(note, [&event.hash, record, why]).map(drop)
     }
 
     /// A sender who is not heeded is told once on a record, so that no one can make the hub chatter.
@@ -53,6 +56,9 @@ impl Applier<'_> {
             None if event.rank == Rank::Forged => {
                 Some(format!("it names another user, but the hub got it from `{sender}`"))
             }
+            None if self.ranks.now(sender) >= Rank::Developer => Some(format!(
+                "`{sender}` had no right to check in when the hub received it; write it again"
+            )),
             None => Some(format!(
                 "`{sender}` may not check in, so agents do not act on that login's entries"
             )),

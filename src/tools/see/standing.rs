@@ -52,7 +52,7 @@ impl UnitStands {
             view: UnitView::of(hub, &unit)?,
             run: unit.governing().map(|(hash, _)| hash.into()),
             runner: run.process.runner,
-            branch: run.workspace.branch,
+            branch: hub.branch_of_unit(&unit)?,
             checkin: unit.checkin,
             pending: unit.pending.into_iter().map(|input| input.hash).collect(),
             listens: unit.listens,

@@ -1,0 +1,41 @@
+//! How far a sender is heeded.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// The artifact names one user and the hub received it from another.
+    Forged,
+    Outsider,
+    /// An outsider's words on their own record, which a launch there has accepted.
+    Accepted,
+    /// It can no longer check in. What it stopped stays stopped.
+    Retired,
+    /// It may check in.
+    Developer,
+    /// The node works for it.
+    Trusted,
+}
+
+impl Rank {
+    const NAMES: [(Self, &str); 6] = [
+        (Self::Forged, "forged"),
+        (Self::Outsider, "outsider"),
+        (Self::Accepted, "accepted"),
+        (Self::Retired, "retired"),
+        (Self::Developer, "developer"),
+        (Self::Trusted, "trusted"),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    pub fn named(name: &str) -> Self {
+        Self::NAMES.iter().find(|it| it.1 == name).map_or(Self::Forged, |it| it.0)
+    }
+
+    /// What is left of a rank at receipt when the sender's rank is `now`. Rights that came later
+    /// add nothing, and a sender who has lost the right to check in counts as retired.
+    pub fn limited_to(self, now: Self) -> Self {
+        self.min(now.max(Self::Retired))
+    }
+}
