@@ -1,7 +1,7 @@
 use super::history::PROJECT;
 use super::host::Host;
-use crate::support::World;
 use crate::support::bench::{interleave, milliseconds, record};
+use crate::support::{World, run};
 
 #[test]
 #[ignore = "a benchmark"]
@@ -33,4 +33,43 @@ fn importing_a_history() {
     let [ours, theirs] = interleave(3, [&mut || timed(&init), &mut || timed(&stock)]);
     let measure = "`init --from GIT`, 1,000 commits of 300 files";
     record(measure, &ours, "`git fast-export` into `fossil import --git`", &theirs, "ms", None);
+}
+
+/// A hub whose every commit changes one line of a lock file, which makes one long chain of deltas.
+fn with_lock_file_history(commits: usize) -> World {
+    let (world, mut versions, mut stream) = (World::with_git(), [0; 500], String::new());
+    for number in 0..commits {
+        versions[number * 7 % 500] = number;
+        let lines =
+            versions.iter().enumerate().map(|(name, it)| format!("package-{name} = 1.0.{it}\n"));
+        stream += &format!(
+            "commit refs/heads/main\ncommitter A <a@example.org> {} +0000\ndata 0\n{}M 644 inline lock\ndata <<END\n{}END\n",
+            1_600_000_000 + number,
+            if number == 0 { "from refs/heads/main^0\n" } else { "" },
+            String::from_iter(lines),
+        );
+    }
+    let mut git = world.program("git");
+    run(git.args(["-C", PROJECT, "fast-import", "--quiet"]), stream.as_bytes()).exits(0);
+    world.git(PROJECT, &["reset", "-q", "--hard"]);
+    world.imported()
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn making_the_mirror_again() {
+    let (long, short) = (with_lock_file_history(2000), with_lock_file_history(200));
+    let export = |world: &World| {
+        world.sh_in("", "rm -rf node/hubs/*/git out.git");
+        milliseconds(|| world.ok(&["export", "out.git"]))
+    };
+    let [long, short] = interleave(3, [&mut || export(&long), &mut || export(&short)]);
+    record(
+        "making the git mirror again, 2,000 commits",
+        &long,
+        "200 commits",
+        &short,
+        "ms",
+        Some(12.0),
+    );
 }

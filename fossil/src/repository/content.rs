@@ -8,6 +8,12 @@ use crate::{Artifact, Error, Result};
 
 const SHORTEST_PREFIX: usize = 4;
 
+struct Link {
+    hash: String,
+    /// Compressed: a delta, or the whole artifact at the end of a chain.
+    packed: Vec<u8>,
+}
+
 impl Repository {
     pub fn content(&self, hash: &str) -> Result<Vec<u8>> {
         self.stored(hash)?.ok_or_else(|| {
@@ -20,6 +26,14 @@ impl Repository {
 
     /// Whether `content` would find it.
     pub fn has(&self, hash: &str) -> Result<bool> {
+        // A loop of deltas is left to the query below, so that it is `content` that reports it.
+        if let Some(unpacked) = self.unpacked.borrow_mut().as_mut()
+            && let Ok(chain) = self.chain(hash, false, |it| unpacked.whole.contains(it))
+        {
+            let has = chain.is_some();
+            unpacked.whole.extend(chain.into_iter().flatten().map(|link| link.hash));
+            return Ok(has);
+        }
         let query = "WITH RECURSIVE chain(rid) AS (
                 SELECT rid FROM blob WHERE uuid = ? AND rid NOT IN private
                 UNION SELECT (SELECT srcid FROM delta WHERE rid = chain.rid) FROM chain)
@@ -61,37 +75,53 @@ impl Repository {
     }
 
     fn stored(&self, hash: &str) -> Result<Option<Vec<u8>>> {
-        let Some(mut chain) = self.chain(hash)? else { return Ok(None) };
-        let mut unpack = || {
-            let whole = decompress(&chain.pop()?)?;
-            chain
-                .iter()
-                .rev()
-                .try_fold(whole, |base, delta| apply_delta(&base, &decompress(delta)?))
-        };
-        unpack().map(Some).ok_or_else(|| Error::damaged(format!("{hash} does not unpack")))
+        let mut unpacked = self.unpacked.borrow_mut();
+        let is_kept = |hash: &str| unpacked.as_ref().is_some_and(|it| it.get(hash).is_some());
+        let Some(chain) = self.chain(hash, true, is_kept)? else { return Ok(None) };
+        let mut content: Option<Vec<u8>> = None;
+        for (distance, link) in chain.iter().enumerate().rev() {
+            let next = match (&content, unpacked.as_ref().and_then(|it| it.get(&link.hash))) {
+                (_, Some(kept)) => Some(kept.clone()),
+                (Some(source), _) => {
+                    decompress(&link.packed).and_then(|delta| apply_delta(source, &delta))
+                }
+                (None, _) => decompress(&link.packed),
+            };
+            let next = next.ok_or_else(|| Error::damaged(format!("{hash} does not unpack")))?;
+            unpacked.iter_mut().for_each(|it| it.pass(&link.hash, &next, distance, chain.len()));
+            content = Some(next);
+        }
+        Ok(content)
     }
 
-    /// The compressed deltas that make an artifact, and last the whole one that they start from.
-    fn chain(&self, hash: &str) -> Result<Option<Vec<Vec<u8>>>> {
-        let link = |row: &rusqlite::Row| -> rusqlite::Result<(Vec<u8>, Option<i64>)> {
-            Ok((row.get::<_, Option<_>>(0)?.unwrap_or_default(), row.get(1)?))
+    /// An artifact and each source of its deltas, up to one that is stored whole or `is_known`.
+    /// None if one of them is absent.
+    fn chain(
+        &self,
+        hash: &str,
+        with_content: bool,
+        is_known: impl Fn(&str) -> bool,
+    ) -> Result<Option<Vec<Link>>> {
+        let link = |row: &rusqlite::Row| -> rusqlite::Result<(Link, Option<i64>)> {
+            let packed = row.get::<_, Option<_>>(1)?.unwrap_or_default();
+            Ok((Link { hash: row.get(0)?, packed }, row.get(2)?))
         };
-        let first = "SELECT content, (SELECT srcid FROM delta WHERE rid = blob.rid) FROM blob
-            WHERE uuid = ? AND size >= 0 AND rid NOT IN private";
-        let later = "SELECT content, (SELECT srcid FROM delta WHERE rid = blob.rid) FROM blob
-            WHERE rid = ? AND size >= 0";
+        let first = "SELECT CAST(uuid AS TEXT), iif(?2, content, NULL), (SELECT srcid FROM delta WHERE rid = blob.rid)
+            FROM blob WHERE uuid = ?1 AND size >= 0 AND rid NOT IN private";
+        let later = "SELECT CAST(uuid AS TEXT), iif(?2, content, NULL), (SELECT srcid FROM delta WHERE rid = blob.rid)
+            FROM blob WHERE rid = ?1 AND size >= 0";
         // Fossil turns old versions into deltas as new ones come, so the links must be of one time.
         self.snapshot(|| {
             let (mut chain, mut seen) = (Vec::new(), HashSet::new());
-            let mut next = self.rows(first, [hash], link)?.pop();
-            while let Some((packed, source)) = next {
-                chain.push(packed);
+            let mut next = self.rows(first, (hash, with_content), link)?.pop();
+            while let Some((found, source)) = next {
+                let source = source.filter(|_| !is_known(&found.hash));
+                chain.push(found);
                 let Some(source) = source else { return Ok(Some(chain)) };
                 if !seen.insert(source) {
                     return Err(Error::damaged(format!("the deltas of {hash} form a loop")));
                 }
-                next = self.rows(later, [source], link)?.pop();
+                next = self.rows(later, (source, with_content), link)?.pop();
             }
             Ok(None)
         })

@@ -10,6 +10,7 @@ mod checkout;
 mod content;
 mod logins;
 mod sign_in;
+mod unpacked;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -36,6 +37,8 @@ pub struct Repository {
     project_code: String,
     /// The check-in that was read last, by hash: a turn asks for the same one many times.
     last_checkin: RefCell<Option<(String, Checkin)>>,
+    /// Present only while `reading_history` runs.
+    unpacked: RefCell<Option<unpacked::Unpacked>>,
 }
 
 impl Repository {
@@ -62,8 +65,9 @@ impl Repository {
             let sql = Connection::open_with_flags(&path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
             sql.busy_timeout(BUSY_TIMEOUT)?;
             sql.set_prepared_statement_cache_capacity(64);
-            let (project_code, last_checkin) = Default::default();
-            let mut repository = Self { path: path.clone(), sql, project_code, last_checkin };
+            let (project_code, last_checkin, unpacked) = Default::default();
+            let mut repository =
+                Self { path: path.clone(), sql, project_code, last_checkin, unpacked };
             let code = repository.setting("project-code")?;
             repository.project_code =
                 code.ok_or_else(|| Error::diagnose("not a valid repository"))?;

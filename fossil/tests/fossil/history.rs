@@ -1,5 +1,9 @@
 //! Branches, names and ancestry.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use ocx2_fossil::*;
 
 use crate::hub::*;
@@ -60,8 +64,6 @@ fn an_ambiguous_prefix_names_its_candidates() {
 /// Counts SQLite's steps, under the statistics of a nearly empty repository.
 #[test]
 fn reads_cost_no_more_as_the_repository_grows() {
-    use std::sync::Arc;
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
     on_both(|hub| {
         let mut tip = hub.repository.resolve_checkin("trunk").unwrap();
         tip = hub.send(Artifact::Checkin(checkin("first", &[&tip], vec![])));
@@ -102,4 +104,44 @@ fn reads_cost_no_more_as_the_repository_grows() {
         let (small, large) = (steps_after(2), steps_after(200));
         assert!(large < small + 200, "{small} steps became {large}");
     });
+}
+
+#[test]
+fn a_long_chain_of_deltas_is_read_in_any_order_without_walking_it_for_each_version() {
+    const VERSIONS: usize = 300;
+    let (hub, mut lines) = (Hub::new(), vec![String::from("an unchanged line\n"); VERSIONS]);
+    let mut parent = hub.repository.resolve_checkin("trunk").unwrap();
+    let (mut versions, mut artifacts) = (Vec::new(), Vec::new());
+    for number in 0..VERSIONS {
+        lines[number] = format!("line {number} has changed\n");
+        let content = lines.concat().into_bytes();
+        let files = [("lock".into(), plain(&content))].into();
+        let commit =
+            Checkin { files, date: at(number as i64), ..checkin("change", &[&parent], vec![]) };
+        let manifest = Artifact::Checkin(commit).to_bytes().unwrap();
+        parent = hash(&manifest);
+        artifacts.extend([content.clone(), manifest]);
+        versions.push(content);
+    }
+    hub.push("bot", &artifacts);
+    let (mut repository, steps) =
+        (Repository::open(&hub.path).unwrap(), Arc::new(AtomicUsize::new(0)));
+    let counter = steps.clone();
+    let count = move || counter.fetch_add(1, Relaxed) == usize::MAX;
+    repository.sql_mut().progress_handler(1, Some(count)).unwrap();
+    let read_all = |order: &dyn Fn(usize) -> usize| {
+        for version in (0..VERSIONS).map(|place| &versions[order(place)]) {
+            assert!(repository.has(&hash(version)).unwrap());
+            assert_eq!(&repository.content(&hash(version)).unwrap(), version);
+        }
+        assert!(!repository.has(&hash(b"absent")).unwrap());
+        steps.swap(0, Relaxed)
+    };
+    let unaided = read_all(&|place| place);
+    let orders: [&dyn Fn(usize) -> usize; 3] =
+        [&|it| it, &|it| VERSIONS - 1 - it, &|it| it * 7 % VERSIONS];
+    for order in orders {
+        let steps = repository.reading_history(|| read_all(order));
+        assert!(steps * 10 < unaided, "{steps} of SQLite's steps, against {unaided}");
+    }
 }

@@ -20,6 +20,7 @@ const PACK_BYTES: usize = 64 << 20;
 const MOST_PACKS: usize = 16;
 /// From this many new commits on, it pays to look for deltas among them.
 const MANY_COMMITS: usize = 200;
+const PROGRESS_EVERY: usize = 1000;
 
 /// Which commit each check-in is. A branch's first check-in may share its parent's commit.
 #[derive(Default)]
@@ -59,12 +60,17 @@ pub struct Mirror {
 impl Mirror {
     /// The mirror, up to date. With nothing new this costs one query and one small file.
     pub fn of(hub: &Hub) -> Result<Self> {
+        Self::with_progress(hub, &|_| ())
+    }
+
+    /// The same, saying how far it is if many check-ins are new to it.
+    pub fn with_progress(hub: &Hub, progress: &dyn Fn(&str)) -> Result<Self> {
         let name = ocx2_fossil::hash(hub.repo.path().as_os_str().as_encoded_bytes());
         let folder = hub.folder.join("git").join(format!("{}-{FORMAT}", &name[..16]));
         let mirror = Self { git: Git(folder.join("mirror.git")), folder };
         if mirror.note("stamp") != stamp(hub)? {
             let _one_writer = mirror.lock()?;
-            mirror.update(hub)?;
+            hub.repo.reading_history(|| mirror.update(hub, progress))?;
         }
         Ok(mirror)
     }
@@ -130,7 +136,7 @@ impl Mirror {
         self.save_pairs(&pairs)
     }
 
-    fn update(&self, hub: &Hub) -> Result<()> {
+    fn update(&self, hub: &Hub, progress: &dyn Fn(&str)) -> Result<()> {
         let (repo, stamp) = (&hub.repo, stamp(hub)?);
         if self.note("stamp") == stamp {
             return Ok(());
@@ -154,7 +160,10 @@ impl Mirror {
         }
         let mut translator = Translator::new(repo, Store::open(&self.git)?);
         let fresh = untranslated(repo, &public, &pairs)?;
-        for checkin in &fresh {
+        for (done, checkin) in fresh.iter().enumerate() {
+            if done > 0 && done.is_multiple_of(PROGRESS_EVERY) {
+                progress(&format!("Turned {done} of {} check-ins into commits", fresh.len()));
+            }
             if let Some(commit) = translator.commit(checkin, &pairs)? {
                 pairs.add(checkin, &commit);
             }

@@ -5,6 +5,7 @@ use crate::error::{Error, Kind, Result};
 use crate::git::origin::Origin;
 use crate::git::outward::disk::{self, Pushed};
 use crate::git::outward::http;
+use crate::git::outward::mirror::Mirror;
 use crate::git::remote::Remote;
 use crate::git::upstream::{Offer, Offered};
 use crate::hub::Hub;
@@ -55,6 +56,7 @@ impl Tool for Export {
         })?;
         let remote = &Remote::named(&to)?.with_secret(hub, &user, self.secret.as_deref())?;
         let record = self.record.map(|name| call.record(&name)).transpose()?;
+        Mirror::with_progress(hub, &|line| call.progress(line))?;
         let branch = match (self.branch, &record) {
             (Some(branch), _) => branch,
             (None, Some(record)) => branch_of(hub, record)?,

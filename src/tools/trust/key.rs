@@ -143,7 +143,7 @@ impl Keys {
 /// What counts as signed by `key` today, and reached the hub before `since`.
 fn signed_by(hub: &Hub, key: &str, since: Option<Timestamp>) -> Result<Vec<String>> {
     let mut kept = Vec::new();
-    for checked in survey(hub, None, None, |_| true)?.entries {
+    for checked in survey(hub, None, None, |_| true, &|_| ())?.entries {
         if checked.key.as_deref() == Some(key) && checked.standing == Standing::Signed {
             let received = hub.arrival(&checked.entry)?.map(|arrival| arrival.received);
             kept.extend((since.is_none() || received < since).then_some(checked.entry));

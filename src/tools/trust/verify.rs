@@ -37,7 +37,9 @@ impl Tool for Verify {
             Some(RecordKind::Thread) => capabilities.has('2'),
             None => capabilities.has('o'),
         };
-        let survey = survey(hub, record.as_deref(), pinned.as_deref(), may_read)?;
+        let survey = survey(hub, record.as_deref(), pinned.as_deref(), may_read, &|line| {
+            call.progress(line)
+        })?;
         if survey.ok && pinned.is_some() && hub.keyring(pinned.as_deref())?.nodes.is_empty() {
             let message = "the key given with `--key` vouches for nothing in this repository";
             return Err(Error::failed(

@@ -65,6 +65,7 @@ pub struct Survey {
     pub problems: Vec<Problem>,
 }
 
+const PROGRESS_EVERY: usize = 1000;
 const ALTERED: &str = "was altered: its bytes do not have its hash";
 
 /// Why an artifact does not count.
@@ -77,6 +78,17 @@ pub fn survey(
     record: Option<&str>,
     pinned: Option<&str>,
     may_read: impl Fn(Option<RecordKind>) -> bool,
+    progress: &dyn Fn(&str),
+) -> Result<Survey> {
+    hub.repo.reading_history(|| check_all(hub, record, pinned, may_read, progress))
+}
+
+fn check_all(
+    hub: &Hub,
+    record: Option<&str>,
+    pinned: Option<&str>,
+    may_read: impl Fn(Option<RecordKind>) -> bool,
+    progress: &dyn Fn(&str),
 ) -> Result<Survey> {
     let (ring, mut findings) = (hub.keyring(pinned)?, found::all(hub, record)?);
     if let Some(record) = record {
@@ -96,7 +108,10 @@ pub fn survey(
     problems.extend(findings.damaged.into_iter().map(altered));
     let (mut entries, mut first_with) = (Vec::new(), HashMap::new());
     let mut chains = receipts::Chains::of(hub, &findings.messages);
-    for found in &findings.messages {
+    for (done, found) in findings.messages.iter().enumerate() {
+        if done > 0 && done.is_multiple_of(PROGRESS_EVERY) {
+            progress(&format!("Checked {done} of {} entries", findings.messages.len()));
+        }
         let is_signed = found.is_report() || !found.receipt().is_null();
         let mut fault = is_signed.then(|| signature(&ring, found).err()).flatten();
         if is_signed && fault.is_none() {
