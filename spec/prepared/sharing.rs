@@ -45,6 +45,17 @@ fn units_ci_landing_and_the_terminal_share_one_set_up() {
 }
 
 #[test]
+fn a_reviewer_starts_from_the_same_set_up() {
+    let world = project();
+    let made = text(&world.ok(&["check"])["tail"]);
+    world.up();
+    let (board, line) = (world.ticket("Reviews"), format!("echo pass: $({CHECK})"));
+    world.ok(&["launch", "review", "--record", &board, "--program", &line]);
+    world.work("Work", "echo x > a", &[]);
+    assert_eq!(world.await_reports(&board, 1)[0]["summary"], format!("pass: {made}"));
+}
+
+#[test]
 fn nothing_that_an_agent_wrote_reaches_the_check_or_another_unit() {
     let world = project();
     let made = text(&world.ok(&["check"])["tail"]);
