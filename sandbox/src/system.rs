@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -44,6 +45,19 @@ const ETC: &[&str] = &[
 ];
 /// Entries of /etc whose names carry a version or an architecture.
 const ETC_PREFIXES: &[&str] = &["java", "ld-musl-"];
+/// Where programs that are installed under /usr keep settings that may hold a token.
+const SETTINGS_IN_USR: &[&str] = &[
+    "/usr/etc/npmrc",
+    "/usr/etc/yarnrc",
+    "/usr/local/etc/gemrc",
+    "/usr/local/etc/gitconfig",
+    "/usr/local/etc/npmrc",
+    "/usr/local/etc/yarnrc",
+    "/usr/local/pip.conf",
+    "/usr/local/share/.npmrc",
+    "/usr/local/share/.yarnrc",
+    "/usr/pip.conf",
+];
 const RESOLVER: &[&str] = &["/etc/resolv.conf", "/etc/gai.conf", "/etc/host.conf"];
 
 impl Layout {
@@ -60,6 +74,7 @@ impl Layout {
         for path in TOP.iter().map(PathBuf::from).chain(etc) {
             self.mirror(&path);
         }
+        SETTINGS_IN_USR.iter().try_for_each(|path| self.show_empty(Path::new(path)))?;
 
         // A database server that a test starts expects the folders that its distribution made for it.
         self.push(&[&"--symlink", &"../run", &"/var/run"]);
@@ -107,14 +122,27 @@ impl Layout {
         }
     }
 
-    fn write(&mut self, path: &str, text: &str) -> Result<()> {
-        let mut file = File::from(
-            memfd_create("ocx2", MFdFlags::MFD_CLOEXEC).trying_to("make a file in memory")?,
-        );
-        file.write_all(text.as_bytes())
-            .and_then(|()| file.rewind())
-            .trying_to("write a file in memory")?;
-        self.copy(file, "0444", Path::new(path));
+    /// Covers a file of the host's /usr, if it has one there, with an empty one.
+    fn show_empty(&mut self, path: &Path) -> Result<()> {
+        let real = path.is_file().then(|| fs::canonicalize(path).ok()).flatten();
+        if let Some(real) = real.filter(|real| real.starts_with("/usr")) {
+            let empty = file_in_memory("")?;
+            let descriptor = empty.as_raw_fd().to_string();
+            self.push(&[&"--perms", &"0444", &"--ro-bind-data", &descriptor, &real]);
+            self.files.push(empty);
+        }
         Ok(())
     }
+
+    fn write(&mut self, path: &str, text: &str) -> Result<()> {
+        self.copy(file_in_memory(text)?, "0444", Path::new(path));
+        Ok(())
+    }
+}
+
+fn file_in_memory(text: &str) -> Result<File> {
+    let memory = memfd_create("ocx2", MFdFlags::MFD_CLOEXEC).trying_to("make a file in memory")?;
+    let mut file = File::from(memory);
+    let written = file.write_all(text.as_bytes()).and_then(|()| file.rewind());
+    written.trying_to("write a file in memory").map(|()| file)
 }

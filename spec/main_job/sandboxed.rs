@@ -24,6 +24,16 @@ fn a_process_has_no_privilege_and_inherits_nothing() {
 }
 
 #[test]
+fn a_package_managers_settings_under_usr_are_shown_empty() {
+    let world = World::new();
+    let script = r#"set -e; mount -t tmpfs none /usr/local/etc; cd /usr/local/etc
+        echo _authToken=hidden > npmrc; echo shown > other.ini; cd "$OLDPWD"
+        "$0" -R hub.fossil turn "$1" bot --json --program 'cat /usr/local/etc/* 2>&1'"#;
+    let ran = world.with_own_mounts(script, &[PROGRAM, &world.ticket("Look around")]);
+    assert_eq!(ran.exits(0).json()["text"], "shown");
+}
+
+#[test]
 fn a_process_has_no_network_unless_the_run_gives_it_one() {
     let world = World::new();
     let (url, record) = (world.up(), world.ticket("Network"));

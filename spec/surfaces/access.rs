@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 
 use super::browser::behind_proxy;
 use super::{Visitor, answer_to, parse};
-use crate::support::{World, processes_with, run};
+use crate::support::{PROGRAM, World, processes_with, run};
 
 const SOURCE: &str = "/doc/trunk/plan.txt";
 const GIT_REFS: &str = "/ext/git/hub.git/info/refs?service=git-upload-pack";
@@ -109,14 +109,30 @@ fn only_the_nodes_own_user_at_the_ports_own_address_needs_no_login() {
     {
         assert_eq!(owner.fetch(SOURCE, &["-H", header]).0, 302, "{header}");
     }
+    assert_eq!(owner.fetch(SOURCE, &["--http1.0", "-H", "Connection: close"]).0, 302);
     // Only root can start a program under another account.
     if nix::unistd::getuid().is_root() {
         for (page, refusal) in [(SOURCE, 302), (GIT_REFS, 401)] {
             assert_eq!(answer_to(owner.curl(page).uid(65534).gid(65534)).0, refusal);
         }
     }
-    let hub = world.hub().display().to_string();
-    assert!(!processes_with(&hub).iter().any(|it| processes_with("fossil server").contains(it)));
+    let (servers, hub) = (processes_with("fossil server"), world.hub().display().to_string());
+    assert!(!processes_with(&hub).iter().any(|it| servers.contains(it)), "Fossil has a port");
+}
+
+#[test]
+fn up_replaces_a_server_of_another_build_on_its_port_and_leaves_its_own() {
+    let world = World::new();
+    let earlier = world.path("earlier-ocx2");
+    run(world.program("cp").arg(PROGRAM).arg(&earlier), b"").exits(0);
+    let up = ["-R", "hub.fossil", "--json", "up", "--port", "0"];
+    let url = run(world.program(&earlier).args(up), b"").exits(0).json()["url"].take();
+    let server = || processes_with(&format!("keep-server -R {}", world.hub().display()));
+    let first = server();
+    assert_eq!(world.ok(&["up"])["url"], url);
+    let second = server();
+    world.up();
+    assert!(second.len() == 1 && first != second && server() == second, "{first:?} {second:?}");
 }
 
 #[test]

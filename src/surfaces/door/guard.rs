@@ -63,7 +63,10 @@ pub fn is_direct(head: &Head, port: u16) -> bool {
         || name.trim_matches(['[', ']']).parse().is_ok_and(|it: IpAddr| it.is_loopback());
     let is_another_sites = head.header("sec-fetch-site").is_some_and(|it| it.ends_with("-site"))
         && head.header("sec-fetch-dest") != Some("document");
-    is_loopback && !is_another_sites && !PROXY_HEADERS.iter().any(|it| head.has_header_starting(it))
+    // That is how nginx passes a request on if it is told to add no header.
+    let is_proxied = (head.is_http_1_0 && head.header("connection") == Some("close"))
+        || PROXY_HEADERS.iter().any(|it| head.has_header_starting(it));
+    is_loopback && !is_another_sites && !is_proxied
 }
 
 /// Judges any request that is not the node's own user's. It reads `body` only if it does not pass.

@@ -4,6 +4,7 @@ pub struct Head<'a> {
     pub method: &'a str,
     /// The path with its query, as a part of the bytes that were parsed.
     pub target: &'a str,
+    pub is_http_1_0: bool,
     headers: Vec<httparse::Header<'a>>,
 }
 
@@ -14,7 +15,8 @@ impl<'a> Head<'a> {
         let mut request = httparse::Request::new(&mut headers);
         request.parse(bytes).ok().filter(httparse::Status::is_complete)?;
         let (method, target) = (request.method?, request.path?);
-        Some(Self { method, target, headers: request.headers.to_vec() })
+        let is_http_1_0 = request.version == Some(0);
+        Some(Self { method, target, is_http_1_0, headers: request.headers.to_vec() })
     }
 
     pub fn path(&self) -> &'a str {

@@ -1,6 +1,8 @@
 //! The hub's server: the door, which guards stock Fossil and adds the live feed.
 
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
@@ -46,10 +48,15 @@ impl Hub {
 
 pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
     hub.write_extensions()?;
-    // The door starts Fossil only when a request comes, which would be too late to say it is missing.
+    // The door starts Fossil only for a request, which is too late to say that it is missing.
     ocx2_fossil::program::version()?;
-    if hub.port().is_some_and(|port| wanted.is_none_or(|wanted| wanted == 0 || wanted == port)) {
+    let served = hub.port().filter(|port| wanted.is_none_or(|it| it == 0 || it == *port));
+    if served.is_some() && runs_the_current_program(hub)? {
         return Ok(());
+    }
+    let wanted = served.or(wanted);
+    if served.is_some() {
+        end(hub);
     }
     // Another program may take a free port before the server does.
     let tries = if wanted.is_some_and(|port| port != 0) { 1 } else { PORT_TRIES };
@@ -60,6 +67,13 @@ pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
     }
     let hint = format!("read {}", hub.server().log().display());
     Err(Error::unavailable("the hub's server did not start", hint))
+}
+
+/// The server is the hub's guard, so one from before an upgrade must not stay.
+fn runs_the_current_program(hub: &Hub) -> Result<bool> {
+    let file = |path: PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let pid = hub.server().card().and_then(|card| card.pid);
+    Ok(pid.and_then(|pid| file(format!("/proc/{pid}/exe").into())) == file(hub.node.program()?))
 }
 
 fn free_port(wanted: Option<u16>) -> Result<u16> {
