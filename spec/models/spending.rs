@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use serde_json::{Value, json};
 
 use super::{add_runner, call, in_order, native_turn, say};
-use crate::support::World;
 use crate::support::model::{Asked, Model, Reply};
+use crate::support::{World, eventually, run};
 
 const TITLE: &str = "Count every token";
 
@@ -121,6 +121,32 @@ fn a_gateways_cached_tokens_count_once_and_a_silent_answer_counts() {
 }
 
 #[test]
+fn a_turn_whose_session_is_killed_still_reports_its_tokens() {
+    let (world, model) = (World::new(), in_order(vec![say("Hello")]));
+    let record = world.ticket("Killed");
+    let line = "curl -so /dev/null -d '{}' $URL/v1/messages; test -e ~/asked || { touch ~/asked; sleep 60; }";
+    let service = format!("--set=sandbox.services.model.upstream={}", model.url());
+    let words = [
+        "turn",
+        &record,
+        "bot",
+        "--program",
+        line,
+        &service,
+        "--set=process.env.URL=$$service.model$$",
+    ];
+    let mut session = world.command(&words).spawn().unwrap();
+    eventually("a request", || !model.requests().is_empty());
+    eventually("its answer", || world.place(&record, "bot").join("home/asked").exists());
+    session.kill().and_then(|()| session.wait()).unwrap();
+    run(&mut world.command(&words), b"").exits(0);
+    let reports = world.reports(&record);
+    let said: Vec<_> =
+        reports.iter().map(|it| [&it["outcome"], &it["usage"]["input_tokens"]]).collect();
+    assert_eq!(json!(said), json!([["interrupted", 100], ["answered", 100]]));
+}
+
+#[test]
 fn activity_holds_what_helpers_spent_and_counts_landings_beyond_its_list() {
     let world = World::with(&[("a", "")], "true");
     let output =
@@ -146,4 +172,8 @@ fn activity_holds_what_helpers_spent_and_counts_landings_beyond_its_list() {
         ["turns", "input_tokens", "cost_usd"].iter().map(|name| &period["spent"][name]).collect();
     assert_eq!(json!(spent), json!([2, 1400, 7.0]));
     assert_eq!((&period["landed"], period["done"].as_array().unwrap().len()), (&json!(2), 1));
+
+    world.ok(&["node", "--set", r#"daily_tokens={"aide": 1000}"#]);
+    let report = world.turn(&world.ticket("Spent"), "ocx2 handoff Help", &["--handoff=aide=paid"]);
+    super::assert_holds(&report["text"], "has spent its");
 }

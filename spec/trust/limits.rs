@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::guards::Account;
 use super::set;
-use crate::support::{World, text};
+use crate::support::{PROGRAM, World, text};
 
 const LOADS: [(&str, u64, &str); 8] = [
     ("seconds", 2, "sleep 60"),
@@ -76,4 +76,50 @@ fn a_limit_that_nothing_could_hold_is_refused_by_name() {
     let uncounted = set(&["limits.tokens=100", "sandbox.network=host"]);
     let words = ["turn", &world.ticket("Uncounted"), "bot", "--program", "true"];
     world.run(&[&words[..], &uncounted].concat()).fails(3, "limits.tokens");
+}
+
+#[test]
+fn a_run_gets_bounds_from_the_hosts_size_and_so_does_one_that_names_none() {
+    let world = World::new();
+    let dry = ["launch", "agent", "Work", "--program", "true", "--dry-run"];
+    let (printed, memory) = (world.ok(&dry), std::fs::read_to_string("/proc/meminfo").unwrap());
+    let bound = |name: &str| printed["limits"][name].as_u64().expect(name);
+    let memory = memory.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10;
+    let disk = nix::sys::statvfs::statvfs(&world.path("node")).unwrap();
+    assert!((1 << 29..memory).contains(&bound("memory_bytes")));
+    assert!((1 << 30..disk.blocks() * disk.fragment_size()).contains(&bound("disk_bytes")));
+    assert!((256..=32_768).contains(&bound("processes")));
+
+    // With a cgroup the command lies in one of its own, and without one the kernel counts its tasks.
+    let line = "cat /proc/self/oom_score_adj; awk '/processes/ {print $3}' /proc/self/limits
+        grep -c 'pids:.*ocx2-sandbox\\|^0::.*ocx2-sandbox' /proc/self/cgroup; true";
+    for account in [Account::own(), Account::plain()] {
+        let report = account.turn(&account.ticket(), line, &set(&["limits={}"]));
+        let said = text(&report["text"]);
+        let said: Vec<_> = said.lines().collect();
+        let is_counted = said[1].parse::<u64>().is_ok_and(|most| most < bound("processes") + 20);
+        assert!(said[0] == "1000" && (is_counted || said[2] != "0"), "{said:?}");
+    }
+}
+
+/// The node's folder lies on a small disk, and the run's own limit is far above that.
+#[test]
+fn an_agent_leaves_the_hub_room_on_the_disk_and_can_then_clean_up() {
+    let world = World::new();
+    let record = world.ticket("Fill");
+    let script = r#"set -e
+        mv node was; mkdir node; mount -t tmpfs -o size=64m,nr_inodes=4000,mode=700 none node; cp -a was/. node
+        turn() { "$0" -R hub.fossil --json turn "$1" bot --program "$2" --set limits.disk_bytes=1000000000000; }
+        turn "$1" 'for i in $(seq 240); do head -c 256K /dev/zero >> ~/big; sleep 0.005; done' || true
+        head -c 2M /dev/zero > node/room
+        turn "$1" 'echo tidy > ~/note; sleep 0.1; rm ~/big'
+        turn "$1" 'cd; for i in $(seq 80); do seq -f "$i-%g" 50 | xargs touch; sleep 0.005; done' || true
+        touch node/another"#;
+    world.with_own_mounts(script, &[PROGRAM, &record]).exits(0);
+    let reports = world.reports(&record);
+    assert_eq!(
+        (&reports[0]["limit"], &reports[1]["outcome"]),
+        (&json!("disk_bytes"), &json!("answered"))
+    );
+    assert_eq!(reports[2]["limit"], "disk_bytes", "empty files can fill a disk too");
 }

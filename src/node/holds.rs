@@ -137,7 +137,7 @@ impl Hub {
             .or(unapproved.then_some(Hold::Approval)))
     }
 
-    fn budget_hold(&self, login: &str, now: i64) -> Result<Option<Hold>> {
+    pub fn budget_hold(&self, login: &str, now: i64) -> Result<Option<Hold>> {
         let Some(&budget) = self.node.policy.daily_tokens.get(login) else { return Ok(None) };
         let midnight = now - now.rem_euclid(DAY);
         let today = format!(

@@ -65,6 +65,10 @@ impl Turn {
             let message = format!("`{}` is not in this node's care", run.login);
             return Err(Error::refused(message, "do the subtask yourself"));
         }
+        if hub.budget_hold(&run.login, hub.now())?.is_some() {
+            let message = format!("`{}` has spent its `daily_tokens`", run.login);
+            return Err(Error::refused(message, "do the subtask yourself"));
+        }
         // The helper's checks use this turn's folder for them.
         let _one_at_a_time = locked(&self.site.checking);
         self.count_handoff(hub)?;

@@ -96,7 +96,7 @@ impl Memory {
 /// One file system, in bytes.
 pub(crate) struct Space {
     total: u64,
-    /// What a plain user can still write.
+    /// What a plain user can still write. If a smaller part of its files than of its bytes is left, that part counts.
     pub free: u64,
 }
 
@@ -104,7 +104,14 @@ impl Space {
     pub fn of(path: &Path) -> Option<Self> {
         let found = statvfs(path).ok().filter(|it| it.blocks() > 0)?;
         let bytes = |blocks: u64| blocks.saturating_mul(found.fragment_size());
-        Some(Self { total: bytes(found.blocks()), free: bytes(found.blocks_available()) })
+        let (total, free) = (bytes(found.blocks()), bytes(found.blocks_available()));
+        // Some file systems have no fixed number of files, and then give none.
+        let by_files = (u128::from(total) * u128::from(found.files_available()))
+            .checked_div(found.files().into());
+        Some(Self {
+            total,
+            free: by_files.map_or(free, |by_files| by_files.min(free.into()) as u64),
+        })
     }
 
     /// What sandboxes must leave free.
