@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use nix::sys::signal::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::hosts::{Host, Served};
 use crate::support::{World, eventually, text};
@@ -124,4 +124,56 @@ fn a_renewed_claim_holds_and_the_next_node_goes_on_from_its_checkin() {
     assert_ne!(reports[1]["node"], worker);
     assert_eq!(reports[1]["base"], reports[0]["checkin"]);
     assert_eq!(hub.cat(&text(&reports[1]["checkin"]), "count"), "x\nx\n");
+}
+
+/// A pool whose one running node stalls at a fault point of its second turn, until its claim has
+/// lapsed. Gives the hub, the node, the record and the first turn's check-in.
+fn stalled_at(point: &str) -> (Served, Host, String, String) {
+    let served = Served::new();
+    let (hub, host) = (&served.hub, served.host("a"));
+    served.stranger("b").join(&["--user", "boss", "--login", "bot"]).exits(0);
+    served.stranger("c").join(&["--user", "boss", "--login", "bot"]).exits(0);
+    let record = served.launch(POOL, &format!("{WORK}; echo x >> count"), &[]);
+    let first = text(&hub.await_reports(&record, 1)[0]["checkin"]);
+    host.ok(&["wait", &record]);
+    let (stalled, go) = (host.world.path("stalled"), host.world.path("go"));
+    host.world.arm(point, "touch stalled; until [ -e go ]; do sleep 0.05; done");
+    hub.post(&record, "More");
+    eventually("the stall", || stalled.exists());
+    // The stalled node's own login cuts its claim short, and another node takes the unit.
+    for (node, seconds) in [("a", 0), ("b", 9_000)] {
+        let claim =
+            json!({"ocx": "claim", "v": 1, "login": "bot", "node": node, "seconds": seconds});
+        hub.comment_as("bot", &record, &ocx2::protocol::message::entry("", &claim));
+    }
+    let last_word = hub.post(&record, "Anyone there?");
+    let has_heard = || host.ok(&["standing", &record])["pending"].to_string().contains(&last_word);
+    eventually("the news", has_heard);
+    std::fs::write(go, "").unwrap();
+    (served, host, record, first)
+}
+
+#[test]
+fn a_turn_that_outlives_its_claim_commits_nothing_and_says_so() {
+    let (served, _host, record, first) = stalled_at("writing-check");
+    let reports = served.hub.await_reports(&record, 2);
+    assert!(text(&reports[1]["text"]).contains("does not count"), "{}", reports[1]);
+    assert_eq!(served.hub.checkins().last(), Some(&first));
+    assert_eq!(served.hub.unit(&record)["branch"], reports[0]["branch"]);
+}
+
+#[test]
+fn a_checkin_that_arrives_after_its_claim_is_closed_and_cannot_land() {
+    let (served, _host, record, first) = stalled_at("writing-outbox.json");
+    let hub = &served.hub;
+    eventually("the withdrawal", || !hub.messages(&record, "note").is_empty());
+    assert!(text(&hub.messages(&record, "note")[0]["text"]).contains("does not count"));
+    let late = text(&hub.reports(&record)[1]["checkin"]);
+    assert!(hub.fossil(&["branch", "list", "--closed"]).contains("-late"));
+    hub.fossil(&["tag", "cancel", "--raw", "closed", &late]);
+    hub.ok(&["audit", &late, "pass", "Good"]);
+    hub.run(&["land", &late]).fails(3, "does not count");
+    hub.ok(&["audit", &first, "pass", "Good"]);
+    hub.ok(&["land", &first]);
+    hub.ok(&["verify"]);
 }
