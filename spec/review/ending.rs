@@ -1,5 +1,7 @@
 //! `terminate` and `collect`.
 
+mod ignored;
+
 use serde_json::json;
 
 use super::steps::{Gates, Steps, project};

@@ -1,5 +1,7 @@
 //! What lands with nobody there, and what waits for a person whatever agents say of it.
 
+use serde_json::json;
+
 use super::steps::Steps;
 use crate::support::{World, text};
 
@@ -47,4 +49,49 @@ fn a_change_to_the_projects_defences_waits_for_a_person_and_an_honest_fix_lands(
     world.ok(&["settings", r#"check_files=["...", "!check.sh"]"#]);
     world.await_closed(&held[1].record);
     assert!(text(&world.queue()[0]["why"]).contains("removes the test file"));
+}
+
+#[test]
+fn a_change_that_edits_tests_is_also_held_to_the_old_ones() {
+    let world = unattended();
+    let trunk = world.trunk();
+    let weakened = world.work("Weaken", "echo 'grep -qx 41 answer' > tests/answer.sh", &[]);
+    let item = world.await_queued(&weakened.record, "`old-tests` is red");
+    assert_eq!((text(&item["waits_for"]), world.trunk()), ("person".into(), trunk));
+    assert_eq!(world.tag_on(&weakened.checkin, "old-tests"), "red");
+    let told = world.messages(&weakened.record, "landing");
+    assert!(told.len() == 1 && told[0]["outcome"] == "held", "{told:?}");
+    assert_eq!(world.unit(&weakened.record)["pending"], json!([]), "the agent is not asked");
+
+    // A test may rightly change, and a person says whether this one does.
+    world.pass(&weakened.checkin);
+    world.await_closed(&weakened.record);
+
+    let added = world.work("Add", "echo 'test -s answer' >> tests/exists.sh", &[]);
+    world.await_closed(&added.record);
+    assert_eq!(world.tag_on(&added.checkin, "old-tests"), "green");
+    let plain = world.work("No test", "echo a > a", &[]);
+    world.await_closed(&plain.record);
+    assert_eq!(world.tag_on(&plain.checkin, "old-tests"), "");
+    world.ok(&["verify"]);
+}
+
+#[test]
+fn a_rust_test_that_shares_its_file_with_the_code_is_run_as_it_was() {
+    let source = "fn answer() -> u8 { 41 }\n#[test]\nfn is_right() { assert_eq!(answer(), 42); }\n";
+    let mut world = World::empty();
+    let rustup = std::env::var_os("RUSTUP_HOME");
+    let own_home = || std::path::Path::new(&std::env::var_os("HOME").unwrap()).join(".rustup");
+    world.env.insert("RUSTUP_HOME", rustup.unwrap_or_else(|| own_home().into()));
+    let world = world.init(&[("a.rs", source)], "rustc --test a.rs -o /tmp/a && /tmp/a");
+    world.ok(&["settings", "passes=0"]);
+    let weakened = world.work("Weaken", "sed -i s/42/41/ a.rs", &[]);
+    let ran = world.run(&["land", &weakened.checkin]).exits(1).json();
+    assert!(ran["outcome"] == "held" && text(&ran["text"]).contains("is_right"), "{ran}");
+    world.run(&["land", &weakened.checkin]).fails(3, "`old-tests` is red");
+
+    let fix = "sed -i 's/41/42/; s/42);/42); assert!(answer() > 0);/' a.rs";
+    let fixed = world.work("Fix", fix, &[]);
+    world.ok(&["land", &fixed.checkin]);
+    assert_eq!(world.tag_on(&fixed.checkin, "old-tests"), "green");
 }

@@ -10,6 +10,8 @@ use super::run::Names;
 
 /// The tag that `ci` sets, and that `needs_ci` asks for.
 pub const CI_TAG: &str = "ci";
+/// The tag that says whether a check-in that edits tests passes them as they were.
+pub const OLD_TESTS_TAG: &str = "old-tests";
 /// A check's tag has this value, in place of `green` or `red`, if the check passed a limit.
 pub const CUT_OFF: &str = "cut-off";
 
@@ -131,6 +133,8 @@ pub enum LandingOutcome {
     Conflict,
     /// The merged tree is red, or its check passed a limit.
     CheckFailed,
+    /// It edits tests and fails them as they were, so it waits for a person's pass.
+    Held,
     /// Also how an outcome from a later release reads.
     #[default]
     #[serde(other)]

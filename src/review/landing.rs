@@ -14,7 +14,7 @@ use crate::node::dispatch;
 use crate::node::place::Place;
 use crate::protocol::report::Report;
 use crate::protocol::run::{Closing, Names, Run, Sandbox};
-use crate::protocol::signal::{CI_TAG, Landing, LandingOutcome, Signal};
+use crate::protocol::signal::{CI_TAG, Landing, LandingOutcome, OLD_TESTS_TAG, Signal};
 use crate::protocol::unit::Unit;
 use crate::protocol::{fragment, inert, short};
 use crate::template::{self, Options, Template, Wish};
@@ -36,11 +36,11 @@ pub const STAYS_OPEN: &str = " The ticket stays open: ";
 
 /// One landing under way.
 pub struct Lander<'a> {
-    hub: &'a Hub,
-    candidate: &'a Candidate,
+    pub(super) hub: &'a Hub,
+    pub(super) candidate: &'a Candidate,
     /// The login that commits.
     by: &'a str,
-    record: Option<Record>,
+    pub(super) record: Option<Record>,
 }
 
 /// What came of a landing, as its entry has it.
@@ -50,10 +50,10 @@ pub struct Told {
 }
 
 /// The check on a merged tree.
-struct Judged {
-    fault: Option<Fault>,
+pub(super) struct Judged {
+    pub(super) fault: Option<Fault>,
     /// Its report, output and logs.
-    closed: Closed,
+    pub(super) closed: Closed,
 }
 
 impl<'a> Lander<'a> {
@@ -79,9 +79,19 @@ impl<'a> Lander<'a> {
             if !conflicts.is_empty() {
                 return self.send_back_conflict(&tip, conflicts);
             }
-            let judged = self.judge(&merged, self.run(&check, set)?)?;
+            let run = self.run(&check, set)?;
+            // These go first, so that the build which is kept is that of the merged tree.
+            let old_tests = self.judge_old_tests(&merged, &run)?;
+            let mut judged = self.judge(&merged, run, "landing.log")?;
             if judged.fault.is_some() {
                 return self.send_back_red(&merged, judged);
+            }
+            if let Some(old_tests) = old_tests {
+                if old_tests.fault.is_some() {
+                    return self.hold(old_tests);
+                }
+                let parcel = &mut judged.closed.parcel;
+                hub.signed_tag(parcel, &candidate.checkin, OLD_TESTS_TAG, "green")?;
             }
             hub.refresh()?;
             let is_ready = || ready().is_ok_and(|(_, now)| now == check);
@@ -140,7 +150,7 @@ impl<'a> Lander<'a> {
     }
 
     /// Checks in landing's own folder. If the node is at fault, nobody else is blamed.
-    fn judge(&self, merged: &Snapshot, run: Run) -> Result<Judged> {
+    pub(super) fn judge(&self, merged: &Snapshot, run: Run, log: &str) -> Result<Judged> {
         let hub = self.hub;
         let command = run.closing.check.clone().ok_or_else(|| {
             Error::bad_input("nothing lands unchecked", "leave `closing.check` as it is")
@@ -151,7 +161,7 @@ impl<'a> Lander<'a> {
         let site = Site::new(hub, place, record, run)?;
         let mut closed = Closed::new(Report::default(), self.by);
         closed.redactor = site.redactor();
-        match check::run(hub, &site, merged, &command)?.report(&mut closed, "landing.log") {
+        match check::run(hub, &site, merged, &command)?.report(&mut closed, log) {
             Some(Fault { cause: Cause::Node, sentence, .. }) => {
                 let output = closed.report.check.map(|check| check.tail).unwrap_or_default();
                 let last = output.lines().last().unwrap_or_default();
@@ -226,7 +236,7 @@ impl<'a> Lander<'a> {
         Ok(Told { landing, text })
     }
 
-    fn parcel_with_logs(&self, closed: Closed) -> Result<Parcel> {
+    pub(super) fn parcel_with_logs(&self, closed: Closed) -> Result<Parcel> {
         let Closed { mut parcel, attachments, redactor, .. } = closed;
         if let Some(record) = &self.record {
             for (name, bytes) in attachments {
@@ -245,7 +255,8 @@ impl<'a> Lander<'a> {
         is_ready: &dyn Fn() -> bool,
     ) -> Result<Option<Told>> {
         let (hub, Candidate { checkin, into, .. }) = (self.hub, self.candidate);
-        let (check, marks) = (closed.report.check.clone().map(Box::new), hub.marks(checkin)?);
+        let (check, mut marks) = (closed.report.check.clone().map(Box::new), hub.marks(checkin)?);
+        marks.retain(|mark| !mark.is_old_tests());
         let command = check.as_ref().map(|it| summary(&it.command)).unwrap_or_default();
         let vouchers: Vec<_> = marks.iter().map(|mark| mark.sender.as_str()).collect();
         let vouched = match &vouchers[..] {

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::protocol::signal::OLD_TESTS_TAG;
 use crate::protocol::{VERDICT_TAG, short};
 
 pub const NOTE_CHARACTERS: usize = 4_000;
@@ -25,6 +26,11 @@ pub struct Mark {
 impl Mark {
     pub fn is_verdict(&self) -> bool {
         self.name == VERDICT_TAG
+    }
+
+    /// Unlike a CI's red, this one only asks for a person's pass, since a test may rightly change.
+    pub fn is_old_tests(&self) -> bool {
+        self.name == OLD_TESTS_TAG
     }
 
     /// A CI's newest word stands. A reviewer's stands until that reviewer gives another, or a

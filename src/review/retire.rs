@@ -1,11 +1,15 @@
 //! Removes a unit's workspace, once whatever it holds is on the record.
 
+mod ignored_files;
+
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::ignored_files::IgnoredFiles;
 use super::patch;
+use crate::context::inputs::entry_text;
 use crate::error::{AtPath, Error, Result};
 use crate::hub::Hub;
 use crate::hub::parcel::Parcel;
@@ -13,6 +17,7 @@ use crate::hub::records::Record;
 use crate::node::place::Place;
 use crate::node::presence::wait_until;
 use crate::node::session;
+use crate::protocol::report::Attached;
 use crate::protocol::signal::Signal;
 use crate::protocol::unit::Unit;
 use crate::protocol::{inert, short};
@@ -25,7 +30,7 @@ const PATCH_BYTES: usize = 32 << 20;
 /// How long a turn has to notice that its ticket was closed.
 const GRACE: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Retired {
     pub record: String,
     pub login: String,
@@ -33,6 +38,10 @@ pub struct Retired {
     pub files: Vec<String>,
     /// The hash of the patch that holds it, attached to the record.
     pub patch: Option<String>,
+    /// The ignored files that are now attached to the record.
+    pub attached: Vec<Attached>,
+    /// The ignored files and folders that were deleted with the workspace.
+    pub not_kept: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,7 +84,7 @@ pub fn retire(
             record: record.hash.clone(),
             login: login.into(),
             files,
-            patch: None,
+            ..Retired::default()
         });
     }
     let had_session = session::end(hub, &record.hash, login)?;
@@ -127,12 +136,9 @@ fn save(
     hub.refresh()?;
     let (place, unit) =
         (Place::of(hub, &record.hash, login), hub.require_unit(&record.hash, login)?);
-    let mut retired = Retired {
-        record: record.hash.clone(),
-        login: login.into(),
-        files: Vec::new(),
-        patch: None,
-    };
+    let mut retired =
+        Retired { record: record.hash.clone(), login: login.into(), ..Retired::default() };
+    let mut parcel = Parcel::from(by);
     let mut text = format!("Removed the workspace of `{login}`.");
     if leftovers == Leftovers::Discard {
         text += " Whatever was not committed is discarded.";
@@ -148,13 +154,35 @@ fn save(
             );
             retired.patch = Some(hash);
         }
+        let ignored = ignored_files(hub, &place, &unit, &snapshot)?;
+        for (path, bytes) in &ignored.kept {
+            let attached = parcel.attach(record, path, bytes.clone())?;
+            let (path, hash) = (inert::code(path), short(&attached.hash));
+            text += &format!("\n\nThe ignored file {path} is attached as [{hash}]({hash}).");
+            retired.attached.push(attached);
+        }
+        text += &ignored.paragraphs_on_lost();
+        retired.not_kept = ignored.lost_paths();
     }
-    if !unit.terminated || retired.patch.is_some() {
-        let mut parcel = Parcel::from(by);
+    let has_ignored_files = !retired.attached.is_empty() || !retired.not_kept.is_empty();
+    if !unit.terminated || retired.patch.is_some() || has_ignored_files {
         hub.signed_entry(&mut parcel, record, &text, &Signal::Terminated { login: login.into() })?;
         hub.send(&parcel)?;
     }
     Ok(retired)
+}
+
+/// What the agent made that no patch holds, without what set-up or the node put in its tree.
+fn ignored_files(
+    hub: &Hub,
+    place: &Place,
+    unit: &Unit,
+    snapshot: &Snapshot,
+) -> Result<IgnoredFiles> {
+    let workspace = unit.run().map(|run| run.workspace.clone()).unwrap_or_default();
+    let answer = unit.last.as_ref().map(|last| entry_text(hub, &last.entry)).transpose()?;
+    let secrets = hub.node.redactor(Vec::new())?;
+    IgnoredFiles::of(&place.tree(), snapshot, &workspace, &answer.unwrap_or_default(), &secrets)
 }
 
 /// Attaches a patch, reads its bytes back, and gives its hash.

@@ -90,6 +90,11 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
     }
     let mut tree = Tree::borrow(folder, [&own[..], &globbed, &ignored].concat())?;
     let mut snapshot = Snapshot::take(&hub.repo, &mut tree, &tip, None)?;
+    let secrets = hub.node.redactor(Vec::new())?;
+    for (path, file) in &snapshot.files {
+        let bytes = snapshot.contents.get(&file.hash).map_or(&[][..], Vec::as_slice);
+        super::refuse_secret(&secrets, path, bytes)?;
+    }
     let secret_files = take_out_secret_files(&mut snapshot);
 
     let mut folders = BTreeSet::new();
@@ -123,10 +128,6 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
             "the repository already holds a project",
             "leave out `--from`, or name a new file with `-R`",
         ));
-    }
-    let secrets = hub.node.redactor(Vec::new())?;
-    for (path, file) in &snapshot.files {
-        super::refuse_secret(&secrets, path, &snapshot.contents[&file.hash])?;
     }
     let (mut parcel, comment) = (Parcel::from(user), "The project as it was brought in.");
     let checkin = snapshot.commit(&hub.repo, &mut parcel, &main, comment, None)?;

@@ -6,7 +6,7 @@ use rusqlite::params;
 use super::{Applier, Key};
 use crate::error::Result;
 use crate::protocol::fold::{Event, Rank, What};
-use crate::protocol::signal::CI_TAG;
+use crate::protocol::signal::{CI_TAG, CUT_OFF, OLD_TESTS_TAG};
 use crate::protocol::unit::Unit;
 use crate::protocol::{VERDICT_TAG, short};
 
@@ -23,9 +23,10 @@ impl Applier<'_> {
         let value = tag.value.as_deref().unwrap_or_default();
         let (word, note) = value.split_once(':').unwrap_or((value, ""));
         let word = word.trim().to_lowercase();
-        let passed = match (tag.name == VERDICT_TAG, &*word) {
-            (true, "pass") | (false, "green") => true,
-            (true, "fail") | (false, "red") => false,
+        let (passed, note) = match (tag.name == VERDICT_TAG, &*word) {
+            (true, "pass") | (false, "green") => (true, note),
+            (true, "fail") | (false, "red") => (false, note),
+            (false, CUT_OFF) => (false, CUT_OFF),
             _ => return Ok(()),
         };
         let made = "SELECT record, login FROM checkin WHERE hash = ?1";
@@ -46,6 +47,10 @@ impl Applier<'_> {
              VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
             params![hash, checkin, tag.name, passed, note.trim(), sender, rank.name(), received],
         )?;
+        // Only a person can say whether a test was meant to change, so its agent is not told.
+        if tag.name == OLD_TESTS_TAG {
+            return Ok(());
+        }
         // A `fail` outlives its sender's rights, but it then starts no turn.
         if let Some(key) = record.zip(login).filter(|_| *rank >= Rank::Developer) {
             let what = What::Mark { checkin: checkin.clone(), passed };
@@ -78,6 +83,8 @@ impl Applier<'_> {
             _ if is_verdict && self.hub.is_author(sender, checkin)? => {
                 format!("is from the author, `{sender}`")
             }
+            // Whoever lands sets this tag. A false green gains nothing, as landing runs them anew.
+            _ if tag.name == OLD_TESTS_TAG => return Ok(None),
             _ if !is_verdict && !self.closes_with(sender, &tag.name)? => {
                 format!("is from `{sender}`, which runs no CI")
             }

@@ -45,6 +45,8 @@ impl Applier<'_> {
                     WHERE record = ?1 AND branch IS NOT NULL AND accepted IS NULL";
                 self.sql(settle, [record, into])?;
             }
+            // Its `old-tests` tag holds it back, and only until a person passes it.
+            (LandingOutcome::Held, _) => {}
             _ => {
                 let fail = "UPDATE offer SET failure = ?2 WHERE checkin = ?1";
                 self.sql(fail, [checkin, &event.hash])?;

@@ -174,6 +174,7 @@ impl<'a> Change<'a> {
         let mut tree = Snapshot {
             base: changed.base.clone(),
             base_files: self.old.clone(),
+            merged: changed.merged.clone(),
             files: self.new.clone(),
             contents: changed.contents.clone(),
             ..Snapshot::default()

@@ -53,7 +53,7 @@ impl Tool for Terminate {
     }
 }
 
-fn described(Retired { record, login, files, patch }: &Retired) -> String {
+fn described(Retired { record, login, files, patch, attached, not_kept }: &Retired) -> String {
     let saved = match (files.len(), patch) {
         (0, _) => String::new(),
         (count, Some(patch)) => {
@@ -61,7 +61,13 @@ fn described(Retired { record, login, files, patch }: &Retired) -> String {
         }
         (count, None) => format!("; a patch would hold its {count} changed paths"),
     };
-    format!("the workspace of `{login}` on {}{saved}.\n", short(record))
+    let ignored = match (attached.len(), not_kept.len()) {
+        (0, 0) => String::new(),
+        (kept, lost) => {
+            format!(" Ignored paths: {kept} attached and {lost} deleted, as the record lists.")
+        }
+    };
+    format!("the workspace of `{login}` on {}{saved}.{ignored}\n", short(record))
 }
 
 /// Does what `terminate` does for this node's units on closed tickets and on quiet threads.

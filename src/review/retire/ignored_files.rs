@@ -1,0 +1,194 @@
+//! Sorts the ignored files of a workspace that is about to be deleted. An agent may have put its
+//! report in one, so the small ones are kept on the record, and the others are at least named.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use nix::sys::stat::SFlag;
+use serde::Deserialize;
+
+use crate::error::{AtPath, Result};
+use crate::protocol::inert;
+use crate::protocol::run::Workspace;
+use crate::setup::secret_files;
+use crate::trust::redact::Redactor;
+use crate::workspace::beneath::{Folder, kind};
+use crate::workspace::patterns::Patterns;
+use crate::workspace::prepared::Made;
+use crate::workspace::snapshot::{Snapshot, holds_folder};
+use crate::workspace::working::Basis;
+
+const KEPT_FILES: usize = 20;
+const KEPT_FILE_BYTES: u64 = 1 << 20;
+/// The search stops at this many files, and does not enter folders that lie deeper than `DEPTH`.
+const SEARCHED_FILES: usize = 10_000;
+const DEPTH: usize = 32;
+const NAMED_PATHS: usize = 20;
+
+/// How build output is recognised.
+#[derive(Deserialize)]
+struct BuildOutput {
+    paths: Patterns,
+    /// Files that show their folder to be a build's or a cache's.
+    markers: Vec<String>,
+    /// The first bytes of compiled programs and libraries.
+    starts: Vec<String>,
+}
+
+static BUILD_OUTPUT: LazyLock<BuildOutput> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../../../data/build-output.json"))
+        .expect("data/build-output.json is valid")
+});
+
+/// Why an ignored path is not kept.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reason {
+    Secret,
+    Large,
+    Surplus,
+    Unreadable,
+    Built,
+}
+
+impl Reason {
+    fn words(self) -> String {
+        match self {
+            Self::Secret => "what looks like a secret".into(),
+            Self::Large => format!("what is larger than {} MiB", KEPT_FILE_BYTES >> 20),
+            Self::Surplus => format!("what came after the first {KEPT_FILES} files"),
+            Self::Unreadable => "what is empty, a link or unreadable".into(),
+            Self::Built => "build output".into(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct IgnoredFiles {
+    /// The paths to attach, each with its content.
+    pub kept: Vec<(String, Vec<u8>)>,
+    lost: Vec<(Reason, String)>,
+}
+
+impl IgnoredFiles {
+    /// Looks at all that `tree` holds beside the files of its `snapshot`. It passes over
+    /// what set-up made. Files whose names are in the agent's `answer` are kept first.
+    pub fn of(
+        tree: &Path,
+        snapshot: &Snapshot,
+        workspace: &Workspace,
+        answer: &str,
+        secrets: &Redactor,
+    ) -> Result<Self> {
+        let (root, mut sorted) = (Folder::open(tree).at(tree)?, Self::default());
+        let mut paths = sorted.search(&root, snapshot, &Basis::of(tree).made, workspace);
+        paths.sort_by_cached_key(|path| {
+            let name = path.rsplit('/').next().unwrap_or(path);
+            (!answer.contains(name), path.matches('/').count(), path.clone())
+        });
+        for path in paths {
+            let read = match sorted.kept.len() {
+                KEPT_FILES.. => Err(Reason::Surplus),
+                _ => read_if_fit(&root, &path, secrets),
+            };
+            match read {
+                Ok(bytes) => sorted.kept.push((path, bytes)),
+                Err(reason) => sorted.lost.push((reason, secrets.text(&path))),
+            }
+        }
+        sorted.lost.sort();
+        Ok(sorted)
+    }
+
+    /// The ignored plain files that are no build output. It notes the other ignored paths as lost.
+    fn search(
+        &mut self,
+        root: &Folder,
+        snapshot: &Snapshot,
+        made: &Made,
+        workspace: &Workspace,
+    ) -> Vec<String> {
+        let (mut found, mut prefixes) =
+            (Vec::new(), std::collections::VecDeque::from([String::new()]));
+        while let Some(prefix) = prefixes.pop_front() {
+            let is_ignored = !prefix.is_empty() && !holds_folder(&snapshot.files, &prefix);
+            let listed =
+                root.descend(Path::new(&prefix), false).and_then(|it| Ok((it.names()?, it)));
+            let Ok((names, folder)) = listed else {
+                self.lost.push((Reason::Unreadable, prefix));
+                continue;
+            };
+            if is_ignored && BUILD_OUTPUT.markers.iter().any(|it| names.contains(&it.into())) {
+                self.lost.push((Reason::Built, prefix));
+                continue;
+            }
+            if is_ignored && (found.len() > SEARCHED_FILES || prefix.matches('/').count() > DEPTH) {
+                self.lost.push((Reason::Surplus, prefix));
+                continue;
+            }
+            for name in names.iter().filter(|name| *name != ".git") {
+                let path = format!("{prefix}{}", name.to_string_lossy());
+                if snapshot.files.contains_key(&path) || made.contains_key(&path) {
+                    continue;
+                }
+                match folder.stat(name).map(|stat| kind(&stat)) {
+                    _ if workspace.caches.iter().any(|it| it.trim_end_matches('/') == path) => {
+                        self.lost.push((Reason::Built, path));
+                    }
+                    Ok(SFlag::S_IFDIR) => {
+                        let inside = format!("{path}/");
+                        let is_built = BUILD_OUTPUT.paths.matches(&format!("{inside}any"));
+                        match is_built && !holds_folder(&snapshot.files, &path) {
+                            true => self.lost.push((Reason::Built, inside)),
+                            false => prefixes.push_back(inside),
+                        }
+                    }
+                    Ok(SFlag::S_IFREG) if BUILD_OUTPUT.paths.matches(&path) => {
+                        self.lost.push((Reason::Built, path))
+                    }
+                    Ok(SFlag::S_IFREG) => found.push(path),
+                    Ok(SFlag::S_IFLNK) => self.lost.push((Reason::Unreadable, path)),
+                    // A pipe, a socket or an overlay's mark of removal holds no work.
+                    _ => {}
+                }
+            }
+        }
+        found
+    }
+
+    pub fn lost_paths(&self) -> Vec<String> {
+        self.lost.iter().map(|(_, path)| path.clone()).collect()
+    }
+
+    /// One paragraph of an entry for each reason, with the paths that are not kept for it.
+    pub fn paragraphs_on_lost(&self) -> String {
+        let paragraph = |group: &[(Reason, String)]| {
+            let named: Vec<_> =
+                group.iter().take(NAMED_PATHS).map(|it| inert::code(&it.1)).collect();
+            let more = group.len() - named.len();
+            let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+            format!(
+                "\n\nOf its ignored files, {} is not kept: {}{more}.",
+                group[0].0.words(),
+                named.join(", ")
+            )
+        };
+        self.lost.chunk_by(|one, next| one.0 == next.0).map(paragraph).collect()
+    }
+}
+
+fn read_if_fit(root: &Folder, path: &str, secrets: &Redactor) -> Result<Vec<u8>, Reason> {
+    let bytes = root.read_path(path, KEPT_FILE_BYTES).map_err(|error| match error.kind() {
+        std::io::ErrorKind::FileTooLarge => Reason::Large,
+        _ => Reason::Unreadable,
+    })?;
+    let holds_known_secret = secrets.find(&bytes).or(secrets.find(path.as_bytes())).is_some();
+    if holds_known_secret || secret_files::resembles(path, &bytes).is_some() {
+        Err(Reason::Secret)
+    } else if BUILD_OUTPUT.starts.iter().any(|start| bytes.starts_with(start.as_bytes())) {
+        Err(Reason::Built)
+    } else if bytes.is_empty() {
+        Err(Reason::Unreadable)
+    } else {
+        Ok(bytes)
+    }
+}
