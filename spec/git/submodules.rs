@@ -76,3 +76,41 @@ fn a_branch_that_merges_a_moved_pin_goes_out_with_that_pin() {
     world.export_afresh("out.git");
     assert_eq!(world.git("out.git", &["rev-parse", "side:vendor/lib"]), pin);
 }
+
+#[test]
+fn the_agent_set_up_the_check_ci_and_landing_see_the_pinned_files_and_cannot_change_them() {
+    let world = with_submodules();
+    // The user's own checkout is enough, when the URL leads nowhere.
+    std::fs::rename(world.path("inner"), world.path("away")).unwrap();
+    let check = "git submodule -q update --init && cd vendor/lib && ./run && test -f inner/deep.txt \
+        && cmp link ../../answer.txt && cmp version ~/prepared && ! touch version";
+    let said = world.plain(&["init", "--from", PROJECT, "--check", check]).exits(0);
+    assert!(!said.out.contains("Left out") && !said.err.contains("will lack"), "{said:?}");
+    world.ok(&[
+        "settings",
+        r#"run.workspace.steps=[{"command": "cp vendor/lib/version ~/prepared"}]"#,
+    ]);
+    let work = |expected: &str| {
+        let line = "! rm vendor/lib/version && cp vendor/lib/version answer.txt && git status -s";
+        let report = world.turn(&world.ticket("Follow"), line, &[]);
+        assert_eq!(report["outcome"], "committed", "{}", report["text"]);
+        assert_eq!(report["files"], json!(["answer.txt"]));
+        assert!(text(&report["text"]).starts_with(" M answer.txt\n\n"), "{}", report["text"]);
+        let checkin = text(&report["checkin"]);
+        assert_eq!(world.cat(&checkin, "answer.txt"), expected);
+        world.ok(&["audit", &checkin, "pass", "Right"]);
+        world.ok(&["land", &checkin]);
+    };
+    work("1\n");
+
+    let pin = move_pin(&world);
+    world.ok(&["import"]);
+    let record = world.ticket("CI");
+    world.ok(&["ci", &record, "ci", "--branch", "none"]);
+    let ci = || world.run(&["request", &record, "--wait"]).code;
+    assert_eq!(ci(), 1, "the answer is still that of the old pin");
+    work("2\n");
+    assert_eq!(ci(), 0);
+    world.export_afresh("out.git");
+    assert_eq!(world.git("out.git", &["rev-parse", "main:vendor/lib"]), pin);
+}

@@ -4,6 +4,7 @@ mod agents;
 mod bad_input;
 mod builds;
 mod end_to_end;
+mod given_files;
 mod invariants;
 mod meanwhile;
 mod nothing_dropped;

@@ -14,6 +14,7 @@ use crate::protocol::run::{Network, Run};
 use crate::protocol::values;
 use crate::trust::proxy::{host_allowed, valid_host, valid_upstream};
 use crate::trust::vault;
+use crate::turn::given::node_files;
 use crate::turn::values::{host_paths, is_node_value};
 
 /// Secrets with this prefix are the node's own passwords for hubs, and no run may use them.
@@ -70,10 +71,12 @@ fn waits_in_no_circle(hub: &Hub, record: &str, run: &Run) -> Result<()> {
 
 fn paths(hub: &Hub, run: &Run) -> Result<()> {
     let (sandbox, policy) = (&run.sandbox, &hub.node.policy);
-    for (field, asked, ceiling) in [
-        ("read_only", &sandbox.read_only, &policy.read_only),
-        ("read_write", &sandbox.read_write, &policy.read_write),
-        ("devices", &sandbox.devices, &policy.devices),
+    let node_files = node_files::listed(run).map(|(_, source)| source.clone()).collect();
+    for (name, field, asked, ceiling) in [
+        ("sandbox.read_only", "read_only", &sandbox.read_only, &policy.read_only),
+        ("sandbox.read_write", "read_write", &sandbox.read_write, &policy.read_write),
+        ("sandbox.devices", "devices", &sandbox.devices, &policy.devices),
+        ("workspace.node_files", "read_only", &node_files, &policy.read_only),
     ] {
         for written in asked {
             let is_installed = field == "read_only" && names_installed_software(written);
@@ -98,11 +101,7 @@ fn paths(hub: &Hub, run: &Run) -> Result<()> {
                     _ => None,
                 };
                 if let Some(why) = objection {
-                    return Err(refuse(
-                        &format!("sandbox.{field}"),
-                        format_args!("{} {why}", path.display()),
-                        field,
-                    ));
+                    return Err(refuse(name, format_args!("{} {why}", path.display()), field));
                 }
             }
         }

@@ -78,6 +78,9 @@ pub struct Workspace {
     pub caches: Vec<String>,
     /// Read-only files to show in HOME, as `~/path` and the hash of an artifact on the hub.
     pub files: BTreeMap<String, String>,
+    /// Read-only files to show in the tree, such as a test's `.env`: each path there, with the
+    /// file's full path on the node. They are never committed, and set-up steps do not see them.
+    pub node_files: BTreeMap<String, String>,
 }
 
 pub struct Step {
@@ -303,6 +306,14 @@ impl Names {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+impl Workspace {
+    /// The paths in the tree that count as ignored, beside those that the project ignores.
+    pub fn ignored(&self) -> Vec<String> {
+        let caches = self.caches.iter().filter(|path| !path.starts_with("~/"));
+        caches.chain(self.node_files.keys()).cloned().collect()
     }
 }
 

@@ -126,6 +126,13 @@ fn workspace(run: &Run) -> Checked {
     ensure(workspace.caches.iter().all(is_cache), "workspace.caches", rule)?;
     let is_file = |(path, hash): (&String, &String)| in_home(path) && is_hash(hash);
     ensure(workspace.files.iter().all(is_file), "workspace.files", "needs `~/path` and a hash")?;
+    let is_node_file = |(path, source): (&String, &String)| {
+        ocx2_fossil::check_file_name(path).is_ok()
+            && source.starts_with('/')
+            && !source.contains("$$")
+    };
+    let rule = "needs a path beneath the tree, and a full path on the node";
+    ensure(workspace.node_files.iter().all(is_node_file), "workspace.node_files", rule)?;
     for step in &workspace.steps {
         ensure(!step.command.trim().is_empty(), "workspace.steps", "a step has no `command`")?;
         network("workspace.steps.network", &step.network)?;

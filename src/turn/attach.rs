@@ -31,7 +31,8 @@ impl Turn {
         };
         let tree = self.tree()?;
         let mut paths = tree.root.plain_files()?;
-        paths.retain(|path| wanted.is_match(path));
+        let from_node = &self.site.run.workspace.node_files;
+        paths.retain(|path| wanted.is_match(path) && !from_node.contains_key(path));
         paths.sort();
         let (mut room, mut surplus, mut empty) = (ATTACHED_FILES, Vec::new(), Vec::new());
         for path in paths {

@@ -34,7 +34,7 @@ const CACHED_BY_THE_SECOND: &str = "__pycache__";
 /// that was cut off is never used.
 #[derive(Serialize, Deserialize)]
 struct Build {
-    /// A hash of the prepared tree, the command and the environment.
+    /// A hash of the prepared tree, the command, the environment and the submodules' pins.
     key: String,
     paths: Vec<String>,
     /// When it ended, by the file system's clock.
@@ -121,7 +121,8 @@ pub fn lay_out(
 ) -> Result<Laid> {
     let (builder, files) = (Builder(site.place.0.clone()), &snapshot.files);
     let (copy, id) = (builder.copy(), prepared.map(Prepared::id));
-    let key = json!([id, command, project_environment(hub, site)?, site.run.workspace.caches]);
+    let pins = crate::git::submodules::pins(hub, &snapshot.base, snapshot.merged.as_deref())?;
+    let key = json!([id, command, project_environment(hub, site)?, site.tree_caches(), pins]);
     let key = ocx2_fossil::hash(key.to_string().as_bytes());
     let keeps_own = site.run.closing.commit;
     let own = builder.usable(&key, files).filter(|it| keeps_own || it.is_of_tip);
@@ -151,6 +152,7 @@ pub fn lay_out(
         if id.is_some_and(|id| !Basis::of(&copy.tree).is_on(&id)) {
             beneath::remove(&copy.tree).at(&copy.tree)?;
         }
+        super::given::forget(&copy)?;
         copy.note_emptied()?;
         Tree::open(&copy.tree, &[])?.make(files, content)?;
     }

@@ -5,6 +5,7 @@ use ocx2_sandbox::Ending;
 use super::build;
 use super::fault::{Cause, Fault};
 use super::gate::Closed;
+use super::given;
 use super::locked;
 use super::log::Log;
 use super::setup;
@@ -68,7 +69,14 @@ pub fn run_on(
     let attempt = |may_be_warm| -> Result<(Option<Fault>, Log, bool)> {
         let laid = build::lay_out(hub, site, snapshot, prepared, command, may_be_warm)?;
         let (line, copy, is_warm) = (shell(command), &laid.copy, laid.is_warm);
-        let mounts = crate::git::view::of(hub, &copy.tree, &snapshot.base);
+        let mut mounts = crate::git::view::of(hub, &copy.tree, &snapshot.base);
+        mounts.extend(given::mounts(
+            hub,
+            &site.run,
+            copy,
+            &snapshot.base,
+            snapshot.merged.as_deref(),
+        )?);
         let job = Job::new(&line, &copy.tree, &copy.home, &site.run.closing.network);
         let (ending, log) = site.run(Job { mounts, ..job })?;
         let what = format!("The check `{command}`");

@@ -11,7 +11,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::locked;
 use super::site::Site;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
@@ -99,7 +98,7 @@ impl Loan {
             }
         }
         files::write_json(&loan.login_folder.join("lent.json"), &Note { to, files: names })?;
-        *locked(&site.redactor) = site.node.redactor(loan.secrets.clone())?;
+        site.renew_redactor(loan.secrets.clone())?;
         Ok(Some(loan))
     }
 
@@ -148,7 +147,7 @@ impl Loan {
     /// `is_refused` says that the provider did not accept the sign-in. Returns notes for the report.
     pub fn end(mut self, site: &Site, is_refused: bool) -> Result<Vec<String>> {
         let notes = self.take_back(is_refused)?;
-        *locked(&site.redactor) = site.node.redactor(self.secrets)?;
+        site.renew_redactor(self.secrets)?;
         Ok(notes)
     }
 }

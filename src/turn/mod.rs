@@ -11,6 +11,7 @@ mod equip;
 pub mod fault;
 mod feed;
 pub mod gate;
+pub mod given;
 mod guards;
 pub mod handoff;
 pub mod homes;

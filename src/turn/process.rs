@@ -15,7 +15,7 @@ use super::live::Keyboard;
 use super::log::Log;
 use super::site::{Job, mount};
 use super::values::HISTORY;
-use super::{Turn, bound, live, spent};
+use super::{Checkout, Turn, bound, given, live, spent};
 use crate::context::gateway::Servers;
 use crate::context::{inputs, projected};
 use crate::error::Result;
@@ -142,7 +142,8 @@ impl Turn {
         let gate = site.place.listen(bound::SOCKET)?;
         let as_check = self.order.as_check.then(|| self.lay_out_as_check(hub)).transpose()?;
         let copy = site.place.working_copy();
-        let WorkingCopy { tree, home } = as_check.as_ref().map_or(&copy, |(laid, _)| &laid.copy);
+        let copy @ WorkingCopy { tree, home } =
+            as_check.as_ref().map_or(&copy, |(laid, _)| &laid.copy);
         let mut job = Job::new(command, tree, home, &site.run.closing.network);
         if self.order.as_check {
             job.mounts = crate::git::view::of(hub, tree, &self.base());
@@ -150,6 +151,8 @@ impl Turn {
             self.equip(hub, &mut job, saved)?;
         }
         let _overlays = self.open_tree()?;
+        let Checkout { base, merged, .. } = super::locked(&self.checkout).clone();
+        job.mounts.extend(given::mounts(hub, &site.run, copy, &base, merged.as_deref())?);
         let terminal = self.terminal();
         if let Some((rows, columns)) = terminal {
             job.io = Io::Terminal { rows, columns };

@@ -10,6 +10,7 @@ use ocx2_sandbox::{Access, Control, Ending, Io, Limits, Mount, Process, Sandbox,
 use serde_json::{Value, json};
 
 use self::refusals::{List, Refused};
+use super::given::node_files;
 use super::live::Live;
 use super::locked;
 use super::log::Log;
@@ -35,6 +36,8 @@ pub struct Site {
     pub run: Run,
     pub live: Live,
     pub redactor: Mutex<Redactor>,
+    /// The secrets in the files that come from the node.
+    given_secrets: Vec<(String, String)>,
     refused: Mutex<Refused>,
     running: Mutex<Running>,
     /// The check's tree serves one check at a time.
@@ -96,7 +99,8 @@ impl<'a> Job<'a> {
 
 impl Site {
     pub fn new(hub: &Hub, place: Place, record: &str, run: Run) -> Result<Self> {
-        let redactor = Mutex::new(hub.node.redactor(Vec::new())?);
+        let given_secrets = node_files::secrets(hub, &run)?;
+        let redactor = Mutex::new(hub.node.redactor(given_secrets.clone())?);
         let (live, refused, running, checking) = Default::default();
         let (node, repository, record) = (hub.node.clone(), hub.repo.path().into(), record.into());
         Ok(Self {
@@ -107,6 +111,7 @@ impl Site {
             run,
             live,
             redactor,
+            given_secrets,
             refused,
             running,
             checking,
@@ -120,6 +125,13 @@ impl Site {
 
     pub fn redactor(&self) -> Redactor {
         locked(&self.redactor).clone()
+    }
+
+    /// Reads the vault again, and also keeps `more` secret from now on.
+    pub(super) fn renew_redactor(&self, more: Vec<(String, String)>) -> Result<()> {
+        *locked(&self.redactor) =
+            self.node.redactor([self.given_secrets.clone(), more].concat())?;
+        Ok(())
     }
 
     /// Ends whatever runs here, and whatever would start.
@@ -148,7 +160,7 @@ impl Site {
 
     /// The paths in the tree that count as ignored, beside those that the project ignores.
     pub fn tree_caches(&self) -> Vec<String> {
-        self.run.workspace.caches.iter().filter(|path| !path.starts_with("~/")).cloned().collect()
+        self.run.workspace.ignored()
     }
 
     pub(super) fn secret(&self, name: &str, purpose: &str) -> Result<zeroize::Zeroizing<String>> {
@@ -270,7 +282,7 @@ impl Started<'_> {
         }
         // A secret may have been saved meanwhile. With a sign-in on loan, its return sees to that.
         if self.site.run.sandbox.homes.is_empty() {
-            *locked(&self.site.redactor) = self.site.node.redactor(Vec::new())?;
+            self.site.renew_redactor(Vec::new())?;
         }
         Ok((ending?, traffic))
     }

@@ -4,10 +4,12 @@ use serde::{Deserialize, Serialize};
 use super::renew::Advice;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::hub::Hub;
 use crate::hub::settings::Settings;
 use crate::protocol::fragment;
 use crate::review::change::rules::Rules;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::turn::given::node_files;
 
 /// Shows the hub's settings, or changes them.
 #[derive(Deserialize, JsonSchema)]
@@ -36,7 +38,7 @@ impl Tool for Configure {
         let earlier_check = settings.check.clone();
         if !self.set.is_empty() {
             hub.require_own_file()?;
-            settings = hub.change_settings(|before| self.applied_to(before))?;
+            settings = hub.change_settings(|before| self.applied_to(hub, before))?;
             hub.dispatcher().poke();
         }
         // The settings are saved by now, so a failure to list the units must not look like their loss.
@@ -49,7 +51,7 @@ impl Tool for Configure {
 }
 
 impl Configure {
-    fn applied_to(&self, before: &Settings) -> Result<Settings> {
+    fn applied_to(&self, hub: &Hub, before: &Settings) -> Result<Settings> {
         let hint = "`ocx2 settings` shows the fields";
         let mut json = serde_json::to_value(before)?;
         self.set
@@ -59,6 +61,9 @@ impl Configure {
         // `true` and `false` are shell lines too.
         if let Some(line) = json["check"].as_bool() {
             json["check"] = line.to_string().into();
+        }
+        if let Some(listed) = json.pointer_mut("/run/workspace/node_files") {
+            node_files::write_out(hub, listed)?;
         }
         let settings: Settings = files::parse_json(&json.to_string())?;
         if let Some(name) = settings.other.keys().find(|name| !before.other.contains_key(*name)) {

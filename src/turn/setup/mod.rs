@@ -133,7 +133,7 @@ fn once(
 }
 
 /// Changes whenever the steps could make something else: with the steps themselves, the files that
-/// they name, their environment and the programs that they call.
+/// they name, their environment, the programs that they call and the main branch's submodules.
 fn key(hub: &Hub, site: &Site, files: &Files) -> Result<String> {
     let steps = &site.run.workspace.steps;
     let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || "._-+".contains(letter);
@@ -142,7 +142,9 @@ fn key(hub: &Hub, site: &Site, files: &Files) -> Result<String> {
     let programs = programs.filter_map(|word| host::which(word)?.metadata().ok());
     let programs = Vec::from_iter(programs.map(|file| (file.size(), file.mtime())));
     let named = only(files, &named_by(steps)?);
-    let all = json!([steps, named, project_environment(hub, site)?, programs]);
+    let tip = hub.repo.resolve_checkin(&hub.repo.main_branch()?)?;
+    let pins = crate::git::submodules::pins(hub, &tip, None)?;
+    let all = json!([steps, named, project_environment(hub, site)?, programs, pins]);
     Ok(ocx2_fossil::hash(all.to_string().as_bytes()))
 }
 

@@ -13,6 +13,7 @@ use crate::error::{AtPath, Result};
 use crate::hub::Hub;
 use crate::protocol::run::Step;
 use crate::turn::fault::{Cause, Fault};
+use crate::turn::given::{self, Given};
 use crate::turn::site::{Job, Site, shell};
 use crate::workspace::beneath::{self, Folder, kind};
 use crate::workspace::prepared::{Facts, Prepared, Unfinished};
@@ -73,13 +74,16 @@ impl<'a> Staging<'a> {
     ) -> SetUp<String> {
         let (site, command, WorkingCopy { tree, home }) = (self.site, shell(line), &self.copy);
         let mut job = Job::new(&command, tree, home, &step.network);
+        let given = Given::by_the_hub(hub, &self.base, None)?;
         job.mounts = crate::git::view::of(hub, tree, &self.base);
+        job.mounts.extend(given.mounts(hub, &self.copy)?);
         if let Some(Restraint { hosts, edited }) = restraint {
             job.env.extend(edited.map(|word| (EDITED.into(), word.into())));
             job.only_hosts = Some(hosts);
         }
         site.live.push(format!("Set-up: {}\n", step.name()).as_bytes());
         let (ending, log, traffic) = site.run_metered(job)?;
+        given.remove_mount_points(&self.copy)?;
         self.hosts.extend(traffic.reached_hosts);
         if ending == Ending::Exited(0) {
             return Ok(Ok(log.tail()));
@@ -121,6 +125,7 @@ impl<'a> Staging<'a> {
         take_stock(&tree, "", &snapshot.files, may_join, &mut facts).at(&self.copy.tree)?;
         let git_view = self.copy.tree.with_extension("git");
         beneath::remove(&git_view).at(&git_view)?;
+        given::forget(&self.copy)?;
         self.unfinished.finish(facts)
     }
 }
