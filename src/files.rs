@@ -38,14 +38,16 @@ pub fn write_hint(path: &Path, value: &impl Serialize) -> Result<()> {
     let fresh = path.with_extension(format!("{}.new", std::process::id()));
     let bytes = serde_json::to_vec(value).map_err(std::io::Error::from).at(path)?;
     fault::point("writing", path);
-    fs::write(&fresh, bytes).and_then(|()| fs::rename(&fresh, path)).at(path)?;
+    let written = fs::write(&fresh, bytes).and_then(|()| fs::rename(&fresh, path));
+    written.inspect_err(|_| drop(fs::remove_file(&fresh))).at(path)?;
     fault::point("written", path);
     Ok(())
 }
 
-/// A hint that is absent or damaged is simply not there.
+/// A hint that is absent or damaged is simply not there. One that cannot be read is logged as well.
 pub fn read_hint<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+    let bytes = read(path).inspect_err(|error| tracing::warn!("{}", error.explained()));
+    serde_json::from_slice(&bytes.ok()??).ok()
 }
 
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
@@ -108,10 +110,15 @@ pub fn decode(bytes: &[u8]) -> String {
 /// Removes a file or a whole folder; one that is already gone is no error.
 pub fn remove(path: &Path) -> Result<()> {
     fault::point("removing", path);
-    match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path).at(path),
-        Ok(_) => fs::remove_file(path).at(path),
-        Err(_) => Ok(()),
+    let removed = fs::symlink_metadata(path).and_then(|found| match found.is_dir() {
+        true => fs::remove_dir_all(path),
+        false => fs::remove_file(path),
+    });
+    match removed {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(())
+        }
+        removed => removed.at(path),
     }
 }
 

@@ -1,7 +1,10 @@
 //! Control groups, where this process may make them.
 //!
 //! A sandbox's groups are children of the ones that the caller is in, so the caller's own limits still bind it.
-//! No other group is changed, and no process but the command is moved.
+//!
+//! Version 2 gives a group's children a limit on memory or processes only if the group itself holds
+//! no process. So a caller that has a group to itself may divide it: the caller moves into one
+//! child, and its sandboxes' groups become that child's siblings. No other group is changed.
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
@@ -9,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const PREFIX: &str = "ocx2-sandbox-";
+/// The child of a divided group that holds the caller and all that it starts.
+const CALLERS_GROUP: &str = "ocx2-node";
 /// The highest value that `pids.max` takes.
 const MOST_PIDS: u64 = 1 << 22;
 
@@ -64,8 +69,9 @@ impl Cgroups {
             Resource::Processes => "pids",
         };
         // A controller that has a version 1 hierarchy is missing from version 2.
-        let (version, parent) =
-            own_group(controller).map(|own| (1, own)).or_else(|| Some((2, own_group("")?)))?;
+        let (version, parent) = own_group(controller)
+            .map(|own| (1, own))
+            .or_else(|| Some((2, parent_for_sandboxes(own_group("")?))))?;
         if version == 2 && resource != Resource::Cpu && !hands_down(&parent, controller) {
             return None;
         }
@@ -131,6 +137,42 @@ fn configure(folder: &Path, version: u8, resource: Resource, limit: u64) -> io::
     Ok(Counter { version, file: folder.join(file), key, most })
 }
 
+/// Divides this process's version 2 group, if it is alone there and has controllers to hand down.
+pub fn divide_own_cgroup() -> io::Result<()> {
+    own_group("").map_or(Ok(()), |group| divide(&group, std::process::id()))
+}
+
+/// Whether a process runs in a divided group, where the kernel holds the limits of its sandboxes.
+pub fn is_in_divided_cgroup(pid: u32) -> bool {
+    let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+    groups
+        .lines()
+        .filter_map(|it| it.strip_prefix("0::"))
+        .any(|it| Path::new(it).ends_with(CALLERS_GROUP))
+}
+
+fn divide(group: &Path, pid: u32) -> io::Result<()> {
+    let read = |file| fs::read_to_string(group.join(file));
+    let offered = read("cgroup.controllers")?;
+    let wanted = offered.split_whitespace().filter(|name| ["memory", "pids"].contains(name));
+    let wanted: Vec<_> = wanted.map(|name| format!("+{name}")).collect();
+    let is_alone = read("cgroup.procs")?.trim() == pid.to_string();
+    if wanted.is_empty() || !is_alone || group.ends_with(CALLERS_GROUP) {
+        return Ok(());
+    }
+    let own = group.join(CALLERS_GROUP);
+    fs::create_dir_all(&own)?;
+    fs::write(own.join("cgroup.procs"), pid.to_string())?;
+    fs::write(group.join("cgroup.subtree_control"), wanted.join(" "))
+}
+
+fn parent_for_sandboxes(mut own: PathBuf) -> PathBuf {
+    if own.ends_with(CALLERS_GROUP) {
+        own.pop();
+    }
+    own
+}
+
 fn hands_down(group: &Path, controller: &str) -> bool {
     let enabled = fs::read_to_string(group.join("cgroup.subtree_control")).unwrap_or_default();
     enabled.split_whitespace().any(|name| name == controller)
@@ -177,6 +219,27 @@ fn remove_abandoned(parent: &Path) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// On a plain folder, since a test may not change which controllers the host hands down.
+    #[test]
+    fn a_group_is_divided_only_by_its_one_process_and_for_the_controllers_that_it_has() {
+        for (controllers, members, enabled) in [
+            ("cpu io memory pids\n", "7\n", Some("+memory +pids")),
+            ("pids\n", "7\n", Some("+pids")),
+            ("cpu\n", "7\n", None),
+            ("memory pids\n", "7\n8\n", None),
+        ] {
+            let group = tempfile::tempdir().unwrap();
+            let (group, own) = (group.path(), group.path().join(CALLERS_GROUP));
+            fs::write(group.join("cgroup.controllers"), controllers).unwrap();
+            fs::write(group.join("cgroup.procs"), members).unwrap();
+            divide(group, 7).unwrap();
+            let read = |path: PathBuf| fs::read_to_string(path).ok();
+            assert_eq!(read(group.join("cgroup.subtree_control")).as_deref(), enabled);
+            assert_eq!(read(own.join("cgroup.procs")).as_deref(), enabled.map(|_| "7"));
+            assert_eq!([own, group.into()].map(parent_for_sandboxes), [group, group]);
+        }
+    }
 
     #[test]
     fn a_group_is_found_in_either_version_and_only_under_a_mount_that_holds_it() {

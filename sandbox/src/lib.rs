@@ -30,6 +30,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use cgroup::{divide_own_cgroup, is_in_divided_cgroup};
 pub use error::{Error, Result};
 pub use host_user::host_owner;
 pub use launch::require;

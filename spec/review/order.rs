@@ -54,14 +54,14 @@ fn the_cap_holds_turns_in_line_by_priority_and_then_by_age() {
         world.set_field(&record, "priority", priority);
         world.start(&record, "true", &[]);
         records.push(record);
-        let line = world.path("node/turns");
+        let line = world.path("node/line");
         eventually("its place in line", || line.read_dir().unwrap().count() == records.len() + 1);
     }
     world.await_queued(&records[0], "`parallel_turns` is 1");
     world.set_field(&records[3], "priority", "Immediate");
     let is_first = |it: std::fs::DirEntry| it.file_name().to_string_lossy().starts_with("1-");
     eventually("its new place", || {
-        world.path("node/turns").read_dir().unwrap().flatten().any(is_first)
+        world.path("node/line").read_dir().unwrap().flatten().any(is_first)
     });
     assert!(records.iter().all(|record| world.reports(record).is_empty()));
 

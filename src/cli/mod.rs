@@ -40,6 +40,8 @@ pub fn main() -> ExitCode {
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
+        // Or a log line that a full disk refuses would end the process with a panic.
+        .log_internal_errors(false)
         .with_max_level(log_level())
         .init();
     let words: Vec<OsString> = std::env::args_os().collect();

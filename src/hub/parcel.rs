@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Hub;
 use super::records::{Record, RecordKind};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::protocol::report::Attached;
 use crate::protocol::short;
+use crate::tools::written::{self, Write};
 use crate::trust::keys::random_hex;
 
 const MARKDOWN: &str = "text/x-markdown";
@@ -67,6 +68,7 @@ impl Parcel {
         let hash = ocx2_fossil::hash(&bytes);
         self.artifacts.push(bytes);
         self.structural.push(hash.clone());
+        written::note(Write::Artifact(hash.clone()));
         Ok(hash)
     }
 
@@ -231,7 +233,12 @@ impl Hub {
     /// Sends a parcel and reads it back, since Fossil can drop what it is sent and report success.
     pub fn send(&self, parcel: &Parcel) -> Result<()> {
         crate::fault::point("sending", &parcel.login);
-        self.link.push(&self.repo, &parcel.login, &parcel.artifacts)?;
+        let pushed = self.link.push(&self.repo, &parcel.login, &parcel.artifacts);
+        pushed.map_err(|error| match self.repo.path().exists() {
+            true => error,
+            // The file was there when it was opened, so it is not the caller's mistake, and may be back soon.
+            false => Error { kind: Kind::Unavailable, ..error },
+        })?;
         crate::fault::point("sent", &parcel.login);
         self.read_back(parcel)
     }

@@ -1,186 +1,211 @@
 //! The dispatcher: on each poke it reads what is new, and wakes or starts the units concerned.
-//! It keeps nothing that it could not lose.
+//! It keeps nothing that it could not lose, so after a fault it opens the hub again and starts over.
 
-use std::collections::HashMap;
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use ocx2_hook::Watcher;
+use ocx2_hook::{Wake, Watcher};
 
 use super::Node;
+use super::backoff::Backoff;
 use super::holds::Hold;
 use super::place::Place;
-use super::session::wake_or_start;
-use crate::error::Result;
+use super::roll::Roll;
+use super::slots::waiting_in_line;
+use super::trouble::{Trouble, last_words};
+use crate::error::{AtPath, Error, Result};
 use crate::hub::Hub;
 use crate::hub::link::Role;
+use crate::hub::units::ON_OPEN_RECORD;
 use crate::protocol::NODE_LOGIN;
-use crate::protocol::unit::{Approval, Unit};
+use crate::review::lander::start_lander;
+use crate::review::proposals::accept_by_policy;
 
-/// While work is under way, how often to look for a session that has died.
-const PATROL: Duration = Duration::from_secs(1);
-/// The same for the lander.
+/// While the lander runs, how often to look whether it has died.
 const LANDER_PATROL: Duration = Duration::from_secs(5);
-/// Starts of one session, or of the lander, that change nothing, before it is left alone.
-const LAUNCHES: u32 = 5;
 
-/// What was last done for a unit, and in which state.
-struct Woken {
-    state: (Unit, Option<Hold>),
-    launches: u32,
-    not_before: Instant,
+struct Dispatcher {
+    hub: Hub,
+    /// Which file the hub was opened on. A restore puts another at the same path.
+    file: (u64, u64),
+    roll: Roll,
+    replies: Backoff,
+    proposals: Backoff,
+    landers: Backoff,
 }
 
-#[derive(Default)]
-pub struct Dispatcher {
-    woken: HashMap<(String, String), Woken>,
-    /// The newest change that has been passed on, by the hub's clock.
-    passed_on: i64,
-    /// When the lander was started, since the last time that nothing was due.
-    landers: Vec<Instant>,
-}
-
-/// Runs until it is ended, or returns at once if the hub already has a dispatcher.
-pub fn run(mut hub: Hub, watch: bool) -> Result<()> {
+/// Runs until it is ended or its folder is deleted. Returns at once if the hub has a dispatcher.
+pub fn run(hub: Hub, watch: bool) -> Result<()> {
     hub.require_senders()?;
     let Some(held) = hub.dispatcher().take()? else { return Ok(()) };
-    let watcher = watch.then(|| Watcher::new(hub.repo.path())).transpose()?;
-    let mut dispatcher = Dispatcher::default();
     hub.link.follow(&hub.dispatcher().wake_pipe());
-    while hub.repo.path().exists() && hub.dispatcher().0.exists() {
-        if hub.node.program()? != std::env::current_exe()? {
-            drop(held);
-            return Err(hub
-                .command("dispatch", if watch { &["--watch"] } else { &[] })?
-                .exec()
-                .into());
-        }
-        let passed = Node::at(hub.node.folder.clone()).and_then(|node| {
-            hub.node = node;
-            hub.refresh()?;
-            dispatcher.pass(&hub)
-        });
-        let patrol = passed.unwrap_or_else(|error| {
-            tracing::warn!("{}", error.explained());
-            Some(PATROL)
-        });
-        let patrol = patrol.map(|within| Instant::now() + within);
-        loop {
-            let left = patrol.map(|at| at.saturating_duration_since(Instant::now()));
-            let timer = left.into_iter().chain(watcher.as_ref().and_then(Watcher::next_look)).min();
-            let sources = [Some(held.wake.as_fd()), watcher.as_ref().map(AsFd::as_fd)];
-            let mut sources: Vec<_> = sources
-                .into_iter()
-                .flatten()
-                .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
-                .collect();
-            let rounded_up = timer.map(|timer| timer.as_micros().div_ceil(1000).min(60_000) as u16);
-            let _ = poll(&mut sources, PollTimeout::from(rounded_up));
-            let was_poked = sources[0].any().unwrap_or(true);
-            held.wake.drain();
-            let has_changed = watcher.as_ref().map_or(Ok(false), Watcher::changed)?;
-            if was_poked || has_changed || left == Some(Duration::ZERO) {
-                break;
+    let (node_folder, hub_folder) = (hub.node.folder.clone(), hub.folder.clone());
+    let repository = hub.repo.path().to_owned();
+    drop(hub);
+    let (mut working, mut watcher, mut faults) = (None, None, Backoff::default());
+    while !held.is_lost() {
+        let mut passed = Ok(None);
+        if working.is_none() {
+            // Before the hub is read, so that no write falls between. Its folder may be a new one.
+            match watch.then(|| Watcher::new(&repository)).transpose().at(&repository) {
+                Ok(fresh) => watcher = fresh,
+                Err(error) => passed = Err(error),
             }
+        }
+        match working.take().map_or_else(|| Dispatcher::open(&node_folder, &repository), Ok) {
+            // Another project's hub has taken the path, and that one is for its own `up` to serve.
+            Ok(dispatcher) if dispatcher.hub.folder != hub_folder => return Ok(()),
+            Ok(Dispatcher { hub, .. }) if hub.node.program()? != std::env::current_exe()? => {
+                drop(held);
+                let arguments: &[&str] = if watch { &["--watch"] } else { &[] };
+                return Err(hub.command("dispatch", arguments)?.exec().into());
+            }
+            Ok(mut dispatcher) => {
+                passed = dispatcher.pass().and_then(|timer| passed.map(|_| timer));
+                working = passed.is_ok().then_some(dispatcher);
+            }
+            Err(error) => passed = Err(error),
+        }
+        let timer = after_try(&mut faults, passed);
+        if let Err(error) = sleep(&held.wake, watcher.as_ref(), timer) {
+            (working, watcher) = (None, None);
+            std::thread::sleep(after_try(&mut faults, Err(error)).unwrap_or_default());
         }
     }
     Ok(())
 }
 
+/// Says how soon to look again: when the work asked to, or after a delay if it failed.
+fn after_try(faults: &mut Backoff, tried: Result<Option<Duration>>) -> Option<Duration> {
+    match tried {
+        Ok(timer) => {
+            *faults = Backoff::default();
+            timer
+        }
+        Err(error) => {
+            if faults.fail() {
+                tracing::warn!("{}", error.explained());
+            }
+            faults.left()
+        }
+    }
+}
+
+/// Returns once it is poked, the hub's file may have changed, or the timer has run out.
+fn sleep(wake: &Wake, watcher: Option<&Watcher>, timer: Option<Duration>) -> Result<()> {
+    let deadline = timer.map(|timer| Instant::now() + timer);
+    loop {
+        let left = deadline.map(|at| at.saturating_duration_since(Instant::now()));
+        let timer = left.into_iter().chain(watcher.and_then(Watcher::next_look)).min();
+        let sources = [wake.as_fd()].into_iter().chain(watcher.map(AsFd::as_fd));
+        let mut sources: Vec<_> = sources.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
+        let rounded_up = timer.map(|timer| timer.as_micros().div_ceil(1000).min(60_000) as u16);
+        let _ = poll(&mut sources, PollTimeout::from(rounded_up));
+        let was_poked = sources[0].any().unwrap_or(true);
+        if was_poked {
+            wake.drain();
+        }
+        let has_changed = watcher.map_or(Ok(false), Watcher::changed)?;
+        if was_poked || has_changed || left == Some(Duration::ZERO) {
+            return Ok(());
+        }
+    }
+}
+
+fn file_at(path: &Path) -> Result<(u64, u64)> {
+    path.metadata().map(|file| (file.dev(), file.ino())).at(path)
+}
+
 impl Dispatcher {
+    fn open(node_folder: &Path, repository: &Path) -> Result<Self> {
+        let file = file_at(repository)?;
+        let hub = Hub::open_stale(Node::at(node_folder.into())?, repository)?;
+        let (roll, replies, proposals, landers) = Default::default();
+        Ok(Self { hub, file, roll, replies, proposals, landers })
+    }
+
     /// One look at the hub. Says how soon to look again, if any work is under way or waiting.
-    pub fn pass(&mut self, hub: &Hub) -> Result<Option<Duration>> {
-        let mut before = std::mem::take(&mut self.woken);
-        let mut is_busy = false;
-        for unit in hub.waiting_units()? {
-            let hold = hub.hold(&unit)?;
-            if !hub.is_mine(&unit) || !needs_session(&unit, hold.as_ref()) {
-                continue;
-            }
-            let (key, is_due) = ((unit.record.clone(), unit.login.clone()), hold.is_none());
-            let state = (unit, hold);
-            let known = before.remove(&key).filter(|woken| woken.state == state);
-            let is_news = known.is_none();
-            let mut woken =
-                known.unwrap_or(Woken { state, launches: 0, not_before: Instant::now() });
-            let is_there = Place::of(hub, &key.0, &key.1).session().is_there();
-            let may_launch = woken.launches < LAUNCHES && woken.not_before <= Instant::now();
-            if is_news || (!is_there && may_launch) {
-                wake_or_start(hub, &key.0, &key.1)?;
-                woken.launches += 1;
-                woken.not_before = Instant::now() + PATROL * (1 << woken.launches) / 2;
-            }
-            is_busy |= woken.launches < LAUNCHES && (is_due || !is_there);
-            self.woken.insert(key, woken);
+    /// It fails only if the hub cannot be read: each part of the work keeps its errors to itself.
+    fn pass(&mut self) -> Result<Option<Duration>> {
+        if file_at(self.hub.repo.path())? != self.file {
+            return Err(Error::unavailable("the hub's file was replaced", "it is opened again"));
         }
-        self.pass_on_changes(hub)?;
-        let mut is_landing = false;
+        self.hub.node = Node::at(self.hub.node.folder.clone())?;
+        let hub = &self.hub;
+        hub.refresh()?;
+        let has_news = self.roll.pass_on_news(hub)?;
+        let mut timers = vec![self.roll.patrol(hub)];
         if hub.link.role() == Role::Hub && hub.cares_for(NODE_LOGIN) {
-            super::unheard::answer(hub)?;
-            is_landing = self.keep_lander(hub)?;
+            if has_news || self.replies.left() == Some(Duration::ZERO) {
+                after_try(&mut self.replies, super::unheard::answer(hub).map(|()| None));
+            }
+            if has_news || self.proposals.is_due() {
+                after_try(&mut self.proposals, accept_by_policy(hub).map(|()| None));
+            }
+            timers.extend([self.replies.left(), self.proposals.left(), self.keep_lander(has_news)]);
         }
-        Ok(is_busy.then_some(PATROL).or(is_landing.then_some(LANDER_PATROL)))
+        Ok(timers.into_iter().flatten().min())
     }
 
-    /// Says whether the lander is worth watching: one that keeps dying waits for the next entry.
-    fn keep_lander(&mut self, hub: &Hub) -> Result<bool> {
-        let was_there = hub.lander().is_there();
-        if !crate::review::unattended(hub)? {
-            self.landers.clear();
-            return Ok(false);
+    /// Starts the lander if a check-in is due. Each start counts as a failure until nothing is due
+    /// any more or the hub has news, so a lander that keeps dying is started ever more seldom.
+    fn keep_lander(&mut self, has_news: bool) -> Option<Duration> {
+        let (hub, trouble) = (&self.hub, Trouble::of_lander(&self.hub));
+        if has_news {
+            self.landers = Backoff::default();
+            trouble.clear();
         }
-        // Passes that come before it has taken its place are one start.
-        let is_starting = self.landers.last().is_some_and(|at| at.elapsed() < LANDER_PATROL);
-        let may_launch = self.landers.len() < LAUNCHES as usize;
-        if may_launch && !was_there && !is_starting {
-            self.landers.push(Instant::now());
+        if hub.lander().is_there() {
+            return Some(LANDER_PATROL);
         }
-        Ok(may_launch)
-    }
-
-    /// A session also needs to hear that it was stopped, closed or moved to another node.
-    fn pass_on_changes(&mut self, hub: &Hub) -> Result<()> {
-        let changed = "SELECT record, login, changed FROM unit WHERE changed >= ?1 ORDER BY changed DESC LIMIT 1000";
-        let changed: Vec<(String, String, i64)> =
-            hub.rows(changed, [self.passed_on], |row| row.try_into())?;
-        for (record, login, at) in changed {
-            self.passed_on = self.passed_on.max(at).min(hub.now());
-            let session = Place::of(hub, &record, &login).session();
-            if !session.is_there() {
-                continue;
+        if !self.landers.is_due() {
+            return self.landers.left();
+        }
+        match start_lander(hub) {
+            Ok(false) if self.landers.failures == 0 => {}
+            Ok(false) => {
+                self.landers = Backoff::default();
+                trouble.clear();
             }
-            let unit = hub.require_unit(&record, &login)?;
-            if !hub.is_mine(&unit) || hub.hold(&unit)?.is_some_and(|hold| hold.is_final()) {
-                session.poke();
+            Ok(true) => {
+                trouble.report(&last_words(&hub.lander()), &self.landers, || hub.reopen());
+                self.landers.fail();
+            }
+            Err(error) => {
+                tracing::warn!("{}", error.explained());
+                self.landers.fail();
+                trouble.report(&error, &self.landers, || hub.reopen());
             }
         }
-        Ok(())
+        self.landers.left()
     }
 }
 
-fn needs_session(unit: &Unit, hold: Option<&Hold>) -> bool {
-    let is_unjudged = unit.unanswered_runs().any(|posted| {
-        !posted.trusted || posted.run.as_ref().map_or(true, |run| !run.process.manual)
-    });
-    match hold {
-        None => true,
-        Some(Hold::Approval) => unit.approval == Approval::None,
-        Some(Hold::Stopped | Hold::Terminated | Hold::Closed) => false,
-        Some(hold) => {
-            is_unjudged
-                || hold.until().is_some()
-                || (*hold == Hold::Idle && unit.next_scheduled().is_some())
-        }
-    }
-}
-
-/// After one of our own commands has written: wakes what is running, and starts nothing.
+/// After one of our own commands has written on a record: wakes what is running, and starts nothing.
 pub fn nudge(hub: &Hub, record: &str) -> Result<()> {
-    hub.dispatcher().poke();
-    for unit in hub.units_on(record)?.iter().chain(&hub.waiting_units()?) {
+    let has_dispatcher = hub.dispatcher().poke();
+    for unit in hub.units_on(record)? {
         Place::of(hub, &unit.record, &unit.login).session().poke();
+    }
+    if has_dispatcher {
+        return Ok(());
+    }
+    // What was written may be an input to units on other records, or what they waited for.
+    let others = format!("SELECT record, login FROM unit WHERE waiting AND {ON_OPEN_RECORD}");
+    let is_in_line = waiting_in_line(&hub.node);
+    for (record, login) in hub.rows::<(String, String)>(&others, [], |row| row.try_into())? {
+        let place = Place::of(hub, &record, &login);
+        if is_in_line(&place) {
+            continue;
+        }
+        let hold = hub.require_unit(&record, &login).and_then(|unit| hub.hold(&unit));
+        if !matches!(hold, Ok(Some(Hold::After(_) | Hold::Paused(_) | Hold::Budget(_)))) {
+            place.session().poke();
+        }
     }
     Ok(())
 }

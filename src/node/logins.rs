@@ -11,6 +11,7 @@ use crate::hub::link::Role;
 use crate::protocol::run::Names;
 use crate::protocol::unit::Unit;
 use crate::protocol::validate;
+use crate::tools::written::{self, Write};
 use crate::trust::keys::random_hex;
 
 /// Check-in is the least that lets a login push.
@@ -39,7 +40,9 @@ impl Hub {
 
     /// Whether a run that names these nodes is this node's. One that names none is the hub's own.
     pub fn is_addressed(&self, nodes: &Names) -> bool {
-        nodes.has(self.node.name()) || (nodes.is_empty() && self.link.role() == Role::Hub)
+        nodes.has(self.node.name())
+            || (nodes.is_empty() && self.link.role() == Role::Hub)
+            || nodes.0.iter().any(|name| self.has_replaced(name))
     }
 
     /// Whether this node is the one to run a unit, or to refuse one of its runs.
@@ -82,6 +85,9 @@ impl Hub {
             }
             let made =
                 program::create_login(self.repo.path(), login, CAPABILITIES, &random_hex(20));
+            if made.is_ok() {
+                written::note(Write::Change(format!("made the login `{login}`")));
+            }
             // Another command may have made it at the same moment.
             if self.capabilities(login)?.is_none() {
                 made?;

@@ -1,16 +1,21 @@
 //! A node: a folder with a key, a policy and workspaces, and the processes that work from it.
 
 pub mod admit;
+pub mod backoff;
 pub mod dispatch;
 pub mod holds;
 pub mod host;
 pub mod logins;
+mod lost;
 pub mod place;
 pub mod policy;
 pub mod presence;
+mod roll;
 pub mod session;
 pub mod slots;
 pub mod spawn;
+pub mod strays;
+pub mod trouble;
 mod unheard;
 
 use std::env;

@@ -2,6 +2,8 @@
 //! round it, and the kernel lets go of it however the process ends.
 
 use std::fs::{File, TryLockError};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -29,7 +31,23 @@ pub struct Card {
 
 pub struct Held {
     pub wake: Wake,
-    _folder: File,
+    folder: File,
+    path: PathBuf,
+}
+
+impl Held {
+    /// Whether its folder has been deleted, so that nothing can find or wake this process any more.
+    pub fn is_lost(&self) -> bool {
+        is_lost(&self.folder, &self.path)
+    }
+}
+
+/// Whether `path` no longer leads to a folder that was opened there.
+pub fn is_lost(folder: &File, path: &Path) -> bool {
+    match (folder.metadata(), path.metadata()) {
+        (Ok(own), Ok(found)) => (own.dev(), own.ino()) != (found.dev(), found.ino()),
+        (_, found) => found.is_err_and(|error| error.kind() == ErrorKind::NotFound),
+    }
 }
 
 fn whole(kind: libc::c_int) -> libc::flock {
@@ -55,11 +73,13 @@ impl Presence {
             Ok(()) => {}
         }
         let card = Card { pid: Some(std::process::id() as i32), program: std::env::current_exe()? };
-        files::write_hint(&self.0.join("process.json"), &card)?;
+        // A full disk has no room for the card, and the last process's must not pass for this one's.
+        let card_path = self.0.join("process.json");
+        files::write_hint(&card_path, &card).or_else(|_| files::remove(&card_path))?;
         let wake = Wake::listen(&self.wake_pipe()).at(self.wake_pipe())?;
         // Unlike the lock above, this one can be looked at without being taken.
         fcntl(&folder, FcntlArg::F_OFD_SETLK(&whole(libc::F_RDLCK))).at(&self.0)?;
-        Ok(Some(Held { wake, _folder: folder }))
+        Ok(Some(Held { wake, folder, path: self.0.clone() }))
     }
 
     /// The process that is there now.
@@ -75,6 +95,12 @@ impl Presence {
 
     pub fn is_there(&self) -> bool {
         self.card().is_some()
+    }
+
+    /// Whether the process is there, in a cgroup where the kernel holds its turns' limits.
+    pub fn is_in_divided_cgroup(&self) -> bool {
+        let pid = self.card().and_then(|card| card.pid);
+        pid.is_some_and(|pid| ocx2_sandbox::is_in_divided_cgroup(pid as u32))
     }
 
     pub fn poke(&self) -> bool {

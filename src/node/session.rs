@@ -7,10 +7,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::admit::admit;
+use super::backoff::Backoff;
 use super::holds::Hold;
 use super::place::Place;
-use super::presence::{Held, wait_until};
+use super::presence::{Held, Presence, wait_until};
 use super::slots::Slot;
+use super::trouble::Trouble;
 use super::{Node, spawn};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
@@ -24,18 +26,16 @@ use crate::turn::{self, Order, claim};
 
 /// A timer does not count the time that a machine sleeps, so the clock is read this often.
 const LONGEST_TIMER: i64 = 30;
-/// How often a turn in line looks whether one ahead of it has died.
-const LINE_TIMER: Duration = Duration::from_secs(1);
-
-/// Failures in a row, each waited out twice as long as the last, before a session gives up.
-const SETBACKS: u32 = 12;
 
 pub struct Session {
     pub record: Record,
     pub login: String,
     pub place: Place,
     pub held: Held,
+    /// Its place in the node's line, while it waits there.
     slot: Option<Slot>,
+    trouble: Trouble,
+    dispatcher: Presence,
 }
 
 pub enum Judged {
@@ -68,7 +68,8 @@ impl Session {
                 ),
             ));
         };
-        Ok(Self { record, login: login.into(), place, held, slot: None })
+        let (trouble, dispatcher) = (Trouble::of(hub, &record.hash, login), hub.dispatcher());
+        Ok(Self { record, login: login.into(), place, held, slot: None, trouble, dispatcher })
     }
 
     pub fn gate<'a>(&'a self, hub: &'a Hub) -> Gate<'a> {
@@ -81,11 +82,15 @@ impl Session {
 
     /// Takes turns until the unit is stopped or closed.
     pub fn serve(mut self, node_folder: &Path, repository: &Path) -> Result<()> {
-        let mut setbacks = 0;
-        loop {
+        let open_hub = || Hub::open(Node::at(node_folder.into())?, repository);
+        let mut setbacks = Backoff::default();
+        while !self.held.is_lost() {
             self.held.wake.drain();
-            let next = self.look(node_folder, repository);
-            setbacks = if next.is_ok() { 0 } else { setbacks + 1 };
+            let next = open_hub().and_then(|hub| self.look(&hub));
+            if next.is_ok() {
+                setbacks = Backoff::default();
+                self.trouble.clear();
+            }
             let timer = match next {
                 Ok(Next::Again) => continue,
                 Ok(Next::End) => return Ok(()),
@@ -94,33 +99,37 @@ impl Session {
                     return Err(upgraded.exec().into());
                 }
                 Ok(Next::Sleep(timer)) => timer,
+                // The hub may have moved. The dispatcher starts a session wherever it turns up.
+                Err(error) if !repository.exists() && self.dispatcher.is_there() => {
+                    return Err(error);
+                }
                 // A busy hub or a full disk may pass, and what the turn saved is sent then.
-                Err(error)
-                    if error.kind == Kind::Unavailable
-                        && setbacks <= SETBACKS
-                        && repository.exists() =>
-                {
-                    tracing::warn!("{}", error.explained());
+                Err(error) if error.kind == Kind::Unavailable || !repository.exists() => {
+                    self.slot = None;
+                    if setbacks.fail() && !self.held.is_lost() {
+                        tracing::warn!("{}", error.explained());
+                        self.trouble.report(&error, &setbacks, open_hub);
+                    }
                     std::thread::sleep(Duration::from_millis(250));
-                    Some(Duration::from_millis(250 << setbacks))
+                    setbacks.left()
                 }
                 Err(error) => return Err(error),
             };
             ocx2_sandbox::trim_memory();
-            self.held.wake.wait(timer)?;
+            match &mut self.slot {
+                Some(slot) => slot.wait(&self.held.wake),
+                None => drop(self.held.wake.wait(timer)?),
+            }
         }
+        let message = format!("the unit's folder {} was deleted", self.place.0.display());
+        Err(Error::unavailable(message, "start another session with `ocx2 restart`"))
     }
 
-    fn look(&mut self, node_folder: &Path, repository: &Path) -> Result<Next> {
-        let hub = Hub::open(Node::at(node_folder.into())?, repository)?;
+    fn look(&mut self, hub: &Hub) -> Result<Next> {
         if hub.node.program()? != std::env::current_exe()? {
-            return Ok(Next::Become(Box::new(serve_command(
-                &hub,
-                &self.record.hash,
-                &self.login,
-            )?)));
+            return Ok(Next::Become(Box::new(serve_command(hub, &self.record.hash, &self.login)?)));
         }
-        self.step(&hub)
+        self.step(hub)
     }
 
     fn step(&mut self, hub: &Hub) -> Result<Next> {
@@ -160,7 +169,7 @@ impl Session {
             None => {}
         }
         let Some(_slot) = self.slot_for(hub, &unit, slot)? else {
-            return Ok(Next::Sleep(Some(LINE_TIMER)));
+            return Ok(Next::Sleep(None));
         };
         if let Some(unit) = claim::take(hub, &self.record, *unit)? {
             self.take_turn(hub, unit, Order::default())?;
@@ -180,11 +189,9 @@ impl Session {
         }
         let since = unit.pending.first().map_or(hub.now(), |input| input.received);
         let priority = hub.record(&unit.record)?.priority;
-        let join =
-            || Slot::wait_for(&hub.node, &priority, since, &self.place.session().wake_pipe());
+        let join = || Slot::join(&hub.node, &self.place, &priority, since);
         let mut slot = in_line.map_or_else(join, Ok)?;
-        slot.follow(&priority)?;
-        if slot.try_start()? {
+        if slot.try_start(&hub.node, &priority)? {
             return Ok(Some(Some(slot)));
         }
         self.slot = Some(slot);
@@ -229,6 +236,7 @@ impl Session {
 
     /// One turn, now, whatever would hold a session back.
     pub fn take_turn(&self, hub: &Hub, unit: Unit, order: Order) -> Result<Posted> {
+        self.trouble.clear();
         let posted = turn::take(self, hub, unit, order)?;
         tracing::info!("{}: {}", posted.report.outcome, posted.report.summary);
         // A report may be another unit's input, and no dispatcher need be running.
@@ -254,6 +262,14 @@ pub fn wake_or_start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>
 /// Like `wake_or_start`, but returns only once the session has begun, or has already ended.
 pub fn start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
     let presence = Place::of(hub, record, login).session();
+    // A session that this command started would run outside the cgroup that holds turns' limits.
+    if hub.dispatcher().is_in_divided_cgroup()
+        && !ocx2_sandbox::is_in_divided_cgroup(std::process::id())
+        && hub.dispatcher().poke()
+    {
+        wait_until(Duration::from_secs(2), || presence.poke());
+        return Ok(presence.card().and_then(|card| card.pid));
+    }
     let pid = wake_or_start(hub, record, login)?;
     let is_gone = || !pid.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists());
     wait_until(Duration::from_secs(10), || presence.is_there() || is_gone());
@@ -274,6 +290,11 @@ pub fn start_for_newer_run(hub: &Hub, before: &Unit) -> Result<()> {
 /// Ends a unit's session and closes the turn that this cuts off. Says whether there was one.
 pub fn end(hub: &Hub, record: &str, login: &str) -> Result<bool> {
     let place = Place::of(hub, record, login);
+    if place.is_working()
+        && let Err(error) = Gate::announce_end(&place)
+    {
+        tracing::warn!("{error}; the turn that is cut off counts as a fault");
+    }
     let was_there = place.session().end();
     if (place.turn_marker().exists() || place.outbox().exists())
         && let Some(_held) = place.session().take()?

@@ -6,10 +6,11 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use super::Node;
-use super::presence::Presence;
-use crate::error::{AtPath, Result};
+use super::presence::{Presence, wait_until};
+use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::trust::keys::random_hex;
@@ -79,6 +80,17 @@ pub fn detached(mut command: Command, log: &Path) -> Result<u32> {
     let pid = child.id();
     std::thread::Builder::new().stack_size(32 << 10).spawn(move || child.wait())?;
     Ok(pid)
+}
+
+/// Starts a command as a folder's process, in place of any other, and waits until it is there.
+pub fn replace(presence: &Presence, command: Command, name: &str) -> Result<()> {
+    presence.end();
+    let pid = detached(command, &presence.log())?;
+    let is_gone = || !Path::new(&format!("/proc/{pid}")).exists();
+    wait_until(Duration::from_secs(20), || presence.is_there() || is_gone());
+    let hint = format!("read {}", presence.log().display());
+    let failure = || Error::unavailable(format!("the {name} did not start"), hint);
+    presence.is_there().then_some(()).ok_or_else(failure)
 }
 
 pub fn shell_word(word: impl AsRef<Path>) -> String {

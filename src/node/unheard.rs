@@ -17,11 +17,13 @@ pub fn answer(hub: &Hub) -> Result<()> {
             row.try_into()
         })?;
     unkept.retain(|(run, ..)| folded.iter().all(|(entry, ..)| entry != run));
-    for (entry, record, why) in folded.into_iter().chain(unkept) {
+    let reply = |(entry, record, why): Untaken| {
         let text = inert::markdown(&format!("No agent will take entry {}: {why}.", short(&entry)));
-        hub.say(NODE_LOGIN, &hub.record(&record)?, &text, &Signal::Unheard { entry, why })?;
-    }
-    Ok(())
+        hub.say(NODE_LOGIN, &hub.record(&record)?, &text, &Signal::Unheard { entry, why }).map(drop)
+    };
+    // Every reply is tried, so that one which cannot be posted holds up no other.
+    let replies: Vec<Result<()>> = folded.into_iter().chain(unkept).map(reply).collect();
+    replies.into_iter().collect()
 }
 
 /// A run for this node, under a login that is not in its care, has no session to refuse it.

@@ -281,7 +281,10 @@ impl Unit {
         self.last =
             Some(LastTurn { entry, outcome: report.outcome, summary, received: event.received });
         let in_a_row = |count: u64, outcome| if report.outcome == outcome { count + 1 } else { 0 };
-        self.interruptions = in_a_row(self.interruptions, Outcome::Interrupted);
+        // Only faults count towards giving up. Reports from 0.1.0 do not say which were none.
+        if report.outcome != Outcome::Interrupted || !(report.on_purpose || self.stopped) {
+            self.interruptions = in_a_row(self.interruptions, Outcome::Interrupted);
+        }
         self.pauses = in_a_row(self.pauses, Outcome::Paused);
         self.paused_until = report.until.filter(|_| report.outcome == Outcome::Paused);
         if !report.outcome.takes_inputs() {

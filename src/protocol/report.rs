@@ -84,6 +84,9 @@ pub struct Report {
     /// The limit that was passed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<String>,
+    /// With `interrupted`: a person or a newer run cut the turn off, so it does not count as a fault.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub on_purpose: bool,
     /// With `paused`: when to try again, in Unix seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<i64>,

@@ -59,7 +59,7 @@ fn follow(
     }
 }
 
-/// Starts the sessions that ended for want of the hub, which the dispatcher may have given up on.
+/// Wakes the sessions that missed the hub, so that they need not wait out their delays.
 fn resume(membership: &Membership) -> Result<()> {
     let hub = Hub::open(Node::at(membership.node.folder.clone())?, &membership.clone_path())?;
     let mut units = Place::all(&hub);
@@ -69,7 +69,10 @@ fn resume(membership: &Membership) -> Result<()> {
     }
     units.sort();
     units.dedup();
-    units
-        .iter()
-        .try_for_each(|(record, login)| session::wake_or_start(&hub, record, login).map(drop))
+    for (record, login) in &units {
+        if let Err(error) = session::wake_or_start(&hub, record, login) {
+            tracing::warn!("`{login}` on {record}: {}", error.explained());
+        }
+    }
+    Ok(())
 }

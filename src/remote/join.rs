@@ -90,6 +90,7 @@ pub fn join(node: &Node, request: &Request) -> Result<Hub> {
     hub.announce()?;
     if was_up {
         up::start_dispatcher(&hub)?;
+        crate::tools::setup::keeper::start(&hub, None)?;
     }
     Ok(hub)
 }

@@ -27,6 +27,12 @@ pub fn own_file(folder: &Path) -> Option<PathBuf> {
 }
 
 impl Node {
+    /// The node's folder for the hub whose file was last seen at this path.
+    pub fn folder_noted_for(&self, repository: &Path) -> Option<PathBuf> {
+        let noted = |folder: &PathBuf| files::read_hint::<PathBuf>(&folder.join(NOTE));
+        self.hub_folders().into_iter().find(|it| noted(it).is_some_and(|path| path == repository))
+    }
+
     pub fn hub_folders(&self) -> Vec<PathBuf> {
         let folders = std::fs::read_dir(self.folder.join("hubs")).into_iter().flatten().flatten();
         let mut folders: Vec<_> = folders.map(|folder| folder.path()).collect();

@@ -168,6 +168,13 @@ impl Hub {
         if self.is_addressed(nodes) {
             return Ok(Some(format!("`{}` is not in the care of the hub's node", unit.login)));
         }
+        if let [name] = &nodes.0[..]
+            && self.seems_lost(name)?
+        {
+            return Ok(Some(format!(
+                "its run names the node `{name}`, whose folder seems lost; `ocx2 init` says the way back"
+            )));
+        }
         // Another node on the hub's host has no page, only a key.
         let own = self.node.key().ok().map(|key| key.public());
         let vouched = self.keyring(None)?.nodes;

@@ -2,6 +2,7 @@
 
 pub mod candidate;
 pub mod change;
+pub mod lander;
 pub mod landing;
 pub mod marks;
 mod old_tests;
@@ -12,5 +13,3 @@ pub mod queue;
 pub mod retire;
 pub mod unattended;
 pub mod verdict;
-
-pub use self::unattended::unattended;

@@ -4,7 +4,7 @@ use rusqlite::params;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::hub::parcel::Parcel;
@@ -99,7 +99,7 @@ impl Hub {
 }
 
 impl Proposed {
-    /// It follows from the proposal, so that accepting again after a crash opens no second ticket.
+    /// It follows from the proposal, so that a later proposal's `after` can name the ticket.
     fn ticket_hash(&self) -> String {
         ocx2_fossil::hash(format!("ticket {}", self.entry).as_bytes())[..40].into()
     }
@@ -121,22 +121,23 @@ impl Proposed {
         let (proposal, accepted) = (self.entry.clone(), terms.is_some());
         let mut decided =
             Decided { proposal: proposal.clone(), accepted, ticket: None, login: None };
+        let mut work = None;
         if let Some(terms) = terms {
             hub.require_autonomy(by, "accept a proposal")?;
-            self.carry_out(hub, by, terms, &mut decided)?;
+            decided.ticket = self.asks.ticket.as_ref().map(|_| self.ticket_hash());
+            work = self.work(hub, terms)?;
+            decided.login =
+                work.as_ref().and_then(|(_, run)| Some(run.as_ref()?.run.login.clone()));
         }
         let word = if accepted { "Accepted" } else { "Rejected" };
         let mut text = format!("{word} the proposal [{0}]({0}).", short(&proposal));
         text.extend(decided.ticket.iter().map(|it| format!(" Opened [{0}]({0}).", short(it))));
         text.extend(decided.login.iter().map(|login| format!(" `{login}` is launched.")));
         text.extend(Some(note).filter(|it| !it.is_empty()).map(|note| format!("\n\n{note}")));
+        // The decision goes in one parcel with what it decides, so that no crash can part them.
         let mut parcel = Parcel::from(by);
-        hub.signed_entry(
-            &mut parcel,
-            &self.record,
-            &text,
-            &Signal::Decision { proposal, accepted },
-        )?;
+        let decision = Signal::Decision { proposal, accepted };
+        hub.signed_entry(&mut parcel, &self.record, &text, &decision)?;
         // The unit stopped to wait for this, so it is asked to go on.
         let waits = |request: &&SetUpRequest| accepted || request.checkin.is_none();
         if let Some(request) = self.asks.set_up.as_ref().filter(waits) {
@@ -144,45 +145,44 @@ impl Proposed {
             let text =
                 format!("{word}: {}. {next}. {note}", inert::markdown(&self.asks.described()));
             let (to, at) = (Names(vec![self.asks.login.clone()]), request.checkin.clone());
-            hub.signed_entry(
-                &mut parcel,
-                &self.record,
-                text.trim_end(),
-                &Signal::Request { to, at },
-            )?;
+            let request = Signal::Request { to, at };
+            hub.signed_entry(&mut parcel, &self.record, text.trim_end(), &request)?;
         }
-        hub.send(&parcel)?;
+        let (login, origin) = (&self.asks.login, short(&self.record.hash));
+        let task = format!("{}\n\nProposed by `{login}` on [{origin}]({origin}).", self.text);
+        match work {
+            Some((target, Some(run))) => drop(target.start_with(hub, parcel, &task, &run)?),
+            Some((target, None)) => {
+                // It ends in a block of ours, so that the agent's text is no message under `by`'s name.
+                let task = message::entry(&task, &Signal::Note { to: Names::default() });
+                parcel.ticket(&target.record.hash, &target.record.title, &task)?;
+                hub.send(&parcel)?;
+            }
+            None => hub.send(&parcel)?,
+        }
         dispatch::nudge(hub, &self.record.hash).map(|()| decided)
     }
 
-    fn carry_out(&self, hub: &Hub, by: &str, terms: &Terms, decided: &mut Decided) -> Result<()> {
+    /// The record that accepting opens or writes on, if there is one, and the run that goes there.
+    fn work(&self, hub: &Hub, terms: &Terms) -> Result<Option<(Target, Option<Expanded>)>> {
         let target = match (&self.asks.ticket, &self.asks.launch) {
-            (None, None) => return Ok(()),
+            (None, None) => return Ok(None),
             (None, _) if self.record.closed => {
                 return Err(Error::refused("the ticket is closed", "reject the proposal"));
             }
             (None, _) => Target { record: self.record.clone(), is_new: false },
             (Some(title), _) => {
                 let mut target = Target::new_ticket(title)?;
-                target.record.hash = decided.ticket.insert(self.ticket_hash()).clone();
-                if hub.record(&target.record.hash).is_ok() {
-                    return Ok(());
+                target.record.hash = self.ticket_hash();
+                let exists = "SELECT 1 FROM record WHERE hash = ?1";
+                if hub.value::<bool>(exists, [&target.record.hash])?.is_some() {
+                    return Ok(None);
                 }
                 target
             }
         };
-        let (login, origin) = (&self.asks.login, short(&self.record.hash));
-        let text = format!("{}\n\nProposed by `{login}` on [{origin}]({origin}).", self.text);
-        if let Some(template) = &self.asks.launch {
-            let expanded = self.run(hub, template, &target.record, terms)?;
-            decided.login = Some(target.start_as(hub, by, &text, &expanded)?.login);
-            return Ok(());
-        }
-        // It ends in a block of ours, so that the agent's text is no message under `by`'s name.
-        let text = message::entry(&text, &Signal::Note { to: Names::default() });
-        let mut parcel = Parcel::from(by);
-        parcel.ticket(&target.record.hash, &target.record.title, &text)?;
-        hub.send(&parcel)
+        let run = self.asks.launch.as_ref().map(|it| self.run(hub, it, &target.record, terms));
+        Ok(Some((target, run.transpose()?)))
     }
 
     fn run(&self, hub: &Hub, template: &str, record: &Record, terms: &Terms) -> Result<Expanded> {
@@ -225,23 +225,43 @@ fn record_for(hub: &Hub, name: &str) -> Result<String> {
     }
 }
 
-/// With `auto_accept` and full autonomy, accepts what is open, oldest first. A request
-/// about set-up is left to a person, since it gives an agent a way out of its sandbox.
+/// With `auto_accept` and full autonomy, accepts what is open, oldest first. A proposal that meets
+/// a fault stays open, with those that come after it, and the first such fault is returned.
+/// A request about set-up is left to a person, since it gives an agent a way out of its sandbox.
 pub fn accept_by_policy(hub: &Hub) -> Result<()> {
     if hub.node.policy.autonomy != Autonomy::Full || !hub.settings()?.auto_accept {
         return Ok(());
     }
-    let oldest = &format!("accepted IS NULL AND NOT {ABOUT_SET_UP} ORDER BY since, rowid LIMIT 1");
     let today =
         "SELECT count(*) FROM entry WHERE kind = 'decision' AND sender = ?1 AND received > ?2";
-    while let Some(proposed) = hub.proposals_where(oldest, [])?.pop() {
-        if hub.value(today, params![NODE_LOGIN, hub.now() - 86_400])? >= Some(ACCEPTED_A_DAY) {
-            break;
-        }
-        let rule = "By the setting `auto_accept`.";
-        if let Err(error) = proposed.decide(hub, NODE_LOGIN, Some(&Terms::default()), rule) {
-            proposed.decide(hub, NODE_LOGIN, None, &inert::markdown(&error.explained()))?;
+    let is_spent = || {
+        let decided = hub.value(today, params![NODE_LOGIN, hub.now() - 86_400]);
+        decided.map(|count| count >= Some(ACCEPTED_A_DAY))
+    };
+    if is_spent()? {
+        return Ok(());
+    }
+    let (mut put_off, mut fault) = (Vec::<String>::new(), None);
+    let open = format!("accepted IS NULL AND NOT {ABOUT_SET_UP} ORDER BY since, rowid");
+    for proposed in hub.proposals_where(&open, [])? {
+        let is_put_off = |name: &String| put_off.iter().any(|entry| entry.starts_with(name));
+        if is_spent()? || proposed.asks.after.0.iter().any(is_put_off) {
+            put_off.push(proposed.entry);
+        } else if let Err(error) = accept_or_reject(hub, &proposed) {
+            put_off.push(proposed.entry);
+            fault = fault.or(Some(error));
         }
     }
-    Ok(())
+    fault.map_or(Ok(()), Err)
+}
+
+/// Rejects only what cannot be done as it was asked. A busy hub or a full disk may pass.
+fn accept_or_reject(hub: &Hub, proposed: &Proposed) -> Result<()> {
+    let rule = "By the setting `auto_accept`.";
+    match proposed.decide(hub, NODE_LOGIN, Some(&Terms::default()), rule) {
+        Err(error) if error.kind != Kind::Unavailable => {
+            proposed.decide(hub, NODE_LOGIN, None, &inert::markdown(&error.explained())).map(drop)
+        }
+        decided => decided.map(drop),
+    }
 }

@@ -5,9 +5,11 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::hub::Hub;
+use crate::hub::link::Role;
 use crate::hub::units::ON_OPEN_RECORD;
 use crate::node::holds::Hold;
 use crate::node::place::Place;
+use crate::node::trouble::Trouble;
 use crate::protocol::short;
 use crate::protocol::unit::{Approval, Unit};
 
@@ -179,25 +181,43 @@ fn offers(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
         if hub.repo.leads_on_to(&candidate.checkin, &candidate.into)? {
             continue;
         }
-        let waits = offer.obstacle(hub, &settings, &judges)?.unwrap_or_else(|| {
-            (Party::Node, format!("it is in line to land in `{}`", candidate.into))
-        });
+        let waits = match offer.obstacle(hub, &settings, &judges) {
+            Ok(obstacle) => obstacle.unwrap_or_else(|| why_not_landed(hub, &candidate.into)),
+            Err(error) => (Party::Person, format!("it cannot be judged: {}", error.explained())),
+        };
         items.push(Some(Item {
             checkin: Some(candidate.checkin.clone()),
-            can_land: offer.unfit(hub, &settings)?.is_none(),
+            can_land: matches!(offer.unfit(hub, &settings), Ok(None)),
             ..item(hub, "checkin", (&unit.record, &unit.login), waits, offer.since)?
         }));
     }
     Ok(items)
 }
 
+/// Whom a check-in waits for once nothing stands in its way.
+fn why_not_landed(hub: &Hub, into: &str) -> (Party, String) {
+    let is_elsewhere = hub.link.role() != Role::Hub;
+    let in_line = (Party::Node, format!("it is in line to land in `{into}`"));
+    match Trouble::of_lander(hub).read() {
+        _ if is_elsewhere || hub.lander().is_there() => in_line,
+        Some(fault) => (Party::Person, fault),
+        None if hub.dispatcher().is_there() => in_line,
+        None => (Party::Person, "nothing is running to land it: `ocx2 up` starts that".into()),
+    }
+}
+
 fn turns(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
     let turn = |unit: &Unit| {
         let hold = hub.hold(unit)?;
         let place = Place::of(hub, &unit.record, &unit.login);
+        let fault = Trouble::of(hub, &unit.record, &unit.login).read();
         let waits = match &hold {
+            None if fault.is_some() => (Party::Person, fault.unwrap_or_default()),
             _ if place.is_working() => (Party::Agent, "it is taking a turn".into()),
-            None => why_not_started(hub, unit, &place),
+            None => match hub.why_stranded(unit)? {
+                Some(why) => (Party::Person, why),
+                None => why_not_started(hub, unit, &place),
+            },
             Some(Hold::Idle) if unit.stalled => {
                 (Party::Person, "its last turn took no input".into())
             }

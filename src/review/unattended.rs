@@ -2,26 +2,16 @@
 //! process of their own, so that a long check holds up nothing else.
 
 use std::cell::OnceCell;
-use std::time::Duration;
 
 use super::candidate::Candidate;
-use super::landing::Lander;
-use super::proposals;
 use super::queue::Party;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
-use crate::hub::link::Role;
-use crate::hub::parcel::Parcel;
 use crate::hub::settings::Settings;
+use crate::node::Node;
 use crate::node::presence::Presence;
-use crate::node::{Node, spawn};
-use crate::protocol::signal::LandingOutcome;
 use crate::protocol::unit::{CHECKINS, Unit};
-use crate::protocol::{NODE_LOGIN, inert, short};
-
-/// After a fault that it could not even report, the lander keeps its place this long, so that it
-/// is not started again in a loop.
-const REST: Duration = Duration::from_secs(30);
+use crate::protocol::{NODE_LOGIN, short};
 
 /// A unit's check-in that has not landed.
 pub struct Offer {
@@ -146,33 +136,43 @@ impl Offer {
         }
         let asker = self.approver.as_deref().unwrap_or(NODE_LOGIN);
         let ready = hub.require_autonomy(asker, "land").and_then(|()| self.candidate.ready(hub));
-        Ok(ready.err().map(|refusal| refusal.explained()))
-    }
-}
-
-/// The oldest check-in that the node may land now.
-fn next_due(hub: &Hub) -> Result<Option<Offer>> {
-    first_due(hub, None)
-}
-
-fn first_due(hub: &Hub, only: Option<&str>) -> Result<Option<Offer>> {
-    let settings = hub.settings()?;
-    let may_be_due = "open AND failure IS NULL AND (?1 OR approver IS NOT NULL)
-        AND (?3 IS NULL OR checkin = ?3)
-        AND ?2 <= (SELECT count(*) FROM mark WHERE checkin = offer.checkin AND passed) ORDER BY since";
-    let offers =
-        hub.offers_where(may_be_due, rusqlite::params![settings.auto_land, settings.passes, only])?;
-    let judges = if offers.is_empty() { Vec::new() } else { hub.judges_at_work()? };
-    for offer in offers {
-        if offer.obstacle(hub, &settings, &judges)?.is_none() {
-            return Ok(Some(offer));
+        match ready {
+            // A fault may pass by itself, so it is no reason to leave the check-in to a person.
+            Err(error) if error.kind == Kind::Unavailable => Err(error),
+            ready => Ok(ready.err().map(|refusal| refusal.explained())),
         }
     }
-    Ok(None)
+}
+
+/// Of the check-ins that `is_wanted`, the oldest that the node may land now. One that cannot be
+/// judged is passed over, and its error is returned only if no other is due.
+pub(super) fn first_due(hub: &Hub, is_wanted: impl Fn(&str) -> bool) -> Result<Option<Offer>> {
+    let settings = hub.settings()?;
+    let may_be_due = "SELECT checkin FROM offer
+        WHERE open AND failure IS NULL AND (?1 OR approver IS NOT NULL)
+        AND ?2 <= (SELECT count(*) FROM mark WHERE checkin = offer.checkin AND passed) ORDER BY since";
+    let parameters = rusqlite::params![settings.auto_land, settings.passes];
+    let checkins: Vec<String> = hub.rows(may_be_due, parameters, |row| row.get(0))?;
+    let judges = if checkins.is_empty() { Vec::new() } else { hub.judges_at_work()? };
+    let if_due = |checkin: &String| {
+        let Some(offer) = hub.offers_where("checkin = ?1", [checkin])?.pop() else {
+            return Ok(None);
+        };
+        Ok(offer.obstacle(hub, &settings, &judges)?.is_none().then_some(offer))
+    };
+    let mut fault: Option<Error> = None;
+    for checkin in checkins.iter().filter(|checkin| is_wanted(checkin)) {
+        match if_due(checkin) {
+            Ok(None) => {}
+            Err(error) => fault = fault.or(Some(error)),
+            due => return due,
+        }
+    }
+    fault.map_or(Ok(None), Err)
 }
 
 /// Fails unless the node would still land it, by the hub and the policy as they are now.
-fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Result<()> {
+pub(super) fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Result<()> {
     let hub = reopened(hub)?;
     let is_due = match approver {
         // What a person asked for stands even once a later check-in has taken its offer's place.
@@ -181,66 +181,13 @@ fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Result<(
             candidate.ready(&hub)?;
             hub.offers_where(has_failed, [&candidate.checkin])?.is_empty()
         }
-        None => first_due(&hub, Some(&candidate.checkin))?
+        None => first_due(&hub, |checkin| checkin == candidate.checkin)?
             .is_some_and(|now| now.candidate.into == candidate.into),
     };
     let withdrawn = || Error::refused("it is no longer in line", "`ocx2 queue` says why");
     is_due.then_some(()).ok_or_else(withdrawn)
 }
 
-fn reopened(hub: &Hub) -> Result<Hub> {
+pub(super) fn reopened(hub: &Hub) -> Result<Hub> {
     Hub::open(Node::at(hub.node.folder.clone())?, hub.repo.path())
-}
-
-/// Called by the hub's dispatcher on each pass. Says whether a landing is under way.
-pub fn unattended(hub: &Hub) -> Result<bool> {
-    proposals::accept_by_policy(hub)?;
-    start_lander(hub)
-}
-
-/// Starts the lander, if a check-in is due and none is running. Says whether there now is one.
-pub fn start_lander(hub: &Hub) -> Result<bool> {
-    if hub.lander().is_there() {
-        return Ok(true);
-    }
-    let is_due = hub.link.role() == Role::Hub && next_due(hub)?.is_some();
-    if is_due {
-        hub.care_for(NODE_LOGIN)?;
-        spawn::detached(hub.command("lander", &[])?, &hub.lander().log())?;
-    }
-    Ok(is_due)
-}
-
-/// Is the lander: lands what is due, one after another, and ends.
-pub fn land_all(mut hub: Hub) -> Result<()> {
-    // It looks once more after giving up its place, or what came due just then would be missed.
-    while next_due(&hub)?.is_some() {
-        let Some(held) = hub.lander().take()?.filter(|_| !hub.has_gone_down()) else { break };
-        while let Some(offer) = next_due(&hub)? {
-            land(&hub, &offer).inspect_err(|_| std::thread::sleep(REST))?;
-            hub = reopened(&hub)?;
-        }
-        drop(held);
-        hub.refresh()?;
-    }
-    Ok(())
-}
-
-fn land(hub: &Hub, offer: &Offer) -> Result<()> {
-    let lander = Lander::new(hub, &offer.candidate, NODE_LOGIN)?;
-    let is_due = || require_due(hub, offer);
-    match lander.land(&[], &is_due) {
-        Ok(told) if told.landing.landed.is_some() => {
-            lander.tidy_up()?.iter().for_each(|why| tracing::warn!("{why}"));
-        }
-        Ok(_) => {}
-        // It was landed, failed or held back meanwhile, or the branch forked: `queue` says so.
-        Err(_) if is_due().is_err() => {}
-        Err(error) => {
-            let why = inert::markdown(&error.explained());
-            let text = format!("Could not land {}: {why}", lander.subject());
-            lander.tell(Parcel::from(NODE_LOGIN), text, lander.landing(LandingOutcome::Refused))?;
-        }
-    }
-    Ok(())
 }

@@ -3,6 +3,7 @@
 pub mod arguments;
 mod call;
 mod row;
+pub mod written;
 
 pub mod ask;
 pub mod inside;
@@ -83,5 +84,5 @@ pub fn call(call: &Call, name: &str, mut arguments: Value) -> Result<Answer> {
             None => *text = inert::markdown(text),
         }
     }
-    (row.run)(call, arguments)
+    written::telling(call, &row.spec, || (row.run)(call, arguments))
 }

@@ -110,6 +110,14 @@ impl Hub {
         Ok(Keyring::read(&all, pinned.or(held.as_deref())))
     }
 
+    /// The name of the node that set the hub up, which is the first that was vouched for.
+    pub fn first_node(&self) -> Result<Option<String>> {
+        Ok(self.statements()?.into_iter().find_map(|signed| match signed.statement {
+            Statement::Vouch { node, .. } => Some(node),
+            _ => None,
+        }))
+    }
+
     /// The root that the hub's own node published last. No handover leads to it after a loss.
     pub(super) fn last_root(&self) -> Result<Option<String>> {
         let is_own = |it: &Signed| it.sender.as_deref() == Some(NODE_LOGIN);

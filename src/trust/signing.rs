@@ -73,7 +73,9 @@ impl Hub {
         let (text, mut json) = (redactor.text(text), message::to_json(said));
         redactor.json(&mut json);
         sign(self, &parcel.login, &record.hash, &text, &mut json)?;
-        parcel.entry(record, &message::entry(&text, &json), None)
+        let entry = message::entry(&text, &json);
+        crate::tools::ask::post::check_text(&entry)?;
+        parcel.entry(record, &entry, None)
     }
 
     /// Adds a signed tag, such as a verdict, and gives its artifact's hash. Secrets are taken out.

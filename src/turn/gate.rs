@@ -125,6 +125,22 @@ impl Gate<'_> {
         files::write_hint(&self.place.turn_marker(), &marker)
     }
 
+    /// Notes that the turn under way, if there is one, is about to be cut off on purpose.
+    pub fn announce_end(place: &Place) -> Result<()> {
+        let Some(mut marker) = files::read_hint::<Marker>(&place.turn_marker()) else {
+            return Ok(());
+        };
+        marker.report.on_purpose = true;
+        files::write_hint(&place.turn_marker(), &marker)
+    }
+
+    /// Whether the unit has been stopped, closed or moved to another node.
+    fn is_told_to_end(&self) -> Result<bool> {
+        let unit = self.hub.require_unit(&self.record.hash, self.login)?;
+        let has_moved = unit.run().is_some_and(|run| !self.hub.is_addressed(&run.node));
+        Ok(has_moved || self.hub.hold(&unit)?.is_some_and(|hold| hold.is_final()))
+    }
+
     /// Posts a report for which nothing ran.
     pub fn say(&self, unit: &Unit, report: Report, sentence: &str) -> Result<Posted> {
         let mut closed = Closed::new(report, self.login);
@@ -133,8 +149,13 @@ impl Gate<'_> {
     }
 
     pub fn close(&self, unit: &Unit, mut closed: Closed) -> Result<Posted> {
-        if closed.report.outcome == Outcome::Interrupted && unit.interruptions >= 2 {
-            closed.end(Outcome::Failed, "This is the third turn in a row to be cut off, so it is given up. Write here to try again.");
+        if closed.report.outcome == Outcome::Interrupted {
+            closed.report.on_purpose |= self.is_told_to_end()?;
+            // Nothing but a person starts a manual turn again, so there is no loop to break.
+            let is_manual = unit.run().is_some_and(|run| run.process.manual);
+            if unit.interruptions >= 2 && !closed.report.on_purpose && !is_manual {
+                closed.end(Outcome::Failed, "This is the third turn in a row to be cut off by a fault, so it is given up. Write here to try again.");
+            }
         }
         self.disown_if_late(unit, &mut closed)?;
         let parcel = self.seal(unit, closed)?;

@@ -1,5 +1,6 @@
 //! The engine's benchmarks.
 
+mod backlog;
 mod figures;
 mod load;
 mod scale;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Check, lacks};
 use crate::error::{AtPath, Result};
+use crate::node::presence::Presence;
 use crate::node::spawn::shell_word;
 use crate::node::{Node, host};
 use crate::releases::bounded;
@@ -62,9 +63,15 @@ fn cgroups(memory_limit: &str) -> Result<String> {
     if memory_limit.contains("held by cgroup") {
         return Ok("a cgroup can be made for each turn".into());
     }
+    let processes = Node::open().map(|node| node.processes()).unwrap_or_default();
+    if processes.iter().any(Presence::is_in_divided_cgroup) {
+        return Ok(
+            "the node's service makes a cgroup for each turn, though this shell cannot".into()
+        );
+    }
     lacks(
         "no cgroup can be made, so limits are held by sampling and a short spike may pass them",
-        "run the node from the unit of `ocx2 up --systemd`, or give its container a writable cgroup",
+        "run the node from the unit of `ocx2 up --systemd`, or `ocx2 up --foreground` as the one process of a container with a writable cgroup",
     )
 }
 

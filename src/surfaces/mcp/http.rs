@@ -32,7 +32,11 @@ impl Server {
         block_on(async {
             let listener = tokio::net::TcpListener::from_std(listener)?;
             loop {
-                let Ok((client, _)) = listener.accept().await else { continue };
+                let Ok((client, _)) = listener.accept().await else {
+                    // It may be out of descriptors, which only the end of other connections frees.
+                    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                    continue;
+                };
                 let (service, token) = (service.clone(), token.clone());
                 let answer = hyper::service::service_fn(move |request: Request<Incoming>| {
                     let (service, is_known) = (service.clone(), bears(&request, &token));

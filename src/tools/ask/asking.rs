@@ -141,22 +141,30 @@ impl Target {
 
     /// Posts a run that has passed `check`, after `text`, making its logins if need be.
     pub fn post(&self, call: &Call, text: &str, expanded: &Expanded) -> Result<Asked> {
-        self.post_as(call.hub()?, &sender(call)?, text, expanded)
+        self.post_with(call.hub()?, Parcel::from(&sender(call)?), text, expanded)
     }
 
-    fn post_as(&self, hub: &Hub, sender: &str, text: &str, expanded: &Expanded) -> Result<Asked> {
-        let (run, mut parcel) = (&expanded.run, Parcel::from(sender));
-        if hub.knows_senders() {
-            logins(run).try_for_each(|login| hub.care_for(login))?;
-        }
+    fn post_with(
+        &self,
+        hub: &Hub,
+        mut parcel: Parcel,
+        text: &str,
+        expanded: &Expanded,
+    ) -> Result<Asked> {
+        let run = &expanded.run;
         let mut json = expanded.json.clone();
         expanded.made.iter().for_each(|made| made.write(&mut json));
         crate::trust::signing::sign(hub, &parcel.login, &self.record.hash, text, &mut json)?;
         let entry = message::entry(text, &json);
+        // The signature counts towards the limit on a message.
+        super::post::check_text(&entry)?;
         let entry = match self.is_new {
             true => parcel.ticket(&self.record.hash, &self.record.title, &entry)?,
             false => parcel.entry(&self.record, &entry, None)?,
         };
+        if hub.knows_senders() {
+            logins(run).try_for_each(|login| hub.care_for(login))?;
+        }
         hub.send(&parcel)?;
         let (record, url) = (self.record.hash.clone(), hub.url_of(&self.record));
         Ok(Asked {
@@ -171,19 +179,19 @@ impl Target {
 
     /// Checks the run, posts it and sees that it is taken.
     pub fn start(&self, call: &Call, text: &str, expanded: &Expanded) -> Result<Asked> {
-        self.start_as(call.hub()?, &sender(call)?, text, expanded)
+        self.start_with(call.hub()?, Parcel::from(&sender(call)?), text, expanded)
     }
 
-    /// The same, from a sender whose rights the caller has seen to.
-    pub fn start_as(
+    /// The same, as the last entry of a parcel whose sender's rights the caller has seen to.
+    pub fn start_with(
         &self,
         hub: &Hub,
-        sender: &str,
+        parcel: Parcel,
         text: &str,
         expanded: &Expanded,
     ) -> Result<Asked> {
         self.check(hub, expanded)?;
-        let mut asked = self.post_as(hub, sender, text, expanded)?;
+        let mut asked = self.post_with(hub, parcel, text, expanded)?;
         if hub.knows_senders()
             && hub.is_addressed(&expanded.run.node)
             && !expanded.run.process.manual

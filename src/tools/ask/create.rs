@@ -143,11 +143,8 @@ impl Create {
         if self.options.dry_run {
             return Ok(OrRun::dry(expanded));
         }
-        if self.thread {
-            target.check(hub, &expanded)?;
-            hub.send(&opening)?;
-        }
-        let asked = target.start(call, text, &expanded)?;
+        call.require("i", "check in, which posting a run needs")?;
+        let asked = target.start_with(hub, opening, text, &expanded)?;
         let written =
             Written { record: asked.record, entry: Some(asked.run.clone()), url: asked.url };
         Ok(OrRun::Done(Created { written, run: Some(asked.run), login: Some(asked.login) }))

@@ -9,8 +9,8 @@ use crate::node::holds::Hold;
 use crate::protocol::signal::Signal;
 use crate::protocol::unit::Approval;
 use crate::protocol::{inert, short};
+use crate::review::lander::start_lander;
 use crate::review::proposals::{Decided, Terms};
-use crate::review::unattended::start_lander;
 use crate::template::Options;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 

@@ -6,8 +6,8 @@ use crate::hub::parcel::Parcel;
 use crate::node::dispatch;
 use crate::protocol::signal::Signal;
 use crate::protocol::{VERDICT_TAG, inert, short};
+use crate::review::lander::start_lander;
 use crate::review::marks::NOTE_CHARACTERS;
-use crate::review::unattended::start_lander;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
 /// Gives your verdict on one check-in. A `fail` starts its agent's next turn, with your note.

@@ -6,8 +6,8 @@ use crate::hub::parcel::Parcel;
 use crate::protocol::signal::{Landing, LandingOutcome};
 use crate::protocol::{inert, short};
 use crate::review::candidate::Candidate;
+use crate::review::lander::{land_all, start_lander};
 use crate::review::landing::{Lander, STAYS_OPEN, Told};
-use crate::review::unattended::{land_all, start_lander};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
 /// Merges a check-in, checks the merged tree, commits that tree and closes the ticket.

@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::hub::Hub;
 use crate::node::holds::Hold;
 use crate::node::place::Place;
+use crate::node::trouble::Trouble;
 use crate::protocol::report::Outcome;
 use crate::protocol::unit::Unit;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
@@ -32,7 +33,9 @@ impl UnitView {
         let place = Place::of(hub, &unit.record, &unit.login);
         let is_working = place.is_working();
         let hold = hub.hold(unit)?.filter(|_| !is_working);
+        let fault = Trouble::of(hub, &unit.record, &unit.login).read();
         let why = match &hold {
+            None if fault.is_some() => fault,
             None if !is_working => hub.why_stranded(unit)?,
             hold => hold.as_ref().map(Hold::to_string),
         };

@@ -11,6 +11,7 @@ use crate::hub::records::Record;
 use crate::node::holds::Hold;
 use crate::node::place::Place;
 use crate::node::presence::wait_until;
+use crate::node::trouble::Trouble;
 use crate::protocol::report::{Outcome, Report};
 use crate::protocol::short;
 use crate::protocol::unit::Unit;
@@ -138,15 +139,20 @@ pub fn until_settled(
         for unit in &units {
             busy.extend(is_busy(hub, unit)?.then_some(unit));
         }
-        let mut stranded = None;
+        let (mut stranded, mut fault) = (None, None);
         for unit in &busy {
             if !Place::of(hub, &unit.record, &unit.login).is_working() {
                 stranded = stranded.or(hub.why_stranded(unit)?);
+                fault = fault.or_else(|| Trouble::of(hub, &unit.record, &unit.login).read());
             }
         }
-        if stranded.is_none() && busy.iter().all(|unit| is_attended(hub, unit)) {
+        if stranded.is_none() && fault.is_none() && busy.iter().all(|unit| is_attended(hub, unit)) {
             attended = Instant::now();
         } else if attended.elapsed() > UNATTENDED {
+            if let Some(why) = fault {
+                let message = format!("{} has inputs, but {why}", short(&record.hash));
+                return Err(Error::unavailable(message, "once that is mended, wait again"));
+            }
             if let Some(why) = stranded {
                 return Err(Error::unavailable(
                     format!("no node will take the inputs of {}: {why}", short(&record.hash)),

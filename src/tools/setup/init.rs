@@ -11,7 +11,7 @@ use crate::git::inward::{Import, Imported, LeftOut};
 use crate::git::remote::{self, Remote};
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
-use crate::node::Node;
+use crate::node::{Node, strays};
 use crate::protocol::{NODE_LOGIN, short};
 use crate::setup::folder;
 use crate::setup::journal::{self, Journal, NEW_HUB_SETTINGS, Unshown};
@@ -30,6 +30,9 @@ pub struct Init {
     pub check: Option<String>,
     /// Git's main branch, which becomes trunk. Default: `main` or `master`, or a server's HEAD.
     pub branch: Option<String>,
+    /// A node on this host whose folder is lost. This node takes over its units and its root key's part.
+    #[serde(default)]
+    pub replace_node: Vec<String>,
     /// End this node's work on the hub, and put back all that `init` changed. Artifacts stay.
     #[serde(default)]
     pub undo: bool,
@@ -53,6 +56,9 @@ pub struct Made {
     pub imported: Option<Imported>,
     /// What the hub's files lack of the project.
     pub left_out: Vec<LeftOut>,
+    /// If the folder of the hub's node seems lost: what happened, and the way back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_node: Option<String>,
 }
 
 enum Project {
@@ -126,10 +132,12 @@ impl Tool for Init {
     fn show(made: &Made) -> Option<String> {
         let repository = made.repository.display();
         let mut text = match made.changed.len() {
+            0 if made.lost_node.is_some() => String::new(),
             0 => format!("Nothing had to change in {repository}.\n"),
             _ => format!("In {repository}:\n"),
         };
         text.extend(made.changed.iter().map(|change| format!("  {change}\n")));
+        text.extend(made.lost_node.iter().map(|way_back| format!("{way_back}\n")));
         text.extend(made.imported.iter().map(describe));
         text += &describe_left_out(&made.left_out);
         if let Some(password) = &made.password {
@@ -178,6 +186,7 @@ impl Init {
         self.bring_in(call, project, &mut made)?;
         journal.save(hub)?;
         self.equip(hub, &mut journal, &mut made)?;
+        self.mend_lost_node(hub, &mut made)?;
         if let Some(unshown) = journal.unshown.take() {
             made.password = password.map_or_else(|| unshown.replace(hub), |it| Ok(Some(it)))?;
         }
@@ -241,8 +250,25 @@ impl Init {
         Ok(())
     }
 
+    fn mend_lost_node(&self, hub: &Hub, made: &mut Made) -> Result<()> {
+        let ended = strays::end_homeless(&hub.node.folder, hub.repo.path(), &hub.folder);
+        if ended > 0 {
+            made.changed.push(format!("ended the processes whose folder was deleted: {ended}"));
+        }
+        for lost in &self.replace_node {
+            made.changed.extend(hub.replace_node(lost)?);
+            made.key = hub.keyring(None)?.root;
+        }
+        made.lost_node = hub.way_back()?;
+        Ok(())
+    }
+
     fn undo(&self, call: &Call) -> Result<Made> {
-        if self.from.is_some() || self.check.is_some() || self.branch.is_some() {
+        if !self.replace_node.is_empty()
+            || self.from.is_some()
+            || self.check.is_some()
+            || self.branch.is_some()
+        {
             return Err(Error::bad_input("`--undo` takes no other option", "give it alone"));
         }
         let mut made = Made::default();

@@ -2,6 +2,7 @@
 
 pub mod hook;
 pub mod init;
+pub mod keeper;
 pub mod renew;
 pub mod server;
 pub mod settings;
@@ -22,4 +23,5 @@ pub const ROWS: &[Row] = &[
     Row::of::<hook::HandOn>(),
     Row::of::<up::Dispatch>(),
     Row::of::<server::KeepServer>(),
+    Row::of::<keeper::Keep>(),
 ];

@@ -1,29 +1,22 @@
 //! Starting and ending a hub's processes.
 
 use std::net::TcpListener;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::keeper::{self, LOCK, WANTED};
 use super::server;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::hub::link::Role;
 use crate::node::place::Place;
-use crate::node::presence::wait_until;
-use crate::node::{dispatch, session, spawn};
+use crate::node::{Node, dispatch, session, spawn, strays};
 use crate::protocol::NODE_LOGIN;
 use crate::releases::systemd;
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
-
-const LOCK: &str = "up.lock";
-/// There from `up` until `down`.
-const WANTED: &str = "is-up";
-/// How often `--foreground` looks for a process that has died.
-const PATROL: Duration = Duration::from_secs(2);
 
 /// Serves the hub on this host's loopback, and wakes agents as entries arrive.
 ///
@@ -37,7 +30,7 @@ pub struct Up {
     pub no_server: bool,
     /// Also write and enable a systemd user unit, so that all this comes back after a reboot.
     pub systemd: bool,
-    /// Stay until `down`, and start again whatever dies. For a service manager or a container.
+    /// Stay until `down`, as the process that starts again whatever dies. For a service manager or a container.
     pub foreground: bool,
 }
 
@@ -60,6 +53,14 @@ impl Tool for Up {
     fn run(self, call: &Call) -> Result<Running> {
         let hub = operated_hub(call)?;
         hub.require_senders()?;
+        // First, since the group can be divided only while this is its one process.
+        if self.foreground
+            && let Err(error) = ocx2_sandbox::divide_own_cgroup()
+        {
+            tracing::info!(
+                "limits are held by sampling, since the cgroup cannot be divided: {error}"
+            );
+        }
         ocx2_sandbox::require()?;
         let one_at_a_time = files::lock(&hub.folder.join(LOCK))?;
         let serves = hub.link.role() == Role::Hub && !self.no_server;
@@ -67,11 +68,13 @@ impl Tool for Up {
             let message = "a joined node, or `--no-server`, opens no port";
             return Err(Error::bad_input(message, "leave out `--port`"));
         }
+        strays::end_homeless(&hub.node.folder, hub.repo.path(), &hub.folder);
         if hub.link.role() == Role::Hub {
             hub.require_node_login()?;
             hub.protect()?.iter().for_each(|change| tracing::warn!("in the hub: {change}"));
             hub.care_for(NODE_LOGIN)?;
             hub.write_extensions()?;
+            hub.way_back()?.inspect(|way_back| tracing::warn!("{way_back}"));
         }
         if serves {
             // Joined nodes and bookmarks know the hub by its port.
@@ -80,12 +83,17 @@ impl Tool for Up {
             server::start(hub, self.port.or(last))?;
         }
         start_dispatcher(hub)?;
-        files::write(&hub.folder.join(WANTED), b"")?;
+        let port = hub.last_port().filter(|_| serves);
+        if self.foreground {
+            hub.keeper().end();
+            files::write(&hub.folder.join(WANTED), b"")?;
+        } else {
+            keeper::start(hub, port)?;
+        }
         drop(one_at_a_time);
         if let Err(error) = hub.announce() {
             tracing::warn!("{error}; the node works on, and catches up when the hub is back");
         }
-        let port = hub.last_port().filter(|_| serves);
         let unit = self.systemd.then(|| systemd::enable(hub, &call.user()?, port));
         let unit = unit.transpose()?;
         let running = Running {
@@ -97,7 +105,7 @@ impl Tool for Up {
         };
         if self.foreground {
             call.progress(&format!("Up: {}", running.url.as_ref().unwrap_or(&running.node)));
-            keep_up(hub, port)?;
+            keeper::keep(hub.reopen()?, port)?;
         }
         Ok(running)
     }
@@ -114,30 +122,7 @@ fn operated_hub<'a>(call: &'a Call) -> Result<&'a Hub> {
 
 pub fn start_dispatcher(hub: &Hub) -> Result<()> {
     // One that the hook started does not watch, and an old one has an old PATH.
-    let dispatcher = hub.dispatcher();
-    dispatcher.end();
-    spawn::detached(hub.command("dispatch", &["--watch"])?, &dispatcher.log())?;
-    if wait_until(Duration::from_secs(20), || dispatcher.is_there()) {
-        return Ok(());
-    }
-    let hint = format!("read {}", dispatcher.log().display());
-    Err(Error::unavailable("the dispatcher did not start", hint))
-}
-
-fn keep_up(hub: &Hub, port: Option<u16>) -> Result<()> {
-    loop {
-        std::thread::sleep(PATROL);
-        let _one_at_a_time = files::lock(&hub.folder.join(LOCK))?;
-        if !hub.folder.join(WANTED).exists() {
-            return Ok(());
-        }
-        if port.is_some() && !hub.server().is_there() {
-            server::start(hub, port)?;
-        }
-        if !hub.dispatcher().is_there() {
-            start_dispatcher(hub)?;
-        }
-    }
+    spawn::replace(&hub.dispatcher(), hub.command("dispatch", &["--watch"])?, "dispatcher")
 }
 
 /// Ends the server, the dispatcher and every session. `up` takes their inputs again.
@@ -161,7 +146,12 @@ impl Tool for Down {
     type Output = Ended;
 
     fn run(self, call: &Call) -> Result<Ended> {
-        let hub = operated_hub(call)?;
+        let hub = match operated_hub(call) {
+            Err(error) if error.kind == Kind::Unavailable => {
+                return self.end_without_hub(call)?.ok_or(error);
+            }
+            hub => hub?,
+        };
         if self.systemd {
             systemd::remove(&hub.folder)?;
         }
@@ -169,10 +159,43 @@ impl Tool for Down {
     }
 }
 
+impl Down {
+    /// The processes wait for a hub that is away or cannot be read, and must still be endable.
+    /// Gives `None` if there were none.
+    fn end_without_hub(&self, call: &Call) -> Result<Option<Ended>> {
+        let node = Node::open()?;
+        let repository = canonical(&std::path::absolute(call.repository_path(&node)?)?);
+        if let Some(folder) = node.folder_noted_for(&repository) {
+            files::remove(&folder.join(WANTED))?;
+            if self.systemd {
+                systemd::remove(&folder)?;
+            }
+        }
+        let ended = strays::end_all(&node.folder, &repository);
+        Ok((!ended.is_empty()).then(|| Ended::among(&ended)))
+    }
+}
+
+impl Ended {
+    fn among(processes: &[strays::Background]) -> Self {
+        let count = |tool| processes.iter().filter(|process| process.tool == tool).count();
+        Self { server: count("keep-server") > 0, sessions: count("serve") }
+    }
+}
+
+/// A path with its links resolved, as far as it still exists.
+fn canonical(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
+        Some((folder, name)) => canonical(folder).join(name),
+        None => path.into(),
+    })
+}
+
 pub fn end_all(hub: &Hub) -> Result<Ended> {
     // On a full disk there may be no lock to be had, and everything must end all the same.
     let _one_at_a_time = files::lock(&hub.folder.join(LOCK));
     files::remove(&hub.folder.join(WANTED))?;
+    hub.keeper().end();
     let server = server::end(hub);
     hub.dispatcher().end();
     let _ = hub.mark_down();
@@ -184,12 +207,13 @@ pub fn end_all(hub: &Hub) -> Result<Ended> {
         }
         usize::from(was_there)
     };
-    let sessions = Place::all(hub).iter().map(end).sum();
+    let sessions: usize = Place::all(hub).iter().map(end).sum();
+    let rest = Ended::among(&strays::end_all(&hub.node.folder, hub.repo.path()));
     // A model serves all of the node's hubs, and stops by itself once it is idle.
     if hub.node.processes().iter().all(|process| process.0.starts_with(&hub.folder)) {
         ocx2_runners::models::stop(&hub.node.folder.join("models"));
     }
-    Ok(Ended { server, sessions })
+    Ok(Ended { server: server || rest.server, sessions: sessions + rest.sessions })
 }
 
 /// Is the node's dispatcher for a hub.
