@@ -10,6 +10,7 @@ mod precepts;
 mod prepared;
 mod proof;
 mod protocol;
+mod recipes;
 mod releases;
 mod review;
 mod support;

@@ -8,7 +8,7 @@ mod network;
 mod policy;
 mod receipts;
 mod redaction;
-mod servers;
+pub mod servers;
 mod services;
 mod vault;
 

@@ -2,7 +2,7 @@
 
 pub mod made;
 mod others;
-mod project;
+pub mod project;
 pub mod runner;
 pub mod source;
 mod written;
@@ -126,8 +126,9 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
     }
     merge(&mut json, &template.fragment);
     let login = wish.login.or(json["login"].as_str()).unwrap_or(login).to_owned();
+    let (check, own) = (options.check.as_ref().or(settings.check.as_ref()), settings.run.into());
     if template.builds() {
-        project::fragments(hub)?.iter().for_each(|fragment| merge(&mut json, fragment));
+        project::extend(hub, &mut json, &own, check.map_or("", String::as_str))?;
     }
     let implied = options.program.as_ref().map(|_| runner::PROGRAM);
     let implied = implied.or(options.endpoint.as_ref().map(|_| LOCAL));
@@ -147,14 +148,14 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
         let named = wish.runner.or(implied).or(template.runner()).or(settings.runner.as_deref());
         merge(&mut json, &runner::fragment(hub, named, &login, &template.name, options)?);
     }
-    merge(&mut json, &settings.run.into());
+    merge(&mut json, &own);
     json["login"] = login.as_str().into();
 
     let mut known = BTreeMap::from([
         ("login", json!(login)),
         ("record", json!(short(wish.record))),
         ("main", json!(hub.repo.main_branch()?)),
-        ("check", json!(options.check.as_ref().or(settings.check.as_ref()))),
+        ("check", json!(check)),
     ]);
     known.extend(host_values(hub, &json, options));
     fill(&mut json, wish, known, has_runner)?;

@@ -1,0 +1,96 @@
+//! The shape of the files in `data/projects`. Each describes one kind of project and its recipes.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::error::{AtPath, Result};
+use crate::files;
+
+const KINDS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/projects.rs"));
+
+/// Globs beneath a folder, each with a regular expression. A folder shows these signs if any file
+/// that a glob names holds its expression.
+pub type Signs = BTreeMap<String, String>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Kind {
+    #[serde(skip)]
+    pub name: &'static str,
+    /// What makes a folder a project of this kind.
+    pub manifests: Signs,
+    /// What a subfolder must show as well, where many hold a manifest that sets nothing up.
+    pub side_manifests: Signs,
+    /// What shows that a project sets up the projects beneath it.
+    pub workspace: Signs,
+    /// What shows that a project stands by itself, even beneath a workspace.
+    pub apart: Signs,
+    /// Projects of other kinds use this tool too, so their own check is the better suggestion.
+    pub is_general: bool,
+    /// Paths in the project's folder that are never committed.
+    pub ignored: Vec<String>,
+    /// Folders that go in front of PATH. `$$own$$` is the steps' own folder in HOME.
+    pub path: Vec<String>,
+    /// A fragment of a run.
+    pub run: Map<String, Value>,
+    /// The first that is chosen applies, or else the first that is hinted at, or else the last.
+    pub recipes: Vec<Recipe>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Recipe {
+    pub name: String,
+    pub chosen_by: Signs,
+    pub hinted_by: Signs,
+    /// The first that fits is the one that `init` suggests.
+    pub checks: Vec<Check>,
+    /// A regular expression. The scripts get its matches in the check as `$named`, one on a line.
+    pub from_check: Option<String>,
+    /// Without such a match, the recipe has no steps.
+    pub only_from_check: bool,
+    pub ignored: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub fetch: Option<Fetch>,
+    pub build: Option<Build>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Check {
+    pub line: String,
+    pub when: Signs,
+}
+
+/// The step that has the network. Its scripts and texts are files in `data/steps`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fetch {
+    /// Shell variables, each with the file whose text it holds.
+    pub texts: BTreeMap<String, String>,
+    pub scripts: Vec<String>,
+    /// The files that the scripts can read in an agent's version without running any of it.
+    pub data: Vec<String>,
+    /// The other files that the step depends on.
+    pub code: Vec<String>,
+    /// The script that prints the tool's registry and download host.
+    pub hosts: Option<String>,
+}
+
+/// The step that finishes set-up on an agent's manifests. It runs their code, so it has no network.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Build {
+    pub line: String,
+    /// The files that it depends on, beside those of the step that fetches.
+    pub files: Vec<String>,
+}
+
+pub fn all() -> Result<Vec<Kind>> {
+    KINDS
+        .iter()
+        .map(|(name, text)| Ok(Kind { name, ..files::parse_json(text).at(name)? }))
+        .collect()
+}

@@ -1,0 +1,80 @@
+//! What the recipes add to a run: set-up steps, paths that are never committed, and an environment.
+
+mod advice;
+mod kinds;
+mod steps;
+mod survey;
+
+use ocx2_fossil::Files;
+use serde_json::{Value, json};
+
+pub use self::advice::Advice;
+use self::survey::{Project, Survey};
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::protocol::fragment::merge;
+use crate::workspace::snapshot::holds_folder;
+
+fn main_files(hub: &Hub) -> Result<Files> {
+    let tip = hub.repo.branch_tip(&hub.repo.main_branch()?)?;
+    Ok(tip.map(|tip| hub.repo.files(&tip)).transpose()?.unwrap_or_default())
+}
+
+/// Whether a run, or a fragment of one, has set-up steps of the user's own. An empty list counts.
+fn has_steps(run: &Value) -> bool {
+    run["workspace"]["steps"].is_array()
+}
+
+/// Adds what each project in the main branch needs. Steps of the user's own, in the run or in the
+/// hub's fragment `own`, take the place of the recipes' steps.
+pub fn extend(hub: &Hub, run: &mut Value, own: &Value, check: &str) -> Result<()> {
+    let (kinds, tracked) = (kinds::all()?, main_files(hub)?);
+    let projects = Survey { repo: &hub.repo, tracked: &tracked }.projects(&kinds, check)?;
+    let is_guessing = !has_steps(run) && !has_steps(own);
+    let (mut fetching, mut building) = (Vec::new(), Vec::new());
+    for (place, project @ Project { kind, recipe, prefix, .. }) in projects.iter().enumerate() {
+        if projects[..place].iter().all(|it| it.kind.name != kind.name) {
+            merge(run, &kind.run.clone().into());
+        }
+        let ignored = kind.ignored.iter().chain(&recipe.ignored).map(|it| format!("{prefix}{it}"));
+        let ignored: Vec<_> =
+            ignored.filter(|it| !holds_folder(&tracked, it) && !tracked.contains_key(it)).collect();
+        merge(run, &json!({"workspace": {"caches": ignored}, "process": {"env": recipe.env}}));
+        if is_guessing {
+            let (fetch, build) = project.steps(check)?;
+            fetching.extend(fetch);
+            building.extend(build);
+        }
+    }
+    // A step that builds runs the agent's code, so no step with the network may come after it.
+    fetching.append(&mut building);
+    if !fetching.is_empty() {
+        merge(run, &json!({"workspace": {"steps": fetching}}));
+    }
+    if let Some(Value::String(path)) = run.pointer_mut("/process/env/PATH") {
+        path.insert_str(0, &search_path(&projects));
+    }
+    Ok(())
+}
+
+/// The projects' own folders of programs, each with a colon after it.
+fn search_path(projects: &[Project]) -> String {
+    let mut folders = Vec::new();
+    for project @ Project { kind, prefix, .. } in projects {
+        for folder in &kind.path {
+            if let Some(rest) = folder.strip_prefix("$$own$$") {
+                folders.push(format!("$$home$$/{}{rest}:", project.own_folder()));
+                continue;
+            }
+            // Among several projects of a kind, `cd api && pytest` must find that folder's own.
+            let (relative, mut others) = (format!("{folder}:"), projects.iter());
+            if others.any(|it| it.kind.name == kind.name && it.prefix != *prefix)
+                && !folders.contains(&relative)
+            {
+                folders.insert(0, relative);
+            }
+            folders.push(format!("$$tree$$/{prefix}{folder}:"));
+        }
+    }
+    folders.concat()
+}
