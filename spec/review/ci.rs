@@ -47,7 +47,7 @@ fn only_a_tag_from_a_ci_login_counts() {
 }
 
 #[test]
-fn a_ci_check_that_hangs_is_red_and_a_red_trunk_waits_for_a_person() {
+fn a_ci_check_that_hangs_is_cut_off_and_that_trunk_waits_for_a_person() {
     let world = project();
     world.up();
     let board = world.ticket("CI");
@@ -55,7 +55,7 @@ fn a_ci_check_that_hangs_is_red_and_a_red_trunk_waits_for_a_person() {
     world.open_checkout("desk");
     let tip = world.commit_by_hand("desk", "other", &[]);
     assert_eq!(world.await_reports(&board, 1)[0]["limit"], "seconds");
-    assert_eq!(world.tag_on(&tip, "ci"), "red");
+    assert_eq!(world.tag_on(&tip, "ci"), "cut-off");
     let first = &world.queue()[0];
     assert_eq!((&first["kind"], &first["checkin"]), (&json!("branch"), &json!(tip)));
 }

@@ -8,6 +8,7 @@ use crate::hub::Hub;
 use crate::node::holds::clock_time;
 use crate::protocol::message::{Message, Parts};
 use crate::protocol::run::InputForm;
+use crate::protocol::signal::{CUT_OFF, failing_tag};
 use crate::protocol::unit::{Input, InputKind};
 use crate::protocol::{inert, short};
 use crate::review::change::instructions::Instructions;
@@ -70,15 +71,15 @@ fn mark_text(hub: &Hub, input: &Input) -> Result<String> {
     let output =
         "SELECT message ->> '$.check.tail' FROM entry WHERE kind = 'report' AND sender = ?1
                     AND message ->> '$.base' = ?2 ORDER BY seq DESC LIMIT 1";
-    let detail = if note.is_empty() {
+    let what = if name == crate::protocol::VERDICT_TAG {
+        "failed review".to_owned()
+    } else {
+        failing_tag(&name, &note)
+    };
+    let detail = if note.is_empty() || note == CUT_OFF {
         hub.value(output, [&input.sender, checkin])?.unwrap_or_default()
     } else {
         note
-    };
-    let what = if name == crate::protocol::VERDICT_TAG {
-        "failed review"
-    } else {
-        &format!("is red in `{name}`")
     };
     Ok(format!("Your check-in {} {what}:\n\n{detail}", short(checkin)))
 }

@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 use crate::node::policy::Autonomy;
-use crate::protocol::signal::CI_TAG;
+use crate::protocol::signal::{CI_TAG, failing_tag};
 use crate::protocol::unit::Unit;
 use crate::protocol::{NODE_LOGIN, short};
 use crate::turn::gate::summary;
@@ -42,7 +42,7 @@ impl Candidate {
                 "land a later check-in, or have that reviewer or an admin pass this one".into(),
             ),
             Some(red) => (
-                format!("{name} is red in `{}`", red.name),
+                format!("{name} {}", failing_tag(&red.name, &red.note)),
                 format!("land a later check-in, or run CI again with `ocx2 request --ref {name}`"),
             ),
             None if passes < settings.passes as usize => (

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::protocol::report::Outcome;
 use crate::protocol::run::InputForm;
+use crate::protocol::signal::CUT_OFF;
 use crate::workspace::prepared::Prepared;
 use crate::workspace::snapshot::Snapshot;
 
@@ -143,7 +144,7 @@ impl Turn {
         match cause {
             Cause::Red | Cause::Files => closed.end(Outcome::CheckFailed, &format!("{sentence}.")),
             Cause::Limit(limit) => {
-                self.tag_check(hub, "red", closed)?;
+                self.tag_check(hub, CUT_OFF, closed)?;
                 closed.report.limit = Some(limit.into());
                 closed.end(Outcome::OverLimit, &format!("{sentence}."));
             }
