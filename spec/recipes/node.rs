@@ -90,5 +90,5 @@ fn yarn_sets_up_a_workspace_and_takes_a_new_dependency_but_none_that_a_script_ma
     let install = "$T-cli-dist/node_modules/.bin/yarn";
     let trial = workspace(&[(".yarnrc.yml", settings)], install, "yarn workspace app test");
     takes_a_new_dependency(&trial, "yarn.lock");
-    trial.is_held(r#"sed -i 's|"1.0.0"}|"\\u0065xec:./test.js"}|' app/package.json"#, "exec:");
+    trial.is_held(r#"sed -i '/"one"/s|1.0.0|\\u0065xec:./test.js|' app/package.json"#, "exec:");
 }

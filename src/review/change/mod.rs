@@ -23,6 +23,7 @@ use crate::files;
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 use crate::protocol::inert;
+use crate::template::project::test_patterns;
 use crate::workspace::snapshot::{Snapshot, differing, holds_folder};
 
 /// Gives a file's bytes by its hash.
@@ -83,7 +84,7 @@ impl fmt::Display for Concern {
 impl<'a> Change<'a> {
     /// From the files `old` to the files `new`, whose contents the hub has.
     pub fn between(hub: &'a Hub, settings: &Settings, old: Files, new: Files) -> Result<Self> {
-        let rules = Rules::new(settings, Vec::new())?;
+        let rules = Rules::new(settings, test_patterns(hub, &old)?)?;
         Ok(Self { old, new, rules, content: Box::new(|hash| Ok(hub.repo.content(hash)?)) })
     }
 

@@ -31,6 +31,8 @@ pub struct Kind {
     pub is_general: bool,
     /// Paths in the project's folder that are never committed.
     pub ignored: Vec<String>,
+    /// Lines of `.gitignore` that name this kind's tests, beside those in `data/changes.json`.
+    pub tests: Vec<String>,
     /// Folders that go in front of PATH. `$$own$$` is the steps' own folder in HOME.
     pub path: Vec<String>,
     /// A fragment of a run.

@@ -20,6 +20,17 @@ fn main_files(hub: &Hub) -> Result<Files> {
     Ok(tip.map(|tip| hub.repo.files(&tip)).transpose()?.unwrap_or_default())
 }
 
+/// The patterns for test files that come with the kinds of project in a tree.
+pub fn test_patterns(hub: &Hub, tracked: &Files) -> Result<Vec<String>> {
+    let (survey, mut patterns) = (Survey { repo: &hub.repo, tracked }, Vec::new());
+    for kind in kinds::all()? {
+        if !kind.tests.is_empty() && !survey.folders(&kind)?.is_empty() {
+            patterns.extend(kind.tests);
+        }
+    }
+    Ok(patterns)
+}
+
 /// Whether a run, or a fragment of one, has set-up steps of the user's own. An empty list counts.
 fn has_steps(run: &Value) -> bool {
     run["workspace"]["steps"].is_array()

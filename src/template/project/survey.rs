@@ -75,8 +75,8 @@ impl<'a> Survey<'a> {
         Ok(false)
     }
 
-    /// The top, and each folder with a file that is named like one of this kind's manifests.
-    fn folders(&self, kind: &Kind) -> Result<BTreeSet<&'a str>> {
+    /// Each folder with a file that is named like one of this kind's manifests.
+    pub fn folders(&self, kind: &Kind) -> Result<BTreeSet<&'a str>> {
         let mut found = BTreeSet::new();
         for pattern in kind.manifests.keys() {
             let named = glob(&format!("**/{pattern}"))?;

@@ -16,6 +16,7 @@ use crate::protocol::{NODE_LOGIN, short};
 use crate::setup::folder;
 use crate::setup::journal::{self, Journal, NEW_HUB_SETTINGS, Unshown};
 use crate::setup::protect::protect;
+use crate::template::project::Advice;
 use crate::tools::moving::import::{describe, describe_left_out};
 use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
 
@@ -59,6 +60,8 @@ pub struct Made {
     /// If the folder of the hub's node seems lost: what happened, and the way back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_node: Option<String>,
+    #[serde(flatten)]
+    pub advice: Advice,
 }
 
 enum Project {
@@ -140,6 +143,7 @@ impl Tool for Init {
         text.extend(made.lost_node.iter().map(|way_back| format!("{way_back}\n")));
         text.extend(made.imported.iter().map(describe));
         text += &describe_left_out(&made.left_out);
+        text += &made.advice.describe(&made.repository);
         if let Some(password) = &made.password {
             text += &format!(
                 "Your login is {}, with the password {password}. It is shown only now.\n",
@@ -187,6 +191,7 @@ impl Init {
         journal.save(hub)?;
         self.equip(hub, &mut journal, &mut made)?;
         self.mend_lost_node(hub, &mut made)?;
+        made.advice = Advice::of(hub)?;
         if let Some(unshown) = journal.unshown.take() {
             made.password = password.map_or_else(|| unshown.replace(hub), |it| Ok(Some(it)))?;
         }
