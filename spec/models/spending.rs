@@ -147,6 +147,26 @@ fn a_turn_whose_session_is_killed_still_reports_its_tokens() {
 }
 
 #[test]
+fn a_turn_that_is_cut_off_in_its_check_reports_its_cost_and_the_next_one_does_not() {
+    let world = World::with(&[("a", "")], "sleep 600");
+    let output = json!({"answer": "text", "usage": {"cost_usd": ["cost"]}});
+    let line = r#"[ -e ~/paid ] && touch ~/again && sleep 600; touch ~/paid b; echo '{"text": "Hi", "cost": 3.5}'"#;
+    let process = json!({"command": ["sh", "-c", line], "output": output});
+    add_runner(&world, json!({"name": "paid", "run": {"process": process}}));
+    let record = world.ticket("Cut off");
+    let place = world.place(&record, "bot");
+    world.ok(&["start", &record, "bot", "paid"]);
+    eventually("the check", || place.join("usage.json").exists());
+    world.ok(&["restart", &record, "bot"]);
+    eventually("the next turn", || place.join("home/again").exists());
+    world.ok(&["down"]);
+    let reports = world.reports(&record);
+    let said: Vec<_> =
+        reports.iter().map(|it| [&it["outcome"], &it["usage"]["cost_usd"]]).collect();
+    assert_eq!(json!(said), json!([["interrupted", 3.5], ["interrupted", null]]));
+}
+
+#[test]
 fn activity_holds_what_helpers_spent_and_counts_landings_beyond_its_list() {
     let world = World::with(&[("a", "")], "true");
     let output =

@@ -52,8 +52,10 @@ fn down_ends_the_processes_of_a_deleted_folder_and_none_of_another_node() {
         run(world.command(arguments).env("OCX2_HOME", world.path("other")), b"").exits(0).json()
     };
     let kept = as_other(&["start", &others, "far", "--program", "true"])["pid"].take();
-    world.start(&own, "sleep 600", &[]);
-    eventually("the turn", || world.unit(&own)["state"] == "working");
+    as_other(&["wait", &others]);
+    world.start(&own, "touch ~/began; sleep 600", &[]);
+    let began = world.place(&own, "bot").join("home/began");
+    eventually("the agent", || began.exists());
     fs::rename(world.path("node"), world.path("trash")).unwrap();
     let ended = world.ok(&["down"]);
     let left = processes(&world, "serve");

@@ -128,6 +128,10 @@ fn one_units_error_is_said_on_that_unit_and_holds_up_no_other() {
         eventually("the entry", || !notes(record).is_empty());
         assert!(text(&notes(record)[0]["text"]).contains("cannot work on this"));
     }
+    world.ok(&["down"]);
+    assert!(!world.ok(&["queue"]).to_string().contains("keeps trying"));
+    world.ok(&["up", "--no-server"]);
+    await_person(&world, &unstartable, "keeps trying");
     broken.iter().for_each(|(_, path)| fs::remove_dir(path).unwrap());
     for (record, _) in broken {
         assert_eq!(world.await_reports(record, 2)[1]["outcome"], "answered");

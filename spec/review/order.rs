@@ -38,6 +38,8 @@ fn a_future_dated_status_does_not_outlast_a_later_one() {
 fn the_cap_holds_turns_in_line_by_priority_and_then_by_age() {
     let world = project();
     world.ok(&["node", "--set", "parallel_turns=1"]);
+    // A waiting unit sleeps, so a change that is made in Fossil reaches it through the dispatcher.
+    world.ok(&["up", "--no-server"]);
     let gates = Gates::of(&world);
     let running = world.ticket("running");
     world.start(&running, &gates.wait("go"), &["--set", &gates.shown()]);

@@ -58,6 +58,11 @@ impl Place {
         self.0.join("turn.json")
     }
 
+    /// What the turn that began last has spent so far.
+    pub fn usage_note(&self) -> PathBuf {
+        self.0.join("usage.json")
+    }
+
     pub fn is_working(&self) -> bool {
         self.turn_marker().exists() && self.session().is_there()
     }

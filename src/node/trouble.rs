@@ -5,6 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::backoff::Backoff;
+use super::place::Place;
 use super::presence::Presence;
 use crate::error::{Error, Result};
 use crate::files;
@@ -22,6 +23,8 @@ pub struct Trouble {
     note: PathBuf,
     /// A record and a login. The lander's trouble has none: `queue` says it on all that is in line.
     unit: Option<(String, String)>,
+    /// The processes that keep trying. Once they are gone, the note is out of date.
+    triers: Vec<Presence>,
 }
 
 /// Why a process keeps ending, by the error at the end of its log.
@@ -39,17 +42,23 @@ pub fn last_words(process: &Presence) -> Error {
 impl Trouble {
     pub fn of(hub: &Hub, record: &str, login: &str) -> Self {
         let note = hub.folder.join(format!("trouble-{record}-{login}.json"));
-        Self { note, unit: Some((record.into(), login.into())) }
+        let triers = vec![hub.dispatcher(), Place::of(hub, record, login).session()];
+        Self { note, unit: Some((record.into(), login.into())), triers }
     }
 
     pub fn of_lander(hub: &Hub) -> Self {
-        Self { note: hub.folder.join("trouble-lander.json"), unit: None }
+        Self {
+            note: hub.folder.join("trouble-lander.json"),
+            unit: None,
+            triers: vec![hub.dispatcher()],
+        }
     }
 
     /// The fault and its next step, while it lasts.
     pub fn read(&self) -> Option<String> {
         let error: Error = files::read_hint(&self.note)?;
-        Some(format!("the node cannot work on it, and keeps trying: {}", error.explained()))
+        let said = format!("the node cannot work on it, and keeps trying: {}", error.explained());
+        self.triers.iter().any(Presence::is_there).then_some(said)
     }
 
     pub fn clear(&self) {

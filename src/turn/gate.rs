@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Checkout;
+use super::{Checkout, spent};
 use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::hub::Hub;
@@ -122,6 +122,7 @@ impl Gate<'_> {
         let claim = unit.claim.as_ref().map(|claim| claim.hash.clone());
         let marker =
             Marker { previous: unit.previous.clone(), report: Report { claim, ..report.clone() } };
+        files::remove(&self.place.usage_note())?;
         files::write_hint(&self.place.turn_marker(), &marker)
     }
 
@@ -261,7 +262,8 @@ impl Gate<'_> {
                 let sentence = "The last turn was cut off. Its changes are still in the tree.";
                 let base =
                     Checkout::read(self.place).filter(|it| !it.is_unfinished).map(|it| it.base);
-                let report = Report { outcome: Outcome::Interrupted, base, ..marker.report };
+                let usage = spent::noted(self.place);
+                let report = Report { outcome: Outcome::Interrupted, base, usage, ..marker.report };
                 self.say(&unit, report, sentence).map(Some)
             }
             None => files::remove(&self.place.turn_marker()).map(|()| None),

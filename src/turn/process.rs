@@ -211,6 +211,7 @@ impl Turn {
         let (ending, traffic) = waited?;
         let mut heard = reader.finish(saved.map_or(&Usage::new(), |saved| &saved.totals));
         heard.usage = spent::whole(&site.run, &traffic, &heard.usage);
+        spent::note(&site.place, &heard.usage);
         Ok(Finished { ending, heard, traffic, output, errors, fed, is_resumed: saved.is_some() })
     }
 

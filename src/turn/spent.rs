@@ -3,6 +3,8 @@
 use ocx2_runners::Usage;
 use serde_json::{Map, Value};
 
+use crate::files;
+use crate::node::place::Place;
 use crate::protocol::run::Run;
 use crate::trust::proxy::Traffic;
 
@@ -31,6 +33,27 @@ pub fn whole(run: &Run, traffic: &Traffic, own: &Usage) -> Usage {
     }
     usage.retain(|_, used| *used > 0.0);
     usage
+}
+
+/// What the proxy has counted of a process that is still running.
+pub fn so_far(traffic: &Traffic) -> Usage {
+    let input = traffic.input_tokens.saturating_add(traffic.guessed_tokens.0);
+    let output = traffic.output_tokens.saturating_add(traffic.guessed_tokens.1);
+    [("input_tokens".into(), input as f64), ("output_tokens".into(), output as f64)].into()
+}
+
+/// Keeps a turn's usage where recovery finds it, in case the session is killed before it reports.
+pub fn note(place: &Place, usage: &Usage) {
+    if !usage.is_empty()
+        && let Err(error) = files::write_hint(&place.usage_note(), usage)
+    {
+        tracing::warn!("{}", error.explained());
+    }
+}
+
+/// The usage that the last turn noted, as a report holds it.
+pub fn noted(place: &Place) -> Map<String, Value> {
+    reported(&files::read_hint(&place.usage_note()).unwrap_or_default())
 }
 
 /// Usage as a report holds it: whole numbers of tokens, and a cost to the millionth.
