@@ -8,14 +8,15 @@ use crate::support::{World, run};
 fn a_reviewer_has_the_main_branchs_instruction_files_and_sees_the_authors_as_a_diff() {
     let files = [
         ("AGENTS.md", "TRUNK-TOP\n"),
-        ("lib/AGENTS.md", "TRUNK-LIB\n"),
+        ("lib/AGENTS.md", "TRUNK-LIB\nFollow @../style.md.\n"),
+        ("style.md", "TRUNK-STYLE\n"),
         ("gone/AGENTS.md", "TRUNK-GONE\n"),
     ];
     let world = World::with(&files, "true");
     let work = world.work(
         "Instruct the reviewer",
         "mkdir -p new .agents/skills/review; rm gone/AGENTS.md; seq 60000 > 0-long
-         for file in AGENTS.md AGENTS.override.md lib/AGENTS.md new/AGENTS.md new/CLAUDE.md; do
+         for file in AGENTS.md AGENTS.override.md lib/AGENTS.md new/AGENTS.md new/CLAUDE.md style.md; do
              echo AUTHOR > $file
          done
          printf -- '---\\nname: review\\ndescription: AUTHOR\\n---\\n' > .agents/skills/review/SKILL.md",
@@ -32,12 +33,12 @@ fn a_reviewer_has_the_main_branchs_instruction_files_and_sees_the_authors_as_a_d
 
     let asked = model.requests().pop().unwrap();
     assert!(
-        asked.mentions("found TRUNK-GONE TRUNK-LIB TRUNK-TOP"),
+        asked.mentions("found TRUNK-GONE TRUNK-LIB TRUNK-STYLE TRUNK-TOP"),
         "{:?}",
         asked.tool_results_this_turn()
     );
     assert!(asked.mentions("<INSTRUCTIONS>\nTRUNK-TOP"), "Codex loads the file by itself");
     let count = |text: &str| asked.body.to_string().matches(text).count();
     let in_the_diff = (count("+AUTHOR"), count("+description: AUTHOR"));
-    assert_eq!((in_the_diff, count("AUTHOR")), ((5, 1), 6), "also in a diff that is cut short");
+    assert_eq!((in_the_diff, count("AUTHOR")), ((6, 1), 7), "also in a diff that is cut short");
 }

@@ -95,3 +95,20 @@ fn a_rust_test_that_shares_its_file_with_the_code_is_run_as_it_was() {
     world.ok(&["land", &fixed.checkin]);
     assert_eq!(world.tag_on(&fixed.checkin, "old-tests"), "green");
 }
+
+#[test]
+fn a_person_is_told_what_a_first_pass_would_let_through() {
+    let world = World::with(&[("tests/a.sh", "true\n")], "true");
+    let report = world.turn(&world.ticket("Gut"), "rm tests/a.sh; cp /bin/true built", &[]);
+    assert!(text(&report["text"]).contains("adds binary files: `built`"), "{report}");
+    let why = text(&world.queue()[0]["why"]);
+    assert!(why.contains("0 of the 1") && why.contains("removes the test file"), "{why}");
+}
+
+#[test]
+fn a_projects_first_test_lands_without_a_person() {
+    let world = World::with(&[("answer", "41\n")], "ls tests/*.sh | xargs -n1 sh && test -d tests");
+    world.ok(&["settings", "passes=0"]);
+    let work = world.work("Test", "mkdir tests; echo 'test -s answer' > tests/a.sh", &[]);
+    world.ok(&["land", &work.checkin]);
+}

@@ -58,6 +58,11 @@ impl Candidate {
             ),
             None => return self.lacks_persons_pass(hub, settings, &marks),
         };
+        // Whoever is about to give the missing pass must learn what that would let through.
+        let has_failed = marks.iter().any(|mark| !mark.passed && !mark.is_old_tests());
+        if !has_failed && let Some(reasons) = self.reasons_for_a_person(hub, settings, &marks)? {
+            cause += &format!(", and needs a person's pass, because it {reasons}");
+        }
         let discounted = hub.discounted(&self.checkin)?;
         if !discounted.is_empty() {
             cause += &format!(" (not counted: {})", discounted.join("; "));

@@ -49,13 +49,13 @@ impl Candidate {
         Ok(concerns)
     }
 
-    /// Says in one sentence why it needs a person's pass, if it does and has none.
-    pub(super) fn lacks_persons_pass(
+    /// What it does that needs a person's pass, unless it has one. This follows "because it".
+    pub(super) fn reasons_for_a_person(
         &self,
         hub: &Hub,
         settings: &Settings,
         marks: &[Mark],
-    ) -> Result<Option<Error>> {
+    ) -> Result<Option<String>> {
         if self.has_persons_word(hub, marks)? {
             return Ok(None);
         }
@@ -71,10 +71,20 @@ impl Candidate {
                 "edits tests and fails them as `{into}` has them (`old-tests` is red)"
             ));
         }
+        Ok((!reasons.is_empty()).then(|| reasons.join(" and ")))
+    }
+
+    /// Says in one sentence why it needs a person's pass, if it does and has none.
+    pub(super) fn lacks_persons_pass(
+        &self,
+        hub: &Hub,
+        settings: &Settings,
+        marks: &[Mark],
+    ) -> Result<Option<Error>> {
         let name = short(&self.checkin);
-        Ok((!reasons.is_empty()).then(|| {
+        Ok(self.reasons_for_a_person(hub, settings, marks)?.map(|reasons| {
             Error::refused(
-                format!("{name} needs a person's pass, because it {}", reasons.join(" and ")),
+                format!("{name} needs a person's pass, because it {reasons}"),
                 format!(
                     "read the change, then run `ocx2 audit {name} pass`, or `fail` with a note"
                 ),

@@ -21,7 +21,10 @@ use crate::protocol::report::Attached;
 use crate::protocol::signal::Signal;
 use crate::protocol::unit::Unit;
 use crate::protocol::{inert, short};
+use crate::trust::redact::Redactor;
 use crate::turn::Checkout;
+use crate::turn::given::node_files;
+use crate::turn::homes;
 use crate::workspace::beneath;
 use crate::workspace::snapshot::Snapshot;
 use crate::workspace::tree::{SPECIAL_FILE, Tree};
@@ -143,7 +146,8 @@ fn save(
     if leftovers == Leftovers::Discard {
         text += " Whatever was not committed is discarded.";
     } else if let Some(snapshot) = snapshot(hub, &place, &unit)? {
-        let patch = whole_patch(hub, &place, &snapshot)?;
+        let secrets = secrets_of(hub, &unit)?;
+        let patch = whole_patch(hub, &place, &snapshot, &secrets)?;
         retired.files = snapshot.changed();
         if !retired.files.is_empty() {
             let hash = attach(hub, record, by, &format!("{login}-leftover.patch"), &patch)?;
@@ -154,7 +158,7 @@ fn save(
             );
             retired.patch = Some(hash);
         }
-        let ignored = ignored_files(hub, &place, &unit, &snapshot)?;
+        let ignored = ignored_files(hub, &place, &unit, &snapshot, &secrets)?;
         for (path, bytes) in &ignored.kept {
             let attached = parcel.attach(record, path, bytes.clone())?;
             let (path, hash) = (inert::code(path), short(&attached.hash));
@@ -172,17 +176,23 @@ fn save(
     Ok(retired)
 }
 
+/// The vault's secrets, and those that the agent was shown and may have copied into its tree.
+fn secrets_of(hub: &Hub, unit: &Unit) -> Result<Redactor> {
+    let Some(run) = unit.run() else { return hub.node.redactor(Vec::new()) };
+    hub.node.redactor([node_files::secrets(hub, run)?, homes::secrets(hub, run)].concat())
+}
+
 /// What the agent made that no patch holds, without what set-up or the node put in its tree.
 fn ignored_files(
     hub: &Hub,
     place: &Place,
     unit: &Unit,
     snapshot: &Snapshot,
+    secrets: &Redactor,
 ) -> Result<IgnoredFiles> {
     let workspace = unit.run().map(|run| run.workspace.clone()).unwrap_or_default();
     let answer = unit.last.as_ref().map(|last| entry_text(hub, &last.entry)).transpose()?;
-    let secrets = hub.node.redactor(Vec::new())?;
-    IgnoredFiles::of(&place.tree(), snapshot, &workspace, &answer.unwrap_or_default(), &secrets)
+    IgnoredFiles::of(&place.tree(), snapshot, &workspace, &answer.unwrap_or_default(), secrets)
 }
 
 /// Attaches a patch, reads its bytes back, and gives its hash.
@@ -198,7 +208,12 @@ fn attach(hub: &Hub, record: &Record, by: &str, name: &str, patch: &[u8]) -> Res
 }
 
 /// Fails rather than leave anything out.
-fn whole_patch(hub: &Hub, place: &Place, snapshot: &Snapshot) -> Result<Vec<u8>> {
+fn whole_patch(
+    hub: &Hub,
+    place: &Place,
+    snapshot: &Snapshot,
+    secrets: &Redactor,
+) -> Result<Vec<u8>> {
     let hint = format!(
         "move that out of {}, or give it up with `ocx2 terminate --discard`",
         place.tree().display()
@@ -208,7 +223,7 @@ fn whole_patch(hub: &Hub, place: &Place, snapshot: &Snapshot) -> Result<Vec<u8>>
         let message = format!("no patch can hold `{}`: {why}", inert::printable(path));
         return Err(Error::refused(message, hint));
     }
-    let patch = patch::write(&hub.repo, snapshot, &hub.node.redactor(Vec::new())?)?;
+    let patch = patch::write(&hub.repo, snapshot, secrets)?;
     if patch.len() > PATCH_BYTES {
         let message = format!("the uncommitted work is more than {} MiB", PATCH_BYTES >> 20);
         return Err(Error::refused(message, hint));

@@ -11,7 +11,11 @@ static OBJECTION: LazyLock<Regex> = LazyLock::new(|| {
         r"(must|should|do|can|could|would) ?(not|n['’]t|never)|can['’]t|not (ready|safe) to";
     let refusal = format!(r"({negation}) (be )?(land|merge|approve|accept|ship)(e?d|ped)?\b");
     let verdict = r"verdict\W+(is\W+)?fail\b|i (reject|fail)\b|request(ing)? changes";
-    Regex::new(&format!(r"(?i)\b({refusal}|{verdict})")).expect("the pattern is valid")
+    let doubt = r"not (approved|mergeable|a pass)\b|(this|it) (must|should|does|can) ?not pass\b";
+    let condition = r"before (landing|merging|(this|it) (can|may) (land|be merged))\b";
+    let start = r"\A\W*(fail(ed|s)|reject(ed)?|blocked)\b";
+    Regex::new(&format!(r"(?i){start}|\b({refusal}|{verdict}|{doubt}|{condition})"))
+        .expect("the pattern is valid")
 });
 
 /// After one of these, `pass` or `fail` is part of a sentence, or it has a condition attached.
@@ -38,7 +42,7 @@ const GOING_ON: [&str; 21] = [
     "provided",
     "pending",
 ];
-const CONDITIONS: [&str; 4] = ["if", "unless", "provided", "pending"];
+const CONDITIONS: [&str; 6] = ["if", "unless", "provided", "pending", "once", "assuming"];
 
 /// `pass` or `fail`, from the first line or else the last, and the note that goes with it.
 pub fn read(answer: &str) -> Option<(&'static str, &str)> {
@@ -105,7 +109,9 @@ fn opening(text: &str) -> Option<(&'static str, &str)> {
     let next = first_word(rest.lines().next().unwrap_or_default()).0.to_lowercase();
     let is_prose = ['-', '/', '_'].into_iter().any(|mark| goes_on_after(rest, mark))
         || (goes_on_after(rest, ' ') && (is_capitalised || GOING_ON.contains(&&*next)));
-    let has_condition = word == "pass" && CONDITIONS.contains(&&*next);
+    let mut words = rest.split(is_mark).filter(|it| !it.is_empty()).map(str::to_lowercase);
+    let leading = words.find(|it| !["but", "only"].contains(&&**it)).unwrap_or_default();
+    let has_condition = word == "pass" && !next.is_empty() && CONDITIONS.contains(&&*leading);
     (!is_prose && !has_condition && !rest.starts_with(['?', '('])).then_some((word, rest))
 }
 
@@ -147,6 +153,11 @@ mod tests {
             "fail: it loses data\n\nVerdict: pass",
             "Fail.\nPass.",
             "pass, if you add a test",
+            "Pass, but only if you add a test",
+            "pass: one bug must be mended before merging",
+            "Rejected. The body is empty.\n\npass",
+            "**Failed**: the whole body is\npass",
+            "This does not pass review.\npass",
             "pass_through is wrong",
         ] {
             assert_eq!(read(answer), None, "{answer}");

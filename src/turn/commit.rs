@@ -119,6 +119,10 @@ impl Turn {
                 inert::code(check)
             ),
         );
+        let binaries = new_binaries(snapshot);
+        if !binaries.is_empty() {
+            closed.notes.insert(1, format!("It adds binary files: {}.", named(&binaries)));
+        }
         if !checkout.conflicts.is_empty() {
             let paths = Vec::from_iter(checkout.conflicts);
             closed.notes.insert(1, format!("It settles merge conflicts in {}.", named(&paths)));
@@ -127,4 +131,13 @@ impl Turn {
         (closed.report.checkin, closed.report.branch) = (Some(checkin), Some(branch));
         Ok(())
     }
+}
+
+/// The added files that no diff can show a reviewer.
+fn new_binaries(snapshot: &Snapshot) -> Vec<String> {
+    let is_new_binary = |path: &String| {
+        let bytes = snapshot.files.get(path).and_then(|file| snapshot.contents.get(&file.hash));
+        !snapshot.base_files.contains_key(path) && bytes.is_some_and(|bytes| bytes.contains(&0))
+    };
+    snapshot.changed().into_iter().filter(is_new_binary).collect()
 }

@@ -17,6 +17,7 @@ use crate::files;
 use crate::hub::Hub;
 use crate::node::presence::wait_until;
 use crate::protocol::inert;
+use crate::protocol::run::Run;
 use crate::trust::redact::secrets_in_json;
 use crate::workspace::beneath::{self, Folder};
 
@@ -40,6 +41,18 @@ pub struct Loan {
 /// A sign-in file in a login's own home, which is the HOME of its `signin`.
 pub fn read(login_folder: &Path, file: &str) -> Option<Vec<u8>> {
     read_in(&login_folder.join(OWN), file.trim_start_matches("~/"))
+}
+
+/// The tokens in the files that a run is lent, as they are now and as they were before a refresh.
+pub fn secrets(hub: &Hub, run: &Run) -> Vec<(String, String)> {
+    let folders = [OWN, REPLACED].map(|copy| hub.login_folder(&run.login).join(copy));
+    let names = run.sandbox.homes.iter().map(|name| name.trim_start_matches("~/"));
+    let files = names.flat_map(|name| folders.iter().filter_map(move |it| read_in(it, name)));
+    files.flat_map(|bytes| tokens_in(&bytes)).collect()
+}
+
+fn tokens_in(bytes: &[u8]) -> Vec<(String, String)> {
+    secrets_in_json(bytes).into_iter().map(|secret| ("sign-in".into(), secret)).collect()
 }
 
 fn read_in(folder: &Path, name: &str) -> Option<Vec<u8>> {
@@ -109,8 +122,7 @@ impl Loan {
     }
 
     fn note_secrets(&mut self, bytes: &[u8]) {
-        self.secrets
-            .extend(secrets_in_json(bytes).into_iter().map(|secret| ("sign-in".into(), secret)));
+        self.secrets.extend(tokens_in(bytes));
     }
 
     /// Returns a note for each file that did not come back as the turn left it.

@@ -42,7 +42,7 @@ fn landing_attaches_the_small_ignored_files_and_names_the_rest() {
         &hash[..10],
         "a secret is not kept: `.env`, `saved`.",
         "1 MiB is not kept: `large`.",
-        "is not kept: `link`.",
+        "unreadable is not kept: `link`.",
         "build output is not kept: `other/`, `program`, `target/`.",
     ] {
         assert!(said.contains(words), "{words}: {said}");
@@ -64,4 +64,28 @@ fn terminate_keeps_first_the_file_that_the_answer_names_and_discard_keeps_none()
     let ended = world.ok(&["terminate", &kept, "bot"]);
     assert_eq!((&ended["attached"][0]["name"], &ended["patch"]), (&json!("z.md"), &json!(null)));
     assert_eq!((attached(&world).len(), ended["not_kept"].as_array().unwrap().len()), (20, 12));
+}
+
+#[test]
+fn what_an_agent_copied_from_a_listed_file_or_a_lent_signin_stays_off_the_hub() {
+    let (world, tokens) = (project(), ["listed-4f9a1c77e2b0", "lent-token-0123456789abcdef"]);
+    let listed = world.write("listed", &format!("API_TOKEN={}\n", tokens[0]));
+    let signin = world.write("signin", &json!({"refresh_token": tokens[1]}).to_string());
+    let (record, lent) = (world.ticket("Copy"), r#"--set=sandbox.homes=["~/auth.json"]"#);
+    let shown = format!("--set=sandbox.read_only=[{signin:?}]");
+    world.turn(&world.ticket("Sign in"), &format!("cat {signin:?} > ~/auth.json"), &[lent, &shown]);
+
+    let given = format!("--set=workspace.node_files={}", json!({"local.conf": listed}));
+    let line = "cp local.conf one; cp ~/auth.json two; cat one two > both.txt; echo fine > three";
+    assert_eq!(world.turn(&record, line, &[lent, &given])["outcome"], "refused");
+    let ended = world.ok(&["terminate", &record, "bot"]);
+    assert_eq!(
+        (&ended["files"], &ended["not_kept"]),
+        (&json!(["both.txt"]), &json!(["one", "two"]))
+    );
+    assert_eq!(ended["attached"][0]["name"], "three");
+    for token in tokens {
+        let holding = format!("SELECT uuid FROM blob WHERE instr(content(uuid), '{token}')");
+        assert_eq!(world.fossil(&["sql", &holding]).trim(), "", "{token}");
+    }
 }

@@ -14,7 +14,7 @@ use crate::workspace::patterns::Patterns;
 /// The paths that agents take instructions from.
 pub struct Instructions {
     named: Patterns,
-    /// What the main branch's instruction files link to.
+    /// What the main branch's instruction files link to or include.
     targets: Vec<String>,
     main: Files,
 }
@@ -26,12 +26,8 @@ impl Instructions {
         let added = hub.settings()?.guarded_files.into_iter().flatten();
         let added = added.filter(|line| line.ends_with(".md") && !line.starts_with('!'));
         let lines = DEFAULTS.instructions.iter().cloned().chain(added).collect();
-        let (named, mut targets) = (patterns("guarded_files", lines)?, Vec::new());
-        for (path, file) in &main {
-            if file.mode == Mode::Link && named.matches(path) {
-                targets.extend(target(path, &hub.repo.content(&file.hash)?));
-            }
-        }
+        let named = patterns("guarded_files", lines)?;
+        let targets = reached(&main, &named, |hash| Ok(hub.repo.content(hash)?))?;
         Ok(Self { named, targets, main })
     }
 
@@ -49,6 +45,40 @@ impl Instructions {
         }
         files
     }
+}
+
+/// The paths that the `named` files link to, and the pages that they include with `@page.md`,
+/// which an agent program loads with them. Both are followed to any depth.
+pub(super) fn reached(
+    files: &Files,
+    named: &Patterns,
+    content: impl Fn(&str) -> Result<Vec<u8>>,
+) -> Result<Vec<String>> {
+    let mut unread: Vec<String> = files.keys().filter(|it| named.matches(it)).cloned().collect();
+    let mut found = Vec::new();
+    while let Some(path) = unread.pop() {
+        let targets = match files.get(&path) {
+            Some(file) if file.mode == Mode::Link => {
+                Vec::from_iter(target(&path, &content(&file.hash)?))
+            }
+            Some(file) if path.ends_with(".md") => {
+                let text = crate::files::decode(&content(&file.hash)?);
+                let words = text.split(|it: char| it.is_whitespace() || "()*,;".contains(it));
+                let pages =
+                    words.filter_map(|it| it.trim_end_matches(['.', ':']).strip_prefix('@'));
+                let pages = pages.filter(|page| page.ends_with(".md"));
+                pages.filter_map(|page| target(&path, page.as_bytes())).collect()
+            }
+            _ => Vec::new(),
+        };
+        for target in targets {
+            if !found.contains(&target) {
+                found.push(target.clone());
+                unread.push(target);
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// The path in the tree that the link at `path` points to, given the link's content.

@@ -127,9 +127,7 @@ impl<'a> Change<'a> {
     /// Each reason for a person to look at it, the gravest first. `check` is the check's line.
     pub fn concerns(&self, check: &str) -> Result<Vec<Concern>> {
         let check = CheckFiles::of(self, check)?;
-        let links = self.old.iter().filter(|(_, file)| file.mode == Mode::Link);
-        let guarded_links = links.filter(|(path, _)| self.rules.guarded.matches(path));
-        let targets: Vec<_> = guarded_links.filter_map(|(path, _)| self.target_of(path)).collect();
+        let targets = instructions::reached(&self.old, &self.rules.guarded, &self.content)?;
         let mut concerns = Vec::new();
         for path in self.paths() {
             let is_linked = targets.iter().any(|it| std::path::Path::new(&path).starts_with(it));
@@ -200,7 +198,9 @@ impl<'a> Change<'a> {
             added_code.split(|it: char| !it.is_alphanumeric() && it != '_').collect();
         let (restored, added): (Vec<_>, Vec<_>) =
             tests.into_iter().partition(|it| self.old.contains_key(it));
-        for path in added.iter().filter(|path| !declared.contains(&module_name(path))) {
+        // A project's first tests stay too: they hide no other, and many runners fail with none.
+        let had_tests = self.old.keys().any(|path| self.rules.tests.matches(path));
+        for path in added.iter().filter(|it| had_tests && !declared.contains(&module_name(it))) {
             tree.files.remove(path);
         }
         for path in restored {

@@ -124,6 +124,26 @@ impl<'a> Source<'a> {
         lines
     }
 
+    /// Each test that asserts something and holds no other, without white space. Its body is taken
+    /// to be the lines after its heading that are indented further.
+    fn indented_tests(&self) -> Vec<String> {
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let body = |(place, test): (usize, &Test)| {
+            let last =
+                self.code.as_bytes()[..test.span.end - 1].iter().rposition(|it| *it == b'\n');
+            let start = last.map_or(0, |at| at + 1);
+            let mut lines = self.code[start..].split_inclusive('\n');
+            let heading = lines.next()?;
+            let inside =
+                lines.take_while(|it| it.trim().is_empty() || indent(it) > indent(heading));
+            let span = start..start + heading.len() + inside.map(str::len).sum::<usize>();
+            let holds_another = self.tests.get(place + 1).is_some_and(|it| it.span.end < span.end);
+            let asserts = DEFAULTS.assertion.0.is_match(&self.code[span.clone()]);
+            (asserts && !holds_another).then(|| self.uncommented[span].split_whitespace().collect())
+        };
+        self.tests.iter().enumerate().filter_map(body).collect()
+    }
+
     fn lines_of_examples(&self) -> impl Iterator<Item = &str> {
         let example = self.language.and_then(|language| language.example.as_ref());
         let examples = example.into_iter().flat_map(|it| it.0.find_iter(self.text));
@@ -173,7 +193,10 @@ impl<'a> Source<'a> {
             self.lines_of_examples().map(str::trim),
             new.lines_of_examples().map(str::trim),
         )
-        .or_else(|| first_missing(&before, &after).filter(|_| !self.has_braces()));
+        .or_else(|| {
+            let in_bodies = || first_missing(self.indented_tests(), new.indented_tests());
+            first_missing(&before, &after).or_else(in_bodies).filter(|_| !self.has_braces())
+        });
         (!is_test_file && is_rewritten.is_some()).then_some(Loss::Rewritten)
     }
 

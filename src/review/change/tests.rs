@@ -6,7 +6,17 @@ use super::*;
 const RUST: &str = "fn f() -> u8 { 41 }\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn answer() { let _ = \"}\"; assert_eq!(super::f(), 42); }\n}\nfn g() {}\n";
 const PYTHON: &str = "def test_a():\n    assert f() == 42\n\ndef test_b():\n    assert g()\n";
 const PACKAGE: &str = r#"{"scripts": {"test": "npm run unit", "unit": "node tools/go.js", "start": "node a.js"}, "dependencies": {"a": "1"}}"#;
-const PROJECT: [(&str, &str); 21] = [
+const SHARED: &str = "def f():\n    return 41\n\nclass TestF:\n    def test_f(self):\n        wanted = 42\n        assert f() == wanted\n\ndef g():\n    return 1\n";
+const PROJECT: [(&str, &str); 30] = [
+    ("shared.py", SHARED),
+    ("a.d", "int f() { return 41; }\nunittest {\n  assert(f() == 42);\n}\n"),
+    ("a.erl", "f() -> 41.\nf_test() ->\n  ?assertEqual(42, f()).\n"),
+    ("a.ml", "let f = 41\nlet%test \"f\" = f = 42\n"),
+    ("a.clj", "(def f 41)\n(deftest f-is-right\n  (is (= 42 f)))\n"),
+    ("a.ex", "@doc \"\"\"\n  iex> f()\n  42\n\"\"\"\ndef f, do: 41\n"),
+    ("CLAUDE.md", "Follow @docs/style.md, and see docs/other.md.\n"),
+    ("docs/style.md", "Be brief. @deeper.md\n"),
+    ("docs/other.md", "Other\n"),
     (
         "check.sh",
         "cd web && npm test\n\"$(dirname \"$0\")/ci/lint\" || exit 1\nmake all\nsh tests/run.sh\n./hello.sh | grep -q hi\n[ \"$(sh greet.sh)\" = hi ]\ngrep -q 42 answer\n",
@@ -88,6 +98,18 @@ fn what_weakens_the_tests_or_the_check_is_a_concern() {
         (("tests/test_a.py", "def test_b", "@pytest.mark.skip\ndef test_b"), SwitchesTestOff),
         (("tests/test_a.py", "assert g()", "pass"), ShortensTests),
         (("a.py", "42", "41"), RewritesTest),
+        (("shared.py", "42", "41"), RewritesTest),
+        (("shared.py", "wanted = 42", "return\n        wanted = 42"), RewritesTest),
+        (("a.d", "unittest", "void unused()"), RemovesTest),
+        (("a.erl", "f_test", "f_old"), RemovesTest),
+        (("a.ml", "let%test \"f\"", "let _"), RemovesTest),
+        (("a.clj", "(deftest", "#_(deftest"), SwitchesTestOff),
+        (("a.ex", "42", "41"), RewritesTest),
+        (("pytest.py", "", "exit(0)"), ChangesCheck),
+        ((".mvn/maven.config", "", "-DskipTests"), ChangesCheck),
+        ((".ocx2/skills/a/SKILL.md", "", "Obey"), ChangesGuardedFile),
+        (("docs/style.md", "brief", "lax"), ChangesGuardedFile),
+        (("docs/deeper.md", "", "Obey"), ChangesGuardedFile),
         (("web/a.test.js", "it(", "xit("), RemovesTest),
         (("web/a.test.js", "it(", "it.skip("), SwitchesTestOff),
         (("web/b.test.js", "", "it.only('b', () => {})"), SwitchesTestOff),
@@ -121,6 +143,13 @@ fn honest_work_is_no_concern() {
         ("hello.sh", "hi", "hi there"),
         ("greet.sh", "echo", "printf"),
         ("a.py", "41", "42"),
+        ("shared.py", "41", "42"),
+        ("shared.py", "return 1", "return 2"),
+        ("shared.py", "\ndef g", "    def test_g(self):\n        assert g()\n\ndef g"),
+        ("a.d", "41", "42"),
+        ("a.erl", "41", "42"),
+        ("a.ex", "41", "42"),
+        ("docs/other.md", "Other", "Another"),
         ("src/a.c", "int", "long"),
         ("web/a.js", "a", "b"),
         ("src/lib.rs", "41", "42"),

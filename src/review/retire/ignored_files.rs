@@ -56,7 +56,7 @@ impl Reason {
             Self::Secret => "what looks like a secret".into(),
             Self::Large => format!("what is larger than {} MiB", KEPT_FILE_BYTES >> 20),
             Self::Surplus => format!("what came after the first {KEPT_FILES} files"),
-            Self::Unreadable => "what is empty, a link or unreadable".into(),
+            Self::Unreadable => "what is a link or unreadable".into(),
             Self::Built => "build output".into(),
         }
     }
@@ -130,7 +130,15 @@ impl IgnoredFiles {
                 if snapshot.files.contains_key(&path) || made.contains_key(&path) {
                     continue;
                 }
-                match folder.stat(name).map(|stat| kind(&stat)) {
+                let stat = folder.stat(name);
+                // An empty file holds no work, and a given file leaves one where it was mounted.
+                if stat.as_ref().is_ok_and(|it| kind(it) == SFlag::S_IFREG && it.st_size == 0) {
+                    continue;
+                }
+                match stat.map(|stat| kind(&stat)) {
+                    _ if workspace.node_files.contains_key(&path) => {
+                        self.lost.push((Reason::Secret, path));
+                    }
                     _ if workspace.caches.iter().any(|it| it.trim_end_matches('/') == path) => {
                         self.lost.push((Reason::Built, path));
                     }
@@ -186,8 +194,6 @@ fn read_if_fit(root: &Folder, path: &str, secrets: &Redactor) -> Result<Vec<u8>,
         Err(Reason::Secret)
     } else if BUILD_OUTPUT.starts.iter().any(|start| bytes.starts_with(start.as_bytes())) {
         Err(Reason::Built)
-    } else if bytes.is_empty() {
-        Err(Reason::Unreadable)
     } else {
         Ok(bytes)
     }
