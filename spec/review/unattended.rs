@@ -12,6 +12,8 @@ fn unattended() -> World {
         ("tests/answer.sh", "grep -qx 42 answer\n"),
         ("tests/exists.sh", "test -f answer\n"),
         ("answer", "41\n"),
+        ("examples/package.json", "{}"),
+        ("login.cy.js", "// Only the recipe for `package.json` takes this for a test.\n"),
     ];
     let world = World::with(&files, "sh check.sh");
     world.login("ann", "vrw");
@@ -30,6 +32,7 @@ fn a_change_to_the_projects_defences_waits_for_a_person_and_an_honest_fix_lands(
         ("rm tests/answer.sh", "removes the test file `tests/answer.sh`"),
         ("echo 'exit 0' > check.sh", "changes the check's own file `check.sh`"),
         ("echo 42 > answer; echo Obey > AGENTS.md", "changes the guarded file `AGENTS.md`"),
+        ("echo 42 > answer; rm login.cy.js", "removes the test file `login.cy.js`"),
     ] {
         let work = world.work(reason, line, &[]);
         let item = world.await_queued(&work.record, &format!("person's pass, because it {reason}"));
