@@ -1,8 +1,10 @@
 //! A fault that passes ends none of the node's processes, and one unit's fault stays that unit's.
 
 use std::fs;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 
+use ocx2::turn::live::{callers, stop_accepting};
 use serde_json::{Value, json};
 
 use crate::support::{PROGRAM, World, eventually, kill, processes_with, text};
@@ -103,6 +105,25 @@ fn the_dispatcher_outlasts_a_full_disk_under_the_node() {
     let reports = world.reports(&record);
     let answers = reports.iter().map(|report| report["answers"].as_array().unwrap().len());
     assert_eq!(answers.sum::<usize>(), 4);
+}
+
+/// A listener that does not block fails every `accept` for which no caller waits.
+#[test]
+fn a_turns_listener_outlasts_a_failed_accept_and_ends_when_it_is_stopped() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("socket");
+    let listener = UnixListener::bind(&path).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let mut callers = callers(&listener);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            UnixStream::connect(&path).unwrap()
+        });
+        assert!(callers.next().is_some());
+    });
+    stop_accepting(&listener);
+    assert!(callers.next().is_none());
 }
 
 #[test]

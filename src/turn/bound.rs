@@ -72,7 +72,7 @@ pub fn call(tool: &str, args: Value) -> Result<Answer> {
 pub(super) fn serve(turn: &Turn, listener: &UnixListener) {
     let at_work = &AtomicUsize::new(0);
     std::thread::scope(|scope| {
-        for caller in listener.incoming().map_while(std::io::Result::ok) {
+        for caller in super::live::callers(listener) {
             if at_work.fetch_add(1, Ordering::SeqCst) >= CALLS_AT_ONCE {
                 at_work.fetch_sub(1, Ordering::SeqCst);
                 continue;

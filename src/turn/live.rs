@@ -84,6 +84,16 @@ pub fn stop_accepting(listener: &UnixListener) {
     let _ = socket::shutdown(listener.as_raw_fd(), socket::Shutdown::Both);
 }
 
+/// A listener's connections, until `stop_accepting`. Any other failure, such as a shortage of
+/// descriptors, is tried again after a pause.
+pub fn callers(listener: &UnixListener) -> impl Iterator<Item = UnixStream> {
+    let is_stopped = move || {
+        let mut hang_up = [PollFd::new(listener.as_fd(), PollFlags::empty())];
+        poll(&mut hang_up, 100_u8) == Ok(1)
+    };
+    listener.incoming().take_while(move |caller| caller.is_ok() || !is_stopped()).flatten()
+}
+
 impl Live {
     fn when(&self, holds: impl Fn(&Feed) -> bool) -> MutexGuard<'_, Feed> {
         let waited = self.0.news.wait_while(locked(&self.0.feed), |feed| !holds(feed));
@@ -143,9 +153,7 @@ impl Live {
         let listener = place.listen(SOCKET)?;
         self.change(|feed| feed.echoes = echo);
         thread::scope(|scope| {
-            scope.spawn(|| {
-                listener.incoming().map_while(io::Result::ok).for_each(|reader| self.admit(reader))
-            });
+            scope.spawn(|| callers(&listener).for_each(|reader| self.admit(reader)));
             let worked = work();
             self.change(|feed| feed.is_over = true);
             stop_accepting(&listener);
