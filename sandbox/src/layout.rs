@@ -73,6 +73,13 @@ impl Layout {
             check_no_link_leads_to(sandbox, mount, &mounts[..index])?;
             layout.add_mount(mount, stage)?;
         }
+        for (link, target) in &sandbox.links {
+            let meets = |it: &&Mount| link.starts_with(&it.inside) || it.inside.starts_with(link);
+            if !mounts.iter().any(meets) {
+                check_inside(link)?;
+                layout.push(&[&"--symlink", target, link]);
+            }
+        }
         layout.add_program(stage)?;
         layout.grant(RUN, Grant::Connect);
         layout.push(&[&"--remount-ro", &"/dev", &"--remount-ro", &"/", &"--chdir", &"/"]);

@@ -53,6 +53,8 @@ pub fn enter_if_helper() {
 #[derive(Clone, Default)]
 pub struct Sandbox {
     pub mounts: Vec<Mount>,
+    /// Symbolic links to make, each with its target. One that a mount meets is left out.
+    pub links: BTreeMap<PathBuf, PathBuf>,
     /// A mount of a folder that one of these covers shows the overlay.
     pub overlays: Option<Arc<Overlays>>,
     /// Share the host's network. Otherwise the sandbox has only a loopback of its own.

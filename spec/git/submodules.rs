@@ -81,6 +81,7 @@ fn a_branch_that_merges_a_moved_pin_goes_out_with_that_pin() {
 fn the_agent_set_up_the_check_ci_and_landing_see_the_pinned_files_and_cannot_change_them() {
     let world = with_submodules();
     // The user's own checkout is enough, when the URL leads nowhere.
+    world.sh_in(PROJECT, "git submodule -q update --init --recursive");
     std::fs::rename(world.path("inner"), world.path("away")).unwrap();
     let check = "git submodule -q update --init && cd vendor/lib && ./run && test -f inner/deep.txt \
         && cmp link ../../answer.txt && cmp version ~/prepared && ! touch version";

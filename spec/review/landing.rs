@@ -145,7 +145,7 @@ fn a_turn_cannot_undo_a_protected_change_that_a_merge_brought_in() {
 fn a_check_that_hangs_is_ended_and_landing_sees_no_cache_of_the_agents() {
     let world = project();
     let poison = ["--set", r#"workspace.caches=["cache"]"#];
-    let work = world.passed_work("Add a", "echo a > a; touch cache/go", &poison);
+    let work = world.passed_work("Add a", "echo a > a; mkdir cache; touch cache/go", &poison);
     let trunk = world.trunk();
     world.ok(&["settings", "check=test -e cache/go || sleep 600"]);
     let limit = ["land", &work.checkin, "--set", "limits.seconds=1"];
@@ -229,8 +229,7 @@ fn a_thread_goes_on_from_the_new_trunk_after_its_work_lands() {
 #[test]
 fn the_set_up_steps_run_on_the_merged_tree_before_its_check() {
     let world = project();
-    let step =
-        json!([{"command": "cp notes deps/copy && ! grep broken notes", "files": ["notes"]}]);
+    let step = json!([{"command": "mkdir deps && cp notes deps/copy && ! grep broken notes", "files": ["notes"]}]);
     let workspace =
         ["--set", &format!("workspace.steps={step}"), "--set", r#"workspace.caches=["deps"]"#];
     let works =

@@ -116,7 +116,7 @@ printf '[package]\nname = "app"\nedition = "2021"\n[dependencies]\nleaf = { vers
 CARGO_HTTP_CAINFO=$cert CARGO_REGISTRIES_OWN_INDEX=sparse+$URL/ cargo -q fetch
 basename -a *.whl node_modules/leaf/* ~/.cargo/registry/cache/*/*"#;
 
-struct Ended(Child);
+pub struct Ended(Child);
 
 impl Drop for Ended {
     fn drop(&mut self) {
@@ -125,14 +125,18 @@ impl Drop for Ended {
 }
 
 /// One HTTPS server that is a registry for each package manager, at `address`. Gives its port.
-fn registry(world: &World, address: &str) -> (u16, Ended) {
+pub fn registry(world: &World, address: &str, allows: fn(&str) -> bool) -> (u16, Ended) {
     let sum =
         run(world.program("sh").args(["-ec", MAKE_PACKAGES]), b"").exits(0).out[..64].to_owned();
     let port = crate::support::free_address().port();
     let (url, served) = (format!("https://{address}:{port}"), world.path("served"));
     let plain = Server::start(move |request| {
         let page = match path_of(request) {
-            "/config.json" => json!({"dl": format!("{url}/{{crate}}.crate")}).to_string(),
+            _ if !allows(request) => return (401, Vec::new()),
+            "/config.json" => {
+                json!({"dl": format!("{url}/{{crate}}.crate"), "auth-required": !allows("")})
+                    .to_string()
+            }
             "/le/af/leaf" => {
                 json!({"name": "leaf", "vers": "1.0.0", "deps": [], "features": {}, "cksum": sum})
                     .to_string()
@@ -161,11 +165,15 @@ fn registry(world: &World, address: &str) -> (u16, Ended) {
     (port, tls)
 }
 
-fn fetches_with_each(mut world: World, host: &str) {
+pub fn use_own_rust(world: &mut World) {
     let home = std::path::PathBuf::from(std::env::var_os("HOME").unwrap());
     for (variable, folder) in [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo")] {
         world.env.insert(variable, std::env::var_os(variable).unwrap_or(home.join(folder).into()));
     }
+}
+
+fn fetches_with_each(mut world: World, host: &str) {
+    use_own_rust(&mut world);
     let certificate = std::fs::read_to_string(world.path("tls.crt")).unwrap();
     let world = world.init(&[("tls.crt", &certificate)], "true");
     let (network, url) =
@@ -177,7 +185,7 @@ fn fetches_with_each(mut world: World, host: &str) {
 #[test]
 fn cargo_npm_pip_and_curl_work_through_the_proxy() {
     let world = World::empty();
-    let (port, _tls) = registry(&world, "127.0.0.1");
+    let (port, _tls) = registry(&world, "127.0.0.1", |_| true);
     fetches_with_each(world, &format!("127.0.0.1:{port}"));
 }
 
@@ -185,7 +193,7 @@ fn cargo_npm_pip_and_curl_work_through_the_proxy() {
 #[test]
 fn they_also_work_behind_the_users_own_proxy() {
     let mut world = World::empty();
-    let (port, _tls) = registry(&world, "0.0.0.0");
+    let (port, _tls) = registry(&world, "0.0.0.0", |_| true);
     let own = Server::tunnelling_to(port);
     world.env.insert("https_proxy", format!("http://me:decoy@{}", own.host()).into());
     fetches_with_each(world, &format!("0.0.0.0:{port}"));

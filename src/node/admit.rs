@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
+use super::host::{View, mirrors};
 use super::policy::{Policy, Privacy};
 use super::{Node, host};
 use crate::error::{Error, Result};
@@ -71,6 +72,11 @@ fn waits_in_no_circle(hub: &Hub, record: &str, run: &Run) -> Result<()> {
 
 fn paths(hub: &Hub, run: &Run) -> Result<()> {
     let (sandbox, policy) = (&run.sandbox, &hub.node.policy);
+    let mut programs = sandbox.read_only.iter().filter_map(|entry| View::program_in(entry));
+    if let Some(name) = programs.find(|name| !policy.allows_program(name)) {
+        let why = format!("the node's policy does not allow the program `{name}`");
+        return Err(refuse("sandbox.read_only", why, "programs"));
+    }
     let node_files = node_files::listed(run).map(|(_, source)| source.clone()).collect();
     for (name, field, asked, ceiling) in [
         ("sandbox.read_only", "read_only", &sandbox.read_only, &policy.read_only),
@@ -107,6 +113,13 @@ fn paths(hub: &Hub, run: &Run) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether a run may list this folder in `sandbox.read_only`.
+pub fn may_show(hub: &Hub, folder: &Path) -> bool {
+    let mut run = Run::default();
+    run.sandbox.read_only.push(folder.to_string_lossy().into());
+    paths(hub, &run).is_ok()
 }
 
 /// Whether a path is wholly one of the node's own values for what is installed on it.
@@ -177,6 +190,9 @@ fn network(policy: &Policy, run: &Run) -> Result<()> {
     if upstreams.into_iter().any(|url| !valid_upstream(url)) {
         return Err(refuse("sandbox.services", "an upstream may have no password or query", ""));
     }
+    if run.workspace.mirrors.iter().any(|mirror| !valid_upstream(&mirror.url)) {
+        return Err(refuse("workspace.mirrors", "needs HTTP URLs with no password or query", ""));
+    }
     let is_direct = |host: &String| !is_loopback(host);
     let network = &run.sandbox.network;
     let goes_direct = network.is_host() || hosts_of(policy, network).iter().any(is_direct);
@@ -197,6 +213,12 @@ pub fn hosts_of(policy: &Policy, network: &Network) -> Vec<String> {
     let allowed = candidates.filter(|host| reach(policy, "", host).is_ok());
     hosts.extend(allowed.filter(|_| !named.is_empty()).cloned());
     hosts
+}
+
+/// Whether the policy lets set-up reach a mirror at `host:port`.
+pub fn reach_registry(policy: &Policy, host: &str) -> bool {
+    let takes_any = policy.registries.iter().any(|it| it == "*:443");
+    (takes_any || host_allowed(&policy.registries, host)) && reach(policy, "", host).is_ok()
 }
 
 /// Tokens are counted by a service's proxy, or else read from the runner's own output.
@@ -264,14 +286,30 @@ fn secrets(node: &Node, run: &Run) -> Result<()> {
     if let Some(name) = value_names(run).iter().find(|name| !is_node_value(name)) {
         return Err(refuse("process", format_args!("this node has no value `$${name}$$`"), ""));
     }
-    for name in secrets_of(run) {
+    let mut asked = secrets_of(run);
+    let mut is_misused = asked.iter().any(|name| name.starts_with(mirrors::SECRETS));
+    for mirror in &run.workspace.mirrors {
+        let own = mirrors::secret_name(&mirror.url);
+        is_misused |= mirror.secret.iter().any(|it| it.starts_with(mirrors::SECRETS) && *it != own);
+        asked.extend(mirror.secret.clone());
+    }
+    if is_misused {
+        return Err(refuse(
+            "secret",
+            "a mirror's token goes only to the mirror that it was saved for",
+            "",
+        ));
+    }
+    for name in asked {
         let is_listed = node.policy.secrets.iter().any(|it| it == "*" || *it == name);
         if !is_listed || name.starts_with(HUB_SECRETS) {
             let why = format!("{} is beyond the node's ceiling", Value::from(name));
             return Err(refuse("secret", why, "secrets"));
         }
         // A vault that does not open is no fault of the run's. Its turn says so, and it stands.
-        if node.vault().list().is_ok_and(|all| all.iter().all(|it| it.name != name)) {
+        let is_unknown = node.vault().list().is_ok_and(|all| all.iter().all(|it| it.name != name));
+        // A dry run has not saved a mirror's token.
+        if is_unknown && !name.starts_with(mirrors::SECRETS) {
             return Err(vault::unknown(&name));
         }
     }

@@ -1,25 +1,18 @@
-//! What is installed on this host: programs, and toolchains in the account's home.
+//! What is installed on this host, and how much of it a sandbox is shown.
 
-use std::collections::BTreeMap;
+pub mod install;
+pub mod known;
+pub mod mirrors;
+pub mod shell;
+pub mod toolchains;
+mod view;
+
 use std::env;
-use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use serde::Deserialize;
-
-#[derive(Deserialize)]
-struct Toolchain {
-    folder: PathBuf,
-    variable: Option<String>,
-    /// The parts to show, where the folder also holds settings or credentials.
-    show: Option<Vec<PathBuf>>,
-}
-
-static TOOLCHAINS: LazyLock<BTreeMap<String, Toolchain>> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../../data/toolchains.json")).expect("built-in data")
-});
+pub use self::view::View;
 
 /// Folders that every sandbox has.
 const SYSTEM: [&str; 3] = ["/usr", "/bin", "/sbin"];
@@ -41,85 +34,65 @@ fn path_folders() -> Vec<PathBuf> {
 }
 
 pub fn toolchain(name: &str) -> Option<PathBuf> {
-    let toolchain = TOOLCHAINS.get(name)?;
-    let named = toolchain.variable.as_ref().and_then(env::var_os).map(PathBuf::from);
-    named
-        .into_iter()
-        .chain(homes().iter().map(|home| home.join(&toolchain.folder)))
-        .find(|it| it.is_dir())
+    toolchains::ALL.get(name)?.place()
 }
 
-/// The parts of every installed toolchain that a sandbox may read.
+/// The parts of the installed toolchains that any sandbox may read.
 pub fn toolchains() -> Vec<PathBuf> {
-    let shown = TOOLCHAINS.iter().filter_map(|(name, it)| {
-        let folder = toolchain(name)?;
-        Some(it.show.as_ref().map_or(vec![folder.clone()], |parts| {
-            parts.iter().map(|part| folder.join(part)).collect()
-        }))
-    });
-    shown.flatten().filter(|path| path.exists()).collect()
+    toolchains::always_shown().flat_map(|toolchain| toolchain.shown()).collect()
+}
+
+/// The variables that say where toolchains are, and which of their versions the user has chosen.
+pub fn variables() -> impl Iterator<Item = &'static str> {
+    let places = toolchains::ALL.values().flat_map(|toolchain| &toolchain.variable);
+    places.chain(&known::KNOWN.variables).map(String::as_str)
+}
+
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
 }
 
 /// A program on the node's PATH.
 pub fn which(name: &str) -> Option<PathBuf> {
-    let is_program = |path: &PathBuf| {
-        path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
-    };
     path_folders()
         .iter()
         .filter(|_| !name.contains('/'))
         .map(|folder| folder.join(name))
-        .find(is_program)
+        .find(|path| is_program(path))
 }
 
-/// What a sandbox must see to run a program: its package, and its interpreter's.
+/// The files and folders, beyond the system's, that a sandbox must see to run a program.
 pub fn installation(name: &str) -> Vec<PathBuf> {
-    let Some(program) = which(name).and_then(|path| path.canonicalize().ok()) else {
-        return Vec::new();
-    };
-    let interpreter = interpreter(&program).and_then(|name| which(&name)?.canonicalize().ok());
-    let packages =
-        [Some(program), interpreter].into_iter().flatten().map(|program| package(&program));
-    packages.filter(|package| !is_system(package)).collect()
-}
-
-fn interpreter(program: &Path) -> Option<String> {
-    let mut start = Vec::new();
-    std::fs::File::open(program).ok()?.take(128).read_to_end(&mut start).ok()?;
-    let line = String::from_utf8_lossy(start.strip_prefix(b"#!/usr/bin/env ")?).into_owned();
-    line.split_whitespace().find(|word| !word.starts_with('-')).map(Into::into)
-}
-
-fn package(program: &Path) -> PathBuf {
-    let modules = program.ancestors().filter(|it| it.ends_with("node_modules")).last();
-    let prefix = program.parent().filter(|it| it.ends_with("bin")).and_then(Path::parent);
-    let is_shared = |prefix: &Path| {
-        homes().iter().any(|home| home.starts_with(prefix) || prefix == home.join(".local"))
-    };
-    let prefix = prefix.filter(|prefix| prefix.join("lib").is_dir() && !is_shared(prefix));
-    modules.or(prefix).unwrap_or(program).into()
+    install::Install::of([name]).paths.into_iter().collect()
 }
 
 pub fn is_system(path: &Path) -> bool {
     SYSTEM.iter().any(|system| path.starts_with(system))
 }
 
-/// The node's own PATH, as far as a sandbox that is shown `shown` can follow it.
-pub fn search_path(shown: &[PathBuf]) -> String {
-    let own = Path::new(ocx2_sandbox::PROGRAM).parent().map(PathBuf::from);
-    let is_shown = |folder: &PathBuf| {
-        is_system(folder)
-            || shown.iter().any(|it| folder.starts_with(it) || it.parent() == Some(folder))
-    };
-    let visible = path_folders().into_iter().filter(is_shown);
-    let mut folders: Vec<String> = Vec::new();
-    for folder in
-        own.into_iter().chain(visible).chain(["/usr/local/bin", "/usr/bin", "/bin"].map(Into::into))
-    {
-        let folder = folder.to_string_lossy().into_owned();
-        if !folders.contains(&folder) {
-            folders.push(folder);
-        }
+/// The paths in `folder` that a pattern matches, in order. Each step may hold `*`.
+fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    let mut found = vec![folder.to_owned()];
+    for step in pattern.split('/') {
+        let within = |folder: &PathBuf| -> Vec<PathBuf> {
+            if !step.contains('*') {
+                return vec![folder.join(step)];
+            }
+            let entries = folder.read_dir().into_iter().flatten().flatten();
+            let named = entries.filter(|it| fits(step, &it.file_name().to_string_lossy()));
+            named.map(|entry| entry.path()).collect()
+        };
+        found = found.iter().flat_map(within).collect();
     }
-    folders.join(":")
+    found.retain(|path| path.exists());
+    found.sort();
+    found
+}
+
+/// Whether `name` fits a pattern in which `*` stands for any text.
+pub fn fits(pattern: &str, name: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
+    name.strip_prefix(start).is_some_and(|name| {
+        (0..=name.len()).filter_map(|at| name.get(at..)).any(|end| fits(rest, end))
+    })
 }

@@ -30,6 +30,8 @@ pub struct Policy {
     /// Folders beneath which a run may ask to read. Toolchains are always allowed; the node's
     /// folder, the hub's file and the hidden folders of the account's home never are, unless listed.
     pub read_only: Vec<PathBuf>,
+    /// The programs on the node's PATH whose installs a run may be shown; `*` is any.
+    pub programs: Vec<String>,
     /// Folders beneath which a run may ask to write.
     pub read_write: Vec<PathBuf>,
     /// Devices that a run may ask for.
@@ -37,7 +39,7 @@ pub struct Policy {
     /// The `host:port` that a run may reach. `*` is any, and also the host's own network.
     pub hosts: Vec<String>,
     /// The `host:port` that set-up steps fetch dependencies from, as `$$registries$$`. `*:443` is
-    /// any public host; name your own registries to keep an agent's manifests from reaching others.
+    /// any public host, and also the run's mirrors; name your own registries to keep an agent's manifests from reaching others.
     pub registries: Vec<String>,
     /// The secrets that a run may use; `*` is any.
     pub secrets: Vec<String>,
@@ -82,6 +84,7 @@ impl Default for Policy {
             name: String::new(),
             works_for: vec![ADMINS.into()],
             read_only: vec!["/".into()],
+            programs: vec!["*".into()],
             read_write: Vec::new(),
             devices: Vec::new(),
             hosts: vec!["*".into()],
@@ -133,6 +136,10 @@ impl Policy {
             _ => return Ok(self),
         };
         Err(Error::bad_input(format!("{}: {fault}", path.display()), "correct it, then try again"))
+    }
+
+    pub fn allows_program(&self, name: &str) -> bool {
+        self.programs.iter().any(|it| it == "*" || it == name)
     }
 
     pub fn rank(&self, login: &Login) -> Rank {

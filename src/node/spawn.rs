@@ -1,5 +1,6 @@
 //! Starts this program again in the background, with only the environment that a node needs.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -8,22 +9,19 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use super::Node;
 use super::presence::{Presence, wait_until};
+use super::{Node, host};
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::hub::Hub;
 use crate::trust::keys::random_hex;
 
 /// Where programs and toolchains are, and how the network is reached. Never a key.
-const KEPT_VARIABLES: [&str; 18] = [
+const KEPT_VARIABLES: [&str; 15] = [
     "PATH",
     "HOME",
     "USER",
     "TMPDIR",
-    "CARGO_HOME",
-    "RUSTUP_HOME",
-    "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -54,9 +52,12 @@ impl Node {
             .map_or(running.clone(), Into::into))
     }
 
-    fn environment(&self) -> impl Iterator<Item = (&'static str, OsString)> {
-        let kept = KEPT_VARIABLES.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
-        kept.chain([("OCX2_HOME", self.folder.clone().into())])
+    fn environment(&self) -> BTreeMap<String, OsString> {
+        let kept = KEPT_VARIABLES.into_iter().chain(host::variables());
+        let kept = kept.filter_map(|name| Some((name.into(), env::var_os(name)?)));
+        let mirrors =
+            host::mirrors::variables_to_pass_on().map(|(name, value)| (name, value.into()));
+        kept.chain(mirrors).chain([("OCX2_HOME".into(), self.folder.clone().into())]).collect()
     }
 
     pub fn command(&self, arguments: &[&str]) -> Result<Command> {
@@ -127,7 +128,7 @@ impl Hub {
     /// extensions with none of the user's environment.
     pub fn write_script(&self, name: &str, arguments: &[&str]) -> Result<PathBuf> {
         let export = |(name, value)| format!("export {name}={}\n", shell_word(value));
-        let exports: String = self.node.environment().map(export).collect();
+        let exports: String = self.node.environment().into_iter().map(export).collect();
         let words: Vec<_> = arguments.iter().map(shell_word).collect();
         let script = format!(
             "#!/bin/sh\n# Written by ocx2.\n{exports}program=\"$OCX2_HOME/releases/current/ocx2\"\n\

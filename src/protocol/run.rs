@@ -81,6 +81,19 @@ pub struct Workspace {
     /// Read-only files to show in the tree, such as a test's `.env`: each path there, with the
     /// file's full path on the node. They are never committed, and set-up steps do not see them.
     pub node_files: BTreeMap<String, String>,
+    /// Package mirrors that the steps with a list of hosts may reach.
+    pub mirrors: Vec<Mirror>,
+    /// Package managers' settings to show read-only in HOME, as `~/path` and the file's text.
+    pub configuration: BTreeMap<String, String>,
+    /// Files on the node whose certificates `$$certificates$$` holds beside the system's.
+    pub certificates: Vec<String>,
+}
+
+pub struct Mirror {
+    /// Its HTTP or HTTPS address.
+    pub url: String,
+    /// The secret in the node's vault that the proxy adds to a step's reads, as `Authorization`.
+    pub secret: Option<String>,
 }
 
 pub struct Step {

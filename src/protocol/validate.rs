@@ -133,6 +133,10 @@ fn workspace(run: &Run) -> Checked {
     };
     let rule = "needs a path beneath the tree, and a full path on the node";
     ensure(workspace.node_files.iter().all(is_node_file), "workspace.node_files", rule)?;
+    let is_in_home = workspace.configuration.keys().all(|path| in_home(path));
+    ensure(is_in_home, "workspace.configuration", "needs `~/path` and a text")?;
+    let is_full = workspace.certificates.iter().all(|path| path.starts_with('/'));
+    ensure(is_full, "workspace.certificates", "needs full paths on the node")?;
     for step in &workspace.steps {
         ensure(!step.command.trim().is_empty(), "workspace.steps", "a step has no `command`")?;
         network("workspace.steps.network", &step.network)?;

@@ -123,8 +123,8 @@ fn snapshot(hub: &Hub, place: &Place, unit: &Unit) -> Result<Option<Snapshot>> {
         Some(base) => base,
         None => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
     };
-    let caches = unit.run().map_or(&[][..], |run| &run.workspace.caches);
-    let mut tree = Tree::open(&place.tree(), caches)?;
+    let ignored = unit.run().map(|run| run.workspace.ignored()).unwrap_or_default();
+    let mut tree = Tree::open(&place.tree(), &ignored)?;
     Snapshot::take(&hub.repo, &mut tree, &base, merged.as_deref()).map(Some)
 }
 

@@ -2,6 +2,7 @@
 
 pub mod made;
 mod others;
+pub mod own;
 pub mod project;
 pub mod runner;
 pub mod source;
@@ -166,6 +167,7 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
     extensions::extend(hub, &mut json, template.builds(), options.component.as_deref())?;
     add_options(hub, &mut json, options)?;
     apply(&mut json, options.set.iter().filter(|it| !others::is_adjusted_by(it)))?;
+    own::write_into(hub, &mut json, options)?;
     Ok(json)
 }
 

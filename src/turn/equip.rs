@@ -29,6 +29,12 @@ pub struct Equipment {
     pub failure: Option<String>,
 }
 
+impl Equipment {
+    pub fn prepared(&self) -> Option<&Prepared> {
+        self.prepared.as_ref().map(|(prepared, _)| prepared)
+    }
+}
+
 /// A snapshot of the agent's tree, and what was prepared for it.
 pub struct Ready {
     pub snapshot: Snapshot,
@@ -36,9 +42,23 @@ pub struct Ready {
 }
 
 impl Turn {
-    /// Sets up for the process, and says whether that may start. It starts without a prepared
-    /// tree of its own if it could mend the fault, since nothing else can.
+    /// Sets up for the process, and says whether that may start. It may not while a program is
+    /// missing, since no check could then pass.
     pub(super) fn set_up(&self, hub: &Hub, closed: &mut Closed) -> Result<bool> {
+        let lacking = match self.check_lacking_program()? {
+            Some(checked) => Some(checked),
+            None if self.run_steps(hub, closed)? => self.check_lacking_program_of_script(hub)?,
+            None => return Ok(false),
+        };
+        let Some(checked) = lacking else { return Ok(true) };
+        self.judge(hub, checked, closed)?;
+        closed.report.check.take_if(|check| check.command.is_empty());
+        Ok(false)
+    }
+
+    /// Runs the steps, and says whether the process may start. It starts without a prepared tree
+    /// of its own if it could mend the fault, since nothing else can.
+    fn run_steps(&self, hub: &Hub, closed: &mut Closed) -> Result<bool> {
         let run = &self.site.run;
         if run.workspace.steps.is_empty() {
             return Ok(true);

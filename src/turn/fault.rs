@@ -3,6 +3,7 @@
 use ocx2_sandbox::Ending;
 
 use super::log::Log;
+use super::missing;
 use super::site::{Site, describe};
 use crate::protocol::report::Unfinished;
 use crate::protocol::signal::SetUpRequest;
@@ -45,8 +46,15 @@ impl Fault {
     /// The fault of a command that did not exit 0. `what` names it, to begin a sentence.
     pub fn of(site: &Site, what: &str, ending: &Ending, log: &Log) -> Self {
         let how = describe(ending);
-        let _ = (site, log);
+        let lacked = match ending {
+            Ending::Exited(code) => {
+                missing::in_log(&site.run, &log.tail(), NOT_STARTED.contains(code))
+            }
+            _ => Ok(Vec::new()),
+        };
+        let lacked = lacked.unwrap_or_default();
         let (cause, how) = match ending {
+            _ if !lacked.is_empty() => (Cause::Node, missing::described(site, &lacked)),
             Ending::Exited(code) if NOT_STARTED.contains(code) => {
                 (Cause::Node, format!("could not run: a program is missing (it {how})"))
             }

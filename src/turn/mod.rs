@@ -17,10 +17,12 @@ pub mod handoff;
 pub mod homes;
 pub mod live;
 pub mod log;
+pub mod missing;
 mod network;
 mod prepare;
 mod process;
 pub mod setup;
+mod shown;
 pub mod site;
 pub mod spent;
 

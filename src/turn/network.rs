@@ -7,13 +7,14 @@ use ocx2_runners::models::{self, Lease};
 use ocx2_sandbox::Process;
 
 use super::site::{Job, Site};
+use super::spent;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::node::admit::{hosts_of, is_loopback};
 use crate::node::policy::Privacy;
 use crate::trust::keys::random_hex;
 use crate::trust::privacy::StandIns;
-use crate::trust::proxy::{Proxy, Service, Settings, Traffic};
+use crate::trust::proxy::{Mirrors, Proxy, Service, Settings, Traffic};
 
 /// Below the range that the kernel hands out, and clear of what projects usually listen on.
 const FIRST_PORT: u16 = 28_100;
@@ -28,8 +29,15 @@ struct Port {
     number: u16,
     /// With the host's network it is bound here; otherwise the sandbox binds it and hands it out.
     listener: Option<TcpListener>,
-    /// `None` is the proxy for the list of hosts.
-    service: Option<Service>,
+    serves: Serves,
+}
+
+enum Serves {
+    /// The proxy for the list of hosts.
+    Network,
+    Service(Service),
+    /// A mirror on the host's loopback, at the same port as there.
+    Mirror(String),
 }
 
 #[derive(Default)]
@@ -37,6 +45,7 @@ pub struct Wiring {
     pub values: BTreeMap<String, String>,
     hosts: Vec<String>,
     only_hosts: Option<Vec<String>>,
+    mirrors: Mirrors,
     ports: Vec<Port>,
     leases: Vec<Lease>,
     stand_ins: Option<StandIns>,
@@ -44,10 +53,13 @@ pub struct Wiring {
 }
 
 impl Wiring {
-    pub fn plan(site: &Site, job: &Job) -> Result<Self> {
+    pub fn plan(site: &Site, job: &Job, has_mirrors: bool) -> Result<Self> {
         let mut wiring =
             Self { hosts: hosts_of(&site.node.policy, job.network), ..Self::default() };
         wiring.only_hosts = job.only_hosts.clone();
+        if has_mirrors {
+            wiring.add_mirrors(site)?;
+        }
         let own_proxy = variable("https_proxy").or_else(|| variable("all_proxy"));
         let own_proxy = own_proxy.filter(|_| job.network.is_host());
         // The password of the user's own proxy is added outside, like any other key.
@@ -61,7 +73,7 @@ impl Wiring {
         let direct: Vec<_> =
             ["127.0.0.1", "localhost"].into_iter().filter(|name| !is_listed(name)).collect();
         let has_list = !wiring.hosts.is_empty() || !job.network.hosts().is_empty();
-        let port = has_list.then(|| wiring.add_port(job, None)).transpose()?;
+        let port = has_list.then(|| wiring.add_port(job, Serves::Network)).transpose()?;
         if let Some(proxy) = port.map(|port| format!("http://127.0.0.1:{port}")).or(own_proxy) {
             let own_exceptions = variable("no_proxy").filter(|_| job.network.is_host());
             let exempt: Vec<_> = direct
@@ -94,7 +106,12 @@ impl Wiring {
             wiring.values.insert(format!("service.{name}.key"), dummy_key.clone());
             let port = wiring.add_port(
                 job,
-                Some(Service { upstream, dummy_key, key, is_local: service.model.is_some() }),
+                Serves::Service(Service {
+                    upstream,
+                    dummy_key,
+                    key,
+                    is_local: service.model.is_some(),
+                }),
             )?;
             let host = direct.first().unwrap_or(&"127.0.0.1");
             wiring.values.insert(format!("service.{name}"), format!("http://{host}:{port}"));
@@ -102,14 +119,45 @@ impl Wiring {
         Ok(wiring)
     }
 
-    fn add_port(&mut self, job: &Job, service: Option<Service>) -> Result<u16> {
+    fn add_mirrors(&mut self, site: &Site) -> Result<()> {
+        let (hosts, mirrors) = site.mirrors()?;
+        // Some tools never use a proxy for loopback, so such a mirror is also served at its own port.
+        for host in &hosts {
+            let port = ["127.0.0.1:", "localhost:"]
+                .iter()
+                .find_map(|it| host.strip_prefix(it)?.parse().ok());
+            let is_free = |port: &u16| {
+                *port >= 1024
+                    && port / 100 != FIRST_PORT / 100
+                    && self.ports.iter().all(|it| it.number != *port)
+            };
+            if let Some(number) = port.filter(is_free) {
+                self.ports.push(Port {
+                    number,
+                    listener: None,
+                    serves: Serves::Mirror(host.clone()),
+                });
+            }
+        }
+        self.only_hosts.iter_mut().for_each(|only| only.extend(hosts.clone()));
+        self.hosts.extend(hosts);
+        self.mirrors = mirrors;
+        Ok(())
+    }
+
+    /// The certificate with which the proxy answers as a mirror, if it does.
+    pub fn authority(&self) -> Option<&[u8]> {
+        self.mirrors.authority()
+    }
+
+    fn add_port(&mut self, job: &Job, serves: Serves) -> Result<u16> {
         let listener =
             job.network.is_host().then(|| TcpListener::bind("127.0.0.1:0")).transpose()?;
         let number = match &listener {
             Some(listener) => listener.local_addr()?.port(),
             None => FIRST_PORT + self.ports.len() as u16,
         };
-        self.ports.push(Port { number, listener, service });
+        self.ports.push(Port { number, listener, serves });
         Ok(number)
     }
 
@@ -126,10 +174,12 @@ impl Wiring {
             Box::new(move || act(&control))
         };
         let control = process.control();
+        let place = site.place.clone();
         let proxy = Proxy::new(Settings {
             connect_inside: Box::new(move |name, port| control.connect_inside(name, port)),
             hosts: std::mem::take(&mut self.hosts),
             only_hosts: self.only_hosts.take(),
+            mirrors: std::mem::take(&mut self.mirrors),
             token_limit: site.run.limits.tokens,
             stand_ins: self.stand_ins.take(),
             on_over_tokens: on(|control| control.end()),
@@ -141,12 +191,16 @@ impl Wiring {
                 });
             }),
             on_activity: on(|control| control.touch()),
+            on_tokens: Box::new(move |traffic| spent::note(&place, &spent::so_far(traffic))),
         });
         let mut from_inside = std::mem::take(&mut process.listeners).into_iter();
         for port in self.ports.drain(..) {
-            match (port.listener.or_else(|| from_inside.next()), port.service) {
-                (Some(listener), Some(service)) => proxy.serve_service(listener, service),
-                (Some(listener), None) => proxy.serve_network(listener),
+            match (port.listener.or_else(|| from_inside.next()), port.serves) {
+                (Some(listener), Serves::Service(service)) => {
+                    proxy.serve_service(listener, service)
+                }
+                (Some(listener), Serves::Network) => proxy.serve_network(listener),
+                (Some(listener), Serves::Mirror(host)) => proxy.serve_mirror(listener, &host),
                 (None, _) => {}
             }
         }

@@ -15,11 +15,12 @@ use super::live::Live;
 use super::locked;
 use super::log::Log;
 use super::network::Wiring;
-use super::values::{self, HOME, TREE};
+use super::values::{self, CERTIFICATES, HOME, TREE};
 use crate::error::{AtPath, Result};
 use crate::hub::Hub;
+use crate::node::Node;
+use crate::node::host::View;
 use crate::node::place::Place;
-use crate::node::{Node, host};
 use crate::protocol::run::{Network, Run};
 use crate::protocol::values::fill_text;
 use crate::trust::proxy::Traffic;
@@ -167,7 +168,7 @@ impl Site {
         self.node.vault().get(name, &Use { record: &self.record, login: &self.run.login, purpose })
     }
 
-    fn mounts(&self, job: &Job, shown: &[PathBuf]) -> Result<Vec<Mount>> {
+    fn mounts(&self, job: &Job, shown: Vec<Mount>) -> Result<Vec<Mount>> {
         Folder::make(job.tree).at(job.tree)?;
         Folder::make(job.home).at(job.home)?;
         let tree_access = if job.is_process && self.run.workspace.read_only {
@@ -177,8 +178,7 @@ impl Site {
         };
         let mut mounts =
             vec![mount(job.tree, TREE, tree_access), mount(job.home, HOME, Access::ReadWrite)];
-        let shown = shown.iter().filter(|path| path.exists() && !host::is_system(path));
-        mounts.extend(shown.map(|path| mount(path, path, Access::ReadOnly)));
+        mounts.extend(shown);
         if job.is_process {
             let sandbox = &self.run.sandbox;
             for (paths, access) in
@@ -194,15 +194,15 @@ impl Site {
     }
 
     pub fn start(&self, job: Job) -> Result<Started<'_>> {
-        let mut shown = values::host_paths(&self.run.sandbox.read_only)?;
-        shown.sort();
-        shown.dedup();
-        let mut wiring = Wiring::plan(self, &job)?;
+        let view = View::of(&self.run.sandbox.read_only)?;
+        let list = List::of(&self.run, &job);
+        let mut wiring = Wiring::plan(self, &job, list.has_mirrors(&self.run))?;
         let mut lookup = |name: &str| -> Result<Option<Value>> {
             Ok(Some(match (name, name.strip_prefix("secret.")) {
                 ("home", _) => json!(HOME),
                 ("tree", _) => json!(TREE),
-                ("path", _) => json!(host::search_path(&shown)),
+                ("path", _) => json!(view.search_path()),
+                ("certificates", _) => json!(CERTIFICATES),
                 ("limits.tokens", _) => json!(self.run.limits.tokens),
                 (_, Some(secret)) if job.is_process => json!(*self.secret(secret, "value")?),
                 _ => match job.values.get(name).or(wiring.values.get(name)) {
@@ -219,10 +219,12 @@ impl Site {
         let limits = &self.run.limits;
         let mut env = values::environment(&self.run.process.env, &mut lookup)?;
         env.extend(job.env.clone());
+        let share = Limits::share_of_host(&self.node.folder);
         let sandbox = Sandbox {
             env,
             overlays: overlays_on(job.tree),
-            mounts: self.mounts(&job, &shown)?,
+            mounts: self.mounts(&job, self.shown(&view, wiring.authority())?)?,
+            links: view.links,
             host_network: job.network.is_host(),
             listen: wiring.ports_inside(),
             workdir: TREE.into(),
@@ -232,10 +234,10 @@ impl Site {
                 seconds: limits.seconds,
                 idle_seconds: limits.idle_seconds.filter(|_| job.is_process),
                 cpu_seconds: limits.cpu_seconds,
-                memory_bytes: limits.memory_bytes,
-                processes: limits.processes,
+                memory_bytes: limits.memory_bytes.or(share.memory_bytes),
+                processes: limits.processes.or(share.processes),
                 output_bytes: limits.output_bytes,
-                disk_bytes: limits.disk_bytes,
+                disk_bytes: limits.disk_bytes.or(share.disk_bytes),
             },
         };
         let mut process = sandbox.start(&command, job.io)?;
@@ -245,7 +247,7 @@ impl Site {
             process.control().end();
         }
         running.controls.push(process.control());
-        Ok(Started { process, site: self, wiring, list: List::of(&self.run, &job) })
+        Ok(Started { process, site: self, wiring, list })
     }
 
     /// Runs a job with no input, and gives all that it printed as one log.

@@ -12,18 +12,23 @@ use crate::protocol::values;
 /// Where a sandbox has the tree and HOME: the same for a turn and its check, so caches stay warm.
 pub const TREE: &str = "/ocx2/tree";
 pub const HOME: &str = "/ocx2/home";
+pub const CERTIFICATES: &str = "/run/ocx2/certificates.pem";
 pub const HISTORY: &str = "/run/ocx2/history";
 
 /// Each value, with what it stands for. `NAME` is any name.
-pub const NODE_VALUES: [(&str, &str); 16] = [
+pub const NODE_VALUES: [(&str, &str); 17] = [
     ("home", "HOME, inside the sandbox"),
     ("tree", "the tree, inside the sandbox"),
     ("path", "the node's PATH, as far as the sandbox can follow it, with `ocx2` on it"),
     ("toolchains", "the toolchains in the account's home, for `read_only`"),
     ("toolchain.NAME", "the folder of one of them"),
     ("which.NAME", "a program on the node's PATH"),
-    ("install.NAME", "the folders that such a program needs, for `read_only`"),
+    (
+        "install.NAME",
+        "the files that such a program needs, for `read_only`, with credential files covered",
+    ),
     ("registries", "in a list of hosts: the package registries that the node's policy allows"),
+    ("certificates", "a file with the system's certificates and `workspace.certificates`"),
     ("proxy", "the proxy's URL, when the network needs one"),
     ("no_proxy", "the hosts that are reached without it"),
     ("service.NAME", "a service's local URL"),

@@ -68,6 +68,7 @@ impl Source {
         }
         let is_allowed = |name: &String| {
             !name.starts_with(HUB_SECRETS)
+                && !name.starts_with(crate::node::host::mirrors::SECRETS)
                 && policy.secrets.iter().any(|it| it == "*" || it == name)
         };
         if !self.secret.iter().all(is_allowed) {

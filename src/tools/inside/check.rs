@@ -14,6 +14,7 @@ use crate::template::{self, Options, Template, Wish};
 use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
 use crate::turn::check::{self, Checked};
 use crate::turn::fault::Cause;
+use crate::turn::missing;
 use crate::turn::site::Site;
 use crate::workspace::snapshot::Snapshot;
 
@@ -84,6 +85,9 @@ impl RunCheck {
         let place = Place(hub.folder.join("trial"));
         let _one_at_a_time = files::lock(&place.0.join("lock"))?;
         let site = Site::new(hub, place, "", run)?;
+        if let Some(fault) = missing::fault(&site)? {
+            return Ok(Checked::not_set_up(&command, fault));
+        }
         let tip = Snapshot::of(&hub.repo, &hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
         site.live.serve(&site.place, shows_output, || check::run(hub, &site, &tip, &command))
     }

@@ -82,6 +82,9 @@ impl Tool for Up {
             let last = hub.last_port().filter(|_| hub.url().is_none()).filter(is_free);
             server::start(hub, self.port.or(last))?;
         }
+        if let Err(error) = crate::template::own::save_credentials(hub) {
+            tracing::debug!("no mirror's token was saved: {error}");
+        }
         start_dispatcher(hub)?;
         let port = hub.last_port().filter(|_| serves);
         if self.foreground {

@@ -29,7 +29,7 @@ impl Refusal {
     }
 
     /// The reason is in the status line too, which is all that most clients show of a CONNECT.
-    fn send(&self, mut socket: &TcpStream) -> io::Result<()> {
+    pub fn send(&self, mut socket: impl Write) -> io::Result<()> {
         let body = json!({"error": {"type": "ocx2_proxy", "message": self.reason}}).to_string();
         let phrase = self.reason.replace(|c: char| !c.is_ascii_graphic(), " ");
         let answer = format!(

@@ -2,9 +2,11 @@
 
 mod hosts;
 mod http;
+mod mirror;
 mod network;
 mod outer;
 mod service;
+mod tls;
 mod usage;
 
 use std::collections::HashMap;
@@ -20,9 +22,12 @@ use zeroize::Zeroizing;
 
 use super::privacy::StandIns;
 pub use hosts::{host_allowed, valid_host};
+pub use http::percent_decode;
 use http::{Client, Refusal};
+pub use mirror::{Mirror, Mirrors};
 use outer::Outer;
 pub use service::{status_of, valid_upstream};
+pub use tls::certificates_in;
 
 /// For each listener. Further connections wait their turn.
 pub const MAX_CONNECTIONS: usize = 128;
@@ -33,12 +38,15 @@ const MAX_NOTED_HOSTS: usize = 50;
 const GRACE: Duration = Duration::from_millis(500);
 
 type Callback = Box<dyn Fn() + Send + Sync>;
+type Tally = Box<dyn Fn(&Traffic) + Send + Sync>;
 type Connector = Box<dyn Fn(&str, u16) -> Option<TcpStream> + Send + Sync>;
 
 /// The callbacks run on the proxy's threads, and must not block.
 pub struct Settings {
     /// `host:port` or `*.domain:port`.
     pub hosts: Vec<String>,
+    /// Those of the hosts that are the user's mirrors.
+    pub mirrors: Mirrors,
     /// If given, a host must be in this list too.
     pub only_hosts: Option<Vec<String>>,
     /// Input and output together, over all services.
@@ -47,6 +55,8 @@ pub struct Settings {
     pub on_over_tokens: Callback,
     pub on_activity: Callback,
     pub on_paused: Callback,
+    /// Hears each new count of tokens, in order, before the bytes that state it are passed on.
+    pub on_tokens: Tally,
     /// Connects to a server of the sandbox's own, by name and port. Unlike the others, it may block.
     pub connect_inside: Connector,
 }
@@ -55,12 +65,14 @@ impl Default for Settings {
     fn default() -> Self {
         Settings {
             hosts: Vec::new(),
+            mirrors: Mirrors::default(),
             only_hosts: None,
             token_limit: None,
             stand_ins: None,
             on_over_tokens: Box::new(|| ()),
             on_activity: Box::new(|| ()),
             on_paused: Box::new(|| ()),
+            on_tokens: Box::new(|_| ()),
             connect_inside: Box::new(|_, _| None),
         }
     }
@@ -83,6 +95,8 @@ pub struct Traffic {
     pub reached_hosts: Vec<String>,
     /// The listed hosts that took none.
     pub unreachable_hosts: Vec<String>,
+    /// The mirrors that refused the credential that was added for them.
+    pub denying_mirrors: Vec<String>,
     /// Cached input included.
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -132,6 +146,16 @@ impl Proxy {
     /// Serves an HTTP proxy for the listed hosts, in the background.
     pub fn serve_network(&self, listener: TcpListener) {
         self.serve(listener, Arc::new(network::handle));
+    }
+
+    /// Serves one mirror as if it listened there itself, in the background.
+    pub fn serve_mirror(&self, listener: TcpListener, host: &str) {
+        if let Some(host) = hosts::Host::parse(host) {
+            self.serve(
+                listener,
+                Arc::new(move |shared, client| mirror::handle_direct(shared, client, &host)),
+            );
+        }
     }
 
     /// Serves one upstream, in the background.
@@ -281,6 +305,10 @@ impl Shared {
         note_host(&mut self.state().traffic.refused_hosts, host);
     }
 
+    fn note_denial(&self, host: String) {
+        note_host(&mut self.state().traffic.denying_mirrors, host);
+    }
+
     fn note_connection(&self, host: String, is_made: bool) {
         let Traffic { reached_hosts, unreachable_hosts, .. } = &mut self.state().traffic;
         note_host(if is_made { reached_hosts } else { unreachable_hosts }, host);
@@ -306,6 +334,9 @@ impl Shared {
             *sum = (sum.0.saturating_add(guessed.0), sum.1.saturating_add(guessed.1));
             let counts = [traffic.input_tokens, traffic.output_tokens, sum.0, sum.1];
             let total = counts.into_iter().fold(0, u64::saturating_add);
+            if [(input, output), guessed] != [(0, 0); 2] {
+                (self.settings.on_tokens)(traffic);
+            }
             let over = self.settings.token_limit.is_some_and(|limit| total > limit);
             !std::mem::replace(&mut traffic.over_tokens, over) && over
         });

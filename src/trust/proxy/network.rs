@@ -11,6 +11,7 @@ use ureq::http::{Method, Uri};
 use super::Shared;
 use super::hosts::{Host, address_allowed, host_allowed};
 use super::http::{self, Client, Refusal, Request};
+use super::mirror;
 use super::outer::Hop;
 
 pub fn handle(shared: &Shared, client: &mut Client) -> Result<(), Refusal> {
@@ -22,12 +23,31 @@ pub fn handle(shared: &Shared, client: &mut Client) -> Result<(), Refusal> {
     }
     let uri = request.target.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"));
     let uri = uri.ok_or_else(unclear)?;
-    forward(shared, client, &request, &uri, &http::host_of(&uri).ok_or_else(unclear)?)
+    let host = http::host_of(&uri).ok_or_else(unclear)?;
+    if shared.settings.mirrors.signing(&host, false, "/").is_some() {
+        let target = uri.path_and_query().map_or("/", |it| it.as_str());
+        return mirror::answer(shared, &request, target, &host, false, &mut client.socket);
+    }
+    forward(shared, client, &request, &uri, &host)
 }
 
 fn tunnel(shared: &Shared, client: &mut Client, host: &Host) -> Result<(), Refusal> {
+    let mirrors = &shared.settings.mirrors;
+    let is_mirror =
+        [true, false].iter().any(|secure| mirrors.signing(host, *secure, "/").is_some());
+    let server = (!is_mirror).then(|| open_tunnel(shared, host)).transpose()?;
+    client.socket.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
+    match server {
+        Some(server) => join(shared, client, &server),
+        None => mirror::handle_direct(shared, client, host),
+    }
+}
+
+/// A connection to `host` on which nothing has been said yet.
+pub fn open_tunnel(shared: &Shared, host: &Host) -> Result<Arc<TcpStream>, Refusal> {
     let (socket, hop) = open(shared, host, true)?;
-    let (mut server, mut from_server) = (&*socket, BufReader::new(&*socket));
+    // One byte at a time, so that nothing after the proxy's answer is taken.
+    let (mut server, mut from_server) = (&*socket, BufReader::with_capacity(1, &*socket));
     if let Some(Hop { authorization, .. }) = hop {
         let ask = format!("CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n{authorization}\r\n");
         server.write_all(ask.as_bytes())?;
@@ -42,9 +62,14 @@ fn tunnel(shared: &Shared, client: &mut Client, host: &Host) -> Result<(), Refus
         }
         server.set_read_timeout(None)?;
     }
+    Ok(socket)
+}
+
+/// Copies bytes both ways until both sides have ended.
+pub fn join(shared: &Shared, client: &mut Client, server: &TcpStream) -> Result<(), Refusal> {
     let Client { socket: inside, reader: from_inside } = client;
+    let mut from_server = BufReader::new(server);
     inside.set_read_timeout(None)?;
-    inside.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
     thread::scope(|scope| {
         thread::Builder::new().spawn_scoped(scope, || pump(shared, from_inside, server))?;
         pump(shared, &mut from_server, inside);
@@ -138,7 +163,7 @@ fn copy(
 }
 
 /// Connects to an address of `host` that was checked, or to the user's own proxy.
-fn open(
+pub fn open(
     shared: &Shared,
     host: &Host,
     secure: bool,
@@ -159,9 +184,11 @@ fn open(
         return Err(Refusal::new(403, format!("the main branch's set-up does not use {host}")));
     }
     let hop = shared.outer.hop(host, secure)?;
-    let found = resolve(host);
-    let (allowed, barred): (Vec<_>, Vec<_>) =
-        found.iter().flatten().partition(|address| address_allowed(listed, **address));
+    let (found, may_be_private) = (resolve(host), shared.settings.mirrors.may_be_private(host));
+    let (allowed, barred): (Vec<_>, Vec<_>) = found
+        .iter()
+        .flatten()
+        .partition(|address| may_be_private || address_allowed(listed, **address));
     // The user's proxy looks the name up for itself, and might pick any of the addresses.
     if let Some(address) = barred.first().filter(|_| allowed.is_empty() || hop.is_some()) {
         let address = Host::from(*address);

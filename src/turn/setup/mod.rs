@@ -133,7 +133,7 @@ fn once(
 }
 
 /// Changes whenever the steps could make something else: with the steps themselves, the files that
-/// they name, their environment, the programs that they call and the main branch's submodules.
+/// they name, their environment and mirrors, the programs that they call and the main branch's submodules.
 fn key(hub: &Hub, site: &Site, files: &Files) -> Result<String> {
     let steps = &site.run.workspace.steps;
     let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || "._-+".contains(letter);
@@ -144,7 +144,8 @@ fn key(hub: &Hub, site: &Site, files: &Files) -> Result<String> {
     let named = only(files, &named_by(steps)?);
     let tip = hub.repo.resolve_checkin(&hub.repo.main_branch()?)?;
     let pins = crate::git::submodules::pins(hub, &tip, None)?;
-    let all = json!([steps, named, project_environment(hub, site)?, programs, pins]);
+    let mirrors = (&site.run.workspace.mirrors, &site.run.workspace.configuration);
+    let all = json!([steps, named, project_environment(hub, site)?, mirrors, programs, pins]);
     Ok(ocx2_fossil::hash(all.to_string().as_bytes()))
 }
 

@@ -92,6 +92,11 @@ impl<'a> Staging<'a> {
         let mut fault = Fault::of(site, &what, &ending, &log);
         if fault.cause == Cause::Red {
             let (cause, why) = match (traffic.unreachable_hosts.first(), &traffic.refused_hosts) {
+                _ if !traffic.denying_mirrors.is_empty() => {
+                    let mirrors = traffic.denying_mirrors.join(", ");
+                    let next = "Renew it in your package manager's settings, and launch again";
+                    (Cause::Node, format!(": {mirrors} refused your token. {next}"))
+                }
                 (Some(host), _) => (Cause::Node, format!(": {host} could not be reached")),
                 (_, refused) if !refused.is_empty() => {
                     (Cause::Node, format!(": it may not reach {}", refused.join(", ")))

@@ -27,6 +27,11 @@ pub enum List {
 pub type Refused = BTreeMap<List, BTreeSet<String>>;
 
 impl List {
+    /// Only a set-up step that has a list of hosts reaches the mirrors, and has their credentials added.
+    pub fn has_mirrors(self, run: &Run) -> bool {
+        matches!(self, Self::Step(place) if !run.workspace.steps[place].network.hosts().is_empty())
+    }
+
     pub fn of(run: &Run, job: &Job) -> Self {
         let mut steps = run.workspace.steps.iter();
         let is_line = |line: &String| job.command.last() == Some(line);
