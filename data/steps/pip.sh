@@ -6,8 +6,5 @@ allow_only_known "$risks"
 restore_environment
 [ -e .venv/bin/python ] || python3 -m venv .venv
 read_manifests install "$own"
-# A check may run a tool that the project does not declare.
-for tool in $named; do
-  [ -e ".venv/bin/$tool" ] || .venv/bin/pip install --only-binary=:all: "$tool"
-done
+add_named_tools .venv/bin/pip install --only-binary=:all:
 keep_environment

@@ -15,6 +15,7 @@ poetry check --lock >/dev/null 2>&1 || poetry lock $keep
 if is_unapproved && grep -q '^type = "directory"' poetry.lock; then set -- install --no-directory; fi
 # shellcheck disable=SC2086 # Each word is an option.
 poetry "$@" --no-root $chosen
+add_named_tools poetry run python -Im pip install --only-binary=:all:
 keep_environment
 # An application often has no package of its own to install.
 is_edited || ! poetry install --only-root || touch "$own/has-package"

@@ -110,17 +110,22 @@ def risks(manager: str) -> Iterator[str]:
         yield from (line for line in lines_of(path) if not PLAIN.fullmatch(line))
 
 
+def for_testing(*tables: dict[str, Any]) -> set[str]:
+    """The wanted extras and groups. If none of them has pytest, the first that has it is added."""
+    lists = [(name, json.dumps(items)) for table in tables for name, items in table.items()]
+    with_runner = [name for name, text in lists if re.search(r'"pytest\b', text)]
+    return WANTED if WANTED & set(with_runner) else WANTED | set(with_runner[:1])
+
+
 def choose(manager: str, named: str) -> Iterator[str]:
     """The options that add the extras and groups for testing, and those that the check names."""
-    manifest, wanted = read(), WANTED | set(re.split(r"[\s=]", named))
-    poetry = manifest.get("tool", {}).get("poetry", {}) if manager == "poetry" else {}
-    extras = {
-        *manifest.get("project", {}).get("optional-dependencies", {}),
-        *poetry.get("extras", {}),
-    }
-    groups = (
-        poetry.get("group", {}) if manager == "poetry" else manifest.get("dependency-groups", {})
-    )
+    manifest = read()
+    extras = manifest.get("project", {}).get("optional-dependencies", {})
+    groups = manifest.get("dependency-groups", {})
+    if manager == "poetry":
+        poetry = manifest.get("tool", {}).get("poetry", {})
+        extras, groups = {**extras, **poetry.get("extras", {})}, poetry.get("group", {})
+    wanted = for_testing(groups, extras) | set(re.split(r"[\s=]", named))
     extra, group = ("--extras", "--with") if manager == "poetry" else ("--extra", "--group")
     yield from (
         f"{extra}={it}" for it in sorted(extras) if it in wanted or "--all-extras" in wanted
@@ -134,7 +139,7 @@ def declared(manifest: dict[str, Any]) -> list[str]:
     extras = project.get("optional-dependencies", {})
     itself = re.sub(r"[-_.]+", "[-_.]+", project.get("name", "")) + r"\s*\[(.*?)\]"
     pending = list(project.get("dependencies", []))
-    for name in sorted(WANTED):
+    for name in sorted(for_testing(groups, extras)):
         pending += extras.pop(name, []) + groups.pop(name, [])
     found = []
     for item in pending:

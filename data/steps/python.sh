@@ -1,7 +1,5 @@
 # shellcheck shell=sh disable=SC2154
 # What uv, Poetry and pip share. `manifests` holds the text of python-manifests.py.
-bundle=${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}
-[ ! -e "$bundle" ] || export SSL_CERT_FILE="$bundle" REQUESTS_CA_BUNDLE="${REQUESTS_CA_BUNDLE:-${PIP_CERT:-$bundle}}"
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_INPUT=1 PIP_RETRIES=2 PIP_PROGRESS_BAR=off
 
 read_manifests() {
@@ -22,6 +20,13 @@ provide() {
   "$own/manager/bin/pip" install --quiet "$1"
   mkdir -p "$own/bin"
   ln -sf "$own/manager/bin/$1" "$own/bin/"
+}
+
+# A check may run a tool that the project does not declare. The arguments are a command that installs.
+add_named_tools() {
+  for tool in $(printf '%s\n' "$named" | grep -v '^-'); do
+    [ -e ".venv/bin/$tool" ] || "$@" "$tool"
+  done
 }
 
 # The main branch's environment is kept, because only wheels may be added for an agent's manifests:

@@ -19,6 +19,7 @@ else
   [ ! -e uv.lock ] || set -- "$@" --frozen
   uv sync "$@"
 fi
+add_named_tools uv pip install --no-build
 # The step without the network builds with these. It cannot count on uv's cache, which keeps
 # nothing from an index that forbids caching. If one is missing, that step will name it.
 read_manifests backends | uv pip install --quiet --no-build --target "$own/backends" -r - || true

@@ -3,7 +3,7 @@
 use super::Trial;
 use crate::support::{run, tools};
 
-/// Publishes wheels of `one`, `two`, `three` and `tester`, and a real build backend.
+/// Publishes a real build backend, and wheels whose program runs `test.py`.
 const PUBLISH: &str = r#"
 wheel() {
   info=$1-1.0.dist-info
@@ -18,7 +18,7 @@ wheel() {
   /usr/bin/python3 -m zipfile -c "../registry/simple/$1/$1-1.0-py3-none-any.whl" "$1.py" "$info"
   cd ..
 }
-for name in one two three tester; do wheel $name; done
+for name in one two three tester black pytest; do wheel $name; done
 mkdir registry/simple/flit-core
 cp "$SERVED"/flit_core-*.whl registry/simple/flit-core
 for file in registry/simple/*/*.whl; do
@@ -43,6 +43,7 @@ docs = ["absent; python_version < '3'"]
 [dependency-groups]
 dev = [{include-group = "runner"}]
 runner = ["tester"]
+quality = ["pytest"]
 "#;
 
 const ADD_TWO: &str =
@@ -59,7 +60,7 @@ fn package(more: &str) -> Trial {
     trial.write(&[
         ("pyproject.toml", &format!("{PACKAGE}{more}")),
         ("src/app/__init__.py", ""),
-        ("test.py", "import app, one, three\n"),
+        ("test.py", "import app, one, three, pytest\n"),
     ]);
     trial
 }
@@ -67,7 +68,7 @@ fn package(more: &str) -> Trial {
 #[test]
 fn pip_installs_the_project_with_its_test_extra_and_groups_and_builds_an_edit_offline() {
     let trial = package("");
-    trial.init("tester", &[("PIP_INDEX_URL", "REGISTRY/simple")]);
+    trial.init("tester && black", &[("PIP_INDEX_URL", "REGISTRY/simple")]);
     trial.commits(&format!("{ADD_TWO}; {OWN_BACKEND}"), &["own.py", "pyproject.toml", "test.py"]);
 }
 
@@ -96,7 +97,7 @@ fn pip_follows_requirement_files_in_a_subfolder_as_they_gain_and_lose_lines() {
 fn uv_takes_a_new_dependency_but_no_other_build_backend() {
     let trial = package("[[tool.uv.index]]\nurl = \"REGISTRY/simple\"\ndefault = true\n");
     trial.on_host("cd project; uv lock");
-    trial.init("tester && uv run tester", &[]);
+    trial.init("tester && uv run black", &[]);
     let checkin = trial.commits(ADD_TWO, &["pyproject.toml", "test.py", "uv.lock"]);
     assert!(trial.world.cat(&checkin, "uv.lock").contains("two-1.0"));
     trial.is_held(OWN_BACKEND, "backend-path");
@@ -108,7 +109,7 @@ fn poetry_takes_a_new_dependency() {
     trial.on_host(
         "cd project; POETRY_VIRTUALENVS_CREATE=false POETRY_KEYRING_ENABLED=false poetry lock",
     );
-    trial.init("tester", &[]);
+    trial.init("tester && black", &[("PIP_INDEX_URL", "REGISTRY/simple")]);
     let checkin = trial.commits(ADD_TWO, &["poetry.lock", "pyproject.toml", "test.py"]);
     assert!(trial.world.cat(&checkin, "poetry.lock").contains("two-1.0"));
 }
