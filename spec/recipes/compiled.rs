@@ -35,7 +35,9 @@ fn cargo_builds_a_workspace_that_ignores_its_lock_file_and_takes_a_new_member() 
 
 #[test]
 fn go_takes_a_new_module_and_writes_its_sums() {
-    let trial = Trial::new().with_tools();
+    let mut trial = Trial::new().with_tools();
+    trial.world.env.insert("GOPROXY", trial.registry.url().into());
+    trial.world.env.insert("GOSUMDB", "off".into());
     trial.on_host(
         r#"for name in one two; do
           source=example.test/$name@v1.0.0 versions=registry/example.test/$name/@v
@@ -51,8 +53,8 @@ with zipfile.ZipFile(sys.argv[1], "w") as archive: [archive.write(it) for it in 
         ("go.mod", "module app\n\ngo 1.21\n\nrequire example.test/one v1.0.0\n"),
         ("app.go", "package app\n\nimport _ \"example.test/one\"\n"),
     ]);
-    trial.on_host("cd project; GOFLAGS=-modcacherw GOPROXY=$REGISTRY GOSUMDB=off go mod tidy");
-    trial.init("go build ./...", &[("GOPROXY", "REGISTRY"), ("GOSUMDB", "off")]);
+    trial.on_host("cd project; GOFLAGS=-modcacherw go mod tidy");
+    trial.init("go build ./...", &[]);
     let line = r#"go build ./... && echo 'require example.test/two v1.0.0' >> go.mod
         echo 'import _ "example.test/two"' >> app.go"#;
     let checkin = trial.commits(line, &["app.go", "go.mod", "go.sum"]);
