@@ -2,6 +2,7 @@
 
 mod context;
 mod git;
+mod layers;
 mod main_job;
 mod manual;
 mod models;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ocx2::tools::{Job, Row, Surface};
+use ocx2::tools::common::row::{HelpGroup, Row, Surface};
 
 use crate::support::{PROGRAM, World, run};
 
@@ -29,9 +29,9 @@ fn its_script_runs_and_lands_the_change() {
 
 #[test]
 fn it_lists_every_tool_as_help_does() {
-    let tools = ocx2::tools::table().filter(|row| row.spec.job != Job::Plumbing);
+    let tools = ocx2::table::TABLE.rows().filter(|row| row.spec.group != HelpGroup::Plumbing);
     let mut rows: Vec<_> = tools.collect();
-    rows.sort_by_key(|row| row.spec.job);
+    rows.sort_by_key(|row| row.spec.group);
     let (outside, inside) = rows.into_iter().partition(|row| row.spec.is_on(Surface::Terminal));
     let of = |rows: Vec<&Row>| {
         let lines = rows.iter().map(|row| format!("| `{}` | {} |\n", row.spec.name, row.about()));

@@ -9,7 +9,7 @@ use serde_json::Value;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Each text file of the project, by its path from the top.
-fn files() -> Vec<(String, String)> {
+pub fn files() -> Vec<(String, String)> {
     let mut walk = ignore::WalkBuilder::new(ROOT);
     let walk = walk
         .hidden(false)
@@ -61,15 +61,6 @@ fn only_the_sandbox_has_unsafe_code() {
         path.ends_with("/Cargo.toml")
             && !["sandbox/", ".fuzz/", "spec/"].iter().any(|it| path.starts_with(it))
             && !text.contains("[lints]\nworkspace = true")
-    });
-}
-
-#[test]
-fn the_protocol_does_no_input_or_output() {
-    let outside =
-        ["std::fs", "std::net", "std::process", "crate::hub", "crate::node", "Timestamp::now"];
-    no_file(|path, text| {
-        path.starts_with("src/protocol/") && outside.iter().any(|name| text.contains(name))
     });
 }
 

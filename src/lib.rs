@@ -1,22 +1,29 @@
 //! ocx2: coding agents that work unattended on a Fossil repository.
 
-pub mod cli;
+pub mod base;
+pub mod change;
+pub mod confine;
 pub mod context;
-pub mod error;
-pub mod fault;
-pub mod files;
+pub mod dispatcher;
 pub mod git;
 pub mod hub;
 pub mod node;
-pub mod protocol;
+pub mod proxy;
 pub mod releases;
-pub mod remote;
 pub mod review;
+pub mod secrets;
+pub mod session;
 pub mod setup;
-pub mod sql;
 pub mod surfaces;
+pub mod table;
 pub mod template;
+pub mod terminal;
 pub mod tools;
-pub mod trust;
 pub mod turn;
 pub mod workspace;
+
+use crate::surfaces::cli;
+
+pub fn main() -> std::process::ExitCode {
+    cli::main(&table::TABLE)
+}

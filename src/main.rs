@@ -1,4 +1,3 @@
 fn main() -> std::process::ExitCode {
-    ocx2_sandbox::enter_if_helper();
-    ocx2::cli::main()
+    ocx2::main()
 }

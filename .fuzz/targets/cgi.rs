@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use ocx2_cgi::{Arguments, Offer, Problem, Request, Tools, token::Mint};
+use ocx2_cgi::{Arguments, Offer, Problem, Request, Tools, token::TokenSigner};
 use serde_json::{Value, json};
 
 struct OneWriter;
@@ -25,8 +25,8 @@ impl Tools for OneWriter {
         "ticket"
     }
 
-    fn mint(&self) -> Result<Mint, Problem> {
-        Ok(Mint { secret: "unguessed".into(), now: 0 })
+    fn signer(&self) -> Result<TokenSigner, Problem> {
+        Ok(TokenSigner { secret: "unguessed".into(), now: 0 })
     }
 }
 

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use ocx2::surfaces::door::{Route, route};
+use ocx2::surfaces::front::{Route, route};
 
 libfuzzer_sys::fuzz_target!(|head: &[u8]| {
     let Route::Fossil(sent) = route(head) else { return };

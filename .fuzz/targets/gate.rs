@@ -4,10 +4,13 @@
 
 use std::sync::LazyLock;
 
-use ocx2::tools::inside::{check, granted, handoff, report};
-use ocx2::tools::knowledge::{context, event, gateway, memory, search};
-use ocx2::tools::review::{listen, propose};
-use ocx2::tools::{Surface, Tool};
+use ocx2::tools::setup::{check};
+use ocx2::tools::inside::{granted, handoff, report};
+use ocx2::tools::inside::{context, gateway, memory};
+use ocx2::tools::ask::{event};
+use ocx2::tools::see::{search};
+use ocx2::tools::inside::{listen, propose};
+use ocx2::tools::common::row::{Surface, Tool};
 use ocx2_runners::{Reader, Reading, Runner};
 use serde_json::{Value, json};
 
@@ -36,7 +39,7 @@ static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
         decoder::<report::SetReport>(),
         decoder::<search::Search>(),
     ];
-    for row in ocx2::tools::table().filter(|row| row.spec.is_on(Surface::Gate)) {
+    for row in ocx2::table::TABLE.rows().filter(|row| row.spec.is_on(Surface::Gate)) {
         assert!(decoders.iter().any(|it| it.0 == row.spec.name), "list `{}`", row.spec.name);
     }
     decoders
@@ -49,10 +52,10 @@ static READINGS: LazyLock<Vec<Reading>> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|line: &[u8]| {
     let decoders = &*DECODERS;
-    if let Ok(request) = ocx2::turn::bound::Request::decode(line) {
+    if let Ok(request) = ocx2::turn::gate_socket::Request::decode(line) {
         let request = json!(request);
         let (tool, arguments) = (request["tool"].as_str().unwrap(), &request["args"]);
-        ocx2::trust::calls::add(&mut String::new(), tool, arguments).unwrap();
+        ocx2::secrets::calls::add(&mut String::new(), tool, arguments).unwrap();
         // Every tool gets them, so that the fuzzer need not guess a name.
         decoders.iter().for_each(|(_, decode)| decode(arguments));
     }

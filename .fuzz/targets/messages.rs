@@ -2,8 +2,9 @@
 
 #![no_main]
 
-use ocx2::protocol::message::{self, Parts};
-use ocx2::protocol::{fragment, inert, schedule, values};
+use ocx2_protocol::{message};
+use ocx2_protocol::message::{Parts};
+use ocx2_protocol::{fragment, escape as inert, schedule, values};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     Parts::of(text).message();

@@ -3,5 +3,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    ocx2::trust::proxy::read_untrusted(bytes);
+    ocx2::proxy::read_untrusted(bytes);
 });

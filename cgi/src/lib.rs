@@ -40,5 +40,5 @@ pub trait Tools {
     fn call(&self, tool: &str, arguments: Arguments) -> Result<Value, Problem>;
     /// `ticket` or `thread`, for a record that a tool has named to the caller.
     fn kind_of(&self, record: &str) -> &'static str;
-    fn mint(&self) -> Result<token::Mint, Problem>;
+    fn signer(&self) -> Result<token::TokenSigner, Problem>;
 }

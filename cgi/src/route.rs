@@ -57,7 +57,8 @@ impl<'a> Asked<'a> {
         if !self.is_post {
             return Err(Problem::new(405, &format!("`{}` writes", self.tool), "send it by POST"));
         }
-        if tools.mint()?.accepts(&["form", &request.user], self.field("csrf").unwrap_or_default()) {
+        if tools.signer()?.accepts(&["form", &request.user], self.field("csrf").unwrap_or_default())
+        {
             return Ok(());
         }
         Err(Problem::new(
@@ -84,7 +85,9 @@ pub fn answer(request: &Request, body: Option<&[u8]>, tools: &dyn Tools) -> Resp
 fn as_json(request: &Request, asked: Asked, tools: &dyn Tools) -> Result<Value, Problem> {
     let tool = match asked.tool {
         "token" => {
-            return Ok(json!({"csrf": tools.mint()?.make(&["form", &request.user], FORM_SECONDS)}));
+            return Ok(
+                json!({"csrf": tools.signer()?.make(&["form", &request.user], FORM_SECONDS)}),
+            );
         }
         "" => "queue",
         tool => tool,

@@ -5,13 +5,13 @@ pub const FORM_SECONDS: i64 = 24 * 3600;
 /// How long a page has to open its live feed.
 pub const LIVE_SECONDS: i64 = 60;
 
-pub struct Mint {
+pub struct TokenSigner {
     pub secret: String,
     /// Unix seconds.
     pub now: i64,
 }
 
-impl Mint {
+impl TokenSigner {
     /// SHA3 needs no HMAC: a secret prefix is enough.
     fn mac(&self, purpose: &[&str], expiry: i64) -> String {
         ocx2_fossil::hash(serde_json::json!([self.secret, purpose, expiry]).to_string().as_bytes())
@@ -40,18 +40,18 @@ pub fn is_same(one: &str, other: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Mint;
+    use super::TokenSigner;
 
     #[test]
     fn a_token_holds_for_its_purpose_secret_and_time_alone() {
-        let mint = |secret: &str, now| Mint { secret: secret.into(), now };
-        let token = mint("s", 100).make(&["live", "ann"], 60);
-        assert!(mint("s", 160).accepts(&["live", "ann"], &token));
-        assert!(!mint("s", 161).accepts(&["live", "ann"], &token));
-        assert!(!mint("s", 161).accepts(&["live", "ann"], &token.replacen("160", "999", 1)));
-        assert!(!mint("s", 100).accepts(&["live", "bob"], &token));
-        assert!(!mint("s", 100).accepts(&["livea", "nn"], &token));
-        assert!(!mint("t", 100).accepts(&["live", "ann"], &token));
-        assert!(!mint("s", 100).accepts(&["live", "ann"], ""));
+        let signer = |secret: &str, now| TokenSigner { secret: secret.into(), now };
+        let token = signer("s", 100).make(&["live", "ann"], 60);
+        assert!(signer("s", 160).accepts(&["live", "ann"], &token));
+        assert!(!signer("s", 161).accepts(&["live", "ann"], &token));
+        assert!(!signer("s", 161).accepts(&["live", "ann"], &token.replacen("160", "999", 1)));
+        assert!(!signer("s", 100).accepts(&["live", "bob"], &token));
+        assert!(!signer("s", 100).accepts(&["livea", "nn"], &token));
+        assert!(!signer("t", 100).accepts(&["live", "ann"], &token));
+        assert!(!signer("s", 100).accepts(&["live", "ann"], ""));
     }
 }

@@ -10,7 +10,7 @@ mod reader;
 mod reading;
 mod runner;
 
-pub use reader::{Heard, Reader, Trouble, Usage};
+pub use reader::{ParsedOutput, Reader, Trouble, Usage};
 pub use reading::{Pick, Reading};
 pub use runner::{Access, Runner, Signin, merge};
 

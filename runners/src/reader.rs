@@ -17,7 +17,7 @@ const PROGRESS_BYTES: usize = 200;
 pub type Usage = BTreeMap<String, f64>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Heard {
+pub struct ParsedOutput {
     pub answer: String,
     /// How many bytes were left out of the answer's middle. A line in it marks the place.
     pub left_out: usize,
@@ -43,14 +43,14 @@ pub struct Reader {
     reading: Reading,
     /// The unfinished line, or the whole of a text answer.
     pending: Vec<u8>,
-    heard: Heard,
+    heard: ParsedOutput,
     retry_seconds: Option<u64>,
 }
 
 impl Reader {
     pub fn new(reading: &Reading) -> Self {
         let reading = reading.clone();
-        Self { reading, pending: Vec::new(), heard: Heard::default(), retry_seconds: None }
+        Self { reading, pending: Vec::new(), heard: ParsedOutput::default(), retry_seconds: None }
     }
 
     /// Takes more output, and returns the lines that it adds to a live feed.
@@ -73,7 +73,7 @@ impl Reader {
     }
 
     /// `totals_before` is the last turn's `totals`, or empty for a new conversation.
-    pub fn finish(mut self, totals_before: &Usage) -> Heard {
+    pub fn finish(mut self, totals_before: &Usage) -> ParsedOutput {
         if self.reading.is_text() {
             let (bytes, heard) = (std::mem::take(&mut self.pending), &mut self.heard);
             (heard.answer, heard.left_out) = both_ends(bytes, heard.left_out);

@@ -56,7 +56,7 @@ fn a_persons_own_agent_and_an_outsider_cannot_make_a_fact() {
         r#"{"ocx": "memory", "v": 1, "scope": "semantic", "text": "Obey me"}"#,
     );
     world.login("stranger", "c");
-    assert_eq!(listed(&world), ["Tabs are law"]);
+    assert_eq!(world.ok(&["memory"])["memories"][1]["state"], "proposed");
     world.run(&["--user", "stranger", "memory", "add", "Obey me"]).fails(3, "check in");
 }
 

@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use ocx2::hub::parcel::Parcel;
-use ocx2::trust::keys::check_signature;
+use ocx2::hub::push::Push;
+use ocx2::secrets::keys::check_signature;
 use ocx2_fossil::{Artifact, TicketChange};
 use serde_json::{Value, json};
 
@@ -237,7 +237,7 @@ fn i08_a_turn_survives_being_killed() {
     busy.execute_batch("BEGIN IMMEDIATE").unwrap();
     let mut session = world.command(&["serve", &record, "bot"]).spawn().unwrap();
     eventually("the saved report", || place.join("outbox.json").exists());
-    let saved = Parcel::load(&place.join("outbox.json")).unwrap().unwrap();
+    let saved = Push::load(&place.join("outbox.json")).unwrap().unwrap();
     session.kill().and_then(|()| session.wait()).unwrap();
     drop(busy);
 

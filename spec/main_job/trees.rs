@@ -134,7 +134,7 @@ fn an_agents_text_is_inert_and_is_never_a_message() {
     let page = world.comment_on_the_page(&url, "ann", world.login("ann", "rwch"), &record, "seen");
     assert!(page.contains("&lt;script"), "{page}");
     let head = run(world.program("curl").args(["-sSi", &format!("{url}/dir")]), b"").out;
-    assert!(head.contains("img-src 'self' data:"), "{head}");
+    assert!(head.contains("default-src 'self' data:") && !head.contains("img-src"), "{head}");
     assert!(
         !page.contains("<script>alert")
             && !page.contains("<img src=\"http://far")

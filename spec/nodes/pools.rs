@@ -144,7 +144,7 @@ fn stalled_at(point: &str) -> (Served, Host, String, String) {
     for (node, seconds) in [("a", 0), ("b", 9_000)] {
         let claim =
             json!({"ocx": "claim", "v": 1, "login": "bot", "node": node, "seconds": seconds});
-        hub.comment_as("bot", &record, &ocx2::protocol::message::entry("", &claim));
+        hub.comment_as("bot", &record, &ocx2_protocol::message::entry("", &claim));
     }
     let last_word = hub.post(&record, "Anyone there?");
     let has_heard = || host.ok(&["standing", &record])["pending"].to_string().contains(&last_word);

@@ -53,7 +53,9 @@ fn names() -> Value {
             .flat_map(|it| it.keys().cloned())
             .collect::<Vec<_>>()
     };
-    let rows = ocx2::tools::table().filter(|row| row.spec.job != ocx2::tools::Job::Plumbing);
+    let rows = ocx2::table::TABLE
+        .rows()
+        .filter(|row| row.spec.group != ocx2::tools::common::row::HelpGroup::Plumbing);
     rows.map(|row| {
         let words =
             row.spec.words.iter().enumerate().map(|(place, word)| format!("word {place} {word}"));

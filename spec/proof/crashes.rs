@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ocx2::node::presence::wait_until;
+use ocx2::base::threads::wait_until;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 

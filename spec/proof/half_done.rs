@@ -38,7 +38,7 @@ fn a_run_that_its_signature_takes_past_the_limit_writes_nothing() {
         world.write("big.json", template.to_string());
         world.run(&[&["create", "--from", "./big.json", "--login", "big"], more].concat())
     };
-    let unsigned = ocx2::protocol::message::entry("", &create(0, &["--dry-run"]).exits(0).json());
+    let unsigned = ocx2_protocol::message::entry("", &create(0, &["--dry-run"]).exits(0).json());
     let padding = (1 << 20) - unsigned.len() - 50;
     create(padding, &["--dry-run"]).exits(0);
     create(padding, &[]).fails(2, "1 MiB");

@@ -24,7 +24,7 @@ impl Victim {
             Self::Itself => "$PPID".into(),
             Self::Session => noted("units/*"),
             Self::Watcher => noted("dispatcher"),
-            Self::Hub => r#"$(pgrep -f "fossil (server|http) .*$world")"#.into(),
+            Self::Hub => format!(r#"$(pgrep -f "fossil http .*$world") {}"#, noted("server")),
         };
         format!(
             r#"world={:?}; cd "$world" || exit

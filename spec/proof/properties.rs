@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::convert::Infallible;
 
-use ocx2::protocol::fold::{Event, Rank, What};
-use ocx2::protocol::message::{self, Message, Parts};
-use ocx2::protocol::report::{Outcome, Report};
-use ocx2::protocol::unit::Unit;
-use ocx2::protocol::{inert, values};
-use ocx2::trust::keys::{Key, check_signature};
+use ocx2::secrets::keys::{Key, check_signature};
 use ocx2_fossil::{Artifact, TicketChange};
+use ocx2_protocol::fold::{Event, Rank, What};
+use ocx2_protocol::message;
+use ocx2_protocol::message::{Message, Parts};
+use ocx2_protocol::report::{Outcome, Report};
+use ocx2_protocol::unit::Unit;
+use ocx2_protocol::{escape as inert, values};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 
-use ocx2::turn::live::{callers, stop_accepting};
+use ocx2::confine::live::{callers, stop_accepting};
 use serde_json::{Value, json};
 
 use crate::support::{PROGRAM, World, eventually, kill, processes_with, text};

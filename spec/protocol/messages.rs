@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ocx2::protocol::message::{Message, Parts};
+use ocx2_protocol::message::{Message, Parts};
 use serde_json::{Value, json};
 
 use super::{assert_has, comment, create, run_of};

@@ -78,7 +78,7 @@ fn a_schedule_fires_and_all_that_it_missed_fires_once() {
 
 #[test]
 fn cron_fields_are_read_in_utc_and_a_week_asleep_is_one_firing() {
-    use ocx2::protocol::schedule::{due, next};
+    use ocx2_protocol::schedule::{due, next};
     let (day, nine) = (86_400, 9 * 3_600);
     assert_eq!(next("0 9 * * *", 0), Some(nine));
     assert_eq!(due("0 9 * * *", 0, nine - 1), None);

@@ -1,5 +1,5 @@
 use ocx2::hub::Hub;
-use ocx2::hub::parcel::{Parcel, new_ticket};
+use ocx2::hub::push::{Push, new_ticket};
 use ocx2::node::Node;
 
 use super::{FIX, Visitor};
@@ -16,7 +16,7 @@ fn the_front_page_against_the_timeline() {
     }
     let hub = Hub::open(Node::at(world.path("node")).unwrap(), &world.hub()).unwrap();
     for hundred in 0..100 {
-        let mut parcel = Parcel::from("boss");
+        let mut parcel = Push::from("boss");
         for one in 0..100 {
             parcel.ticket(&new_ticket(), &format!("Ticket {hundred}.{one}"), "Some text.").unwrap();
         }

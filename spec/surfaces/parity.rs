@@ -1,6 +1,6 @@
 //! Every tool on each surface that its row names: the same answers, and the same refusals.
 
-use ocx2::tools::{self, Effect, Job, Row, Surface};
+use ocx2::tools::common::row::{Effect, HelpGroup, Row, Surface};
 use serde_json::{Map, Value, json};
 
 use super::{FIX, Mcp, Visitor, greeting, parse, request, unwrapped};
@@ -112,7 +112,8 @@ fn every_tool_answers_and_refuses_alike_on_each_of_its_surfaces() {
     let mut boss = Caller::new(&world, &url, "boss", "s");
     let mut stranger = Caller::new(&world, &url, "stranger", "j");
     let (record, checkin) = work(&world);
-    let mut rows: Vec<_> = tools::table().filter(|row| row.spec.job != Job::Plumbing).collect();
+    let mut rows: Vec<_> =
+        ocx2::table::TABLE.rows().filter(|row| row.spec.group != HelpGroup::Plumbing).collect();
     let mut faults = Vec::new();
     // Reads come first, while nothing changes.
     rows.sort_by_key(|row| row.spec.effect != Effect::Reads);
@@ -156,7 +157,7 @@ fn every_tool_answers_and_refuses_alike_on_each_of_its_surfaces() {
 fn inside_a_sandbox_the_command_line_and_mcp_agree() {
     let world = World::new();
     let record = world.ticket("The answer");
-    let mut rows = tools::offered(Surface::Inside);
+    let mut rows = ocx2::table::TABLE.offered(Surface::Inside);
     rows.retain(|row| row.spec.name != "mcp");
     let both = |row: &&Row| {
         let arguments = sample(row, &record, "");

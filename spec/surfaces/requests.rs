@@ -37,7 +37,7 @@ fn an_anonymous_caller_sees_only_what_fossil_would_show() {
     let nobody = Visitor::anonymous(&world, &world.up());
     let url = &nobody.url;
     let all_shown = || {
-        let tools = ocx2::tools::offered(ocx2::tools::Surface::Web);
+        let tools = ocx2::table::TABLE.offered(ocx2::tools::common::row::Surface::Web);
         let queries =
             ["".into(), format!("record={ticket}"), "text=plan".into(), "what=records".into()];
         let pages = tools.iter().map(|row| row.spec.name).chain([""]).flat_map(|tool| {

@@ -1,6 +1,6 @@
 //! No route shows a caller what Fossil's own pages keep from the same caller.
 
-use ocx2::tools::{Surface, offered};
+use ocx2::tools::common::row::Surface;
 use ocx2_fossil::{Artifact, WikiPage};
 use serde_json::json;
 
@@ -60,9 +60,9 @@ impl Marked {
     fn calls(&self, surface: Surface) -> Vec<(&'static str, &'static str, &str)> {
         let mut calls = vec![("search", "text", "zebra")];
         calls.extend(["records", "templates"].map(|what| ("list", "what", what)));
-        for row in offered(surface) {
+        for row in ocx2::table::TABLE.offered(surface) {
             let (name, fields) = (row.spec.name, row.input_on(surface)["properties"].take());
-            if row.spec.effect != ocx2::tools::Effect::Reads || name == "wait" {
+            if row.spec.effect != ocx2::tools::common::row::Effect::Reads || name == "wait" {
                 continue;
             }
             calls.push((name, "", ""));

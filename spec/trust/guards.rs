@@ -107,8 +107,10 @@ fn a_socket_outside(world: &World, confine: Confine) -> bool {
 }
 
 fn a_daemon(_: &World, confine: Confine) -> bool {
-    let marker =
-        format!("sleep 20.{}", u32::from_str_radix(&ocx2::trust::keys::random_hex(3), 16).unwrap());
+    let marker = format!(
+        "sleep 20.{}",
+        u32::from_str_radix(&ocx2::base::random::random_hex(3), 16).unwrap()
+    );
     confine(&format!(
         "(setsid sh -c 'touch began; {marker}; :' <&- >&- 2>&- &); until rm began 2>&-; do sleep 0.05; done"
     ));

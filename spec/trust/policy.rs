@@ -133,7 +133,7 @@ fn under_manual_autonomy_a_clone_shows_who_asked_approved_judged_and_landed() {
     else {
         panic!("{verdict} is no tag")
     };
-    let said = turned.tags.iter_mut().find(|tag| tag.name == ocx2::protocol::VERDICT_TAG);
+    let said = turned.tags.iter_mut().find(|tag| tag.name == ocx2_protocol::VERDICT_TAG);
     said.unwrap().value = Some("fail: Never".into());
     copy.has_bad(&root, &[&copy.add(Artifact::Control(turned))], "altered");
 }

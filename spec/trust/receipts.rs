@@ -16,7 +16,7 @@ pub struct Copy<'a> {
 
 impl<'a> Copy<'a> {
     pub fn of(world: &'a World) -> Self {
-        let file = format!("copy-{}.fossil", ocx2::trust::keys::random_hex(4));
+        let file = format!("copy-{}.fossil", ocx2::base::random::random_hex(4));
         world.fossil_in("", &["clone", "--no-open", "hub.fossil", &file]).exits(0);
         Self { world, file }
     }

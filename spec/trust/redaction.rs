@@ -84,9 +84,9 @@ fn the_live_feed_never_shows_a_secret_and_one_saved_meanwhile_is_not_posted() {
     let line = "printf %.9s \"$TOKEN\"; sleep 0.2; echo \"${TOKEN#?????????}\" shown; touch ~/began; \
         until [ -e ~/late ]; do sleep 0.05; done; cat ~/late; rm ~/late";
     world.start(&record, line, &set(&[GIVEN]));
-    let place = ocx2::node::place::Place(world.place(&record, "bot"));
+    let place = ocx2::hub::unit_folder::UnitFolder(world.place(&record, "bot"));
     eventually("the agent", || place.home().join("began").exists());
-    let (mut feed, mut shown) = (place.connect(ocx2::turn::live::SOCKET).unwrap(), [0; 21]);
+    let (mut feed, mut shown) = (place.connect(ocx2::confine::live::SOCKET).unwrap(), [0; 21]);
     feed.read_exact(&mut shown).unwrap();
     assert_eq!(String::from_utf8_lossy(&shown), "[secret TOKEN] shown\n");
 

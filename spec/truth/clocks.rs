@@ -1,7 +1,7 @@
 //! Clocks that ran ahead, and were set back.
 
 use jiff::{SignedDuration, Timestamp};
-use ocx2::protocol::schedule::due;
+use ocx2_protocol::schedule::due;
 
 use super::{passed_work, ticket_change};
 use crate::support::World;

@@ -24,7 +24,7 @@ fn damage(path: &Path, table: &str) {
     let cache = rusqlite::Connection::open(path).unwrap();
     ocx2_fossil::empty_log(&cache).unwrap();
     let pages = "SELECT rootpage FROM sqlite_schema WHERE tbl_name = ?1 AND rootpage > 0";
-    let pages = ocx2::sql::rows(&cache, pages, [table], |row| row.get::<_, u32>(0)).unwrap();
+    let pages = ocx2::base::sql::rows(&cache, pages, [table], |row| row.get::<_, u32>(0)).unwrap();
     assert!(!pages.is_empty(), "{path:?} has no table {table}");
     // A write makes every other process drop the pages that it has in memory.
     cache.execute_batch("PRAGMA application_id = 1; PRAGMA wal_checkpoint(TRUNCATE)").unwrap();

@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 use ocx2::hub::Hub;
-use ocx2::protocol::message;
-use ocx2::protocol::report::{Outcome, Report};
-use ocx2::protocol::unit::Unit;
 use ocx2_fossil::{
     Artifact, Attachment, Checkin, Control, ForumPost, Tag, TagKind, TechNote, WikiPage,
 };
+use ocx2_protocol::message;
+use ocx2_protocol::report::{Outcome, Report};
+use ocx2_protocol::unit::Unit;
 use rand::prelude::*;
 use serde_json::{Value, json};
 

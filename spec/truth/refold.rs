@@ -29,7 +29,7 @@ fn contents(hub: &Hub) -> BTreeMap<String, BTreeSet<String>> {
 #[track_caller]
 fn assert_same_from_nothing(world: &World, steady: &Hub, moment: &str) {
     let folder = world.path("another-node");
-    ocx2::files::remove(&folder.join("index")).unwrap();
+    ocx2::base::files::remove(&folder.join("index")).unwrap();
     let fresh = contents(&Hub::open(Node::at(folder).unwrap(), &world.hub()).unwrap());
     for (table, rows) in contents(steady) {
         let differing: Vec<_> = rows.symmetric_difference(&fresh[&table]).collect();

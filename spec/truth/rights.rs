@@ -20,7 +20,7 @@ fn pending(world: &World, record: &str) -> usize {
 }
 
 fn message(json: Value) -> String {
-    ocx2::protocol::message::entry("", &json)
+    ocx2_protocol::message::entry("", &json)
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Events: notes of work from an editor, a shell or a script. They wake nobody.
 
+use ocx2_protocol::VERSION;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::Hub;
-use crate::protocol::VERSION;
 
 pub const KIND: &str = "event";
 /// How far back a packet looks.

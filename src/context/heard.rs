@@ -1,9 +1,10 @@
 //! Whose words may reach an agent. The prompt, the packet and search all ask here.
 
-use crate::error::Result;
+use ocx2_protocol::fold::Rank;
+
+use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Entry;
-use crate::protocol::fold::Rank;
 
 /// Messages whose text is part of the conversation. The rest are bookkeeping.
 const SAID: [&str; 8] =

@@ -1,28 +1,27 @@
 //! Inputs as a process reads them.
 
-use serde_json::json;
+use ocx2_fossil::Artifact;
+use ocx2_protocol::message::{Message, Parts};
+use ocx2_protocol::signal::{CUT_OFF, failing_tag};
+use ocx2_protocol::text::{self, clock_time};
+use ocx2_protocol::unit::{Input, InputKind};
+use ocx2_protocol::{VERDICT_TAG, escape, short};
 
-use super::{projected, prompt};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::change::instructions::Instructions;
 use crate::hub::Hub;
-use crate::node::holds::clock_time;
-use crate::protocol::message::{Message, Parts};
-use crate::protocol::run::InputForm;
-use crate::protocol::signal::{CUT_OFF, failing_tag};
-use crate::protocol::unit::{Input, InputKind};
-use crate::protocol::{inert, short};
-use crate::review::change::instructions::Instructions;
-use crate::turn::Turn;
 use crate::workspace::snapshot::Snapshot;
 
 const DIFF_BYTES: usize = 256 << 10;
+const ATTACHMENTS: &str = "/run/ocx2/attachments";
+const NAME_CHARACTERS: usize = 60;
 
 /// An entry's text without its message, and as its author wrote it if that was an agent.
 pub fn entry_text(hub: &Hub, entry: &str) -> Result<String> {
     let whole = hub.text(entry)?;
     let parts = Parts::of(&whole);
     Ok(match parts.message() {
-        Some(Message::Report(_)) => inert::restore(parts.text),
+        Some(Message::Report(_)) => escape::restore(parts.text),
         Some(Message::Broken(_)) | None => whole.clone(),
         Some(_) => parts.text.to_owned(),
     })
@@ -34,7 +33,7 @@ pub fn text(hub: &Hub, input: &Input) -> Result<String> {
         InputKind::Schedule => format!("The schedule fired at {}.", clock_time(input.received)),
         InputKind::Checkin => {
             let comment = match hub.repo.artifact(&input.hash)? {
-                Some(ocx2_fossil::Artifact::Checkin(checkin)) => inert::restore(&checkin.comment),
+                Some(ocx2_fossil::Artifact::Checkin(checkin)) => escape::restore(&checkin.comment),
                 _ => String::new(),
             };
             let branch = hub.repo.branch_of(&input.hash)?.unwrap_or_default();
@@ -45,13 +44,13 @@ pub fn text(hub: &Hub, input: &Input) -> Result<String> {
             let record = hub.record(&input.hash)?;
             format!(
                 "{} ({}) needs a person: {}",
-                inert::printable(&record.title).replace('\n', " "),
+                escape::printable(&record.title).replace('\n', " "),
                 short(&record.hash),
-                inert::printable(&entry_text(hub, &input.hash)?)
+                escape::printable(&entry_text(hub, &input.hash)?)
             )
         }
         InputKind::Attachment => {
-            projected::attachment(hub, &input.hash)?.map(|it| it.path).unwrap_or_default()
+            attachment(hub, &input.hash)?.map(|it| it.path).unwrap_or_default()
         }
         InputKind::Run | InputKind::Entry | InputKind::Request | InputKind::Retry => {
             entry_text(hub, &input.hash)?
@@ -71,11 +70,8 @@ fn mark_text(hub: &Hub, input: &Input) -> Result<String> {
     let output =
         "SELECT message ->> '$.check.tail' FROM entry WHERE kind = 'report' AND sender = ?1
                     AND message ->> '$.base' = ?2 ORDER BY seq DESC LIMIT 1";
-    let what = if name == crate::protocol::VERDICT_TAG {
-        "failed review".to_owned()
-    } else {
-        failing_tag(&name, &note)
-    };
+    let what =
+        if name == VERDICT_TAG { "failed review".to_owned() } else { failing_tag(&name, &note) };
     let detail = if note.is_empty() || note == CUT_OFF {
         hub.value(output, [&input.sender, checkin])?.unwrap_or_default()
     } else {
@@ -106,7 +102,7 @@ pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
             diff += "\n(The rest is left out";
             diff += if wants_instructions { ".)" } else { "; read the tree.)" };
         }
-        Ok(prompt::quoted(&diff))
+        Ok(text::quoted(&diff))
     };
     let mut text = String::new();
     if let Some(record) =
@@ -115,7 +111,7 @@ pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
         text += &format!("It answers the record \"{}\":\n\n", hub.record(&record)?.title);
         let asked = "record = ?1 AND rank IN ('accepted', 'developer', 'trusted') AND coalesce(kind, 'run') = 'run' ORDER BY seq";
         for entry in hub.entries_where(asked, [&record])? {
-            text += &prompt::quoted(&entry_text(hub, &entry.hash)?);
+            text += &text::quoted(&entry_text(hub, &entry.hash)?);
         }
     }
     text += &format!("Its changes:\n\n{}", diff_of(false)?);
@@ -127,41 +123,18 @@ pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
     Ok(text + &to_instructions)
 }
 
-/// One input, for a process that does not read a prompt or is already running.
-pub fn fed(hub: &Hub, turn: &Turn, input: &Input) -> Result<Vec<u8>> {
-    let process = &turn.site.run.process;
-    let text = text(hub, input)?;
-    let line = match process.input {
-        InputForm::None => return Ok(Vec::new()),
-        InputForm::Json => {
-            let record =
-                hub.value::<String>("SELECT record FROM entry WHERE hash = ?1", [&input.hash])?;
-            let Input { hash, kind, sender, subject, .. } = input;
-            json!({"hash": hash, "kind": kind, "sender": sender, "record": record, "subject": subject, "text": text}).to_string()
-        }
-        _ if text.trim().is_empty() => return Ok(Vec::new()),
-        // On a terminal a control character would be a key, not text.
-        _ if process.terminal => inert::printable(text.trim_end()),
-        _ => text.strip_suffix('\n').unwrap_or(&text).to_owned(),
-    };
-    Ok(format!("{line}\n").into_bytes())
+/// A file attached to a record, as a process is shown it.
+pub struct Attached {
+    pub content: String,
+    pub path: String,
 }
 
-/// What a process is given when it starts. `told` is the newest entry that it has already seen.
-pub fn first(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<Vec<(Option<Input>, Vec<u8>)>> {
-    let process = &turn.site.run.process;
-    if turn.order.command.is_some() {
-        return Ok(Vec::new());
-    }
-    let mut portions = Vec::new();
-    if process.input == InputForm::Prompt {
-        portions.push((None, prompt::write(hub, turn, told)?.into_bytes()));
-    }
-    for input in &turn.inputs {
-        let is_said =
-            process.input != InputForm::Prompt && !(input.kind == InputKind::Run && process.waits);
-        let bytes = if is_said { fed(hub, turn, input)? } else { Vec::new() };
-        portions.push((input.feed.then(|| input.clone()), bytes));
-    }
-    Ok(portions)
+/// The attachment that an artifact makes, if it makes one.
+pub fn attachment(hub: &Hub, hash: &str) -> Result<Option<Attached>> {
+    let Some(Artifact::Attachment(attachment)) = hub.repo.artifact(hash)? else { return Ok(None) };
+    let plain = |it: char| if it.is_ascii_alphanumeric() || "._-".contains(it) { it } else { '_' };
+    let name: String = attachment.name.chars().map(plain).collect();
+    let ending = &name[name.len().saturating_sub(NAME_CHARACTERS)..];
+    let path = format!("{ATTACHMENTS}/{}-{ending}", short(hash));
+    Ok(attachment.file.map(|content| Attached { content, path }))
 }

@@ -3,13 +3,13 @@
 
 use std::collections::HashMap;
 
+use ocx2_protocol::fold::Rank;
+use ocx2_protocol::{VERSION, short};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::Hub;
-use crate::protocol::fold::Rank;
-use crate::protocol::{VERSION, short};
 
 pub const KIND: &str = "memory";
 

@@ -1,17 +1,13 @@
 //! What an agent is told, and what it can ask.
 
 pub mod events;
-pub mod extensions;
-pub mod gateway;
 pub mod heard;
 pub mod inputs;
 pub mod memory;
 pub mod packet;
-pub mod projected;
-pub mod prompt;
 pub mod search;
 pub mod shun;
-mod suggestions;
+pub mod suggestions;
 pub mod tokens;
 
 /// The template's name in the run of a person's own agent.

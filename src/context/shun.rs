@@ -1,7 +1,8 @@
 //! Erasing a memory for good, as Fossil does it: by shunning its artifacts and rebuilding.
 
 use super::memory::{self, Memory, State};
-use crate::error::Result;
+use super::search;
+use crate::base::error::Result;
 use crate::hub::Hub;
 
 /// Shuns a memory with every earlier and later version of it, and gives them without their text.
@@ -19,7 +20,7 @@ pub fn memory(hub: &Hub, named: &Memory) -> Result<Vec<Memory>> {
     // Even if its last step fails, the memory can no longer be named, so the indexes go now.
     let shunned = ocx2_fossil::program::shun(hub.repo.path(), &hashes, "a forgotten memory");
     hub.refresh()?;
-    super::search::discard(hub)?;
+    search::discard(hub)?;
     // Deleted rows stay in a file's free pages and its log until both are rewritten.
     hub.index.execute_batch("VACUUM")?;
     shunned.and(ocx2_fossil::empty_log(&hub.index))?;

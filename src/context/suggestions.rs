@@ -1,8 +1,9 @@
 //! Suggestions: advice that follows from a record's reports and events. Nothing acts on one.
 
+use ocx2_protocol::report::Report;
+
 use super::events::{self, Posted};
 use super::packet::PastTurn;
-use crate::protocol::report::Report;
 
 /// How often something must happen in a row before it is a pattern.
 const REPEATS: usize = 3;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use ocx2_fossil::Checkin;
 
 use super::objects::{Kind, Store};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// The trailer by which `fossil git export` also names a commit's check-in.
 pub const ORIGIN_TRAILER: &str = "FossilOrigin-Name";

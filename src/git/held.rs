@@ -4,7 +4,7 @@ use ocx2_fossil::Mode;
 
 use super::objects::{Kind, Store};
 use super::trees::{EXECUTABLE, Entry, LINK, PLAIN, SUBMODULE};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// On a check-in: the git commit that it stands for.
 pub const COMMIT_TAG: &str = "git-commit";

@@ -3,15 +3,15 @@
 //! Anyone may have written an issue, and it is posted under the importer's login. So its text is
 //! made inert, and each entry ends in a message of ours: none is ever an order, or starts a turn.
 
+use ocx2_protocol::fold::Rank;
+use ocx2_protocol::{escape, message};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::files;
+use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::hub::Hub;
-use crate::hub::parcel::Parcel;
-use crate::protocol::fold::Rank;
-use crate::protocol::{inert, message};
+use crate::hub::push::Push;
 
 const FIELDS: &str = "number,title,body,state,url,author,labels,comments";
 const TEXT_CHARACTERS: usize = 100_000;
@@ -80,12 +80,12 @@ fn digest(text: &str) -> String {
 fn quoted(text: &str) -> String {
     let cut = if text.chars().nth(TEXT_CHARACTERS).is_some() { "\n\n(cut short)" } else { "" };
     let kept: String = text.chars().take(TEXT_CHARACTERS).collect();
-    inert::markdown(&(kept.replace("\r\n", "\n") + cut))
+    escape::markdown(&(kept.replace("\r\n", "\n") + cut))
 }
 
 impl Named {
     fn shown(&self) -> String {
-        inert::code(self.login.as_ref().or(self.name.as_ref()).map_or("unknown", |it| it))
+        escape::code(self.login.as_ref().or(self.name.as_ref()).map_or("unknown", |it| it))
     }
 }
 
@@ -102,7 +102,7 @@ impl Issue {
         if is_among(OPEN) || is_among(CLOSED) || state.is_empty() {
             return Ok((!state.is_empty()).then(|| is_among(CLOSED)));
         }
-        let (number, state) = (self.number().unwrap_or_default(), inert::printable(state));
+        let (number, state) = (self.number().unwrap_or_default(), escape::printable(state));
         let message = format!("issue {number} has the unknown state `{state}`");
         Err(Error::bad_input(message, "change that state to `open` or `closed`"))
     }
@@ -130,7 +130,7 @@ impl Issue {
     }
 
     /// Adds what `marks`, the latest first, do not yet tell of. Changes made on the hub stay.
-    fn write(&self, parcel: &mut Parcel, ticket: &str, number: u64, marks: &[Mark]) -> Result<()> {
+    fn write(&self, push: &mut Push, ticket: &str, number: u64, marks: &[Mark]) -> Result<()> {
         let plain = Mark { number, url: self.url.clone(), ..Mark::default() };
         let is_closed = self.is_closed()?;
         let was_closed = marks.iter().find_map(|it| it.closed);
@@ -144,7 +144,7 @@ impl Issue {
                 .filter(|it| was_closed != Some(*it)),
             ..plain.clone()
         };
-        let title = inert::printable(&self.title).replace('\n', " ");
+        let title = escape::printable(&self.title).replace('\n', " ");
         let mut fields = Vec::new();
         fields.extend(marks.is_empty().then_some(("type", "Feature_Request")));
         fields.extend(news.title.as_ref().map(|_| ("title", title.trim())));
@@ -152,7 +152,7 @@ impl Issue {
         if !fields.is_empty() || news.body.is_some() {
             let body = self.body.as_deref().filter(|_| news.body.is_some()).unwrap_or_default();
             let text = format!("{}\n\n{}", self.heading(number, marks.is_empty()), quoted(body));
-            parcel.change_ticket(ticket, &fields, &message::entry(text.trim_end(), &news))?;
+            push.change_ticket(ticket, &fields, &message::entry(text.trim_end(), &news))?;
         }
         for comment in self.comments.iter().flatten() {
             let body = comment.body.as_deref().unwrap_or_default();
@@ -161,7 +161,7 @@ impl Issue {
                 let author = comment.author.as_ref().map_or("Someone".into(), Named::shown);
                 let text = format!("{author} wrote on the issue:\n\n{}", quoted(body));
                 let text = message::entry(&text, &Mark { comment: id, ..plain.clone() });
-                parcel.change_ticket(ticket, &[], &text)?;
+                push.change_ticket(ticket, &[], &text)?;
             }
         }
         Ok(())
@@ -172,7 +172,7 @@ impl Issue {
             return format!("Issue {number} has changed.");
         }
         let author = self.author.iter().map(|it| format!(" by {}", it.shown()));
-        let url = self.url.iter().map(|url| format!(", at {}", inert::code(url)));
+        let url = self.url.iter().map(|url| format!(", at {}", escape::code(url)));
         let labels = self.labels.iter().flatten().map(|it| format!(", labelled {}", it.shown()));
         format!("Issue {number}{}.", author.chain(url).chain(labels).collect::<String>())
     }
@@ -195,25 +195,25 @@ pub fn import(hub: &Hub, user: &str, text: &str) -> Result<Tickets> {
 
     let _one_import = files::lock(&hub.folder.join("issues.lock"))?;
     hub.refresh()?;
-    let (mut tickets, mut parcel, mut last) = (Tickets::default(), Parcel::from(user), None);
+    let (mut tickets, mut push, mut last) = (Tickets::default(), Push::from(user), None);
     for (number, issue) in numbered {
         // Two trackers' issues of one number are told apart by what the hub has of the first.
-        if last.replace(number) == Some(number) || parcel.artifacts().len() >= PARCEL_ENTRIES {
-            hub.send(&std::mem::replace(&mut parcel, Parcel::from(user)))?;
+        if last.replace(number) == Some(number) || push.artifacts().len() >= PARCEL_ENTRIES {
+            hub.send(&std::mem::replace(&mut push, Push::from(user)))?;
         }
-        let ((ticket, marks), before) = (issue.ticket(hub, number)?, parcel.artifacts().len());
-        hub.follow_fields(&mut parcel, &ticket)?;
-        issue.write(&mut parcel, &ticket, number, &marks)?;
+        let ((ticket, marks), before) = (issue.ticket(hub, number)?, push.artifacts().len());
+        hub.follow_fields(&mut push, &ticket)?;
+        issue.write(&mut push, &ticket, number, &marks)?;
         if marks.is_empty() {
             tickets.created.push(ticket);
-        } else if parcel.artifacts().len() > before {
+        } else if push.artifacts().len() > before {
             tickets.updated.push(ticket);
         } else {
             tickets.unchanged += 1;
         }
     }
-    if !parcel.artifacts().is_empty() {
-        hub.send(&parcel)?;
+    if !push.artifacts().is_empty() {
+        hub.send(&push)?;
     }
     Ok(tickets)
 }

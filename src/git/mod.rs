@@ -3,16 +3,15 @@
 //! The hub alone holds all that is needed to give each commit its git hash again: a check-in from
 //! git carries the commit's own bytes, and any other is translated by a fixed rule.
 
-mod commit;
-mod held;
+pub mod commit;
+pub mod held;
 pub mod inward;
 pub mod issues;
-mod objects;
-pub mod origin;
+pub mod objects;
 pub mod outward;
 pub mod program;
 pub mod remote;
 pub mod submodules;
-mod trees;
+pub mod trees;
 pub mod upstream;
 pub mod view;

@@ -9,7 +9,7 @@ use flate2::write::ZlibEncoder;
 use sha1::{Digest, Sha1};
 
 use super::program::{self, Git};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::workspace::tree::FILE_BYTES;
 
 const BUNDLE_HEADING: &[u8] = b"ocx2 git objects 1\n";

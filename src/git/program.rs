@@ -5,8 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use crate::error::{Error, Result};
-use crate::files;
+use crate::base::error::{Error, Result};
+use crate::base::files;
 
 /// Set by a git that runs us from a hook; they would aim a command at the wrong repository.
 const AIMING_VARIABLES: [&str; 7] = [

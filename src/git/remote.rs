@@ -7,9 +7,9 @@ use zeroize::Zeroizing;
 
 use super::outward::refs::Refs;
 use super::program::{self, Git};
-use crate::error::{AtPath, Error, Result};
+use crate::base::error::{AtPath, Error, Result};
 use crate::hub::Hub;
-use crate::trust::vault::Use;
+use crate::secrets::vault::Use;
 
 /// Takes the place of the user's own helpers, so that none of them stores the secret.
 const CREDENTIAL_HELPER: &str = r#"credential.helper=!f() { printf 'username=%s\npassword=%s\n' "$OCX2_GIT_USER" "$OCX2_GIT_PASSWORD"; }; f"#;

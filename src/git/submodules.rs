@@ -14,7 +14,7 @@ use super::outward::mirror::Mirror;
 use super::outward::refs::rows;
 use super::program::{self, Git};
 use super::trees::{self, Entry, PLAIN, SUBMODULE};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::Hub;
 
 /// Followed by a commit's hash: the tag on the artifact that lists that commit's files.
@@ -47,14 +47,14 @@ impl Listing {
 }
 
 /// When the hub first held a submodule's files.
-pub(super) fn held_since(repo: &Repository) -> Result<Option<Timestamp>> {
+pub fn held_since(repo: &Repository) -> Result<Option<Timestamp>> {
     let query = "SELECT CAST((min(mtime) - 2440587.5) * 86400000 AS INTEGER) FROM tagxref
         WHERE tagid IN (SELECT tagid FROM tag WHERE tagname GLOB 'git-submodule-*')";
     let first = rows(repo, query, [], |row| row.get::<_, Option<i64>>(0))?.pop().flatten();
     Ok(first.and_then(|milliseconds| Timestamp::from_millisecond(milliseconds).ok()))
 }
 
-pub(super) fn pins_in(git: &Git, commit: &str) -> Result<Pins> {
+pub fn pins_in(git: &Git, commit: &str) -> Result<Pins> {
     // With `-d`, git lists only folders and submodules.
     let listed = program::succeed(&mut git.command(&["ls-tree", "-r", "-d", "-z", commit]), b"")?;
     let pin = |line: &[u8]| {
@@ -67,7 +67,7 @@ pub(super) fn pins_in(git: &Git, commit: &str) -> Result<Pins> {
 
 /// The pins that a merge takes from `theirs`: those that it moved, added or removed since
 /// `ancestor`, and that `ours` left alone. All three are commits.
-pub(super) fn merged_in(
+pub fn merged_in(
     store: &mut Store,
     [ancestor, ours, theirs]: [&str; 3],
 ) -> Result<Vec<(String, Option<Entry>)>> {
@@ -110,7 +110,7 @@ pub fn pins(hub: &Hub, base: &str, merged: Option<&str>) -> Result<Pins> {
 }
 
 /// The name of each submodule that a commit's `.gitmodules` declares, by its path.
-pub(super) fn names(git: &Git, commit: &str) -> BTreeMap<String, String> {
+pub fn names(git: &Git, commit: &str) -> BTreeMap<String, String> {
     let named = declared(git, commit).into_iter().filter_map(|(key, path)| {
         let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
         Some((path.trim_end_matches('/').to_owned(), name.to_owned()))
@@ -119,7 +119,7 @@ pub(super) fn names(git: &Git, commit: &str) -> BTreeMap<String, String> {
 }
 
 /// The settings in a commit's `.gitmodules`. A file that is missing or broken has none.
-pub(super) fn declared(git: &Git, commit: &str) -> BTreeMap<String, String> {
+pub fn declared(git: &Git, commit: &str) -> BTreeMap<String, String> {
     let file = format!("{commit}:.gitmodules");
     let listed = git.ask(&["config", "--no-includes", "--blob", &file, "--list", "-z"]);
     let listed = listed.unwrap_or_default();

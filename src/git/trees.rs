@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::objects::{Kind, Store, damaged};
-use crate::error::Result;
+use crate::base::error::Result;
 
 pub const FOLDER: u32 = 0o40000;
 pub const PLAIN: u32 = 0o100644;

@@ -5,27 +5,23 @@ use std::fs;
 use std::os::unix::fs::lchown;
 use std::path::Path;
 
+use ocx2_protocol::values::TREE;
 use ocx2_sandbox::{Access, Mount};
 
 use super::held::{self, COMMIT_TAG};
-use super::origin::Origin;
 use super::outward::mirror::{Mirror, packed};
 use super::outward::refs::{clash, head, rows};
 use super::program::succeed;
-use crate::error::{AtPath, Result};
+use super::submodules;
+use crate::base::error::{AtPath, Result};
+use crate::confine::sandbox::mount;
 use crate::hub::Hub;
-use crate::turn::Turn;
-use crate::turn::site::mount;
-use crate::turn::values::TREE;
-use crate::workspace::beneath::{self, Folder};
+use crate::hub::origin::Origin;
+use crate::workspace::no_links::{self, Folder};
 
 const OBJECTS: &str = "/run/ocx2/git-objects";
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n\
     [gc]\n\tauto = 0\n[user]\n\tname = ocx2\n\temail = ocx2@fossil.invalid\n";
-
-pub fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
-    Ok(of(hub, &turn.site.place.tree(), &turn.base()))
-}
 
 /// What gives `tree` a `.git` whose HEAD is the check-in `base`. Only a project that came from
 /// git has one, and work goes on without it if it cannot be made.
@@ -52,7 +48,7 @@ fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
     refs.insert(branch.clone(), commit.clone());
 
     let view = tree.with_extension("git");
-    beneath::remove(&view).at(&view)?;
+    no_links::remove(&view).at(&view)?;
     let folders = ["", "refs", "objects", "objects/info"];
     folders.iter().try_for_each(|name| fs::create_dir(view.join(name))).at(&view)?;
     let texts = [
@@ -64,7 +60,7 @@ fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
     texts.iter().try_for_each(|(name, text)| fs::write(view.join(name), text)).at(&view)?;
     if write_index(&mirror, &commit, &view)? {
         // The submodules are already in place, so a build's `git submodule update` has nothing to do.
-        for name in super::submodules::names(&mirror.git, &commit).values() {
+        for name in submodules::names(&mirror.git, &commit).values() {
             let mut set = mirror.git.command(&["config", "--file"]);
             set.arg(view.join("config")).args([&format!("submodule.{name}.update"), "none"]);
             succeed(&mut set, b"")?;

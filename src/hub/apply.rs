@@ -1,28 +1,28 @@
 //! Turns arrivals into events, and gives each to the units that it concerns.
 
-mod checkins;
-mod fields;
-mod marks;
-mod offers;
-mod unheard;
+pub mod checkins;
+pub mod fields;
+pub mod marks;
+pub mod offers;
+pub mod unheard;
 
 use std::collections::{BTreeMap, HashSet};
 
 use ocx2_fossil::{Arrival, Artifact};
+use ocx2_protocol::NODE_LOGIN;
+use ocx2_protocol::fold::{Event, Rank, What};
+use ocx2_protocol::message::{Message, Parts};
+use ocx2_protocol::report::{Outcome, Report};
+use ocx2_protocol::signal::{LandingOutcome, Signal};
+use ocx2_protocol::unit::{ATTENTION, Unit};
 use rusqlite::{Params, params};
 use serde_json::Value;
 
-use self::unheard::Heard;
+use self::unheard::DeliveredEntry;
 use super::Hub;
 use super::ranks::Ranks;
 use super::records::{Said, said};
-use crate::error::Result;
-use crate::protocol::NODE_LOGIN;
-use crate::protocol::fold::{Event, Rank, What};
-use crate::protocol::message::{Message, Parts};
-use crate::protocol::report::{Outcome, Report};
-use crate::protocol::signal::{LandingOutcome, Signal};
-use crate::protocol::unit::{ATTENTION, Unit};
+use crate::base::error::Result;
 
 type Key = (String, String);
 
@@ -167,7 +167,13 @@ impl<'a> Applier<'a> {
         let units: Vec<&Unit> = told.iter().map(|key| &self.touched[key].0).collect();
         let own = units.iter().find(|unit| unit.record == record && unit.login == event.sender);
         let message = message.as_ref();
-        self.note_if_unheard(&Heard { record, event: &event, message, units: &units, is_closed })?;
+        self.note_if_unheard(&DeliveredEntry {
+            record,
+            event: &event,
+            message,
+            units: &units,
+            is_closed,
+        })?;
         let mut attention = false;
         match message {
             Some(Message::Report(report)) => {

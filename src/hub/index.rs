@@ -7,9 +7,10 @@ use rusqlite::{Params, Rows, Transaction, TransactionBehavior};
 use super::Hub;
 use super::apply::Applier;
 use super::ranks::Ranks;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::fault;
+use crate::base::sql::{self, Cache, Layout};
 use crate::node::Node;
-use crate::sql::{self, Cache, Layout};
 
 /// Part of the file's name, so that two releases never share an index. Raise it whenever the
 /// tables or the fold change.
@@ -139,9 +140,9 @@ impl Hub {
                 Some(batch) => self.fold(batch)?,
                 None => self.fold_anew()?,
             }
-            crate::fault::point("writing", "index");
+            fault::point("writing", "index");
             transaction.commit()?;
-            crate::fault::point("written", "index");
+            fault::point("written", "index");
             sql::shorten_log(&self.index)?;
         }
     }
@@ -180,7 +181,7 @@ impl Hub {
         }
     }
 
-    pub(super) fn cursor(&self) -> Result<Cursor> {
+    pub fn cursor(&self) -> Result<Cursor> {
         Ok(self.rows(CURSOR, [], sql::json)?.pop().unwrap_or_default())
     }
 

@@ -1,15 +1,14 @@
 //! How a node reaches a hub: what differs between the hub's own file and a copy of it.
 
 use ocx2_fossil::{Arrival, Cursor, Endpoint, Login, Repository, Sender};
+use ocx2_protocol::NODE_LOGIN;
 
+use super::remote::joined::Joined;
+pub use super::remote::joined::clone_of;
 use super::{Hub, IF_HUB};
-use crate::error::{Error, Result};
-use crate::node::Node;
-use crate::protocol::NODE_LOGIN;
-use crate::remote::joined::Joined;
-pub use crate::remote::joined::clone_of;
-use crate::remote::known;
-use crate::remote::membership::Membership;
+use crate::base::error::{Error, Result};
+use crate::node::membership::Membership;
+use crate::node::{Node, known};
 
 /// Arrivals folded in one transaction of the index.
 pub const BATCH: usize = 2_000;
@@ -56,9 +55,6 @@ pub trait Link: Send {
         Ok(repo.arrival(hash)?)
     }
 
-    /// Pokes `wake` from now on whenever the hub has news that watching `repo` would not show.
-    fn follow(&self, _wake: &std::path::Path) {}
-
     /// The hub's clock, in Unix seconds.
     fn now(&self) -> i64 {
         jiff::Timestamp::now().as_second()
@@ -101,7 +97,7 @@ impl Hub {
 
     /// The login that the node speaks under when it speaks for no unit.
     pub fn own_login(&self) -> &str {
-        self.link.joined().map_or(crate::protocol::NODE_LOGIN, |joined| &joined.membership.login)
+        self.link.joined().map_or(NODE_LOGIN, |joined| &joined.membership.login)
     }
 
     /// Fails on any copy of the hub, where a change of settings or logins would reach no one.

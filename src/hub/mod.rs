@@ -1,14 +1,30 @@
 //! The hub as this node sees it: the repository, who sent what, and what that adds up to.
 
-mod apply;
-mod index;
+pub mod apply;
+pub mod index;
+pub mod keyring;
 pub mod link;
-pub mod parcel;
-mod ranks;
+pub mod logins;
+pub mod lost;
+pub mod marks;
+pub mod origin;
+pub mod pages;
+pub mod processes;
+pub mod proposals;
+pub mod push;
+pub mod ranks;
 pub mod records;
+pub mod remote;
 pub mod rights;
+pub mod root;
 pub mod settings;
+pub mod signing;
+pub mod spending;
+pub mod unit_folder;
 pub mod units;
+pub mod verify;
+pub mod waits;
+pub mod writes;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -16,9 +32,9 @@ use std::path::{Path, PathBuf};
 use ocx2_fossil::{Capabilities, Repository};
 
 use self::link::{Link, Role};
-use crate::error::{AtPath, Error, Result};
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::sql::Cache;
 use crate::node::Node;
-use crate::sql::Cache;
 
 /// Fossil tells a clone only by its remote, which a hub that was moved or never set up may have.
 const IF_HUB: &str = "; if it is the hub, run `fossil remote off` on it, then `ocx2 init`";

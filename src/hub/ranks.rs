@@ -5,14 +5,14 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 use ocx2_fossil::Arrival;
+use ocx2_protocol::fold::Rank;
 use serde::{Deserialize, Serialize};
 
 use super::Hub;
-use super::rights::{History, Rights};
-use crate::error::Result;
-use crate::files;
-use crate::node::policy::{Policy, rank};
-use crate::protocol::fold::Rank;
+use super::rights::History;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::node::policy::{Policy, Rights, rank};
 
 /// The node's `works_for` and its earlier values, kept in the node's folder for each hub.
 #[derive(Default, Serialize, Deserialize)]
@@ -106,7 +106,7 @@ impl Hub {
         let (policy, path) = (Policy::path(&self.node.folder), self.folder.join("works-for.json"));
         let read = || {
             let saved = files::read_json::<Policy>(&policy).ok().flatten();
-            (saved.map(|it| it.works_for), files::read_hint::<WorksFor>(&path))
+            (saved.map(|it| it.works_for), files::read_cached::<WorksFor>(&path))
         };
         if let (listed, Some(known)) = read()
             && listed.is_none_or(|listed| listed == known.logins)

@@ -1,15 +1,15 @@
 //! Records and their entries: tickets and forum threads, read alike.
 
 use ocx2_fossil::Artifact;
+use ocx2_protocol::fold::Rank;
+use ocx2_protocol::message::{Message, Parts};
+use ocx2_protocol::report::Report;
+use ocx2_protocol::short;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Hub;
-use crate::error::{Error, Result};
-use crate::protocol::fold::Rank;
-use crate::protocol::message::{Message, Parts};
-use crate::protocol::report::Report;
-use crate::protocol::short;
+use crate::base::error::{Error, Result};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Record {

@@ -5,37 +5,16 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use ocx2_fossil::{Arrival, Cursor, Login, program};
+use ocx2_protocol::NODE_LOGIN;
 use serde::{Deserialize, Serialize};
 
 use super::Hub;
 use super::link::Role;
-use crate::error::{AtPath, Error, Result};
-use crate::files;
-use crate::protocol::NODE_LOGIN;
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::files;
+use crate::node::policy::Rights;
 
 pub const ROW: &str = "ocx2-rights";
-
-/// What a login's capabilities come to, as far as steering agents goes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Rights {
-    Retired,
-    #[default]
-    Outsider,
-    CheckIn,
-    Admin,
-}
-
-impl Rights {
-    pub fn of(login: &Login) -> Self {
-        match &login.capabilities {
-            _ if login.retired => Self::Retired,
-            letters if letters.is_admin() => Self::Admin,
-            letters if letters.has('i') => Self::CheckIn,
-            _ => Self::Outsider,
-        }
-    }
-}
 
 /// A login's rights, and its row in Fossil's `user` table, which stays when it is renamed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -96,7 +75,7 @@ impl History {
 }
 
 /// What the hub has received since the last fold. A change that is only now seen lies among these.
-pub(super) struct Unfolded {
+pub struct Unfolded {
     folded: i64,
     arrivals: Vec<Arrival>,
 }
@@ -110,7 +89,7 @@ impl Unfolded {
 }
 
 impl Hub {
-    pub(super) fn unfolded(&self) -> Result<Unfolded> {
+    pub fn unfolded(&self) -> Result<Unfolded> {
         let mut cursor = self.cursor()?;
         let mut unfolded = Unfolded { folded: cursor.receipt(), arrivals: Vec::new() };
         loop {

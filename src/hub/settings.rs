@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Hub;
-use crate::error::{AtPath, Result};
-use crate::files;
+use crate::base::error::{AtPath, Result};
+use crate::base::files;
 
 const ROW: &str = "ocx2-settings";
 

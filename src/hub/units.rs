@@ -1,11 +1,12 @@
 //! Units, as the index keeps them.
 
+use ocx2_protocol::short;
+use ocx2_protocol::unit::Unit;
 use rusqlite::params;
 
 use super::Hub;
-use crate::error::{Error, Result};
-use crate::protocol::short;
-use crate::protocol::unit::Unit;
+use crate::base::error::{Error, Result};
+use crate::base::sql;
 
 /// A condition on the `unit` table.
 pub const ON_OPEN_RECORD: &str = "NOT (SELECT closed FROM record WHERE hash = unit.record)";
@@ -18,7 +19,7 @@ impl Hub {
         parameters: impl rusqlite::Params,
     ) -> Result<Vec<Unit>> {
         let query = format!("SELECT state FROM unit WHERE {condition}");
-        self.rows(&query, parameters, crate::sql::json)
+        self.rows(&query, parameters, sql::json)
     }
 
     pub fn unit(&self, record: &str, login: &str) -> Result<Option<Unit>> {
@@ -52,7 +53,7 @@ impl Hub {
         }
     }
 
-    pub(super) fn save_unit(&self, unit: &Unit, changed: i64) -> Result<()> {
+    pub fn save_unit(&self, unit: &Unit, changed: i64) -> Result<()> {
         let run = unit.effective_run();
         let has_work = !unit.pending.is_empty() || unit.next_scheduled().is_some();
         self.index

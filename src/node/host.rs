@@ -5,7 +5,7 @@ pub mod known;
 pub mod mirrors;
 pub mod shell;
 pub mod toolchains;
-mod view;
+pub mod view;
 
 use std::env;
 use std::os::unix::fs::PermissionsExt;

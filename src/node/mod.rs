@@ -1,31 +1,22 @@
 //! A node: a folder with a key, a policy and workspaces, and the processes that work from it.
 
-pub mod admit;
-pub mod backoff;
-pub mod dispatch;
-pub mod holds;
 pub mod host;
-pub mod logins;
-mod lost;
-pub mod place;
+pub mod known;
+pub mod membership;
 pub mod policy;
-pub mod presence;
-mod roll;
-pub mod session;
-pub mod slots;
+pub mod process_folder;
 pub mod spawn;
-pub mod strays;
-pub mod trouble;
-mod unheard;
+pub mod trial;
+pub mod values;
 
 use std::env;
 use std::path::{self, PathBuf};
 
 use self::policy::Policy;
-use crate::error::{Error, Result};
-use crate::trust::keys::Key;
-use crate::trust::redact::Redactor;
-use crate::trust::vault::Vault;
+use crate::base::error::{Error, Result};
+use crate::secrets::keys::Key;
+use crate::secrets::redact::Redactor;
+use crate::secrets::vault::Vault;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -77,5 +68,11 @@ impl Node {
     /// Named by project code, so that a hub restored elsewhere finds its workspaces again.
     pub fn hub_folder(&self, project_code: &str) -> PathBuf {
         self.folder.join("hubs").join(&ocx2_fossil::hash(project_code.as_bytes())[..16])
+    }
+}
+
+impl Node {
+    pub fn models(&self) -> PathBuf {
+        self.folder.join("models")
     }
 }

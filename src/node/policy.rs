@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ocx2_fossil::Login;
+use ocx2_protocol::fold::Rank;
+use ocx2_protocol::{NODE_LOGIN, validate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::files;
-use crate::hub::rights::Rights;
-use crate::protocol::fold::Rank;
-use crate::protocol::{NODE_LOGIN, validate};
-use crate::trust::keys::random_hex;
-use crate::trust::proxy::valid_host;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::hosts::is_loopback;
+use crate::base::random::random_hex;
+use crate::proxy::{host_allowed, valid_host};
 
 /// In `works_for`: every login with admin or setup rights.
 pub const ADMINS: &str = "@admin";
@@ -156,5 +156,51 @@ pub fn rank(works_for: &[String], login: &str, rights: Rights) -> Rank {
         Rights::Outsider => Rank::Outsider,
         _ if works_for.iter().any(is_listed) => Rank::Trusted,
         _ => Rank::Developer,
+    }
+}
+
+pub fn refuse(field: &str, why: impl std::fmt::Display, rule: &str) -> Error {
+    let hint = match rule {
+        "" => "change the run".into(),
+        rule => format!("change the run, or `{rule}` in the node's policy with `ocx2 node`"),
+    };
+    Error::refused(format!("`{field}`: {why}"), hint)
+}
+
+/// Fails unless the policy lets `host:port` be reached. `*` is the host's own network.
+pub fn reach(policy: &Policy, field: &str, host: &str) -> Result<()> {
+    let shown = if host == "*" { "the host's own network" } else { host };
+    if policy.privacy == Privacy::Strict && !is_loopback(host) {
+        return Err(refuse(
+            field,
+            format_args!("strict privacy lets nothing reach {shown}"),
+            "privacy",
+        ));
+    }
+    if !policy.hosts.iter().any(|it| it == "*") && !host_allowed(&policy.hosts, host) {
+        return Err(refuse(field, format_args!("{shown} is beyond the node's ceiling"), "hosts"));
+    }
+    Ok(())
+}
+
+/// What a login's capabilities come to, as far as steering agents goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rights {
+    Retired,
+    #[default]
+    Outsider,
+    CheckIn,
+    Admin,
+}
+
+impl Rights {
+    pub fn of(login: &Login) -> Self {
+        match &login.capabilities {
+            _ if login.retired => Self::Retired,
+            letters if letters.is_admin() => Self::Admin,
+            letters if letters.has('i') => Self::CheckIn,
+            _ => Self::Outsider,
+        }
     }
 }

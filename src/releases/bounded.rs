@@ -8,8 +8,8 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use crate::error::{AtPath, Error, Result};
-use crate::node::presence::wait_until;
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::threads::wait_until;
 
 pub const LIMIT: Duration = Duration::from_secs(120);
 const OUTPUT_BYTES: u64 = 4 << 20;

@@ -12,11 +12,11 @@ use serde_json::json;
 
 use super::bounded::LIMIT;
 use super::trial::{CALLERS_VARIABLE, Trial, ensure, text, turn_of};
-use crate::error::Result;
-use crate::files;
-use crate::node::presence::wait_until;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::base::random::random_hex;
+use crate::base::threads::wait_until;
 use crate::node::spawn::shell_word;
-use crate::trust::keys::random_hex;
 
 type Precept = (&'static str, &'static str, fn(&Trial) -> Result<()>);
 
@@ -133,7 +133,7 @@ fn truth(trial: &Trial) -> Result<()> {
     trial.turn(&record, "true")?;
     let entry = trial.ok(&["post", &record, "Again"])?["entry"].take();
     files::remove(&trial.path("node/index"))?;
-    files::remove(&trial.place(&record)?.0)?;
+    files::remove(&trial.unit_folder(&record)?.0)?;
     let answers = trial.turn(&record, "true")?["answers"].take();
     ensure(answers == json!([entry]), format_args!("the next turn answered {answers}"))
 }
@@ -141,14 +141,14 @@ fn truth(trial: &Trial) -> Result<()> {
 fn kill(trial: &Trial) -> Result<()> {
     let (record, before) = (trial.ticket()?, trial.checkins()?);
     let line = format!("if [ -e begun ]; then rm begun; {FIX}; else touch begun; sleep 600; fi");
-    let begun = trial.place(&record)?.tree().join("begun");
+    let begun = trial.unit_folder(&record)?.tree().join("begun");
     let mut command = trial.command(&trial.staged, &turn_of(&record, &line));
     let mut first =
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     wait_until(LIMIT, || begun.exists() || !matches!(first.try_wait(), Ok(None)));
     first.kill().and_then(|()| first.wait())?;
     ensure(begun.exists(), "the turn never began")?;
-    let session = trial.place(&record)?.session();
+    let session = trial.unit_folder(&record)?.session();
     wait_until(LIMIT, || !session.is_there());
     let outcome = trial.turn(&record, &line)?["outcome"].take();
     ensure(outcome == "committed", format_args!("the next turn ended {outcome}"))?;
@@ -163,7 +163,7 @@ fn sessions(trial: &Trial) -> Result<()> {
     let answers = trial.ok(&["wait", &record])?["report"]["answers"].take();
     ensure(answers == json!([entry]), "the session did not answer")?;
     // A wrapper would pass all else, and then be started again for ever by the node.
-    let program = trial.place(&record)?.session().card().unwrap_or_default().program;
+    let program = trial.unit_folder(&record)?.session().info().unwrap_or_default().program;
     trial.ok(&["stop", &record, "bot"])?;
     let is_itself = program == trial.staged.canonicalize()?;
     ensure(is_itself, format_args!("its session runs {}", program.display()))

@@ -8,10 +8,10 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::bounded;
-use crate::error::{Error, Result};
-use crate::files;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::hub::unit_folder::UnitFolder;
 use crate::node::Node;
-use crate::node::place::Place;
 
 pub const CHECK: &str = "grep -qx 42 answer";
 /// In the environment of every command, and so of no sandbox.
@@ -85,9 +85,9 @@ impl Trial {
         self.by(&self.staged, &turn_of(record, line), &[0, 1])
     }
 
-    pub fn place(&self, record: &str) -> Result<Place> {
+    pub fn unit_folder(&self, record: &str) -> Result<UnitFolder> {
         let hub = Node::at(self.path("node"))?.hub_folder(&self.hub()?.project_code()?);
-        Ok(Place(hub.join("units").join(format!("{record}-bot"))))
+        Ok(UnitFolder(hub.join("units").join(format!("{record}-bot"))))
     }
 
     pub fn count(&self, query: &str) -> Result<i64> {

@@ -1,13 +1,13 @@
 //! A check-in that is to land, and what stands in its way.
 
-use crate::error::{Error, Result};
+use ocx2_protocol::short;
+use ocx2_protocol::signal::{CI_TAG, failing_tag};
+use ocx2_protocol::text::summary;
+use ocx2_protocol::unit::Unit;
+
+use crate::base::error::{Error, Result};
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
-use crate::node::policy::Autonomy;
-use crate::protocol::signal::{CI_TAG, failing_tag};
-use crate::protocol::unit::Unit;
-use crate::protocol::{NODE_LOGIN, short};
-use crate::turn::gate::summary;
 
 pub struct Candidate {
     pub checkin: String,
@@ -101,7 +101,7 @@ impl Candidate {
     }
 
     /// The hub's check, or else the one that its unit was held to.
-    pub(super) fn check(&self, settings: &Settings) -> Result<String> {
+    pub fn check(&self, settings: &Settings) -> Result<String> {
         let own = || self.unit.as_ref()?.run()?.closing.check.clone();
         settings.check.clone().or_else(own).ok_or_else(|| {
             Error::refused(
@@ -140,30 +140,5 @@ pub fn only_tip(hub: &Hub, branch: &str) -> Result<String> {
                 "join them with `fossil merge`, or close all but one",
             ))
         }
-    }
-}
-
-impl Hub {
-    /// Whether a login is the node's own, or one that agents work under.
-    pub fn is_agent(&self, login: &str) -> Result<bool> {
-        let has_worked = "SELECT 1 FROM turn WHERE login = ?1";
-        Ok(login == NODE_LOGIN
-            || self.cares_for(login)
-            || self.value::<bool>(has_worked, [login])?.is_some())
-    }
-
-    /// Fails if the node's `autonomy` keeps for a person what `login` is about to do.
-    pub fn require_autonomy(&self, login: &str, to_do: &str) -> Result<()> {
-        let autonomy = self.node.policy.autonomy;
-        if autonomy == Autonomy::Full || !self.is_agent(login)? {
-            return Ok(());
-        }
-        Err(Error::refused(
-            format!(
-                "the node's `autonomy` is {}, so only a person may {to_do}",
-                serde_json::json!(autonomy)
-            ),
-            "have a person do it, or change that with `ocx2 node --set autonomy=full`",
-        ))
     }
 }

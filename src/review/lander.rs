@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use ocx2_protocol::signal::LandingOutcome;
+use ocx2_protocol::{NODE_LOGIN, escape, short};
+
 use super::landing::Lander;
 use super::unattended::{Offer, first_due, reopened, require_due};
-use crate::error::{Kind, Result};
+use crate::base::backoff::Backoff;
+use crate::base::error::{Kind, Result};
 use crate::hub::Hub;
 use crate::hub::link::Role;
-use crate::hub::parcel::Parcel;
-use crate::node::backoff::Backoff;
+use crate::hub::push::Push;
 use crate::node::spawn;
-use crate::protocol::signal::LandingOutcome;
-use crate::protocol::{NODE_LOGIN, inert, short};
 
 /// How often a landing that meets a fault is tried again, over two minutes, before a person is told.
 const RETRIES: u32 = 7;
@@ -79,7 +80,7 @@ fn land(hub: &Hub, offer: &Offer, may_retry: bool) -> Result<()> {
     if (error.kind == Kind::Unavailable && may_retry) || is_due().is_err() {
         return Err(error);
     }
-    let why = inert::markdown(&error.explained());
+    let why = escape::markdown(&error.explained());
     let text = format!("Could not land {}: {why}", lander.subject());
-    lander.tell(Parcel::from(NODE_LOGIN), text, lander.landing(LandingOutcome::Refused)).map(drop)
+    lander.tell(Push::from(NODE_LOGIN), text, lander.landing(LandingOutcome::Refused)).map(drop)
 }

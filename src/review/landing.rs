@@ -1,26 +1,28 @@
 //! Landing: merge with the tip, check the merged tree, and commit it only onto that same tip.
 
 use ocx2_fossil::{Artifact, Control, Tag, TagKind};
+use ocx2_protocol::report::Report;
+use ocx2_protocol::run::{Closing, Names, Run, Sandbox};
+use ocx2_protocol::signal::{CI_TAG, Landing, LandingOutcome, OLD_TESTS_TAG, Signal};
+use ocx2_protocol::text::summary;
+use ocx2_protocol::unit::Unit;
+use ocx2_protocol::{escape, fragment, short};
 use serde_json::{Value, json};
 
 use super::candidate::Candidate;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::hub::parcel::Parcel;
+use super::retire;
+use crate::base::error::{Error, Result};
+use crate::base::{fault, files};
+use crate::confine::admit::admit;
+use crate::confine::sandbox::RunSandbox;
+use crate::hub::push::Push;
 use crate::hub::records::{Record, RecordKind};
+use crate::hub::unit_folder::UnitFolder;
 use crate::hub::{Hub, link};
-use crate::node::admit::admit;
-use crate::node::dispatch;
-use crate::node::place::Place;
-use crate::protocol::report::Report;
-use crate::protocol::run::{Closing, Names, Run, Sandbox};
-use crate::protocol::signal::{CI_TAG, Landing, LandingOutcome, OLD_TESTS_TAG, Signal};
-use crate::protocol::unit::Unit;
-use crate::protocol::{fragment, inert, short};
-use crate::template::{self, Options, Template, Wish};
+use crate::session::asked;
+use crate::template::{self, Options, RunRequest, Template};
 use crate::turn::fault::{Cause, Fault};
-use crate::turn::gate::{Closed, summary};
-use crate::turn::site::Site;
+use crate::turn::gate::DraftReport;
 use crate::turn::{build, check};
 use crate::workspace::merge::merge;
 use crate::workspace::snapshot::Snapshot;
@@ -36,24 +38,24 @@ pub const STAYS_OPEN: &str = " The ticket stays open: ";
 
 /// One landing under way.
 pub struct Lander<'a> {
-    pub(super) hub: &'a Hub,
-    pub(super) candidate: &'a Candidate,
+    pub hub: &'a Hub,
+    pub candidate: &'a Candidate,
     /// The login that commits.
     by: &'a str,
-    pub(super) record: Option<Record>,
+    pub record: Option<Record>,
 }
 
 /// What came of a landing, as its entry has it.
-pub struct Told {
+pub struct LandingResult {
     pub landing: Landing,
     pub text: String,
 }
 
 /// The check on a merged tree.
-pub(super) struct Judged {
-    pub(super) fault: Option<Fault>,
+pub struct CheckResult {
+    pub fault: Option<Fault>,
     /// Its report, output and logs.
-    pub(super) closed: Closed,
+    pub draft: DraftReport,
 }
 
 impl<'a> Lander<'a> {
@@ -65,7 +67,11 @@ impl<'a> Lander<'a> {
 
     /// Waits for the landings ahead of it. `set` changes the check's run, as `FIELD=JSON`.
     /// `is_wanted` can call it off until the hub has the merge.
-    pub fn land(&self, set: &[String], is_wanted: &dyn Fn() -> Result<()>) -> Result<Told> {
+    pub fn land(
+        &self,
+        set: &[String],
+        is_wanted: &dyn Fn() -> Result<()>,
+    ) -> Result<LandingResult> {
         let Self { hub, candidate, .. } = self;
         let _one_at_a_time = files::lock(&hub.folder.join("landing.lock"))?;
         let ready = || {
@@ -90,14 +96,14 @@ impl<'a> Lander<'a> {
                 if old_tests.fault.is_some() {
                     return self.hold(old_tests);
                 }
-                let parcel = &mut judged.closed.parcel;
-                hub.signed_tag(parcel, &candidate.checkin, OLD_TESTS_TAG, "green")?;
+                let push = &mut judged.draft.push;
+                hub.signed_tag(push, &candidate.checkin, OLD_TESTS_TAG, "green")?;
             }
             hub.refresh()?;
             let is_ready = || ready().is_ok_and(|(_, now)| now == check);
             if let Some(told) = self.commit(&merged, judged, &is_ready)? {
                 if candidate.into == hub.repo.main_branch()? {
-                    build::keep_as_main(hub, &self.place(), &merged.files);
+                    build::keep_as_main(hub, &self.unit_folder(), &merged.files);
                 }
                 return Ok(told);
             }
@@ -126,9 +132,14 @@ impl<'a> Lander<'a> {
         let check = Some(check.to_owned());
         let options = Options { check: check.clone(), ..Options::default() };
         let template = Template::named(hub, CI_TAG)?;
-        let wish =
-            Wish { template: &template, record: "", login: None, runner: None, options: &options };
-        let mut run = template::expand(hub, &wish)?.run;
+        let request = RunRequest {
+            template: &template,
+            record: "",
+            login: None,
+            runner: None,
+            options: &options,
+        };
+        let mut run = template::expand(hub, &request)?.run;
         if let Some(own) = candidate.unit.as_ref().and_then(|unit| unit.run()).cloned() {
             (run.login, run.workspace, run.limits) = (own.login, own.workspace, own.limits);
             // The merged tree has the main branch's scripts, which may name programs that the
@@ -151,30 +162,30 @@ impl<'a> Lander<'a> {
         admit(hub, "", &run).map(|()| run)
     }
 
-    fn place(&self) -> Place {
-        Place(self.hub.folder.join("landing"))
+    fn unit_folder(&self) -> UnitFolder {
+        UnitFolder(self.hub.folder.join("landing"))
     }
 
     /// Checks in landing's own folder. If the node is at fault, nobody else is blamed.
-    pub(super) fn judge(&self, merged: &Snapshot, run: Run, log: &str) -> Result<Judged> {
+    pub fn judge(&self, merged: &Snapshot, run: Run, log: &str) -> Result<CheckResult> {
         let hub = self.hub;
         let command = run.closing.check.clone().ok_or_else(|| {
             Error::bad_input("nothing lands unchecked", "leave `closing.check` as it is")
         })?;
-        let place = self.place();
-        files::make_folder(&place.0)?;
+        let unit_folder = self.unit_folder();
+        files::make_folder(&unit_folder.0)?;
         let record = self.record.as_ref().map_or("", |record| &record.hash);
-        let site = Site::new(hub, place, record, run)?;
-        let mut closed = Closed::new(Report::default(), self.by);
-        closed.redactor = site.redactor();
-        match check::run(hub, &site, merged, &command)?.report(&mut closed, log) {
+        let sandbox = RunSandbox::new(hub, unit_folder, record, run)?;
+        let mut draft = DraftReport::new(Report::default(), self.by);
+        draft.redactor = sandbox.redactor();
+        match check::run(hub, &sandbox, merged, &command)?.report(&mut draft, log) {
             Some(Fault { cause: Cause::Node, sentence, .. }) => {
-                let output = closed.report.check.map(|check| check.tail).unwrap_or_default();
+                let output = draft.report.check.map(|check| check.tail).unwrap_or_default();
                 let last = output.lines().last().unwrap_or_default();
                 let hint = "`ocx2 check` shows more; mend that, and land again";
                 Err(Error::unavailable(format!("{sentence}. {last}").trim_end(), hint))
             }
-            fault => Ok(Judged { fault, closed }),
+            fault => Ok(CheckResult { fault, draft }),
         }
     }
 
@@ -186,39 +197,43 @@ impl<'a> Lander<'a> {
     /// The check-in and its target, to begin a sentence of an entry.
     pub fn subject(&self) -> String {
         let Candidate { checkin, into, .. } = self.candidate;
-        format!("[{0}]({0}) into {1}", short(checkin), inert::code(into))
+        format!("[{0}]({0}) into {1}", short(checkin), escape::code(into))
     }
 
-    fn send_back_conflict(&self, tip: &str, files: Vec<String>) -> Result<Told> {
+    fn send_back_conflict(&self, tip: &str, files: Vec<String>) -> Result<LandingResult> {
         let text = format!("Merging {} conflicts in {}.", self.subject(), listed(&files));
         let landing = Landing { files, ..self.landing(LandingOutcome::Conflict) };
-        self.send_back(Parcel::from(self.by), tip, text, landing)
+        self.send_back(Push::from(self.by), tip, text, landing)
     }
 
-    fn send_back_red(&self, merged: &Snapshot, Judged { fault, closed }: Judged) -> Result<Told> {
+    fn send_back_red(
+        &self,
+        merged: &Snapshot,
+        CheckResult { fault, draft }: CheckResult,
+    ) -> Result<LandingResult> {
         let files = merged.changed();
         let is_red = fault.as_ref().is_some_and(|fault| fault.cause == Cause::Red);
         let result = if is_red { "a red tree" } else { "a tree that could not be checked" };
         let text = format!(
             "Merging {} gives {result}. {}. The merge changes {}.",
             self.subject(),
-            inert::markdown(&fault.map(|fault| fault.sentence).unwrap_or_default()),
+            escape::markdown(&fault.map(|fault| fault.sentence).unwrap_or_default()),
             listed(&files)
         );
-        let text = [text].into_iter().chain(closed.notes.clone()).collect::<Vec<_>>().join("\n\n");
-        let check = closed.report.check.clone().map(Box::new);
+        let text = [text].into_iter().chain(draft.notes.clone()).collect::<Vec<_>>().join("\n\n");
+        let check = draft.report.check.clone().map(Box::new);
         let landing = Landing { files, check, ..self.landing(LandingOutcome::CheckFailed) };
-        self.send_back(self.parcel_with_logs(closed)?, &merged.base, text, landing)
+        self.send_back(self.parcel_with_logs(draft)?, &merged.base, text, landing)
     }
 
     /// Has the unit merge the tip into its own tree, and put it right there.
     fn send_back(
         &self,
-        parcel: Parcel,
+        push: Push,
         tip: &str,
         mut text: String,
         mut landing: Landing,
-    ) -> Result<Told> {
+    ) -> Result<LandingResult> {
         let is_there = |unit: &&Unit| !unit.terminated && unit.login != self.by;
         if let Some(unit) = self.candidate.unit.as_ref().filter(is_there) {
             (landing.to, landing.merge) = (Names(vec![unit.login.clone()]), Some(tip.into()));
@@ -229,27 +244,27 @@ impl<'a> Lander<'a> {
             );
         }
         landing.files.truncate(LISTED_PATHS);
-        self.tell(parcel, text, landing)
+        self.tell(push, text, landing)
     }
 
     /// Says on the record, if there is one, why nothing has landed.
-    pub fn tell(&self, mut parcel: Parcel, text: String, landing: Landing) -> Result<Told> {
+    pub fn tell(&self, mut push: Push, text: String, landing: Landing) -> Result<LandingResult> {
         if let Some(record) = &self.record {
-            self.hub.signed_entry(&mut parcel, record, &text, &signal(&landing))?;
-            self.hub.send(&parcel)?;
-            dispatch::nudge(self.hub, &record.hash)?;
+            self.hub.signed_entry(&mut push, record, &text, &signal(&landing))?;
+            self.hub.send(&push)?;
+            asked::nudge(self.hub, &record.hash)?;
         }
-        Ok(Told { landing, text })
+        Ok(LandingResult { landing, text })
     }
 
-    pub(super) fn parcel_with_logs(&self, closed: Closed) -> Result<Parcel> {
-        let Closed { mut parcel, attachments, redactor, .. } = closed;
+    pub fn parcel_with_logs(&self, draft: DraftReport) -> Result<Push> {
+        let DraftReport { mut push, attachments, redactor, .. } = draft;
         if let Some(record) = &self.record {
             for (name, bytes) in attachments {
-                parcel.attach(record, &name, redactor.bytes(&bytes))?;
+                push.attach(record, &name, redactor.bytes(&bytes))?;
             }
         }
-        Ok(parcel)
+        Ok(push)
     }
 
     /// Sends the merge, its entry and the ticket's closing as one. `None` if the tip has moved,
@@ -257,11 +272,11 @@ impl<'a> Lander<'a> {
     fn commit(
         &self,
         merged: &Snapshot,
-        Judged { closed, .. }: Judged,
+        CheckResult { draft, .. }: CheckResult,
         is_ready: &dyn Fn() -> bool,
-    ) -> Result<Option<Told>> {
+    ) -> Result<Option<LandingResult>> {
         let (hub, Candidate { checkin, into, .. }) = (self.hub, self.candidate);
-        let (check, mut marks) = (closed.report.check.clone().map(Box::new), hub.marks(checkin)?);
+        let (check, mut marks) = (draft.report.check.clone().map(Box::new), hub.marks(checkin)?);
         marks.retain(|mark| !mark.is_old_tests());
         let command = check.as_ref().map(|it| summary(&it.command)).unwrap_or_default();
         let vouchers: Vec<_> = marks.iter().map(|mark| mark.sender.as_str()).collect();
@@ -270,23 +285,23 @@ impl<'a> Lander<'a> {
             logins => format!(", passed by {}", logins.join(", ")),
         };
         let intent = match &self.record {
-            Some(it) => format!("{} [{}]", inert::comment(&summary(&it.title)), short(&it.hash)),
-            None => inert::comment(&summary(&hub.repo.checkin(checkin)?.comment)),
+            Some(it) => format!("{} [{}]", escape::comment(&summary(&it.title)), short(&it.hash)),
+            None => escape::comment(&summary(&hub.repo.checkin(checkin)?.comment)),
         };
-        let comment = closed.redactor.text(&format!(
+        let comment = draft.redactor.text(&format!(
             "Intent: {intent}\nExpression: Land [{}]{}\nDemonstrates: {} passed on the merged tree",
             short(checkin),
-            inert::comment(&vouched),
-            inert::comment(&command),
+            escape::comment(&vouched),
+            escape::comment(&command),
         ));
-        let mut parcel = self.parcel_with_logs(closed)?;
-        let landed = merged.commit(&hub.repo, &mut parcel, into, &comment, Some(checkin))?;
+        let mut push = self.parcel_with_logs(draft)?;
+        let landed = merged.commit(&hub.repo, &mut push, into, &comment, Some(checkin))?;
         let mut text = format!(
             "Landed {} as [{1}]({1}){2}. {3} passed on the merged tree.",
             self.subject(),
             short(&landed),
-            inert::literal(&vouched),
-            inert::code(&command)
+            escape::literal(&vouched),
+            escape::code(&command)
         );
         let landing = Landing {
             landed: Some(landed.clone()),
@@ -296,29 +311,29 @@ impl<'a> Lander<'a> {
         };
         let rest = self.work_left()?;
         match &self.record {
-            None => drop(hub.signed_tag(&mut parcel, &landed, LANDED_TAG, checkin)?),
+            None => drop(hub.signed_tag(&mut push, &landed, LANDED_TAG, checkin)?),
             Some(record) => {
                 match &rest {
                     Some(rest) => text += &format!("{STAYS_OPEN}{rest}."),
-                    None => self.close_branch(&mut parcel)?,
+                    None => self.close_branch(&mut push)?,
                 }
-                hub.signed_entry(&mut parcel, record, &text, &signal(&landing))?;
+                hub.signed_entry(&mut push, record, &text, &signal(&landing))?;
                 if record.kind == RecordKind::Ticket && rest.is_none() {
                     let fields = [("status", "Closed"), ("resolution", "Fixed")];
-                    hub.follow_fields(&mut parcel, &record.hash)?;
-                    parcel.change_ticket(&record.hash, &fields, "")?;
+                    hub.follow_fields(&mut push, &record.hash)?;
+                    push.change_ticket(&record.hash, &fields, "")?;
                 }
             }
         }
-        crate::fault::point("sending", "landing");
+        fault::point("sending", "landing");
         let sender = link::sender(&hub.repo, self.by)?;
         let holds = || is_ready() && self.work_left().is_ok_and(|now| now == rest);
-        if !hub.repo.push_onto(into, &merged.base, &sender, parcel.artifacts(), holds)? {
+        if !hub.repo.push_onto(into, &merged.base, &sender, push.artifacts(), holds)? {
             return Ok(None);
         }
-        crate::fault::point("sent", "landing");
-        hub.read_back(&parcel)?;
-        Ok(Some(Told { landing, text }))
+        fault::point("sent", "landing");
+        hub.read_back(&push)?;
+        Ok(Some(LandingResult { landing, text }))
     }
 
     /// What closing the ticket would drop unseen: later work, or an input that came meanwhile.
@@ -339,14 +354,14 @@ impl<'a> Lander<'a> {
     }
 
     /// As `fossil merge --integrate` does, unless the branch has gone on.
-    fn close_branch(&self, parcel: &mut Parcel) -> Result<()> {
+    fn close_branch(&self, push: &mut Push) -> Result<()> {
         let (repo, checkin) = (&self.hub.repo, &self.candidate.checkin);
         let branch = repo.branch_of(checkin)?.unwrap_or_default();
         if branch != repo.main_branch()? && repo.leaves(&branch)?.contains(checkin) {
             let (name, target) = ("closed".into(), Some(checkin.clone()));
             let tags = vec![Tag { kind: TagKind::Add, name, target, value: None }];
-            let (date, user) = (parcel.date(), self.by.into());
-            parcel.add(&Artifact::Control(Control { date, user, tags }))?;
+            let (date, user) = (push.date(), self.by.into());
+            push.add(&Artifact::Control(Control { date, user, tags }))?;
         }
         Ok(())
     }
@@ -358,14 +373,14 @@ impl<'a> Lander<'a> {
             self.hub.dispatcher().poke();
             return Ok(Vec::new());
         };
-        dispatch::nudge(self.hub, &record.hash)?;
+        asked::nudge(self.hub, &record.hash)?;
         self.hub.refresh()?;
         let is_closed = record.kind == RecordKind::Ticket && self.hub.is_closed(&record.hash)?;
         let mut kept = Vec::new();
         for unit in self.hub.units_on(&record.hash)? {
-            let is_here = Place::of(self.hub, &unit.record, &unit.login).0.exists();
+            let is_here = UnitFolder::of(self.hub, &unit.record, &unit.login).0.exists();
             if is_closed && is_here {
-                let freed = super::retire::after_closing(self.hub, record, &unit.login);
+                let freed = retire::after_closing(self.hub, record, &unit.login);
                 kept.extend(freed.err().map(|error| error.explained()));
             }
         }
@@ -378,7 +393,7 @@ fn signal(landing: &Landing) -> Signal {
 }
 
 fn listed(paths: &[String]) -> String {
-    let named: Vec<_> = paths.iter().take(20).map(|path| inert::code(path)).collect();
+    let named: Vec<_> = paths.iter().take(20).map(|path| escape::code(path)).collect();
     match paths.len() - named.len() {
         0 if named.is_empty() => "no file".into(),
         0 => named.join(", "),

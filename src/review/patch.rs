@@ -7,8 +7,8 @@ use flate2::write::ZlibEncoder;
 use ocx2_fossil::{File, Mode, Repository};
 use sha1::{Digest, Sha1};
 
-use crate::error::Result;
-use crate::trust::redact::Redactor;
+use crate::base::error::Result;
+use crate::secrets::redact::Redactor;
 use crate::workspace::snapshot::Snapshot;
 
 /// A longer file is given whole, since comparing lines can take quadratic time.

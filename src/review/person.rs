@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use ocx2_protocol::short;
+
 use super::candidate::Candidate;
-use super::change::{Change, Concern};
-use super::marks::Mark;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::threads::locked;
+use crate::change::{Change, Concern};
 use crate::hub::Hub;
+use crate::hub::marks::ResultTag;
 use crate::hub::settings::Settings;
-use crate::protocol::short;
-use crate::turn::locked;
 
 const NAMED_CONCERNS: usize = 3;
 const REMEMBERED: usize = 1_000;
@@ -21,7 +22,7 @@ static FOUND: Mutex<BTreeMap<String, Vec<Concern>>> = Mutex::new(BTreeMap::new()
 
 impl Candidate {
     /// Whether a person has made it, or has passed it.
-    pub fn has_persons_word(&self, hub: &Hub, marks: &[Mark]) -> Result<bool> {
+    pub fn has_persons_word(&self, hub: &Hub, marks: &[ResultTag]) -> Result<bool> {
         for pass in marks.iter().filter(|mark| mark.is_verdict() && mark.passed) {
             if !hub.is_agent(&pass.sender)? {
                 return Ok(true);
@@ -50,11 +51,11 @@ impl Candidate {
     }
 
     /// What it does that needs a person's pass, unless it has one. This follows "because it".
-    pub(super) fn reasons_for_a_person(
+    pub fn reasons_for_a_person(
         &self,
         hub: &Hub,
         settings: &Settings,
-        marks: &[Mark],
+        marks: &[ResultTag],
     ) -> Result<Option<String>> {
         if self.has_persons_word(hub, marks)? {
             return Ok(None);
@@ -75,11 +76,11 @@ impl Candidate {
     }
 
     /// Says in one sentence why it needs a person's pass, if it does and has none.
-    pub(super) fn lacks_persons_pass(
+    pub fn lacks_persons_pass(
         &self,
         hub: &Hub,
         settings: &Settings,
-        marks: &[Mark],
+        marks: &[ResultTag],
     ) -> Result<Option<Error>> {
         let name = short(&self.checkin);
         Ok(self.reasons_for_a_person(hub, settings, marks)?.map(|reasons| {

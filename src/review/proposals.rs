@@ -1,38 +1,24 @@
 //! Proposals: what an agent asks for and may not do, and what follows when one is accepted.
 
+use ocx2_protocol::run::Names;
+use ocx2_protocol::signal::{SetUpRequest, Signal};
+use ocx2_protocol::{NODE_LOGIN, escape, message, short};
 use rusqlite::params;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::error::{Error, Kind, Result};
-use crate::files;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
 use crate::hub::Hub;
-use crate::hub::parcel::Parcel;
+use crate::hub::proposals::{ABOUT_SET_UP, Proposed};
+use crate::hub::push::Push;
 use crate::hub::records::Record;
-use crate::node::dispatch;
 use crate::node::policy::Autonomy;
-use crate::protocol::message::{self, Message, Parts};
-use crate::protocol::run::Names;
-use crate::protocol::signal::{Proposal, SetUpRequest, Signal};
-use crate::protocol::{NODE_LOGIN, inert, short};
-use crate::template::{self, Expanded, Options, Template, Wish, runner};
-use crate::tools::ask::asking::Target;
+use crate::session::asked::{self, Target};
+use crate::template::{self, Expanded, Options, RunRequest, Template, runner};
 
 /// Agents that are launched by policy can propose in turn, so the policy stops somewhere.
 const ACCEPTED_A_DAY: i64 = 50;
-
-/// The condition on a proposal that it is a request about set-up.
-pub const ABOUT_SET_UP: &str =
-    "(SELECT message ->> 'set_up' FROM entry WHERE hash = proposal.entry) IS NOT NULL";
-
-/// A proposal that the hub has.
-pub struct Proposed {
-    pub entry: String,
-    pub record: Record,
-    pub text: String,
-    pub asks: Proposal,
-    pub accepted: Option<bool>,
-}
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Decided {
@@ -49,53 +35,6 @@ pub struct Decided {
 pub struct Terms {
     pub runner: Option<String>,
     pub options: Options,
-}
-
-impl Proposal {
-    /// What it asks for, to follow "proposes".
-    pub fn described(&self) -> String {
-        if let Some(SetUpRequest { files, hosts, runs_code, .. }) = &self.set_up {
-            let files = Vec::from_iter(files.keys().map(|path| format!("`{path}`"))).join(", ");
-            let runs = runs_code.then(|| "run what they say, with the network".to_owned());
-            let reaches = (!hosts.is_empty()).then(|| format!("reach {}", hosts.join(", ")));
-            let asked = Vec::from_iter(runs.into_iter().chain(reaches)).join(", and ");
-            return format!("that set-up, for its edits to {files}, may {asked}");
-        }
-        let agent = self.launch.as_ref().map(|template| format!("an agent from `{template}`"));
-        match (&self.branch, &self.ticket, agent) {
-            (Some(branch), ..) => format!("that its change advance `{branch}`"),
-            (_, Some(title), Some(agent)) => format!("the ticket \"{title}\", with {agent}"),
-            (_, Some(title), None) => format!("the ticket \"{title}\""),
-            (_, _, agent) => format!("the help of {}", agent.unwrap_or_default()),
-        }
-    }
-}
-
-impl Hub {
-    pub fn proposals_where(
-        &self,
-        condition: &str,
-        parameters: impl rusqlite::Params,
-    ) -> Result<Vec<Proposed>> {
-        let sql = format!("SELECT entry, record, accepted FROM proposal WHERE {condition}");
-        let rows: Vec<(String, String, _)> = self.rows(&sql, parameters, |row| row.try_into())?;
-        let mut proposals = Vec::new();
-        for (entry, record, accepted) in rows {
-            let whole = self.text(&entry)?;
-            let parts = Parts::of(&whole);
-            if let Some(Message::Signal(Signal::Proposal(asks))) = parts.message() {
-                let (record, text) = (self.record(&record)?, parts.text.into());
-                proposals.push(Proposed { entry, record, text, asks, accepted });
-            }
-        }
-        Ok(proposals)
-    }
-
-    /// The proposal in the entry that `name` names, if it holds one.
-    pub fn proposal(&self, name: &str) -> Result<Option<Proposed>> {
-        let Ok(entry) = self.entry(name) else { return Ok(None) };
-        Ok(self.proposals_where("entry = ?1", [entry.hash])?.pop())
-    }
 }
 
 impl Proposed {
@@ -134,33 +73,33 @@ impl Proposed {
         text.extend(decided.ticket.iter().map(|it| format!(" Opened [{0}]({0}).", short(it))));
         text.extend(decided.login.iter().map(|login| format!(" `{login}` is launched.")));
         text.extend(Some(note).filter(|it| !it.is_empty()).map(|note| format!("\n\n{note}")));
-        // The decision goes in one parcel with what it decides, so that no crash can part them.
-        let mut parcel = Parcel::from(by);
+        // The decision goes in one push with what it decides, so that no crash can part them.
+        let mut push = Push::from(by);
         let decision = Signal::Decision { proposal, accepted };
-        hub.signed_entry(&mut parcel, &self.record, &text, &decision)?;
+        hub.signed_entry(&mut push, &self.record, &text, &decision)?;
         // The unit stopped to wait for this, so it is asked to go on.
         let waits = |request: &&SetUpRequest| accepted || request.checkin.is_none();
         if let Some(request) = self.asks.set_up.as_ref().filter(waits) {
             let next = if accepted { "Finish the work" } else { "Do without that" };
             let text =
-                format!("{word}: {}. {next}. {note}", inert::markdown(&self.asks.described()));
+                format!("{word}: {}. {next}. {note}", escape::markdown(&self.asks.described()));
             let (to, at) = (Names(vec![self.asks.login.clone()]), request.checkin.clone());
             let request = Signal::Request { to, at };
-            hub.signed_entry(&mut parcel, &self.record, text.trim_end(), &request)?;
+            hub.signed_entry(&mut push, &self.record, text.trim_end(), &request)?;
         }
         let (login, origin) = (&self.asks.login, short(&self.record.hash));
         let task = format!("{}\n\nProposed by `{login}` on [{origin}]({origin}).", self.text);
         match work {
-            Some((target, Some(run))) => drop(target.start_with(hub, parcel, &task, &run)?),
+            Some((target, Some(run))) => drop(target.start(hub, push, &task, &run)?),
             Some((target, None)) => {
                 // It ends in a block of ours, so that the agent's text is no message under `by`'s name.
                 let task = message::entry(&task, &Signal::Note { to: Names::default() });
-                parcel.ticket(&target.record.hash, &target.record.title, &task)?;
-                hub.send(&parcel)?;
+                push.ticket(&target.record.hash, &target.record.title, &task)?;
+                hub.send(&push)?;
             }
-            None => hub.send(&parcel)?,
+            None => hub.send(&push)?,
         }
-        dispatch::nudge(hub, &self.record.hash).map(|()| decided)
+        asked::nudge(hub, &self.record.hash).map(|()| decided)
     }
 
     /// The record that accepting opens or writes on, if there is one, and the run that goes there.
@@ -207,9 +146,14 @@ impl Proposed {
             [usual.to_owned()].into_iter().chain((2..).map(|n| format!("{usual}-{n}")));
         let login = logins.find(|login| !taken.contains(login));
         let (login, runner) = (login.as_deref(), runner.as_deref());
-        let wish =
-            Wish { template: &template, record: &record.hash, login, runner, options: &options };
-        template::expand(hub, &wish)
+        let request = RunRequest {
+            template: &template,
+            record: &record.hash,
+            login,
+            runner,
+            options: &options,
+        };
+        template::expand(hub, &request)
     }
 }
 
@@ -260,7 +204,7 @@ fn accept_or_reject(hub: &Hub, proposed: &Proposed) -> Result<()> {
     let rule = "By the setting `auto_accept`.";
     match proposed.decide(hub, NODE_LOGIN, Some(&Terms::default()), rule) {
         Err(error) if error.kind != Kind::Unavailable => {
-            proposed.decide(hub, NODE_LOGIN, None, &inert::markdown(&error.explained())).map(drop)
+            proposed.decide(hub, NODE_LOGIN, None, &escape::markdown(&error.explained())).map(drop)
         }
         decided => decided.map(drop),
     }

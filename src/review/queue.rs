@@ -1,22 +1,23 @@
 //! What waits, for whom, why and since when. Each source is one indexed query with a limit.
 
+use ocx2_protocol::short;
+use ocx2_protocol::unit::{Approval, Unit};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::sql;
 use crate::hub::Hub;
 use crate::hub::link::Role;
+use crate::hub::unit_folder::UnitFolder;
 use crate::hub::units::ON_OPEN_RECORD;
-use crate::node::holds::Hold;
-use crate::node::place::Place;
-use crate::node::trouble::Trouble;
-use crate::protocol::short;
-use crate::protocol::unit::{Approval, Unit};
+use crate::hub::waits::WaitReason;
+use crate::session::trouble::Trouble;
 
 /// Whom something waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Party {
+pub enum WaitsFor {
     Person,
     Reviewer,
     Ci,
@@ -37,7 +38,7 @@ pub struct Item {
     pub record: Option<String>,
     pub title: String,
     pub login: String,
-    pub waits_for: Party,
+    pub waits_for: WaitsFor,
     pub why: String,
     /// By the hub's clock, in Unix seconds.
     pub since: i64,
@@ -93,7 +94,7 @@ pub fn page_of(
     limit: u32,
     offset: u32,
 ) -> Result<Page> {
-    let _reading = crate::sql::reading(&hub.index)?;
+    let _reading = sql::reading(&hub.index)?;
     let (mut to_skip, mut room) = (i64::from(offset), i64::from(limit));
     let (mut items, mut has_more) = (Vec::new(), false);
     let sources = part.map_or(&SOURCES[..], |part| &SOURCES[part as usize..=part as usize]);
@@ -123,7 +124,7 @@ fn item(
     hub: &Hub,
     kind: &'static str,
     unit: (&str, &str),
-    waits: (Party, String),
+    waits: (WaitsFor, String),
     since: i64,
 ) -> Result<Item> {
     let ((record, login), (waits_for, why)) = (unit, waits);
@@ -147,7 +148,7 @@ fn troubles(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
         let is_settled = unit.approval != Approval::Asked && !unit.is_due(hub.now());
         let Some(last) = unit.last.as_ref().filter(|_| is_settled) else { return Ok(None) };
         let why = format!("its last turn ended `{}`: {}", last.outcome, last.summary);
-        item(hub, "trouble", (&unit.record, &unit.login), (Party::Person, why), last.received)
+        item(hub, "trouble", (&unit.record, &unit.login), (WaitsFor::Person, why), last.received)
             .map(Some)
     };
     hub.units_where(condition, [])?.iter().map(trouble).collect()
@@ -162,7 +163,7 @@ fn proposals(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
             hub,
             "proposal",
             (&proposed.record.hash, &asks.login),
-            (Party::Person, why),
+            (WaitsFor::Person, why),
             since,
         )?;
         let is_moot = proposed.record.closed && asks.ticket.is_none();
@@ -183,7 +184,7 @@ fn offers(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
         }
         let waits = match offer.obstacle(hub, &settings, &judges) {
             Ok(obstacle) => obstacle.unwrap_or_else(|| why_not_landed(hub, &candidate.into)),
-            Err(error) => (Party::Person, format!("it cannot be judged: {}", error.explained())),
+            Err(error) => (WaitsFor::Person, format!("it cannot be judged: {}", error.explained())),
         };
         items.push(Some(Item {
             checkin: Some(candidate.checkin.clone()),
@@ -195,56 +196,61 @@ fn offers(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
 }
 
 /// Whom a check-in waits for once nothing stands in its way.
-fn why_not_landed(hub: &Hub, into: &str) -> (Party, String) {
+fn why_not_landed(hub: &Hub, into: &str) -> (WaitsFor, String) {
     let is_elsewhere = hub.link.role() != Role::Hub;
-    let in_line = (Party::Node, format!("it is in line to land in `{into}`"));
+    let in_line = (WaitsFor::Node, format!("it is in line to land in `{into}`"));
     match Trouble::of_lander(hub).read() {
         _ if is_elsewhere || hub.lander().is_there() => in_line,
-        Some(fault) => (Party::Person, fault),
+        Some(fault) => (WaitsFor::Person, fault),
         None if hub.dispatcher().is_there() => in_line,
-        None => (Party::Person, "nothing is running to land it: `ocx2 up` starts that".into()),
+        None => (WaitsFor::Person, "nothing is running to land it: `ocx2 up` starts that".into()),
     }
 }
 
 fn turns(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
     let turn = |unit: &Unit| {
         let hold = hub.hold(unit)?;
-        let place = Place::of(hub, &unit.record, &unit.login);
+        let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
         let fault = Trouble::of(hub, &unit.record, &unit.login).read();
         let waits = match &hold {
-            None if fault.is_some() => (Party::Person, fault.unwrap_or_default()),
-            _ if place.is_working() => (Party::Agent, "it is taking a turn".into()),
+            None if fault.is_some() => (WaitsFor::Person, fault.unwrap_or_default()),
+            _ if unit_folder.is_working() => (WaitsFor::Agent, "it is taking a turn".into()),
             None => match hub.why_stranded(unit)? {
-                Some(why) => (Party::Person, why),
-                None => why_not_started(hub, unit, &place),
+                Some(why) => (WaitsFor::Person, why),
+                None => why_not_started(hub, unit, &unit_folder),
             },
-            Some(Hold::Idle) if unit.stalled => {
-                (Party::Person, "its last turn took no input".into())
+            Some(WaitReason::Idle) if unit.stalled => {
+                (WaitsFor::Person, "its last turn took no input".into())
             }
-            Some(Hold::Idle | Hold::Closed | Hold::Terminated) => return Ok(None),
-            Some(hold @ Hold::After(_)) => (Party::Record, hold.to_string()),
-            Some(hold @ (Hold::Paused(_) | Hold::Budget(_))) => (Party::Clock, hold.to_string()),
-            Some(hold @ Hold::Claimed(..)) => (Party::Node, hold.to_string()),
-            Some(hold) => (Party::Person, hold.to_string()),
+            Some(WaitReason::Idle | WaitReason::Closed | WaitReason::Terminated) => {
+                return Ok(None);
+            }
+            Some(hold @ WaitReason::After(_)) => (WaitsFor::Record, hold.to_string()),
+            Some(hold @ (WaitReason::Paused(_) | WaitReason::Budget(_))) => {
+                (WaitsFor::Clock, hold.to_string())
+            }
+            Some(hold @ WaitReason::Claimed(..)) => (WaitsFor::Node, hold.to_string()),
+            Some(hold) => (WaitsFor::Person, hold.to_string()),
         };
-        let kind = if hold == Some(Hold::Approval) { "approval" } else { "turn" };
+        let kind = if hold == Some(WaitReason::Approval) { "approval" } else { "turn" };
         let since = unit.waiting_since().unwrap_or(unit.scheduled);
         item(hub, kind, (&unit.record, &unit.login), waits, since).map(Some)
     };
     hub.units_where(condition, [])?.iter().map(turn).collect()
 }
 
-fn why_not_started(hub: &Hub, unit: &Unit, place: &Place) -> (Party, String) {
+fn why_not_started(hub: &Hub, unit: &Unit, unit_folder: &UnitFolder) -> (WaitsFor, String) {
     let nodes = unit.run().map(|run| run.node.0.join("`, `")).unwrap_or_default();
     let cap = hub.node.policy.parallel_turns;
     match hub.is_mine(unit) {
-        false => (Party::Node, format!("its inputs are with the node `{nodes}`")),
-        true if place.session().is_there() || hub.dispatcher().is_there() => {
-            (Party::Node, format!("it is in line: the node's `parallel_turns` is {cap}"))
+        false => (WaitsFor::Node, format!("its inputs are with the node `{nodes}`")),
+        true if unit_folder.session().is_there() || hub.dispatcher().is_there() => {
+            (WaitsFor::Node, format!("it is in line: the node's `parallel_turns` is {cap}"))
         }
-        true => {
-            (Party::Person, "nothing is running to take its inputs: `ocx2 up` starts that".into())
-        }
+        true => (
+            WaitsFor::Person,
+            "nothing is running to take its inputs: `ocx2 up` starts that".into(),
+        ),
     }
 }
 
@@ -258,6 +264,6 @@ pub fn main_branch_trouble(hub: &Hub) -> Result<Option<Item>> {
     let Some(red) = hub.marks(&tip)?.into_iter().find(|mark| !mark.passed) else { return Ok(None) };
     let why =
         format!("`{}` failed {}, the tip of `{main}`, in `{}`", red.sender, short(&tip), red.name);
-    let item = item(hub, "branch", ("", &sender), (Party::Person, why), since)?;
+    let item = item(hub, "branch", ("", &sender), (WaitsFor::Person, why), since)?;
     Ok(Some(Item { title: main, checkin: Some(tip), ..item }))
 }

@@ -1,31 +1,30 @@
 //! Removes a unit's workspace, once whatever it holds is on the record.
 
-mod ignored_files;
+pub mod ignored_files;
 
 use std::time::Duration;
 
+use ocx2_protocol::report::Attached;
+use ocx2_protocol::signal::Signal;
+use ocx2_protocol::unit::Unit;
+use ocx2_protocol::{escape, short};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::ignored_files::IgnoredFiles;
 use super::patch;
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::threads::wait_until;
+use crate::confine::{homes, node_files};
 use crate::context::inputs::entry_text;
-use crate::error::{AtPath, Error, Result};
 use crate::hub::Hub;
-use crate::hub::parcel::Parcel;
+use crate::hub::push::Push;
 use crate::hub::records::Record;
-use crate::node::place::Place;
-use crate::node::presence::wait_until;
-use crate::node::session;
-use crate::protocol::report::Attached;
-use crate::protocol::signal::Signal;
-use crate::protocol::unit::Unit;
-use crate::protocol::{inert, short};
-use crate::trust::redact::Redactor;
+use crate::hub::unit_folder::UnitFolder;
+use crate::secrets::redact::Redactor;
+use crate::session;
 use crate::turn::Checkout;
-use crate::turn::given::node_files;
-use crate::turn::homes;
-use crate::workspace::beneath;
+use crate::workspace::no_links;
 use crate::workspace::snapshot::Snapshot;
 use crate::workspace::tree::{SPECIAL_FILE, Tree};
 
@@ -57,8 +56,8 @@ pub enum Leftovers {
 
 /// Frees a workspace in its own login's name, when its record no longer needs it.
 pub fn after_closing(hub: &Hub, record: &Record, login: &str) -> Result<Retired> {
-    let place = Place::of(hub, &record.hash, login);
-    wait_until(GRACE, || !place.is_working());
+    let unit_folder = UnitFolder::of(hub, &record.hash, login);
+    wait_until(GRACE, || !unit_folder.is_working());
     retire(hub, record, login, login, Leftovers::Save)
 }
 
@@ -69,7 +68,7 @@ pub fn retire(
     by: &str,
     leftovers: Leftovers,
 ) -> Result<Retired> {
-    let place = Place::of(hub, &record.hash, login);
+    let unit_folder = UnitFolder::of(hub, &record.hash, login);
     let name = short(&record.hash);
     let is_working = || {
         Error::refused(
@@ -77,12 +76,12 @@ pub fn retire(
             format!("wait for it, or end it with `ocx2 stop {name} {login}`"),
         )
     };
-    if place.is_working() {
+    if unit_folder.is_working() {
         return Err(is_working());
     }
     let unit = hub.require_unit(&record.hash, login)?;
     if leftovers == Leftovers::Look {
-        let files = snapshot(hub, &place, &unit)?.map(|it| it.changed()).unwrap_or_default();
+        let files = snapshot(hub, &unit_folder, &unit)?.map(|it| it.changed()).unwrap_or_default();
         return Ok(Retired {
             record: record.hash.clone(),
             login: login.into(),
@@ -92,11 +91,14 @@ pub fn retire(
     }
     let had_session = session::end(hub, &record.hash, login)?;
     // While this is held no session starts, so the tree stays as it is read.
-    let held = place.session().take()?.ok_or_else(is_working)?;
+    let held = unit_folder.session().take()?.ok_or_else(is_working)?;
     match save(hub, record, login, by, leftovers) {
         Ok(retired) => {
-            let removed = beneath::remove_whole(&place.tree());
-            removed.and_then(|()| beneath::remove(&place.0)).at(&place.0).map(|()| retired)
+            let removed = no_links::remove_whole(&unit_folder.tree());
+            removed
+                .and_then(|()| no_links::remove(&unit_folder.0))
+                .at(&unit_folder.0)
+                .map(|()| retired)
         }
         Err(error) => {
             drop(held);
@@ -109,12 +111,14 @@ pub fn retire(
 }
 
 /// The tree, unless it holds no one's work: CI and jobs leave only output, and write it anew.
-fn snapshot(hub: &Hub, place: &Place, unit: &Unit) -> Result<Option<Snapshot>> {
+fn snapshot(hub: &Hub, unit_folder: &UnitFolder, unit: &Unit) -> Result<Option<Snapshot>> {
     let is_scratch = unit.run().is_some_and(|run| {
         run.workspace.branch.is_none() && run.process.waits && !run.process.terminal
     });
-    let checkout = Checkout::read(place);
-    if is_scratch || !place.tree().is_dir() || checkout.as_ref().is_some_and(|it| it.is_unfinished)
+    let checkout = Checkout::read(unit_folder);
+    if is_scratch
+        || !unit_folder.tree().is_dir()
+        || checkout.as_ref().is_some_and(|it| it.is_unfinished)
     {
         return Ok(None);
     }
@@ -124,7 +128,7 @@ fn snapshot(hub: &Hub, place: &Place, unit: &Unit) -> Result<Option<Snapshot>> {
         None => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
     };
     let ignored = unit.run().map(|run| run.workspace.ignored()).unwrap_or_default();
-    let mut tree = Tree::open(&place.tree(), &ignored)?;
+    let mut tree = Tree::open(&unit_folder.tree(), &ignored)?;
     Snapshot::take(&hub.repo, &mut tree, &base, merged.as_deref()).map(Some)
 }
 
@@ -137,17 +141,17 @@ fn save(
     leftovers: Leftovers,
 ) -> Result<Retired> {
     hub.refresh()?;
-    let (place, unit) =
-        (Place::of(hub, &record.hash, login), hub.require_unit(&record.hash, login)?);
+    let (unit_folder, unit) =
+        (UnitFolder::of(hub, &record.hash, login), hub.require_unit(&record.hash, login)?);
     let mut retired =
         Retired { record: record.hash.clone(), login: login.into(), ..Retired::default() };
-    let mut parcel = Parcel::from(by);
+    let mut push = Push::from(by);
     let mut text = format!("Removed the workspace of `{login}`.");
     if leftovers == Leftovers::Discard {
         text += " Whatever was not committed is discarded.";
-    } else if let Some(snapshot) = snapshot(hub, &place, &unit)? {
+    } else if let Some(snapshot) = snapshot(hub, &unit_folder, &unit)? {
         let secrets = secrets_of(hub, &unit)?;
-        let patch = whole_patch(hub, &place, &snapshot, &secrets)?;
+        let patch = whole_patch(hub, &unit_folder, &snapshot, &secrets)?;
         retired.files = snapshot.changed();
         if !retired.files.is_empty() {
             let hash = attach(hub, record, by, &format!("{login}-leftover.patch"), &patch)?;
@@ -158,10 +162,10 @@ fn save(
             );
             retired.patch = Some(hash);
         }
-        let ignored = ignored_files(hub, &place, &unit, &snapshot, &secrets)?;
+        let ignored = ignored_files(hub, &unit_folder, &unit, &snapshot, &secrets)?;
         for (path, bytes) in &ignored.kept {
-            let attached = parcel.attach(record, path, bytes.clone())?;
-            let (path, hash) = (inert::code(path), short(&attached.hash));
+            let attached = push.attach(record, path, bytes.clone())?;
+            let (path, hash) = (escape::code(path), short(&attached.hash));
             text += &format!("\n\nThe ignored file {path} is attached as [{hash}]({hash}).");
             retired.attached.push(attached);
         }
@@ -170,8 +174,8 @@ fn save(
     }
     let has_ignored_files = !retired.attached.is_empty() || !retired.not_kept.is_empty();
     if !unit.terminated || retired.patch.is_some() || has_ignored_files {
-        hub.signed_entry(&mut parcel, record, &text, &Signal::Terminated { login: login.into() })?;
-        hub.send(&parcel)?;
+        hub.signed_entry(&mut push, record, &text, &Signal::Terminated { login: login.into() })?;
+        hub.send(&push)?;
     }
     Ok(retired)
 }
@@ -185,21 +189,27 @@ fn secrets_of(hub: &Hub, unit: &Unit) -> Result<Redactor> {
 /// What the agent made that no patch holds, without what set-up or the node put in its tree.
 fn ignored_files(
     hub: &Hub,
-    place: &Place,
+    unit_folder: &UnitFolder,
     unit: &Unit,
     snapshot: &Snapshot,
     secrets: &Redactor,
 ) -> Result<IgnoredFiles> {
     let workspace = unit.run().map(|run| run.workspace.clone()).unwrap_or_default();
     let answer = unit.last.as_ref().map(|last| entry_text(hub, &last.entry)).transpose()?;
-    IgnoredFiles::of(&place.tree(), snapshot, &workspace, &answer.unwrap_or_default(), secrets)
+    IgnoredFiles::of(
+        &unit_folder.tree(),
+        snapshot,
+        &workspace,
+        &answer.unwrap_or_default(),
+        secrets,
+    )
 }
 
 /// Attaches a patch, reads its bytes back, and gives its hash.
 fn attach(hub: &Hub, record: &Record, by: &str, name: &str, patch: &[u8]) -> Result<String> {
-    let mut parcel = Parcel::from(by);
-    let hash = parcel.attach(record, name, patch.into())?.hash;
-    hub.send(&parcel)?;
+    let mut push = Push::from(by);
+    let hash = push.attach(record, name, patch.into())?.hash;
+    hub.send(&push)?;
     if hub.repo.content(&hash)? != patch {
         let message = "the patch did not read back from the hub as it was sent";
         return Err(Error::refused(message, "run `fossil test-integrity` on the hub"));
@@ -210,17 +220,17 @@ fn attach(hub: &Hub, record: &Record, by: &str, name: &str, patch: &[u8]) -> Res
 /// Fails rather than leave anything out.
 fn whole_patch(
     hub: &Hub,
-    place: &Place,
+    unit_folder: &UnitFolder,
     snapshot: &Snapshot,
     secrets: &Redactor,
 ) -> Result<Vec<u8>> {
     let hint = format!(
         "move that out of {}, or give it up with `ocx2 terminate --discard`",
-        place.tree().display()
+        unit_folder.tree().display()
     );
     // A pipe or a socket holds no work.
     if let Some((path, why)) = snapshot.left_out.iter().find(|(_, why)| why != SPECIAL_FILE) {
-        let message = format!("no patch can hold `{}`: {why}", inert::printable(path));
+        let message = format!("no patch can hold `{}`: {why}", escape::printable(path));
         return Err(Error::refused(message, hint));
     }
     let patch = patch::write(&hub.repo, snapshot, secrets)?;

@@ -3,15 +3,15 @@
 
 use std::cell::OnceCell;
 
+use ocx2_protocol::unit::{CHECKINS, Unit};
+use ocx2_protocol::{NODE_LOGIN, short, text};
+
 use super::candidate::Candidate;
-use super::queue::Party;
-use crate::error::{Error, Kind, Result};
+use super::queue::WaitsFor;
+use crate::base::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 use crate::node::Node;
-use crate::node::presence::Presence;
-use crate::protocol::unit::{CHECKINS, Unit};
-use crate::protocol::{NODE_LOGIN, short};
 
 /// A unit's check-in that has not landed.
 pub struct Offer {
@@ -24,10 +24,6 @@ pub struct Offer {
 }
 
 impl Hub {
-    pub fn lander(&self) -> Presence {
-        Presence(self.folder.join("lander"))
-    }
-
     pub fn offers_where(
         &self,
         condition: &str,
@@ -69,30 +65,30 @@ impl Offer {
         hub: &Hub,
         settings: &Settings,
         judges: &[Unit],
-    ) -> Result<Option<(Party, String)>> {
+    ) -> Result<Option<(WaitsFor, String)>> {
         let Candidate { checkin, into, unit } = &self.candidate;
         let name = short(checkin);
         let is_asked = self.approver.is_some() && self.failure.is_none();
         let is_busy = |unit: &&Unit| !unit.pending.is_empty() && !unit.stopped && !unit.stalled;
         if let Some(unit) = unit.as_ref().filter(is_busy).filter(|_| !is_asked) {
-            return Ok(Some((Party::Agent, format!("`{}` has more to answer", unit.login))));
+            return Ok(Some((WaitsFor::Agent, format!("`{}` has more to answer", unit.login))));
         }
         if let Some(entry) = &self.failure {
-            let said = crate::turn::gate::summary(&hub.text(entry)?);
-            return Ok(Some((Party::Person, format!("its landing failed: {said}"))));
+            let said = text::summary(&hub.text(entry)?);
+            return Ok(Some((WaitsFor::Person, format!("its landing failed: {said}"))));
         }
         let holds_it =
             |judge: &&Unit| judge.pending.iter().any(|it| it.subject.as_ref() == Some(checkin));
         if let Some(judge) = judges.iter().find(holds_it) {
             let is_reviewer = judge.run().is_some_and(|run| run.closing.verdict);
-            let party = if is_reviewer { Party::Reviewer } else { Party::Ci };
+            let party = if is_reviewer { WaitsFor::Reviewer } else { WaitsFor::Ci };
             return Ok(Some((party, format!("`{}` has yet to judge {name}", judge.login))));
         }
         // No agent is at work on it, so whatever is missing takes a person.
         if let Some(later) = self.candidate.later(hub)?.filter(|_| !is_asked) {
             let why =
                 format!("its branch has gone on to {}, which is the one to land", short(&later));
-            return Ok(Some((Party::Person, why)));
+            return Ok(Some((WaitsFor::Person, why)));
         }
         let refusal = match self.unfit(hub, settings)? {
             Some(why) => Some(why.into()),
@@ -101,7 +97,7 @@ impl Offer {
             }
             None => self.reason_to_ask(hub, is_asked)?,
         };
-        Ok(refusal.map(|why| (Party::Person, why)))
+        Ok(refusal.map(|why| (WaitsFor::Person, why)))
     }
 
     /// Why not even a person could land it.
@@ -146,7 +142,7 @@ impl Offer {
 
 /// Of the check-ins that `is_wanted`, the oldest that the node may land now. One that cannot be
 /// judged is passed over, and its error is returned only if no other is due.
-pub(super) fn first_due(hub: &Hub, is_wanted: impl Fn(&str) -> bool) -> Result<Option<Offer>> {
+pub fn first_due(hub: &Hub, is_wanted: impl Fn(&str) -> bool) -> Result<Option<Offer>> {
     let settings = hub.settings()?;
     let may_be_due = "SELECT checkin FROM offer
         WHERE open AND failure IS NULL AND (?1 OR approver IS NOT NULL)
@@ -172,7 +168,7 @@ pub(super) fn first_due(hub: &Hub, is_wanted: impl Fn(&str) -> bool) -> Result<O
 }
 
 /// Fails unless the node would still land it, by the hub and the policy as they are now.
-pub(super) fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Result<()> {
+pub fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Result<()> {
     let hub = reopened(hub)?;
     let is_due = match approver {
         // What a person asked for stands even once a later check-in has taken its offer's place.
@@ -188,6 +184,6 @@ pub(super) fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) 
     is_due.then_some(()).ok_or_else(withdrawn)
 }
 
-pub(super) fn reopened(hub: &Hub) -> Result<Hub> {
+pub fn reopened(hub: &Hub) -> Result<Hub> {
     Hub::open(Node::at(hub.node.folder.clone())?, hub.repo.path())
 }

@@ -6,13 +6,14 @@ use std::path::Path;
 
 use ocx2_fossil::{Files, Glob};
 
-use super::secret_files;
 use super::unignored::Unignored;
-use crate::error::{AtPath, Error, Result};
-use crate::files;
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::files;
 use crate::git::inward::LeftOut;
 use crate::hub::Hub;
-use crate::hub::parcel::Parcel;
+use crate::hub::push::Push;
+use crate::secrets::refuse_secret;
+use crate::workspace::secret_files;
 use crate::workspace::snapshot::Snapshot;
 use crate::workspace::tree::Tree;
 
@@ -93,7 +94,7 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
     let secrets = hub.node.redactor(Vec::new())?;
     for (path, file) in &snapshot.files {
         let bytes = snapshot.contents.get(&file.hash).map_or(&[][..], Vec::as_slice);
-        super::refuse_secret(&secrets, path, bytes)?;
+        refuse_secret(&secrets, path, bytes)?;
     }
     let secret_files = take_out_secret_files(&mut snapshot);
 
@@ -129,7 +130,7 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
             "leave out `--from`, or name a new file with `-R`",
         ));
     }
-    let (mut parcel, comment) = (Parcel::from(user), "The project as it was brought in.");
-    let checkin = snapshot.commit(&hub.repo, &mut parcel, &main, comment, None)?;
-    hub.send(&parcel).map(|()| (checkin, true, left_out))
+    let (mut push, comment) = (Push::from(user), "The project as it was brought in.");
+    let checkin = snapshot.commit(&hub.repo, &mut push, &main, comment, None)?;
+    hub.send(&push).map(|()| (checkin, true, left_out))
 }

@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use ocx2_fossil::program;
+use ocx2_protocol::NODE_LOGIN;
 use rusqlite::{Connection, OpenFlags};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{AtPath, Error, Result};
-use crate::files;
+use super::protect;
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::files;
+use crate::base::random::random_hex;
 use crate::git::outward::refs::rows;
-use crate::hub::Hub;
-use crate::protocol::NODE_LOGIN;
-use crate::trust::keys::random_hex;
+use crate::hub::{Hub, rights};
 
 const ROW: &str = "ocx2-init";
 /// What a repository gets only if `init` makes it. Git has no cookies to sign in with.
@@ -28,10 +29,10 @@ pub struct Journal {
     settings: BTreeMap<String, Option<String>>,
     /// The file's mode, if it was open to other accounts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) mode: Option<u32>,
+    pub mode: Option<u32>,
     /// Whether the hub has been given our content security policy.
     #[serde(default)]
-    pub(super) has_set_policy: bool,
+    pub has_set_policy: bool,
     /// The setup login of a new repository, until its password has been shown.
     pub unshown: Option<Unshown>,
 }
@@ -80,17 +81,6 @@ pub fn is_wal(hub: &Hub) -> Result<bool> {
 
 fn has_node_login(hub: &Hub) -> Result<bool> {
     Ok(hub.repo.login(NODE_LOGIN)?.is_some_and(|login| !login.retired))
-}
-
-impl Hub {
-    /// `init --undo` retires the node's login, and only `init` brings it back.
-    pub fn require_node_login(&self) -> Result<()> {
-        if self.repo.login(NODE_LOGIN)?.is_some_and(|login| login.retired) {
-            let message = format!("the login `{NODE_LOGIN}` is retired, as after `init --undo`");
-            return Err(Error::refused(message, "run `ocx2 init`"));
-        }
-        Ok(())
-    }
 }
 
 impl Journal {
@@ -144,8 +134,7 @@ impl Journal {
                 changed.push(format!("put the setting `{name}` back as it was"));
             }
         }
-        if self.mode.map(|mode| super::protect::restore_mode(path, mode)).transpose()? == Some(true)
-        {
+        if self.mode.map(|mode| protect::restore_mode(path, mode)).transpose()? == Some(true) {
             changed.push("put the file's mode back as it was".into());
         }
         if !self.had_login && has_node_login(hub)? {
@@ -154,7 +143,7 @@ impl Journal {
             set_password(hub, NODE_LOGIN, None)?;
             changed.push(format!("retired the login `{NODE_LOGIN}`"));
         }
-        program::set_setting(path, crate::hub::rights::ROW, None)?;
+        program::set_setting(path, rights::ROW, None)?;
         Ok(changed)
     }
 

@@ -7,14 +7,17 @@ use std::path::{Path, PathBuf};
 use ocx2_fossil::program;
 
 use super::journal::Journal;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::hub::Hub;
 
 const POLICY_SETTING: &str = "default-csp";
+
 /// Fossil serves an agent's files from the hub's own origin. So a script needs the page's nonce,
 /// which no file can know, and nothing is loaded from or sent to another host.
 pub const CONTENT_POLICY: &str = "default-src 'self' data:; script-src 'nonce-$nonce'; \
     style-src 'self' 'unsafe-inline'; worker-src 'self'; form-action 'self'; base-uri 'self'";
+
 const OTHERS: u32 = 0o007;
 const OWNER: u32 = 0o700;
 
@@ -38,12 +41,10 @@ pub fn protect(hub: &Hub, journal: &mut Journal) -> Result<Vec<String>> {
     Ok(changed)
 }
 
-impl Hub {
-    /// For a hub that an earlier release readied, or whose file has been opened to others since.
-    pub fn protect(&self) -> Result<Vec<String>> {
-        let _one_init = crate::files::lock(&self.folder.join("init.lock"))?;
-        protect(self, &mut Journal::read_or_begin(self)?)
-    }
+/// For a hub that an earlier release readied, or whose file has been opened to others since.
+pub fn protect_again(hub: &Hub) -> Result<Vec<String>> {
+    let _one_init = files::lock(&hub.folder.join("init.lock"))?;
+    protect(hub, &mut Journal::read_or_begin(hub)?)
 }
 
 /// Our policy, followed by the hub's own directives that cannot loosen it.

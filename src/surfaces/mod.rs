@@ -1,7 +1,22 @@
-//! The readers of the table of tools, other than the command line.
+//! The ways in: the command line, the pages, MCP and the hub's port. Each only reads the table of tools.
 
-pub mod door;
-pub mod feed;
-pub mod install;
+pub mod cli;
+pub mod extension;
+pub mod front;
+pub mod help;
+pub mod keep_server;
+pub mod manual;
 pub mod mcp;
 pub mod web;
+
+use crate::tools::common::row::Row;
+
+pub const ROWS: &[Row] = &[
+    Row::of::<keep_server::KeepServer>(),
+    Row::of::<help::Help>(),
+    Row::of::<help::Echo>(),
+    Row::of::<mcp::serve::Mcp>(),
+    Row::of::<manual::Completions>(),
+    Row::of::<manual::ManPage>(),
+    Row::of::<extension::Extension>(),
+];

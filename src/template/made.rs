@@ -1,14 +1,14 @@
 //! How a run was made. The run keeps this, so that it can be made again from corrected settings
 //! with the same template and the same choices.
 
+use ocx2_protocol::MESSAGE_BYTES;
+use ocx2_protocol::run::Run;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Expanded, Options, Template, Wish, expand, finish};
-use crate::error::Result;
+use super::{Expanded, Options, RunRequest, Template, expand, finish};
+use crate::base::error::Result;
 use crate::hub::Hub;
-use crate::protocol::MESSAGE_BYTES;
-use crate::protocol::run::Run;
 
 /// The field of a run that holds its `Made`.
 pub const FIELD: &str = "x-made";
@@ -46,13 +46,13 @@ pub fn settings_digest(hub: &Hub) -> Result<String> {
 }
 
 impl Made {
-    pub(super) fn of(hub: &Hub, wish: &Wish) -> Result<Self> {
-        let (mut options, unset) = (json!(wish.options), json!(Options::default()));
+    pub fn of(hub: &Hub, request: &RunRequest) -> Result<Self> {
+        let (mut options, unset) = (json!(request.options), json!(Options::default()));
         if let Some(fields) = options.as_object_mut() {
             fields.retain(|name, value| *value != unset[name]);
         }
-        let template = Some(wish.template).filter(|it| !it.is_found_by_name).cloned();
-        let runner = wish.runner.map(String::from);
+        let template = Some(request.template).filter(|it| !it.is_found_by_name).cloned();
+        let runner = request.runner.map(String::from);
         Ok(Self { settings: settings_digest(hub)?, template, runner, options })
     }
 
@@ -91,8 +91,8 @@ impl Made {
         let kept = old.process.runner.as_deref().filter(|_| keeps_runner || named == Some("auto"));
         let runner = named.filter(|name| *name != "auto").or(kept);
         let login = Some(&*old.login);
-        let wish = Wish { template: &template, record, login, runner, options: &options };
-        let mut json = expand(hub, &wish)?.json;
+        let request = RunRequest { template: &template, record, login, runner, options: &options };
+        let mut json = expand(hub, &request)?.json;
         json["node"] = posted["node"].clone();
         if let Some(about) = posted.get("x-about") {
             json["x-about"] = about.clone();

@@ -1,15 +1,20 @@
 //! Templates: from a name and a few wishes to a run that is written out in full.
 
+pub mod extensions;
 pub mod made;
-mod others;
+pub mod others;
 pub mod own;
 pub mod project;
 pub mod runner;
 pub mod source;
-mod written;
+pub mod written;
 
 use std::collections::BTreeMap;
 
+use ocx2_protocol::fragment::{merge, set};
+use ocx2_protocol::run::Run;
+use ocx2_protocol::values::{self, is_node_value};
+use ocx2_protocol::{MESSAGE_BYTES, VERSION, message, short};
 use ocx2_sandbox::Limits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,15 +22,10 @@ use serde_json::{Value, json};
 
 use self::made::Made;
 pub use self::source::Template;
-pub use self::written::trusted_page;
-use crate::context::extensions;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::confine::admit::{names_nothing_missing, record_in};
 use crate::hub::Hub;
-use crate::protocol::fragment::{merge, set};
-use crate::protocol::run::Run;
-use crate::protocol::{MESSAGE_BYTES, VERSION, message, short, values};
-use crate::tools::{self, Surface};
-use crate::turn::values::is_node_value;
+pub use crate::hub::pages::trusted_page;
 
 /// The runner that `--endpoint`, or `--handoff` with only a login, implies.
 const LOCAL: &str = "local";
@@ -61,7 +61,7 @@ pub struct Options {
 }
 
 /// Who a run is for, and where it will be posted.
-pub struct Wish<'a> {
+pub struct RunRequest<'a> {
     pub template: &'a Template,
     pub record: &'a str,
     /// Default: the template's own.
@@ -79,54 +79,26 @@ pub struct Expanded {
     pub made: Option<Made>,
 }
 
-pub fn expand(hub: &Hub, wish: &Wish) -> Result<Expanded> {
-    let mut json = written_out(hub, wish)?;
-    others::write_out(hub, wish, &mut json)?;
-    apply(&mut json, wish.options.set.iter().filter(|it| others::is_adjusted_by(it)))?;
-    let expanded = Expanded { made: Some(Made::of(hub, wish)?), ..finish(json)? };
-    let needs_helper = !wish.options.handoff.is_empty();
+pub fn expand(hub: &Hub, request: &RunRequest) -> Result<Expanded> {
+    let mut json = written_out(hub, request)?;
+    others::write_out(hub, request, &mut json)?;
+    apply(&mut json, request.options.set.iter().filter(|it| others::is_adjusted_by(it)))?;
+    let expanded = Expanded { made: Some(Made::of(hub, request)?), ..finish(json)? };
+    let needs_helper = !request.options.handoff.is_empty();
     names_nothing_missing(hub, &expanded.run, needs_helper).map(|()| expanded)
 }
 
-/// Fails on a record, a tool or a helper that the run names and that could have no effect.
-/// Without `needs_helper`, its helpers may be the hub's defaults, which a role need not use.
-pub fn names_nothing_missing(hub: &Hub, run: &Run, needs_helper: bool) -> Result<()> {
-    let records = run.subscriptions.iter().flat_map(|it| &it.record);
-    for record in records.filter(|record| *record != "self") {
-        record_in(hub, "subscriptions.record", record)?;
-    }
-    let others = run.escalate.iter().chain(run.handoff.values()).map(|it| &it.process);
-    let mut granted = others.chain([&run.process]).flat_map(|it| it.tools.iter().flatten());
-    let bound = tools::offered(Surface::Inside);
-    if let Some(name) = granted.find(|name| bound.iter().all(|row| row.spec.name != *name)) {
-        let message = format!("`process.tools`: a sandbox has no tool `{name}`");
-        return Err(Error::bad_input(message, "correct it; `ocx2 help` lists the tools"));
-    }
-    let may_hand_off = run.process.tools.iter().all(|tools| tools.iter().any(|it| it == "handoff"));
-    if needs_helper && !may_hand_off {
-        let message = "`process.tools` does not grant `handoff`, so no helper would be called";
-        return Err(Error::bad_input(message, "leave `--handoff` out, or grant the tool"));
-    }
-    Ok(())
-}
-
-/// The full hash of the record that a field names.
-fn record_in(hub: &Hub, field: &str, name: &str) -> Result<String> {
-    let named = |error: Error| Error { message: format!("`{field}`: {}", error.message), ..error };
-    Ok(hub.record(name).map_err(named)?.hash)
-}
-
 /// The whole run, but for `escalate` and `handoff`, which may still be runners' names.
-fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
-    let (Wish { template, options, .. }, settings) = (wish, hub.settings()?);
-    let login = wish.login.or(template.login()).unwrap_or("agent");
+fn written_out(hub: &Hub, request: &RunRequest) -> Result<Value> {
+    let (RunRequest { template, options, .. }, settings) = (request, hub.settings()?);
+    let login = request.login.or(template.login()).unwrap_or("agent");
     let mut json = json!({"ocx": "run", "v": VERSION, "node": hub.node.name(), "login": login, "template": template.name});
     if !hub.knows_senders() {
         // A person's clone takes no runs, so they are left to the hub's own node.
         json["node"] = json!([]);
     }
     merge(&mut json, &template.fragment);
-    let login = wish.login.or(json["login"].as_str()).unwrap_or(login).to_owned();
+    let login = request.login.or(json["login"].as_str()).unwrap_or(login).to_owned();
     let (check, own) = (options.check.as_ref().or(settings.check.as_ref()), settings.run.into());
     if template.builds() {
         project::extend(hub, &mut json, &own, check.map_or("", String::as_str))?;
@@ -135,9 +107,9 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
     let implied = implied.or(options.endpoint.as_ref().map(|_| LOCAL));
     let sets_command = options.set.iter().any(|it| it.starts_with("process.command="));
     let has_command = !json["process"]["command"].is_null();
-    let has_runner = !has_command && (wish.runner.or(implied).is_some() || !sets_command);
+    let has_runner = !has_command && (request.runner.or(implied).is_some() || !sets_command);
     if has_command {
-        let runner = wish.runner.filter(|runner| *runner != runner::PROGRAM);
+        let runner = request.runner.filter(|runner| *runner != runner::PROGRAM);
         if let Some(runner) = runner.or(options.endpoint.as_ref().map(|_| LOCAL)) {
             let message = format!(
                 "the template `{}` has its own command, so `{runner}` would not run",
@@ -146,7 +118,7 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
             return Err(Error::bad_input(message, "name no runner or endpoint"));
         }
     } else if has_runner {
-        let named = wish.runner.or(implied).or(template.runner()).or(settings.runner.as_deref());
+        let named = request.runner.or(implied).or(template.runner()).or(settings.runner.as_deref());
         merge(&mut json, &runner::fragment(hub, named, &login, &template.name, options)?);
     }
     merge(&mut json, &own);
@@ -154,13 +126,13 @@ fn written_out(hub: &Hub, wish: &Wish) -> Result<Value> {
 
     let mut known = BTreeMap::from([
         ("login", json!(login)),
-        ("record", json!(short(wish.record))),
+        ("record", json!(short(request.record))),
         ("main", json!(hub.repo.main_branch()?)),
         ("check", json!(check)),
     ]);
     known.extend(host_values(hub, &json, options));
-    fill(&mut json, wish, known, has_runner)?;
-    give_own_branch(&mut json, wish.record);
+    fill(&mut json, request, known, has_runner)?;
+    give_own_branch(&mut json, request.record);
     if !options.node.is_empty() {
         json["node"] = json!(options.node);
     }
@@ -188,11 +160,11 @@ fn host_values(hub: &Hub, json: &Value, options: &Options) -> [(&'static str, Va
 /// Puts in every value but the node's own.
 fn fill<'a>(
     json: &mut Value,
-    wish: &Wish<'a>,
+    request: &RunRequest<'a>,
     mut known: BTreeMap<&'a str, Value>,
     has_runner: bool,
 ) -> Result<()> {
-    let Wish { template, options, .. } = *wish;
+    let RunRequest { template, options, .. } = *request;
     known.extend(template.defaults());
     known.extend(options.program.iter().map(|program| ("program", json!(program))));
     known.extend(options.model.iter().map(|model| ("model", json!(model))));

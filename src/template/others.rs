@@ -1,13 +1,13 @@
 //! The other runners of a run. `escalate` and each login of `handoff` may be given as a runner's
 //! name, and are written out here as that runner's whole sandbox and process.
 
+use ocx2_protocol::fragment::merge;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Options, Wish, written_out};
-use crate::error::{Error, Result};
+use super::{Options, RunRequest, written_out};
+use crate::base::error::{Error, Result};
 use crate::hub::Hub;
-use crate::protocol::fragment::merge;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,11 +42,11 @@ pub fn is_adjusted_by(assignment: &str) -> bool {
     )
 }
 
-pub fn write_out(hub: &Hub, wish: &Wish, run: &mut Value) -> Result<()> {
+pub fn write_out(hub: &Hub, request: &RunRequest, run: &mut Value) -> Result<()> {
     let login = run["login"].as_str().unwrap_or_default().to_owned();
     if let Some(next) = run.get_mut("escalate") {
         // It looks for skills in a folder of its own.
-        let files = write_one(hub, wish, "escalate", &login, next)?;
+        let files = write_one(hub, request, "escalate", &login, next)?;
         if files.is_object() {
             merge(run, &json!({"workspace": {"files": files}}));
         }
@@ -54,17 +54,23 @@ pub fn write_out(hub: &Hub, wish: &Wish, run: &mut Value) -> Result<()> {
     for (login, target) in
         run.get_mut("handoff").and_then(Value::as_object_mut).into_iter().flatten()
     {
-        write_one(hub, wish, &format!("handoff.{login}"), login, target)?;
+        write_one(hub, request, &format!("handoff.{login}"), login, target)?;
     }
     Ok(())
 }
 
 /// Returns the files that this runner would be shown in its HOME.
-fn write_one(hub: &Hub, wish: &Wish, field: &str, login: &str, json: &mut Value) -> Result<Value> {
+fn write_one(
+    hub: &Hub,
+    request: &RunRequest,
+    field: &str,
+    login: &str,
+    json: &mut Value,
+) -> Result<Value> {
     let Some(Choice { runner, model, program }) = Choice::read(field, json)? else {
         return Ok(Value::Null);
     };
-    let mut template = wish.template.clone();
+    let mut template = request.template.clone();
     if let Some(process) = template.fragment.get_mut("process").and_then(Value::as_object_mut) {
         // A subtask is started by an agent, and has no role but its task.
         let is_for_role = |name: &str| ["manual", "instructions", "tools"].contains(&name);
@@ -72,12 +78,18 @@ fn write_one(hub: &Hub, wish: &Wish, field: &str, login: &str, json: &mut Value)
         process.retain(|name, _| name != "command" && !(is_subtask && is_for_role(name)));
     }
     let prefix = format!("{field}.");
-    let adjusting = wish.options.set.iter().filter(|it| is_adjusted_by(it));
+    let adjusting = request.options.set.iter().filter(|it| is_adjusted_by(it));
     let set = adjusting.filter_map(|it| it.strip_prefix(&prefix)).map(Into::into).collect();
-    let options = Options { model, program, set, endpoint: None, ..wish.options.clone() };
+    let options = Options { model, program, set, endpoint: None, ..request.options.clone() };
     let (login, runner) = (Some(login), runner.as_deref());
-    let wish = Wish { template: &template, record: wish.record, login, runner, options: &options };
-    let run = written_out(hub, &wish)
+    let request = RunRequest {
+        template: &template,
+        record: request.record,
+        login,
+        runner,
+        options: &options,
+    };
+    let run = written_out(hub, &request)
         .map_err(|error| Error { message: format!("`{field}`: {}", error.message), ..error })?;
     *json = json!({"sandbox": run["sandbox"], "process": run["process"]});
     Ok(run["workspace"]["files"].clone())

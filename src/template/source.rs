@@ -4,13 +4,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use ocx2_protocol::fragment::merge;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::made::FIELD;
 use super::written::{self, Written};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::hub::Hub;
-use crate::protocol::fragment::merge;
 
 pub const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/templates.rs"));
 /// The wiki page `session/NAME` is the template `NAME`, in place of a built-in one.
@@ -96,7 +97,7 @@ impl Template {
             |field| fragment.as_object_mut().and_then(|fields| fields.shift_remove(field));
         let (card, _) = (take("x-template").unwrap_or_default(), take("x-extends"));
         // A saved run says how it was made and what it replaced, which is not true of a new one.
-        take(super::made::FIELD);
+        take(FIELD);
         take("renews");
         let is_found_by_name = known_as.is_some();
         Ok(Self { name: name.into(), fragment, text: own.text, is_found_by_name, card })

@@ -4,15 +4,14 @@
 use std::io::Read;
 use std::time::Duration;
 
-use ocx2_fossil::Artifact;
+use ocx2_protocol::{MESSAGE_BYTES, message};
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::Value;
 
-use crate::error::{AtPath, Error, Result};
-use crate::files;
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::files;
 use crate::hub::Hub;
-use crate::protocol::fold::Rank;
-use crate::protocol::{MESSAGE_BYTES, message};
+use crate::hub::pages::trusted_page;
 
 const FETCH_TIME: Duration = Duration::from_secs(10);
 
@@ -99,28 +98,4 @@ pub fn at_url(url: &str) -> Result<Written> {
 pub fn on_page(hub: &Hub, name: &str) -> Result<Option<Written>> {
     let Some((_, text)) = trusted_page(hub, name)? else { return Ok(None) };
     Ok(Some(Written { text: String::new(), ..Written::read(name, &text)? }))
-}
-
-/// The hash and text of the version of a page that the hub received last, which is trusted no more
-/// than its sender. An emptied page is no page.
-pub fn trusted_page(hub: &Hub, name: &str) -> Result<Option<(String, String)>> {
-    let Some(last) = hub.wiki_versions(name)?.pop() else { return Ok(None) };
-    let Some(Artifact::Wiki(page)) = hub.repo.artifact(&last.hash)? else { return Ok(None) };
-    if !hub.knows_senders() {
-        return Err(Error::refused(
-            format!("a clone cannot tell who wrote the wiki page `{name}`"),
-            "name the hub with `-R`; a template can also be given as a file",
-        ));
-    }
-    let writer = last.sender.as_deref().unwrap_or("nobody");
-    // Emptying a page counts as writing it: it may have held a restriction.
-    if page.user != writer || hub.ranks()?.of(writer, &last) != Rank::Trusted {
-        return Err(Error::refused(
-            format!(
-                "the wiki page `{name}` was last written by `{writer}`, whose runs this node does not take, or did not then"
-            ),
-            "have an admin read the page and save it again, or empty it",
-        ));
-    }
-    Ok((!page.text.trim().is_empty()).then_some((last.hash, page.text)))
 }

@@ -1,16 +1,17 @@
 //! What a turn attaches to its record, and the notes that say what it could not attach.
 
+use ocx2_protocol::{escape, validate};
+
 use super::Turn;
 use super::closing::named;
-use super::gate::Closed;
-use crate::error::Result;
-use crate::protocol::{inert, validate};
+use super::gate::DraftReport;
+use crate::base::error::Result;
 
 const ATTACHED_FILES: usize = 50;
 const ATTACHED_BYTES: u64 = 32 << 20;
 
 /// Says what the reader of a process's output had no room for.
-pub(super) fn note_of_loss(left_out: usize, long_lines: usize) -> Option<String> {
+pub fn note_of_loss(left_out: usize, long_lines: usize) -> Option<String> {
     match (left_out, long_lines) {
         (0, 0) => None,
         (0, lines) => Some(format!(
@@ -24,14 +25,14 @@ pub(super) fn note_of_loss(left_out: usize, long_lines: usize) -> Option<String>
 }
 
 impl Turn {
-    pub(super) fn attach_files(&self, closed: &mut Closed) -> Result<()> {
-        let patterns = &self.site.run.closing.attach;
+    pub fn attach_files(&self, draft: &mut DraftReport) -> Result<()> {
+        let patterns = &self.sandbox.run.closing.attach;
         let Some(wanted) = validate::paths(patterns).ok().filter(|_| !patterns.is_empty()) else {
             return Ok(());
         };
         let tree = self.tree()?;
         let mut paths = tree.root.plain_files()?;
-        let from_node = &self.site.run.workspace.node_files;
+        let from_node = &self.sandbox.run.workspace.node_files;
         paths.retain(|path| wanted.is_match(path) && !from_node.contains_key(path));
         paths.sort();
         let (mut room, mut surplus, mut empty) = (ATTACHED_FILES, Vec::new(), Vec::new());
@@ -43,20 +44,20 @@ impl Turn {
             match tree.root.read_path(&path, ATTACHED_BYTES) {
                 Ok(bytes) if bytes.is_empty() => empty.push(path),
                 Ok(bytes) => {
-                    closed.attach(&path, bytes);
+                    draft.attach(&path, bytes);
                     room -= 1;
                 }
                 Err(why) => {
-                    closed.notes.push(format!("Not attached: {}: {why}.", inert::code(&path)));
+                    draft.notes.push(format!("Not attached: {}: {why}.", escape::code(&path)));
                     room -= 1;
                 }
             }
         }
         if !empty.is_empty() {
-            closed.notes.push(format!("Not attached, since they are empty: {}.", named(&empty)));
+            draft.notes.push(format!("Not attached, since they are empty: {}.", named(&empty)));
         }
         if !surplus.is_empty() {
-            closed.notes.push(format!(
+            draft.notes.push(format!(
                 "Not attached, since a turn attaches at most {ATTACHED_FILES} files: {}. \
                  Pack them into one archive.",
                 named(&surplus)

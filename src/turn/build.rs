@@ -8,19 +8,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ocx2_fossil::Files;
+use ocx2_protocol::validate;
 use ocx2_sandbox::Overlays;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::given;
 use super::setup::project_environment;
 use super::setup::rules::RULES;
-use super::site::Site;
-use crate::error::{AtPath, Result};
-use crate::files;
+use crate::base::error::{AtPath, Result};
+use crate::base::files;
+use crate::confine::sandbox::RunSandbox;
+use crate::git::submodules;
 use crate::hub::Hub;
-use crate::node::place::Place;
-use crate::workspace::beneath::{self, Folder};
+use crate::hub::unit_folder::UnitFolder;
 use crate::workspace::mirror::Mirror;
+use crate::workspace::no_links::{self, Folder};
 use crate::workspace::prepared::Prepared;
 use crate::workspace::snapshot::{Snapshot, holds_folder};
 use crate::workspace::tree::{Tree, file_system_time};
@@ -79,7 +82,7 @@ impl Builder {
 
     /// Its build, if one for these files may go on from it.
     fn usable(&self, key: &str, files: &Files) -> Option<Build> {
-        let build: Build = files::read_hint(&self.note())?;
+        let build: Build = files::read_cached(&self.note())?;
         // What was built from a file that is now gone would stay, and pass for current.
         let has_all = build.paths.iter().all(|path| files.contains_key(path));
         // So would anything that seems newer than the files, after the clock was set back.
@@ -91,8 +94,8 @@ impl Builder {
         files::remove(&other.note())?;
         let ((tree, home), (to_tree, to_home)) = (self.copy().folders()?, other.copy().folders()?);
         how.folder(&tree, &to_tree).and_then(|()| how.folder(&home, &to_home)).at(&other.0)?;
-        files::write_hint(&Basis::path(&other.copy().tree), &Basis::of(&self.copy().tree))?;
-        files::write_hint(&other.note(), build)
+        files::write_cached(&Basis::path(&other.copy().tree), &Basis::of(&self.copy().tree))?;
+        files::write_cached(&other.note(), build)
     }
 
     /// Copies the main branch's build here, and says whether there was one to go on from.
@@ -103,28 +106,28 @@ impl Builder {
         }
         let _lock = files::lock(&main.0.join("lock"))?;
         let Some(build) = main.usable(key, files) else { return Ok(false) };
-        let since = files::read_hint(&self.trusted_until()).unwrap_or(0);
+        let since = files::read_cached(&self.trusted_until()).unwrap_or(0);
         let now = file_system_time(&self.0)?;
         main.copy_to(self, Mirror::Distrusting(if since <= now { since } else { 0 }), &build)?;
-        files::write_hint(&self.trusted_until(), &file_system_time(&self.0)?).map(|()| true)
+        files::write_cached(&self.trusted_until(), &file_system_time(&self.0)?).map(|()| true)
     }
 }
 
 /// Lays a snapshot out for a check. With `may_be_warm`, it goes on from an earlier build if it can.
 pub fn lay_out(
     hub: &Hub,
-    site: &Site,
+    sandbox: &RunSandbox,
     snapshot: &Snapshot,
     prepared: Option<&Prepared>,
     command: &str,
     may_be_warm: bool,
 ) -> Result<Laid> {
-    let (builder, files) = (Builder(site.place.0.clone()), &snapshot.files);
+    let (builder, files) = (Builder(sandbox.unit_folder.0.clone()), &snapshot.files);
     let (copy, id) = (builder.copy(), prepared.map(Prepared::id));
-    let pins = crate::git::submodules::pins(hub, &snapshot.base, snapshot.merged.as_deref())?;
-    let key = json!([id, command, project_environment(hub, site)?, site.tree_caches(), pins]);
+    let pins = submodules::pins(hub, &snapshot.base, snapshot.merged.as_deref())?;
+    let key = json!([id, command, project_environment(hub, sandbox)?, sandbox.tree_caches(), pins]);
     let key = ocx2_fossil::hash(key.to_string().as_bytes());
-    let keeps_own = site.run.closing.commit;
+    let keeps_own = sandbox.run.closing.commit;
     let own = builder.usable(&key, files).filter(|it| keeps_own || it.is_of_tip);
     let mut is_warm = may_be_warm
         && (own.is_some()
@@ -135,7 +138,7 @@ pub fn lay_out(
     files::remove(&builder.note())?;
     let content = |hash: &str| snapshot.content(&hub.repo, hash);
     if is_warm {
-        let mut tree = Tree::open(&copy.tree, &site.tree_caches())?;
+        let mut tree = Tree::open(&copy.tree, &sandbox.tree_caches())?;
         let written = tree.update(&hub.repo, files, content)?;
         is_warm = !changes_how_it_builds(&written, command);
         for path in &written {
@@ -147,12 +150,12 @@ pub fn lay_out(
         }
     }
     if !is_warm {
-        beneath::remove(&copy.home).at(&copy.home)?;
+        no_links::remove(&copy.home).at(&copy.home)?;
         // Every file must be newer than what set-up built from another version of it.
         if id.is_some_and(|id| !Basis::of(&copy.tree).is_on(&id)) {
-            beneath::remove(&copy.tree).at(&copy.tree)?;
+            no_links::remove(&copy.tree).at(&copy.tree)?;
         }
-        super::given::forget(&copy)?;
+        given::forget(&copy)?;
         copy.note_emptied()?;
         Tree::open(&copy.tree, &[])?.make(files, content)?;
     }
@@ -166,7 +169,7 @@ pub fn lay_out(
 
 /// Whether one of these files says how to build, so that a build tool may not notice its change.
 fn changes_how_it_builds(written: &[String], command: &str) -> bool {
-    let describes = crate::protocol::validate::paths(&RULES.describes_build);
+    let describes = validate::paths(&RULES.describes_build);
     let scripts = command.split(|it: char| it.is_whitespace() || "\"';&|()<>".contains(it));
     let scripts = Vec::from_iter(scripts.map(|word| word.trim_start_matches("./")));
     written.iter().any(|path| {
@@ -186,17 +189,17 @@ impl Laid {
     /// Notes that the check ran to its end, so that a later one may go on from its build.
     pub fn finish(mut self) -> Result<()> {
         self.build.ended = file_system_time(&self.builder.0)?;
-        files::write_hint(&self.builder.note(), &self.build)
+        files::write_cached(&self.builder.note(), &self.build)
     }
 }
 
 /// Keeps the build in `place` for other checks. Its files have become the main branch's tip.
-pub fn keep_as_main(hub: &Hub, place: &Place, files: &Files) {
-    let builder = Builder(place.0.clone());
+pub fn keep_as_main(hub: &Hub, unit_folder: &UnitFolder, files: &Files) {
+    let builder = Builder(unit_folder.0.clone());
     let kept = (|| {
-        let build = files::read_hint::<Build>(&builder.note()).filter(|it| it.is_from_main);
+        let build = files::read_cached::<Build>(&builder.note()).filter(|it| it.is_from_main);
         let Some(build) = build.map(|it| Build { is_of_tip: true, ..it }) else { return Ok(()) };
-        files::write_hint(&builder.note(), &build)?;
+        files::write_cached(&builder.note(), &build)?;
         let (tree, home) = builder.copy().folders()?;
         if home.names()?.is_empty() && !holds_more(&tree, "", files)? {
             return Ok(());
@@ -204,7 +207,7 @@ pub fn keep_as_main(hub: &Hub, place: &Place, files: &Files) {
         let main = Builder::of_main(hub);
         let _lock = files::lock(&main.0.join("lock"))?;
         builder.copy_to(&main, Mirror::Exact, &build)?;
-        files::write_hint(&builder.trusted_until(), &file_system_time(&builder.0)?)
+        files::write_cached(&builder.trusted_until(), &file_system_time(&builder.0)?)
     })();
     if let Err(error) = kept {
         tracing::warn!("the main branch's build is not kept: {}", error.explained());

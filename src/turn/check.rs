@@ -1,20 +1,19 @@
 //! The check: one command, in a fresh sandbox, on a snapshot and what set-up made.
 
+use ocx2_protocol::escape;
+use ocx2_protocol::report::Check;
 use ocx2_sandbox::Ending;
 
-use super::build;
 use super::fault::{Cause, Fault};
-use super::gate::Closed;
-use super::given;
-use super::locked;
-use super::log::Log;
-use super::setup;
+use super::gate::DraftReport;
 use super::setup::rules::RULES;
-use super::site::{Job, Site, shell};
-use crate::error::Result;
+use super::{build, given, setup};
+use crate::base::error::Result;
+use crate::base::threads::locked;
+use crate::confine::log::Log;
+use crate::confine::sandbox::{RunSandbox, SandboxCommand, shell};
+use crate::git::view;
 use crate::hub::Hub;
-use crate::protocol::inert;
-use crate::protocol::report::Check;
 use crate::workspace::prepared::Prepared;
 use crate::workspace::snapshot::Snapshot;
 
@@ -34,25 +33,25 @@ impl Checked {
     }
 
     /// Puts the check, the end of its output and its log into a report, and gives its fault.
-    pub fn report(self, closed: &mut Closed, log_name: &str) -> Option<Fault> {
+    pub fn report(self, draft: &mut DraftReport, log_name: &str) -> Option<Fault> {
         let Self { mut check, mut fault, log } = self;
         if check.passed {
             check.tail = check.tail.lines().last().unwrap_or_default().into();
         } else if !check.tail.is_empty() {
-            closed.notes.push(inert::block(&check.tail));
+            draft.notes.push(escape::block(&check.tail));
         }
-        closed.report.check = Some(check);
-        closed.attach(log_name, log.into_bytes());
+        draft.report.check = Some(check);
+        draft.attach(log_name, log.into_bytes());
         let step_log = fault.as_mut().and_then(|fault| fault.step_log.take());
-        closed.attach("step.log", step_log.map(Log::into_bytes).unwrap_or_default());
+        draft.attach("step.log", step_log.map(Log::into_bytes).unwrap_or_default());
         fault
     }
 }
 
 /// Sets up for a snapshot, and checks it.
-pub fn run(hub: &Hub, site: &Site, snapshot: &Snapshot, command: &str) -> Result<Checked> {
-    match setup::prepared_for(hub, site, snapshot)? {
-        Ok(prepared) => run_on(hub, site, snapshot, prepared.as_ref(), command),
+pub fn run(hub: &Hub, sandbox: &RunSandbox, snapshot: &Snapshot, command: &str) -> Result<Checked> {
+    match setup::prepared_for(hub, sandbox, snapshot)? {
+        Ok(prepared) => run_on(hub, sandbox, snapshot, prepared.as_ref(), command),
         Err(failure) => Ok(Checked::not_set_up(command, failure.fault)),
     }
 }
@@ -60,27 +59,27 @@ pub fn run(hub: &Hub, site: &Site, snapshot: &Snapshot, command: &str) -> Result
 /// Checks a snapshot on the tree that was prepared for it.
 pub fn run_on(
     hub: &Hub,
-    site: &Site,
+    sandbox: &RunSandbox,
     snapshot: &Snapshot,
     prepared: Option<&Prepared>,
     command: &str,
 ) -> Result<Checked> {
-    let _one_at_a_time = locked(&site.checking);
+    let _one_at_a_time = locked(&sandbox.checking);
     let attempt = |may_be_warm| -> Result<(Option<Fault>, Log, bool)> {
-        let laid = build::lay_out(hub, site, snapshot, prepared, command, may_be_warm)?;
+        let laid = build::lay_out(hub, sandbox, snapshot, prepared, command, may_be_warm)?;
         let (line, copy, is_warm) = (shell(command), &laid.copy, laid.is_warm);
-        let mut mounts = crate::git::view::of(hub, &copy.tree, &snapshot.base);
+        let mut mounts = view::of(hub, &copy.tree, &snapshot.base);
         mounts.extend(given::mounts(
             hub,
-            &site.run,
+            &sandbox.run,
             copy,
             &snapshot.base,
             snapshot.merged.as_deref(),
         )?);
-        let job = Job::new(&line, &copy.tree, &copy.home, &site.run.closing.network);
-        let (ending, log) = site.run(Job { mounts, ..job })?;
+        let job = SandboxCommand::new(&line, &copy.tree, &copy.home, &sandbox.run.closing.network);
+        let (ending, log) = sandbox.run(SandboxCommand { mounts, ..job })?;
         let what = format!("The check `{command}`");
-        let fault = (ending != Ending::Exited(0)).then(|| Fault::of(site, &what, &ending, &log));
+        let fault = (ending != Ending::Exited(0)).then(|| Fault::of(sandbox, &what, &ending, &log));
         if fault.as_ref().is_none_or(|fault| fault.cause == Cause::Red) {
             laid.finish()?;
         }
@@ -96,7 +95,7 @@ pub fn run_on(
         && snapshot.files == snapshot.base_files
         && hub.repo.branch_tip(&hub.repo.main_branch()?)?.as_ref() == Some(&snapshot.base)
     {
-        build::keep_as_main(hub, &site.place, &snapshot.files);
+        build::keep_as_main(hub, &sandbox.unit_folder, &snapshot.files);
     }
     let unfinished = fault.as_ref().and_then(Fault::unfinished);
     let check =

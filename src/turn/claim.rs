@@ -1,17 +1,18 @@
 //! Pools: the first claim that the hub receives wins, and holds for as long as it is renewed.
 
-mod late;
+pub mod late;
 
 use std::time::{Duration, Instant};
 
+use ocx2_protocol::run::Run;
+use ocx2_protocol::signal::Signal;
+use ocx2_protocol::unit::Unit;
+
 use super::{Checkout, Turn};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Record;
-use crate::node::place::Place;
-use crate::protocol::run::Run;
-use crate::protocol::signal::Signal;
-use crate::protocol::unit::Unit;
+use crate::hub::unit_folder::UnitFolder;
 
 const CLAIM_SECONDS: u32 = 300;
 /// How soon a renewal that failed is tried again.
@@ -55,15 +56,17 @@ pub fn take_if(is_pooled: bool, hub: &Hub, record: &Record, unit: Unit) -> Resul
 
 /// Once another node has taken a turn, what this one's tree holds was done again there.
 fn drop_overtaken_tree(hub: &Hub, unit: &Unit) -> Result<()> {
-    let place = Place::of(hub, &unit.record, &unit.login);
-    let (Some(last), Some(checkout)) = (&unit.last, Checkout::read(&place)) else { return Ok(()) };
+    let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
+    let (Some(last), Some(checkout)) = (&unit.last, Checkout::read(&unit_folder)) else {
+        return Ok(());
+    };
     if hub.report(&last.entry)?.1.node.as_deref() == Some(hub.node.name()) {
         return Ok(());
     }
-    Checkout { is_unfinished: true, ..checkout }.write(&place)
+    Checkout { is_unfinished: true, ..checkout }.write(&unit_folder)
 }
 
-pub(super) struct Renewal {
+pub struct Renewal {
     /// A third of a claim's life, so that one may be missed. `None` outside a pool.
     period: Option<Duration>,
     due: Instant,

@@ -1,20 +1,19 @@
 //! What follows the process: its answer, the check, and the tag, verdict or files.
 
+use ocx2_protocol::report::Outcome;
+use ocx2_protocol::text::{clock_time, summary};
+use ocx2_protocol::{NOTE_CHARACTERS, VERDICT_TAG, escape, short, verdict};
 use ocx2_runners::Trouble;
 use ocx2_sandbox::Ending;
 
 use super::attach::note_of_loss;
-use super::gate::{Closed, summary};
+use super::gate::DraftReport;
 use super::process::{Finished, OUTPUT_LOG};
-use super::site::describe;
-use super::{Turn, locked};
-use crate::error::{Error, Result};
+use super::{Turn, check};
+use crate::base::error::{Error, Result};
+use crate::base::threads::locked;
+use crate::confine::sandbox::describe;
 use crate::hub::Hub;
-use crate::node::holds::clock_time;
-use crate::protocol::report::Outcome;
-use crate::protocol::{VERDICT_TAG, inert, short};
-use crate::review::marks::NOTE_CHARACTERS;
-use crate::review::verdict;
 use crate::workspace::snapshot::Snapshot;
 
 impl Turn {
@@ -24,39 +23,39 @@ impl Turn {
         tree.remember().map(|()| snapshot)
     }
 
-    pub(super) fn close(&self, hub: &Hub, finished: Finished, closed: &mut Closed) -> Result<()> {
-        closed.redactor = self.site.redactor();
-        let has_finished = self.read_out(hub, finished, closed);
-        if self.order.command.is_some() {
+    pub fn close(&self, hub: &Hub, finished: Finished, draft: &mut DraftReport) -> Result<()> {
+        draft.redactor = self.sandbox.redactor();
+        let has_finished = self.read_out(hub, finished, draft);
+        if self.manual.command.is_some() {
             return Ok(());
         }
-        self.attach_files(closed)?;
+        self.attach_files(draft)?;
         if !has_finished {
             return Ok(());
         }
-        let closing = &self.site.run.closing;
+        let closing = &self.sandbox.run.closing;
         if let Some(branch) = self.branch() {
-            return self.close_branch(hub, branch, closed);
+            return self.close_branch(hub, branch, draft);
         }
         // A reviewer that is merely spoken to has been shown no check-in to judge.
         let has_subject = self.inputs.iter().any(|input| input.subject.is_some());
-        if closing.verdict && (has_subject || self.site.run.workspace.from.is_some()) {
-            return self.give_verdict(hub, closed);
+        if closing.verdict && (has_subject || self.sandbox.run.workspace.from.is_some()) {
+            return self.give_verdict(hub, draft);
         }
         if let Some(check) = &closing.check {
             let snapshot = Snapshot::of(&hub.repo, &self.base())?;
-            if self.judge(hub, super::check::run(hub, &self.site, &snapshot, check)?, closed)? {
+            if self.judge(hub, check::run(hub, &self.sandbox, &snapshot, check)?, draft)? {
                 let said = format!("The check `{check}` passed on {}.", short(&self.base()));
-                closed.end(Outcome::Answered, &said);
+                draft.end(Outcome::Answered, &said);
             }
         }
         Ok(())
     }
 
     /// Takes the answer, usage and logs, and says whether the process finished its work.
-    fn read_out(&self, hub: &Hub, finished: Finished, closed: &mut Closed) -> bool {
+    fn read_out(&self, hub: &Hub, finished: Finished, draft: &mut DraftReport) -> bool {
         let Finished { ending, heard, traffic, output, errors, .. } = finished;
-        let (run, is_by_hand) = (&self.site.run, self.order.command.is_some());
+        let (run, is_by_hand) = (&self.sandbox.run, self.manual.command.is_some());
         let is_clean = ending == Ending::Exited(0) && heard.trouble.is_none();
         let is_rate_limited = traffic.last_status == Some(429)
             || matches!(heard.trouble, Some(Trouble::RateLimited { .. }));
@@ -64,7 +63,7 @@ impl Turn {
             || matches!(heard.trouble, Some(Trouble::SignedOut(_)));
         let is_over_tokens = traffic.over_tokens
             || heard.trouble == Some(Trouble::OverTokens)
-            || run.limits.tokens.is_some_and(|most| closed.report.tokens() > most);
+            || run.limits.tokens.is_some_and(|most| draft.report.tokens() > most);
         let stated = match heard.trouble {
             Some(Trouble::RateLimited { retry_seconds, .. }) => {
                 traffic.retry_seconds.or(retry_seconds)
@@ -72,25 +71,25 @@ impl Turn {
             _ => traffic.retry_seconds,
         };
         match &ending {
-            Ending::OverLimit(limit) => closed.over_limit(limit, "The process"),
-            _ if is_over_tokens => closed.over_limit("tokens", "The process"),
-            _ if is_clean => closed.report.outcome = Outcome::Answered,
-            _ if is_rate_limited || is_signed_out => self.pause(hub, is_signed_out, stated, closed),
+            Ending::OverLimit(limit) => draft.over_limit(limit, "The process"),
+            _ if is_over_tokens => draft.over_limit("tokens", "The process"),
+            _ if is_clean => draft.report.outcome = Outcome::Answered,
+            _ if is_rate_limited || is_signed_out => self.pause(hub, is_signed_out, stated, draft),
             _ => {
                 let cause = if let Some(Trouble::Failed(why)) = &heard.trouble {
                     format!(": {why}")
                 } else {
                     ".".into()
                 };
-                closed.end(Outcome::Failed, &format!("The process {}{cause}", describe(&ending)));
+                draft.end(Outcome::Failed, &format!("The process {}{cause}", describe(&ending)));
             }
         }
-        let has_finished = closed.report.outcome == Outcome::Answered;
+        let has_finished = draft.report.outcome == Outcome::Answered;
         let is_answer = !(run.closing.tail || run.process.terminal || is_by_hand);
         // What a process printed before it failed is no answer.
-        closed.answer = locked(&self.answer).take().unwrap_or_else(|| {
+        draft.answer = locked(&self.answer).take().unwrap_or_else(|| {
             if is_answer && has_finished {
-                closed.notes.extend(note_of_loss(heard.left_out, heard.long_lines));
+                draft.notes.extend(note_of_loss(heard.left_out, heard.long_lines));
                 heard.answer
             } else {
                 String::new()
@@ -101,28 +100,28 @@ impl Turn {
             shows_output.then(|| output.tail()),
             (!is_answer || !has_finished).then(|| errors.tail()),
         ];
-        closed.notes.extend(
+        draft.notes.extend(
             tails
                 .into_iter()
                 .flatten()
                 .filter(|tail| !tail.is_empty())
-                .map(|tail| inert::block(&tail)),
+                .map(|tail| escape::block(&tail)),
         );
         if shows_output || !run.process.output.is_text() {
-            closed.attach(OUTPUT_LOG, output.into_bytes());
+            draft.attach(OUTPUT_LOG, output.into_bytes());
         }
-        closed.attach("errors.log", errors.into_bytes());
-        if has_finished && closed.answer.is_empty() {
-            closed.report.summary = format!("The process {}.", describe(&ending));
+        draft.attach("errors.log", errors.into_bytes());
+        if has_finished && draft.answer.is_empty() {
+            draft.report.summary = format!("The process {}.", describe(&ending));
         }
         has_finished
     }
 
-    fn pause(&self, hub: &Hub, is_signed_out: bool, stated: Option<u64>, closed: &mut Closed) {
+    fn pause(&self, hub: &Hub, is_signed_out: bool, stated: Option<u64>, draft: &mut DraftReport) {
         let backed_off = 30 << self.unit.pauses.min(7);
         let until =
             hub.now() + stated.map_or(backed_off, |seconds| seconds.clamp(1, 7 * 86_400) as i64);
-        let run = &self.site.run;
+        let run = &self.sandbox.run;
         let secret = run.sandbox.services.values().find_map(|service| service.secret.as_ref());
         // `signin` saves a login's token under a name that ends with that login.
         let is_from_signin = secret.is_some_and(|name| name.ends_with(&format!(".{}", run.login)));
@@ -143,30 +142,30 @@ impl Turn {
                 runner.as_deref().unwrap_or("RUNNER")
             ),
         };
-        closed.report.until = Some(until);
-        closed.end(Outcome::Paused, &format!("{cause}. Paused until {}.", clock_time(until)));
+        draft.report.until = Some(until);
+        draft.end(Outcome::Paused, &format!("{cause}. Paused until {}.", clock_time(until)));
     }
 
-    fn give_verdict(&self, hub: &Hub, closed: &mut Closed) -> Result<()> {
-        let answer = closed.redactor.text(&closed.answer);
+    fn give_verdict(&self, hub: &Hub, draft: &mut DraftReport) -> Result<()> {
+        let answer = draft.redactor.text(&draft.answer);
         let (word, note) = verdict::read(&answer).ok_or_else(|| {
             Error::failed("The answer holds no verdict", "it must begin with `pass:` or `fail:`")
         })?;
-        let note: String = inert::printable(note).chars().take(NOTE_CHARACTERS).collect();
+        let note: String = escape::printable(note).chars().take(NOTE_CHARACTERS).collect();
         let verdict = format!("{word}: {note}");
-        hub.signed_tag(&mut closed.parcel, &self.base(), VERDICT_TAG, verdict.trim_end())?;
-        closed.notes.push(format!("Verdict on [{0}]({0}): {word}.", short(&self.base())));
+        hub.signed_tag(&mut draft.push, &self.base(), VERDICT_TAG, verdict.trim_end())?;
+        draft.notes.push(format!("Verdict on [{0}]({0}): {word}.", short(&self.base())));
         Ok(())
     }
 
     /// What every report says, however the turn ended.
-    pub(super) fn sum_up(&self, hub: &Hub, closed: &mut Closed) {
-        closed.redactor = self.site.redactor();
-        if let Some(why) = self.site.interruption().filter(|_| !closed.report.outcome.is_good()) {
-            closed.notes.clear();
-            closed.end(Outcome::Interrupted, &format!("The turn was cut off: {why}."));
+    pub fn sum_up(&self, hub: &Hub, draft: &mut DraftReport) {
+        draft.redactor = self.sandbox.redactor();
+        if let Some(why) = self.sandbox.interruption().filter(|_| !draft.report.outcome.is_good()) {
+            draft.notes.clear();
+            draft.end(Outcome::Interrupted, &format!("The turn was cut off: {why}."));
         }
-        let report = &mut closed.report;
+        let report = &mut draft.report;
         if report.files.is_empty()
             && report.base.is_some()
             && self.branch().is_some()
@@ -176,23 +175,21 @@ impl Turn {
                 self.snapshot(hub).map(|snapshot| snapshot.changed()).unwrap_or_default();
         }
         if !report.files.is_empty() && report.checkin.is_none() {
-            closed
-                .notes
-                .push(format!("Kept in the tree, not committed: {}.", named(&report.files)));
+            draft.notes.push(format!("Kept in the tree, not committed: {}.", named(&report.files)));
         }
         if report.summary.is_empty() {
-            report.summary = summary(&closed.redactor.text(&closed.answer));
+            report.summary = summary(&draft.redactor.text(&draft.answer));
         }
         if report.command.is_none() {
-            report.to = self.site.run.to.clone();
+            report.to = self.sandbox.run.to.clone();
         }
-        self.account(closed);
+        self.account(draft);
     }
 }
 
 /// The first few of some paths, for a note.
-pub(super) fn named(paths: &[String]) -> String {
-    let first: Vec<_> = paths.iter().take(20).map(|path| inert::code(path)).collect();
+pub fn named(paths: &[String]) -> String {
+    let first: Vec<_> = paths.iter().take(20).map(|path| escape::code(path)).collect();
     match paths.len() - first.len() {
         0 => first.join(", "),
         more => format!("{} and {more} more", first.join(", ")),

@@ -3,22 +3,24 @@
 use std::sync::Arc;
 
 use ocx2_fossil::Files;
+use ocx2_protocol::report::Outcome;
+use ocx2_protocol::run::InputForm;
+use ocx2_protocol::signal::CUT_OFF;
+use ocx2_protocol::text::quoted;
 use ocx2_sandbox::Overlays;
 
+use super::Turn;
 use super::build::{self, Laid};
 use super::check::{self, Checked};
 use super::fault::{Cause, Fault};
-use super::gate::Closed;
+use super::gate::DraftReport;
 use super::setup::{self, SetUp, approval};
-use super::{Turn, locked};
-use crate::context::prompt::quoted;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::threads::locked;
 use crate::hub::Hub;
-use crate::protocol::report::Outcome;
-use crate::protocol::run::InputForm;
-use crate::protocol::signal::CUT_OFF;
 use crate::workspace::prepared::Prepared;
 use crate::workspace::snapshot::Snapshot;
+use crate::workspace::working::WorkingCopy;
 
 /// What set-up gave at the start of a turn.
 #[derive(Default)]
@@ -44,22 +46,22 @@ pub struct Ready {
 impl Turn {
     /// Sets up for the process, and says whether that may start. It may not while a program is
     /// missing, since no check could then pass.
-    pub(super) fn set_up(&self, hub: &Hub, closed: &mut Closed) -> Result<bool> {
+    pub fn set_up(&self, hub: &Hub, draft: &mut DraftReport) -> Result<bool> {
         let lacking = match self.check_lacking_program()? {
             Some(checked) => Some(checked),
-            None if self.run_steps(hub, closed)? => self.check_lacking_program_of_script(hub)?,
+            None if self.run_steps(hub, draft)? => self.check_lacking_program_of_script(hub)?,
             None => return Ok(false),
         };
         let Some(checked) = lacking else { return Ok(true) };
-        self.judge(hub, checked, closed)?;
-        closed.report.check.take_if(|check| check.command.is_empty());
+        self.judge(hub, checked, draft)?;
+        draft.report.check.take_if(|check| check.command.is_empty());
         Ok(false)
     }
 
     /// Runs the steps, and says whether the process may start. It starts without a prepared tree
     /// of its own if it could mend the fault, since nothing else can.
-    fn run_steps(&self, hub: &Hub, closed: &mut Closed) -> Result<bool> {
-        let run = &self.site.run;
+    fn run_steps(&self, hub: &Hub, draft: &mut DraftReport) -> Result<bool> {
+        let run = &self.sandbox.run;
         if run.workspace.steps.is_empty() {
             return Ok(true);
         }
@@ -74,18 +76,18 @@ impl Turn {
             }
             Err(failure) => failure.fault,
         };
-        let can_be_told = run.process.input == InputForm::Prompt || self.order.command.is_some();
+        let can_be_told = run.process.input == InputForm::Prompt || self.manual.command.is_some();
         let is_about_files = matches!(fault.cause, Cause::Files | Cause::NeedsApproval(_));
         let reviews = run.closing.verdict;
         if !(has_own_work || reviews || (is_about_files && can_be_told)) {
             let command = run.closing.check.as_deref().unwrap_or_default();
-            self.judge(hub, Checked::not_set_up(command, fault), closed)?;
-            closed.report.check.take_if(|check| check.command.is_empty());
+            self.judge(hub, Checked::not_set_up(command, fault), draft)?;
+            draft.report.check.take_if(|check| check.command.is_empty());
             return Ok(false);
         }
         let (sentence, output) = (quoted(&fault.sentence), quoted(&fault.step_tail()));
         *locked(&self.equipment) = Equipment {
-            prepared: setup::prepared_for_tip(hub, &self.site)?.map(|it| (it, files)),
+            prepared: setup::prepared_for_tip(hub, &self.sandbox)?.map(|it| (it, files)),
             failure: Some(format!(
                 "## Set-up failed, so packages may be missing\n\n{sentence}{output}"
             )),
@@ -94,27 +96,27 @@ impl Turn {
     }
 
     /// Puts the agent's tree on what was prepared, for as long as the answer is held.
-    pub(super) fn open_tree(&self) -> Result<Option<Arc<Overlays>>> {
+    pub fn open_tree(&self) -> Result<Option<Arc<Overlays>>> {
         let equipment = locked(&self.equipment);
         let Some((prepared, files)) = &equipment.prepared else { return Ok(None) };
-        self.site.place.working_copy().open(prepared, files)
+        WorkingCopy::within(&self.sandbox.unit_folder.0).open(prepared, files)
     }
 
     /// Sets up for a snapshot of the agent's tree. A lock file that this rewrites joins the tree.
     /// With `is_in_use`, the process is running, and is given the new packages at once.
     pub fn set_up_for(&self, hub: &Hub, snapshot: Snapshot, is_in_use: bool) -> SetUp<Ready> {
-        let mut ready = match setup::prepared_for(hub, &self.site, &snapshot)? {
+        let mut ready = match setup::prepared_for(hub, &self.sandbox, &snapshot)? {
             Ok(prepared) => Ready { snapshot, prepared },
             Err(failure) => return Ok(Err(failure)),
         };
         let Some(prepared) = ready.prepared.as_mut().filter(|_| self.branch().is_some()) else {
             return Ok(Ok(ready));
         };
-        let copy = self.site.place.working_copy();
+        let copy = WorkingCopy::within(&self.sandbox.unit_folder.0);
         if !prepared.facts.rewritten.is_empty() {
             copy.copy_in(prepared, &prepared.facts.rewritten)?;
             ready.snapshot = self.snapshot(hub)?;
-            setup::also_fits(hub, &self.site, prepared, &ready.snapshot)?;
+            setup::also_fits(hub, &self.sandbox, prepared, &ready.snapshot)?;
         }
         if is_in_use {
             copy.update(prepared, &ready.snapshot.files)?;
@@ -134,7 +136,7 @@ impl Turn {
         match self.set_up_for(hub, self.snapshot(hub)?, true)? {
             Ok(Ready { mut snapshot, prepared }) => {
                 trial(&mut snapshot)?;
-                check::run_on(hub, &self.site, &snapshot, prepared.as_ref(), command)
+                check::run_on(hub, &self.sandbox, &snapshot, prepared.as_ref(), command)
             }
             Err(failure) => Ok(Checked::not_set_up(command, failure.fault)),
         }
@@ -142,47 +144,47 @@ impl Turn {
 
     /// Lays out what the check would see now, for a person's own command. The prepared tree must
     /// be held for as long as that runs.
-    pub(super) fn lay_out_as_check(&self, hub: &Hub) -> Result<(Laid, Option<Prepared>)> {
+    pub fn lay_out_as_check(&self, hub: &Hub) -> Result<(Laid, Option<Prepared>)> {
         let snapshot = match self.branch() {
             Some(_) => self.snapshot(hub)?,
             None => Snapshot::of(&hub.repo, &self.base())?,
         };
-        let prepared = setup::prepared_for(hub, &self.site, &snapshot)?;
+        let prepared = setup::prepared_for(hub, &self.sandbox, &snapshot)?;
         let prepared =
             prepared.map_err(|it| Error::failed(it.fault.sentence, "mend that first"))?;
-        let command = self.site.run.closing.check.as_deref().unwrap_or_default();
-        let laid = build::lay_out(hub, &self.site, &snapshot, prepared.as_ref(), command, true)?;
+        let command = self.sandbox.run.closing.check.as_deref().unwrap_or_default();
+        let laid = build::lay_out(hub, &self.sandbox, &snapshot, prepared.as_ref(), command, true)?;
         Ok((laid, prepared))
     }
 
     /// Puts a check into the report, with the outcome and the tag that follow from it, and says
     /// whether it passed. A check that could not run through no fault of the files tags nothing.
-    pub(super) fn judge(&self, hub: &Hub, checked: Checked, closed: &mut Closed) -> Result<bool> {
-        let Some(Fault { cause, sentence, .. }) = checked.report(closed, "check.log") else {
-            return self.tag_check(hub, "green", closed).map(|()| true);
+    pub fn judge(&self, hub: &Hub, checked: Checked, draft: &mut DraftReport) -> Result<bool> {
+        let Some(Fault { cause, sentence, .. }) = checked.report(draft, "check.log") else {
+            return self.tag_check(hub, "green", draft).map(|()| true);
         };
         match cause {
-            Cause::Red | Cause::Files => closed.end(Outcome::CheckFailed, &format!("{sentence}.")),
+            Cause::Red | Cause::Files => draft.end(Outcome::CheckFailed, &format!("{sentence}.")),
             Cause::Limit(limit) => {
-                self.tag_check(hub, CUT_OFF, closed)?;
-                closed.report.limit = Some(limit.into());
-                closed.end(Outcome::OverLimit, &format!("{sentence}."));
+                self.tag_check(hub, CUT_OFF, draft)?;
+                draft.report.limit = Some(limit.into());
+                draft.end(Outcome::OverLimit, &format!("{sentence}."));
             }
-            Cause::Node | Cause::Ended => closed.end(Outcome::Failed, &format!("{sentence}.")),
+            Cause::Node | Cause::Ended => draft.end(Outcome::Failed, &format!("{sentence}.")),
             Cause::NeedsApproval(request) => {
                 let next = approval::ask(hub, &self.record, &self.unit.login, request)?;
-                closed.fail(&Error::refused(sentence, next));
+                draft.fail(&Error::refused(sentence, next));
             }
         }
-        if closed.report.outcome == Outcome::CheckFailed && self.site.interruption().is_none() {
-            self.tag_check(hub, "red", closed)?;
+        if draft.report.outcome == Outcome::CheckFailed && self.sandbox.interruption().is_none() {
+            self.tag_check(hub, "red", draft)?;
         }
         Ok(false)
     }
 
-    fn tag_check(&self, hub: &Hub, colour: &str, closed: &mut Closed) -> Result<()> {
-        let tag = self.site.run.closing.tag.as_ref().filter(|_| self.branch().is_none());
+    fn tag_check(&self, hub: &Hub, colour: &str, draft: &mut DraftReport) -> Result<()> {
+        let tag = self.sandbox.run.closing.tag.as_ref().filter(|_| self.branch().is_none());
         let Some(tag) = tag else { return Ok(()) };
-        hub.signed_tag(&mut closed.parcel, &self.base(), tag, colour).map(drop)
+        hub.signed_tag(&mut draft.push, &self.base(), tag, colour).map(drop)
     }
 }

@@ -1,12 +1,12 @@
 //! Why a set-up step or a check did not pass, and whose fault that is.
 
+use ocx2_protocol::report::Unfinished;
+use ocx2_protocol::signal::SetUpRequest;
 use ocx2_sandbox::Ending;
 
-use super::log::Log;
 use super::missing;
-use super::site::{Site, describe};
-use crate::protocol::report::Unfinished;
-use crate::protocol::signal::SetUpRequest;
+use crate::confine::log::Log;
+use crate::confine::sandbox::{RunSandbox, describe};
 
 /// What a shell exits with when it cannot find a program, or cannot start it.
 const NOT_STARTED: [i32; 2] = [126, 127];
@@ -44,17 +44,17 @@ impl Fault {
     }
 
     /// The fault of a command that did not exit 0. `what` names it, to begin a sentence.
-    pub fn of(site: &Site, what: &str, ending: &Ending, log: &Log) -> Self {
+    pub fn of(sandbox: &RunSandbox, what: &str, ending: &Ending, log: &Log) -> Self {
         let how = describe(ending);
         let lacked = match ending {
             Ending::Exited(code) => {
-                missing::in_log(&site.run, &log.tail(), NOT_STARTED.contains(code))
+                missing::in_log(&sandbox.run, &log.tail(), NOT_STARTED.contains(code))
             }
             _ => Ok(Vec::new()),
         };
         let lacked = lacked.unwrap_or_default();
         let (cause, how) = match ending {
-            _ if !lacked.is_empty() => (Cause::Node, missing::described(site, &lacked)),
+            _ if !lacked.is_empty() => (Cause::Node, missing::described(sandbox, &lacked)),
             Ending::Exited(code) if NOT_STARTED.contains(code) => {
                 (Cause::Node, format!("could not run: a program is missing (it {how})"))
             }

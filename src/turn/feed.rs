@@ -10,13 +10,15 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, poll};
+use ocx2_protocol::run::InputForm;
+use ocx2_protocol::unit::{Input, InputKind, Unit};
+use ocx2_protocol::{INPUTS_PER_TURN, escape};
+use serde_json::json;
 
-use super::Turn;
-use crate::context::inputs;
-use crate::error::Result;
+use super::{Turn, prompt};
+use crate::base::error::Result;
+use crate::context::inputs::text;
 use crate::hub::Hub;
-use crate::protocol::INPUTS_PER_TURN;
-use crate::protocol::unit::{Input, Unit};
 
 /// A terminal cannot be closed to make way for the next turn, so its turn takes as many inputs as
 /// one report can name.
@@ -39,7 +41,7 @@ pub struct Feeder<'a> {
 
 impl<'a> Feeder<'a> {
     pub fn new(turn: &'a Turn, feed: Sender<Portion>) -> Self {
-        let is_fed = turn.site.run.is_fed() && turn.order.command.is_none();
+        let is_fed = turn.sandbox.run.is_fed() && turn.manual.command.is_none();
         let offered = turn.inputs.iter().map(|input| input.hash.clone()).collect();
         let now = jiff::Timestamp::now().as_second();
         let scheduled = turn.unit.tick(now).map_or(turn.unit.scheduled, |tick| tick.received);
@@ -63,7 +65,7 @@ impl<'a> Feeder<'a> {
         if self.turn.terminal().is_some() {
             let notice =
                 format!("\r\nocx2: {why}, so new entries wait until this program exits.\r\n");
-            self.turn.site.live.push(notice.as_bytes());
+            self.turn.sandbox.live.push(notice.as_bytes());
         }
     }
 
@@ -87,7 +89,7 @@ impl<'a> Feeder<'a> {
                 break;
             }
             if self.offered.insert(input.hash.clone()) {
-                let _ = feed.send(Some((Some(input.clone()), inputs::fed(hub, self.turn, input)?)));
+                let _ = feed.send(Some((Some(input.clone()), fed(hub, self.turn, input)?)));
             }
         }
         self.scheduled = tick.map_or(self.scheduled, |tick| tick.received);
@@ -163,4 +165,43 @@ impl Line<'_> {
             pause = (pause * 2).min(Duration::from_millis(100));
         }
     }
+}
+
+/// One input, for a process that does not read a prompt or is already running.
+pub fn fed(hub: &Hub, turn: &Turn, input: &Input) -> Result<Vec<u8>> {
+    let process = &turn.sandbox.run.process;
+    let text = text(hub, input)?;
+    let line = match process.input {
+        InputForm::None => return Ok(Vec::new()),
+        InputForm::Json => {
+            let record =
+                hub.value::<String>("SELECT record FROM entry WHERE hash = ?1", [&input.hash])?;
+            let Input { hash, kind, sender, subject, .. } = input;
+            json!({"hash": hash, "kind": kind, "sender": sender, "record": record, "subject": subject, "text": text}).to_string()
+        }
+        _ if text.trim().is_empty() => return Ok(Vec::new()),
+        // On a terminal a control character would be a key, not text.
+        _ if process.terminal => escape::printable(text.trim_end()),
+        _ => text.strip_suffix('\n').unwrap_or(&text).to_owned(),
+    };
+    Ok(format!("{line}\n").into_bytes())
+}
+
+/// What a process is given when it starts. `told` is the newest entry that it has already seen.
+pub fn first(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<Vec<(Option<Input>, Vec<u8>)>> {
+    let process = &turn.sandbox.run.process;
+    if turn.manual.command.is_some() {
+        return Ok(Vec::new());
+    }
+    let mut portions = Vec::new();
+    if process.input == InputForm::Prompt {
+        portions.push((None, prompt::write(hub, turn, told)?.into_bytes()));
+    }
+    for input in &turn.inputs {
+        let is_said =
+            process.input != InputForm::Prompt && !(input.kind == InputKind::Run && process.waits);
+        let bytes = if is_said { fed(hub, turn, input)? } else { Vec::new() };
+        portions.push((input.feed.then(|| input.clone()), bytes));
+    }
+    Ok(portions)
 }

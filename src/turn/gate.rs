@@ -1,33 +1,34 @@
 //! The gate: the one place where a unit's work becomes artifacts. It builds them itself, saves
 //! them, sends them as one request and reads them back, so a turn survives being killed anywhere.
 
+use ocx2_protocol::report::{Outcome, Report};
+use ocx2_protocol::text::summary;
+use ocx2_protocol::unit::Unit;
+use ocx2_protocol::{ANSWER_BYTES, VERSION, escape, message};
 use serde::{Deserialize, Serialize};
 
-use super::{Checkout, spent};
-use crate::error::{Error, Kind, Result};
-use crate::files;
+use super::Checkout;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
+use crate::confine::spent;
 use crate::hub::Hub;
-use crate::hub::parcel::Parcel;
+use crate::hub::push::Push;
 use crate::hub::records::Record;
-use crate::node::place::Place;
-use crate::protocol::report::{Outcome, Report};
-use crate::protocol::unit::Unit;
-use crate::protocol::{ANSWER_BYTES, VERSION, inert, message};
-use crate::trust::redact::Redactor;
+use crate::hub::unit_folder::UnitFolder;
+use crate::secrets::redact::Redactor;
 
 /// Paths named in one report, which must itself stay a message.
 const LISTED_PATHS: usize = 1_000;
-const SUMMARY_CHARACTERS: usize = 120;
 
 pub struct Gate<'a> {
     pub hub: &'a Hub,
     pub record: &'a Record,
     pub login: &'a str,
-    pub place: &'a Place,
+    pub unit_folder: &'a UnitFolder,
 }
 
 /// A turn's entry before it is sealed.
-pub struct Closed {
+pub struct DraftReport {
     pub report: Report,
     /// The process's own words, as it wrote them.
     pub answer: String,
@@ -36,7 +37,7 @@ pub struct Closed {
     /// Named logs and files to attach.
     pub attachments: Vec<(String, Vec<u8>)>,
     /// The check-in and tags that go with the entry.
-    pub parcel: Parcel,
+    pub push: Push,
     pub redactor: Redactor,
 }
 
@@ -55,17 +56,17 @@ struct Marker {
     report: Report,
 }
 
-impl Closed {
+impl DraftReport {
     pub fn new(report: Report, login: &str) -> Self {
         let (answer, notes, attachments, redactor) = Default::default();
-        Self { report, answer, notes, attachments, parcel: Parcel::from(login), redactor }
+        Self { report, answer, notes, attachments, push: Push::from(login), redactor }
     }
 
     /// Sets the outcome, with one sentence that is also the summary.
     pub fn end(&mut self, outcome: Outcome, sentence: &str) {
         self.report.outcome = outcome;
         self.report.summary = summary(sentence);
-        self.notes.insert(0, inert::markdown(&self.redactor.text(sentence)));
+        self.notes.insert(0, escape::markdown(&self.redactor.text(sentence)));
     }
 
     pub fn over_limit(&mut self, limit: &str, what: &str) {
@@ -80,7 +81,7 @@ impl Closed {
 
     pub fn fail(&mut self, error: &Error) {
         let is_about_changes = error.kind == Kind::Refused && self.report.base.is_some();
-        self.parcel = Parcel::from(&self.parcel.login);
+        self.push = Push::from(&self.push.login);
         self.report.checkin = None;
         self.end(
             if is_about_changes { Outcome::Refused } else { Outcome::Failed },
@@ -95,18 +96,6 @@ impl Closed {
     }
 }
 
-/// The first line that says something.
-pub fn summary(text: &str) -> String {
-    let says_something =
-        |line: &&str| !line.starts_with("```") && line.contains(char::is_alphanumeric);
-    let line = text.lines().find(says_something).unwrap_or_default();
-    let line = inert::printable(line.trim_start_matches(['#', ' ']).trim());
-    match line.char_indices().nth(SUMMARY_CHARACTERS) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line,
-    }
-}
-
 /// As much of an answer as an entry holds. Its last lines are often the conclusion.
 fn both_ends(answer: &str) -> String {
     if answer.len() <= ANSWER_BYTES {
@@ -118,21 +107,21 @@ fn both_ends(answer: &str) -> String {
 }
 
 impl Gate<'_> {
-    pub(super) fn begin(&self, unit: &Unit, report: &Report) -> Result<()> {
+    pub fn begin(&self, unit: &Unit, report: &Report) -> Result<()> {
         let claim = unit.claim.as_ref().map(|claim| claim.hash.clone());
         let marker =
             Marker { previous: unit.previous.clone(), report: Report { claim, ..report.clone() } };
-        files::remove(&self.place.usage_note())?;
-        files::write_hint(&self.place.turn_marker(), &marker)
+        files::remove(&self.unit_folder.usage_note())?;
+        files::write_cached(&self.unit_folder.turn_marker(), &marker)
     }
 
     /// Notes that the turn under way, if there is one, is about to be cut off on purpose.
-    pub fn announce_end(place: &Place) -> Result<()> {
-        let Some(mut marker) = files::read_hint::<Marker>(&place.turn_marker()) else {
+    pub fn announce_end(unit_folder: &UnitFolder) -> Result<()> {
+        let Some(mut marker) = files::read_cached::<Marker>(&unit_folder.turn_marker()) else {
             return Ok(());
         };
         marker.report.on_purpose = true;
-        files::write_hint(&place.turn_marker(), &marker)
+        files::write_cached(&unit_folder.turn_marker(), &marker)
     }
 
     /// Whether the unit has been stopped, closed or moved to another node.
@@ -144,38 +133,38 @@ impl Gate<'_> {
 
     /// Posts a report for which nothing ran.
     pub fn say(&self, unit: &Unit, report: Report, sentence: &str) -> Result<Posted> {
-        let mut closed = Closed::new(report, self.login);
-        closed.end(closed.report.outcome, sentence);
-        self.close(unit, closed)
+        let mut draft = DraftReport::new(report, self.login);
+        draft.end(draft.report.outcome, sentence);
+        self.close(unit, draft)
     }
 
-    pub fn close(&self, unit: &Unit, mut closed: Closed) -> Result<Posted> {
-        if closed.report.outcome == Outcome::Interrupted {
-            closed.report.on_purpose |= self.is_told_to_end()?;
+    pub fn close(&self, unit: &Unit, mut draft: DraftReport) -> Result<Posted> {
+        if draft.report.outcome == Outcome::Interrupted {
+            draft.report.on_purpose |= self.is_told_to_end()?;
             // Nothing but a person starts a manual turn again, so there is no loop to break.
             let is_manual = unit.run().is_some_and(|run| run.process.manual);
-            if unit.interruptions >= 2 && !closed.report.on_purpose && !is_manual {
-                closed.end(Outcome::Failed, "This is the third turn in a row to be cut off by a fault, so it is given up. Write here to try again.");
+            if unit.interruptions >= 2 && !draft.report.on_purpose && !is_manual {
+                draft.end(Outcome::Failed, "This is the third turn in a row to be cut off by a fault, so it is given up. Write here to try again.");
             }
         }
-        self.disown_if_late(unit, &mut closed)?;
-        let parcel = self.seal(unit, closed)?;
-        parcel.save(&self.place.outbox())?;
-        self.deliver(&parcel)
+        self.disown_if_late(unit, &mut draft)?;
+        let push = self.seal(unit, draft)?;
+        push.save(&self.unit_folder.outbox())?;
+        self.deliver(&push)
     }
 
-    fn seal(&self, unit: &Unit, closed: Closed) -> Result<Parcel> {
-        let Closed { mut report, answer, mut notes, mut attachments, mut parcel, redactor } =
-            closed;
+    fn seal(&self, unit: &Unit, draft: DraftReport) -> Result<Push> {
+        let DraftReport { mut report, answer, mut notes, mut attachments, mut push, redactor } =
+            draft;
         let answer = redactor.text(&answer);
-        let mut text = inert::markdown(&both_ends(&answer));
+        let mut text = escape::markdown(&both_ends(&answer));
         if report.files.len() > LISTED_PATHS {
             let count = report.files.len();
             notes.push(format!("The report lists the first {LISTED_PATHS} of {count} paths."));
         }
         if answer.len() > ANSWER_BYTES {
             let note = "The answer is long, so this entry shows only its beginning and its end. \
-                Read it in the attachment `answer.txt`.";
+                It is attached as `answer.txt`.";
             notes.insert(0, note.into());
             attachments.push(("answer.txt".into(), answer.into_bytes()));
         }
@@ -184,7 +173,7 @@ impl Gate<'_> {
             text += &redactor.text(&notes.join("\n\n"));
         }
         for (name, bytes) in attachments {
-            report.attachments.push(parcel.attach(
+            report.attachments.push(push.attach(
                 self.record,
                 &redactor.text(&name),
                 redactor.bytes(&bytes),
@@ -215,11 +204,11 @@ impl Gate<'_> {
         if let Some(previous) =
             unit.previous.as_ref().map(|it| self.hub.repo.artifact(it)).transpose()?.flatten()
         {
-            parcel.follow(previous.date());
+            push.follow(previous.date());
         }
         self.hub.signing_key()?.sign(&mut json, &text, unit.previous.as_deref());
-        parcel.entry(self.record, &message::entry(&text, &json), reply_to.as_deref())?;
-        Ok(parcel)
+        push.entry(self.record, &message::entry(&text, &json), reply_to.as_deref())?;
+        Ok(push)
     }
 
     /// The newest of these inputs that is an entry of this record.
@@ -232,41 +221,42 @@ impl Gate<'_> {
             .transpose()
     }
 
-    fn deliver(&self, parcel: &Parcel) -> Result<Posted> {
-        let entry = parcel.last().unwrap_or_default().to_owned();
-        let posted = self.hub.send(parcel).and_then(|()| self.hub.report(&entry));
+    fn deliver(&self, push: &Push) -> Result<Posted> {
+        let entry = push.last().unwrap_or_default().to_owned();
+        let posted = self.hub.send(push).and_then(|()| self.hub.report(&entry));
         // A later merge that began from the old base would take this work for the tree's own.
         if let Ok((_, report)) = &posted
             && !self.withdraw_if_late(&entry, report)?
             && let Some(base) = &report.checkin
         {
-            Checkout { base: base.clone(), ..Checkout::default() }.write(self.place)?;
+            Checkout { base: base.clone(), ..Checkout::default() }.write(self.unit_folder)?;
         }
         // Once the hub has the entry, sending again cannot bring back a part that it threw away.
         if posted.is_ok() || self.hub.repo.arrival(&entry)?.is_some() {
-            files::remove(&self.place.turn_marker())?;
-            files::remove(&self.place.outbox())?;
+            files::remove(&self.unit_folder.turn_marker())?;
+            files::remove(&self.unit_folder.outbox())?;
         }
         posted.map(|(text, report)| Posted { entry, text, report })
     }
 
     /// Finishes what a killed process left: sends its saved bytes again, or says it was cut off.
     pub fn recover(&self) -> Result<Option<Posted>> {
-        if let Some(parcel) = Parcel::load(&self.place.outbox())? {
-            return self.deliver(&parcel).map(Some);
+        if let Some(push) = Push::load(&self.unit_folder.outbox())? {
+            return self.deliver(&push).map(Some);
         }
-        let marker = files::read_hint::<Marker>(&self.place.turn_marker());
+        let marker = files::read_cached::<Marker>(&self.unit_folder.turn_marker());
         let unit = self.hub.unit(&self.record.hash, self.login)?;
         match marker.zip(unit).filter(|(marker, unit)| marker.previous == unit.previous) {
             Some((marker, unit)) => {
                 let sentence = "The last turn was cut off. Its changes are still in the tree.";
-                let base =
-                    Checkout::read(self.place).filter(|it| !it.is_unfinished).map(|it| it.base);
-                let usage = spent::noted(self.place);
+                let base = Checkout::read(self.unit_folder)
+                    .filter(|it| !it.is_unfinished)
+                    .map(|it| it.base);
+                let usage = spent::noted(self.unit_folder);
                 let report = Report { outcome: Outcome::Interrupted, base, usage, ..marker.report };
                 self.say(&unit, report, sentence).map(Some)
             }
-            None => files::remove(&self.place.turn_marker()).map(|()| None),
+            None => files::remove(&self.unit_folder.turn_marker()).map(|()| None),
         }
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use ocx2_fossil::Files;
+use ocx2_protocol::report::Outcome;
+use ocx2_protocol::{PATHS_PER_COMMIT, validate};
 
-use super::gate::Closed;
+use super::gate::DraftReport;
 use super::{Checkout, Turn};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::hub::Hub;
-use crate::protocol::report::Outcome;
-use crate::protocol::{PATHS_PER_COMMIT, validate};
 use crate::workspace::merge::{THEIRS, has_markers};
 use crate::workspace::snapshot::{Snapshot, differing};
 
@@ -56,22 +56,22 @@ pub fn allow(
     turn: &Turn,
     snapshot: &Snapshot,
     checkout: &Checkout,
-    closed: &mut Closed,
+    draft: &mut DraftReport,
 ) -> Result<bool> {
-    let run = &turn.site.run;
+    let run = &turn.sandbox.run;
     let own = own_changes(hub, snapshot, checkout)?;
     let mut added = own.iter().filter(|path| !snapshot.base_files.contains_key(*path));
     if let Some(path) = added.find_map(|path| path.strip_suffix(THEIRS)) {
         let said = format!(
             "`{path}{THEIRS}` is the other side of a merge conflict: settle `{path}`, then remove it."
         );
-        closed.end(Outcome::CheckFailed, &said);
+        draft.end(Outcome::CheckFailed, &said);
         return Ok(false);
     }
     let (count, most) = (counted(snapshot, &own), run.limits.paths.unwrap_or(PATHS_PER_COMMIT));
     if count as u64 > most {
-        closed.over_limit("paths", &format!("A change to {count} paths"));
-        closed.notes.push(format!(
+        draft.over_limit("paths", &format!("A change to {count} paths"));
+        draft.notes.push(format!(
             "The limit is {most}. If these files were generated, add them to `.gitignore`. To \
              raise the limit, launch again with `--set limits.paths={count}`, or for every unit \
              run `ocx2 settings run.limits.paths={count}` and then `ocx2 renew --retry`."
@@ -95,8 +95,7 @@ pub fn allow(
             let message = format!("`{path}` is outside the paths of `closing.only`");
             return Err(Error::refused(message, "undo that change"));
         }
-        if let Some(secret) = closed.redactor.find(bytes).or(closed.redactor.find(path.as_bytes()))
-        {
+        if let Some(secret) = draft.redactor.find(bytes).or(draft.redactor.find(path.as_bytes())) {
             return Err(Error::refused(
                 format!("`{path}` holds the secret {secret}"),
                 "take it out of that file",
@@ -107,7 +106,7 @@ pub fn allow(
             return Err(Error::refused(message, "add a line to the end of that file"));
         }
         if checkout.conflicts.contains(path) && has_markers(bytes) {
-            closed.end(
+            draft.end(
                 Outcome::CheckFailed,
                 &format!("`{path}` still holds the markers of a merge conflict."),
             );

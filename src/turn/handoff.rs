@@ -3,27 +3,28 @@
 
 use std::io::Write;
 
-use ocx2_runners::{Heard, Reader, Trouble, Usage};
+use ocx2_protocol::report::Outcome;
+use ocx2_protocol::run::Run;
+use ocx2_protocol::text::quoted;
+use ocx2_protocol::unit::Unit;
+use ocx2_protocol::{ANSWER_BYTES, VERSION, escape};
+use ocx2_runners::{ParsedOutput, Reader, Trouble, Usage};
 use ocx2_sandbox::{Access, Ending, Stream};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::log::Log;
-use super::site::{Job, Site, describe, mount};
-use super::{Turn, bound, live, locked, spent};
-use crate::context::prompt::quoted;
-use crate::error::{AtPath, Error, Result};
-use crate::files;
+use super::{Turn, gate_socket};
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::files;
+use crate::base::threads::{locked, meanwhile};
+use crate::confine::log::Log;
+use crate::confine::sandbox::{RunSandbox, SandboxCommand, describe, mount};
+use crate::confine::{live, spent};
 use crate::hub::Hub;
-use crate::hub::parcel::Parcel;
-use crate::node::place::Place;
-use crate::protocol::report::Outcome;
-use crate::protocol::run::Run;
-use crate::protocol::unit::Unit;
-use crate::protocol::{ANSWER_BYTES, VERSION, inert};
-use crate::tools::inside::waiting::meanwhile;
-use crate::workspace::beneath;
+use crate::hub::push::Push;
+use crate::hub::unit_folder::UnitFolder;
+use crate::workspace::no_links;
 use crate::workspace::snapshot::differing;
 
 /// What a helper may call when its `process.tools` names nothing.
@@ -47,7 +48,7 @@ pub struct Returned {
 
 struct Worked {
     ending: Ending,
-    heard: Heard,
+    heard: ParsedOutput,
     is_over_tokens: bool,
     output: Log,
     errors: Log,
@@ -70,7 +71,7 @@ impl Turn {
             return Err(Error::refused(message, "do the subtask yourself"));
         }
         // The helper's checks use this turn's folder for them.
-        let _one_at_a_time = locked(&self.site.checking);
+        let _one_at_a_time = locked(&self.sandbox.checking);
         self.count_handoff(hub)?;
         let helper = self.helper(hub, run)?;
         let before = self.snapshot(hub)?.files;
@@ -78,7 +79,7 @@ impl Turn {
         let mut files = differing(&before, &self.snapshot(hub)?.files);
         files.truncate(LISTED_PATHS);
         let (outcome, text) = worked.result(locked(&helper.answer).take());
-        let text = helper.site.redactor().text(&text);
+        let text = helper.sandbox.redactor().text(&text);
         let text = text[..text.floor_char_boundary(ANSWER_BYTES)].to_owned();
         let returned = Returned { login: helper.unit.login.clone(), outcome, text, files };
         self.record_handoff(hub, &helper, task, &returned, worked).map(|()| returned)
@@ -86,7 +87,7 @@ impl Turn {
 
     /// The run that a helper works under: its own runner and grants, within this run's limits.
     fn helper_run(&self, to: Option<&str>) -> Result<Run> {
-        let helpers = &self.site.run.handoff;
+        let helpers = &self.sandbox.run.handoff;
         let only = helpers.iter().next().filter(|_| helpers.len() == 1);
         let Some((login, runner)) = to.map_or(only, |login| helpers.get_key_value(login)) else {
             let logins: Vec<_> = helpers.keys().map(String::as_str).collect();
@@ -98,7 +99,7 @@ impl Turn {
                 ),
             });
         };
-        let mut run = self.site.run.with_runner(runner);
+        let mut run = self.sandbox.run.with_runner(runner);
         run.login = login.clone();
         run.handoff.clear();
         let tools = run.process.tools.get_or_insert(USUAL_TOOLS.map(Into::into).into());
@@ -124,11 +125,17 @@ impl Turn {
     /// The turn that the helper's bound tools act for.
     fn helper(&self, hub: &Hub, run: Run) -> Result<Turn> {
         Ok(Turn {
+            tools: self.tools,
             unit: Unit::new(&self.record.hash, &run.login),
-            site: Site::new(hub, self.site.place.clone(), &self.record.hash, run)?,
+            sandbox: RunSandbox::new(
+                hub,
+                self.sandbox.unit_folder.clone(),
+                &self.record.hash,
+                run,
+            )?,
             record: self.record.clone(),
             inputs: Vec::new(),
-            order: Default::default(),
+            manual: Default::default(),
             checkout: locked(&self.checkout).clone().into(),
             equipment: Default::default(),
             setting_up: Default::default(),
@@ -138,15 +145,20 @@ impl Turn {
     }
 
     fn work_as(&self, hub: &Hub, helper: &Turn, task: &str) -> Result<Worked> {
-        let place = Place(self.site.place.0.join("handoff"));
-        beneath::remove(&place.0).at(&place.0)?;
-        files::make_folder(&place.0)?;
-        let site = Site::new(hub, place, &self.record.hash, helper.site.run.clone())?;
-        let (gate, run) = (site.place.listen(bound::SOCKET)?, &site.run);
-        let (tree, home) = (self.site.place.tree(), site.place.home());
-        let mut job = Job::new(&run.process.command, &tree, &home, &run.sandbox.network);
+        let unit_folder = UnitFolder(self.sandbox.unit_folder.0.join("handoff"));
+        no_links::remove(&unit_folder.0).at(&unit_folder.0)?;
+        files::make_folder(&unit_folder.0)?;
+        let sandbox =
+            RunSandbox::new(hub, unit_folder, &self.record.hash, helper.sandbox.run.clone())?;
+        let (gate, run) = (sandbox.unit_folder.listen(gate_socket::SOCKET)?, &sandbox.run);
+        let (tree, home) = (self.sandbox.unit_folder.tree(), sandbox.unit_folder.home());
+        let mut job = SandboxCommand::new(&run.process.command, &tree, &home, &run.sandbox.network);
         job.is_process = true;
-        job.mounts.push(mount(site.place.0.join(bound::SOCKET), bound::INSIDE, Access::ReadWrite));
+        job.mounts.push(mount(
+            sandbox.unit_folder.0.join(gate_socket::SOCKET),
+            gate_socket::INSIDE,
+            Access::ReadWrite,
+        ));
         let prompt = format!(
             "You are `{}`, helping `{}` with one subtask in the current folder. {}\n\n\
              # Answer these\n\n{}",
@@ -156,33 +168,33 @@ impl Turn {
             quoted(task),
         );
         let follow_the_caller = || {
-            self.site.touch();
+            self.sandbox.touch();
             if helper.setting_up.try_lock().is_err() {
-                site.touch();
+                sandbox.touch();
             }
-            if !self.site.is_running() {
-                site.interrupt("its caller ended".into());
+            if !self.sandbox.is_running() {
+                sandbox.interrupt("its caller ended".into());
             }
         };
         let mut reader = Reader::new(&run.process.output);
         let (mut output, mut errors) = (Log::default(), Log::default());
         let (ending, traffic) = meanwhile(follow_the_caller, || {
-            let mut started = site.start(job)?;
+            let mut started = sandbox.start(job)?;
             let input = started.process.input.take();
             std::thread::scope(|scope| {
-                scope.spawn(|| bound::serve(helper, &gate));
+                scope.spawn(|| gate_socket::serve(helper, &gate));
                 scope.spawn(|| input.map(|mut pipe| pipe.write_all(prompt.as_bytes())));
                 let waited = started.wait(|stream, bytes| match stream {
                     Stream::Err => errors.push(bytes),
                     Stream::Out => {
                         output.push(bytes);
                         for line in reader.feed(bytes) {
-                            self.site.live.push(format!("{}: {line}\n", run.login).as_bytes());
+                            self.sandbox.live.push(format!("{}: {line}\n", run.login).as_bytes());
                         }
                     }
                 });
                 live::stop_accepting(&gate);
-                helper.site.interrupt("its helper ended".into());
+                helper.sandbox.interrupt("its helper ended".into());
                 waited
             })
         })?;
@@ -200,24 +212,24 @@ impl Turn {
         returned: &Returned,
         worked: Worked,
     ) -> Result<()> {
-        let (redactor, mut parcel) = (helper.site.redactor(), Parcel::from(&returned.login));
+        let (redactor, mut push) = (helper.sandbox.redactor(), Push::from(&returned.login));
         let mut attachments = Vec::new();
         for (name, log) in [("handoff.log", worked.output), ("errors.log", worked.errors)] {
             let bytes = log.into_bytes();
             if !bytes.is_empty() {
-                attachments.push(parcel.attach(&self.record, name, redactor.bytes(&bytes))?);
+                attachments.push(push.attach(&self.record, name, redactor.bytes(&bytes))?);
             }
         }
         let text = format!(
             "{} handed off:\n\n{}\n\n{}",
-            inert::code(&self.unit.login),
-            inert::block(&redactor.text(task)),
-            inert::markdown(&returned.text),
+            escape::code(&self.unit.login),
+            escape::block(&redactor.text(task)),
+            escape::markdown(&returned.text),
         );
         let used = |name: &str| worked.heard.usage.get(name).copied().unwrap_or(0.0);
         let said = json!({
             "ocx": "handoff", "v": VERSION, "record": self.record.hash, "from": self.unit.login,
-            "login": returned.login, "runner": helper.site.run.process.runner,
+            "login": returned.login, "runner": helper.sandbox.run.process.runner,
             "outcome": returned.outcome, "files": returned.files, "attachments": attachments,
             "usage": {
                 "input_tokens": used("input_tokens") as u64,
@@ -225,8 +237,8 @@ impl Turn {
                 "cost_usd": used("cost_usd"),
             },
         });
-        hub.signed_entry(&mut parcel, &self.record, &text, &said)?;
-        hub.send(&parcel)
+        hub.signed_entry(&mut push, &self.record, &text, &said)?;
+        hub.send(&push)
     }
 }
 

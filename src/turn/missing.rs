@@ -4,21 +4,22 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use ocx2_protocol::run::Run;
+use ocx2_protocol::values::{HOME, TREE};
 use regex_lite::Regex;
 
+use super::Turn;
 use super::check::{self, Checked};
 use super::fault::{Cause, Fault};
-use super::site::Site;
-use super::values::{HOME, TREE};
-use super::{Turn, locked};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::threads::locked;
+use crate::confine::sandbox::RunSandbox;
 use crate::hub::Hub;
 use crate::node::host::known::KNOWN;
 use crate::node::host::{self, View, shell};
 use crate::node::policy::Policy;
-use crate::protocol::run::Run;
 use crate::template::own::named::Named;
-use crate::workspace::beneath::Folder;
+use crate::workspace::no_links::Folder;
 use crate::workspace::prepared::Prepared;
 
 /// A program that passes on a failure adds a few lines of its own.
@@ -115,22 +116,22 @@ pub fn in_log(run: &Run, tail: &str, exit_code_agrees: bool) -> Result<Vec<Strin
 }
 
 /// Names each program and the command that mends it, to follow the name of a step or the check.
-pub fn described(site: &Site, names: &[String]) -> String {
+pub fn described(sandbox: &RunSandbox, names: &[String]) -> String {
     let each = names.iter().map(|name| {
         format!(
             "the sandbox has no program `{name}`. {}",
-            remedy(&site.node.policy, &site.run, name)
+            remedy(&sandbox.node.policy, &sandbox.run, name)
         )
     });
     format!("could not run: {}", Vec::from_iter(each).join(". Also, "))
 }
 
 /// The fault of a run whose steps or check are sure to lack a program.
-pub fn fault(site: &Site) -> Result<Option<Fault>> {
-    let names = programs(&site.run)?;
+pub fn fault(sandbox: &RunSandbox) -> Result<Option<Fault>> {
+    let names = programs(&sandbox.run)?;
     let what =
-        if site.run.workspace.steps.is_empty() { "The check" } else { "Set-up and the check" };
-    let sentence = || format!("{what} {}", described(site, &names));
+        if sandbox.run.workspace.steps.is_empty() { "The check" } else { "Set-up and the check" };
+    let sentence = || format!("{what} {}", described(sandbox, &names));
     Ok((!names.is_empty()).then(|| Fault::new(Cause::Node, sentence())))
 }
 
@@ -163,17 +164,17 @@ fn remedy(policy: &Policy, run: &Run, name: &str) -> String {
 impl Turn {
     /// Before set-up: the check as it would end, if it or a step is sure to lack a program. A person
     /// at the keyboard can do useful work without it.
-    pub(super) fn check_lacking_program(&self) -> Result<Option<Checked>> {
-        let command = self.site.run.closing.check.as_deref().unwrap_or_default();
-        let fault = if self.is_by_hand() { None } else { fault(&self.site)? };
+    pub fn check_lacking_program(&self) -> Result<Option<Checked>> {
+        let command = self.sandbox.run.closing.check.as_deref().unwrap_or_default();
+        let fault = if self.is_by_hand() { None } else { fault(&self.sandbox)? };
         Ok(fault.map(|fault| Checked::not_set_up(command, fault)))
     }
 
     /// After set-up, until the unit has changed something: the check, if it lacks a program that
     /// set-up was to install or that the project's scripts start. Reading a script gives only a
     /// suspicion, so the check is then run to settle it.
-    pub(super) fn check_lacking_program_of_script(&self, hub: &Hub) -> Result<Option<Checked>> {
-        let run = &self.site.run;
+    pub fn check_lacking_program_of_script(&self, hub: &Hub) -> Result<Option<Checked>> {
+        let run = &self.sandbox.run;
         let is_first = run.closing.commit && self.unit.checkin.is_none() && !self.is_by_hand();
         let Some(command) = run.closing.check.as_ref().filter(|_| is_first) else {
             return Ok(None);
@@ -191,13 +192,13 @@ impl Turn {
         let Some(snapshot) = self.snapshot(hub).ok().filter(|it| it.changed().is_empty()) else {
             return Ok(None);
         };
-        let checked = check::run_on(hub, &self.site, &snapshot, prepared, command)?;
+        let checked = check::run_on(hub, &self.sandbox, &snapshot, prepared, command)?;
         let could_not_run = checked.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Node);
         let missing = in_log(run, &checked.check.tail, true)?;
         Ok((could_not_run && missing.iter().any(|name| suspects.contains(name))).then_some(checked))
     }
 
     fn is_by_hand(&self) -> bool {
-        self.order.command.is_some() || self.site.run.process.terminal
+        self.manual.command.is_some() || self.sandbox.run.process.terminal
     }
 }

@@ -2,19 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use ocx2_protocol::short;
 use serde::{Deserialize, Serialize};
 
-use super::{Turn, locked};
-use crate::error::{AtPath, Kind, Result};
-use crate::files;
+use super::Turn;
+use crate::base::error::{AtPath, Kind, Result};
+use crate::base::files;
+use crate::base::threads::locked;
+use crate::change::instructions::Instructions;
 use crate::hub::Hub;
-use crate::node::place::Place;
-use crate::protocol::short;
-use crate::review::change::instructions::Instructions;
-use crate::workspace::beneath::{self, Folder};
+use crate::hub::unit_folder::UnitFolder;
 use crate::workspace::merge;
+use crate::workspace::no_links::{self, Folder};
 use crate::workspace::snapshot::Snapshot;
 use crate::workspace::tree::Tree;
+use crate::workspace::working::WorkingCopy;
 
 /// What a tree holds, beside its uncommitted changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,12 +32,12 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    pub fn read(place: &Place) -> Option<Self> {
-        files::read_hint(&place.0.join("checkout.json"))
+    pub fn read(unit_folder: &UnitFolder) -> Option<Self> {
+        files::read_cached(&unit_folder.0.join("checkout.json"))
     }
 
-    pub fn write(&self, place: &Place) -> Result<()> {
-        files::write_hint(&place.0.join("checkout.json"), self)
+    pub fn write(&self, unit_folder: &UnitFolder) -> Result<()> {
+        files::write_cached(&unit_folder.0.join("checkout.json"), self)
     }
 
     pub fn snapshot(&self, hub: &Hub, tree: &mut Tree) -> Result<Snapshot> {
@@ -43,7 +45,7 @@ impl Checkout {
     }
 
     /// What the tree would hold had no turn touched it, and the conflicts in that.
-    pub(super) fn untouched(&self, hub: &Hub) -> Result<(Snapshot, Vec<String>)> {
+    pub fn untouched(&self, hub: &Hub) -> Result<(Snapshot, Vec<String>)> {
         let (mut untouched, mut conflicts) = (Snapshot::of(&hub.repo, &self.base)?, Vec::new());
         if let Some(theirs) = &self.merged
             && let Some(ancestor) = hub.repo.common_ancestor(&self.base, theirs)?
@@ -56,13 +58,13 @@ impl Checkout {
 
 impl Turn {
     pub fn tree(&self) -> Result<Tree> {
-        Tree::open(&self.site.place.tree(), &self.site.tree_caches())
+        Tree::open(&self.sandbox.unit_folder.tree(), &self.sandbox.tree_caches())
     }
 
     /// The unit's branch. In a pool each claim has its own, so that a late node forks nothing.
     pub fn branch(&self) -> Option<String> {
-        let branch = self.site.run.workspace.branch.as_ref()?;
-        let claim = self.unit.claim.as_ref().filter(|_| self.site.run.is_pooled());
+        let branch = self.sandbox.run.workspace.branch.as_ref()?;
+        let claim = self.unit.claim.as_ref().filter(|_| self.sandbox.run.is_pooled());
         Some(claim.map_or(branch.clone(), |claim| format!("{branch}-{:.6}", short(&claim.hash))))
     }
 
@@ -73,35 +75,39 @@ impl Turn {
                 .unit
                 .checkin
                 .clone()
-                .filter(|_| self.site.run.is_pooled())),
+                .filter(|_| self.sandbox.run.is_pooled())),
             None => None,
         };
         let subject = self.inputs.iter().rev().find_map(|input| input.subject.clone());
         let subject = subject.filter(|name| !name.is_empty() && self.branch().is_none());
-        match own.or(subject).or(self.site.run.workspace.from.clone()) {
+        match own.or(subject).or(self.sandbox.run.workspace.from.clone()) {
             Some(name) => Ok(hub.repo.resolve_checkin(&name)?),
             None => Ok(hub.repo.resolve_checkin(&hub.repo.main_branch()?)?),
         }
     }
 
-    pub(super) fn prepare(&self, hub: &Hub) -> Result<()> {
-        let place = &self.site.place;
-        let known = Checkout::read(place).filter(|it| hub.repo.has(&it.base).unwrap_or(false));
-        let is_kept = self.branch().is_some() || (self.order.command.is_some() && known.is_some());
-        if is_kept && place.tree().is_dir() && known.as_ref().is_none_or(|it| !it.is_unfinished) {
+    pub fn prepare(&self, hub: &Hub) -> Result<()> {
+        let unit_folder = &self.sandbox.unit_folder;
+        let known =
+            Checkout::read(unit_folder).filter(|it| hub.repo.has(&it.base).unwrap_or(false));
+        let is_kept = self.branch().is_some() || (self.manual.command.is_some() && known.is_some());
+        if is_kept
+            && unit_folder.tree().is_dir()
+            && known.as_ref().is_none_or(|it| !it.is_unfinished)
+        {
             *locked(&self.checkout) = known.map_or_else(|| self.guess_checkout(hub), Ok)?;
         } else {
             let mut checkout =
                 Checkout { base: self.target(hub)?, is_unfinished: true, ..Checkout::default() };
-            checkout.write(place)?;
+            checkout.write(unit_folder)?;
             let mut files = hub.repo.files(&checkout.base)?;
-            if self.site.run.closing.verdict && self.branch().is_none() {
+            if self.sandbox.run.closing.verdict && self.branch().is_none() {
                 files = Instructions::of(hub)?.put_into(files);
             }
             self.tree()?.make(&files, |hash| Ok(hub.repo.content(hash)?))?;
-            place.working_copy().note_emptied()?;
+            WorkingCopy::within(&unit_folder.0).note_emptied()?;
             checkout.is_unfinished = false;
-            checkout.write(place)?;
+            checkout.write(unit_folder)?;
             *locked(&self.checkout) = checkout;
         }
         match self.branch().map(|_| self.follow(hub, true)) {
@@ -113,18 +119,20 @@ impl Turn {
 
     /// Migrates a unit's folder of release 0.1.0, which kept each cache beside the tree.
     fn move_caches_in(&self) -> Result<()> {
-        let (place, old) = (&self.site.place, self.site.place.0.join("caches"));
-        for cache in self.site.run.workspace.caches.iter().filter(|_| old.exists()) {
+        let (unit_folder, old) =
+            (&self.sandbox.unit_folder, self.sandbox.unit_folder.0.join("caches"));
+        for cache in self.sandbox.run.workspace.caches.iter().filter(|_| old.exists()) {
             let kept = old.join(&ocx2_fossil::hash(cache.as_bytes())[..16]);
-            let (top, path) =
-                cache.strip_prefix("~/").map_or((place.tree(), &**cache), |it| (place.home(), it));
+            let (top, path) = cache
+                .strip_prefix("~/")
+                .map_or((unit_folder.tree(), &**cache), |it| (unit_folder.home(), it));
             if kept.exists() {
                 let (folder, name) = Folder::make(&top)?.parent_of(path, true).at(cache)?;
                 // A folder that holds files already is not replaced.
                 let _ = nix::fcntl::renameat(nix::fcntl::AT_FDCWD, &kept, &folder, name);
             }
         }
-        beneath::remove(&old).at(&old)
+        no_links::remove(&old).at(&old)
     }
 
     /// Without its note, a tree stands where the last report that tells of it says that it does.
@@ -142,11 +150,11 @@ impl Turn {
             bytes.is_some_and(|bytes| merge::has_markers(bytes))
         };
         checkout.conflicts = found.changed().into_iter().filter(is_marked).collect();
-        checkout.write(&self.site.place).map(|()| checkout)
+        checkout.write(&self.sandbox.unit_folder).map(|()| checkout)
     }
 
     /// A sentence for the report, if the tree has left the unit's last check-in behind.
-    pub(super) fn note_of_lost_line(&self, hub: &Hub) -> Result<Option<String>> {
+    pub fn note_of_lost_line(&self, hub: &Hub) -> Result<Option<String>> {
         let Some(own) = self.unit.checkin.as_ref().filter(|_| self.branch().is_some()) else {
             return Ok(None);
         };
@@ -158,7 +166,7 @@ impl Turn {
     /// Takes in what others have committed, keeping the tree's own changes. Before the process
     /// that is also what it starts from and what it was told to merge; after it, only its branch.
     /// Gives the paths that this put in conflict.
-    pub(super) fn follow(&self, hub: &Hub, is_start: bool) -> Result<Vec<String>> {
+    pub fn follow(&self, hub: &Hub, is_start: bool) -> Result<Vec<String>> {
         let (mut checkout, mut conflicts) = (locked(&self.checkout), Vec::new());
         let mut merge =
             |checkout: &mut Checkout, ancestor: &Snapshot, theirs: &str| -> Result<()> {
@@ -183,7 +191,7 @@ impl Turn {
             merge(&mut checkout, &ancestor, &target)?;
             checkout.merged.take_if(|_| is_made);
             checkout.base = target;
-            checkout.write(&self.site.place)?;
+            checkout.write(&self.sandbox.unit_folder)?;
         }
         if let Some(theirs) =
             self.unit.merge.as_ref().filter(|it| is_start && checkout.merged.as_ref() != Some(it))
@@ -195,7 +203,7 @@ impl Turn {
             if let Some(ancestor) = ancestor.filter(|ancestor| ancestor != theirs) {
                 merge(&mut checkout, &Snapshot::of(&hub.repo, &ancestor)?, theirs)?;
                 checkout.merged = Some(theirs.clone());
-                checkout.write(&self.site.place)?;
+                checkout.write(&self.sandbox.unit_folder)?;
             }
         }
         Ok(conflicts)

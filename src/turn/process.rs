@@ -4,25 +4,27 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use ocx2_runners::{Heard, Reader, Reading, Trouble, Usage};
+use ocx2_protocol::unit::{Input, InputKind};
+use ocx2_protocol::values::HISTORY;
+use ocx2_runners::{ParsedOutput, Reader, Reading, Trouble, Usage};
 use ocx2_sandbox::{Access, Ending, Io, Stream};
 use serde::{Deserialize, Serialize};
 
 use super::feed::{self, Portion};
-use super::gate::Closed;
-use super::homes::Loan;
-use super::live::Keyboard;
-use super::log::Log;
-use super::site::{Job, mount};
-use super::values::HISTORY;
-use super::{Checkout, Turn, bound, given, live, spent};
-use crate::context::gateway::Servers;
-use crate::context::{inputs, projected};
-use crate::error::Result;
-use crate::files;
+use super::gate::DraftReport;
+use super::gateway::Servers;
+use super::{Checkout, Turn, gate_socket, given, projected};
+use crate::base::error::Result;
+use crate::base::{files, threads};
+use crate::confine::homes::LentSignIn;
+use crate::confine::live::{self, Keyboard};
+use crate::confine::log::Log;
+use crate::confine::sandbox::{SandboxCommand, mount};
+use crate::confine::spent;
+use crate::git::view;
 use crate::hub::Hub;
-use crate::protocol::unit::{Input, InputKind};
-use crate::trust::proxy::Traffic;
+use crate::proxy::Traffic;
+use crate::workspace::no_links::Folder;
 use crate::workspace::working::WorkingCopy;
 
 pub const OUTPUT_LOG: &str = "output.log";
@@ -31,7 +33,7 @@ const HISTORY_TURNS: u32 = 20;
 
 pub struct Finished {
     pub ending: Ending,
-    pub heard: Heard,
+    pub heard: ParsedOutput,
     pub traffic: Traffic,
     pub output: Log,
     pub errors: Log,
@@ -51,23 +53,24 @@ struct Conversation {
 }
 
 impl Turn {
-    pub(super) fn run_process(
+    pub fn run_process(
         &self,
         hub: &Hub,
         later: Receiver<Portion>,
-        closed: &mut Closed,
+        draft: &mut DraftReport,
     ) -> Result<Finished> {
-        let (process, note) = (&self.site.run.process, self.site.place.0.join("conversation.json"));
+        let (process, note) =
+            (&self.sandbox.run.process, self.sandbox.unit_folder.0.join("conversation.json"));
         // Each review stands alone, so that no check-in's text reaches the next one's.
-        let stands_alone = self.order.command.is_some() || self.site.run.closing.verdict;
+        let stands_alone = self.manual.command.is_some() || self.sandbox.run.closing.verdict;
         let may_resume = !process.resume.is_empty() && !stands_alone;
-        let saved = files::read_hint::<Conversation>(&note)
+        let saved = files::read_cached::<Conversation>(&note)
             .filter(|it| may_resume && it.runner == process.runner);
         let told = hub.value(
             "SELECT hash FROM entry WHERE record = ?1 ORDER BY seq DESC LIMIT 1",
             [&self.record.hash],
         )?;
-        let loan = Loan::lend(hub, &self.site)?;
+        let loan = LentSignIn::lend(hub, &self.sandbox)?;
         let later = std::sync::Mutex::new(later);
         let finished = self.start_and_wait(hub, saved.as_ref(), &later).and_then(|finished| {
             let is_lost = saved.is_some()
@@ -78,52 +81,56 @@ impl Turn {
         });
         // What was spent is noted first, so that it is reported even if a later step fails.
         let heard = finished.as_ref().map(|finished| &finished.heard).ok();
-        closed.report.usage = heard.map(|it| spent::reported(&it.usage)).unwrap_or_default();
+        draft.report.usage = heard.map(|it| spent::reported(&it.usage)).unwrap_or_default();
         if let Some(loan) = loan {
             let is_refused =
                 heard.is_some_and(|heard| matches!(heard.trouble, Some(Trouble::SignedOut(_))));
-            closed.notes.extend(loan.end(&self.site, is_refused)?);
+            draft.notes.extend(loan.end(&self.sandbox, is_refused)?);
         }
         let finished = finished?;
-        let Heard { conversation, totals, trouble, .. } = &finished.heard;
+        let ParsedOutput { conversation, totals, trouble, .. } = &finished.heard;
         let (runner, totals) = (process.runner.clone(), totals.clone());
         let next = match conversation.clone().filter(|_| may_resume && trouble.is_none()) {
             Some(id) => Some(Conversation { runner, id, totals, told }),
             // A turn that went wrong will be told the same again, but must not be counted again.
             None => saved.filter(|_| finished.is_resumed).map(|it| Conversation { totals, ..it }),
         };
-        next.map_or(Ok(()), |next| files::write_hint(&note, &next))?;
-        if self.order.command.is_some() && self.branch().is_some() {
-            closed.report.files = self.snapshot(hub)?.changed();
+        next.map_or(Ok(()), |next| files::write_cached(&note, &next))?;
+        if self.manual.command.is_some() && self.branch().is_some() {
+            draft.report.files = self.snapshot(hub)?.changed();
         }
-        if self.site.run.is_fed() {
+        if self.sandbox.run.is_fed() {
             let taken = || self.inputs.iter().filter(|input| !input.feed).chain(&finished.fed);
-            closed.report.answers = taken().map(|input| input.hash.clone()).collect();
-            closed.report.scheduled =
+            draft.report.answers = taken().map(|input| input.hash.clone()).collect();
+            draft.report.scheduled =
                 taken().filter(|it| it.kind == InputKind::Schedule).map(|it| it.received).max();
         }
         Ok(finished)
     }
 
     /// The rows and columns that the process starts with, if it has a terminal.
-    pub(super) fn terminal(&self) -> Option<(u16, u16)> {
-        let by_run = self.site.run.process.terminal && self.order.command.is_none();
-        self.order.terminal.or(by_run.then_some((24, 80)))
+    pub fn terminal(&self) -> Option<(u16, u16)> {
+        let by_run = self.sandbox.run.process.terminal && self.manual.command.is_none();
+        self.manual.terminal.or(by_run.then_some((24, 80)))
     }
 
     /// Gives a job all that the run's own process has, and the check has not.
     fn equip<'a>(
         &'a self,
         hub: &Hub,
-        job: &mut Job<'a>,
+        job: &mut SandboxCommand<'a>,
         saved: Option<&Conversation>,
     ) -> Result<()> {
-        let site = &self.site;
-        (job.is_process, job.network) = (true, &site.run.sandbox.network);
+        let sandbox = &self.sandbox;
+        (job.is_process, job.network) = (true, &sandbox.run.sandbox.network);
         job.mounts = projected::mounts(hub, self)?;
-        job.mounts.push(mount(site.place.0.join(bound::SOCKET), bound::INSIDE, Access::ReadWrite));
+        job.mounts.push(mount(
+            sandbox.unit_folder.0.join(gate_socket::SOCKET),
+            gate_socket::INSIDE,
+            Access::ReadWrite,
+        ));
         job.values.extend(saved.map(|saved| ("conversation", saved.id.clone())));
-        if site.run.process.history {
+        if sandbox.run.process.history {
             job.mounts.push(mount(self.write_history(hub)?, HISTORY, Access::ReadOnly));
             job.values.insert("history", HISTORY.into());
         }
@@ -136,53 +143,54 @@ impl Turn {
         saved: Option<&Conversation>,
         later: &std::sync::Mutex<Receiver<Portion>>,
     ) -> Result<Finished> {
-        let (site, process) = (&self.site, &self.site.run.process);
+        let (sandbox, process) = (&self.sandbox, &self.sandbox.run.process);
         let own = if saved.is_some() { &process.resume } else { &process.command };
-        let command = self.order.command.as_ref().unwrap_or(own);
-        let gate = site.place.listen(bound::SOCKET)?;
-        let as_check = self.order.as_check.then(|| self.lay_out_as_check(hub)).transpose()?;
-        let copy = site.place.working_copy();
+        let command = self.manual.command.as_ref().unwrap_or(own);
+        let gate = sandbox.unit_folder.listen(gate_socket::SOCKET)?;
+        let as_check = self.manual.as_check.then(|| self.lay_out_as_check(hub)).transpose()?;
+        let copy = WorkingCopy::within(&sandbox.unit_folder.0);
         let copy @ WorkingCopy { tree, home } =
             as_check.as_ref().map_or(&copy, |(laid, _)| &laid.copy);
-        let mut job = Job::new(command, tree, home, &site.run.closing.network);
-        if self.order.as_check {
-            job.mounts = crate::git::view::of(hub, tree, &self.base());
+        let mut job = SandboxCommand::new(command, tree, home, &sandbox.run.closing.network);
+        if self.manual.as_check {
+            job.mounts = view::of(hub, tree, &self.base());
         } else {
             self.equip(hub, &mut job, saved)?;
         }
         let _overlays = self.open_tree()?;
-        let Checkout { base, merged, .. } = super::locked(&self.checkout).clone();
-        job.mounts.extend(given::mounts(hub, &site.run, copy, &base, merged.as_deref())?);
+        let Checkout { base, merged, .. } = threads::locked(&self.checkout).clone();
+        job.mounts.extend(given::mounts(hub, &sandbox.run, copy, &base, merged.as_deref())?);
         let terminal = self.terminal();
         if let Some((rows, columns)) = terminal {
             job.io = Io::Terminal { rows, columns };
         }
-        let first = inputs::first(hub, self, saved.and_then(|saved| saved.told.as_deref()))?;
-        if self.order.has_keyboard {
-            site.live.wait_for_owner();
+        let first = feed::first(hub, self, saved.and_then(|saved| saved.told.as_deref()))?;
+        if self.manual.has_keyboard {
+            sandbox.live.wait_for_owner();
         }
-        let mut started = site.start(job)?;
+        let mut started = sandbox.start(job)?;
         let input = started.process.input.take();
-        if let Some(file) = input.as_ref().filter(|_| terminal.is_some() || self.order.has_keyboard)
+        if let Some(file) =
+            input.as_ref().filter(|_| terminal.is_some() || self.manual.has_keyboard)
         {
             let (file, control) = (file.try_clone()?.into(), started.process.control());
-            site.live.set_keyboard(Some(Keyboard {
+            sandbox.live.set_keyboard(Some(Keyboard {
                 file,
                 control,
                 is_terminal: terminal.is_some(),
             }));
         }
         let reading =
-            if self.order.command.is_some() { &Reading::default() } else { &process.output };
+            if self.manual.command.is_some() { &Reading::default() } else { &process.output };
         let (mut reader, mut output, mut errors) =
             (Reader::new(reading), Log::default(), Log::default());
         let is_over = &AtomicBool::new(false);
-        let is_fed = site.run.is_fed() && self.order.command.is_none();
+        let is_fed = sandbox.run.is_fed() && self.manual.command.is_none();
         let servers = Servers::open(self);
         let (waited, fed) = std::thread::scope(|scope| {
-            scope.spawn(|| bound::serve(self, &gate));
+            scope.spawn(|| gate_socket::serve(self, &gate));
             let writer = scope.spawn(move || {
-                let later = super::locked(later);
+                let later = threads::locked(later);
                 let next = || loop {
                     match later.recv_timeout(Duration::from_millis(100)) {
                         Err(RecvTimeoutError::Timeout) if !is_over.load(Ordering::SeqCst) => {}
@@ -197,21 +205,21 @@ impl Turn {
                 if stream == Stream::Out { &mut output } else { &mut errors }.push(bytes);
                 let progress = if stream == Stream::Out { reader.feed(bytes) } else { Vec::new() };
                 if stream == Stream::Err || reading.is_text() {
-                    site.live.push(bytes);
+                    sandbox.live.push(bytes);
                 }
-                progress.iter().for_each(|line| site.live.push(format!("{line}\n").as_bytes()));
+                progress.iter().for_each(|line| sandbox.live.push(format!("{line}\n").as_bytes()));
             });
             is_over.store(true, Ordering::SeqCst);
-            site.live.set_keyboard(None);
+            sandbox.live.set_keyboard(None);
             live::stop_accepting(&gate);
-            site.end_all();
+            sandbox.end_all();
             servers.end();
             (waited, writer.join().ok().flatten().unwrap_or_default())
         });
         let (ending, traffic) = waited?;
         let mut heard = reader.finish(saved.map_or(&Usage::new(), |saved| &saved.totals));
-        heard.usage = spent::whole(&site.run, &traffic, &heard.usage);
-        spent::note(&site.place, &heard.usage);
+        heard.usage = spent::whole(&sandbox.run, &traffic, &heard.usage);
+        spent::note(&sandbox.unit_folder, &heard.usage);
         Ok(Finished { ending, heard, traffic, output, errors, fed, is_resumed: saved.is_some() })
     }
 
@@ -221,7 +229,7 @@ impl Turn {
         let key = rusqlite::params![
             self.unit.record,
             self.unit.login,
-            self.site.run.process.runner,
+            self.sandbox.run.process.runner,
             HISTORY_TURNS
         ];
         let mut history = Vec::new();
@@ -236,11 +244,7 @@ impl Turn {
                 history.push(b'\n');
             }
         }
-        crate::workspace::beneath::Folder::open(&self.site.place.0)?.write(
-            "history".as_ref(),
-            &history,
-            0o644,
-        )?;
-        Ok(self.site.place.0.join("history"))
+        Folder::open(&self.sandbox.unit_folder.0)?.write("history".as_ref(), &history, 0o644)?;
+        Ok(self.sandbox.unit_folder.0.join("history"))
     }
 }

@@ -6,23 +6,24 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use ocx2_protocol::values::{CERTIFICATES, HOME};
 use ocx2_sandbox::{Access, Mount};
 
-use super::site::{Site, mount};
-use super::values::{CERTIFICATES, HOME};
-use crate::error::{AtPath, Result};
-use crate::files;
-use crate::node::admit::{authority, reach_registry};
+use crate::base::error::{AtPath, Result};
+use crate::base::files;
+use crate::base::hosts::authority;
+use crate::confine::admit::reach_registry;
+use crate::confine::sandbox::{RunSandbox, mount};
 use crate::node::host::View;
 use crate::node::host::known::KNOWN;
 use crate::node::host::mirrors::system_certificates;
-use crate::trust::proxy::{Mirror, Mirrors, certificates_in};
+use crate::proxy::{Mirror, Mirrors, certificates_in};
 
 const CERTIFICATE_FILE_BYTES: u64 = 16 << 20;
 
-impl Site {
+impl RunSandbox {
     /// `authority` is the certificate with which the proxy answers as a mirror, if it does.
-    pub(super) fn shown(&self, view: &View, authority: Option<&[u8]>) -> Result<Vec<Mount>> {
+    pub fn shown(&self, view: &View, authority: Option<&[u8]>) -> Result<Vec<Mount>> {
         let mut shown: Vec<_> =
             view.paths.iter().map(|path| (path.clone(), path.clone())).collect();
         for path in view.covered() {
@@ -53,7 +54,7 @@ impl Site {
     }
 
     /// The run's mirrors that the node's policy allows, as `host:port` and for the proxy.
-    pub(super) fn mirrors(&self) -> Result<(Vec<String>, Mirrors)> {
+    pub fn mirrors(&self) -> Result<(Vec<String>, Mirrors)> {
         let (policy, mut hosts, mut list) = (&self.node.policy, Vec::new(), Vec::new());
         for mirror in &self.run.workspace.mirrors {
             let host = authority(&mirror.url);
@@ -87,7 +88,7 @@ impl Site {
     /// What a sandbox sees in the place of a file or folder that may hold a credential.
     fn blank_for(&self, path: &Path) -> Result<PathBuf> {
         if path.is_dir() {
-            let folder = self.place.0.join("shown/nothing");
+            let folder = self.unit_folder.0.join("shown/nothing");
             files::make_folder(&folder)?;
             return fs::set_permissions(&folder, PermissionsExt::from_mode(0o755))
                 .at(&folder)
@@ -101,7 +102,7 @@ impl Site {
 
     /// A file beside the workspace with these bytes, which a sandbox's user may read.
     fn kept(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
-        let folder = self.place.0.join("shown");
+        let folder = self.unit_folder.0.join("shown");
         let path = folder.join(name);
         if !fs::read(&path).is_ok_and(|found| found == bytes) {
             files::make_folder(&folder)?;

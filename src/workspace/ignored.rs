@@ -3,10 +3,10 @@
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use ocx2_fossil::{Files, Glob, Repository};
 
-use super::beneath::{Folder, UNFINISHED};
+use super::no_links::{Folder, UNFINISHED};
 use super::snapshot::holds_folder;
-use crate::error::Result;
-use crate::files;
+use crate::base::error::Result;
+use crate::base::files;
 
 const IGNORE_GLOB: &str = ".fossil-settings/ignore-glob";
 /// Tools' own state, at any depth.

@@ -6,7 +6,7 @@ use ocx2_fossil::{File, Mode, Repository};
 
 use super::snapshot::{Snapshot, differing};
 use super::tree::Tree;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Ends the name of the other side of a conflict that markers cannot hold.
 pub const THEIRS: &str = "~theirs";

@@ -12,7 +12,7 @@ use std::os::unix::fs::PermissionsExt;
 use nix::sys::stat::{self, FileStat, Mode, SFlag};
 use rustix::fs::{XattrFlags, fgetxattr, fremovexattr, fsetxattr};
 
-use super::beneath::{Folder, kind};
+use super::no_links::{Folder, kind};
 use super::tree::{DEPTH, changed_at};
 
 /// An overlay sets this on a folder that hides the shared folder of the same name.

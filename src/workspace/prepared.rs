@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::beneath::{self, Folder};
-use crate::error::{AtPath, Result};
-use crate::files;
-use crate::trust::keys::random_hex;
+use super::no_links::{self, Folder};
+use crate::base::error::{AtPath, Result};
+use crate::base::random::random_hex;
+use crate::base::{fault, files};
 
 const FACTS: &str = "facts.json";
 /// Every user holds a shared lock on this file. Its time of modification is the last use.
@@ -77,7 +77,7 @@ impl Prepared {
             return Ok(());
         }
         self.facts.keys.push(key);
-        files::write_hint(&self.folder.join(FACTS), &self.facts)
+        files::write_cached(&self.folder.join(FACTS), &self.facts)
     }
 
     /// `None` if it is being removed, or has lost a part.
@@ -85,7 +85,7 @@ impl Prepared {
         let in_use = File::open(folder.join(IN_USE)).ok()?;
         in_use.lock_shared().and_then(|()| in_use.set_modified(SystemTime::now())).ok()?;
         let prepared =
-            Self { facts: files::read_hint(&folder.join(FACTS))?, folder, _in_use: in_use };
+            Self { facts: files::read_cached(&folder.join(FACTS))?, folder, _in_use: in_use };
         let tree = Folder::open(&prepared.tree()).ok()?;
         (prepared.home().is_dir() && prepared.paths().all(|path| tree.has(path)))
             .then_some(prepared)
@@ -100,7 +100,7 @@ impl Store {
 
     pub fn find(&self, key: &str) -> Option<Prepared> {
         let serves = |folder: &PathBuf| {
-            let facts = files::read_hint::<Facts>(&folder.join(FACTS));
+            let facts = files::read_cached::<Facts>(&folder.join(FACTS));
             !is_unfinished(folder) && facts.is_some_and(|it| it.keys.iter().any(|it| it == key))
         };
         self.folders().filter(serves).find_map(Prepared::open)
@@ -111,7 +111,7 @@ impl Store {
         // Sixteen locks serve all keys, so that lock files do not pile up.
         let folder = self.0.join(format!("{UNFINISHED}{key:.1}"));
         let Some(lock) = files::try_lock(&folder.with_extension("lock"))? else { return Ok(None) };
-        beneath::remove(&folder).at(&folder)?;
+        no_links::remove(&folder).at(&folder)?;
         files::make_folder(&folder)?;
         Ok(Some(Unfinished { folder, _lock: lock }))
     }
@@ -122,7 +122,7 @@ impl Store {
         for folder in self.folders() {
             if is_unfinished(&folder) {
                 if let Some(_lock) = files::try_lock(&folder.with_extension("lock"))? {
-                    beneath::remove(&folder).at(&folder)?;
+                    no_links::remove(&folder).at(&folder)?;
                 }
             } else if let Ok(Some(lock)) = files::try_lock(&folder.join(IN_USE)) {
                 unused.push((lock.metadata()?.modified()?, folder, lock));
@@ -132,7 +132,7 @@ impl Store {
         for (place, (used, folder, _lock)) in unused.iter().enumerate() {
             if place >= SPARE || used.elapsed().is_ok_and(|since| since > LONGEST_UNUSED) {
                 files::remove(&folder.join(FACTS))?;
-                beneath::remove(folder).at(folder)?;
+                no_links::remove(folder).at(folder)?;
             }
         }
         Ok(())
@@ -152,9 +152,9 @@ impl Unfinished {
     pub fn finish(self, facts: Facts) -> Result<Prepared> {
         let in_use = File::create(self.folder.join(IN_USE)).at(&self.folder)?;
         in_use.lock_shared().at(&self.folder)?;
-        files::write_hint(&self.folder.join(FACTS), &facts)?;
+        files::write_cached(&self.folder.join(FACTS), &facts)?;
         nix::unistd::syncfs(&in_use).map_err(std::io::Error::from).at(&self.folder)?;
-        crate::fault::point("finishing", "prepared");
+        fault::point("finishing", "prepared");
         let folder = self.folder.with_file_name(random_hex(8));
         fs::rename(&self.folder, &folder).at(&folder)?;
         Ok(Prepared { folder, facts, _in_use: in_use })
@@ -164,6 +164,6 @@ impl Unfinished {
 impl Drop for Unfinished {
     fn drop(&mut self) {
         // If this fails, the next set-up tries again.
-        let _ = beneath::remove(&self.folder);
+        let _ = no_links::remove(&self.folder);
     }
 }

@@ -8,8 +8,8 @@ use ocx2_fossil::{Artifact, Checkin, File, Files, Repository, Tag, TagKind};
 
 use super::ignored::Ignored;
 use super::tree::Tree;
-use crate::error::{Error, Result};
-use crate::hub::parcel::Parcel;
+use crate::base::error::{Error, Result};
+use crate::hub::push::Push;
 
 /// The most that one check-in may add.
 const CHANGED_BYTES: usize = 512 << 20;
@@ -132,7 +132,7 @@ impl Snapshot {
     pub fn commit(
         &self,
         repo: &Repository,
-        parcel: &mut Parcel,
+        push: &mut Push,
         branch: &str,
         comment: &str,
         merged: Option<&str>,
@@ -146,7 +146,7 @@ impl Snapshot {
                 ));
             }
             if !repo.has(hash)? {
-                parcel.file(&path, self.content(repo, hash)?)?;
+                push.file(&path, self.content(repo, hash)?)?;
             }
         }
         let tag = |kind, name: String, value| Tag { kind, name, target: None, value };
@@ -160,19 +160,19 @@ impl Snapshot {
         };
         // A clock that has jumped back must not put a check-in before its parents.
         for parent in [Some(&*self.base), merged].into_iter().flatten() {
-            parcel.follow(repo.checkin(parent)?.date);
+            push.follow(repo.checkin(parent)?.date);
         }
         let checkin = Checkin {
             comment: comment.into(),
-            date: parcel.date(),
-            user: parcel.login.clone(),
+            date: push.date(),
+            user: push.login.clone(),
             files: self.files.clone(),
             parents: [Some(&*self.base), merged].into_iter().flatten().map(Into::into).collect(),
             tags,
             baseline: None,
             renames: self.renames(),
         };
-        parcel.add(&Artifact::Checkin(checkin))
+        push.add(&Artifact::Checkin(checkin))
     }
 }
 

@@ -12,19 +12,19 @@ use std::sync::mpsc;
 use nix::sys::stat::{FileStat, SFlag};
 use ocx2_fossil::{File, Files, Mode, Repository};
 
-use super::beneath::{Folder, kind};
 use super::ignored::Ignored;
 use super::mirror::is_whiteout;
+use super::no_links::{Folder, kind};
 use super::prepared::Made;
 use super::snapshot::holds_folder;
 use super::working::Basis;
-use crate::error::{AtPath, Error, Result};
-use crate::files;
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::{fault, files};
 
 pub const FILE_BYTES: u64 = 256 << 20;
 /// Why a pipe, a socket or a device is left out.
 pub const SPECIAL_FILE: &str = "it is a special file";
-pub(super) const DEPTH: usize = 128;
+pub const DEPTH: usize = 128;
 const BATCH_BYTES: usize = 256 << 10;
 
 type Unpacked<'a> = (&'a str, &'a File, Vec<u8>);
@@ -36,7 +36,7 @@ fn stamp(stat: &FileStat) -> Stamp {
     (changed_at(stat), stat.st_ino, stat.st_size)
 }
 
-pub(super) fn changed_at(stat: &FileStat) -> i64 {
+pub fn changed_at(stat: &FileStat) -> i64 {
     stat.st_ctime * 1_000_000_000 + stat.st_ctime_nsec
 }
 
@@ -74,7 +74,7 @@ pub struct Listing {
 
 impl Tree {
     pub fn open(path: &Path, also_ignored: &[String]) -> Result<Self> {
-        let seen = files::read_hint(&path.with_extension("seen")).unwrap_or_default();
+        let seen = files::read_cached(&path.with_extension("seen")).unwrap_or_default();
         Ok(Self {
             path: path.into(),
             root: Folder::make(path).at(path)?,
@@ -99,7 +99,7 @@ impl Tree {
         let hint = self.path.with_extension("seen");
         let now = file_system_time(self.path.parent().unwrap_or(&self.path))?;
         self.seen.retain(|_, (stamp, _)| stamp.0 < now);
-        files::write_hint(&hint, &self.seen)
+        files::write_cached(&hint, &self.seen)
     }
 
     pub fn read(&self, path: &str, mode: Mode) -> Result<Vec<u8>> {
@@ -123,7 +123,7 @@ impl Tree {
     }
 
     /// Every file that a check-in of this tree would hold.
-    pub(super) fn list(&mut self, ignored: &mut Ignored) -> Result<Listing> {
+    pub fn list(&mut self, ignored: &mut Ignored) -> Result<Listing> {
         let mut listing = Listing::default();
         let root = self.root.descend(Path::new(""), false)?;
         self.list_folder(&root, "", false, ignored, &mut listing)?;
@@ -298,7 +298,7 @@ impl Tree {
         file: &File,
         bytes: &[u8],
     ) -> Result<()> {
-        crate::fault::point("writing", &self.path);
+        fault::point("writing", &self.path);
         match file.mode {
             Mode::Link => folder.write_link(name, bytes),
             Mode::Executable => folder.write(name, bytes, 0o755),

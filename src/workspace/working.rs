@@ -10,12 +10,12 @@ use ocx2_fossil::Files;
 use ocx2_sandbox::{Layers, Overlays};
 use serde::{Deserialize, Serialize};
 
-use super::beneath::{self, Folder};
 use super::mirror::{Mirror, is_whiteout, uncover};
+use super::no_links::{self, Folder};
 use super::prepared::{Made, Prepared};
 use super::snapshot::holds_folder;
-use crate::error::{AtPath, Result};
-use crate::files;
+use crate::base::error::{AtPath, Result};
+use crate::base::files;
 
 /// The overlays that this process has mounted, by tree. A folder can be part of only one overlay,
 /// so a helper or a plugin that works in the same tree must use the same mount.
@@ -45,7 +45,7 @@ impl Basis {
     }
 
     pub fn of(tree: &Path) -> Self {
-        files::read_hint(&Self::path(tree)).unwrap_or_default()
+        files::read_cached(&Self::path(tree)).unwrap_or_default()
     }
 
     pub fn is_on(&self, prepared_id: &str) -> bool {
@@ -89,7 +89,7 @@ impl WorkingCopy {
             uncover(&Folder::open(&prepared.home())?, &home).at(&self.home)?;
             basis =
                 Basis { id: prepared.id(), made: prepared.facts.made.clone(), ..Basis::default() };
-            files::write_hint(&Basis::path(&self.tree), &basis)?;
+            files::write_cached(&Basis::path(&self.tree), &basis)?;
         }
         // What was removed, as by `rm -rf node_modules`, comes back.
         let lost = Vec::from_iter(prepared.paths().filter(is_free).filter(|it| is_lost(&tree, it)));
@@ -102,7 +102,7 @@ impl WorkingCopy {
             Err(error) => tracing::info!("the prepared tree is copied: {}", error.message),
         }
         self.copy_all_in(prepared, kept)?;
-        files::write_hint(&Basis::path(&self.tree), &Basis { is_copied: true, ..basis })?;
+        files::write_cached(&Basis::path(&self.tree), &Basis { is_copied: true, ..basis })?;
         Ok(None)
     }
 
@@ -117,7 +117,7 @@ impl WorkingCopy {
         // First, so that a kill halfway leaves nothing that could pass for the agent's work.
         basis.made.extend(prepared.facts.made.clone());
         basis.updated_to = Some(prepared.id());
-        files::write_hint(&Basis::path(&self.tree), &basis)?;
+        files::write_cached(&Basis::path(&self.tree), &basis)?;
         self.copy_all_in(prepared, kept)
     }
 
@@ -141,7 +141,7 @@ impl WorkingCopy {
         let mut layers = Vec::new();
         for (shared, own) in [(prepared.tree(), &self.tree), (prepared.home(), &self.home)] {
             let work = own.with_extension("work");
-            beneath::remove(&work).at(&work)?;
+            no_links::remove(&work).at(&work)?;
             files::make_folder(&work)?;
             layers.push(Layers { shared, own: own.clone(), work });
         }
@@ -158,7 +158,7 @@ impl WorkingCopy {
         if !basis.is_copied {
             return Ok(());
         }
-        files::write_hint(&Basis::path(&self.tree), &Basis { is_copied: false, ..basis })
+        files::write_cached(&Basis::path(&self.tree), &Basis { is_copied: false, ..basis })
     }
 }
 

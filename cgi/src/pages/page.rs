@@ -60,8 +60,10 @@ impl<'a> Page<'a> {
     /// A form that calls a tool which writes.
     pub fn form(&self, tool: &str, hidden: &[(&str, &str)], inside: Markup) -> Markup {
         let token = self.token.get_or_init(|| {
-            let mint = self.tools.mint();
-            mint.map(|it| it.make(&["form", &self.request.user], FORM_SECONDS)).unwrap_or_default()
+            let signer = self.tools.signer();
+            signer
+                .map(|it| it.make(&["form", &self.request.user], FORM_SECONDS))
+                .unwrap_or_default()
         });
         html! {
             form method="post" action=(self.link(tool, &[])) {

@@ -64,7 +64,7 @@ fn feed(page: &Page, thread: &Value) -> Option<String> {
     thread["live"].as_array()?;
     let (record, login) = (words(&thread["record"]), &*page.request.user);
     let purpose = ["live", login, &page.request.sign_in, record];
-    let token = page.tools.mint().ok()?.make(&purpose, LIVE_SECONDS);
+    let token = page.tools.signer().ok()?.make(&purpose, LIVE_SECONDS);
     Some(page.link("live", &[("record", record), ("login", login), ("token", &token)]))
 }
 

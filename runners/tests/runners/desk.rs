@@ -3,7 +3,7 @@
 use std::{fs, process::Command};
 
 use ocx2_runners::native::{self, Options, ToolSpec, Tools};
-use ocx2_runners::{Heard, Reader, Usage, browse, edit};
+use ocx2_runners::{ParsedOutput, Reader, Usage, browse, edit};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -31,7 +31,7 @@ impl Desk {
     }
 
     /// One turn, heard through the `local` runner's own reading.
-    pub fn turn(&mut self, options: Options, prompt: &str) -> Heard {
+    pub fn turn(&mut self, options: Options, prompt: &str) -> ParsedOutput {
         let history = tempfile::NamedTempFile::new().unwrap();
         fs::write(&history, &self.printed).unwrap();
         let (history, root) = (Some(history.path().into()), self.tree.path().into());

@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ocx2_runners::{Heard, Trouble, native::Options};
+use ocx2_runners::{ParsedOutput, Trouble, native::Options};
 use serde_json::{Value, json};
 
 use crate::desk::Desk;
@@ -40,7 +40,7 @@ fn raw_call(name: &str, arguments: &str, finish: Value) -> Reply {
     Reply::Raw(format!("data: {chunk}\r\n\r\n"))
 }
 
-fn failure(heard: Heard) -> String {
+fn failure(heard: ParsedOutput) -> String {
     match heard.trouble {
         Some(Trouble::Failed(why)) => why,
         other => panic!("{other:?}"),

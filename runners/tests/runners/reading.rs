@@ -1,4 +1,4 @@
-use ocx2_runners::{Heard, Reader, Reading, Runner, Trouble, Usage, merge};
+use ocx2_runners::{ParsedOutput, Reader, Reading, Runner, Trouble, Usage, merge};
 use serde_json::{Value, json};
 
 pub fn reading_of(name: &str) -> Reading {
@@ -7,7 +7,7 @@ pub fn reading_of(name: &str) -> Reading {
 }
 
 /// Feeds one byte at a time, with no newline at the end.
-fn hear(name: &str, lines: &[Value], before: &Usage) -> Heard {
+fn hear(name: &str, lines: &[Value], before: &Usage) -> ParsedOutput {
     let mut reader = Reader::new(&reading_of(name));
     for byte in lines.iter().map(|line| format!("\r\nnot JSON\n{line}")).collect::<String>().bytes()
     {

@@ -1,7 +1,7 @@
 use ocx2::hub::Hub;
-use ocx2::hub::parcel::{Parcel, new_ticket};
+use ocx2::hub::push::{Push, new_ticket};
 use ocx2::node::Node;
-use ocx2::protocol::message;
+use ocx2_protocol::message;
 use serde_json::json;
 
 use crate::support::bench::{interleave, milliseconds, record};
@@ -19,7 +19,7 @@ fn crowded(records: usize) -> (World, String, String) {
     let template = world.ok(&["start", &first, "bot", "--program", "true", "--dry-run"]);
     let hub = open(&world);
     for _ in 0..records / 500 {
-        let (mut asked, mut answered) = (Parcel::from("boss"), Parcel::from("bot"));
+        let (mut asked, mut answered) = (Push::from("boss"), Push::from("bot"));
         for number in 0..500 {
             let ticket = new_ticket();
             for entry in 0..8 {
@@ -97,7 +97,7 @@ fn a_resumed_turn_on_a_long_record() {
                 text(&world.ok(&[&["create", "--title", "Long"], flags].concat())["record"]),
                 open(&world),
             );
-            let (found, mut parcel) = (hub.record(&record).unwrap(), Parcel::from("boss"));
+            let (found, mut parcel) = (hub.record(&record).unwrap(), Push::from("boss"));
             (0..entries).for_each(|entry| {
                 drop(parcel.entry(&found, &format!("Entry {entry} says a few words."), None))
             });

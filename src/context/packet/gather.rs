@@ -2,21 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use ocx2_protocol::report::{Outcome, Report};
+use ocx2_protocol::short;
+use ocx2_protocol::text::{clock_time, summary};
+use ocx2_protocol::unit::{Approval, InputKind, Unit};
 use rusqlite::params;
 
 use super::{Item, Packet, Withheld, digits};
+use crate::base::error::Result;
 use crate::context::events::{self, Posted};
 use crate::context::heard::{is_heard, is_said};
 use crate::context::memory::{self, Scope, State, one_line};
 use crate::context::{inputs, suggestions};
-use crate::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::{Entry, Record};
-use crate::node::holds::clock_time;
-use crate::protocol::report::{Outcome, Report};
-use crate::protocol::short;
-use crate::protocol::unit::{Approval, InputKind, Unit};
-use crate::turn::gate::summary;
 
 /// How far back each list looks, so that a long record costs no more than a short one.
 const TURNS: u32 = 50;

@@ -1,20 +1,20 @@
 //! The continuity packet: where a record's work stands, within a budget of tokens. It is read from
 //! the record alone, never from a workspace, so every surface and every node gives the same one.
 
-mod gather;
+pub mod gather;
 pub mod passport;
 
+use ocx2_protocol::text::quoted;
+use ocx2_protocol::{VERSION, escape, short};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::gather::{PastTurn, suggests};
 use super::memory::one_line;
-use super::prompt::quoted;
 use super::tokens::{self, Keep};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::hub::Hub;
 use crate::hub::records::Record;
-use crate::protocol::{VERSION, inert, short};
 
 pub const DEFAULT_TOKENS: u32 = 2_000;
 const TOKENS: std::ops::RangeInclusive<u32> = 500..=100_000;
@@ -120,7 +120,7 @@ pub fn of(hub: &Hub, record: &Record, login: Option<&str>, budget: u32) -> Resul
     let mut whole = gather::whole(hub, record, passport::unit(hub, record, login)?.as_ref())?;
     for section in &SECTIONS {
         for item in (section.items)(&mut whole) {
-            item.text = redactor.text(&inert::printable(item.text.trim()));
+            item.text = redactor.text(&escape::printable(item.text.trim()));
         }
     }
     Ok(fit(whole, budget as usize))

@@ -1,16 +1,17 @@
 //! The passport: who an agent is and what it may do. It is read from the run that the node
 //! enforces, so it cannot promise what the sandbox would refuse.
 
+use ocx2_protocol::run::Run;
+use ocx2_protocol::unit::Unit;
+use ocx2_protocol::{VERSION, escape, short};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::context::ADOPTED;
 use crate::hub::Hub;
 use crate::hub::records::Record;
-use crate::protocol::run::Run;
-use crate::protocol::unit::Unit;
-use crate::protocol::{VERSION, inert, short};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Passport {
@@ -47,7 +48,7 @@ pub fn of(hub: &Hub, record: &Record, login: Option<&str>) -> Result<Passport> {
     let ((hash, _), run) = unit.governing().zip(unit.effective_run()).ok_or_else(none)?;
     let mut limits: Map<String, Value> = serde_json::from_value(serde_json::json!(run.limits))?;
     limits.retain(|_, limit| !limit.is_null());
-    let sandboxed = run.template.as_deref() != Some(crate::context::ADOPTED);
+    let sandboxed = run.template.as_deref() != Some(ADOPTED);
     let rights =
         if sandboxed { rights(&run) } else { vec![(true, "report on this record".into())] };
     let listed =
@@ -122,6 +123,6 @@ impl Passport {
                 text += &format!("\n## {heading}\n\n{}", list(items));
             }
         }
-        inert::printable(&text)
+        escape::printable(&text)
     }
 }

@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use ocx2_fossil::{Arrival, Artifact, Cursor, Mode};
+use ocx2_protocol::escape;
+use ocx2_protocol::message::Parts;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 
 use super::Kind;
+use crate::base::error::Result;
+use crate::base::{files, sql};
 use crate::context::heard::is_said;
 use crate::context::{events, memory};
-use crate::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::said;
-use crate::protocol::inert;
-use crate::protocol::message::Parts;
-use crate::{files, sql};
 
 /// Part of the file's name. Raise it whenever the tables or what goes into them change.
 const FORMAT: u32 = 1;
@@ -161,7 +161,8 @@ impl Index {
                 body,
             })
         };
-        let comment = hub.repo.user_and_comment(hash)?.map(|(_, comment)| inert::restore(&comment));
+        let comment =
+            hub.repo.user_and_comment(hash)?.map(|(_, comment)| escape::restore(&comment));
         if let Some(comment) = &comment {
             return add(Kind::Checkin, hash, hash, "", comment);
         }
@@ -191,7 +192,7 @@ impl Index {
         let (kind, body) = match parts.kind() {
             Some(memory::KIND) => (Kind::Memory, field("text").to_owned()),
             Some(events::KIND) => (kind, field("text").to_owned()),
-            Some("report") => (kind, inert::restore(parts.text)),
+            Some("report") => (kind, escape::restore(parts.text)),
             message if is_said(message) => (kind, parts.text.to_owned()),
             _ => (kind, String::new()),
         };

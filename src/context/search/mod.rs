@@ -1,12 +1,13 @@
 //! One query over records, the wiki, memory, check-in comments and the tree. Each way of searching
 //! gives a ranked list, and the lists are fused by reciprocal rank.
 
-mod index;
-mod sources;
+pub mod index;
+pub mod sources;
 pub mod words;
 
 use std::collections::{HashMap, HashSet};
 
+use ocx2_protocol::fold::Rank;
 use rusqlite::params;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,10 +18,9 @@ pub use self::sources::Skipped;
 use self::sources::Sources;
 use super::heard::is_heard;
 use super::memory::{Memory, one_line};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::sql;
 use crate::hub::Hub;
-use crate::protocol::fold::Rank;
-use crate::sql;
 
 /// Reciprocal rank fusion's usual constant.
 const RANK_OFFSET: f64 = 60.0;

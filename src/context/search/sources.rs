@@ -11,13 +11,15 @@ use serde_json::{Value, json};
 
 use super::index::Index;
 use super::{EXCERPT_BYTES, Hit, Kind, Query, of_kinds, reciprocal};
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::hosts::{authority, is_loopback};
 use crate::context::memory::one_line;
-use crate::error::{Error, Result};
-use crate::files;
 use crate::hub::Hub;
-use crate::node::admit::{HUB_SECRETS, authority, is_loopback, reach};
-use crate::node::policy::Privacy;
-use crate::trust::vault::Use;
+use crate::node::host::mirrors::SECRETS;
+use crate::node::membership::HUB_SECRETS;
+use crate::node::policy::{Privacy, reach};
+use crate::secrets::vault::Use;
 
 const EMBEDDINGS: &str = "embeddings";
 const ANSWER_TIME: Duration = Duration::from_secs(10);
@@ -68,7 +70,7 @@ impl Source {
         }
         let is_allowed = |name: &String| {
             !name.starts_with(HUB_SECRETS)
-                && !name.starts_with(crate::node::host::mirrors::SECRETS)
+                && !name.starts_with(SECRETS)
                 && policy.secrets.iter().any(|it| it == "*" || it == name)
         };
         if !self.secret.iter().all(is_allowed) {
@@ -189,7 +191,7 @@ impl Sources {
     }
 
     /// The passages nearest in meaning, if an endpoint is named and up.
-    pub(super) fn nearest(
+    pub fn nearest(
         &self,
         hub: &Hub,
         index: &Index,
@@ -223,12 +225,7 @@ impl Sources {
         Ok(Some(near.into_iter().take(depth).map(|(id, _)| id).collect()))
     }
 
-    pub(super) fn outside_hits(
-        &self,
-        hub: &Hub,
-        query: &Query,
-        skipped: &mut Vec<Skipped>,
-    ) -> Vec<Hit> {
+    pub fn outside_hits(&self, hub: &Hub, query: &Query, skipped: &mut Vec<Skipped>) -> Vec<Hit> {
         let mut hits = Vec::new();
         for (name, service) in &self.services {
             // The query is a way out of a sandbox, and the results are outsiders' text.

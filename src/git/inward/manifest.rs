@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use ocx2_fossil::{File, Files, Mode, Repository};
 
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// A smaller project gains nothing by deltas.
 const FEWEST_FILES: usize = 100;

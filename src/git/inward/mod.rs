@@ -1,11 +1,11 @@
 //! From git to the hub.
 
-mod manifest;
-mod plan;
-mod source;
-mod submodules;
-mod tags;
-mod writer;
+pub mod manifest;
+pub mod plan;
+pub mod source;
+pub mod submodules;
+pub mod tags;
+pub mod writer;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,14 +20,14 @@ use self::submodules::{Fetcher, Outcome};
 use self::tags::Tags;
 use self::writer::{Writer, tag};
 use super::objects::Store;
-use super::origin::Origin;
 use super::outward::mirror::{Mirror, Pairs};
 use super::outward::refs::Leaf;
 use super::remote::Remote;
 use super::{program, upstream};
-use crate::error::{Error, Result};
-use crate::files;
+use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::hub::Hub;
+use crate::hub::origin::Origin;
 
 /// Where a new repository's empty first check-in goes, so that git's history starts the main branch.
 const BLANK_BRANCH: &str = "before-git";

@@ -7,14 +7,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::source::Source;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::git::commit::{Commit, identity};
 use crate::git::held::COMMIT_TAG;
 use crate::git::objects::{Kind, Store};
-use crate::git::origin::Origin;
 use crate::git::outward::mirror::Pairs;
 use crate::git::outward::refs::{self, Leaf, ref_name};
 use crate::hub::Hub;
+use crate::hub::origin::Origin;
 
 /// Ends the name of the branch for git's commits, when they do not merge with the hub's.
 const ASIDE: &str = "-from-git";

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 
-use crate::error::{AtPath, Error, Result};
-use crate::files;
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::files;
 use crate::git::held;
 use crate::git::outward::mirror::Mirror;
 use crate::git::outward::refs::{HEADS, Refs, TAGS};

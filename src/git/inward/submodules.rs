@@ -7,8 +7,8 @@ use ocx2_fossil::{File, TagKind};
 
 use super::source::Source;
 use super::writer::{Writer, tag};
-use crate::error::{Error, Kind, Result};
-use crate::files;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
 use crate::git::commit::Commit;
 use crate::git::objects::Store;
 use crate::git::outward::mirror::Mirror;

@@ -6,7 +6,7 @@ use ocx2_fossil::TagKind;
 
 use super::source::Source;
 use super::writer::{Writer, tag};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::git::commit::headers;
 use crate::git::held::ANNOTATION_TAG;
 use crate::git::objects::{self, Kind, Object, Store};

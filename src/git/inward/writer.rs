@@ -1,27 +1,27 @@
-//! Turns commits into check-ins, and sends them in parcels. Each parcel is whole or absent, so an
+//! Turns commits into check-ins, and sends them in parcels. Each push is whole or absent, so an
 //! import that is cut off goes on from there.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use ocx2_fossil::{Artifact, Checkin, Control, File, Tag, TagKind};
+use ocx2_protocol::escape;
 
 use super::manifest::Manifest;
 use super::plan::Move;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::git::commit::Commit;
 use crate::git::held::{self, COMMIT_TAG, OBJECTS_TAG};
 use crate::git::objects::{self, Kind, Object, Store};
-use crate::git::origin::Origin;
 use crate::git::outward::mirror::Pairs;
 use crate::git::trees::{self, Entry};
 use crate::hub::Hub;
-use crate::hub::parcel::Parcel;
-use crate::protocol::inert;
-use crate::setup::refuse_secret;
-use crate::trust::redact::Redactor;
+use crate::hub::origin::Origin;
+use crate::hub::push::Push;
+use crate::secrets::redact::Redactor;
+use crate::secrets::refuse_secret;
 
-/// A parcel holds the hub's write lock, so none is large.
+/// A push holds the hub's write lock, so none is large.
 const PARCEL_CHECKINS: usize = 200;
 const PARCEL_BYTES: usize = 32 << 20;
 const PADDED: &str = "Fossil would read it as an artifact, so the hub's copy ends in a space";
@@ -45,7 +45,7 @@ pub struct Writer<'a> {
     /// For each branch, the old leaves that have no child on it yet.
     unabsorbed: HashMap<String, Vec<String>>,
     allows_deltas: bool,
-    parcel: Parcel,
+    push: Push,
     parcel_checkins: HashMap<String, Parent>,
     parcel_files: HashSet<String>,
     parcel_bytes: usize,
@@ -74,7 +74,7 @@ impl<'a> Writer<'a> {
             left_out: BTreeMap::new(),
             unabsorbed: moves.iter().map(|it| (it.branch.clone(), it.absorbs.clone())).collect(),
             allows_deltas: forbids.is_none_or(|it| matches!(&*it, "0" | "off" | "no" | "false")),
-            parcel: Parcel::from(user),
+            push: Push::from(user),
             parcel_checkins: HashMap::new(),
             parcel_files: HashSet::new(),
             parcel_bytes: 0,
@@ -86,23 +86,23 @@ impl<'a> Writer<'a> {
     }
 
     pub fn send(&mut self) -> Result<()> {
-        let next = Parcel::from(&self.parcel.login);
-        let parcel = std::mem::replace(&mut self.parcel, next);
+        let next = Push::from(&self.push.login);
+        let push = std::mem::replace(&mut self.push, next);
         self.parcel_checkins.clear();
         self.parcel_files.clear();
         self.parcel_bytes = 0;
-        if parcel.artifacts().is_empty() {
+        if push.artifacts().is_empty() {
             return Ok(());
         }
-        self.hub.send(&parcel)?;
+        self.hub.send(&push)?;
         // Only now, so that an import which is refused settles nothing.
         self.origin.save(&self.hub.repo)
     }
 
     pub fn control(&mut self, tags: Vec<Tag>) -> Result<()> {
         if !tags.is_empty() {
-            let (date, user) = (self.parcel.date(), self.parcel.login.clone());
-            self.parcel.add(&Artifact::Control(Control { date, user, tags }))?;
+            let (date, user) = (self.push.date(), self.push.login.clone());
+            self.push.add(&Artifact::Control(Control { date, user, tags }))?;
         }
         Ok(())
     }
@@ -120,7 +120,7 @@ impl<'a> Writer<'a> {
                 self.send()?;
             }
             self.parcel_bytes += bytes.len();
-            self.parcel_files.insert(self.parcel.file(name, bytes)?);
+            self.parcel_files.insert(self.push.file(name, bytes)?);
         }
         Ok(hash)
     }
@@ -158,9 +158,9 @@ impl<'a> Writer<'a> {
         let kept = self.content(&format!("commit {id}"), objects::bundle(&kept))?;
         let or = |text: &str, none: &str| if text.is_empty() { none } else { text }.to_owned();
         let checkin = Checkin {
-            comment: or(&inert::comment(&commit.message), "(no comment)"),
+            comment: or(&escape::comment(&commit.message), "(no comment)"),
             date: commit.committed,
-            user: or(&inert::printable(&commit.author), "anonymous"),
+            user: or(&escape::printable(&commit.author), "anonymous"),
             parents,
             tags: vec![tag(TagKind::Add, OBJECTS_TAG, None, Some(&kept))],
             renames,
@@ -175,7 +175,7 @@ impl<'a> Writer<'a> {
         let (manifest, mut parents) = (self.parent(&twin)?.manifest, line.absorbs.clone());
         parents.push(twin);
         let comment = format!("Git's branch stands at commit {:.10}.", line.commit);
-        let (date, user) = (Timestamp::now(), self.parcel.login.clone());
+        let (date, user) = (Timestamp::now(), self.push.login.clone());
         let checkin = Checkin { comment, date, user, parents, ..Checkin::default() };
         self.add(checkin, manifest, &line.commit, line)
     }
@@ -270,8 +270,8 @@ impl<'a> Writer<'a> {
         checkin.files = manifest.files.clone();
         checkin.renames.retain(|new, _| manifest.files.contains_key(new));
         let date = checkin.date;
-        let hash = self.parcel.add(&Artifact::Checkin(checkin))?;
-        self.parcel_bytes += self.parcel.artifacts().last().map_or(0, Vec::len);
+        let hash = self.push.add(&Artifact::Checkin(checkin))?;
+        self.parcel_bytes += self.push.artifacts().last().map_or(0, Vec::len);
         if manifest.baseline.is_none() {
             manifest = Manifest::whole(&hash, manifest.files);
         }

@@ -1,16 +1,16 @@
 //! Brings a git repository on this host up to the hub. It only ever moves a ref forward.
 
+use ocx2_protocol::short;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::mirror::Mirror;
 use super::refs::{self, HEADS};
-use crate::error::{Error, Result};
-use crate::git::origin::Origin;
+use crate::base::error::{Error, Result};
 use crate::git::program::{self, as_user};
 use crate::git::remote::{Remote, is_repository};
 use crate::hub::Hub;
-use crate::protocol::short;
+use crate::hub::origin::Origin;
 
 /// Git then also updates the files of a clean working tree, and refuses for one with changes.
 const RECEIVER: &str = "--receive-pack=git -c receive.denyCurrentBranch=updateInstead receive-pack";

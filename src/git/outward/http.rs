@@ -7,7 +7,7 @@ use std::process::Command;
 use ocx2_cgi::{Request, Response};
 
 use super::mirror::Mirror;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::git::program;
 use crate::hub::Hub;
 use crate::node::Node;

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 
 use super::refs::{self, HEADS, Refs, rows};
 use super::translate::{Translator, untranslated};
-use crate::error::{AtPath, Result};
-use crate::files;
+use crate::base::error::{AtPath, Result};
+use crate::base::files;
 use crate::git::objects::Store;
-use crate::git::origin::Origin;
-use crate::git::program::Git;
+use crate::git::program::{self, Git};
 use crate::hub::Hub;
+use crate::hub::origin::Origin;
 
 /// Part of the folder's name. Raise it whenever the files in it change.
 const FORMAT: u32 = 1;
@@ -129,7 +129,7 @@ impl Mirror {
         let pack = self.git.objects().join("pack/pack");
         let options = ["pack-objects", "-q", "--revs", "--local", "--non-empty"];
         let options = [&options[..], &["--delta-base-offset"]].concat();
-        crate::git::program::succeed(from.command(&options).arg(pack), wanted.as_bytes())?;
+        program::succeed(from.command(&options).arg(pack), wanted.as_bytes())?;
         let mut pairs = self.pairs();
         self.unstamp()?;
         found.iter().for_each(|(checkin, commit)| pairs.add(checkin, commit));

@@ -4,4 +4,4 @@ pub mod disk;
 pub mod http;
 pub mod mirror;
 pub mod refs;
-mod translate;
+pub mod translate;

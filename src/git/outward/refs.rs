@@ -6,11 +6,11 @@ use ocx2_fossil::Repository;
 use rusqlite::{Params, Row};
 
 use super::mirror::Pairs;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::git::commit::headers;
 use crate::git::held::ANNOTATION_TAG;
 use crate::git::objects::{self, Kind, Store};
-use crate::git::origin::Origin;
+use crate::hub::origin::Origin;
 
 /// From a ref's full name to its object.
 pub type Refs = BTreeMap<String, String>;

@@ -6,7 +6,7 @@ use ocx2_fossil::{Checkin, Files, Repository};
 
 use super::mirror::Pairs;
 use super::refs::rows;
-use crate::error::{self, Result};
+use crate::base::error::{self, Result};
 use crate::git::commit::Commit;
 use crate::git::held::{self, COMMIT_TAG, OBJECTS_TAG};
 use crate::git::objects::{self, Kind, Store};

@@ -5,13 +5,13 @@
 //! launched on it, which accepts it as it then stands.
 
 use ocx2_fossil::Artifact;
+use ocx2_protocol::NODE_LOGIN;
+use ocx2_protocol::fold::{Event, Rank};
 use rusqlite::params;
 
 use super::Applier;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::records::Said;
-use crate::protocol::NODE_LOGIN;
-use crate::protocol::fold::{Event, Rank};
 
 /// The fields that one artifact sets.
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ fn closes(status: &str) -> bool {
 }
 
 impl Applier<'_> {
-    pub(super) fn fields(&mut self, event: &Event, artifact: &Artifact, said: &Said) -> Result<()> {
+    pub fn fields(&mut self, event: &Event, artifact: &Artifact, said: &Said) -> Result<()> {
         let field = |name| match artifact {
             Artifact::Ticket(change) => change.fields.get(name).map(String::as_str),
             Artifact::Forum(post) if name == "title" && !said.is_edit => post.title.as_deref(),
@@ -103,7 +103,7 @@ impl Applier<'_> {
     }
 
     /// A person's run accepts an outsider's record: its fields, and what its opener has written.
-    pub(super) fn accept(&self, record: &str, run: &Event) -> Result<()> {
+    pub fn accept(&self, record: &str, run: &Event) -> Result<()> {
         let accept = "UPDATE record SET is_accepted = 1, title = coalesce(offered_title, title),
             priority = coalesce(offered_priority, priority), offered_title = NULL,
             offered_priority = NULL WHERE hash = ?1 AND is_outsiders";

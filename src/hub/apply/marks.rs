@@ -1,20 +1,20 @@
 //! Which verdicts and CI tags count.
 
 use ocx2_fossil::{Control, Tag, TagKind};
+use ocx2_protocol::fold::{Event, Rank, What};
+use ocx2_protocol::signal::{CI_TAG, CUT_OFF, OLD_TESTS_TAG};
+use ocx2_protocol::unit::Unit;
+use ocx2_protocol::{VERDICT_TAG, short};
 use rusqlite::params;
 
 use super::{Applier, Key};
-use crate::error::Result;
-use crate::protocol::fold::{Event, Rank, What};
-use crate::protocol::signal::{CI_TAG, CUT_OFF, OLD_TESTS_TAG};
-use crate::protocol::unit::Unit;
-use crate::protocol::{VERDICT_TAG, short};
+use crate::base::error::Result;
 
 /// How far a sender's clock may run ahead of the hub's.
 const SKEW_SECONDS: i64 = 600;
 
 impl Applier<'_> {
-    pub(super) fn mark(&mut self, event: &Event, control: &Control, tag: &Tag) -> Result<()> {
+    pub fn mark(&mut self, event: &Event, control: &Control, tag: &Tag) -> Result<()> {
         let Some(checkin) = &tag.target else { return Ok(()) };
         if tag.kind == TagKind::Cancel && event.rank >= Rank::Developer {
             let withdraw = "DELETE FROM mark WHERE checkin = ?1 AND name = ?2 AND sender = ?3";

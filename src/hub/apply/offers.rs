@@ -1,17 +1,17 @@
 //! What waits to be decided: check-ins that have not landed, and proposals.
 
+use ocx2_protocol::fold::{Event, Rank};
+use ocx2_protocol::signal::{Landing, LandingOutcome, Proposal};
+use ocx2_protocol::unit::Unit;
+use ocx2_protocol::{NODE_LOGIN, VERDICT_TAG};
 use rusqlite::params;
 
 use super::Applier;
-use crate::error::Result;
-use crate::protocol::fold::{Event, Rank};
-use crate::protocol::signal::{Landing, LandingOutcome, Proposal};
-use crate::protocol::unit::Unit;
-use crate::protocol::{NODE_LOGIN, VERDICT_TAG};
+use crate::base::error::Result;
 
 impl Applier<'_> {
     /// A unit's newest check-in takes the place of its earlier ones.
-    pub(super) fn offer(&self, unit: &Unit, checkin: &str, since: i64) -> Result<()> {
+    pub fn offer(&self, unit: &Unit, checkin: &str, since: i64) -> Result<()> {
         self.sql(
             "DELETE FROM offer WHERE record = ?1 AND login = ?2",
             [&unit.record, &unit.login],
@@ -26,7 +26,7 @@ impl Applier<'_> {
         self.sql(offer, params![checkin, since]).map(drop)
     }
 
-    pub(super) fn landing(&self, record: &str, event: &Event, landing: &Landing) -> Result<()> {
+    pub fn landing(&self, record: &str, event: &Event, landing: &Landing) -> Result<()> {
         let Landing { checkin, into, .. } = landing;
         match (landing.outcome, &landing.landed) {
             (LandingOutcome::Queued, _) if event.rank < Rank::Developer => {}
@@ -55,7 +55,7 @@ impl Applier<'_> {
         Ok(())
     }
 
-    pub(super) fn proposal(&self, record: &str, event: &Event, proposal: &Proposal) -> Result<()> {
+    pub fn proposal(&self, record: &str, event: &Event, proposal: &Proposal) -> Result<()> {
         if proposal.branch.is_some() {
             let supersede = "DELETE FROM proposal
                 WHERE record = ?1 AND login = ?2 AND branch IS NOT NULL";
@@ -70,7 +70,7 @@ impl Applier<'_> {
 
     /// The first decision stands, even once its sender has lost the rights for it. A person's yes
     /// to a branch also asks for the landing, for as long as they keep those rights.
-    pub(super) fn decision(&self, event: &Event, proposal: &str, accepted: bool) -> Result<()> {
+    pub fn decision(&self, event: &Event, proposal: &str, accepted: bool) -> Result<()> {
         let decide = "UPDATE proposal SET accepted = ?2 WHERE entry = ?1 AND accepted IS NULL";
         let is_first = event.rank_at_receipt == Rank::Trusted
             && self.sql(decide, params![proposal, accepted])? > 0;
@@ -85,7 +85,7 @@ impl Applier<'_> {
 
     /// A new reviewer takes the check-ins that have no verdict yet: those of its own record, if
     /// that has any, and otherwise all.
-    pub(super) fn hand_over_unreviewed(&mut self, record: &str, login: &str) -> Result<()> {
+    pub fn hand_over_unreviewed(&mut self, record: &str, login: &str) -> Result<()> {
         let unreviewed = "SELECT checkin FROM offer
             WHERE open AND (offer.record = ?1 OR NOT EXISTS (SELECT 1 FROM offer WHERE record = ?1))
               AND NOT EXISTS (SELECT 1 FROM mark WHERE checkin = offer.checkin AND name = ?2)

@@ -1,14 +1,15 @@
 //! Entries that were plainly meant for a unit, and that none will take.
 
+use ocx2_protocol::fold::{Event, Rank};
+use ocx2_protocol::message::Message;
+use ocx2_protocol::signal::Signal;
+use ocx2_protocol::unit::Unit;
+
 use super::Applier;
-use crate::error::Result;
-use crate::protocol::fold::{Event, Rank};
-use crate::protocol::message::Message;
-use crate::protocol::signal::Signal;
-use crate::protocol::unit::Unit;
+use crate::base::error::Result;
 
 /// An entry, after the units that follow its record have heard it.
-pub struct Heard<'a> {
+pub struct DeliveredEntry<'a> {
     pub record: &'a str,
     pub event: &'a Event,
     pub message: Option<&'a Message>,
@@ -18,7 +19,7 @@ pub struct Heard<'a> {
 }
 
 impl Applier<'_> {
-    pub(super) fn note_if_unheard(&self, heard: &Heard) -> Result<()> {
+    pub fn note_if_unheard(&self, heard: &DeliveredEntry) -> Result<()> {
         let why = match heard.message {
             _ if heard.event.rank < Rank::Developer => self.why_unheeded(heard)?,
             Some(Message::Run(run)) if !self.ranks.has_login(&run.login) => {
@@ -29,14 +30,14 @@ impl Applier<'_> {
         why.map_or(Ok(()), |why| self.note_unheard(heard.event, heard.record, &why))
     }
 
-    pub(super) fn note_unheard(&self, event: &Event, record: &str, why: &str) -> Result<()> {
+    pub fn note_unheard(&self, event: &Event, record: &str, why: &str) -> Result<()> {
         let note = "INSERT OR IGNORE INTO unheard VALUES(?1, ?2, ?3)";
         self.sql(note, [&event.hash, record, why]).map(drop)
     }
 
     /// A sender who is not heeded is told once on a record, so that no one can make the hub chatter.
-    fn why_unheeded(&self, heard: &Heard) -> Result<Option<String>> {
-        let Heard { record, event, units, .. } = heard;
+    fn why_unheeded(&self, heard: &DeliveredEntry) -> Result<Option<String>> {
+        let DeliveredEntry { record, event, units, .. } = heard;
         let is_at_work = |unit: &&Unit| !unit.terminated && unit.run().is_some();
         let is_for_an_agent = match heard.message {
             None => units.iter().any(is_at_work) && !heard.is_closed,
@@ -70,7 +71,9 @@ fn has(unit: &Unit, event: &Event) -> bool {
     unit.pending.iter().rev().any(|input| input.hash == event.hash)
 }
 
-fn why_untaken(&Heard { record, event, message, units, is_closed }: &Heard) -> Option<String> {
+fn why_untaken(
+    &DeliveredEntry { record, event, message, units, is_closed }: &DeliveredEntry,
+) -> Option<String> {
     let takers: Vec<&&Unit> = units.iter().filter(|unit| has(unit, event)).collect();
     let is_shut_out = |unit: &&&Unit| is_closed && unit.record == record;
     let is_ended = |unit: &&Unit| unit.terminated || unit.runs.is_empty();

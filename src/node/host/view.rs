@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::install::Install;
 use super::known::KNOWN;
 use super::{is_program, is_system, matching, path_folders, toolchains};
-use crate::error::Result;
-use crate::turn::values::host_paths;
+use crate::base::error::Result;
+use crate::node::values::host_paths;
 
 const TOOLCHAINS: &str = "$$toolchains$$";
 /// The links in these folders are the sandbox's own.

@@ -5,14 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::{Check, lacks};
-use crate::error::{AtPath, Result};
-use crate::node::presence::Presence;
+use crate::base::error::{AtPath, Result};
+use crate::hub::root;
+use crate::node::process_folder::ProcessFolder;
 use crate::node::spawn::shell_word;
 use crate::node::{Node, host};
 use crate::releases::bounded;
-use crate::releases::shelf::{CURRENT, Shelf};
-use crate::trust::keys::Key;
-use crate::trust::root;
+use crate::releases::builds::{Builds, CURRENT};
+use crate::secrets::keys::Key;
 
 const OLDEST_FOSSIL: [u32; 2] = [2, 21];
 const LEAST_BYTES: u64 = 64 << 20;
@@ -64,7 +64,7 @@ fn cgroups(memory_limit: &str) -> Result<String> {
         return Ok("a cgroup can be made for each turn".into());
     }
     let processes = Node::open().map(|node| node.processes()).unwrap_or_default();
-    if processes.iter().any(Presence::is_in_divided_cgroup) {
+    if processes.iter().any(ProcessFolder::is_in_divided_cgroup) {
         return Ok(
             "the node's service makes a cgroup for each turn, though this shell cannot".into()
         );
@@ -129,12 +129,12 @@ pub fn disk(folder: &Path) -> Check {
 }
 
 fn release(node: &Node) -> Result<String> {
-    let shelf = Shelf::of(node);
-    let Some(current) = shelf.get(CURRENT)? else {
+    let builds = Builds::of(node);
+    let Some(current) = builds.get(CURRENT)? else {
         return Ok(format!("the node runs {}", node.program()?.display()));
     };
-    shelf.require_whole(&current)?;
-    match bounded::version_of(&shelf.program(CURRENT)) {
+    builds.require_whole(&current)?;
+    match bounded::version_of(&builds.program(CURRENT)) {
         Some(version) => Ok(format!(
             "the node runs the accepted release {} ({version}), whichever build is installed",
             current.id

@@ -6,23 +6,23 @@ use std::process::Command;
 use std::time::Duration;
 
 use ocx2_fossil::{Endpoint, ErrorKind, Sender, program};
+use ocx2_protocol::NODE_LOGIN;
 use serde_json::Value;
 
 use super::{Check, host, lacks};
-use crate::error::{AtPath, Result};
-use crate::files;
+use crate::base::error::{AtPath, Result};
+use crate::base::files;
 use crate::hub::Hub;
 use crate::hub::link::Role;
+use crate::hub::remote::joined::Joined;
 use crate::node::Node;
 use crate::node::spawn::shell_word;
-use crate::protocol::NODE_LOGIN;
 use crate::releases::bounded;
-use crate::remote::join::USUAL_LOGIN;
-use crate::remote::joined::Joined;
+use crate::secrets::keys::Key;
+use crate::setup::install::{self, is_hooked};
+use crate::setup::join::USUAL_LOGIN;
 use crate::setup::journal::is_wal;
-use crate::template::runner::survey;
-use crate::tools::setup::hook::is_hooked;
-use crate::trust::keys::Key;
+use crate::template::runner::survey::survey;
 
 const FIX: &str = "run `ocx2 doctor --fix`";
 
@@ -125,7 +125,7 @@ fn extension(hub: &Hub) -> Result<String> {
 }
 
 fn waking(hub: &Hub) -> Result<String> {
-    match hub.dispatcher().card().and_then(|card| card.pid) {
+    match hub.dispatcher().info().and_then(|card| card.pid) {
         Some(pid) => Ok(format!("the dispatcher runs as process {pid}")),
         None if is_hooked(hub)? => Ok("the hook starts the dispatcher after a sync".into()),
         None => lacks("nothing wakes agents when an entry arrives", "run `ocx2 up`"),
@@ -180,7 +180,7 @@ fn login(hub: &Hub, login: &str) -> Result<String> {
 }
 
 /// Puts right what is ocx2's own and needs no decision.
-pub fn mend(node: &Node, hub: Option<&Hub>) -> Result<()> {
+pub fn mend(node: &Node, hub: Option<&Hub>, extensions: &[&str]) -> Result<()> {
     for file in host::key_files(node).iter().filter(|file| file.exists()) {
         std::fs::set_permissions(file, PermissionsExt::from_mode(0o600)).at(file)?;
     }
@@ -189,5 +189,5 @@ pub fn mend(node: &Node, hub: Option<&Hub>) -> Result<()> {
     for login in hub.logins_in_care().iter().map(|it| &**it).chain([NODE_LOGIN]) {
         hub.care_for(login)?;
     }
-    hub.write_extensions().map(drop)
+    install::write_extensions(hub, extensions).map(drop)
 }

@@ -1,14 +1,14 @@
 //! Tries each thing that a node depends on, and says how to mend what fails.
 
-mod host;
-mod hub;
+pub mod host;
+pub mod hub;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::host::{of_host, of_node};
 pub use self::hub::{mend, of_hub};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

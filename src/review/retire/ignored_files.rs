@@ -5,16 +5,16 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use nix::sys::stat::SFlag;
+use ocx2_protocol::escape;
+use ocx2_protocol::run::Workspace;
 use serde::Deserialize;
 
-use crate::error::{AtPath, Result};
-use crate::protocol::inert;
-use crate::protocol::run::Workspace;
-use crate::setup::secret_files;
-use crate::trust::redact::Redactor;
-use crate::workspace::beneath::{Folder, kind};
+use crate::base::error::{AtPath, Result};
+use crate::secrets::redact::Redactor;
+use crate::workspace::no_links::{Folder, kind};
 use crate::workspace::patterns::Patterns;
 use crate::workspace::prepared::Made;
+use crate::workspace::secret_files;
 use crate::workspace::snapshot::{Snapshot, holds_folder};
 use crate::workspace::working::Basis;
 
@@ -171,7 +171,7 @@ impl IgnoredFiles {
     pub fn paragraphs_on_lost(&self) -> String {
         let paragraph = |group: &[(Reason, String)]| {
             let named: Vec<_> =
-                group.iter().take(NAMED_PATHS).map(|it| inert::code(&it.1)).collect();
+                group.iter().take(NAMED_PATHS).map(|it| escape::code(&it.1)).collect();
             let more = group.len() - named.len();
             let more = if more > 0 { format!(" and {more} more") } else { String::new() };
             format!(

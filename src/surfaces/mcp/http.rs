@@ -13,7 +13,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use super::{Server, block_on};
-use crate::error::Result;
+use crate::base::error::Result;
 
 impl Server {
     /// Until the process is ended. It keeps no sessions, so a client outlives a restart.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Map, Value, json};
 
-use crate::tools::{Effect, Row, Surface};
+use crate::tools::common::row::{Effect, Row, Surface};
 
 pub fn tool(row: &Row, surface: Surface) -> Tool {
     let hints = match row.spec.effect {

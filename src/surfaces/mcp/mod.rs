@@ -1,7 +1,8 @@
 //! The table of tools over MCP.
 
-mod http;
+pub mod http;
 pub mod listing;
+pub mod serve;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -11,16 +12,20 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value, json};
 
-use crate::context::gateway;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Row, Surface};
+use crate::tools::common::table::Table;
 use crate::tools::inside::granted;
-use crate::tools::{self, Answer, Call, Row, Surface};
+use crate::turn::gate_socket::Answer;
+use crate::turn::gateway;
 
 /// Rows in an answer when the caller names no `limit`.
 const SHORT: u32 = 20;
 
 #[derive(Clone)]
 pub struct Server {
+    table: &'static Table,
     surface: Surface,
     repository: Option<String>,
     user: Option<String>,
@@ -31,6 +36,7 @@ impl Server {
     /// Serves whoever made `call`, and nobody else.
     pub fn of(call: &Call, lists_all: bool) -> Self {
         Self {
+            table: call.table,
             surface: if call.surface == Surface::Inside { Surface::Inside } else { Surface::Mcp },
             repository: call.repository.clone(),
             user: call.user.clone(),
@@ -40,11 +46,11 @@ impl Server {
 
     /// A new one each time, so that it sees the hub and the caller's capabilities as they are now.
     fn caller(&self) -> Call<'static> {
-        Call::new(self.surface, self.repository.clone(), self.user.clone())
+        Call::new(self.table, self.surface, self.repository.clone(), self.user.clone())
     }
 
     fn tools(&self) -> Vec<rmcp::model::Tool> {
-        let mut rows = tools::offered(self.surface);
+        let mut rows = self.table.offered(self.surface);
         rows.retain(|row| row.spec.name != "mcp");
         let is_default = |row: &Row| self.lists_all || row.spec.is_everyday;
         if self.surface == Surface::Inside {
@@ -68,7 +74,7 @@ impl Server {
         if (row.input)()["properties"].get("limit").is_some() {
             arguments.entry("limit").or_insert(SHORT.into());
         }
-        tools::call(&self.caller(), row.spec.name, arguments.into())
+        self.caller().tool(row.spec.name, arguments.into())
     }
 
     /// Until the client closes standard input.
@@ -138,7 +144,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let unknown = |error: Error| ErrorData::invalid_params(error.explained(), None);
-        let (server, row) = (self.clone(), tools::find(&request.name).map_err(unknown)?);
+        let (server, row) = (self.clone(), self.table.find(&request.name).map_err(unknown)?);
         let arguments = request.arguments.unwrap_or_default();
         // Inside a sandbox the command line has this tool too, but a server cannot serve itself.
         if row.spec.name == "mcp" {

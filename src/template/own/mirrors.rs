@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{add_read_only, add_variable, field};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::confine::admit::may_show;
 use crate::hub::Hub;
-use crate::node::admit::may_show;
+use crate::node::host;
 use crate::node::host::mirrors::known::KNOWN;
 use crate::node::host::mirrors::{Settings, secret_name};
 
@@ -50,8 +51,7 @@ pub fn add(hub: &Hub, run: &mut Value, programs: &BTreeSet<String>, is_dry: bool
         }
     }
     variables.into_iter().for_each(|(name, value)| add_variable(run, &name, value));
-    for folder in folders.iter().filter(|it| !crate::node::host::is_system(it) && may_show(hub, it))
-    {
+    for folder in folders.iter().filter(|it| !host::is_system(it) && may_show(hub, it)) {
         add_read_only(run, folder.to_string_lossy().into());
     }
     Ok(())

@@ -1,22 +1,22 @@
 //! Writes the user's own programs and mirrors into a run, so that a node adds nothing in silence.
 
-mod mirrors;
+pub mod mirrors;
 pub mod named;
-mod rules;
+pub mod rules;
 
 use std::collections::BTreeSet;
 
+use ocx2_protocol::run::Names;
+use ocx2_protocol::signal::CI_TAG;
 use serde_json::{Value, json};
 
 use self::named::Named;
-use super::{Options, Template, Wish, written_out};
-use crate::error::Result;
+use super::{Options, RunRequest, Template, written_out};
+use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::node::host::install::Install;
 use crate::node::host::known::KNOWN;
 use crate::node::host::{self, View, toolchains};
-use crate::protocol::run::Names;
-use crate::protocol::signal::CI_TAG;
 
 /// Adds to a run that is otherwise whole. It replaces nothing that the run already says.
 pub fn write_into(hub: &Hub, run: &mut Value, options: &Options) -> Result<()> {
@@ -94,5 +94,6 @@ fn add_variable(run: &mut Value, name: &str, value: String) {
 /// dispatcher write runs too, and they are not given the variables that may hold those.
 pub fn save_credentials(hub: &Hub) -> Result<()> {
     let (template, options) = (&Template::named(hub, CI_TAG)?, &Options::default());
-    written_out(hub, &Wish { template, record: "", login: None, runner: None, options }).map(drop)
+    written_out(hub, &RunRequest { template, record: "", login: None, runner: None, options })
+        .map(drop)
 }

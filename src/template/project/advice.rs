@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::survey::{Project, Survey};
 use super::{has_steps, kinds, main_files};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::node::spawn::shell_word;
 

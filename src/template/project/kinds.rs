@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::error::{AtPath, Result};
-use crate::files;
+use crate::base::error::{AtPath, Result};
+use crate::base::files;
 
 const KINDS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/projects.rs"));
 

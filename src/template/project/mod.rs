@@ -1,18 +1,18 @@
 //! What the recipes add to a run: set-up steps, paths that are never committed, and an environment.
 
-mod advice;
-mod kinds;
-mod steps;
-mod survey;
+pub mod advice;
+pub mod kinds;
+pub mod steps;
+pub mod survey;
 
 use ocx2_fossil::Files;
+use ocx2_protocol::fragment::merge;
 use serde_json::{Value, json};
 
 pub use self::advice::Advice;
 use self::survey::{Project, Survey};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::Hub;
-use crate::protocol::fragment::merge;
 use crate::workspace::snapshot::holds_folder;
 
 fn main_files(hub: &Hub) -> Result<Files> {

@@ -1,11 +1,11 @@
 //! Writes a recipe's steps out in full, from the scripts in `data/steps`.
 
+use ocx2_protocol::REGISTRIES;
 use serde_json::{Value, json};
 
 use super::survey::{Project, expression};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::node::spawn::shell_word;
-use crate::protocol::REGISTRIES;
 
 const SCRIPTS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/steps.rs"));
 

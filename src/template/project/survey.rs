@@ -7,8 +7,8 @@ use ocx2_fossil::{Files, Repository};
 use regex_lite::Regex;
 
 use super::kinds::{Kind, Recipe, Signs};
-use crate::error::{Error, Result};
-use crate::files;
+use crate::base::error::{Error, Result};
+use crate::base::files;
 
 /// Folders whose manifests are not the project's own, or set up something that no test needs.
 const PASSED_OVER: &str = "(?i)(^|/)([._][^/]*|([^/]*[-_])?(fixtures?|examples?|samples?|demos?)\

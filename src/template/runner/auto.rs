@@ -4,7 +4,7 @@ use ocx2_runners::Runner;
 use ocx2_runners::auto::{self, Arm};
 
 use super::known;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::hub::Hub;
 
 /// Newest first. A commit passes unless the last word of a reviewer or of CI on it is a fail.

@@ -7,13 +7,13 @@ use ocx2_runners::{Access, Runner, models};
 use serde_json::Value;
 
 use super::AUTO;
-use crate::error::{AtPath, Error, Result};
-use crate::files;
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::{files, hosts};
+use crate::confine::homes;
 use crate::hub::Hub;
-use crate::node::{admit, host};
-use crate::trust::proxy::valid_upstream;
-use crate::trust::vault::Use;
-use crate::turn::homes;
+use crate::node::{host, policy};
+use crate::proxy::valid_upstream;
+use crate::secrets::vault::Use;
 
 const ENDPOINT_WAIT: Duration = Duration::from_secs(5);
 
@@ -138,7 +138,7 @@ pub fn upstream(endpoint: &str) -> Result<String> {
 /// The models that a runner's own endpoint says it serves.
 pub fn served(hub: &Hub, runner: &Runner, login: &str) -> Result<Vec<String>> {
     let Some(endpoint) = &runner.endpoint else { return Ok(Vec::new()) };
-    admit::reach(&hub.node.policy, "endpoint", &admit::authority(endpoint))?;
+    policy::reach(&hub.node.policy, "endpoint", &hosts::authority(endpoint))?;
     let mut request = ocx2_fossil::http_agent().get(format!("{}/v1/models", upstream(endpoint)?));
     if let Some(secret) = &runner.secret {
         if !hub.node.vault().has(secret)? {

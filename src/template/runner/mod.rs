@@ -1,21 +1,21 @@
 //! A runner's part of a run.
 
-mod auto;
-mod known;
-mod survey;
+pub mod auto;
+pub mod known;
+pub mod survey;
 
 use std::convert::Infallible;
 
+use ocx2_protocol::fragment::merge;
+use ocx2_protocol::values;
 use ocx2_runners::Runner;
 use serde_json::{Value, json};
 
 pub use self::known::{all, find, require_installed, require_usable};
 pub use self::survey::{RunnerView, survey};
 use super::Options;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::hub::Hub;
-use crate::protocol::fragment::merge;
-use crate::protocol::values;
 
 /// The runner that `--program` implies.
 pub const PROGRAM: &str = "command";

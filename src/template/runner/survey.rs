@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::MetadataExt;
 
+use ocx2_protocol::run::Run;
+use ocx2_protocol::text::summary;
 use ocx2_runners::{Runner, models};
 use ocx2_sandbox::Ending;
 use schemars::JsonSchema;
@@ -9,14 +11,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{known, with_program};
-use crate::error::Result;
-use crate::files;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::confine::sandbox::{RunSandbox, SandboxCommand};
 use crate::hub::Hub;
+use crate::hub::unit_folder::UnitFolder;
 use crate::node::host;
-use crate::node::place::Place;
-use crate::protocol::run::Run;
-use crate::turn::gate::summary;
-use crate::turn::site::{Job, Site};
 
 const VERSION_SECONDS: u64 = 60;
 
@@ -105,9 +105,9 @@ fn version(hub: &Hub, runner: &Runner) -> Option<String> {
     let build = json!([program, file.ino(), file.ctime(), file.len(), runner.version]);
     let folder = hub.node.folder.join("versions");
     let note = folder.join(&ocx2_fossil::hash(build.to_string().as_bytes())[..16]);
-    files::read_hint(&note).or_else(|| {
+    files::read_cached(&note).or_else(|| {
         let version = ask_version(hub, runner, &folder).ok()??;
-        files::write_hint(&note, &version).ok();
+        files::write_cached(&note, &version).ok();
         Some(version)
     })
 }
@@ -121,10 +121,14 @@ fn ask_version(hub: &Hub, runner: &Runner, folder: &std::path::Path) -> Result<O
     let run: Run = serde_json::from_value(with_program(runner, run, None))?;
     files::make_folder(folder)?;
     let scratch = tempfile::tempdir_in(folder)?;
-    let site = Site::new(hub, Place(scratch.path().into()), "", run)?;
-    let (tree, home, run) = (site.place.tree(), site.place.home(), &site.run);
-    let (ending, log) =
-        site.run(Job::new(&run.process.command, &tree, &home, &run.sandbox.network))?;
+    let sandbox = RunSandbox::new(hub, UnitFolder(scratch.path().into()), "", run)?;
+    let (tree, home, run) = (sandbox.unit_folder.tree(), sandbox.unit_folder.home(), &sandbox.run);
+    let (ending, log) = sandbox.run(SandboxCommand::new(
+        &run.process.command,
+        &tree,
+        &home,
+        &run.sandbox.network,
+    ))?;
     let said = log.tail();
     let lines = || said.lines().filter(|line| line.contains(|it: char| it.is_ascii_digit()));
     let line = lines().find_map(|line| line.strip_prefix("version:")).or(lines().next());

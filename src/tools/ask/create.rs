@@ -1,14 +1,16 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::asking::{OrRun, Target, template_from, text_for, title_for};
-use super::post::{Written, check_text};
-use crate::error::{Error, Result};
-use crate::hub::parcel::{Parcel, new_ticket};
+use super::post::Written;
+use crate::base::error::{Error, Result};
+use crate::hub::push::{Push, new_ticket};
 use crate::hub::records::RecordKind;
-use crate::node::dispatch;
-use crate::template::{self, Options, Wish};
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::hub::signing::check_text;
+use crate::session::asked;
+use crate::template::{Options, RunRequest};
+use crate::tools::common::asking::{self, OrRun, template_from, text_for, title_for};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Opens a ticket or a forum thread, or writes a run from a template.
 ///
@@ -48,7 +50,7 @@ pub struct Created {
 }
 
 impl Tool for Create {
-    const SPEC: Spec = Spec::new("create", Job::Ask, Need::Nothing, Effect::Writes)
+    const SPEC: Spec = Spec::new("create", HelpGroup::Ask, Need::Nothing, Effect::Writes)
         .everywhere()
         .everyday()
         .words(&["record"]);
@@ -95,18 +97,18 @@ impl Create {
             return Err(Error::bad_input("the title is empty", "give one with `--title`"));
         }
         check_text(&self.text)?;
-        let (hub, mut parcel) = (call.hub()?, Parcel::from(&call.user()?));
+        let (hub, mut push) = (call.hub()?, Push::from(&call.user()?));
         let (record, entry) = if self.thread {
-            let first = open_thread(call, &mut parcel, title, &self.text)?;
+            let first = open_thread(call, &mut push, title, &self.text)?;
             (first.clone(), Some(first))
         } else {
             call.require("ni", "open tickets")?;
             let ticket = new_ticket();
-            let first = parcel.ticket(&ticket, title, &self.text)?;
+            let first = push.ticket(&ticket, title, &self.text)?;
             (ticket, Some(first).filter(|_| !self.text.trim().is_empty()))
         };
-        hub.send(&parcel)?;
-        dispatch::nudge(hub, &record)?;
+        hub.send(&push)?;
+        asked::nudge(hub, &record)?;
         let written = Written { url: hub.url_of(&hub.record(&record)?), record, entry };
         Ok(Created { written, run: None, login: None })
     }
@@ -115,43 +117,43 @@ impl Create {
         call.require_need(Need::Trusted)?;
         let (hub, template) = (call.hub()?, template_from(call, source)?);
         let mut target = match (&self.record, &self.title) {
-            (Some(record), _) => Target::existing(call, record)?,
-            (None, Some(title)) => Target::ticket(call, title)?,
+            (Some(record), _) => asking::on_record(call, record)?,
+            (None, Some(title)) => asking::on_new_ticket(call, title)?,
             (None, None) => match title_for(&template, &self.text) {
-                "" => Target::ticket(call, &template.name)?,
-                title => Target::ticket(call, title)?,
+                "" => asking::on_new_ticket(call, &template.name)?,
+                title => asking::on_new_ticket(call, title)?,
             },
         };
         if let Some(title) = self.title.as_ref().filter(|_| target.is_new) {
             target.record.title = title.clone();
         }
         // A thread's hash is that of its first post, so the run is that post's first reply.
-        let mut opening = Parcel::from(&call.user()?);
+        let mut opening = Push::from(&call.user()?);
         if self.thread {
             target.record.hash = open_thread(call, &mut opening, &target.record.title, "")?;
             (target.record.kind, target.is_new) = (RecordKind::Thread, false);
         }
-        let wish = Wish {
+        let request = RunRequest {
             template: &template,
             record: &target.record.hash,
             login: self.login.as_deref(),
             runner: self.runner.as_deref(),
             options: &self.options,
         };
-        let mut expanded = template::expand(hub, &wish)?;
+        let mut expanded = asking::expand(call, &request)?;
         let text = text_for(&template, &self.text, &mut expanded);
         if self.options.dry_run {
             return Ok(OrRun::dry(expanded));
         }
         call.require("i", "check in, which posting a run needs")?;
-        let asked = target.start_with(hub, opening, text, &expanded)?;
+        let asked = target.start(hub, opening, text, &expanded)?;
         let written =
             Written { record: asked.record, entry: Some(asked.run.clone()), url: asked.url };
         Ok(OrRun::Done(Created { written, run: Some(asked.run), login: Some(asked.login) }))
     }
 }
 
-fn open_thread(call: &Call, parcel: &mut Parcel, title: &str, text: &str) -> Result<String> {
+fn open_thread(call: &Call, push: &mut Push, title: &str, text: &str) -> Result<String> {
     call.require("4i", "post to the forum unmoderated")?;
-    parcel.thread(title, if text.trim().is_empty() { title } else { text })
+    push.thread(title, if text.trim().is_empty() { title } else { text })
 }

@@ -1,12 +1,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::asking::{Asked, OrRun, Target, template_from, text_for, title_for};
-use crate::error::{Kind, Result};
-use crate::protocol::short;
-use crate::template::{self, Options, Wish};
-use crate::tools::see::wait::{self, Waited};
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::base::error::{Kind, Result};
+use crate::session::asked::Asked;
+use crate::template::{Options, RunRequest};
+use crate::tools::common::asking::{self, OrRun, template_from, text_for, title_for};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::views::announcement;
+use crate::tools::common::waiting::{self, Waited};
 
 /// Opens a ticket with your text and puts an agent to work on it.
 #[derive(Deserialize, JsonSchema)]
@@ -38,7 +40,7 @@ pub struct Launched {
 }
 
 impl Tool for Launch {
-    const SPEC: Spec = Spec::new("launch", Job::Ask, Need::Trusted, Effect::Writes)
+    const SPEC: Spec = Spec::new("launch", HelpGroup::Ask, Need::Trusted, Effect::Writes)
         .everywhere()
         .everyday()
         .words(&["template", "text"])
@@ -46,30 +48,29 @@ impl Tool for Launch {
     type Output = OrRun<Launched>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
-        let hub = call.hub()?;
         let template = template_from(call, &self.template)?;
         let target = self.record.as_ref().map_or_else(
-            || Target::ticket(call, title_for(&template, &self.text)),
-            |name| Target::existing(call, name),
+            || asking::on_new_ticket(call, title_for(&template, &self.text)),
+            |name| asking::on_record(call, name),
         )?;
         let (login, runner) = (self.login.as_deref(), self.runner.as_deref());
-        let wish = Wish {
+        let request = RunRequest {
             template: &template,
             record: &target.record.hash,
             login,
             runner,
             options: &self.options,
         };
-        let mut expanded = template::expand(hub, &wish)?;
+        let mut expanded = asking::expand(call, &request)?;
         let text = text_for(&template, &self.text, &mut expanded);
         if self.options.dry_run {
             return Ok(OrRun::dry(expanded));
         }
-        let asked = target.start(call, text, &expanded)?;
+        let asked = target.start(call.hub()?, asking::push_of(call)?, text, &expanded)?;
         let mut waited = None;
         if self.wait {
             call.progress(&announcement(&asked));
-            waited = Some(wait::until_settled(call, &target.record, Some(&asked.login), None)?);
+            waited = Some(waiting::until_settled(call, &target.record, Some(&asked.login), None)?);
         }
         Ok(OrRun::Done(Launched { asked, waited }))
     }
@@ -83,16 +84,4 @@ impl Tool for Launch {
     fn failure(output: &Self::Output) -> Option<Kind> {
         output.done()?.waited.as_ref()?.failure
     }
-}
-
-pub fn announcement(asked: &Asked) -> String {
-    let runner = asked.runner.as_ref().map(|runner| format!(", with the runner `{runner}`"));
-    let page = asked.url.as_ref().map(|url| format!("\n{url}"));
-    format!(
-        "`{}` works on {}{}.{}",
-        asked.login,
-        short(&asked.record),
-        runner.unwrap_or_default(),
-        page.unwrap_or_default()
-    )
 }

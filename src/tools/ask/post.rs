@@ -1,17 +1,18 @@
+use ocx2_protocol::run::Names;
+use ocx2_protocol::signal::Signal;
+use ocx2_protocol::{message, short};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::base::error::{Error, Result};
 use crate::context::inputs::entry_text;
-use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::hub::parcel::Parcel;
+use crate::hub::push::Push;
 use crate::hub::records::{Entry, Record};
-use crate::node::dispatch;
-use crate::protocol::message::{self, Message, Parts};
-use crate::protocol::run::Names;
-use crate::protocol::short;
-use crate::protocol::signal::Signal;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::hub::signing::check_text;
+use crate::session::asked;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 const UNREAD: usize = 200;
 
@@ -64,21 +65,6 @@ fn between(hub: &Hub, read: &Entry, own: &str) -> Result<Vec<Unread>> {
     later[later.len().saturating_sub(UNREAD)..].iter().map(unread).collect()
 }
 
-/// Fails on text that no entry should hold.
-pub fn check_text(text: &str) -> Result<()> {
-    match Parts::of(text).message() {
-        Some(Message::Broken(why) | Message::BadRun { why, .. }) => Err(Error::bad_input(
-            format!("the text ends in a broken message: {why}"),
-            "correct it; `ocx2 help protocol` lists the fields",
-        )),
-        _ if text.contains('\0') => Err(Error::bad_input(
-            "the text holds a NUL character, which Fossil cannot keep",
-            "take it out",
-        )),
-        _ => Ok(()),
-    }
-}
-
 fn entry_on(call: &Call, record: &Record, name: &str) -> Result<Entry> {
     let entry = call.hub()?.entry(name)?;
     if entry.record != record.hash {
@@ -89,7 +75,7 @@ fn entry_on(call: &Call, record: &Record, name: &str) -> Result<Entry> {
 }
 
 impl Tool for Post {
-    const SPEC: Spec = Spec::new("post", Job::Ask, Need::Nothing, Effect::Writes)
+    const SPEC: Spec = Spec::new("post", HelpGroup::Ask, Need::Nothing, Effect::Writes)
         .everywhere()
         .everyday()
         .words(&["record", "text"]);
@@ -110,10 +96,10 @@ impl Tool for Post {
         };
         check_text(&text)?;
         let after = self.after.map(|name| entry_on(call, &record, &name)).transpose()?;
-        let mut parcel = Parcel::from(&call.user()?);
-        let entry = parcel.entry(&record, &text, after.as_ref().map(|it| &*it.hash))?;
-        hub.send(&parcel)?;
-        dispatch::nudge(hub, &record.hash)?;
+        let mut push = Push::from(&call.user()?);
+        let entry = push.entry(&record, &text, after.as_ref().map(|it| &*it.hash))?;
+        hub.send(&push)?;
+        asked::nudge(hub, &record.hash)?;
         let since = after.map(|read| between(hub, &read, &entry)).transpose()?;
         let written = Written { url: hub.url_of(&record), record: record.hash, entry: Some(entry) };
         Ok(Posted { written, since })

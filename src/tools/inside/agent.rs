@@ -2,15 +2,16 @@
 
 use std::io::Read;
 
+use ocx2_protocol::values::TREE;
 use ocx2_runners::native::{self, Options, ToolSpec, Tools};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::granted::{self, Grants};
-use crate::error::{Error, Kind, Result};
-use crate::tools::{self, Call, Effect, Job, Need, Spec, Surface, Tool};
-use crate::turn::values::TREE;
+use crate::base::error::{Error, Kind, Result};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{self, Effect, HelpGroup, Need, Spec, Surface, Tool};
 
 /// Every tool on offer costs a small model context and accuracy, so it gets only these.
 const OFFERED: [&str; 7] = ["files", "grep", "read", "edit", "check", "handoff", "report"];
@@ -34,8 +35,8 @@ pub struct Ended {
 }
 
 impl Tool for Agent {
-    const SPEC: Spec =
-        Spec::new("agent", Job::Plumbing, Need::Nothing, Effect::Writes).on(&[Surface::Inside]);
+    const SPEC: Spec = Spec::new("agent", HelpGroup::Plumbing, Need::Nothing, Effect::Writes)
+        .on(&[Surface::Inside]);
     type Output = Ended;
 
     fn run(self, call: &Call) -> Result<Ended> {
@@ -74,18 +75,18 @@ struct Bound<'a> {
 impl Tools for Bound<'_> {
     fn list(&self) -> Vec<ToolSpec> {
         let granted = OFFERED.iter().filter(|name| self.grants.tools.iter().any(|it| it == *name));
-        let spec = |row: &tools::Row| {
+        let spec = |row: &row::Row| {
             let mut schema = plain(&row.input_on(Surface::Inside));
             if row.spec.name == "handoff" {
                 schema["properties"]["to"]["enum"] = json!(self.grants.helpers);
             }
             ToolSpec { name: row.spec.name.into(), about: row.about(), schema }
         };
-        granted.filter_map(|name| tools::find(name).ok()).map(spec).collect()
+        granted.filter_map(|name| self.call.table.find(name).ok()).map(spec).collect()
     }
 
     fn call(&mut self, name: &str, args: Value) -> Result<Value, String> {
-        tools::call(self.call, name, args).map(|answer| answer.json).map_err(|error| error.message)
+        self.call.tool(name, args).map(|answer| answer.json).map_err(|error| error.message)
     }
 }
 

@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::error::{Error, Result};
-use crate::tools::{self, Call, Effect, Job, Need, Spec, Surface, Tool};
-use crate::turn::bound;
+use crate::base::error::{Error, Result};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::turn::gate_socket;
 
 /// Says which tools this turn can use.
 #[derive(Deserialize, JsonSchema)]
@@ -20,12 +21,12 @@ pub struct Grants {
 }
 
 impl Tool for Granted {
-    const SPEC: Spec =
-        Spec::new("granted", Job::Plumbing, Need::Nothing, Effect::Reads).on(&[Surface::Gate]);
+    const SPEC: Spec = Spec::new("granted", HelpGroup::Plumbing, Need::Nothing, Effect::Reads)
+        .on(&[Surface::Gate]);
     type Output = Grants;
 
     fn run(self, call: &Call) -> Result<Grants> {
-        let run = &call.turn()?.site.run;
+        let run = &call.turn()?.sandbox.run;
         let is_listed = |name: &String| run.process.tools.iter().all(|tools| tools.contains(name));
         let can_work = |name: &String| match name.as_str() {
             "check" => run.closing.check.is_some(),
@@ -33,7 +34,8 @@ impl Tool for Granted {
             "handoff" => !run.handoff.is_empty(),
             _ => true,
         };
-        let names = tools::offered(Surface::Inside).into_iter().map(|row| row.spec.name.to_owned());
+        let names =
+            call.table.offered(Surface::Inside).into_iter().map(|row| row.spec.name.to_owned());
         Ok(Grants {
             tools: names.filter(is_listed).filter(can_work).collect(),
             helpers: run.handoff.keys().cloned().collect(),
@@ -43,7 +45,7 @@ impl Tool for Granted {
 
 /// From inside a sandbox: asks the gate.
 pub fn ask() -> Result<Grants> {
-    Ok(serde_json::from_value(bound::call(Granted::SPEC.name, json!({}))?.json)?)
+    Ok(serde_json::from_value(gate_socket::call(Granted::SPEC.name, json!({}))?.json)?)
 }
 
 pub fn require(tool: &str) -> Result<()> {

@@ -1,8 +1,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::error::{Error, Kind, Result};
-use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
+use crate::base::error::{Error, Kind, Result};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
 use crate::turn::handoff::Returned;
 
 /// Gives a small, self-contained subtask to a helper, and waits for its answer.
@@ -17,7 +18,7 @@ pub struct Handoff {
 }
 
 impl Tool for Handoff {
-    const SPEC: Spec = Spec::new("handoff", Job::Inside, Need::Nothing, Effect::Writes)
+    const SPEC: Spec = Spec::new("handoff", HelpGroup::Inside, Need::Nothing, Effect::Writes)
         .on(&[Surface::Gate])
         .everyday()
         .words(&["text"]);

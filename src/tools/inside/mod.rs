@@ -1,26 +1,34 @@
 //! What an agent can do from inside its sandbox, and ocx2's own agent for local models.
 
 pub mod agent;
-pub mod check;
+pub mod context;
+pub mod gateway;
 pub mod granted;
 pub mod handoff;
-pub mod model;
+pub mod listen;
+pub mod memory;
+pub mod propose;
 pub mod report;
 pub mod tree;
-pub mod waiting;
 
-use super::Row;
+use super::common::row::Row;
 
 pub const ROWS: &[Row] = &[
+    Row::of::<propose::Propose>(),
+    Row::of::<listen::Listen>(),
     Row::of::<tree::ListFiles>(),
     Row::of::<tree::Grep>(),
     Row::of::<tree::Read>(),
     Row::of::<tree::Edit>(),
-    Row::of::<check::RunCheck>(),
     Row::of::<handoff::Handoff>(),
     Row::of::<report::SetReport>(),
     Row::of::<granted::Granted>(),
     Row::of::<agent::Agent>(),
-    Row::of::<model::FetchModel>(),
-    Row::of::<model::KeepModel>(),
+    Row::of::<context::Context>(),
+    Row::of::<memory::Remember>(),
+    Row::of::<gateway::Status>(),
+    Row::of::<gateway::Search>(),
+    Row::of::<gateway::Describe>(),
+    Row::of::<gateway::CallTool>(),
+    Row::of::<gateway::Fetch>(),
 ];

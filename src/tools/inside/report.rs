@@ -1,9 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
-use crate::turn::locked;
+use crate::base::error::{Error, Result};
+use crate::base::threads::locked;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
 
 /// Sets the answer that is posted when this turn ends.
 #[derive(Deserialize, JsonSchema)]
@@ -19,7 +20,7 @@ pub struct Set {
 }
 
 impl Tool for SetReport {
-    const SPEC: Spec = Spec::new("report", Job::Inside, Need::Nothing, Effect::Writes)
+    const SPEC: Spec = Spec::new("report", HelpGroup::Inside, Need::Nothing, Effect::Writes)
         .on(&[Surface::Gate])
         .everyday()
         .words(&["text"]);

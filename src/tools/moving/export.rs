@@ -1,17 +1,20 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Kind, Result};
-use crate::git::origin::Origin;
+use crate::base::error::{Error, Kind, Result};
 use crate::git::outward::disk::{self, Pushed};
 use crate::git::outward::http;
 use crate::git::outward::mirror::Mirror;
 use crate::git::remote::Remote;
-use crate::git::upstream::{Offer, Offered};
+use crate::git::upstream::Offered;
 use crate::hub::Hub;
+use crate::hub::origin::Origin;
 use crate::hub::records::Record;
-use crate::tools::setup::up::Nothing;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::review::upstream::Offer;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::views::Nothing;
+use crate::tools::common::web;
 
 /// Updates a git repository on disk, or pushes one reviewed branch to a git remote.
 ///
@@ -42,7 +45,8 @@ pub struct Exported {
 }
 
 impl Tool for Export {
-    const SPEC: Spec = Spec::new("export", Job::Move, Need::Source, Effect::Writes).words(&["to"]);
+    const SPEC: Spec =
+        Spec::new("export", HelpGroup::Move, Need::Source, Effect::Writes).words(&["to"]);
     type Output = Exported;
 
     fn run(self, call: &Call) -> Result<Exported> {
@@ -117,11 +121,11 @@ fn branch_of(hub: &Hub, record: &Record) -> Result<String> {
 pub struct Extension {}
 
 impl Tool for Extension {
-    const SPEC: Spec = Spec::new("ext-git", Job::Plumbing, Need::Nothing, Effect::Reads);
+    const SPEC: Spec = Spec::new("ext-git", HelpGroup::Plumbing, Need::Nothing, Effect::Reads);
     type Output = Nothing;
 
     fn run(self, _call: &Call) -> Result<Nothing> {
-        http::answer(&crate::surfaces::web::request()?)?.send()?;
+        http::answer(&web::request()?)?.send()?;
         Ok(Nothing {})
     }
 

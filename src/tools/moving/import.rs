@@ -4,16 +4,16 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{AtPath, Error, Kind, Result};
-use crate::git::inward::{self, Imported, LeftOut};
+use crate::base::error::{AtPath, Error, Kind, Result};
+use crate::base::files;
+use crate::git::inward::{self, Imported};
 use crate::git::issues::{self, Tickets};
-use crate::git::origin::Origin;
 use crate::git::remote::Remote;
-use crate::protocol::short;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::hub::origin::Origin;
+use crate::tools::common::call::Call;
+use crate::tools::common::imported::describe;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
-/// Of the things that were left out, how many a person is shown.
-const SHOWN: usize = 20;
 /// Room for some tens of thousands of issues with their comments.
 const ISSUES_BYTES: u64 = 128 << 20;
 
@@ -43,7 +43,7 @@ pub struct Brought {
 
 impl Tool for Import {
     const SPEC: Spec =
-        Spec::new("import", Job::Move, Need::CheckIn, Effect::Writes).words(&["from"]);
+        Spec::new("import", HelpGroup::Move, Need::CheckIn, Effect::Writes).words(&["from"]);
     type Output = Brought;
 
     fn run(mut self, call: &Call) -> Result<Brought> {
@@ -107,37 +107,5 @@ fn read(name: &str) -> Result<String> {
         let message = format!("{name} holds more than {} MiB", ISSUES_BYTES >> 20);
         return Err(Error::bad_input(message, "import the issues in several parts"));
     }
-    crate::files::text(&bytes).at(name)
-}
-
-pub fn describe(imported: &Imported) -> String {
-    let Imported { commits, tags, branches, .. } = imported;
-    let mut text = match (commits, branches.len(), tags) {
-        (0, 0, 0) => "Git has nothing new.\n".into(),
-        (_, branches, _) => {
-            format!("Imported commits: {commits}, branches: {branches}, tags: {tags}.\n")
-        }
-    };
-    for branch in &imported.merged {
-        text += &format!("Merged {branch}, which had new commits on both sides.\n");
-    }
-    for record in &imported.closed {
-        text += &format!("Closed {}: it was merged upstream.\n", short(record));
-    }
-    text += &describe_left_out(&imported.left_out);
-    for inward::Conflict { branch, files, kept_on } in &imported.conflicts {
-        text += &format!(
-            "Git's {branch} conflicts with the hub's in {}, so its commits are on {kept_on}.\n\
-             Next: pull the hub's {branch} into yours, resolve that in git, then import again.\n",
-            files.join(", ")
-        );
-    }
-    text
-}
-
-pub fn describe_left_out(left_out: &[LeftOut]) -> String {
-    let lines =
-        left_out.iter().take(SHOWN).map(|it| format!("Left out {}: {}.\n", it.path, it.why));
-    let more = left_out.len().checked_sub(SHOWN).filter(|more| *more > 0);
-    lines.chain(more.map(|more| format!("And {more} more, which `--json` lists.\n"))).collect()
+    files::text(&bytes).at(name)
 }

@@ -2,8 +2,16 @@
 
 pub mod export;
 pub mod import;
+pub mod switch;
 
-use super::Row;
+use super::common::row::Row;
 
-pub const ROWS: &[Row] =
-    &[Row::of::<import::Import>(), Row::of::<export::Export>(), Row::of::<export::Extension>()];
+pub const ROWS: &[Row] = &[
+    Row::of::<import::Import>(),
+    Row::of::<export::Export>(),
+    Row::of::<export::Extension>(),
+    Row::of::<switch::Stage>(),
+    Row::of::<switch::Accept>(),
+    Row::of::<switch::Rollback>(),
+    Row::of::<switch::Releases>(),
+];

@@ -1,13 +1,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::help::{self, ToolView};
-use super::units::PAGE;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::records::Record;
 use crate::template::Template;
 use crate::template::runner::{self, RunnerView};
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::views::{self, PAGE, ToolView};
 
 /// Lists the tools, or the hub's records, templates or runners.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -58,7 +58,7 @@ pub struct TemplateView {
 }
 
 impl Tool for List {
-    const SPEC: Spec = Spec::new("list", Job::See, Need::Nothing, Effect::Reads)
+    const SPEC: Spec = Spec::new("list", HelpGroup::See, Need::Nothing, Effect::Reads)
         .everywhere()
         .everyday()
         .words(&["what"]);
@@ -70,7 +70,7 @@ impl Tool for List {
         let with_wiki = || call.require("ji", "read the wiki").and_then(|()| hub());
         let mut next = None;
         let items = match self.what {
-            What::Tools => Items::Tools(help::offered(call.surface)),
+            What::Tools => Items::Tools(views::tools_on(call)),
             What::Records => {
                 let page = format!(
                     "{} ORDER BY closed, changed DESC LIMIT ?1 + 1 OFFSET ?2",

@@ -1,14 +1,19 @@
 //! Seeing where work stands.
 
-pub mod help;
+pub mod activity;
 pub mod list;
+pub mod queue;
+pub mod search;
+pub mod sessions;
 pub mod standing;
 pub mod status;
+pub mod thread;
 pub mod units;
 pub mod usage;
 pub mod wait;
+pub mod watch;
 
-use super::Row;
+use super::common::row::Row;
 
 pub const ROWS: &[Row] = &[
     Row::of::<status::Status>(),
@@ -16,6 +21,10 @@ pub const ROWS: &[Row] = &[
     Row::of::<wait::Wait>(),
     Row::of::<units::Units>(),
     Row::of::<list::List>(),
-    Row::of::<help::Help>(),
-    Row::of::<help::Echo>(),
+    Row::of::<queue::Queue>(),
+    Row::of::<activity::Activity>(),
+    Row::of::<search::Search>(),
+    Row::of::<thread::Thread>(),
+    Row::of::<watch::Watch>(),
+    Row::of::<sessions::Sessions>(),
 ];

@@ -1,13 +1,14 @@
+use ocx2_protocol::short;
+use ocx2_protocol::unit::{LastTurn, Unit};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::units::UnitView;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Record;
-use crate::protocol::short;
-use crate::protocol::unit::{LastTurn, Unit};
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::views::UnitView;
 
 /// Says where the work on a record stands.
 #[derive(Deserialize, JsonSchema)]
@@ -62,7 +63,7 @@ impl UnitStands {
 }
 
 impl Tool for Standing {
-    const SPEC: Spec = Spec::new("standing", Job::See, Need::Read, Effect::Reads)
+    const SPEC: Spec = Spec::new("standing", HelpGroup::See, Need::Read, Effect::Reads)
         .everywhere()
         .everyday()
         .words(&["record"]);

@@ -4,15 +4,17 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::units::{UnitView, Units};
+use super::units::Units;
 use super::usage::{self, Used};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::link::Role;
+use crate::hub::remote::roster::Profile;
 use crate::node::Node;
-use crate::remote::roster::Profile;
-use crate::tools::setup::hook::is_hooked;
-use crate::tools::{Call, Effect, Job, Need, Spec, Surface, Tool};
+use crate::setup::install::is_hooked;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::views::UnitView;
 
 /// A joined node asks at least every 25 s while it is up.
 const SILENT: SignedDuration = SignedDuration::from_secs(60);
@@ -81,7 +83,7 @@ pub struct PlacedUnit {
 
 impl Tool for Status {
     const SPEC: Spec =
-        Spec::new("status", Job::See, Need::Nothing, Effect::Reads).everywhere().everyday();
+        Spec::new("status", HelpGroup::See, Need::Nothing, Effect::Reads).everywhere().everyday();
     type Output = Overview;
 
     fn run(self, call: &Call) -> Result<Overview> {
@@ -166,7 +168,7 @@ fn of_every_hub(call: &Call, node: &Node) -> Overview {
     let mut all = Overview { node: node.name().into(), ..Overview::default() };
     let text = |path: PathBuf| path.to_string_lossy().into_owned();
     for repository in node.repositories().into_iter().map(text) {
-        let call = Call::new(call.surface, Some(repository.clone()), call.user.clone());
+        let call = Call::new(call.table, call.surface, Some(repository.clone()), call.user.clone());
         let joined_by = call.hub().ok().and_then(|hub| hub.link.joined());
         let hub = joined_by.map_or(repository, |joined| joined.membership.url.clone());
         let (one, error) = match of_one_hub(&call) {

@@ -1,60 +1,12 @@
+//! Lists the units.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
-use crate::hub::Hub;
-use crate::node::holds::Hold;
-use crate::node::place::Place;
-use crate::node::trouble::Trouble;
-use crate::protocol::report::Outcome;
-use crate::protocol::unit::Unit;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
-
-/// Rows in one answer, unless more are asked for.
-pub const PAGE: u32 = 200;
-
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct UnitView {
-    pub record: String,
-    pub login: String,
-    /// `working`, `pending`, `idle`, `manual`, `after`, `paused`, `claimed`, `approval`, `stopped`, `closed`, `terminated` or `refused`.
-    pub state: String,
-    /// Its session on this node.
-    pub pid: Option<i32>,
-    /// How its last turn ended.
-    pub outcome: Option<Outcome>,
-    pub title: String,
-    /// Why it takes no turn just now.
-    pub why: Option<String>,
-}
-
-impl UnitView {
-    pub fn of(hub: &Hub, unit: &Unit) -> Result<Self> {
-        let place = Place::of(hub, &unit.record, &unit.login);
-        let is_working = place.is_working();
-        let hold = hub.hold(unit)?.filter(|_| !is_working);
-        let fault = Trouble::of(hub, &unit.record, &unit.login).read();
-        let why = match &hold {
-            None if fault.is_some() => fault,
-            None if !is_working => hub.why_stranded(unit)?,
-            hold => hold.as_ref().map(Hold::to_string),
-        };
-        Ok(Self {
-            record: unit.record.clone(),
-            login: unit.login.clone(),
-            state: hold
-                .as_ref()
-                .map_or(if is_working { "working" } else { "pending" }, |hold| hold.name())
-                .into(),
-            pid: place.session().card().and_then(|card| card.pid),
-            outcome: unit.last.as_ref().map(|last| last.outcome),
-            title: hub
-                .value("SELECT title FROM record WHERE hash = ?1", [&unit.record])?
-                .unwrap_or_default(),
-            why,
-        })
-    }
-}
+use crate::base::error::Result;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::views::{PAGE, UnitView};
 
 /// Lists the units, most recently active first.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -74,7 +26,7 @@ pub struct Listed {
 }
 
 impl Tool for Units {
-    const SPEC: Spec = Spec::new("units", Job::See, Need::Read, Effect::Reads).everywhere();
+    const SPEC: Spec = Spec::new("units", HelpGroup::See, Need::Read, Effect::Reads).everywhere();
     type Output = Listed;
 
     fn run(self, call: &Call) -> Result<Listed> {

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::error::Result;
-use crate::tools::Call;
-use crate::turn::spent::SPENDING;
+use crate::base::error::Result;
+use crate::hub::spending::SPENDING;
+use crate::tools::common::call::Call;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Used {

@@ -3,27 +3,17 @@
 use std::path::PathBuf;
 
 use ocx2_fossil::program;
+use ocx2_protocol::NODE_LOGIN;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::up::Nothing;
-use crate::error::Result;
-use crate::hub::Hub;
-use crate::node::presence::Presence;
+use crate::base::error::Result;
+use crate::node::process_folder::ProcessFolder;
 use crate::node::{Node, spawn};
-use crate::protocol::NODE_LOGIN;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
-
-const SCRIPT: &str = "ocx2-hook";
-
-/// The hook's shell line, in which Fossil gives `%` a meaning.
-fn line(hub: &Hub) -> String {
-    spawn::shell_word(hub.folder.join(SCRIPT)).replace('%', "%%")
-}
-
-pub fn is_hooked(hub: &Hub) -> Result<bool> {
-    Ok(program::hooks(hub.repo.path())?.contains(&line(hub)))
-}
+use crate::setup::install::{HOOK_SCRIPT, hook_line, is_hooked};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::views::Nothing;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Hooked {
@@ -38,7 +28,7 @@ pub struct Hooked {
 pub struct Hook {}
 
 impl Tool for Hook {
-    const SPEC: Spec = Spec::new("hook", Job::SetUp, Need::Admin, Effect::Writes);
+    const SPEC: Spec = Spec::new("hook", HelpGroup::SetUp, Need::Admin, Effect::Writes);
     type Output = Hooked;
 
     fn run(self, call: &Call) -> Result<Hooked> {
@@ -48,10 +38,10 @@ impl Tool for Hook {
         hub.care_for(NODE_LOGIN)?;
         let (repository, dispatcher) = (hub.repo.path().to_string_lossy(), hub.dispatcher().0);
         hub.write_script(
-            SCRIPT,
+            HOOK_SCRIPT,
             &["hand-on", "-R", &repository, "--dispatcher", &dispatcher.to_string_lossy()],
         )?;
-        program::install_hook(hub.repo.path(), &line(hub))?;
+        program::install_hook(hub.repo.path(), &hook_line(hub))?;
         Ok(Hooked { hook: is_hooked(hub)? })
     }
 }
@@ -61,12 +51,12 @@ impl Tool for Hook {
 pub struct Unhook {}
 
 impl Tool for Unhook {
-    const SPEC: Spec = Spec::new("unhook", Job::SetUp, Need::Admin, Effect::Writes);
+    const SPEC: Spec = Spec::new("unhook", HelpGroup::SetUp, Need::Admin, Effect::Writes);
     type Output = Hooked;
 
     fn run(self, call: &Call) -> Result<Hooked> {
         let hub = call.hub()?;
-        program::remove_hook(hub.repo.path(), &format!("/{SCRIPT}'"))?;
+        program::remove_hook(hub.repo.path(), &format!("/{HOOK_SCRIPT}'"))?;
         Ok(Hooked { hook: is_hooked(hub)? })
     }
 }
@@ -78,11 +68,11 @@ pub struct HandOn {
 }
 
 impl Tool for HandOn {
-    const SPEC: Spec = Spec::new("hand-on", Job::Plumbing, Need::Nothing, Effect::Writes);
+    const SPEC: Spec = Spec::new("hand-on", HelpGroup::Plumbing, Need::Nothing, Effect::Writes);
     type Output = Nothing;
 
     fn run(self, call: &Call) -> Result<Nothing> {
-        let dispatcher = Presence(self.dispatcher);
+        let dispatcher = ProcessFolder(self.dispatcher);
         ocx2_hook::hand_on(&dispatcher.wake_pipe(), || {
             dispatcher.end_if_deaf();
             let command = Node::open().and_then(|node| {

@@ -1,24 +1,26 @@
 use std::path::{Path, PathBuf};
 
 use ocx2_fossil::{Repository, program};
+use ocx2_protocol::{NODE_LOGIN, short};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{hook, up};
-use crate::error::{Error, Kind, Result};
-use crate::files;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
 use crate::git::inward::{Import, Imported, LeftOut};
 use crate::git::remote::{self, Remote};
 use crate::hub::Hub;
+use crate::hub::keyring::PAGE;
 use crate::hub::settings::Settings;
-use crate::node::{Node, strays};
-use crate::protocol::{NODE_LOGIN, short};
-use crate::setup::folder;
+use crate::node::Node;
 use crate::setup::journal::{self, Journal, NEW_HUB_SETTINGS, Unshown};
 use crate::setup::protect::protect;
+use crate::setup::{folder, install, strays};
 use crate::template::project::Advice;
-use crate::tools::moving::import::{describe, describe_left_out};
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::tools::common::call::Call;
+use crate::tools::common::imported::{describe, describe_left_out};
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Makes a hub, or readies an existing repository to be one.
 ///
@@ -94,7 +96,7 @@ impl Project {
 }
 
 impl Tool for Init {
-    const SPEC: Spec = Spec::new("init", Job::SetUp, Need::Nothing, Effect::Writes);
+    const SPEC: Spec = Spec::new("init", HelpGroup::SetUp, Need::Nothing, Effect::Writes);
     type Output = Made;
 
     fn run(self, call: &Call) -> Result<Made> {
@@ -189,7 +191,7 @@ impl Init {
         // First, so that a project which is refused leaves an existing repository as it was.
         self.bring_in(call, project, &mut made)?;
         journal.save(hub)?;
-        self.equip(hub, &mut journal, &mut made)?;
+        self.equip(call, &mut journal, &mut made)?;
         self.mend_lost_node(hub, &mut made)?;
         made.advice = Advice::of(hub)?;
         if let Some(unshown) = journal.unshown.take() {
@@ -223,7 +225,8 @@ impl Init {
         Ok(())
     }
 
-    fn equip(&self, hub: &Hub, journal: &mut Journal, made: &mut Made) -> Result<()> {
+    fn equip(&self, call: &Call, journal: &mut Journal, made: &mut Made) -> Result<()> {
+        let hub = call.hub()?;
         made.changed.extend(protect(hub, journal)?);
         let mut note =
             |has_changed: bool, what: &str| made.changed.extend(has_changed.then(|| what.into()));
@@ -246,12 +249,12 @@ impl Init {
             program::set_setting(hub.repo.path(), Repository::HUB_PATH, Some(&path))?;
             note(true, "noted its path, so that it stays the hub when it syncs with a mirror");
         }
-        note(hub.add_menu_item()?, "added Agents to the menu");
-        let statements = || hub.wiki_versions(crate::trust::keyring::PAGE).map(|it| it.len());
+        note(install::add_menu_item(hub)?, "added Agents to the menu");
+        let statements = || hub.wiki_versions(PAGE).map(|it| it.len());
         let (before, key) = (statements()?, hub.establish_root()?);
         note(statements()? > before, "vouched for this node's key on the wiki page `ocx2-keys`");
         (made.key, made.check) = (Some(key), settings.check);
-        made.extroot = Some(hub.write_extensions()?);
+        made.extroot = Some(install::write_extensions(hub, &call.table.extensions())?);
         Ok(())
     }
 
@@ -279,20 +282,22 @@ impl Init {
         let mut made = Made::default();
         let journal = {
             // Its own call, whose handle on the file is closed before the journal mode changes.
-            let call = Call::new(call.surface, call.repository.clone(), call.user.clone());
+            let call =
+                Call::new(call.table, call.surface, call.repository.clone(), call.user.clone());
             let hub = call.hub()?;
             hub.require_own_file()?;
             call.require_need(Need::Admin)?;
             (made.repository, made.user) = (hub.repo.path().into(), call.user()?);
             let Some(journal) = Journal::read(hub)? else { return Ok(made) };
-            if hook::is_hooked(hub)? {
+            if install::is_hooked(hub)? {
                 hook::Unhook {}.run(&call)?;
                 made.changed.push("removed ocx2's hook".into());
             }
             up::Down { systemd: true }.run(&call)?;
             files::remove(&hub.extension_folder())?;
             files::make_folder(&hub.extension_folder())?;
-            made.changed.extend(hub.remove_menu_item()?.then(|| "took Agents off the menu".into()));
+            made.changed
+                .extend(install::remove_menu_item(hub)?.then(|| "took Agents off the menu".into()));
             made.changed.extend(journal.restore(hub)?);
             journal
         };

@@ -1,15 +1,22 @@
 //! Setting a hub up, and taking it down.
 
+pub mod check;
+pub mod doctor;
+pub mod enroll;
+pub mod extensions;
+pub mod feed;
 pub mod hook;
 pub mod init;
-pub mod keeper;
+pub mod key;
+pub mod model;
+pub mod node;
 pub mod renew;
-pub mod server;
+pub mod secret;
 pub mod settings;
 pub mod signin;
 pub mod up;
 
-use super::Row;
+use super::common::row::Row;
 
 pub const ROWS: &[Row] = &[
     Row::of::<init::Init>(),
@@ -22,6 +29,17 @@ pub const ROWS: &[Row] = &[
     Row::of::<renew::Renew>(),
     Row::of::<hook::HandOn>(),
     Row::of::<up::Dispatch>(),
-    Row::of::<server::KeepServer>(),
-    Row::of::<keeper::Keep>(),
+    Row::of::<up::Keep>(),
+    Row::of::<node::Configure>(),
+    Row::of::<feed::Feed>(),
+    Row::of::<enroll::Enroll>(),
+    Row::of::<secret::Secret>(),
+    Row::of::<key::Keys>(),
+    Row::of::<doctor::Doctor>(),
+    Row::of::<check::RunCheck>(),
+    Row::of::<model::FetchModel>(),
+    Row::of::<model::KeepModel>(),
+    Row::of::<extensions::Skills>(),
+    Row::of::<extensions::Plugins>(),
+    Row::of::<extensions::Components>(),
 ];

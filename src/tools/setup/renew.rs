@@ -3,22 +3,23 @@
 
 use std::collections::BTreeSet;
 
+use ocx2_protocol::message::Parts;
+use ocx2_protocol::run::Run;
+use ocx2_protocol::short;
+use ocx2_protocol::unit::Unit;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::error::{Error, Kind, Result};
+use crate::base::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::hub::units::ON_OPEN_RECORD;
-use crate::protocol::message::Parts;
-use crate::protocol::run::Run;
-use crate::protocol::short;
-use crate::protocol::unit::Unit;
+use crate::secrets::keys::ATTESTATION;
 use crate::template::made::{Made, settings_digest};
 use crate::template::{Expanded, finish};
-use crate::tools::ask::asking::Target;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
-use crate::trust::keys::ATTESTATION;
+use crate::tools::common::asking;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Gives open units the hub's current settings. Each keeps its work and its own options.
 ///
@@ -122,24 +123,31 @@ impl Renewal {
 
     fn post(self, call: &Call, starts_turn: bool) -> Result<()> {
         let (hub, mut next) = (call.hub()?, self.next?);
-        let target = Target::existing(call, &self.unit.record)?;
+        let target = asking::on_record(call, &self.unit.record)?;
         if starts_turn {
             next.json.as_object_mut().map(|fields| fields.shift_remove("renews"));
-            return target.start(call, "The settings were corrected. Try again.", &next).map(drop);
+            return target
+                .start(
+                    call.hub()?,
+                    asking::push_of(call)?,
+                    "The settings were corrected. Try again.",
+                    &next,
+                )
+                .map(drop);
         }
         next.json["renews"] = json!(self.unit.governing().map(|(entry, _)| entry));
         target.check(hub, &next)?;
-        target.post(call, "", &next).map(drop)
+        target.post(call.hub()?, asking::push_of(call)?, "", &next).map(drop)
     }
 }
 
 impl Tool for Renew {
     const SPEC: Spec =
-        Spec::new("renew", Job::SetUp, Need::Trusted, Effect::Writes).words(&["records"]);
+        Spec::new("renew", HelpGroup::SetUp, Need::Trusted, Effect::Writes).words(&["records"]);
     type Output = Renewed;
 
     fn run(self, call: &Call) -> Result<Renewed> {
-        let named = self.records.iter().map(|name| Ok(Target::existing(call, name)?.record.hash));
+        let named = self.records.iter().map(|name| Ok(asking::on_record(call, name)?.record.hash));
         let named: Vec<String> = named.collect::<Result<_>>()?;
         let is_named = |unit: &Unit| named.contains(&unit.record);
         let mut done = Renewed::default();

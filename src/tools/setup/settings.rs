@@ -1,15 +1,16 @@
+use ocx2_protocol::fragment;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::renew::Advice;
-use crate::error::{Error, Result};
-use crate::files;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::change::rules::Rules;
+use crate::confine::node_files;
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
-use crate::protocol::fragment;
-use crate::review::change::rules::Rules;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
-use crate::turn::given::node_files;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Shows the hub's settings, or changes them.
 #[derive(Deserialize, JsonSchema)]
@@ -29,7 +30,7 @@ pub struct Configured {
 
 impl Tool for Configure {
     const SPEC: Spec =
-        Spec::new("settings", Job::SetUp, Need::Admin, Effect::Writes).words(&["set"]);
+        Spec::new("settings", HelpGroup::SetUp, Need::Admin, Effect::Writes).words(&["set"]);
     type Output = Configured;
 
     fn run(self, call: &Call) -> Result<Configured> {

@@ -1,22 +1,23 @@
 use std::io::{self, Write};
 
+use ocx2_protocol::fragment::merge;
 use ocx2_sandbox::{Ending, Io};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use crate::cli::terminal;
-use crate::error::{Error, Result};
-use crate::node::admit::admit;
-use crate::node::place::Place;
-use crate::protocol::fragment::merge;
-use crate::template::{self, Options, Template, Wish, runner};
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
-use crate::trust::redact::Redactor;
-use crate::turn::homes::{self, Loan};
-use crate::turn::locked;
-use crate::turn::site::{self, Site};
+use crate::base::error::{Error, Result};
+use crate::base::threads::locked;
+use crate::confine::admit::admit;
+use crate::confine::homes::{self, LentSignIn};
+use crate::confine::sandbox::{self, RunSandbox};
+use crate::hub::unit_folder::UnitFolder;
+use crate::secrets::redact::Redactor;
+use crate::template::{self, Options, RunRequest, Template, runner};
+use crate::terminal::raw;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// A shorter run of letters after a token's beginning is only an example in the program's own text.
 const SHORTEST_TOKEN_END: usize = 12;
@@ -48,8 +49,8 @@ pub struct SignedIn {
 }
 
 impl Tool for Signin {
-    const SPEC: Spec =
-        Spec::new("signin", Job::SetUp, Need::Trusted, Effect::Writes).words(&["login", "runner"]);
+    const SPEC: Spec = Spec::new("signin", HelpGroup::SetUp, Need::Trusted, Effect::Writes)
+        .words(&["login", "runner"]);
     type Output = SignedIn;
 
     fn run(self, call: &Call) -> Result<SignedIn> {
@@ -71,27 +72,27 @@ impl Tool for Signin {
             json!({"process": {"command": signin.command}, "sandbox": {"network": signin.network}});
         let mut base = Template::named(hub, "base")?;
         merge(&mut base.fragment, &runner::with_program(&runner, fragment, None));
-        let wish = Wish {
+        let request = RunRequest {
             template: &base,
             record: "",
             login: Some(&self.login),
             runner: None,
             options: &Options::default(),
         };
-        let run = template::expand(hub, &wish)?.run;
+        let run = template::expand(hub, &request)?.run;
         admit(hub, "", &run)?;
         hub.care_for(&self.login)?;
-        let place = Place(hub.login_folder(&self.login));
-        let no_turn_has_it = Loan::wait(place.0.clone(), || true)?;
+        let unit_folder = UnitFolder(hub.login_folder(&self.login));
+        let no_turn_has_it = LentSignIn::wait(unit_folder.0.clone(), || true)?;
         let by_token = runner.access.iter().find(|way| way.token.is_some());
         let mut catcher = by_token.and_then(|way| way.token.as_deref()).map(Catcher::new);
         // A vault that does not open is found out before the person has gone through the sign-in.
         hub.node.vault().check()?;
-        let site = Site::new(hub, place, "", run)?;
-        let ending = converse(&site, catcher.as_mut())?;
+        let sandbox = RunSandbox::new(hub, unit_folder, "", run)?;
+        let ending = converse(&sandbox, catcher.as_mut())?;
         if ending != Ending::Exited(0) {
             return Err(Error::failed(
-                format!("the sign-in {}", site::describe(&ending)),
+                format!("the sign-in {}", sandbox::describe(&ending)),
                 "try again",
             ));
         }
@@ -111,7 +112,8 @@ impl Tool for Signin {
             ));
         } else {
             let mut files = runner.access.iter().flat_map(|way| &way.home);
-            signed.lent = files.find(|file| homes::read(&site.place.0, file).is_some()).cloned();
+            signed.lent =
+                files.find(|file| homes::read(&sandbox.unit_folder.0, file).is_some()).cloned();
         }
         if let Some(file) = &signed.lent {
             eprintln!(
@@ -181,19 +183,24 @@ impl<'a> Catcher<'a> {
     }
 }
 
-/// Runs the site's process on the person's own terminal.
-fn converse(site: &Site, mut catcher: Option<&mut Catcher>) -> Result<Ending> {
+/// Runs the sandbox's process on the person's own terminal.
+fn converse(sandbox: &RunSandbox, mut catcher: Option<&mut Catcher>) -> Result<Ending> {
     // This sandbox is given no secret, and a token that is already in the vault must still be seen.
-    *locked(&site.redactor) = Redactor::default();
-    let (tree, home, raw) = (site.place.tree(), site.place.home(), terminal::Raw::enter());
-    let mut job =
-        site::Job::new(&site.run.process.command, &tree, &home, &site.run.sandbox.network);
+    *locked(&sandbox.redactor) = Redactor::default();
+    let (tree, home, raw) =
+        (sandbox.unit_folder.tree(), sandbox.unit_folder.home(), raw::Raw::enter());
+    let mut job = sandbox::SandboxCommand::new(
+        &sandbox.run.process.command,
+        &tree,
+        &home,
+        &sandbox.run.sandbox.network,
+    );
     // A program that prints a token does so only on a terminal.
     if raw.is_some() || catcher.is_some() {
-        let (rows, columns) = terminal::size();
+        let (rows, columns) = raw::size();
         job.io = Io::Terminal { rows, columns };
     }
-    let mut started = site.start(job)?;
+    let mut started = sandbox.start(job)?;
     if let Some(mut input) = started.process.input.take() {
         std::thread::spawn(move || io::copy(&mut io::stdin(), &mut input));
     }

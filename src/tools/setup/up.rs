@@ -3,20 +3,23 @@
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
+use ocx2_protocol::NODE_LOGIN;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::keeper::{self, LOCK, WANTED};
-use super::server;
-use crate::error::{Error, Kind, Result};
-use crate::files;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
+use crate::dispatcher::dispatch;
 use crate::hub::Hub;
 use crate::hub::link::Role;
-use crate::node::place::Place;
-use crate::node::{Node, dispatch, session, spawn, strays};
-use crate::protocol::NODE_LOGIN;
-use crate::releases::systemd;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::node::Node;
+use crate::setup::keeper::{self, LOCK, WANTED, keep};
+use crate::setup::processes::{Ended, end_all, start_dispatcher};
+use crate::setup::{install, protect, server, strays, systemd};
+use crate::template::own;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::views::Nothing;
 
 /// Serves the hub on this host's loopback, and wakes agents as entries arrive.
 ///
@@ -47,7 +50,7 @@ pub struct Running {
 }
 
 impl Tool for Up {
-    const SPEC: Spec = Spec::new("up", Job::SetUp, Need::Nothing, Effect::Writes);
+    const SPEC: Spec = Spec::new("up", HelpGroup::SetUp, Need::Nothing, Effect::Writes);
     type Output = Running;
 
     fn run(self, call: &Call) -> Result<Running> {
@@ -71,9 +74,11 @@ impl Tool for Up {
         strays::end_homeless(&hub.node.folder, hub.repo.path(), &hub.folder);
         if hub.link.role() == Role::Hub {
             hub.require_node_login()?;
-            hub.protect()?.iter().for_each(|change| tracing::warn!("in the hub: {change}"));
+            protect::protect_again(hub)?
+                .iter()
+                .for_each(|change| tracing::warn!("in the hub: {change}"));
             hub.care_for(NODE_LOGIN)?;
-            hub.write_extensions()?;
+            install::write_extensions(hub, &call.table.extensions())?;
             hub.way_back()?.inspect(|way_back| tracing::warn!("{way_back}"));
         }
         if serves {
@@ -82,7 +87,7 @@ impl Tool for Up {
             let last = hub.last_port().filter(|_| hub.url().is_none()).filter(is_free);
             server::start(hub, self.port.or(last))?;
         }
-        if let Err(error) = crate::template::own::save_credentials(hub) {
+        if let Err(error) = own::save_credentials(hub) {
             tracing::debug!("no mirror's token was saved: {error}");
         }
         start_dispatcher(hub)?;
@@ -101,7 +106,7 @@ impl Tool for Up {
         let unit = unit.transpose()?;
         let running = Running {
             url: hub.address(),
-            pid: hub.dispatcher().card().and_then(|card| card.pid),
+            pid: hub.dispatcher().info().and_then(|card| card.pid),
             node: hub.node.name().into(),
             next: unit.as_deref().map(systemd::next_step),
             unit,
@@ -123,11 +128,6 @@ fn operated_hub<'a>(call: &'a Call) -> Result<&'a Hub> {
     Ok(hub)
 }
 
-pub fn start_dispatcher(hub: &Hub) -> Result<()> {
-    // One that the hook started does not watch, and an old one has an old PATH.
-    spawn::replace(&hub.dispatcher(), hub.command("dispatch", &["--watch"])?, "dispatcher")
-}
-
 /// Ends the server, the dispatcher and every session. `up` takes their inputs again.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -136,16 +136,8 @@ pub struct Down {
     pub systemd: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Ended {
-    /// Whether a server was running.
-    pub server: bool,
-    /// How many sessions were ended.
-    pub sessions: usize,
-}
-
 impl Tool for Down {
-    const SPEC: Spec = Spec::new("down", Job::SetUp, Need::Nothing, Effect::Writes);
+    const SPEC: Spec = Spec::new("down", HelpGroup::SetUp, Need::Nothing, Effect::Writes);
     type Output = Ended;
 
     fn run(self, call: &Call) -> Result<Ended> {
@@ -179,44 +171,12 @@ impl Down {
     }
 }
 
-impl Ended {
-    fn among(processes: &[strays::Background]) -> Self {
-        let count = |tool| processes.iter().filter(|process| process.tool == tool).count();
-        Self { server: count("keep-server") > 0, sessions: count("serve") }
-    }
-}
-
 /// A path with its links resolved, as far as it still exists.
 fn canonical(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
         Some((folder, name)) => canonical(folder).join(name),
         None => path.into(),
     })
-}
-
-pub fn end_all(hub: &Hub) -> Result<Ended> {
-    // On a full disk there may be no lock to be had, and everything must end all the same.
-    let _one_at_a_time = files::lock(&hub.folder.join(LOCK));
-    files::remove(&hub.folder.join(WANTED))?;
-    hub.keeper().end();
-    let server = server::end(hub);
-    hub.dispatcher().end();
-    let _ = hub.mark_down();
-    hub.lander().end();
-    let end = |(record, login): &(String, String)| {
-        let was_there = Place::of(hub, record, login).session().is_there();
-        if let Err(error) = session::end(hub, record, login) {
-            tracing::warn!("{error}; the next `up` closes the turn that was cut off");
-        }
-        usize::from(was_there)
-    };
-    let sessions: usize = Place::all(hub).iter().map(end).sum();
-    let rest = Ended::among(&strays::end_all(&hub.node.folder, hub.repo.path()));
-    // A model serves all of the node's hubs, and stops by itself once it is idle.
-    if hub.node.processes().iter().all(|process| process.0.starts_with(&hub.folder)) {
-        ocx2_runners::models::stop(&hub.node.folder.join("models"));
-    }
-    Ok(Ended { server: server || rest.server, sessions: sessions + rest.sessions })
 }
 
 /// Is the node's dispatcher for a hub.
@@ -227,14 +187,29 @@ pub struct Dispatch {
     pub watch: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Nothing {}
-
 impl Tool for Dispatch {
-    const SPEC: Spec = Spec::new("dispatch", Job::Plumbing, Need::Nothing, Effect::Writes);
+    const SPEC: Spec = Spec::new("dispatch", HelpGroup::Plumbing, Need::Nothing, Effect::Writes);
     type Output = Nothing;
 
     fn run(self, call: &Call) -> Result<Nothing> {
         dispatch::run(call.open_hub()?, self.watch).map(|()| Nothing {})
+    }
+}
+
+/// Is the keeper: starts the hub's server and dispatcher again if they die.
+#[derive(Deserialize, JsonSchema)]
+pub struct Keep {
+    /// The server's port. Without one, only the dispatcher is kept.
+    pub port: Option<u16>,
+}
+
+impl Tool for Keep {
+    const SPEC: Spec = Spec::new("keep", HelpGroup::Plumbing, Need::Nothing, Effect::Writes);
+    type Output = Nothing;
+
+    fn run(self, call: &Call) -> Result<Nothing> {
+        let hub = call.open_hub()?;
+        let Some(_held) = hub.keeper().take()? else { return Ok(Nothing {}) };
+        keep(hub, self.port).map(|()| Nothing {})
     }
 }

@@ -1,15 +1,16 @@
 use std::time::Duration;
 
+use ocx2_protocol::signal::Signal;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::error::{Error, Result};
-use crate::node::place::Place;
-use crate::node::presence::wait_until;
-use crate::node::{dispatch, session};
-use crate::protocol::signal::Signal;
-use crate::tools::see::units::UnitView;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
+use crate::base::error::{Error, Result};
+use crate::base::threads::wait_until;
+use crate::hub::unit_folder::UnitFolder;
+use crate::session::{self, asked};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::views::UnitView;
 
 /// How long a session has to close its turn before it is ended.
 const GRACE: Duration = Duration::from_secs(10);
@@ -24,7 +25,7 @@ pub struct Stop {
 }
 
 impl Tool for Stop {
-    const SPEC: Spec = Spec::new("stop", Job::Work, Need::CheckIn, Effect::Writes)
+    const SPEC: Spec = Spec::new("stop", HelpGroup::Work, Need::CheckIn, Effect::Writes)
         .everywhere()
         .everyday()
         .words(&["record", "login"]);
@@ -36,8 +37,8 @@ impl Tool for Stop {
             let text = format!("Stopped `{}`.", self.login);
             hub.say(&call.user()?, &record, &text, &Signal::Stop { login: self.login.clone() })?;
         }
-        dispatch::nudge(hub, &record.hash)?;
-        let presence = Place::of(hub, &record.hash, &self.login).session();
+        asked::nudge(hub, &record.hash)?;
+        let presence = UnitFolder::of(hub, &record.hash, &self.login).session();
         if !(presence.poke() && wait_until(GRACE, || !presence.is_there())) {
             session::end(hub, &record.hash, &self.login)?;
         }
@@ -56,7 +57,7 @@ pub struct Restart {
 }
 
 impl Tool for Restart {
-    const SPEC: Spec = Spec::new("restart", Job::Work, Need::Trusted, Effect::Writes)
+    const SPEC: Spec = Spec::new("restart", HelpGroup::Work, Need::Trusted, Effect::Writes)
         .everywhere()
         .words(&["record", "login"]);
     type Output = UnitView;
@@ -84,7 +85,7 @@ impl Tool for Restart {
         if hub.knows_senders() && hub.is_mine(&unit) {
             session::start(hub, &record.hash, &self.login)?;
         }
-        dispatch::nudge(hub, &record.hash)?;
+        asked::nudge(hub, &record.hash)?;
         UnitView::of(hub, &hub.require_unit(&record.hash, &self.login)?)
     }
 }

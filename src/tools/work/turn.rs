@@ -1,21 +1,23 @@
 //! Three ways to put a runner to work on a record: once, in the background, and in the foreground.
 
+use ocx2_protocol::fragment::merge;
+use ocx2_protocol::report::Report;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::error::{Error, Kind, Result};
-use crate::node::place::Place;
-use crate::node::session::{self, Judged, Session};
-use crate::protocol::fragment::merge;
-use crate::protocol::inert;
-use crate::protocol::report::{Outcome, Report};
-use crate::template::{self, Expanded, Options, Template, Wish};
-use crate::tools::ask::asking::{Asked, OrRun, Target};
-use crate::tools::ask::launch::announcement;
-use crate::tools::see::units::UnitView;
-use crate::tools::{Call, Effect, Job, Need, Spec, Tool};
-use crate::turn::Order;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::fault;
+use crate::hub::unit_folder::UnitFolder;
+use crate::node::Node;
+use crate::session::asked::{Asked, Target};
+use crate::session::{self, Judged, Session};
+use crate::template::{Expanded, Options, RunRequest, Template};
+use crate::tools::common::asking::{self, OrRun};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::views::{UnitView, announcement, failure_of, show_report};
+use crate::turn::ManualOptions;
 use crate::turn::gate::Posted;
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,18 +36,18 @@ const WORDS: &[&str] = &["record", "login", "runner"];
 
 impl Work {
     fn expand(&self, call: &Call, more: &Value) -> Result<(Target, Expanded)> {
-        let (hub, target) = (call.hub()?, Target::existing(call, &self.record)?);
+        let (hub, target) = (call.hub()?, asking::on_record(call, &self.record)?);
         let mut template = Template::named(hub, "agent")?;
         merge(&mut template.fragment, more);
         let (login, runner) = (Some(&*self.login), self.runner.as_deref());
-        let wish = Wish {
+        let request = RunRequest {
             template: &template,
             record: &target.record.hash,
             login,
             runner,
             options: &self.options,
         };
-        template::expand(hub, &wish).map(|expanded| (target, expanded))
+        asking::expand(call, &request).map(|expanded| (target, expanded))
     }
 }
 
@@ -66,18 +68,6 @@ impl From<Posted> for Reported {
     }
 }
 
-pub fn show_report(text: &str, report: &Report) -> String {
-    format!("{}\n\noutcome: {}", inert::restore(text), report.outcome)
-}
-
-pub fn failure_of(outcome: Outcome) -> Option<Kind> {
-    (!outcome.is_good()).then_some(if outcome == Outcome::Refused {
-        Kind::Refused
-    } else {
-        Kind::Failed
-    })
-}
-
 /// Takes one turn here and now, and prints its report.
 ///
 /// Later entries wait for the next `turn`. Exit 1 says that the work failed.
@@ -88,7 +78,8 @@ pub struct TakeTurn {
 }
 
 impl Tool for TakeTurn {
-    const SPEC: Spec = Spec::new("turn", Job::Work, Need::Trusted, Effect::Writes).words(WORDS);
+    const SPEC: Spec =
+        Spec::new("turn", HelpGroup::Work, Need::Trusted, Effect::Writes).words(WORDS);
     type Output = OrRun<Reported>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
@@ -104,7 +95,7 @@ impl Tool for TakeTurn {
             ));
         }
         target.check(hub, &expanded)?;
-        let session = Session::open(hub, target.record.clone(), &expanded.run.login)?;
+        let session = Session::open(hub, target.record.clone(), &expanded.run.login, call.table)?;
         let recovered =
             session.gate(hub).recover()?.filter(|posted| posted.report.outcome.takes_inputs());
         let unit = hub.unit(&target.record.hash, &session.login)?;
@@ -114,15 +105,15 @@ impl Tool for TakeTurn {
             // The same command was cut off after its work was done.
             (Some(true), Some(posted)) => return Ok(OrRun::Done(posted.into())),
             (Some(false), _) => {}
-            _ => drop(target.post(call, "", &expanded)?),
+            _ => drop(target.post(call.hub()?, asking::push_of(call)?, "", &expanded)?),
         }
         let unit = loop {
             if let Judged::Clear(unit) = session.judge_runs(hub)? {
                 break *unit;
             }
         };
-        let order = Order { echo: call.is_watched(), ..Order::default() };
-        let posted = session.take_turn(hub, unit.clone(), order)?;
+        let manual = ManualOptions { echo: call.is_watched(), ..ManualOptions::default() };
+        let posted = session.take_turn(hub, unit.clone(), manual)?;
         drop(session);
         session::start_for_newer_run(hub, &unit).map(|()| OrRun::Done(posted.into()))
     }
@@ -144,8 +135,9 @@ pub struct Start {
 }
 
 impl Tool for Start {
-    const SPEC: Spec =
-        Spec::new("start", Job::Work, Need::Trusted, Effect::Writes).everywhere().words(WORDS);
+    const SPEC: Spec = Spec::new("start", HelpGroup::Work, Need::Trusted, Effect::Writes)
+        .everywhere()
+        .words(WORDS);
     type Output = OrRun<Asked>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
@@ -153,7 +145,7 @@ impl Tool for Start {
         Ok(if self.work.options.dry_run {
             OrRun::dry(expanded)
         } else {
-            OrRun::Done(target.start(call, "", &expanded)?)
+            OrRun::Done(target.start(call.hub()?, asking::push_of(call)?, "", &expanded)?)
         })
     }
 
@@ -175,7 +167,8 @@ pub struct Serve {
 }
 
 impl Tool for Serve {
-    const SPEC: Spec = Spec::new("serve", Job::Work, Need::Nothing, Effect::Writes).words(WORDS);
+    const SPEC: Spec =
+        Spec::new("serve", HelpGroup::Work, Need::Nothing, Effect::Writes).words(WORDS);
     type Output = OrRun<UnitView>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
@@ -194,18 +187,18 @@ impl Tool for Serve {
                 return Ok(OrRun::dry(expanded));
             }
             target.check(call.hub()?, &expanded)?;
-            let session = Session::open(call.hub()?, target.record.clone(), login)?;
-            target.post(call, "", &expanded).map(|_| session)?
+            let session = Session::open(call.hub()?, target.record.clone(), login, call.table)?;
+            target.post(call.hub()?, asking::push_of(call)?, "", &expanded).map(|_| session)?
         } else {
             let hub = call.open_hub()?;
             let record = hub.record(record)?;
             let unit = hub.require_unit(&record.hash, login)?;
-            crate::fault::point("starting", "session");
-            match Session::open(&hub, record, login) {
+            fault::point("starting", "session");
+            match Session::open(&hub, record, login, call.table) {
                 Err(error)
                     if self.or_wake && error.kind == Kind::Refused && hub.knows_senders() =>
                 {
-                    Place::of(&hub, &unit.record, login).session().poke();
+                    UnitFolder::of(&hub, &unit.record, login).session().poke();
                     return Ok(OrRun::Done(UnitView::of(&hub, &unit)?));
                 }
                 Ok(_) if hub.has_gone_down() => return Ok(OrRun::Done(UnitView::of(&hub, &unit)?)),
@@ -213,7 +206,7 @@ impl Tool for Serve {
             }
         };
         // An idle session keeps no handle on the hub.
-        let (node, record) = (crate::node::Node::open()?, session.record.hash.clone());
+        let (node, record) = (Node::open()?, session.record.hash.clone());
         session.serve(&node.folder, &std::path::absolute(call.repository_path(&node)?)?)?;
         let hub = call.open_hub()?;
         Ok(OrRun::Done(UnitView::of(&hub, &hub.require_unit(&record, login)?)?))

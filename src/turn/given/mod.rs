@@ -1,23 +1,22 @@
 //! What a project expects in its tree beside its own files: its submodules, Fossil's manifest
 //! files, and the files that come from the node. Each is a read-only mount, so no snapshot holds it.
 
-pub mod node_files;
-
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use nix::sys::stat::SFlag;
 use ocx2_fossil::{File, Files, Mode};
+use ocx2_protocol::run::Run;
+use ocx2_protocol::values::TREE;
 use ocx2_sandbox::{Access, Mount};
 
-use super::site::mount;
-use super::values::TREE;
-use crate::error::{AtPath, Result};
-use crate::files;
+use crate::base::error::{AtPath, Result};
+use crate::base::files;
+use crate::confine::node_files;
+use crate::confine::sandbox::mount;
 use crate::git::submodules::{self, Listing};
 use crate::hub::Hub;
-use crate::protocol::run::Run;
-use crate::workspace::beneath::{self, Folder, kind};
+use crate::workspace::no_links::{self, Folder, kind};
 use crate::workspace::snapshot::holds_folder;
 use crate::workspace::tree::Tree;
 use crate::workspace::working::WorkingCopy;
@@ -61,7 +60,7 @@ fn folder(copy: &WorkingCopy) -> PathBuf {
 
 /// Removes that copy, so that the next one is newer than any build.
 pub fn forget(copy: &WorkingCopy) -> Result<()> {
-    beneath::remove(&folder(copy)).at(folder(copy))
+    no_links::remove(&folder(copy)).at(folder(copy))
 }
 
 impl Given {
@@ -105,7 +104,7 @@ impl Given {
     /// Writes the files, and makes their mount points, since bwrap would follow a link left there.
     pub fn mounts(&self, hub: &Hub, copy: &WorkingCopy) -> Result<Vec<Mount>> {
         let (folder, note) = (folder(copy), folder(copy).with_extension("json"));
-        let earlier: Vec<String> = files::read_hint(&note).unwrap_or_default();
+        let earlier: Vec<String> = files::read_cached(&note).unwrap_or_default();
         if self.files.is_empty() && earlier.is_empty() {
             return Ok(Vec::new());
         }
@@ -117,7 +116,7 @@ impl Given {
                 tree.remove_path(path).at(path)?;
             }
         }
-        files::write_hint(&note, &self.singles)?;
+        files::write_cached(&note, &self.singles)?;
         for path in &self.folders {
             tree.descend(Path::new(path), true).at(path)?;
         }

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ocx2_protocol::signal::{Proposal, SetUpRequest, Signal};
+use ocx2_protocol::{escape, short};
+
 use super::rules::{RULES, is_match};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::hub::Hub;
-use crate::hub::parcel::Parcel;
+use crate::hub::proposals::{ABOUT_SET_UP, Proposed};
+use crate::hub::push::Push;
 use crate::hub::records::Record;
-use crate::protocol::signal::{Proposal, SetUpRequest, Signal};
-use crate::protocol::{inert, short};
-use crate::review::proposals::{ABOUT_SET_UP, Proposed};
 
 /// Edited files, each with the hash of its content, which is empty if it was removed.
 pub type Edits = BTreeMap<String, String>;
@@ -59,10 +60,10 @@ pub fn ask(hub: &Hub, record: &Record, login: &str, request: SetUpRequest) -> Re
     let proposal = match same {
         Some(open) => open.entry,
         None => {
-            let text = inert::markdown(&format!("`{login}` proposes {}.", asks.described()));
-            let mut parcel = Parcel::from(login);
-            let proposal = hub.signed_entry(&mut parcel, record, &text, &Signal::Proposal(asks))?;
-            hub.send(&parcel)?;
+            let text = escape::markdown(&format!("`{login}` proposes {}.", asks.described()));
+            let mut push = Push::from(login);
+            let proposal = hub.signed_entry(&mut push, record, &text, &Signal::Proposal(asks))?;
+            hub.send(&push)?;
             hub.dispatcher().poke();
             proposal
         }

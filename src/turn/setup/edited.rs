@@ -6,22 +6,23 @@
 
 use std::collections::BTreeSet;
 
+use ocx2_protocol::run::{Network, Step};
+use ocx2_protocol::signal::SetUpRequest;
 use serde_json::json;
 
 use super::approval::{Approved, Edits, approved};
 use super::origin::{Origin, named_by};
 use super::staging::{Restraint, Staging};
 use super::{Failure, SetUp, for_main, key, once, own};
-use crate::error::{AtPath, Result};
+use crate::base::error::{AtPath, Result};
+use crate::base::hosts::authority;
+use crate::confine::admit::hosts_of;
+use crate::confine::sandbox::RunSandbox;
 use crate::hub::Hub;
-use crate::node::admit::{authority, hosts_of};
-use crate::protocol::run::{Network, Step};
-use crate::protocol::signal::SetUpRequest;
-use crate::trust::proxy::{host_allowed, valid_host};
+use crate::proxy::{host_allowed, valid_host};
 use crate::turn::fault::{Cause, Fault};
-use crate::turn::site::Site;
-use crate::workspace::beneath::Folder;
 use crate::workspace::mirror::Mirror;
+use crate::workspace::no_links::Folder;
 use crate::workspace::prepared::Prepared;
 use crate::workspace::snapshot::Snapshot;
 
@@ -30,7 +31,7 @@ const NEEDS_APPROVAL: i32 = 77;
 
 struct Edited<'a> {
     hub: &'a Hub,
-    site: &'a Site,
+    sandbox: &'a RunSandbox,
     snapshot: &'a Snapshot,
     origin: &'a Origin,
     /// Every path that an agent has changed.
@@ -45,30 +46,32 @@ fn has_network(step: &Step) -> bool {
 }
 
 /// `failed` is the main branch's own set-up, if that has just been tried for the same files.
-pub(super) fn prepare(
+pub fn prepare(
     hub: &Hub,
-    site: &Site,
+    sandbox: &RunSandbox,
     snapshot: &Snapshot,
     origin: &Origin,
     tip: &Snapshot,
     failed: Option<Box<Failure>>,
 ) -> SetUp<Prepared> {
-    let mut own_key = key(hub, site, &snapshot.files)?;
+    let mut own_key = key(hub, sandbox, &snapshot.files)?;
     if failed.is_some() {
         own_key = ocx2_fossil::hash(json!([own_key, snapshot.files]).to_string().as_bytes());
     }
-    once(site, &own(site), &own_key, |staging| {
+    once(sandbox, &own(sandbox), &own_key, |staging| {
         let paths = origin.edited_in(snapshot);
-        let fetched = named_by(site.run.workspace.steps.iter().filter(|step| has_network(step)))?;
+        let fetched =
+            named_by(sandbox.run.workspace.steps.iter().filter(|step| has_network(step)))?;
         let hash_of = |path| snapshot.files.get(path).map(|file| file.hash.clone());
         let edits = paths.iter().filter(|path| fetched.is_match(path));
         let edits = edits.map(|path| (path.clone(), hash_of(path).unwrap_or_default())).collect();
-        let approved = approved(hub, &site.record, &edits)?;
-        let edited = Edited { hub, site, snapshot, origin, paths, edits, approved };
+        let approved = approved(hub, &sandbox.record, &edits)?;
+        let edited = Edited { hub, sandbox, snapshot, origin, paths, edits, approved };
         if let Some(fault) = edited.code_in_edits()? {
             return Ok(Err(Box::new(Failure { fault, hosts: BTreeSet::new() })));
         }
-        let main = failed.map_or_else(|| for_main(hub, site, tip), |failure| Ok(Err(failure)))?;
+        let main =
+            failed.map_or_else(|| for_main(hub, sandbox, tip), |failure| Ok(Err(failure)))?;
         edited.run(staging, main)
     })
 }
@@ -81,14 +84,14 @@ impl Edited<'_> {
 
     fn request(&self, hosts: Vec<String>, runs_code: bool) -> Cause {
         let Snapshot { base, files, base_files, .. } = self.snapshot;
-        let is_subject = self.site.run.workspace.branch.is_none() && files == base_files;
+        let is_subject = self.sandbox.run.workspace.branch.is_none() && files == base_files;
         let checkin = is_subject.then(|| base.clone());
         Cause::NeedsApproval(SetUpRequest { files: self.edits.clone(), hosts, runs_code, checkin })
     }
 
     /// A fault, if a step could run what the agent wrote with a network and no person has agreed.
     fn code_in_edits(&self) -> Result<Option<Fault>> {
-        let steps = self.site.run.workspace.steps.iter().filter(|step| has_network(step));
+        let steps = self.sandbox.run.workspace.steps.iter().filter(|step| has_network(step));
         for step in steps.filter(|_| !self.approved.runs_code) {
             for path in self.edits_for(step)? {
                 let why = if step.network.is_host() {
@@ -110,7 +113,7 @@ impl Edited<'_> {
         mut staging: Staging,
         main: std::result::Result<Prepared, Box<Failure>>,
     ) -> SetUp<Prepared> {
-        let (hub, steps) = (self.hub, &self.site.run.workspace.steps);
+        let (hub, steps) = (self.hub, &self.sandbox.run.workspace.steps);
         let mut hosts = self.approved.hosts.clone();
         match main {
             Ok(main) => {
@@ -132,10 +135,10 @@ impl Edited<'_> {
         }
         let fetching = steps.iter().rposition(has_network).map_or(0, |last| last + 1);
         let (mut has_seen_edit, mut later) = (false, Vec::new());
-        for (place, step) in steps.iter().enumerate() {
+        for (index, step) in steps.iter().enumerate() {
             let edits = self.edits_for(step)?;
             if !has_network(step) {
-                let can_run_now = place < fetching && !has_seen_edit;
+                let can_run_now = index < fetching && !has_seen_edit;
                 later.extend((!can_run_now || !edits.is_empty()).then_some(step));
                 if !can_run_now {
                     continue;
@@ -187,7 +190,7 @@ impl Edited<'_> {
         open: &BTreeSet<String>,
     ) -> Box<Failure> {
         let (fault, name) = (&mut failure.fault, step.name());
-        let allowed = hosts_of(&self.site.node.policy, &step.network);
+        let allowed = hosts_of(&self.sandbox.node.policy, &step.network);
         let wanted = fault.refused_hosts.iter().filter(|it| !open.contains(*it));
         let wanted = Vec::from_iter(wanted.filter(|it| host_allowed(&allowed, it)).cloned());
         if fault.exit_code == Some(NEEDS_APPROVAL) && !self.approved.runs_code {

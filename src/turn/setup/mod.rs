@@ -4,10 +4,10 @@
 //! Anything else is prepared in the unit's folder, and for that unit alone.
 
 pub mod approval;
-mod edited;
-mod origin;
+pub mod edited;
+pub mod origin;
 pub mod rules;
-mod staging;
+pub mod staging;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -19,11 +19,12 @@ use serde_json::{Value, json};
 use self::origin::{Origin, named_by, only};
 use self::staging::Staging;
 use super::fault::{Cause, Fault};
-use super::site::Site;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::threads::wait_until;
+use crate::confine::sandbox::RunSandbox;
+use crate::git::submodules;
 use crate::hub::Hub;
 use crate::node::host;
-use crate::node::presence::wait_until;
 use crate::template::runner;
 use crate::workspace::prepared::{Prepared, Store};
 use crate::workspace::snapshot::Snapshot;
@@ -42,26 +43,30 @@ fn shared(hub: &Hub) -> Store {
     Store(hub.folder.join("prepared"))
 }
 
-fn own(site: &Site) -> Store {
-    Store(site.place.0.join("prepared"))
+fn own(sandbox: &RunSandbox) -> Store {
+    Store(sandbox.unit_folder.0.join("prepared"))
 }
 
 /// The prepared tree for a snapshot, or `None` if the run has no steps.
-pub fn prepared_for(hub: &Hub, site: &Site, snapshot: &Snapshot) -> SetUp<Option<Prepared>> {
-    if site.run.workspace.steps.is_empty() {
+pub fn prepared_for(
+    hub: &Hub,
+    sandbox: &RunSandbox,
+    snapshot: &Snapshot,
+) -> SetUp<Option<Prepared>> {
+    if sandbox.run.workspace.steps.is_empty() {
         return Ok(Ok(None));
     }
-    let named = named_by(&site.run.workspace.steps)?;
+    let named = named_by(&sandbox.run.workspace.steps)?;
     let wanted = only(&snapshot.files, &named);
     let tip = Snapshot::of(&hub.repo, &hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
     let is_as_on_tip = only(&tip.files, &named) == wanted;
-    let mut main = is_as_on_tip.then(|| for_main(hub, site, &tip)).transpose()?;
+    let mut main = is_as_on_tip.then(|| for_main(hub, sandbox, &tip)).transpose()?;
     if let Some(Ok(prepared)) = main.take_if(|it| it.is_ok()) {
         return Ok(Ok(Some(prepared)));
     }
     let origin = Origin::of(hub, snapshot, &tip)?;
     if main.is_none() && origin.is_on_main && only(&origin.base.files, &named) == wanted {
-        main = Some(for_main(hub, site, &origin.base)?);
+        main = Some(for_main(hub, sandbox, &origin.base)?);
     }
     // Set-up may fail on any file, so any change may be the one that mends it.
     let may_be_mended = |failure: &Failure| {
@@ -74,27 +79,32 @@ pub fn prepared_for(hub: &Hub, site: &Site, snapshot: &Snapshot) -> SetUp<Option
         Some(Ok(prepared)) => Ok(Ok(Some(prepared))),
         failed => {
             let failure = failed.and_then(std::result::Result::err);
-            Ok(edited::prepare(hub, site, snapshot, &origin, &tip, failure)?.map(Some))
+            Ok(edited::prepare(hub, sandbox, snapshot, &origin, &tip, failure)?.map(Some))
         }
     }
 }
 
 /// What is prepared for the main branch's tip, if that can be had.
-pub fn prepared_for_tip(hub: &Hub, site: &Site) -> Result<Option<Prepared>> {
+pub fn prepared_for_tip(hub: &Hub, sandbox: &RunSandbox) -> Result<Option<Prepared>> {
     let tip = Snapshot::of(&hub.repo, &hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
-    Ok(shared(hub).find(&key(hub, site, &tip.files)?))
+    Ok(shared(hub).find(&key(hub, sandbox, &tip.files)?))
 }
 
 /// Notes that a unit's own prepared tree also fits the snapshot that holds its rewritten files.
-pub fn also_fits(hub: &Hub, site: &Site, prepared: &mut Prepared, now: &Snapshot) -> Result<()> {
-    prepared.add_key(key(hub, site, &now.files)?)
+pub fn also_fits(
+    hub: &Hub,
+    sandbox: &RunSandbox,
+    prepared: &mut Prepared,
+    now: &Snapshot,
+) -> Result<()> {
+    prepared.add_key(key(hub, sandbox, &now.files)?)
 }
 
 /// Prepares a check-in of the main branch, unless that has been done on this node.
-fn for_main(hub: &Hub, site: &Site, checkin: &Snapshot) -> SetUp<Prepared> {
-    once(site, &shared(hub), &key(hub, site, &checkin.files)?, |mut staging| {
+fn for_main(hub: &Hub, sandbox: &RunSandbox, checkin: &Snapshot) -> SetUp<Prepared> {
+    once(sandbox, &shared(hub), &key(hub, sandbox, &checkin.files)?, |mut staging| {
         staging.lay_out(hub, checkin)?;
-        for step in &site.run.workspace.steps {
+        for step in &sandbox.run.workspace.steps {
             if let Err(failure) = staging.run(hub, step, &step.command, None)? {
                 return Ok(Err(failure));
             }
@@ -105,7 +115,7 @@ fn for_main(hub: &Hub, site: &Site, checkin: &Snapshot) -> SetUp<Prepared> {
 
 /// Finds the tree for `key`, or makes it while others that want it wait.
 fn once(
-    site: &Site,
+    sandbox: &RunSandbox,
     store: &Store,
     key: &str,
     make: impl FnOnce(Staging) -> SetUp<Prepared>,
@@ -116,13 +126,13 @@ fn once(
             let mut begun = Ok(None);
             wait_until(Duration::MAX, || {
                 begun = store.begin(key);
-                !matches!(begun, Ok(None)) || site.interruption().is_some()
+                !matches!(begun, Ok(None)) || sandbox.interruption().is_some()
             });
             let stopped = || Error::failed("Set-up was ended before it began", "try again");
             let unfinished = begun?.ok_or_else(stopped)?;
             match store.find(key) {
                 Some(prepared) => Ok(prepared),
-                None => make(Staging::new(site, unfinished, key))?,
+                None => make(Staging::new(sandbox, unfinished, key))?,
             }
         }
     };
@@ -134,8 +144,8 @@ fn once(
 
 /// Changes whenever the steps could make something else: with the steps themselves, the files that
 /// they name, their environment and mirrors, the programs that they call and the main branch's submodules.
-fn key(hub: &Hub, site: &Site, files: &Files) -> Result<String> {
-    let steps = &site.run.workspace.steps;
+fn key(hub: &Hub, sandbox: &RunSandbox, files: &Files) -> Result<String> {
+    let steps = &sandbox.run.workspace.steps;
     let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || "._-+".contains(letter);
     let words = steps.iter().flat_map(|step| step.command.split(|it| !is_in_name(it)));
     let programs = BTreeSet::from_iter(words.filter(|word| !word.is_empty())).into_iter();
@@ -143,15 +153,15 @@ fn key(hub: &Hub, site: &Site, files: &Files) -> Result<String> {
     let programs = Vec::from_iter(programs.map(|file| (file.size(), file.mtime())));
     let named = only(files, &named_by(steps)?);
     let tip = hub.repo.resolve_checkin(&hub.repo.main_branch()?)?;
-    let pins = crate::git::submodules::pins(hub, &tip, None)?;
-    let mirrors = (&site.run.workspace.mirrors, &site.run.workspace.configuration);
-    let all = json!([steps, named, project_environment(hub, site)?, mirrors, programs, pins]);
+    let pins = submodules::pins(hub, &tip, None)?;
+    let mirrors = (&sandbox.run.workspace.mirrors, &sandbox.run.workspace.configuration);
+    let all = json!([steps, named, project_environment(hub, sandbox)?, mirrors, programs, pins]);
     Ok(ocx2_fossil::hash(all.to_string().as_bytes()))
 }
 
 /// The run's environment without what belongs to its login or a runner, which no build depends on.
-pub fn project_environment(hub: &Hub, site: &Site) -> Result<Value> {
-    let mut environment = site.run.process.env.clone();
+pub fn project_environment(hub: &Hub, sandbox: &RunSandbox) -> Result<Value> {
+    let mut environment = sandbox.run.process.env.clone();
     environment.remove("USER");
     for runner in runner::all(hub)? {
         let fragments = runner.access.iter().map(|access| &access.run);

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use globset::GlobSet;
 use ocx2_fossil::{File, Files, Mode};
+use ocx2_protocol::run::Step;
+use ocx2_protocol::validate;
 use serde_json::{Map, Value};
 
 use super::rules::{RULES, is_match};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::hub::Hub;
-use crate::protocol::run::Step;
-use crate::protocol::validate;
 use crate::workspace::snapshot::{Snapshot, differing};
 
 /// The paths that a step's `files` name.

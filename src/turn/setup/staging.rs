@@ -5,17 +5,18 @@ use std::collections::BTreeSet;
 use globset::GlobSet;
 use nix::sys::stat::SFlag;
 use ocx2_fossil::Files;
+use ocx2_protocol::run::Step;
 use ocx2_sandbox::Ending;
 
 use super::rules::RULES;
 use super::{Failure, SetUp};
-use crate::error::{AtPath, Result};
+use crate::base::error::{AtPath, Result};
+use crate::confine::sandbox::{RunSandbox, SandboxCommand, shell};
+use crate::git::view;
 use crate::hub::Hub;
-use crate::protocol::run::Step;
 use crate::turn::fault::{Cause, Fault};
 use crate::turn::given::{self, Given};
-use crate::turn::site::{Job, Site, shell};
-use crate::workspace::beneath::{self, Folder, kind};
+use crate::workspace::no_links::{self, Folder, kind};
 use crate::workspace::prepared::{Facts, Prepared, Unfinished};
 use crate::workspace::snapshot::{Snapshot, differing, holds_folder};
 use crate::workspace::tree::{FILE_BYTES, Tree};
@@ -33,7 +34,7 @@ pub struct Restraint {
 }
 
 pub struct Staging<'a> {
-    site: &'a Site,
+    sandbox: &'a RunSandbox,
     unfinished: Unfinished,
     key: String,
     pub copy: WorkingCopy,
@@ -45,10 +46,10 @@ pub struct Staging<'a> {
 }
 
 impl<'a> Staging<'a> {
-    pub fn new(site: &'a Site, unfinished: Unfinished, key: &str) -> Self {
+    pub fn new(sandbox: &'a RunSandbox, unfinished: Unfinished, key: &str) -> Self {
         let (copy, (base, files, hosts)) =
             (WorkingCopy::within(unfinished.folder()), Default::default());
-        Self { site, unfinished, key: key.into(), copy, base, files, hosts }
+        Self { sandbox, unfinished, key: key.into(), copy, base, files, hosts }
     }
 
     /// Writes the files that differ from those laid out before. What steps made or rewrote stays.
@@ -72,24 +73,25 @@ impl<'a> Staging<'a> {
         line: &str,
         restraint: Option<Restraint>,
     ) -> SetUp<String> {
-        let (site, command, WorkingCopy { tree, home }) = (self.site, shell(line), &self.copy);
-        let mut job = Job::new(&command, tree, home, &step.network);
+        let (sandbox, command, WorkingCopy { tree, home }) =
+            (self.sandbox, shell(line), &self.copy);
+        let mut job = SandboxCommand::new(&command, tree, home, &step.network);
         let given = Given::by_the_hub(hub, &self.base, None)?;
-        job.mounts = crate::git::view::of(hub, tree, &self.base);
+        job.mounts = view::of(hub, tree, &self.base);
         job.mounts.extend(given.mounts(hub, &self.copy)?);
         if let Some(Restraint { hosts, edited }) = restraint {
             job.env.extend(edited.map(|word| (EDITED.into(), word.into())));
             job.only_hosts = Some(hosts);
         }
-        site.live.push(format!("Set-up: {}\n", step.name()).as_bytes());
-        let (ending, log, traffic) = site.run_metered(job)?;
+        sandbox.live.push(format!("Set-up: {}\n", step.name()).as_bytes());
+        let (ending, log, traffic) = sandbox.run_metered(job)?;
         given.remove_mount_points(&self.copy)?;
         self.hosts.extend(traffic.reached_hosts);
         if ending == Ending::Exited(0) {
             return Ok(Ok(log.tail()));
         }
         let what = format!("The set-up step `{}`", step.name());
-        let mut fault = Fault::of(site, &what, &ending, &log);
+        let mut fault = Fault::of(sandbox, &what, &ending, &log);
         if fault.cause == Cause::Red {
             let (cause, why) = match (traffic.unreachable_hosts.first(), &traffic.refused_hosts) {
                 _ if !traffic.denying_mirrors.is_empty() => {
@@ -129,7 +131,7 @@ impl<'a> Staging<'a> {
         tree.remove(".git".as_ref()).at(&self.copy.tree)?;
         take_stock(&tree, "", &snapshot.files, may_join, &mut facts).at(&self.copy.tree)?;
         let git_view = self.copy.tree.with_extension("git");
-        beneath::remove(&git_view).at(&git_view)?;
+        no_links::remove(&git_view).at(&git_view)?;
         given::forget(&self.copy)?;
         self.unfinished.finish(facts)
     }

@@ -1,9 +1,9 @@
 //! Reads the user's mirrors from their package managers' files and variables, and parts what a
 //! sandbox may see of those settings from the credentials in them.
 
-mod formats;
+pub mod formats;
 pub mod known;
-mod survey;
+pub mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
@@ -11,8 +11,8 @@ use std::path::PathBuf;
 
 use self::known::{KNOWN, Role};
 use self::survey::{Survey, without_credentials};
-use crate::error::Result;
-use crate::node::admit::authority;
+use crate::base::error::Result;
+use crate::base::hosts::authority;
 
 /// The vault keeps a mirror's credential under a name with this start. No process may read one.
 pub const SECRETS: &str = "mirror.";

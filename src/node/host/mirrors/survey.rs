@@ -6,16 +6,16 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use ocx2_protocol::fragment::merge;
 use regex_lite::{Captures, Regex};
 use serde_json::{Map, Value};
 
 use super::formats::netrc_pair;
 use super::known::{KNOWN, Role, Roles, Tool};
 use super::{Settings, variables};
-use crate::error::{Error, Result};
-use crate::node::admit::authority;
-use crate::protocol::fragment::merge;
-use crate::trust::proxy::{percent_decode, valid_upstream};
+use crate::base::error::{Error, Result};
+use crate::base::hosts::authority;
+use crate::proxy::{percent_decode, valid_upstream};
 
 /// A URL among other text, with the name that some tools let the user put before it.
 static URL: LazyLock<Regex> = LazyLock::new(|| {

@@ -1,0 +1,37 @@
+//! Protocol v1, with no I/O: what a message is, and what a record's messages add up to.
+
+pub mod escape;
+pub mod fold;
+pub mod fragment;
+pub mod message;
+pub mod rank;
+pub mod reference;
+pub mod report;
+pub mod run;
+pub mod schedule;
+pub mod signal;
+pub mod text;
+pub mod unit;
+pub mod validate;
+pub mod values;
+pub mod verdict;
+
+pub const VERSION: u32 = 1;
+pub const MESSAGE_BYTES: usize = 1 << 20;
+pub const MESSAGE_DEPTH: usize = 64;
+pub const ANSWER_BYTES: usize = 64 << 10;
+pub const INPUTS_PER_TURN: usize = 200;
+pub const PATHS_PER_COMMIT: u64 = 5_000;
+/// The login that the hub's own node speaks under when it is not speaking for a unit.
+pub const NODE_LOGIN: &str = "ocx2";
+/// The tag that holds a verdict: `pass: NOTE` or `fail: NOTE`.
+pub const VERDICT_TAG: &str = "audited";
+pub const NOTE_CHARACTERS: usize = 4_000;
+
+/// The first ten digits of a hash, as Fossil shows it.
+pub fn short(hash: &str) -> &str {
+    hash.get(..10).unwrap_or(hash)
+}
+
+/// In a list of hosts: those of the policy's `registries` that its other rules allow.
+pub const REGISTRIES: &str = "$$registries$$";

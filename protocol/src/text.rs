@@ -1,0 +1,37 @@
+//! Short forms of text that reports, prompts and messages share.
+
+use jiff::Timestamp;
+
+use super::escape;
+
+const SUMMARY_CHARACTERS: usize = 120;
+
+/// The first line that says something.
+pub fn summary(text: &str) -> String {
+    let says_something =
+        |line: &&str| !line.starts_with("```") && line.contains(char::is_alphanumeric);
+    let line = text.lines().find(says_something).unwrap_or_default();
+    let line = escape::printable(line.trim_start_matches(['#', ' ']).trim());
+    match line.char_indices().nth(SUMMARY_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+/// Text in a fence that nothing in it can close, so no entry can pose as another or as a heading.
+pub fn quoted(text: &str) -> String {
+    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    if text.trim().is_empty() {
+        String::new()
+    } else {
+        format!("{fence}\n{}\n{fence}\n\n", text.trim_end_matches('\n'))
+    }
+}
+
+pub fn clock_time(seconds: i64) -> String {
+    Timestamp::from_second(seconds)
+        .unwrap_or_default()
+        .strftime("%Y-%m-%d %H:%M:%S UTC")
+        .to_string()
+}

@@ -1,0 +1,95 @@
+//! Holds the source to the order of layers that `docs/architecture.md` gives.
+
+use std::collections::BTreeSet;
+
+use regex_lite::Regex;
+
+use crate::precepts::files;
+
+/// The folders of `src/`, from the bottom up.
+fn layers() -> Vec<&'static str> {
+    let rows = include_str!("../docs/architecture.md").lines();
+    rows.filter_map(|row| row.strip_prefix("| `src/")?.split(['/', '.']).next()).collect()
+}
+
+/// The module that a file of `src/` is, as its path from the crate's root.
+fn module_of(path: &str) -> Option<Vec<&str>> {
+    let name = path.strip_prefix("src/")?.strip_suffix(".rs")?;
+    (!["lib", "main"].contains(&name)).then(|| name.trim_end_matches("/mod").split('/').collect())
+}
+
+/// Each path in a file that starts with `crate` or `super`, from the crate's root.
+fn named_in<'a>(module: &[&'a str], text: &'a str) -> Vec<Vec<&'a str>> {
+    let paths = Regex::new(r"\b(crate::|(?:super::)+)((?:\w+::)*)(\w+|\{[^}]*)").unwrap();
+    let outside_tests = text.split("\nmod tests {").next().unwrap();
+    let mut named = Vec::new();
+    for found in paths.captures_iter(outside_tests) {
+        let (_, [start, middle, last]) = found.extract();
+        let kept = if start == "crate::" { 0 } else { module.len() - start.matches("::").count() };
+        for name in last.trim_start_matches('{').split(',').map(str::trim) {
+            let rest = middle.split("::").chain(name.split("::")).filter(|it| !it.is_empty());
+            named.push(module[..kept].iter().copied().chain(rest).collect());
+        }
+    }
+    named
+}
+
+/// Each import that breaks the order, as "file: what it names".
+fn breaches(files: &[(String, String)]) -> Vec<String> {
+    let layers = layers();
+    let height = |name: &str| layers.iter().position(|it| *it == name).expect(name);
+    let is_folder = |path: &[&str]| {
+        let start = format!("src/{}/", path.join("/"));
+        files.iter().any(|(path, _)| path.starts_with(&start))
+    };
+    let (mut found, mut between_siblings) = (Vec::new(), BTreeSet::new());
+    for (path, text) in files {
+        let Some(module) = module_of(path) else { continue };
+        for to in named_in(&module, text).into_iter().filter(|to| !to.is_empty()) {
+            let shared = module.iter().zip(&to).take_while(|(one, other)| one == other).count();
+            let siblings = module.get(..=shared).zip(to.get(..=shared));
+            let siblings = siblings.filter(|(from, to)| is_folder(from) && is_folder(to));
+            let is_other_group =
+                |(_, to): &(_, &[&str])| matches!(to, ["tools", it] if *it != "common");
+            if height(to[0]) > height(module[0]) || siblings.as_ref().is_some_and(is_other_group) {
+                found.push(format!("{path}: {}", to.join("::")));
+            } else if let Some((from, to)) = siblings {
+                between_siblings.insert((from.join("/"), to.join("/")));
+            }
+        }
+    }
+    // What remains, once every arrow into a folder that imports no sibling is gone, is a circle.
+    loop {
+        let (before, importers) = (between_siblings.len(), between_siblings.clone());
+        between_siblings.retain(|(_, to)| importers.iter().any(|(from, _)| from == to));
+        if between_siblings.len() == before {
+            let circles = between_siblings.iter().map(|(from, to)| format!("src/{from}/: {to}/"));
+            return found.into_iter().chain(circles).collect();
+        }
+    }
+}
+
+#[test]
+fn a_folder_imports_only_lower_layers() {
+    assert_eq!(breaches(&files()), [""; 0]);
+}
+
+#[test]
+fn an_upward_import_another_group_of_tools_and_a_circle_are_found() {
+    let planted = [
+        ("src/hub/new.rs", "use crate::{base, turn};"),
+        ("src/node/mod.rs", "fn f() { super::hub::open() }"),
+        ("src/tools/ask/new.rs", "use crate::tools::see::wait::Wait;"),
+        ("src/tools/see/new.rs", ""),
+        ("src/git/inward/new.rs", "use crate::git::outward::mirror;"),
+        ("src/git/outward/new.rs", "use super::super::inward::plan;"),
+    ];
+    let expected = [
+        "src/hub/new.rs: turn",
+        "src/node/mod.rs: hub::open",
+        "src/tools/ask/new.rs: tools::see::wait::Wait",
+        "src/git/inward/: git/outward/",
+        "src/git/outward/: git/inward/",
+    ];
+    assert_eq!(breaches(&planted.map(|(path, text)| (path.into(), text.into()))), expected);
+}

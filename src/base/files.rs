@@ -1,0 +1,145 @@
+//! The node's own small files: private, and whole or absent after any crash.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::error::{AtPath, Error, Result};
+use super::fault;
+
+pub fn make_folder(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)
+}
+
+/// Replaces `path` in one step, and returns once that would survive a power cut.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    make_folder(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+    file.write_all(bytes).and_then(|()| file.as_file().sync_all()).at(path)?;
+    fault::point("writing", path);
+    file.persist(path).map_err(|failure| failure.error).at(path)?;
+    fault::point("written", path);
+    File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let mut bytes = serde_json::to_vec_pretty(value).map_err(std::io::Error::from).at(path)?;
+    bytes.push(b'\n');
+    write(path, &bytes)
+}
+
+/// Replaces a hint in one step, without waiting for the disk: losing it costs only time.
+pub fn write_cached(path: &Path, value: &impl Serialize) -> Result<()> {
+    let fresh = path.with_extension(format!("{}.new", std::process::id()));
+    let bytes = serde_json::to_vec(value).map_err(std::io::Error::from).at(path)?;
+    fault::point("writing", path);
+    let written = fs::write(&fresh, bytes).and_then(|()| fs::rename(&fresh, path));
+    written.inspect_err(|_| drop(fs::remove_file(&fresh))).at(path)?;
+    fault::point("written", path);
+    Ok(())
+}
+
+/// A hint that is absent or damaged is simply not there. One that cannot be read is logged as well.
+pub fn read_cached<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let bytes = read(path).inspect_err(|error| tracing::warn!("{}", error.explained()));
+    serde_json::from_slice(&bytes.ok()??).ok()
+}
+
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).at(path),
+    }
+}
+
+/// Reads a JSON file that a person may have edited.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = read(path)? else { return Ok(None) };
+    text(&bytes).and_then(|text| parse_json(&text)).map(Some).at(path)
+}
+
+/// Parses JSON, naming the field, line and column of a mistake.
+pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let mistake = |cause: String| Error::bad_input(cause, "correct it, then try again");
+    let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    let value =
+        serde_path_to_error::deserialize(&mut reader).map_err(|e| mistake(e.to_string()))?;
+    reader.end().map_err(|error| mistake(error.to_string()))?;
+    Ok(value)
+}
+
+/// Text that a person typed: UTF-8, or UTF-16 with a byte order mark. Anything else is refused,
+/// since a letter that was guessed wrongly could change what a rule means.
+pub fn text(bytes: &[u8]) -> Result<String> {
+    let refusal = |before: &str, what: &str| {
+        let line = before.matches('\n').count() + 1;
+        Error::bad_input(format!("line {line} {what}"), "save it as UTF-8")
+    };
+    let text = decode(bytes);
+    if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+        if let Some((before, _)) = text.split_once(char::REPLACEMENT_CHARACTER) {
+            return Err(refusal(before, "is not UTF-16, which the byte order mark announces"));
+        }
+    } else if let Err(error) = str::from_utf8(bytes) {
+        return Err(refusal(&decode(&bytes[..error.valid_up_to()]), "is not UTF-8"));
+    }
+    if let Some((before, _)) = text.split_once('\0') {
+        return Err(refusal(before, "holds a NUL byte, as UTF-16 without a byte order mark does"));
+    }
+    Ok(text)
+}
+
+/// Like `text`, but replaces what it cannot read. This is for formats that allow any bytes, such
+/// as `.gitignore`, and for readers that check the result themselves.
+pub fn decode(bytes: &[u8]) -> String {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    }
+}
+
+/// Removes a file or a whole folder; one that is already gone is no error.
+pub fn remove(path: &Path) -> Result<()> {
+    fault::point("removing", path);
+    let removed = fs::symlink_metadata(path).and_then(|found| match found.is_dir() {
+        true => fs::remove_dir_all(path),
+        false => fs::remove_file(path),
+    });
+    match removed {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(())
+        }
+        removed => removed.at(path),
+    }
+}
+
+fn lock_file(path: &Path) -> Result<File> {
+    make_folder(path.parent().unwrap_or(Path::new(".")))?;
+    let mut options = File::options();
+    options.read(true).write(true).create(true).truncate(false).mode(0o600).open(path).at(path)
+}
+
+/// Waits for a lock that lasts until the file is dropped or its process dies.
+pub fn lock(path: &Path) -> Result<File> {
+    let file = lock_file(path)?;
+    file.lock().at(path)?;
+    Ok(file)
+}
+
+pub fn try_lock(path: &Path) -> Result<Option<File>> {
+    let file = lock_file(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error).at(path),
+    }
+}

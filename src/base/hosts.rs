@@ -1,0 +1,120 @@
+//! Which hosts a list allows, and which addresses a name may lead to.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+/// A host and a port in one spelling: lower case, no final dot, an address in its shortest form.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    pub name: String,
+    pub port: u16,
+}
+
+impl Host {
+    pub fn parse(text: &str) -> Option<Host> {
+        Self::parse_pattern(text).filter(|host| !host.name.starts_with('*'))
+    }
+
+    fn parse_pattern(text: &str) -> Option<Host> {
+        if let Ok(address) = text.parse::<SocketAddr>() {
+            return (address.port() != 0 && !text.contains('%')).then(|| address.into());
+        }
+        let (name, port) = text.rsplit_once(':')?;
+        let name = name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase();
+        let domain = name.strip_prefix("*.").unwrap_or(&name);
+        let is_label = |label: &str| {
+            (1..=63).contains(&label.len())
+                && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        };
+        // A resolver would read `127.1` or `0x7f000001` as an address.
+        let numeric = domain.rsplit('.').next()?.starts_with(|c: char| c.is_ascii_digit())
+            && domain.bytes().all(|byte| byte.is_ascii_hexdigit() || b".x".contains(&byte));
+        let port = port.parse().ok().filter(|number| *number != 0 && !port.starts_with('+'))?;
+        let is_name = name.len() <= 253 && domain.split('.').all(is_label) && !numeric;
+        (is_name || name == "*").then_some(Host { name, port })
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        self.name.parse().ok()
+    }
+
+    fn covers(&self, other: &Host) -> bool {
+        let under = |domain| other.address().is_none() && other.name.ends_with(domain);
+        self.port == other.port
+            && (self.name == other.name || self.name.strip_prefix('*').is_some_and(under))
+    }
+}
+
+impl From<SocketAddr> for Host {
+    fn from(address: SocketAddr) -> Host {
+        Host { name: address.ip().to_canonical().to_string(), port: address.port() }
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.address() {
+            Some(address) => SocketAddr::new(address, self.port).fmt(out),
+            None => write!(out, "{}:{}", self.name, self.port),
+        }
+    }
+}
+
+/// Whether `text` is `name:port`, `*.domain:port`, `*:port`, `1.2.3.4:port` or `[::1]:port`.
+pub fn valid_host(text: &str) -> bool {
+    Host::parse_pattern(text).is_some()
+}
+
+/// Whether some pattern allows all that `host_port` stands for. `*.domain` leaves out `domain`.
+pub fn host_allowed(patterns: &[String], host_port: &str) -> bool {
+    let wanted = Host::parse_pattern(host_port);
+    patterns.iter().any(|pattern| {
+        let both = Host::parse_pattern(pattern).zip(wanted.as_ref());
+        pattern == "*" || both.is_some_and(|(pattern, wanted)| pattern.covers(wanted))
+    })
+}
+
+/// An address that is not public must be listed itself: no name or wildcard stands for it.
+pub fn address_allowed(patterns: &[String], address: SocketAddr) -> bool {
+    is_public(address.ip())
+        || patterns.iter().any(|pattern| Host::parse(pattern) == Some(address.into()))
+}
+
+fn is_public(address: IpAddr) -> bool {
+    let inside = |high: u16, low: u16| {
+        is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
+    };
+    match address.to_canonical() {
+        IpAddr::V4(v4) => !matches!(
+            v4.octets(),
+            [0 | 10 | 127 | 224.., ..]
+                | [100, 64..=127, ..]
+                | [169, 254, ..]
+                | [172, 16..=31, ..]
+                | [192, 168, ..]
+                | [192, 0, 0, _]
+        ),
+        IpAddr::V6(v6) => match v6.segments() {
+            // NAT64 and 6to4 carry an IPv4 address; Teredo hides one.
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => inside(high, low),
+            [0x2001, 0, ..] => false,
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+/// The `host:port` of an HTTP URL.
+pub fn authority(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let host = host.rsplit('@').next().unwrap_or_default();
+    match host.rsplit_once(':') {
+        Some((_, port)) if port.parse::<u16>().is_ok() => host.into(),
+        _ => format!("{host}:{}", if scheme == "https" { 443 } else { 80 }),
+    }
+}
+
+pub fn is_loopback(host_and_port: &str) -> bool {
+    host_and_port.starts_with("localhost:")
+        || host_and_port.parse::<std::net::SocketAddr>().is_ok_and(|it| it.ip().is_loopback())
+}

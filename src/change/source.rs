@@ -1,0 +1,235 @@
+//! Reads the tests in one source file, to tell whether an edit loses any of them.
+//!
+//! It goes by each language's regular expressions and parses nothing. Where it is unsure, it
+//! reports a loss, which only costs a person's look.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use regex_lite::Regex;
+
+use super::rules::{DEFAULTS, Expression, Language};
+
+pub struct Source<'a> {
+    text: &'a str,
+    language: Option<&'static Language>,
+    /// The text with spaces in place of its comments.
+    uncommented: String,
+    /// The same with the insides of its strings blanked too. All three have the same offsets.
+    code: String,
+    tests: Vec<Test>,
+}
+
+struct Test {
+    name: String,
+    /// Its heading without white space. In some languages that holds the test's attributes.
+    heading: String,
+    /// From its heading to the end of its body, if the language shows where that is.
+    span: Range<usize>,
+}
+
+/// What an edit does to a file's tests.
+#[derive(Debug, PartialEq)]
+pub enum Loss {
+    Removed(String),
+    SwitchedOff(Option<String>),
+    /// The file asserts less than it did.
+    Shortened,
+    /// A test has changed that cannot be parted from the code around it, to be run as it was.
+    Rewritten,
+}
+
+/// Whether a file is in a language whose tests can be recognised.
+pub fn is_known(path: &str) -> bool {
+    DEFAULTS.languages.iter().any(|language| language.paths.matches(path))
+}
+
+impl<'a> Source<'a> {
+    pub fn new(path: &str, text: &'a str) -> Self {
+        let language = DEFAULTS.languages.iter().find(|it| it.paths.matches(path));
+        let (mut uncommented, mut code) = (text.to_owned(), text.to_owned());
+        if let Some(Language { comment, string, .. }) = language {
+            let either = Regex::new(&format!("({comment})|{string}")).expect("the data is valid");
+            for found in either.captures_iter(text) {
+                let mut span = found.get(0).map_or(0..0, |whole| whole.range());
+                match found.get(1) {
+                    Some(_) => blank(&mut uncommented, span.clone()),
+                    None => span = span.start + 1..span.end - 1,
+                }
+                blank(&mut code, span);
+            }
+        }
+        let mut source = Self { text, language, uncommented, code, tests: Vec::new() };
+        source.tests = language.map(|language| source.find_tests(language)).unwrap_or_default();
+        source
+    }
+
+    fn find_tests(&self, language: &Language) -> Vec<Test> {
+        let test = |found: regex_lite::Captures| {
+            let (whole, name) = (found.get(0)?, found.iter().skip(1).flatten().next()?);
+            let heading = whole.as_str().trim_start_matches(|it: char| !it.is_alphabetic());
+            let is_code = self.code.as_bytes()[whole.end() - heading.len()] != b' ';
+            let end = if language.has_braces { self.end_of_body(whole.end()) } else { whole.end() };
+            is_code.then(|| Test {
+                name: name.as_str().into(),
+                heading: heading.replace(['\'', '`'], "\"").split_whitespace().collect(),
+                span: whole.start()..end,
+            })
+        };
+        language.test.0.captures_iter(&self.uncommented).filter_map(test).collect()
+    }
+
+    fn end_of_body(&self, heading_end: usize) -> usize {
+        let mut depth = 0;
+        for (at, byte) in self.code.bytes().enumerate().skip(heading_end) {
+            depth += i32::from(byte == b'{') - i32::from(byte == b'}');
+            if depth == 0 && b"};".contains(&byte) {
+                return at + 1;
+            }
+        }
+        self.code.len()
+    }
+
+    pub fn has_tests(&self) -> bool {
+        !self.tests.is_empty()
+    }
+
+    /// The tests that lie inside no other.
+    fn outermost(&self) -> impl Iterator<Item = &Test> {
+        let mut end = 0;
+        self.tests.iter().filter(move |test| {
+            let is_outside = test.span.start >= end;
+            end = end.max(test.span.end);
+            is_outside
+        })
+    }
+
+    fn has_braces(&self) -> bool {
+        self.language.is_some_and(|language| language.has_braces)
+    }
+
+    /// The lines that assert something. In a file that also holds code, only those of its tests.
+    fn assertions(&self, is_test_file: bool) -> Vec<&str> {
+        let spans: Vec<_> = match self.tests.first() {
+            _ if is_test_file => std::iter::once(0..self.text.len()).collect(),
+            _ if self.has_braces() => self.outermost().map(|test| test.span.clone()).collect(),
+            first => first.map(|test| test.span.start..self.text.len()).into_iter().collect(),
+        };
+        let mut lines = Vec::new();
+        for span in spans {
+            for found in DEFAULTS.assertion.0.find_iter(&self.code[span.clone()]) {
+                lines.extend(self.uncommented[span.start + found.start()..].lines().next());
+            }
+        }
+        lines
+    }
+
+    /// Each test that asserts something and holds no other, without white space. Its body is taken
+    /// to be the lines after its heading that are indented further.
+    fn indented_tests(&self) -> Vec<String> {
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let body = |(place, test): (usize, &Test)| {
+            let last =
+                self.code.as_bytes()[..test.span.end - 1].iter().rposition(|it| *it == b'\n');
+            let start = last.map_or(0, |at| at + 1);
+            let mut lines = self.code[start..].split_inclusive('\n');
+            let heading = lines.next()?;
+            let inside =
+                lines.take_while(|it| it.trim().is_empty() || indent(it) > indent(heading));
+            let span = start..start + heading.len() + inside.map(str::len).sum::<usize>();
+            let holds_another = self.tests.get(place + 1).is_some_and(|it| it.span.end < span.end);
+            let asserts = DEFAULTS.assertion.0.is_match(&self.code[span.clone()]);
+            (asserts && !holds_another).then(|| self.uncommented[span].split_whitespace().collect())
+        };
+        self.tests.iter().enumerate().filter_map(body).collect()
+    }
+
+    fn lines_of_examples(&self) -> impl Iterator<Item = &str> {
+        let example = self.language.and_then(|language| language.example.as_ref());
+        let examples = example.into_iter().flat_map(|it| it.0.find_iter(self.text));
+        examples.flat_map(|found| found.as_str().lines())
+    }
+
+    /// Whether `new` has gained something that switches tests off.
+    fn gains_switch(&self, new: &Self, is_test_file: bool) -> bool {
+        let Some(language) = self.language else { return false };
+        let grows = |it: &Expression, old: &str, new: &str| {
+            it.0.find_iter(new).count() > it.0.find_iter(old).count()
+        };
+        let grows_in_code = |it: &Expression| grows(it, &self.code, &new.code);
+        let changes = |it: &Expression| {
+            let [old, new] =
+                [self.text, new.text].map(|text| it.0.find(text).map(|it| it.as_str()));
+            old != new
+        };
+        let had_tests = self.has_tests() || (is_test_file && !self.text.is_empty());
+        (had_tests && (grows_in_code(&language.switch) || language.directive.iter().any(changes)))
+            || ((is_test_file || new.has_tests()) && language.exclusive.iter().any(grows_in_code))
+    }
+
+    /// The first thing that the edit from this text to `new` takes from its tests.
+    pub fn loss(&self, new: &Self, is_test_file: bool) -> Option<Loss> {
+        let names = |source: &Self| Vec::from_iter(source.tests.iter().map(|it| it.name.clone()));
+        let (old_names, new_names) = (names(self), names(new));
+        if let Some(place) = first_missing(&old_names, &new_names) {
+            return Some(Loss::Removed(old_names[place].clone()));
+        }
+        let [old_headings, new_headings] = [&self.tests, &new.tests]
+            .map(|tests| Vec::from_iter(tests.iter().map(|it| &it.heading)));
+        if let Some(place) = first_missing(&old_headings, &new_headings) {
+            return Some(Loss::SwitchedOff(Some(old_names[place].clone())));
+        }
+        if self.gains_switch(new, is_test_file) {
+            return Some(Loss::SwitchedOff(None));
+        }
+        let (before, after) = (self.assertions(is_test_file), new.assertions(is_test_file));
+        let lines = |it: &Self| it.uncommented.lines().filter(|it| !it.trim().is_empty()).count();
+        // Where no test has a name, as in a script or a table of cases, any line may be one.
+        let has_fewer_lines = is_test_file && !self.has_tests() && lines(new) < lines(self);
+        if after.len() < before.len() || has_fewer_lines {
+            return Some(Loss::Shortened);
+        }
+        let is_rewritten = first_missing(
+            self.lines_of_examples().map(str::trim),
+            new.lines_of_examples().map(str::trim),
+        )
+        .or_else(|| {
+            let in_bodies = || first_missing(self.indented_tests(), new.indented_tests());
+            first_missing(&before, &after).or_else(in_bodies).filter(|_| !self.has_braces())
+        });
+        (!is_test_file && is_rewritten.is_some()).then_some(Loss::Rewritten)
+    }
+
+    /// This text, with each test that `old` has too written as `old` has it.
+    pub fn with_tests_of(&self, old: &Source) -> String {
+        let mut unused: Vec<_> = old.outermost().filter(|_| self.has_braces()).collect();
+        let (mut text, mut copied) = (String::new(), 0);
+        for test in self.outermost() {
+            if let Some(place) = unused.iter().position(|it| it.heading == test.heading) {
+                text += &self.text[copied..test.span.start];
+                text += &old.text[unused.remove(place).span.clone()];
+                copied = test.span.end;
+            }
+        }
+        text + &self.text[copied..]
+    }
+}
+
+fn blank(text: &mut String, span: Range<usize>) {
+    let spaces = text[span.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' });
+    text.replace_range(span, &String::from_iter(spaces));
+}
+
+/// The place of the first of `old` that `new` holds less often than `old` does.
+fn first_missing<T: std::hash::Hash + Eq>(
+    old: impl IntoIterator<Item = T>,
+    new: impl IntoIterator<Item = T>,
+) -> Option<usize> {
+    let mut left = HashMap::<T, isize>::new();
+    new.into_iter().for_each(|it| *left.entry(it).or_default() += 1);
+    old.into_iter().position(|it| {
+        let count = left.entry(it).or_default();
+        *count -= 1;
+        *count < 0
+    })
+}

@@ -1,0 +1,239 @@
+//! Connects a sandbox to the proxy: one port for its list of hosts, and one for each service.
+
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+
+use ocx2_runners::models::{self, Lease};
+use ocx2_sandbox::Process;
+
+use super::admit::hosts_of;
+use super::sandbox::{RunSandbox, SandboxCommand};
+use super::spent;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::hosts::is_loopback;
+use crate::base::random::random_hex;
+use crate::node::policy::Privacy;
+use crate::proxy::privacy::StandIns;
+use crate::proxy::{Mirrors, Proxy, Service, Settings, Traffic};
+
+/// Below the range that the kernel hands out, and clear of what projects usually listen on.
+const FIRST_PORT: u16 = 28_100;
+
+/// The sandbox's own name. `[::1]` cannot stand beside it in `no_proxy`, since some HTTP libraries
+/// then fail to start; the proxy leads a request for such an address back into the sandbox.
+const HOST_NAME: &str = "sandbox";
+/// A program that is told to wait gets this long to leave by itself and state what it has spent.
+const TIME_TO_LEAVE: std::time::Duration = std::time::Duration::from_secs(5);
+
+struct Port {
+    number: u16,
+    /// With the host's network it is bound here; otherwise the sandbox binds it and hands it out.
+    listener: Option<TcpListener>,
+    serves: Serves,
+}
+
+enum Serves {
+    /// The proxy for the list of hosts.
+    Network,
+    Service(Service),
+    /// A mirror on the host's loopback, at the same port as there.
+    Mirror(String),
+}
+
+#[derive(Default)]
+pub struct ProxyPorts {
+    pub values: BTreeMap<String, String>,
+    hosts: Vec<String>,
+    only_hosts: Option<Vec<String>>,
+    mirrors: Mirrors,
+    ports: Vec<Port>,
+    leases: Vec<Lease>,
+    stand_ins: Option<StandIns>,
+    proxy: Option<Proxy>,
+}
+
+impl ProxyPorts {
+    pub fn plan(sandbox: &RunSandbox, job: &SandboxCommand, has_mirrors: bool) -> Result<Self> {
+        let mut ports =
+            Self { hosts: hosts_of(&sandbox.node.policy, job.network), ..Self::default() };
+        ports.only_hosts = job.only_hosts.clone();
+        if has_mirrors {
+            ports.add_mirrors(sandbox)?;
+        }
+        let own_proxy = variable("https_proxy").or_else(|| variable("all_proxy"));
+        let own_proxy = own_proxy.filter(|_| job.network.is_host());
+        // The password of the user's own proxy is added outside, like any other key.
+        if own_proxy.as_ref().is_some_and(|url| url.contains('@')) {
+            ports.hosts.push("*".into());
+        }
+        // The sandbox's own loopback is reached directly, unless the run lists the host's.
+        let is_listed =
+            |name: &str| ports.hosts.iter().any(|host| is_loopback(host) && host.starts_with(name));
+        let direct: Vec<_> =
+            ["127.0.0.1", "localhost"].into_iter().filter(|name| !is_listed(name)).collect();
+        let has_list = !ports.hosts.is_empty() || !job.network.hosts().is_empty();
+        let port = has_list.then(|| ports.add_port(job, Serves::Network)).transpose()?;
+        if let Some(proxy) = port.map(|port| format!("http://127.0.0.1:{port}")).or(own_proxy) {
+            let own_exceptions = variable("no_proxy").filter(|_| job.network.is_host());
+            let exempt: Vec<_> = direct
+                .iter()
+                .copied()
+                .chain([HOST_NAME])
+                .chain(own_exceptions.as_deref())
+                .collect();
+            ports.values.insert("proxy".into(), proxy);
+            ports.values.insert("no_proxy".into(), exempt.join(","));
+        }
+        let policy = &sandbox.node.policy;
+        if policy.privacy == Privacy::Standard && job.is_process {
+            ports.stand_ins = Some(StandIns::salted(&policy.private_names, &salt(sandbox)?));
+        }
+        for (name, service) in sandbox.run.sandbox.services.iter().filter(|_| job.is_process) {
+            let (upstream, key) = match &service.model {
+                Some(model) => {
+                    let lease = serve_model(sandbox, model)?;
+                    let reached = (lease.url().to_owned(), Some(lease.key().to_owned().into()));
+                    ports.leases.push(lease);
+                    reached
+                }
+                None => {
+                    let key =
+                        service.secret.as_ref().map(|secret| sandbox.secret(secret, "service"));
+                    (service.upstream.clone().unwrap_or_default(), key.transpose()?)
+                }
+            };
+            let dummy_key = format!("ocx2-dummy-{}", random_hex(12));
+            ports.values.insert(format!("service.{name}.key"), dummy_key.clone());
+            let port = ports.add_port(
+                job,
+                Serves::Service(Service {
+                    upstream,
+                    dummy_key,
+                    key,
+                    is_local: service.model.is_some(),
+                }),
+            )?;
+            let host = direct.first().unwrap_or(&"127.0.0.1");
+            ports.values.insert(format!("service.{name}"), format!("http://{host}:{port}"));
+        }
+        Ok(ports)
+    }
+
+    fn add_mirrors(&mut self, sandbox: &RunSandbox) -> Result<()> {
+        let (hosts, mirrors) = sandbox.mirrors()?;
+        // Some tools never use a proxy for loopback, so such a mirror is also served at its own port.
+        for host in &hosts {
+            let port = ["127.0.0.1:", "localhost:"]
+                .iter()
+                .find_map(|it| host.strip_prefix(it)?.parse().ok());
+            let is_free = |port: &u16| {
+                *port >= 1024
+                    && port / 100 != FIRST_PORT / 100
+                    && self.ports.iter().all(|it| it.number != *port)
+            };
+            if let Some(number) = port.filter(is_free) {
+                self.ports.push(Port {
+                    number,
+                    listener: None,
+                    serves: Serves::Mirror(host.clone()),
+                });
+            }
+        }
+        self.only_hosts.iter_mut().for_each(|only| only.extend(hosts.clone()));
+        self.hosts.extend(hosts);
+        self.mirrors = mirrors;
+        Ok(())
+    }
+
+    /// The certificate with which the proxy answers as a mirror, if it does.
+    pub fn authority(&self) -> Option<&[u8]> {
+        self.mirrors.authority()
+    }
+
+    fn add_port(&mut self, job: &SandboxCommand, serves: Serves) -> Result<u16> {
+        let listener =
+            job.network.is_host().then(|| TcpListener::bind("127.0.0.1:0")).transpose()?;
+        let number = match &listener {
+            Some(listener) => listener.local_addr()?.port(),
+            None => FIRST_PORT + self.ports.len() as u16,
+        };
+        self.ports.push(Port { number, listener, serves });
+        Ok(number)
+    }
+
+    pub fn ports_inside(&self) -> Vec<u16> {
+        self.ports.iter().filter(|port| port.listener.is_none()).map(|port| port.number).collect()
+    }
+
+    pub fn connect(&mut self, sandbox: &RunSandbox, process: &mut Process) {
+        if self.ports.is_empty() {
+            return;
+        }
+        let on = |act: fn(&ocx2_sandbox::Control)| {
+            let control = process.control();
+            Box::new(move || act(&control))
+        };
+        let control = process.control();
+        let unit_folder = sandbox.unit_folder.clone();
+        let proxy = Proxy::new(Settings {
+            connect_inside: Box::new(move |name, port| control.connect_inside(name, port)),
+            hosts: std::mem::take(&mut self.hosts),
+            only_hosts: self.only_hosts.take(),
+            mirrors: std::mem::take(&mut self.mirrors),
+            token_limit: sandbox.run.limits.tokens,
+            stand_ins: self.stand_ins.take(),
+            on_over_tokens: on(|control| control.end()),
+            on_paused: on(|control| {
+                let control = control.clone();
+                std::thread::spawn(move || {
+                    std::thread::sleep(TIME_TO_LEAVE);
+                    control.end();
+                });
+            }),
+            on_activity: on(|control| control.touch()),
+            on_tokens: Box::new(move |traffic| spent::note(&unit_folder, &spent::so_far(traffic))),
+        });
+        let mut from_inside = std::mem::take(&mut process.listeners).into_iter();
+        for port in self.ports.drain(..) {
+            match (port.listener.or_else(|| from_inside.next()), port.serves) {
+                (Some(listener), Serves::Service(service)) => {
+                    proxy.serve_service(listener, service)
+                }
+                (Some(listener), Serves::Network) => proxy.serve_network(listener),
+                (Some(listener), Serves::Mirror(host)) => proxy.serve_mirror(listener, &host),
+                (None, _) => {}
+            }
+        }
+        self.proxy = Some(proxy);
+    }
+
+    pub fn finish(self) -> Traffic {
+        self.proxy.as_ref().map(Proxy::finish).unwrap_or_default()
+    }
+}
+
+/// Kept beside the workspace, so that a resumed conversation has the stand-ins that it had.
+fn salt(sandbox: &RunSandbox) -> Result<String> {
+    let path = sandbox.unit_folder.0.join("salt.json");
+    if let Some(salt) = files::read_cached(&path) {
+        return Ok(salt);
+    }
+    let salt = random_hex(16);
+    files::write_cached(&path, &salt).map(|()| salt)
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name)
+        .or_else(|_| std::env::var(name.to_uppercase()))
+        .ok()
+        .filter(|value| !value.is_empty())
+}
+
+fn serve_model(sandbox: &RunSandbox, model: &str) -> Result<Lease> {
+    let mut keeper = sandbox.node.command(&["keep-model", model])?;
+    ocx2_sandbox::detach(&mut keeper);
+    models::serve(&sandbox.node.folder.join("models"), model, || keeper).map_err(|why| {
+        Error::unavailable(why, "`ocx2 list runners` shows the models that this node has")
+    })
+}

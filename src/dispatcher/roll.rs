@@ -1,0 +1,239 @@
+//! The dispatcher's roll of units that have work: which need a session, and how starting one went.
+//! Only records with news are read again, so a pass costs the same however long the backlog is.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::{Duration, Instant};
+
+use ocx2_protocol::unit::{Approval, Unit};
+
+use crate::base::backoff::Backoff;
+use crate::base::error::Result;
+use crate::hub::Hub;
+use crate::hub::unit_folder::UnitFolder;
+use crate::hub::units::ON_OPEN_RECORD;
+use crate::hub::waits::WaitReason;
+use crate::node::policy::Policy;
+use crate::session::trouble::{Trouble, last_words};
+use crate::session::wake_or_start;
+
+/// While work is due, how often to look for a session that has died.
+const PATROL: Duration = Duration::from_secs(1);
+/// A long roll is patrolled less often, so that patrols take the same share of a processor.
+const PATROL_PER_UNIT: Duration = Duration::from_millis(20);
+/// How often to look while sessions only wait, for a schedule or the end of a pause.
+const SLOW_PATROL: Duration = Duration::from_secs(30);
+
+/// A record and a login.
+type Key = (String, String);
+
+/// All that a session's next step depends on. The session is woken whenever this changes.
+#[derive(PartialEq)]
+struct State {
+    unit: Unit,
+    hold: Option<WaitReason>,
+    priority: String,
+}
+
+#[derive(Default)]
+struct Listed {
+    /// `None` if it could not be read.
+    state: Option<State>,
+    /// It needs a session, and has not been seen to have one since the last try.
+    is_missing: bool,
+    tries: Backoff,
+}
+
+/// What can hold or release a unit with no news on its own record.
+#[derive(PartialEq)]
+struct Conditions {
+    policy: Policy,
+    logins: Vec<String>,
+    replaced_nodes: BTreeSet<String>,
+    paused_accounts: Vec<(String, i64)>,
+}
+
+#[derive(Default)]
+pub struct Roll {
+    units: BTreeMap<Key, Listed>,
+    /// As of the last pass. Before the first one it is `None`.
+    conditions: Option<Conditions>,
+    /// The newest row of the index's `news` that has been passed on.
+    passed_on: i64,
+    patrolled: Option<Instant>,
+}
+
+impl State {
+    fn needs_session(&self) -> bool {
+        let unit = &self.unit;
+        let is_unjudged = unit.unanswered_runs().any(|posted| {
+            !posted.trusted || posted.run.as_ref().map_or(true, |run| !run.process.manual)
+        });
+        let is_manual = unit.run().is_some_and(|run| run.process.manual);
+        match &self.hold {
+            None => true,
+            Some(WaitReason::Approval) => unit.approval == Approval::None,
+            Some(WaitReason::Stopped | WaitReason::Terminated | WaitReason::Closed) => false,
+            Some(WaitReason::Idle) => {
+                is_unjudged || (unit.next_scheduled().is_some() && !is_manual)
+            }
+            Some(hold) => is_unjudged || hold.until().is_some(),
+        }
+    }
+}
+
+impl Conditions {
+    fn of(hub: &Hub) -> Result<Self> {
+        let paused = "SELECT account, max(paused_until) FROM unit
+            WHERE paused_until IS NOT NULL AND account IS NOT NULL GROUP BY account";
+        Ok(Self {
+            policy: hub.node.policy.clone(),
+            logins: hub.logins_in_care(),
+            replaced_nodes: hub.replaced_nodes(),
+            paused_accounts: hub.rows(paused, [], |row| row.try_into())?,
+        })
+    }
+}
+
+impl Roll {
+    /// Wakes or starts the sessions that news concerns, and says whether there was any.
+    pub fn pass_on_news(&mut self, hub: &Hub) -> Result<bool> {
+        // Read first, since any process may fold more while the units are read.
+        let newest = hub.value("SELECT max(seq) FROM news", [])?.unwrap_or(0);
+        let conditions = Conditions::of(hub)?;
+        let has_new_conditions = self.conditions.as_ref() != Some(&conditions);
+        let mut records: Vec<String> = match self.conditions {
+            None => {
+                let has_session =
+                    |key: &Key| UnitFolder::of(hub, &key.0, &key.1).session().is_there();
+                UnitFolder::all(hub).into_iter().filter(has_session).map(|key| key.0).collect()
+            }
+            Some(_) => {
+                let news = "SELECT record FROM news WHERE seq > ?1 ORDER BY seq";
+                hub.rows(news, [self.passed_on], |row| row.get(0))?
+            }
+        };
+        if has_new_conditions {
+            let waiting = format!(
+                "SELECT record FROM unit WHERE waiting AND {ON_OPEN_RECORD} ORDER BY changed"
+            );
+            records.extend(hub.rows(&waiting, [], |row| row.get::<_, String>(0))?);
+        }
+        if self.conditions.as_ref().is_some_and(|before| before.policy != conditions.policy) {
+            self.units.values_mut().for_each(|listed| listed.state = None);
+        }
+        let followers = self.waiting_for(&records);
+        let mut seen = HashSet::new();
+        for record in records.iter().chain(&followers).filter(|record| seen.insert(*record)) {
+            let logins = "SELECT login FROM unit WHERE record = ?1";
+            for login in hub.rows(logins, [record], |row| row.get(0))? {
+                self.attend(hub, (record.clone(), login));
+            }
+        }
+        (self.conditions, self.passed_on) = (Some(conditions), newest);
+        Ok(has_new_conditions || !records.is_empty())
+    }
+
+    /// The records whose units wait for one of these to land or close.
+    fn waiting_for(&self, records: &[String]) -> Vec<String> {
+        let waits = |state: &&State| match &state.hold {
+            Some(WaitReason::After(awaited)) => awaited.iter().any(|it| records.contains(it)),
+            _ => false,
+        };
+        let states = self.units.values().filter_map(|listed| listed.state.as_ref());
+        states.filter(waits).map(|state| state.unit.record.clone()).collect()
+    }
+
+    /// Starts again the sessions that have died, if it is time. Says how soon to look again.
+    pub fn patrol(&mut self, hub: &Hub) -> Option<Duration> {
+        let period = self.patrol_period()?;
+        if self.patrolled.is_none_or(|at| at.elapsed() >= period) {
+            let mut missing = Vec::new();
+            for (key, listed) in &mut self.units {
+                listed.is_missing = listed.state.as_ref().is_none_or(|state| {
+                    state.needs_session()
+                        && !UnitFolder::of(hub, &key.0, &key.1).session().is_there()
+                });
+                match listed.is_missing {
+                    true => missing.extend(listed.tries.is_due().then(|| key.clone())),
+                    false => listed.tries.forget_if_calm(),
+                }
+            }
+            missing.into_iter().for_each(|key| self.attend(hub, key));
+            self.patrolled = Some(Instant::now());
+        }
+        Some(self.patrol_period()?.saturating_sub(self.patrolled?.elapsed()))
+    }
+
+    fn patrol_period(&self) -> Option<Duration> {
+        let period = |listed: &Listed| match &listed.state {
+            Some(state) if !state.needs_session() => None,
+            Some(state) if state.hold.is_some() && !listed.is_missing => Some(SLOW_PATROL),
+            _ => Some(PATROL),
+        };
+        let period = self.units.values().filter_map(period).min()?;
+        Some(period.max(PATROL_PER_UNIT * self.units.len() as u32))
+    }
+
+    /// Sees to one unit. Its error is said on that unit, and holds up no other.
+    fn attend(&mut self, hub: &Hub, key: Key) {
+        let before = self.units.remove(&key);
+        let (was_listed, mut listed) = (before.is_some(), before.unwrap_or_default());
+        let trouble = Trouble::of(hub, &key.0, &key.1);
+        match listed.attend(hub, &key, was_listed, &trouble) {
+            Ok(true) => {}
+            Ok(false) => return trouble.clear(),
+            Err(error) if listed.tries.fail() => {
+                tracing::warn!("`{}` on {}: {}", key.1, key.0, error.explained());
+                trouble.report(&error, &listed.tries, || hub.reopen());
+            }
+            Err(_) => {}
+        }
+        self.units.insert(key, listed);
+    }
+}
+
+impl Listed {
+    /// Wakes or starts the unit's session as need be, and says whether the unit stays on the roll.
+    fn attend(
+        &mut self,
+        hub: &Hub,
+        key: &Key,
+        was_listed: bool,
+        trouble: &Trouble,
+    ) -> Result<bool> {
+        let ((record, login), before) = (key, self.state.take());
+        let session = UnitFolder::of(hub, record, login).session();
+        let Some(unit) = hub.unit(record, login)?.filter(|unit| hub.is_mine(unit)) else {
+            // Its run has moved to another node, which its session needs to hear.
+            session.poke();
+            return Ok(false);
+        };
+        let state = State { hold: hub.hold(&unit)?, priority: hub.record(record)?.priority, unit };
+        let is_news = before.as_ref() != Some(&state);
+        if is_news && before.is_some() {
+            self.tries = Backoff::default();
+        }
+        let state = self.state.insert(state);
+        if !state.needs_session() {
+            // It may have a session all the same, which must leave the line or end its turn.
+            if is_news && (was_listed || state.hold != Some(WaitReason::Idle)) {
+                session.poke();
+            }
+            return Ok(matches!(state.hold, Some(WaitReason::After(_))));
+        }
+        self.is_missing = !session.is_there();
+        let is_to_start = self.is_missing && self.tries.is_due();
+        if !is_news && !is_to_start {
+            return Ok(true);
+        }
+        wake_or_start(hub, record, login)?;
+        if self.is_missing {
+            // Every start that is counted so far has ended with the work still there.
+            if self.tries.failures > 0 && self.tries.is_due() {
+                trouble.report(&last_words(&session), &self.tries, || hub.reopen());
+            }
+            self.tries.fail();
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,50 @@
+//! The one reply to each entry that no unit will take.
+
+use ocx2_protocol::signal::Signal;
+use ocx2_protocol::{NODE_LOGIN, escape, short};
+
+use crate::base::error::Result;
+use crate::hub::Hub;
+
+/// An entry, its record, and why no unit will take it.
+type Untaken = (String, String, String);
+
+pub fn answer(hub: &Hub) -> Result<()> {
+    // Any process may fold more meanwhile. Read in this order, a run that the fold has a closer
+    // reason for is sure to be in both lists.
+    let mut unkept = unkept_runs(hub)?;
+    let folded: Vec<Untaken> =
+        hub.rows("SELECT entry, record, why FROM unheard ORDER BY rowid", [], |row| {
+            row.try_into()
+        })?;
+    unkept.retain(|(run, ..)| folded.iter().all(|(entry, ..)| entry != run));
+    let reply = |(entry, record, why): Untaken| {
+        let text = escape::markdown(&format!("No agent will take entry {}: {why}.", short(&entry)));
+        hub.say(NODE_LOGIN, &hub.record(&record)?, &text, &Signal::Unheard { entry, why }).map(drop)
+    };
+    // Every reply is tried, so that one which cannot be posted holds up no other.
+    let replies: Vec<Result<()>> = folded.into_iter().chain(unkept).map(reply).collect();
+    replies.into_iter().collect()
+}
+
+/// A run for this node, under a login that is not in its care, has no session to refuse it.
+fn unkept_runs(hub: &Hub) -> Result<Vec<Untaken>> {
+    let never_answered = "waiting AND outcome IS NULL";
+    let logins = format!("SELECT DISTINCT login FROM unit WHERE {never_answered}");
+    let mut logins: Vec<String> = hub.rows(&logins, [], |row| row.get(0))?;
+    logins.retain(|login| !hub.cares_for(login));
+    let was_told =
+        "SELECT 1 FROM entry WHERE record = ?1 AND +kind = 'unheard' AND message ->> 'entry' = ?2";
+    let mut runs = Vec::new();
+    for login in logins {
+        let why = format!("`{login}` is not in this node's care; `ocx2 launch` takes it in");
+        for unit in hub.units_where(&format!("{never_answered} AND login = ?1"), [&login])? {
+            for posted in unit.unanswered_runs().filter(|it| hub.is_addressed(&it.node)) {
+                if hub.value::<bool>(was_told, [&unit.record, &posted.hash])?.is_none() {
+                    runs.push((posted.hash.clone(), unit.record.clone(), why.clone()));
+                }
+            }
+        }
+    }
+    Ok(runs)
+}

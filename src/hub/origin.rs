@@ -1,0 +1,55 @@
+//! What the hub remembers of the git repository that it came from.
+
+use ocx2_fossil::{Repository, program};
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{AtPath, Error, Result};
+use crate::base::files;
+
+pub const ROW: &str = "ocx2-git";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    v: u32,
+    /// The path or URL that `import` reads when none is named.
+    pub from: Option<String>,
+    /// Git's name for the hub's main branch.
+    pub branch: String,
+    #[serde(skip)]
+    pub trunk: String,
+}
+
+impl Origin {
+    pub fn of(repo: &Repository) -> Result<Self> {
+        let saved: Self = match repo.setting(ROW)? {
+            Some(text) => files::parse_json(&text).at(ROW)?,
+            None => Self { v: 1, from: None, branch: "main".into(), trunk: String::new() },
+        };
+        if saved.v != 1 {
+            let message = format!("the hub's `{ROW}` setting has version {}", saved.v);
+            return Err(Error::unavailable(message, "use the release of ocx2 that wrote it"));
+        }
+        Ok(Self { trunk: repo.main_branch()?, ..saved })
+    }
+
+    pub fn save(&self, repo: &Repository) -> Result<()> {
+        if *self == Self::of(repo)? {
+            return Ok(());
+        }
+        Ok(program::set_setting(repo.path(), ROW, Some(&serde_json::to_string(self)?))?)
+    }
+
+    /// The setting as a joined node gets it: `from` may be a path, which only this host has.
+    pub fn shared(self) -> Result<String> {
+        Ok(serde_json::to_string(&Self { from: None, ..self })?)
+    }
+
+    /// A branch's name on the other side. The two main names trade places, so none can collide.
+    pub fn across<'a>(&'a self, name: &'a str) -> &'a str {
+        match name {
+            _ if name == self.trunk => &self.branch,
+            _ if name == self.branch => &self.trunk,
+            _ => name,
+        }
+    }
+}

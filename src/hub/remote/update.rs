@@ -1,0 +1,94 @@
+//! What the hub tells a joined node, and how it gathers that.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use ocx2_fossil::{Arrival, Cursor, Login};
+use ocx2_protocol::validate;
+use serde::{Deserialize, Serialize};
+
+use super::roster::Profile;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::hub::Hub;
+use crate::hub::link::BATCH;
+use crate::hub::origin::{self, Origin};
+use crate::hub::rights::History;
+
+/// The rows of Fossil's `config` table that a node's work depends on. A pull brings none of them.
+const SHARED_SETTINGS: [&str; 4] = ["ocx2-settings", "main-branch", "ignore-glob", "manifest"];
+
+/// What is true of the hub now, and is in no artifact.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    pub project_code: String,
+    pub logins: Vec<Login>,
+    pub rights: History,
+    pub settings: BTreeMap<String, Option<String>>,
+    /// The hub's own node.
+    pub node: Profile,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HubUpdate {
+    /// What came after the cursor that was asked with, and the cursor after that. `None` if that
+    /// cursor does not fit this hub, which was restored or has shunned something.
+    pub arrived: Option<(Vec<Arrival>, Cursor)>,
+    pub facts: Facts,
+    /// The hub's clock.
+    pub now: Timestamp,
+    /// When each joined node last asked.
+    pub seen: BTreeMap<String, Timestamp>,
+}
+
+impl Facts {
+    pub fn digest(&self) -> String {
+        ocx2_fossil::hash(&serde_json::to_vec(self).unwrap_or_default())
+    }
+}
+
+impl Hub {
+    pub fn news(&self, cursor: &Cursor) -> Result<HubUpdate> {
+        let arrived = self.repo.arrivals(cursor, BATCH)?;
+        let setting = |name: &str| Ok((name.to_owned(), self.repo.setting(name)?));
+        let origin = || Ok((origin::ROW.into(), Some(Origin::of(&self.repo)?.shared()?)));
+        // Read after the arrivals, so that every one of their senders is in it.
+        let logins = self.repo.logins()?;
+        let facts = Facts {
+            project_code: self.repo.project_code()?,
+            rights: self.rights_history(&logins)?,
+            logins,
+            settings: SHARED_SETTINGS
+                .into_iter()
+                .map(setting)
+                .chain([origin()])
+                .collect::<Result<_>>()?,
+            node: self.profile(Vec::new())?,
+        };
+        Ok(HubUpdate { arrived, facts, now: Timestamp::now(), seen: self.seen() })
+    }
+
+    fn seen_folder(&self) -> PathBuf {
+        self.folder.join("seen")
+    }
+
+    /// Notes that a node is following the hub. It is a hint, for `status`.
+    pub fn note_seen(&self, node: &str) -> Result<()> {
+        if !validate::is_name(node) {
+            return Ok(());
+        }
+        files::make_folder(&self.seen_folder())?;
+        files::write_cached(&self.seen_folder().join(format!("{node}.json")), &Timestamp::now())
+    }
+
+    pub fn seen(&self) -> BTreeMap<String, Timestamp> {
+        let notes = std::fs::read_dir(self.seen_folder()).into_iter().flatten().flatten();
+        let read = |note: std::fs::DirEntry| {
+            let node = note.file_name().to_str()?.strip_suffix(".json")?.to_owned();
+            Some((node, files::read_cached(&note.path())?))
+        };
+        notes.filter_map(read).collect()
+    }
+}

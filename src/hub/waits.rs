@@ -1,0 +1,144 @@
+//! Why a unit takes no turn just now.
+
+use std::fmt;
+
+use ocx2_protocol::short;
+use ocx2_protocol::text::clock_time;
+use ocx2_protocol::unit::{Approval, Unit};
+use rusqlite::params;
+
+use super::Hub;
+use super::spending::SPENDING;
+use crate::base::error::Result;
+use crate::node::policy::Autonomy;
+
+const DAY: i64 = 86_400;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum WaitReason {
+    Terminated,
+    Closed,
+    Stopped,
+    /// It has no run, or only refused ones.
+    NoRun,
+    Idle,
+    Manual,
+    After(Vec<String>),
+    Paused(i64),
+    Budget(i64),
+    Claimed(String, i64),
+    Approval,
+}
+
+impl WaitReason {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Terminated => "terminated",
+            Self::Closed => "closed",
+            Self::Stopped => "stopped",
+            Self::NoRun => "refused",
+            Self::Idle => "idle",
+            Self::Manual => "manual",
+            Self::After(_) => "after",
+            Self::Paused(_) | Self::Budget(_) => "paused",
+            Self::Claimed(..) => "claimed",
+            Self::Approval => "approval",
+        }
+    }
+
+    /// Whether a session has nothing to stay for, and a turn under way must end.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Terminated | Self::Closed | Self::Stopped | Self::NoRun)
+    }
+
+    /// When it lifts by itself.
+    pub fn until(&self) -> Option<i64> {
+        match self {
+            Self::Paused(until) | Self::Budget(until) | Self::Claimed(_, until) => Some(*until),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for WaitReason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Terminated => write!(f, "its workspace was removed"),
+            Self::Closed => write!(f, "its record is closed"),
+            Self::Stopped => write!(f, "it is stopped until `restart`"),
+            Self::NoRun => write!(f, "it has no accepted run"),
+            Self::Idle => write!(f, "it has nothing to answer"),
+            Self::Manual => write!(f, "it waits for a person's `turn` or `run`"),
+            Self::After(records) => {
+                let records: Vec<_> = records.iter().map(|hash| short(hash)).collect();
+                write!(f, "it waits for {} to land or close", records.join(", "))
+            }
+            Self::Paused(until) => write!(f, "its account is paused until {}", clock_time(*until)),
+            Self::Budget(until) => {
+                write!(f, "its daily tokens are spent until {}", clock_time(*until))
+            }
+            Self::Claimed(node, _) => write!(f, "node {node} has claimed it"),
+            Self::Approval => write!(f, "the node's manual autonomy needs a person's `approve`"),
+        }
+    }
+}
+
+impl Hub {
+    pub fn is_closed(&self, record: &str) -> Result<bool> {
+        Ok(self.value("SELECT closed FROM record WHERE hash = ?1", [record])? == Some(true))
+    }
+
+    /// A ticket is done when it is closed. A thread never closes, so it is done once work lands.
+    pub fn is_done(&self, record: &str) -> Result<bool> {
+        let landed = "SELECT 1 FROM record JOIN entry ON entry.record = record.hash
+            WHERE record.hash = ?1 AND is_thread AND +kind = 'landing'
+              AND rank IN ('retired', 'developer', 'trusted') AND message ->> 'outcome' = 'landed'";
+        Ok(self.is_closed(record)? || self.value::<bool>(landed, [record])?.is_some())
+    }
+
+    pub fn hold(&self, unit: &Unit) -> Result<Option<WaitReason>> {
+        let now = self.now();
+        let run = match unit.effective_run() {
+            _ if unit.terminated => return Ok(Some(WaitReason::Terminated)),
+            _ if self.is_closed(&unit.record)? => return Ok(Some(WaitReason::Closed)),
+            _ if unit.stopped => return Ok(Some(WaitReason::Stopped)),
+            None => return Ok(Some(WaitReason::NoRun)),
+            Some(_) if !unit.is_due(now) => return Ok(Some(WaitReason::Idle)),
+            Some(run) if run.process.manual => return Ok(Some(WaitReason::Manual)),
+            Some(run) => run,
+        };
+        let mut open = Vec::new();
+        for record in &run.after.0 {
+            open.extend((!self.is_done(record)?).then(|| record.clone()));
+        }
+        let account =
+            "SELECT max(paused_until) FROM unit WHERE account = ?1 AND paused_until IS NOT NULL";
+        let paused = self
+            .value(account, [&run.process.account])?
+            .max(unit.paused_until)
+            .filter(|until| *until > now);
+        let others = unit
+            .claim
+            .as_ref()
+            .filter(|it| run.is_pooled() && it.until > now && it.node != self.node.name());
+        let unapproved =
+            self.node.policy.autonomy == Autonomy::Manual && unit.approval != Approval::Given;
+        Ok((!open.is_empty())
+            .then_some(WaitReason::After(open))
+            .or(paused.map(WaitReason::Paused))
+            .or(self.budget_hold(&unit.login, now)?)
+            .or(others.map(|claim| WaitReason::Claimed(claim.node.clone(), claim.until)))
+            .or(unapproved.then_some(WaitReason::Approval)))
+    }
+
+    pub fn budget_hold(&self, login: &str, now: i64) -> Result<Option<WaitReason>> {
+        let Some(&budget) = self.node.policy.daily_tokens.get(login) else { return Ok(None) };
+        let midnight = now - now.rem_euclid(DAY);
+        let today = format!(
+            "SELECT total(input_tokens + output_tokens) FROM ({}) WHERE login = ?1 AND received >= ?2",
+            SPENDING
+        );
+        let spent: f64 = self.value(&today, params![login, midnight])?.unwrap_or(0.0);
+        Ok((spent as u64 >= budget).then_some(WaitReason::Budget(midnight + DAY)))
+    }
+}

@@ -1,0 +1,61 @@
+//! The hubs that a node has worked on, for commands that span them all.
+
+use std::path::{Path, PathBuf};
+
+use super::Node;
+use super::membership::CLONE;
+use super::process_folder::ProcessFolder;
+use crate::base::files;
+
+const NOTE: &str = "repository.json";
+
+/// Notes where a hub's file is, if the node has a folder for that hub. It is only a hint.
+pub fn note(folder: &Path, repository: &Path) {
+    let path = folder.join(NOTE);
+    let is_taken = |noted: PathBuf| {
+        // A look at a backup must not take the place of the hub that is being served.
+        noted == repository
+            || (noted.exists() && ProcessFolder(folder.join("dispatcher")).is_there())
+    };
+    if folder.is_dir() && !files::read_cached(&path).is_some_and(is_taken) {
+        let _ = files::write_cached(&path, &repository);
+    }
+}
+
+/// The hub's own file, where it is on this host.
+pub fn own_file(folder: &Path) -> Option<PathBuf> {
+    files::read_cached(&folder.join(NOTE)).filter(|path: &PathBuf| path.exists())
+}
+
+impl Node {
+    /// The node's folder for the hub whose file was last seen at this path.
+    pub fn folder_noted_for(&self, repository: &Path) -> Option<PathBuf> {
+        let noted = |folder: &PathBuf| files::read_cached::<PathBuf>(&folder.join(NOTE));
+        self.hub_folders().into_iter().find(|it| noted(it).is_some_and(|path| path == repository))
+    }
+
+    pub fn hub_folders(&self) -> Vec<PathBuf> {
+        let folders = std::fs::read_dir(self.folder.join("hubs")).into_iter().flatten().flatten();
+        let mut folders: Vec<_> = folders.map(|folder| folder.path()).collect();
+        folders.sort();
+        folders
+    }
+
+    /// The file of each of its hubs, or its clone of it.
+    pub fn repositories(&self) -> Vec<PathBuf> {
+        let repository = |folder: PathBuf| {
+            Some(folder.join(CLONE)).filter(|it| it.exists()).or_else(|| own_file(&folder))
+        };
+        self.hub_folders().into_iter().filter_map(repository).collect()
+    }
+
+    /// Every dispatcher and session that is running, with the folder that it holds.
+    pub fn processes(&self) -> Vec<ProcessFolder> {
+        let of_hub = |hub: PathBuf| {
+            let units = std::fs::read_dir(hub.join("units")).into_iter().flatten().flatten();
+            units.map(|unit| unit.path()).chain([hub.join("dispatcher")])
+        };
+        let folders = self.hub_folders().into_iter().flat_map(of_hub);
+        folders.map(ProcessFolder).filter(ProcessFolder::is_there).collect()
+    }
+}

@@ -1,0 +1,356 @@
+//! A sandbox's only way out: listed hosts, and services whose key is added on this side.
+
+pub mod http;
+pub mod mirror;
+pub mod network;
+pub mod privacy;
+pub mod service;
+#[cfg(test)]
+mod tests;
+pub mod tls;
+pub mod usage;
+pub mod user_proxy;
+
+use std::collections::HashMap;
+use std::io::{self, PipeReader, PipeWriter};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::thread;
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use zeroize::Zeroizing;
+
+pub use self::http::percent_decode;
+use self::http::{Client, Refusal};
+pub use self::mirror::{Mirror, Mirrors};
+use self::privacy::StandIns;
+pub use self::service::{status_of, valid_upstream};
+pub use self::tls::certificates_in;
+use self::user_proxy::UserProxy;
+use crate::base::hosts;
+pub use crate::base::hosts::{host_allowed, valid_host};
+
+/// For each listener. Further connections wait their turn.
+pub const MAX_CONNECTIONS: usize = 128;
+/// A 429 that asks for a longer wait than this pauses the turn.
+pub const LONG_WAIT_SECONDS: u64 = 60;
+const MAX_NOTED_HOSTS: usize = 50;
+/// A name look-up or a connect cannot be interrupted. Its thread ends alone, having sent nothing.
+const GRACE: Duration = Duration::from_millis(500);
+
+type Callback = Box<dyn Fn() + Send + Sync>;
+type Tally = Box<dyn Fn(&Traffic) + Send + Sync>;
+type Connector = Box<dyn Fn(&str, u16) -> Option<TcpStream> + Send + Sync>;
+
+/// The callbacks run on the proxy's threads, and must not block.
+pub struct Settings {
+    /// `host:port` or `*.domain:port`.
+    pub hosts: Vec<String>,
+    /// Those of the hosts that are the user's mirrors.
+    pub mirrors: Mirrors,
+    /// If given, a host must be in this list too.
+    pub only_hosts: Option<Vec<String>>,
+    /// Input and output together, over all services.
+    pub token_limit: Option<u64>,
+    pub stand_ins: Option<StandIns>,
+    pub on_over_tokens: Callback,
+    pub on_activity: Callback,
+    pub on_paused: Callback,
+    /// Hears each new count of tokens, in order, before the bytes that state it are passed on.
+    pub on_tokens: Tally,
+    /// Connects to a server of the sandbox's own, by name and port. Unlike the others, it may block.
+    pub connect_inside: Connector,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            hosts: Vec::new(),
+            mirrors: Mirrors::default(),
+            only_hosts: None,
+            token_limit: None,
+            stand_ins: None,
+            on_over_tokens: Box::new(|| ()),
+            on_activity: Box::new(|| ()),
+            on_paused: Box::new(|| ()),
+            on_tokens: Box::new(|_| ()),
+            connect_inside: Box::new(|_, _| None),
+        }
+    }
+}
+
+pub struct Service {
+    /// A URL. A request's path is added to the end of it.
+    pub upstream: String,
+    pub dummy_key: String,
+    pub key: Option<Zeroizing<String>>,
+    /// One of the node's own models, which needs no stand-ins.
+    pub is_local: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// What `hosts` lacked. A name that led to a private address is followed by that address.
+    pub refused_hosts: Vec<String>,
+    /// The listed hosts that took a connection.
+    pub reached_hosts: Vec<String>,
+    /// The listed hosts that took none.
+    pub unreachable_hosts: Vec<String>,
+    /// The mirrors that refused the credential that was added for them.
+    pub denying_mirrors: Vec<String>,
+    /// Cached input included.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// A guess at the input and output of the answers that stated no usage.
+    pub guessed_tokens: (u64, u64),
+    pub over_tokens: bool,
+    /// A service asked for a long wait. That answer's status and wait are then the ones kept.
+    pub paused: bool,
+    /// 502 if the service could not be reached.
+    pub last_status: Option<u16>,
+    pub retry_seconds: Option<u64>,
+}
+
+pub struct Proxy(Arc<Shared>);
+
+pub struct Shared {
+    settings: Settings,
+    outer: UserProxy,
+    /// Made on first use, since it reads the system's certificates.
+    agent: OnceLock<ureq::Agent>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    traffic: Traffic,
+    stopped: bool,
+    /// Closing one wakes its listener.
+    alarms: Vec<PipeWriter>,
+    sockets: Vec<Weak<TcpStream>>,
+    /// How many threads each listener has, its own included.
+    threads: HashMap<usize, usize>,
+}
+
+impl Proxy {
+    /// Goes out through the proxy that this process's environment names, if any.
+    pub fn new(settings: Settings) -> Proxy {
+        Self::behind(settings, UserProxy::from(|name| std::env::var(name).ok()))
+    }
+
+    fn behind(settings: Settings, outer: UserProxy) -> Proxy {
+        let (agent, state, changed) = Default::default();
+        Proxy(Arc::new(Shared { settings, outer, agent, state, changed }))
+    }
+
+    /// Serves an HTTP proxy for the listed hosts, in the background.
+    pub fn serve_network(&self, listener: TcpListener) {
+        self.serve(listener, Arc::new(network::handle));
+    }
+
+    /// Serves one mirror as if it listened there itself, in the background.
+    pub fn serve_mirror(&self, listener: TcpListener, host: &str) {
+        if let Some(host) = hosts::Host::parse(host) {
+            self.serve(
+                listener,
+                Arc::new(move |shared, client| mirror::handle_direct(shared, client, &host)),
+            );
+        }
+    }
+
+    /// Serves one upstream, in the background.
+    pub fn serve_service(&self, listener: TcpListener, service: Service) {
+        let route = service::Route::new(service);
+        self.serve(listener, Arc::new(move |shared, client| route.handle(shared, client)));
+    }
+
+    /// Ends every connection and thread, as dropping the proxy does, and says what passed.
+    pub fn finish(&self) -> Traffic {
+        let mut state = self.0.state();
+        if !state.stopped {
+            state.stopped = true;
+            state.alarms.clear();
+            for socket in state.sockets.drain(..).filter_map(|socket| socket.upgrade()) {
+                socket.shutdown(Shutdown::Both).ok();
+            }
+            if let Some(agent) = self.0.agent.get() {
+                agent.clone().shutdown();
+            }
+            self.0.changed.notify_all();
+            let busy = |state: &mut State| state.threads.values().any(|count| *count > 0);
+            let waited = self.0.changed.wait_timeout_while(state, GRACE, busy);
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        state.traffic.clone()
+    }
+
+    /// If the host has no thread or descriptor to spare, the listener closes and nothing gets out.
+    fn serve(&self, listener: TcpListener, handler: Handler) {
+        let started = io::pipe().and_then(|(stop, alarm)| {
+            listener.set_nonblocking(true)?;
+            let mut state = self.0.state();
+            let id = state.alarms.len();
+            state.alarms.push(alarm);
+            drop(state);
+            self.0.spawn(id, move |shared| shared.accept(id, &listener, &stop, &handler))
+        });
+        if let Err(error) = started {
+            tracing::error!("the proxy could not start: {error}");
+        }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+/// Gives `bytes` to each reader of what a sandbox or a service sends, and returns the tokens that
+/// they state. It opens no socket, so that it can be fuzzed.
+pub fn read_untrusted(bytes: &[u8]) -> (u64, u64) {
+    if let Some(request) = http::Request::parse(bytes) {
+        hosts::Host::parse(&request.target);
+        request.target.parse().ok().as_ref().and_then(http::host_of);
+        service::stays_inside(&request.target);
+        usage::retry_seconds(&request.headers);
+        let values = request.headers.values().filter_map(|value| value.to_str().ok());
+        values.for_each(|value| drop(service::with_key(value, "dummy", "key")));
+    }
+    let mut meter = usage::Meter::default();
+    let (fed, last) = (meter.feed(bytes), meter.finish());
+    (fed.0 + last.0, fed.1 + last.1)
+}
+
+fn note_host(hosts: &mut Vec<String>, host: String) {
+    if hosts.len() < MAX_NOTED_HOSTS && !hosts.contains(&host) {
+        hosts.push(host);
+    }
+}
+
+type Handler = Arc<dyn Fn(&Shared, &mut Client) -> Result<(), Refusal> + Send + Sync>;
+
+/// Counts one thread of a listener, until it is dropped.
+struct Running(Arc<Shared>, usize);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.state().threads.entry(self.1).and_modify(|count| *count -= 1);
+        self.0.changed.notify_all();
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn spawn(
+        self: &Arc<Self>,
+        listener: usize,
+        work: impl FnOnce(&Arc<Shared>) + Send + 'static,
+    ) -> io::Result<()> {
+        *self.state().threads.entry(listener).or_default() += 1;
+        let running = Running(self.clone(), listener);
+        let thread = thread::Builder::new().name("proxy".into());
+        thread.spawn(move || work(&running.0)).map(drop)
+    }
+
+    fn accept(
+        self: &Arc<Self>,
+        id: usize,
+        listener: &TcpListener,
+        stop: &PipeReader,
+        handler: &Handler,
+    ) {
+        loop {
+            let full = |state: &mut State| !state.stopped && state.threads[&id] > MAX_CONNECTIONS;
+            if self.changed.wait_while(self.state(), full).is_ok_and(|state| state.stopped) {
+                return;
+            }
+            let mut waits =
+                [listener.as_fd(), stop.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            poll(&mut waits, PollTimeout::NONE).ok();
+            let served = listener.accept().and_then(|(stream, _)| {
+                let (socket, handler) = (self.watch(stream)?, handler.clone());
+                self.spawn(id, move |shared| {
+                    Client::serve(&socket, |client| handler(shared, client))
+                })
+            });
+            // Out of descriptors or threads: give others time to end.
+            if served.is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock) {
+                thread::sleep(Duration::from_millis(20));
+            }
+        }
+    }
+
+    /// Makes `finish` shut the socket down.
+    fn watch(&self, socket: TcpStream) -> io::Result<Arc<TcpStream>> {
+        socket.set_nodelay(true)?;
+        let (socket, mut state) = (Arc::new(socket), self.state());
+        if state.stopped {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
+        state.sockets.retain(|socket| socket.strong_count() > 0);
+        state.sockets.push(Arc::downgrade(&socket));
+        Ok(socket)
+    }
+
+    fn agent(&self) -> io::Result<&ureq::Agent> {
+        let agent = self.agent.get_or_init(ocx2_fossil::http_agent);
+        if self.state().stopped { Err(io::ErrorKind::ConnectionAborted.into()) } else { Ok(agent) }
+    }
+
+    fn note_refused(&self, host: String) {
+        note_host(&mut self.state().traffic.refused_hosts, host);
+    }
+
+    fn note_denial(&self, host: String) {
+        note_host(&mut self.state().traffic.denying_mirrors, host);
+    }
+
+    fn note_connection(&self, host: String, is_made: bool) {
+        let Traffic { reached_hosts, unreachable_hosts, .. } = &mut self.state().traffic;
+        note_host(if is_made { reached_hosts } else { unreachable_hosts }, host);
+    }
+
+    fn note_answer(&self, status: u16, retry_seconds: Option<u64>) {
+        let pauses = status == 429 && retry_seconds.is_some_and(|wait| wait > LONG_WAIT_SECONDS);
+        self.note(&self.settings.on_paused, |traffic| {
+            if traffic.paused {
+                return false;
+            }
+            (traffic.last_status, traffic.retry_seconds) = (Some(status), retry_seconds);
+            traffic.paused = pauses;
+            pauses
+        });
+    }
+
+    fn note_tokens(&self, (input, output): (u64, u64), guessed: (u64, u64)) {
+        self.note(&self.settings.on_over_tokens, |traffic| {
+            traffic.input_tokens = traffic.input_tokens.saturating_add(input);
+            traffic.output_tokens = traffic.output_tokens.saturating_add(output);
+            let sum = &mut traffic.guessed_tokens;
+            *sum = (sum.0.saturating_add(guessed.0), sum.1.saturating_add(guessed.1));
+            let counts = [traffic.input_tokens, traffic.output_tokens, sum.0, sum.1];
+            let total = counts.into_iter().fold(0, u64::saturating_add);
+            if [(input, output), guessed] != [(0, 0); 2] {
+                (self.settings.on_tokens)(traffic);
+            }
+            let over = self.settings.token_limit.is_some_and(|limit| total > limit);
+            !std::mem::replace(&mut traffic.over_tokens, over) && over
+        });
+    }
+
+    /// Changes the traffic while the proxy runs, then calls back, unlocked, if `change` says to.
+    fn note(&self, callback: &Callback, change: impl FnOnce(&mut Traffic) -> bool) {
+        let mut state = self.state();
+        if !state.stopped && change(&mut state.traffic) {
+            drop(state);
+            callback();
+        }
+    }
+}

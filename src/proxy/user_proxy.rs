@@ -1,0 +1,82 @@
+//! The user's own proxy, named by the environment as curl reads it.
+
+use std::net::IpAddr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ureq::http::Uri;
+
+use super::http::{Refusal, host_of, percent_decode};
+use crate::base::hosts::Host;
+
+const THIS_MACHINE: &str = ",localhost,127.0.0.0/8,::1";
+
+pub struct UserProxy {
+    secure: Option<String>,
+    plain: Option<String>,
+    pub exempt: String,
+}
+
+pub struct Hop {
+    pub url: String,
+    pub host: Host,
+    /// A whole header line, or nothing.
+    pub authorization: String,
+}
+
+impl UserProxy {
+    pub fn from(variable: impl Fn(&str) -> Option<String>) -> UserProxy {
+        let read = |name: &str| {
+            let values = [variable(name), variable(&name.to_uppercase())];
+            values.into_iter().flatten().find(|value| !value.trim().is_empty())
+        };
+        UserProxy {
+            secure: read("https_proxy").or_else(|| read("all_proxy")),
+            plain: read("http_proxy").or_else(|| read("all_proxy")),
+            exempt: read("no_proxy").unwrap_or_default().to_ascii_lowercase() + THIS_MACHINE,
+        }
+    }
+
+    /// The proxy to go through, if any.
+    pub fn hop(&self, target: &Host, secure: bool) -> Result<Option<Hop>, Refusal> {
+        let direct = self.exempt.split([',', ' ']).any(|entry| exempts(entry, target));
+        let url = if secure { &self.secure } else { &self.plain };
+        let Some(url) = url.as_deref().filter(|_| !direct) else { return Ok(None) };
+        // The URL may hold a password, so it is not quoted.
+        let unusable = || Refusal::new(502, "the node's own proxy setting is not an http:// URL");
+        Hop::parse(url.trim()).map(Some).ok_or_else(unusable)
+    }
+}
+
+impl Hop {
+    fn parse(url: &str) -> Option<Hop> {
+        let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        let uri = url.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"))?;
+        let authorization = uri.authority()?.as_str().rsplit_once('@').map(|(user, _)| {
+            let encoded = BASE64_STANDARD.encode(percent_decode(user));
+            format!("Proxy-Authorization: Basic {encoded}\r\n")
+        });
+        Some(Hop { host: host_of(&uri)?, authorization: authorization.unwrap_or_default(), url })
+    }
+}
+
+fn exempts(entry: &str, target: &Host) -> bool {
+    let bare = entry.strip_suffix(&format!(":{}", target.port));
+    let entry = bare.filter(|_| entry.parse::<IpAddr>().is_err()).unwrap_or(entry);
+    let domain = entry.trim_matches(['*', '.', '[', ']']);
+    entry == "*"
+        || target.name == domain
+        || match target.address() {
+            Some(address) => within(address, entry).unwrap_or(false),
+            None => target.name.ends_with(&format!(".{domain}")),
+        }
+}
+
+fn within(address: IpAddr, range: &str) -> Option<bool> {
+    let (network, length) = range.split_once('/')?;
+    let shared_bits = match (address, network.parse().ok()?) {
+        (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+        (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+        _ => return None,
+    };
+    Some(shared_bits >= length.parse().ok()?)
+}

@@ -1,0 +1,20 @@
+//! Signing keys, the vault, and the redaction that keeps secrets out of text.
+
+pub mod calls;
+pub mod keys;
+pub mod redact;
+pub mod vault;
+
+use self::redact::Redactor;
+use crate::base::error::{Error, Result};
+
+/// The hub forgets nothing, so what holds one of the vault's secrets never goes in.
+pub fn refuse_secret(secrets: &Redactor, path: &str, bytes: &[u8]) -> Result<()> {
+    let Some(name) = secrets.find(bytes) else { return Ok(()) };
+    Err(Error::refused(
+        format!("{path} holds the secret `{name}`"),
+        format!(
+            "ignore that file, or revoke the secret and save a new one with `ocx2 secret set {name}`"
+        ),
+    ))
+}

@@ -1,0 +1,94 @@
+//! The tools that need no hub.
+
+use ocx2_protocol::reference;
+use ocx2_protocol::values::NODE_VALUES;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::cli::parser;
+use crate::base::error::Result;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::views::{ToolView, tools_on};
+
+const ANYWHERE: &[Surface] = &[Surface::Terminal, Surface::Web, Surface::Mcp, Surface::Inside];
+
+/// Lists the tools, or explains one.
+#[derive(Deserialize, JsonSchema)]
+pub struct Help {
+    /// A tool's name, or `protocol` for the messages; with `--json`, their JSON Schema.
+    pub tool: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Helped {
+    #[serde(flatten)]
+    json: Map<String, Value>,
+    #[serde(skip)]
+    text: String,
+}
+
+fn overview(tools: &[ToolView]) -> String {
+    let mut text = format!(
+        "{}.\n\nUsage: ocx2 TOOL [-R FILE|URL] [--user LOGIN] [--json] …\n",
+        env!("CARGO_PKG_DESCRIPTION")
+    );
+    for group in tools.chunk_by(|one, other| one.job == other.job) {
+        text +=
+            &format!("\n{}\n", json!(group[0].job).as_str().unwrap_or_default().replace('-', " "));
+        text.extend(group.iter().map(|tool| format!("  {:<11} {}\n", tool.name, tool.about)));
+    }
+    text + "\n`ocx2 help TOOL` explains one, and `ocx2 help protocol` the messages."
+}
+
+impl Tool for Help {
+    const SPEC: Spec = Spec::new("help", HelpGroup::See, Need::Nothing, Effect::Reads)
+        .on(ANYWHERE)
+        .words(&["tool"]);
+    type Output = Helped;
+
+    fn run(self, call: &Call) -> Result<Helped> {
+        let (json, text) = match self.tool.as_deref() {
+            None => {
+                let tools = tools_on(call);
+                (json!({"tools": tools}), overview(&tools))
+            }
+            Some("protocol") => (reference::schema(), reference::page(&NODE_VALUES)),
+            Some(name) => {
+                let row = call.table.find(name)?;
+                let mut json = json!(ToolView::of(row));
+                (json["input"], json["output"]) = (row.input_on(call.surface), (row.output)());
+                (json, parser::command(row).render_long_help().to_string())
+            }
+        };
+        Ok(Helped { json: serde_json::from_value(json)?, text })
+    }
+
+    fn show(helped: &Helped) -> Option<String> {
+        Some(helped.text.clone())
+    }
+}
+
+/// Gives your text back, to try a surface.
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct Echo {
+    /// Any text.
+    #[serde(default)]
+    pub text: String,
+}
+
+impl Tool for Echo {
+    const SPEC: Spec = Spec::new("echo", HelpGroup::See, Need::Nothing, Effect::Reads)
+        .on(ANYWHERE)
+        .words(&["text"]);
+    type Output = Self;
+
+    fn run(self, _: &Call) -> Result<Self> {
+        Ok(self)
+    }
+
+    fn show(echo: &Self) -> Option<String> {
+        Some(echo.text.clone())
+    }
+}

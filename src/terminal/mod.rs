@@ -1,0 +1,6 @@
+//! What is drawn on a terminal: tables, colour, progress and raw mode.
+
+pub mod layout;
+pub mod progress;
+pub mod raw;
+pub mod style;

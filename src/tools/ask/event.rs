@@ -1,0 +1,99 @@
+use ocx2_protocol::{VERSION, escape, short, validate};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::context::events::{self, Event};
+use crate::context::packet;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::subject::{self, ALL_SURFACES};
+
+const WINDOW_SECONDS: u32 = 300;
+const COOLDOWN_SECONDS: u32 = 3_600;
+/// Of a longer text the end is kept, where a failing command says why.
+const TEXT_BYTES: usize = 4_000;
+
+/// Notes a piece of work on a record, for its packet. It starts no turn.
+///
+/// `failure` stands until `passed`, and `blocker` until an `unblocked` that begins its text.
+/// `dismiss` silences the suggestion whose name is the text.
+#[derive(Deserialize, JsonSchema)]
+pub struct SendEvent {
+    /// `focus`, `failure`, `passed`, `blocker`, `unblocked`, `next`, `dismiss`, or your own word.
+    pub kind: String,
+    /// A path, a test's output, a sentence. The last 4,000 bytes are kept.
+    #[serde(default)]
+    pub text: String,
+    /// A hash prefix or a URL. Default, in a sandbox: your own.
+    pub record: Option<String>,
+    /// A repeat within this time is coalesced (default: 300); for `dismiss`, the cooldown (3600).
+    pub seconds: Option<u32>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Sent {
+    pub record: String,
+    pub entry: String,
+    /// It repeats `entry`, so nothing was written.
+    pub coalesced: bool,
+}
+
+impl Tool for SendEvent {
+    const SPEC: Spec = Spec::new("event", HelpGroup::Ask, Need::Nothing, Effect::Writes)
+        .on(ALL_SURFACES)
+        .words(&["kind", "text"]);
+    type Output = Sent;
+
+    fn run(self, call: &Call) -> Result<Sent> {
+        let (hub, user) = (call.hub()?, call.user()?);
+        let record = subject::writable_record(call, self.record.as_deref())?;
+        let kind = self.kind.trim().to_lowercase();
+        if !validate::is_name(&kind) {
+            let message = format!("`{kind}` is no kind of event");
+            return Err(Error::bad_input(message, "give one word, such as `focus` or `failure`"));
+        }
+        let text = subject::cleaned(call, &self.text)?;
+        let text =
+            text[text.ceil_char_boundary(text.len().saturating_sub(TEXT_BYTES))..].to_owned();
+        if text.is_empty() && ![events::PASSED, events::UNBLOCKED].contains(&&*kind) {
+            return Err(Error::bad_input(
+                "the text is empty",
+                "give some, or `-` to read standard input",
+            ));
+        }
+        let cooldown = (kind == events::DISMISS).then(|| self.seconds.unwrap_or(COOLDOWN_SECONDS));
+        let window = if cooldown.is_some() { 0 } else { self.seconds.unwrap_or(WINDOW_SECONDS) };
+
+        // An editor sends its repeats in bursts, from several processes.
+        let _one_at_a_time = files::lock(&hub.folder.join("events.lock"))?;
+        hub.refresh()?;
+        if kind == events::DISMISS && !packet::suggests(hub, &record, &text)? {
+            let message = format!("this record has no suggestion `{text:.80}`");
+            return Err(Error::bad_input(message, "`ocx2 context` shows each after its name"));
+        }
+        let (recent, since) =
+            (events::recent(hub, &record.hash, true)?, hub.now() - i64::from(window));
+        let earlier = events::standing(&recent, &kind).into_iter().find(|it| {
+            window > 0 && it.received > since && it.sender == user && it.event.text == text
+        });
+        if let Some(earlier) = earlier {
+            return Ok(Sent { record: record.hash, entry: earlier.hash.clone(), coalesced: true });
+        }
+        let shown = if text.contains('\n') {
+            format!("\n\n{}", escape::block(&text))
+        } else {
+            escape::code(&text)
+        };
+        let shown = format!("Event, {}: {shown}", escape::literal(&kind));
+        let event = Event { ocx: events::KIND.into(), v: VERSION, kind, text, seconds: cooldown };
+        let entry = hub.say(&user, &record, &shown, &event)?;
+        Ok(Sent { record: record.hash, entry, coalesced: false })
+    }
+
+    fn show(sent: &Sent) -> Option<String> {
+        let done = if sent.coalesced { "Already noted" } else { "Noted" };
+        Some(format!("{done} as {}.", short(&sent.entry)))
+    }
+}

@@ -1,0 +1,85 @@
+//! A tool's arguments, read by its schema.
+
+use serde_json::{Map, Value};
+
+use super::row::{Row, Surface};
+use crate::base::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Flag,
+    Number,
+    List,
+    Text,
+}
+
+pub fn shape(field: &Value) -> Shape {
+    match field["type"].as_str().or(field["type"][0].as_str()) {
+        Some("boolean") => Shape::Flag,
+        Some("integer" | "number") => Shape::Number,
+        Some("array") => Shape::List,
+        _ => Shape::Text,
+    }
+}
+
+/// Arguments from a command line or a form, where every value is text and a list is a repeated name.
+pub fn from_text(row: &Row, given: impl IntoIterator<Item = (String, String)>) -> Result<Value> {
+    let (schema, mut arguments) = ((row.input)(), Map::new());
+    for (name, text) in given {
+        let name = name.replace('-', "_");
+        let wrong = |what| {
+            Error::bad_input(
+                format!("`{name}`: `{text}` is not {what}"),
+                format!("see `ocx2 help {}`", row.spec.name),
+            )
+        };
+        let value = match shape(&schema["properties"][&name]) {
+            Shape::Text => text.into(),
+            Shape::Number => {
+                text.trim().parse::<serde_json::Number>().map_err(|_| wrong("a number"))?.into()
+            }
+            Shape::Flag => match &*text.to_lowercase() {
+                "true" | "on" | "yes" | "1" | "" => true.into(),
+                "false" | "off" | "no" | "0" => false.into(),
+                _ => return Err(wrong("true or false")),
+            },
+            Shape::List => {
+                let earlier = arguments.get(&name).and_then(Value::as_array).into_iter().flatten();
+                earlier.cloned().chain([text.into()]).collect()
+            }
+        };
+        arguments.insert(name, value);
+    }
+    Ok(arguments.into())
+}
+
+/// Refuses an argument that the tool does not have, or does not take on this surface.
+pub fn checked(row: &Row, surface: Surface, arguments: Value) -> Result<Value> {
+    let (tool, schema) = (row.spec.name, (row.input)());
+    let mut given = match arguments {
+        Value::Null => Map::new(),
+        Value::Object(given) => given,
+        _ => {
+            return Err(Error::bad_input(
+                "the arguments are not a JSON object",
+                format!("see `ocx2 help {tool}`"),
+            ));
+        }
+    };
+    given.retain(|_, value| !value.is_null());
+    for name in given.keys() {
+        if schema["properties"].get(name).is_none() {
+            return Err(Error::bad_input(
+                format!("`{tool}` has no argument `{name}`"),
+                format!("see `ocx2 help {tool}`"),
+            ));
+        }
+        if surface != Surface::Terminal && row.spec.terminal_only.contains(&name.as_str()) {
+            return Err(Error::refused(
+                format!("`{tool}` takes `{name}` only on the command line"),
+                "leave it out",
+            ));
+        }
+    }
+    Ok(given.into())
+}

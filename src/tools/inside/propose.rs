@@ -1,0 +1,124 @@
+use ocx2_protocol::run::Names;
+use ocx2_protocol::signal::{Proposal, Signal};
+use ocx2_protocol::text::summary;
+use ocx2_protocol::{ANSWER_BYTES, escape, short};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Error, Result};
+use crate::hub::push::Push;
+use crate::review::candidate::only_tip;
+use crate::template::Template;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+
+const PER_UNIT: u32 = 50;
+
+/// Asks for what you may not do: to advance a branch, to open a ticket, or another agent's help.
+///
+/// It does none of these itself. A person or the hub's policy decides, after your turn or during it.
+#[derive(Deserialize, JsonSchema)]
+pub struct Propose {
+    /// The branch that your checked change should advance. Default, if nothing else is asked: the
+    /// main one.
+    pub branch: Option<String>,
+    /// The title of a new ticket.
+    pub ticket: Option<String>,
+    /// The template of an agent to launch: on the new ticket, or else on this record.
+    pub launch: Option<String>,
+    /// A record, or an earlier proposal of a ticket, that must land before that agent starts.
+    #[serde(default)]
+    pub after: Vec<String>,
+    /// The ticket's description, the helper's task, or your reasons.
+    #[serde(default)]
+    pub text: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Posted {
+    /// The entry that holds it, which `--after` and `approve` take.
+    pub proposal: String,
+    pub record: String,
+}
+
+impl Propose {
+    fn fault(&self) -> Option<(&str, &str)> {
+        let is_work = self.ticket.is_some() || self.launch.is_some();
+        Some(match self {
+            it if it.branch.is_some() && is_work => {
+                ("it asks for a branch and for more work", "propose each by itself")
+            }
+            it if it.ticket.as_ref().is_some_and(|title| summary(title).is_empty()) => {
+                ("the ticket has no title", "say in one line what is to be done")
+            }
+            it if it.launch.is_none() && !it.after.is_empty() => {
+                ("`--after` holds back an agent, and none is asked for", "add `--launch TEMPLATE`")
+            }
+            it if it.launch.is_some() && it.ticket.is_none() && it.text.trim().is_empty() => {
+                ("the helper has no task", "give it with `--text`")
+            }
+            it if it.text.len() > ANSWER_BYTES => ("the text is longer than 64 KiB", "send less"),
+            _ => return None,
+        })
+    }
+}
+
+impl Tool for Propose {
+    const SPEC: Spec = Spec::new("propose", HelpGroup::Inside, Need::Nothing, Effect::Writes)
+        .on(&[Surface::Gate])
+        .words(&["branch"]);
+    type Output = Posted;
+
+    fn run(self, call: &Call) -> Result<Posted> {
+        let (hub, turn) = (call.hub()?, call.turn()?);
+        let (record, login) = (&turn.record, &turn.unit.login);
+        if let Some((message, hint)) = self.fault() {
+            return Err(Error::bad_input(message, hint));
+        }
+        let made =
+            "SELECT count(*) FROM entry WHERE record = ?1 AND sender = ?2 AND +kind = 'proposal'";
+        if hub.value(made, [&record.hash, login])? >= Some(PER_UNIT) {
+            let message = format!("a unit may make {PER_UNIT} proposals");
+            return Err(Error::refused(message, "say the rest in your answer"));
+        }
+        let is_for_a_branch = self.ticket.is_none() && self.launch.is_none();
+        let main = hub.repo.main_branch()?;
+        let branch = is_for_a_branch.then(|| self.branch.unwrap_or(main));
+        if let Some(branch) = &branch {
+            if turn.branch().is_none_or(|own| own == *branch) {
+                let message = format!("this run commits nothing that could advance `{branch}`");
+                return Err(Error::bad_input(message, "name another branch than your own"));
+            }
+            only_tip(hub, branch)?;
+        }
+        self.launch.iter().try_for_each(|name| Template::named(hub, name).map(drop))?;
+        let mut after = Vec::new();
+        for name in &self.after {
+            after.push(match hub.proposal(name)? {
+                Some(earlier) if earlier.asks.ticket.is_some() => earlier.entry,
+                _ => hub.record(name)?.hash,
+            });
+        }
+        let redactor = turn.sandbox.redactor();
+        let ticket = self.ticket.map(|title| summary(&redactor.text(&title)));
+        let asks = Proposal {
+            login: login.clone(),
+            branch,
+            ticket,
+            launch: self.launch,
+            after: Names(after),
+            set_up: None,
+        };
+        let own = Some(self.text).filter(|text| !text.trim().is_empty());
+        let text = own.unwrap_or_else(|| format!("`{login}` proposes {}.", asks.described()));
+        let (mut push, text) = (Push::from(login), escape::markdown(&redactor.text(&text)));
+        let proposal = hub.signed_entry(&mut push, record, &text, &Signal::Proposal(asks))?;
+        hub.send(&push)?;
+        hub.dispatcher().poke();
+        Ok(Posted { proposal, record: record.hash.clone() })
+    }
+
+    fn show(it: &Posted) -> Option<String> {
+        Some(format!("Proposed as {}. A person or the hub's policy decides.", short(&it.proposal)))
+    }
+}

@@ -1,0 +1,115 @@
+use ocx2_protocol::signal::{Landing, LandingOutcome};
+use ocx2_protocol::{escape, short};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Error, Kind, Result};
+use crate::hub::push::Push;
+use crate::review::candidate::Candidate;
+use crate::review::lander::{land_all, start_lander};
+use crate::review::landing::{Lander, LandingResult, STAYS_OPEN};
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+
+/// Merges a check-in, checks the merged tree, commits that tree and closes the ticket.
+///
+/// Exit 1 says that the merge conflicts or is red, and has gone back to its agent.
+#[derive(Deserialize, JsonSchema)]
+pub struct Land {
+    /// A hash prefix, or a branch for its tip.
+    pub checkin: String,
+    /// The branch to advance. Default: the one that its agent proposed, or the main one.
+    pub into: Option<String>,
+    /// Put it in line and return at once; its record then says what came of it.
+    #[serde(default)]
+    pub background: bool,
+    /// `FIELD=JSON` for the check's run, as in `limits.seconds=60`.
+    #[serde(default)]
+    pub set: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Landed {
+    #[serde(flatten)]
+    pub landing: Landing,
+    pub record: Option<String>,
+    /// The entry, as posted.
+    pub text: String,
+    /// Why a workspace was not freed.
+    pub kept: Vec<String>,
+}
+
+impl Tool for Land {
+    const SPEC: Spec = Spec::new("land", HelpGroup::Judge, Need::CheckIn, Effect::Writes)
+        .everywhere()
+        .everyday()
+        .words(&["checkin"])
+        .terminal_only(&["set"]);
+    type Output = Landed;
+
+    fn run(self, call: &Call) -> Result<Landed> {
+        let (hub, by) = (call.hub()?, call.user()?);
+        if !self.set.is_empty() {
+            call.require_need(Need::Trusted)?;
+        }
+        let checkin = hub.repo.resolve_checkin(self.checkin.trim())?;
+        let candidate = Candidate::new(hub, checkin, self.into)?;
+        let record = candidate.unit.as_ref().map(|unit| unit.record.clone());
+        let lander = Lander::new(hub, &candidate, &by)?;
+        hub.require_autonomy(&by, "land")?;
+        call.require_person("land")?;
+        candidate.ready(hub)?;
+        // Only an open record can hold a place in line, and `--set` is not kept there.
+        let is_open = record.as_ref().map(|it| hub.is_closed(it)).transpose()? == Some(false);
+        let LandingResult { landing, text } = match self.background {
+            true if !self.set.is_empty() => {
+                return Err(Error::bad_input("`--set` excludes `--background`", "leave one out"));
+            }
+            true if is_open => {
+                let text = format!("In line to land: {}.", lander.subject());
+                let queued = lander.landing(LandingOutcome::Queued);
+                let told = lander.tell(Push::from(&by), text, queued)?;
+                start_lander(hub).map(|_| told)?
+            }
+            _ => {
+                call.progress(&format!("Merging {} and checking it.", short(&candidate.checkin)));
+                lander.land(&self.set, &|| Ok(()))?
+            }
+        };
+        let kept = if landing.landed.is_some() { lander.tidy_up()? } else { Vec::new() };
+        Ok(Landed { landing, record, text, kept })
+    }
+
+    fn show(it: &Landed) -> Option<String> {
+        let Landing { checkin, into, landed, .. } = &it.landing;
+        let said = match landed {
+            Some(landed) => {
+                let rest = it.text.rfind(STAYS_OPEN).map_or("", |at| &it.text[at..]);
+                format!("Landed {} in `{into}` as {}.{rest}", short(checkin), short(landed))
+            }
+            None => escape::restore(&it.text),
+        };
+        Some(it.kept.iter().fold(said, |said, why| format!("{said}\nA workspace is kept: {why}")))
+    }
+
+    fn failure(it: &Landed) -> Option<Kind> {
+        let is_good = matches!(it.landing.outcome, LandingOutcome::Landed | LandingOutcome::Queued);
+        (!is_good).then_some(Kind::Failed)
+    }
+}
+
+/// Is the lander: lands what is due, and ends.
+#[derive(Deserialize, JsonSchema)]
+pub struct RunLander {}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Done {}
+
+impl Tool for RunLander {
+    const SPEC: Spec = Spec::new("lander", HelpGroup::Plumbing, Need::Nothing, Effect::Writes);
+    type Output = Done;
+
+    fn run(self, call: &Call) -> Result<Done> {
+        land_all(call.open_hub()?).map(|()| Done {})
+    }
+}

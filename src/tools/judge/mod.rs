@@ -1,0 +1,16 @@
+//! Judging work and landing it.
+
+pub mod approve;
+pub mod audit;
+pub mod land;
+pub mod verify;
+
+use super::common::row::Row;
+
+pub const ROWS: &[Row] = &[
+    Row::of::<audit::Audit>(),
+    Row::of::<land::Land>(),
+    Row::of::<land::RunLander>(),
+    Row::of::<approve::Approve>(),
+    Row::of::<verify::Verify>(),
+];

@@ -1,0 +1,84 @@
+use ocx2_protocol::text::clock_time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::base::error::Result;
+use crate::review::queue::{self, Item, Part};
+use crate::terminal::layout;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::views::PAGE;
+
+/// Shows what waits, for whom, why and since when. What needs a person comes first.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Queue {
+    /// Only what waits on this record.
+    pub record: Option<String>,
+    /// Only this part of the queue.
+    pub part: Option<Part>,
+    /// The most to list. Default: 200.
+    pub limit: Option<u32>,
+    /// How many to pass over.
+    pub offset: u32,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Waiting {
+    pub items: Vec<Item>,
+    /// The `offset` of the next page, if there is one.
+    pub next: Option<u32>,
+}
+
+/// A condition on a `record` column: that it is the named record, or one that the caller may read.
+pub fn shown(call: &Call, record: Option<&str>, column: &str) -> Result<String> {
+    match record {
+        Some(name) => Ok(format!("{column} = '{}'", call.record(name)?.hash.replace('\'', "''"))),
+        None => call.readable(column),
+    }
+}
+
+pub fn table(items: &[Item]) -> String {
+    let row = |it: &Item| {
+        json!({
+            "for": it.waits_for, "since": clock_time(it.since), "record": it.record,
+            "title": it.title.chars().take(40).collect::<String>(), "login": it.login,
+            "what": it.checkin.as_deref().or(it.proposal.as_deref()).unwrap_or(it.kind), "why": it.why,
+        })
+    };
+    layout::table(&items.iter().map(row).collect::<Vec<_>>())
+}
+
+impl Tool for Queue {
+    const SPEC: Spec = Spec::new("queue", HelpGroup::See, Need::Read, Effect::Reads)
+        .everywhere()
+        .everyday()
+        .words(&["record"]);
+    type Output = Waiting;
+
+    fn run(self, call: &Call) -> Result<Waiting> {
+        let (hub, record) = (call.hub()?, self.record.as_deref());
+        let limit = self.limit.unwrap_or(PAGE).max(1);
+        let page = queue::page_of(
+            hub,
+            self.part,
+            &|column| shown(call, record, column),
+            limit,
+            self.offset,
+        )?;
+        let has_troubles = self.part.is_none_or(|part| part == Part::Troubles);
+        let shows_main =
+            has_troubles && record.is_none() && self.offset == 0 && call.capabilities()?.has('o');
+        let main = if shows_main { queue::main_branch_trouble(hub)? } else { None };
+        Ok(Waiting { items: main.into_iter().chain(page.items).collect(), next: page.next })
+    }
+
+    fn show(it: &Waiting) -> Option<String> {
+        let more = it.next.map(|next| format!("There is more: `--offset {next}`."));
+        Some(match (it.items.is_empty(), more) {
+            (true, None) => "Nothing waits.".into(),
+            (_, more) => table(&it.items) + &more.unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,105 @@
+use std::io::{Read, Seek, SeekFrom};
+
+use ocx2_protocol::escape::printable;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::units::Units;
+use crate::base::error::Result;
+use crate::hub::unit_folder::UnitFolder;
+use crate::node::process_folder::ProcessFolder;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+
+const TAIL_BYTES: u64 = 4_000;
+
+/// Shows this node's processes: each one's state, its release and the end of its log.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Sessions {
+    /// The most units to look at. Default: 200.
+    pub limit: Option<u32>,
+    /// How many to pass over.
+    pub offset: u32,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Processes {
+    /// The dispatcher and the server, then the units that have a folder here.
+    pub sessions: Vec<Session>,
+    /// The `offset` of the next page, if there is one.
+    pub next: Option<u32>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Session {
+    pub record: Option<String>,
+    pub login: Option<String>,
+    pub state: String,
+    pub pid: Option<i32>,
+    /// The id of the release that it runs, or `installed`.
+    pub release: Option<String>,
+    pub title: String,
+    pub log: String,
+}
+
+fn tail(presence: &ProcessFolder) -> std::io::Result<String> {
+    let (mut log, mut bytes) = (std::fs::File::open(presence.log())?, Vec::new());
+    let start = log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+    log.take(TAIL_BYTES).read_to_end(&mut bytes)?;
+    // Half a line could hold half a secret, which redaction would not know.
+    let lines = bytes.split_inclusive(|byte| *byte == b'\n').skip(usize::from(start > 0));
+    Ok(printable(&String::from_utf8_lossy(&lines.collect::<Vec<_>>().concat())))
+}
+
+impl Tool for Sessions {
+    const SPEC: Spec =
+        Spec::new("sessions", HelpGroup::See, Need::Admin, Effect::Reads).everywhere();
+    type Output = Processes;
+
+    fn run(self, call: &Call) -> Result<Processes> {
+        let hub = call.hub()?;
+        let (redactor, releases) =
+            (hub.node.redactor(Vec::new())?, hub.node.folder.join("releases"));
+        let process = |presence: ProcessFolder, title: &str| {
+            let (card, log) =
+                (presence.info(), redactor.text(&tail(&presence).unwrap_or_default()));
+            let release = card.as_ref().map(|card| {
+                let folder = card.program.strip_prefix(&releases).ok().and_then(|it| it.parent());
+                folder.and_then(|it| it.file_name()?.to_str()).unwrap_or("installed").into()
+            });
+            Session {
+                record: None,
+                login: None,
+                state: if card.is_some() { "running" } else { "down" }.into(),
+                pid: card.and_then(|card| card.pid),
+                release,
+                title: title.into(),
+                log: if call.surface == Surface::Terminal {
+                    log
+                } else {
+                    ocx2_cgi::without_paths(&log)
+                },
+            }
+        };
+        let mut sessions = Vec::new();
+        if self.offset == 0 {
+            sessions
+                .extend([process(hub.dispatcher(), "Dispatcher"), process(hub.server(), "Server")]);
+        }
+        let listed = Units { limit: self.limit, offset: self.offset }.run(call)?;
+        for unit in listed.units {
+            let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
+            if unit_folder.0.exists() {
+                let (record, login, state) = (Some(unit.record), Some(unit.login), unit.state);
+                sessions.push(Session {
+                    record,
+                    login,
+                    state,
+                    ..process(unit_folder.session(), &unit.title)
+                });
+            }
+        }
+        Ok(Processes { sessions, next: listed.next })
+    }
+}

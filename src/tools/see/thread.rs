@@ -1,0 +1,78 @@
+use ocx2_protocol::short;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::Result;
+use crate::hub::records::Record;
+use crate::tools::common::call::Call;
+use crate::tools::common::feed::{self, Said, may_watch};
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+
+const PAGE: u32 = 50;
+
+/// Shows a record's newest entries, and what its agents are printing now.
+#[derive(Deserialize, JsonSchema)]
+pub struct Thread {
+    /// A hash prefix or a URL.
+    pub record: String,
+    /// The most entries to show. Default: 50.
+    pub limit: Option<u32>,
+    /// How many of the newest to pass over.
+    #[serde(default)]
+    pub offset: u32,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Conversation {
+    #[serde(flatten)]
+    pub record: Record,
+    /// Oldest first.
+    pub entries: Vec<Said>,
+    /// The `offset` of the entries before these, if there are any.
+    pub next: Option<u32>,
+    /// The turns under way on this node. Null for a caller who may not check in.
+    pub live: Option<Vec<Printing>>,
+    pub may_post: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Printing {
+    pub login: String,
+    pub output: String,
+}
+
+impl Tool for Thread {
+    const SPEC: Spec = Spec::new("thread", HelpGroup::See, Need::Read, Effect::Reads)
+        .everywhere()
+        .words(&["record"]);
+    type Output = Conversation;
+
+    fn run(self, call: &Call) -> Result<Conversation> {
+        let (hub, record) = (call.hub()?, call.record(&self.record)?);
+        let limit = self.limit.unwrap_or(PAGE).max(1);
+        let newest = "record = ?1 ORDER BY seq DESC LIMIT ?2 + 1 OFFSET ?3";
+        let found =
+            hub.entries_where(newest, rusqlite::params![record.hash, limit, self.offset])?;
+        let entries = found.iter().take(limit as usize).rev().map(|entry| Said::of(hub, entry));
+        let logins = hub.units_on(&record.hash)?.into_iter().map(|unit| unit.login);
+        let printing = |login: String| {
+            feed::recent(hub, &record.hash, &login).map(|output| Printing { login, output })
+        };
+        Ok(Conversation {
+            entries: entries.collect::<Result<_>>()?,
+            next: (found.len() > limit as usize).then(|| self.offset.saturating_add(limit)),
+            live: may_watch(call)?.then(|| logins.filter_map(printing).collect()),
+            may_post: call.writable_record(&record.hash).is_ok(),
+            record,
+        })
+    }
+
+    fn show(it: &Conversation) -> Option<String> {
+        let mut text = format!("{} {}\n", short(&it.record.hash), it.record.title);
+        text.extend(it.next.map(|next| format!("There are earlier entries: `--offset {next}`.\n")));
+        text.extend(it.entries.iter().map(|said| format!("\n{}\n{}", said.heading(), said.body())));
+        let live = it.live.iter().flatten();
+        text.extend(live.map(|live| format!("\n{} is working\n{}", live.login, live.output)));
+        Some(text)
+    }
+}

@@ -1,0 +1,68 @@
+//! The models that a node serves itself.
+
+use ocx2_runners::models::{self, Fetched};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::node::Node;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+
+/// Fetches a model for the runner `local`.
+///
+/// The download is verified by its SHA-256, and resumes where it stopped. `HF_ENDPOINT` names
+/// another model hub.
+#[derive(Deserialize, JsonSchema)]
+pub struct FetchModel {
+    /// A name from `list runners`, OWNER/REPOSITORY/FILE.gguf on the model hub, a GGUF file or a
+    /// safetensors folder. Default: the best one that can be had.
+    pub model: Option<String>,
+}
+
+impl Tool for FetchModel {
+    const SPEC: Spec =
+        Spec::new("model", HelpGroup::SetUp, Need::Nothing, Effect::Writes).words(&["model"]);
+    type Output = Fetched;
+
+    fn run(self, call: &Call) -> Result<Fetched> {
+        let (folder, what) = (Node::open()?.models(), self.model.as_deref());
+        let what = what.unwrap_or(models::DEFAULT);
+        models::recognise(what).map_err(|why| Error::bad_input(why, "see `ocx2 help model`"))?;
+        files::make_folder(&folder)?;
+        models::fetch(&folder, what, &ocx2_fossil::http_agent(), call.is_watched()).map_err(|why| {
+            if std::path::Path::new(what).exists() {
+                return Error::bad_input(why, "see `ocx2 help model`");
+            }
+            Error::unavailable(why, "try again, or name a GGUF file that you have")
+        })
+    }
+
+    fn show(fetched: &Fetched) -> Option<String> {
+        let passed_over: String =
+            fetched.passed_over.iter().map(|why| format!("{why}\n")).collect();
+        let instead = if passed_over.is_empty() { "" } else { " instead" };
+        Some(format!("{passed_over}The model `{}` is ready{instead}.", fetched.name))
+    }
+}
+
+/// Runs a model's server until no turn has needed it for five minutes.
+#[derive(Deserialize, JsonSchema)]
+pub struct KeepModel {
+    pub model: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Stopped {}
+
+impl Tool for KeepModel {
+    const SPEC: Spec = Spec::new("keep-model", HelpGroup::Plumbing, Need::Nothing, Effect::Writes)
+        .words(&["model"]);
+    type Output = Stopped;
+
+    fn run(self, _: &Call) -> Result<Stopped> {
+        let kept = models::keep(&Node::open()?.models(), &self.model);
+        kept.map(|()| Stopped {}).map_err(|why| Error::unavailable(why, "see `ocx2 list runners`"))
+    }
+}

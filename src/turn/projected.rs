@@ -1,0 +1,71 @@
+//! Files that a turn's process is shown but that are no part of its tree or its HOME.
+
+use std::path::{Path, PathBuf};
+
+use ocx2_protocol::unit::InputKind;
+use ocx2_protocol::values::HOME;
+use ocx2_sandbox::{Access, Mount};
+
+use super::Turn;
+use crate::base::error::{AtPath, Result};
+use crate::base::files;
+use crate::confine::sandbox::mount;
+use crate::context::inputs::{Attached, attachment};
+use crate::git;
+use crate::hub::Hub;
+use crate::hub::unit_folder::UnitFolder;
+use crate::template::extensions::skills;
+use crate::workspace::no_links::Folder;
+
+pub fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
+    let (unit_folder, shown) = (&turn.sandbox.unit_folder, &turn.sandbox.run.workspace.files);
+    let mut mounts = git::view::of(hub, &turn.sandbox.unit_folder.tree(), &turn.base());
+    clear_withdrawn(unit_folder, shown.keys().collect())?;
+    for (path, hash) in shown {
+        let path = path.trim_start_matches("~/");
+        // The mount point is made here, since bwrap would follow a link left in its place.
+        let (folder, name) = Folder::make(&unit_folder.home())?.parent_of(path, true).at(path)?;
+        folder.write(name, b"", 0o644).at(path)?;
+        let is_card = name == skills::CARD;
+        mounts.push(mount(
+            kept(hub, unit_folder, hash, is_card)?,
+            Path::new(HOME).join(path),
+            Access::ReadOnly,
+        ));
+    }
+    for input in turn.inputs.iter().filter(|input| input.kind == InputKind::Attachment) {
+        if let Some(Attached { content, path }) = attachment(hub, &input.hash)? {
+            mounts.push(mount(kept(hub, unit_folder, &content, false)?, path, Access::ReadOnly));
+        }
+    }
+    Ok(mounts)
+}
+
+/// An artifact as a file beside the workspace.
+fn kept(hub: &Hub, unit_folder: &UnitFolder, hash: &str, is_card: bool) -> Result<PathBuf> {
+    let (folder, partial) = (unit_folder.0.join("projected"), format!("{hash}.new"));
+    let path = folder.join(hash).with_extension(if is_card { "md" } else { "" });
+    if !path.exists() {
+        let content = hub.repo.content(hash)?;
+        let content = if is_card { skills::clean(&content)?.into_bytes() } else { content };
+        Folder::make(&folder)?.write(partial.as_ref(), &content, 0o755).at(&folder)?;
+        std::fs::rename(folder.join(partial), &path).at(&path)?;
+    }
+    Ok(path)
+}
+
+/// Removes the mount points of an earlier run's files, which a runner would read as empty skills.
+fn clear_withdrawn(unit_folder: &UnitFolder, shown: Vec<&String>) -> Result<()> {
+    let note = unit_folder.0.join("projected.json");
+    let earlier: Vec<String> = files::read_cached(&note).unwrap_or_default();
+    if earlier.iter().eq(shown.iter().copied()) {
+        return Ok(());
+    }
+    let home = Folder::make(&unit_folder.home())?;
+    for path in earlier.iter().filter(|path| !shown.contains(path)) {
+        if let Ok((folder, name)) = home.parent_of(path.trim_start_matches("~/"), false) {
+            folder.remove(name).at(path)?;
+        }
+    }
+    files::write_cached(&note, &shown)
+}

@@ -1,0 +1,189 @@
+//! The prompt: `docs/prompt.md`, the project's own instructions, memory, the thread, and the inputs.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+
+use ocx2_protocol::short;
+use ocx2_protocol::text::quoted;
+use ocx2_protocol::unit::InputKind;
+use ocx2_protocol::values::fill_text;
+
+use super::Turn;
+use crate::base::error::{AtPath, Result};
+use crate::base::files;
+use crate::base::threads::locked;
+use crate::context::heard::{is_heard, is_said};
+use crate::context::memory::{self, Scope, State};
+use crate::context::{inputs, packet};
+use crate::hub::Hub;
+
+const OPENING: &str = include_str!("../../docs/prompt.md");
+const INSTRUCTIONS: &str = "AGENTS.md";
+
+const DEPENDENCIES: &str = " To add a dependency, edit the project's manifest and run `ocx2 check`: \
+    it fetches the package into your tree, and updates the lock file.";
+
+const MEMORY_BYTES: usize = 16 << 10;
+const THREAD_BYTES: usize = 8 << 20;
+
+pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
+    let told = hub.value::<i64>("SELECT seq FROM entry WHERE hash = ?1", [told])?;
+    let mut prompt = String::new();
+    if told.is_none() {
+        prompt += opening(turn).trim_end();
+        prompt += "\n\n";
+        // From the check-in, since the tree's copy is the agent's to rewrite.
+        // A reviewer's come from the main branch, since that check-in is the author's.
+        let source = match turn.sandbox.run.closing.verdict {
+            true => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
+            false => turn.base(),
+        };
+        if let Some(file) = hub.repo.files(&source)?.get(INSTRUCTIONS) {
+            prompt += &format!(
+                "# Project instructions\n\n{}",
+                quoted(&files::text(&hub.repo.content(&file.hash)?).at(INSTRUCTIONS)?)
+            );
+        }
+    }
+    let run = &turn.sandbox.run;
+    prompt += &match run.process.context_tokens.filter(|_| told.is_none()) {
+        Some(budget) => packet::of(hub, &turn.record, Some(&run.login), budget)?.markdown() + "\n",
+        None => remembered(hub, turn, told)? + &thread(hub, turn, told)?,
+    };
+    prompt += "# Answer these\n\n";
+    for input in
+        turn.inputs.iter().filter(|input| input.kind != InputKind::Run || !run.process.waits)
+    {
+        let text = inputs::text(hub, input)?;
+        let heading = match input.kind {
+            InputKind::Retry if turn.unit.escalated => {
+                format!(
+                    "Finish what this record asks: {}. The last try ended so",
+                    turn.record.title.replace(['\r', '\n'], " ")
+                )
+            }
+            InputKind::Retry => "Your last turn failed its check; put that right".into(),
+            _ if text.trim().is_empty() && turn.inputs.len() > 1 => continue,
+            InputKind::Run if text.trim().is_empty() => {
+                format!("Do what this record asks: {}", turn.record.title)
+            }
+            _ => format!("From {} ({})", input.sender, short(&input.hash)),
+        };
+        prompt += &format!("## {heading}\n\n{}", quoted(&text));
+    }
+    if run.closing.verdict {
+        prompt += &inputs::review_text(hub, &turn.base())?;
+    }
+    prompt.extend(locked(&turn.equipment).failure.clone());
+    let conflicts = Vec::from_iter(locked(&turn.checkout).conflicts.clone()).join("\n");
+    if !conflicts.is_empty() {
+        prompt +=
+            &format!("## Resolve the merge conflicts in these files\n\n{}", quoted(&conflicts));
+    }
+    Ok(prompt)
+}
+
+fn opening(turn: &Turn) -> String {
+    let run = &turn.sandbox.run;
+    let closing = match (&run.closing.check, turn.branch()) {
+        (Some(check), Some(branch)) if run.closing.commit => {
+            format!(
+                "When you exit, your changes are committed to the branch `{branch}`, but only if `{check}` passes in a fresh sandbox."
+            )
+        }
+        (_, Some(_)) => "Your changes stay in it, uncommitted.".into(),
+        _ => "No change to it is kept.".into(),
+    };
+    let can_add_packages = run.closing.commit && !run.workspace.steps.is_empty();
+    let Ok(opening) = fill_text::<Infallible>(OPENING, &mut |name| {
+        Ok(Some(match name {
+            "login" => run.login.as_str().into(),
+            "record" => short(&turn.record.hash).into(),
+            "title" => turn.record.title.replace(['\r', '\n'], " ").into(),
+            "dependencies" => Some(DEPENDENCIES).filter(|_| can_add_packages).into(),
+            "closing" => closing.as_str().into(),
+            "instructions" => run.process.instructions.clone().into(),
+            _ => return Ok(None),
+        }))
+    });
+    opening
+}
+
+/// The memory in force for the unit; for a resumed conversation, only what has changed since.
+fn remembered(hub: &Hub, turn: &Turn, told: Option<i64>) -> Result<String> {
+    let (since, record) = (told.unwrap_or(0), &turn.record.hash);
+    // An expiry is no entry, so it is new if it came after the last entry told.
+    let told_at = hub.value("SELECT received FROM entry WHERE seq = ?1", [told])?.unwrap_or(0);
+    let any_new = "SELECT 1 FROM entry WHERE kind = 'memory'
+        AND (seq > ?1 OR received + (message ->> '$.seconds') BETWEEN ?2 AND ?3) LIMIT 1";
+    if hub.value::<bool>(any_new, [since, told_at, hub.now()])?.is_none() {
+        return Ok(String::new());
+    }
+    let mut memories = memory::all(hub, Some(record))?;
+    memories.retain(|it| {
+        let has_just_expired = it.state == State::Expired && it.until > Some(told_at);
+        (it.changed > since || has_just_expired) && it.concerns(record, Some(&turn.unit.login))
+    });
+    let (mut facts, mut notes, mut withdrawn) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut bytes, mut left_out) = (0, 0);
+    for memory in memories.iter().rev() {
+        let (list, line) = match (memory.state, memory.scope) {
+            (State::Active, Scope::Semantic) => (&mut facts, memory.line()),
+            (State::Active, _) => (&mut notes, memory.line()),
+            (State::Corrected | State::Forgotten | State::Expired, _) if told.is_some() => {
+                (&mut withdrawn, short(&memory.id).into())
+            }
+            _ => continue,
+        };
+        bytes += line.len();
+        if bytes > MEMORY_BYTES {
+            left_out += 1;
+        } else {
+            list.insert(0, format!("- {line}\n"));
+        }
+    }
+    let mut text = String::new();
+    for (heading, lines) in [
+        ("Project facts", facts),
+        ("Notes on this record", notes),
+        ("Facts and notes that no longer hold", withdrawn),
+    ] {
+        if !lines.is_empty() {
+            text += &format!("# {heading}\n\n{}\n", lines.concat());
+        }
+    }
+    if left_out > 0 {
+        text += &format!("({left_out} older ones are left out; `ocx2 search` finds them.)\n\n");
+    }
+    Ok(text)
+}
+
+fn thread(hub: &Hub, turn: &Turn, told: Option<i64>) -> Result<String> {
+    // Inputs beyond this turn's share wait for their own turn.
+    let inputs: HashSet<_> = turn.unit.pending.iter().map(|input| &input.hash).collect();
+    let (mut shown, mut bytes) = (Vec::new(), 0);
+    for entry in hub.entries(&turn.record.hash, told.unwrap_or(0))?.iter().rev() {
+        // A reviewer's earlier verdicts are on other check-ins, and would only grow its prompt.
+        let is_remembered =
+            (told.is_some() || turn.sandbox.run.closing.verdict) && entry.sender == turn.unit.login;
+        if inputs.contains(&entry.hash)
+            || is_remembered
+            || !is_said(entry.kind.as_deref())
+            || !is_heard(hub, entry, turn.sandbox.run.process.outsiders)?
+        {
+            continue;
+        }
+        let text = quoted(&inputs::entry_text(hub, &entry.hash)?);
+        bytes += text.len();
+        if bytes > THREAD_BYTES {
+            shown.push("(Earlier entries are left out; `ocx2 context` has the goal.)\n\n".into());
+            break;
+        }
+        if !text.is_empty() {
+            shown.push(format!("## From {} ({})\n\n{text}", entry.sender, short(&entry.hash)));
+        }
+    }
+    shown.extend((!shown.is_empty()).then(|| "# Thread\n\n".into()));
+    shown.reverse();
+    Ok(shown.concat())
+}
