@@ -101,7 +101,8 @@ fn a_component_has_its_own_paths_check_and_instructions() {
 fn plugins_add_in_order_of_name_and_a_broken_one_is_named() {
     let world = World::new();
     let folder = world.write("vendored/lib.txt", "from the host\n").parent().unwrap().to_owned();
-    let step = |word: &str| json!([{"command": format!("echo {word} >> deps/order")}]);
+    let step =
+        |word: &str| json!([{"command": format!("mkdir -p deps; echo {word} >> deps/order")}]);
     add(
         &world,
         "plugin",

@@ -164,3 +164,17 @@ fn landing_sees_a_program_that_the_units_own_check_did_not_name() {
     world.ok(&["land", &checkin]);
     assert_eq!(world.cat("trunk", "answer.txt"), "42\n");
 }
+
+#[test]
+fn ci_gets_a_program_that_the_main_branch_has_begun_to_name_by_the_command_that_it_prints() {
+    let world = user_with(&[".local/bin"]).init(&[("check.sh", "true\n")], "sh check.sh");
+    script(&world, "home/.local/bin/linter", SUCCEEDS);
+    let record = world.ticket("CI");
+    world.ok(&["ci", &record, "ci", "--branch", "none"]);
+    world.fossil_commit("check.sh", "linter\n", &[]);
+    let ci = || world.run(&["request", &record, "--wait"]);
+    let lacking = ci();
+    assert!(lacking.code != 0 && lacking.out.contains("run `ocx2 renew`"), "{lacking:?}");
+    world.ok(&["renew"]);
+    ci().exits(0);
+}

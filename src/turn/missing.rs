@@ -156,7 +156,8 @@ fn remedy(policy: &Policy, run: &Run, name: &str) -> String {
             shim.display()
         ),
         Some(_) => format!(
-            "Show it with `ocx2 settings 'run.sandbox.read_only=[\"{entry}\"]'`, and launch again"
+            "If the main branch has named it since the launch, run `ocx2 renew`. Otherwise show \
+             it with `ocx2 settings 'run.sandbox.read_only=[\"{entry}\"]'` first"
         ),
     }
 }
