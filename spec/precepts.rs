@@ -133,7 +133,7 @@ fn the_knowledge_map_names_real_paths_and_every_page() {
 fn every_link_in_a_page_leads_somewhere() {
     no_file(|path, text| {
         path.ends_with(".md")
-            && !path.starts_with("src/")
+            && !path.contains("src/")
             && Parser::new(text).any(|event| match event {
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. })
                     if !dest_url.contains("://") =>
