@@ -26,7 +26,8 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 /// The new values hold from each unit's next turn, and no turn is started unless you ask for it.
 #[derive(Deserialize, JsonSchema)]
 pub struct Renew {
-    /// Only the units of these tickets or threads. Default: every unit that `settings` names.
+    /// Only the units of these tickets or threads. Default: every unit that `settings` names,
+    /// or that would now get other programs or mirrors.
     #[serde(default)]
     pub records: Vec<String>,
     /// Also start a turn for each renewed agent whose last turn failed.
@@ -63,8 +64,13 @@ pub struct Renewal {
 }
 
 /// Of a run that does not say how it was made, only the check is replaced, and only for the
-/// units that `takes_hubs_check` picks.
-pub fn renewals(hub: &Hub, takes_hubs_check: impl Fn(&Unit) -> bool) -> Result<Vec<Renewal>> {
+/// units that `takes_hubs_check` picks. With `looks_again`, a run with today's settings counts too
+/// if it would now get other programs or mirrors.
+pub fn renewals(
+    hub: &Hub,
+    looks_again: bool,
+    takes_hubs_check: impl Fn(&Unit) -> bool,
+) -> Result<Vec<Renewal>> {
     let (digest, check) = (settings_digest(hub)?, hub.settings()?.check);
     let mut found = Vec::new();
     for unit in hub.units_where(&format!("{ON_OPEN_RECORD} ORDER BY changed"), [])? {
@@ -73,7 +79,13 @@ pub fn renewals(hub: &Hub, takes_hubs_check: impl Fn(&Unit) -> bool) -> Result<V
         let made = Made::read(&posted);
         let must_be_named = made.is_none();
         let next = match made {
-            Some(made) if made.has_settings(&digest) => continue,
+            Some(made) if made.has_settings(&digest) => {
+                let next = looks_again.then(|| made.again(hub, &unit.record, run, &posted));
+                match next {
+                    Some(Ok(next)) if has_other_tools(run, &next.run) => Ok(next),
+                    _ => continue,
+                }
+            }
             Some(made) => made.again(hub, &unit.record, run, &posted),
             None if (run.closing.commit || run.closing.check.is_some())
                 && takes_hubs_check(&unit) =>
@@ -89,6 +101,13 @@ pub fn renewals(hub: &Hub, takes_hubs_check: impl Fn(&Unit) -> bool) -> Result<V
         }
     }
     Ok(found)
+}
+
+fn has_other_tools(old: &Run, new: &Run) -> bool {
+    old.sandbox.read_only != new.sandbox.read_only
+        || old.workspace.mirrors != new.workspace.mirrors
+        || old.workspace.configuration != new.workspace.configuration
+        || old.workspace.certificates != new.workspace.certificates
 }
 
 /// The fields in which two runs differ, such as `closing.check`.
@@ -151,7 +170,7 @@ impl Tool for Renew {
         let named: Vec<String> = named.collect::<Result<_>>()?;
         let is_named = |unit: &Unit| named.contains(&unit.record);
         let mut done = Renewed::default();
-        for renewal in renewals(call.hub()?, is_named)? {
+        for renewal in renewals(call.hub()?, true, is_named)? {
             if !named.is_empty() && !is_named(&renewal.unit) {
                 continue;
             }
@@ -207,7 +226,7 @@ impl Advice {
         hub.refresh()?;
         let had_hubs_check =
             |unit: &Unit| unit.run().is_some_and(|it| it.closing.check.as_deref() == earlier_check);
-        let renewals = renewals(hub, had_hubs_check)?;
+        let renewals = renewals(hub, false, had_hubs_check)?;
         let outdated: Vec<_> = renewals.iter().map(Renewal::describe).collect();
         let mut command = "ocx2 renew".to_owned();
         if renewals.iter().any(|renewal| renewal.must_be_named) {
