@@ -138,6 +138,9 @@ pub struct Check {
     /// Why it gave no verdict on the files. Absent if it was green or red.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<Unfinished>,
+    /// It was red, and then green on the same tree. This is the end of the red run's output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flaky: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -193,6 +193,11 @@ impl Laid {
     }
 }
 
+/// Makes sure that the next check in this folder does not go on from the last one's build.
+pub fn forget(unit_folder: &UnitFolder) -> Result<()> {
+    files::remove(&Builder(unit_folder.0.clone()).note())
+}
+
 /// Keeps the build in `place` for other checks. Its files have become the main branch's tip.
 pub fn keep_as_main(hub: &Hub, unit_folder: &UnitFolder, files: &Files) {
     let builder = Builder(unit_folder.0.clone());

@@ -28,8 +28,13 @@ impl Checked {
     /// A check that never started, because set-up failed.
     pub fn not_set_up(command: &str, fault: Fault) -> Self {
         let (tail, unfinished) = (fault.step_tail(), fault.unfinished());
-        let check = Check { command: command.into(), passed: false, tail, unfinished };
+        let check = Check { command: command.into(), tail, unfinished, ..Check::default() };
         Self { check, fault: Some(fault), log: Log::default() }
+    }
+
+    /// Whether it ran to its end, and failed.
+    pub fn is_red(&self) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Red)
     }
 
     /// Puts the check, the end of its output and its log into a report, and gives its fault.
@@ -39,6 +44,10 @@ impl Checked {
             check.tail = check.tail.lines().last().unwrap_or_default().into();
         } else if !check.tail.is_empty() {
             draft.notes.push(escape::block(&check.tail));
+        }
+        if let Some(output) = &check.flaky {
+            draft.notes.push("The check is flaky: it was red, then green on the same tree.".into());
+            draft.notes.extend((!output.is_empty()).then(|| escape::block(output)));
         }
         draft.report.check = Some(check);
         draft.attach(log_name, log.into_bytes());
@@ -54,6 +63,38 @@ pub fn run(hub: &Hub, sandbox: &RunSandbox, snapshot: &Snapshot, command: &str) 
         Ok(prepared) => run_on(hub, sandbox, snapshot, prepared.as_ref(), command),
         Err(failure) => Ok(Checked::not_set_up(command, failure.fault)),
     }
+}
+
+/// As `run`, but a red is run once more before anyone is blamed for it.
+pub fn run_confirmed(
+    hub: &Hub,
+    sandbox: &RunSandbox,
+    snapshot: &Snapshot,
+    command: &str,
+) -> Result<Checked> {
+    confirm(hub, sandbox, snapshot, run(hub, sandbox, snapshot, command)?)
+}
+
+/// Runs a red check once more on the same snapshot, and gives any other check back as it is.
+/// If it is green now, it has passed, and `flaky` holds the red run's output.
+pub fn confirm(
+    hub: &Hub,
+    sandbox: &RunSandbox,
+    snapshot: &Snapshot,
+    first: Checked,
+) -> Result<Checked> {
+    if !first.is_red() {
+        return Ok(first);
+    }
+    let Ok(prepared) = setup::prepared_for(hub, sandbox, snapshot)? else { return Ok(first) };
+    // What the red run left behind must not be what turns the second one green.
+    build::forget(&sandbox.unit_folder)?;
+    let mut second = run_on(hub, sandbox, snapshot, prepared.as_ref(), &first.check.command)?;
+    if !second.check.passed {
+        return Ok(first);
+    }
+    second.check.flaky = Some(first.check.tail);
+    Ok(second)
 }
 
 /// Checks a snapshot on the tree that was prepared for it.
@@ -98,7 +139,7 @@ pub fn run_on(
         build::keep_as_main(hub, &sandbox.unit_folder, &snapshot.files);
     }
     let unfinished = fault.as_ref().and_then(Fault::unfinished);
-    let check =
-        Check { command: command.into(), passed: fault.is_none(), tail: log.tail(), unfinished };
+    let (command, passed) = (command.into(), fault.is_none());
+    let check = Check { command, passed, tail: log.tail(), unfinished, flaky: None };
     Ok(Checked { check, fault, log })
 }

@@ -44,7 +44,8 @@ impl Turn {
         }
         if let Some(check) = &closing.check {
             let snapshot = Snapshot::of(&hub.repo, &self.base())?;
-            if self.judge(hub, check::run(hub, &self.sandbox, &snapshot, check)?, draft)? {
+            let checked = check::run_confirmed(hub, &self.sandbox, &snapshot, check)?;
+            if self.judge(hub, checked, draft)? {
                 let said = format!("The check `{check}` passed on {}.", short(&self.base()));
                 draft.end(Outcome::Answered, &said);
             }
