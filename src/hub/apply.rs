@@ -191,14 +191,22 @@ impl<'a> Applier<'a> {
             Some(Message::Signal(Signal::Landing(landing))) => {
                 let is_good = [LandingOutcome::Landed, LandingOutcome::Queued];
                 attention = !is_good.contains(&landing.outcome) && landing.to.is_empty();
-                self.landing(record, &event, landing)?;
+                self.offers(&event, record, Some(&landing.checkin))?;
+                if landing.outcome == LandingOutcome::Landed {
+                    let credit = "UPDATE checkin SET (record, login) = (SELECT record, login
+                        FROM checkin WHERE hash = ?2) WHERE hash = ?1 AND sender = ?3";
+                    self.sql(credit, params![landing.landed, landing.checkin, event.sender])?;
+                }
             }
-            Some(Message::Signal(Signal::Proposal(proposal))) if own.is_some() => {
+            Some(Message::Signal(Signal::Proposal(_))) if own.is_some() => {
                 attention = true;
-                self.proposal(record, &event, proposal)?;
+                self.offers(&event, record, None)?;
             }
-            Some(Message::Signal(Signal::Decision { proposal, accepted })) => {
-                self.decision(&event, proposal, *accepted)?;
+            Some(Message::Signal(Signal::Decision { proposal, .. })) => {
+                let asked_on = "SELECT record FROM proposal WHERE entry = ?1";
+                if let Some(record) = self.hub.value::<String>(asked_on, [proposal])? {
+                    self.offers(&event, &record, None)?;
+                }
             }
             Some(Message::Signal(Signal::Ask { .. })) => attention = own.is_some(),
             _ => {}
@@ -235,7 +243,7 @@ impl<'a> Applier<'a> {
             params![report.checkin, unit.record, unit.login],
         )?;
         if let Some(checkin) = &report.checkin {
-            self.offer(unit, checkin, event.received)?;
+            self.offers(event, &unit.record, Some(checkin))?;
         }
         // Or two notifiers whose commands fail would notify each other for ever.
         let notifies = unit.topics().iter().any(|topic| topic == ATTENTION);

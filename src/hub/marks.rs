@@ -1,59 +1,44 @@
-//! What the verdicts and CI tags on one check-in add up to, in the hub's order of receipt.
+//! What the index holds of check-ins: who made them, their verdicts and CI tags, and their offers.
 
-use ocx2_protocol::signal::OLD_TESTS_TAG;
-use ocx2_protocol::{VERDICT_TAG, short};
-use schemars::JsonSchema;
-use serde::Serialize;
+use ocx2_protocol::fold::Rank;
+use ocx2_protocol::offer::Offered;
+use ocx2_protocol::result_tag::ResultTag;
+use ocx2_protocol::short;
 
 use super::Hub;
 use crate::base::error::{Error, Result};
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct ResultTag {
-    /// The artifact that holds the tag.
-    pub hash: String,
-    /// `audited`, or a CI's tag.
-    pub name: String,
-    pub passed: bool,
-    pub note: String,
-    pub sender: String,
-    #[serde(skip)]
-    is_trusted: bool,
-}
-
-impl ResultTag {
-    pub fn is_verdict(&self) -> bool {
-        self.name == VERDICT_TAG
-    }
-
-    /// Unlike a CI's red, this one only asks for a person's pass, since a test may rightly change.
-    pub fn is_old_tests(&self) -> bool {
-        self.name == OLD_TESTS_TAG
-    }
-
-    /// A CI's newest word stands. A reviewer's stands until that reviewer gives another, or a
-    /// login that the node works for overrules a `fail`.
-    fn replaces(&self, earlier: &Self) -> bool {
-        let overrules = self.is_trusted && self.passed && !earlier.passed;
-        self.name == earlier.name
-            && (!self.is_verdict() || self.sender == earlier.sender || overrules)
-    }
-}
-
 impl Hub {
     /// The marks that stand on a check-in, oldest first.
     pub fn marks(&self, checkin: &str) -> Result<Vec<ResultTag>> {
-        let all = "SELECT hash, name, passed, note, sender, rank = 'trusted'
-            FROM mark WHERE checkin = ?1 ORDER BY seq";
-        let mut standing: Vec<ResultTag> = Vec::new();
-        for (hash, name, passed, note, sender, is_trusted) in
-            self.rows(all, [checkin], |row| row.try_into())?
-        {
-            let mark = ResultTag { hash, name, passed, note, sender, is_trusted };
-            standing.retain(|earlier| !mark.replaces(earlier));
-            standing.push(mark);
-        }
-        Ok(standing)
+        self.counted_marks(checkin).map(ResultTag::standing)
+    }
+
+    /// Every mark that counts on a check-in, with those that a later one has replaced.
+    pub fn counted_marks(&self, checkin: &str) -> Result<Vec<ResultTag>> {
+        let all = "SELECT hash, name, passed, note, sender, rank FROM mark WHERE checkin = ?1 ORDER BY seq";
+        self.rows(all, [checkin], |row| {
+            let (hash, name, passed, note, sender, rank): (_, _, _, _, _, String) =
+                row.try_into()?;
+            Ok(ResultTag { hash, name, passed, note, sender, rank: Rank::named(&rank) })
+        })
+    }
+
+    pub(super) fn offered_where(
+        &self,
+        condition: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<Offered>> {
+        let columns = "checkin, record, login, since, approver, target, failure";
+        self.rows(&format!("SELECT {columns} FROM offer WHERE {condition}"), parameters, |row| {
+            let (checkin, record, login, since, approver, target, failure) = row.try_into()?;
+            Ok(Offered { checkin, record, login, since, approver, target, failure })
+        })
+    }
+
+    /// The login that delivered a check-in.
+    pub fn checkin_sender(&self, checkin: &str) -> Result<Option<String>> {
+        self.value("SELECT sender FROM checkin WHERE hash = ?1", [checkin])
     }
 
     /// Why each mark that does not count on a check-in does not.
@@ -65,8 +50,7 @@ impl Hub {
 
     /// Whether a login delivered a check-in, or is named in it.
     pub fn is_author(&self, login: &str, checkin: &str) -> Result<bool> {
-        let sender: Option<String> =
-            self.value("SELECT sender FROM checkin WHERE hash = ?1", [checkin])?;
+        let sender = self.checkin_sender(checkin)?;
         Ok(sender.as_deref() == Some(login) || self.repo.checkin(checkin)?.user == login)
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use ocx2_protocol::result_tag::ResultTag;
 use ocx2_protocol::short;
 
 use super::candidate::Candidate;
@@ -10,7 +11,6 @@ use crate::base::error::{Error, Result};
 use crate::base::threads::locked;
 use crate::change::{Change, Concern};
 use crate::hub::Hub;
-use crate::hub::marks::ResultTag;
 use crate::hub::settings::Settings;
 
 const NAMED_CONCERNS: usize = 3;
@@ -28,8 +28,7 @@ impl Candidate {
                 return Ok(true);
             }
         }
-        let sent = "SELECT sender FROM checkin WHERE hash = ?1";
-        let sender: Option<String> = hub.value(sent, [&self.checkin])?;
+        let sender = hub.checkin_sender(&self.checkin)?;
         Ok(self.unit.is_none() && !sender.map_or(Ok(true), |login| hub.is_agent(&login))?)
     }
 

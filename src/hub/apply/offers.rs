@@ -1,84 +1,54 @@
-//! What waits to be decided: check-ins that have not landed, and proposals.
+//! Keeps the fold of offers and proposals: loads what an entry can touch, and saves what changed.
 
-use ocx2_protocol::fold::{Event, Rank};
-use ocx2_protocol::signal::{Landing, LandingOutcome, Proposal};
-use ocx2_protocol::unit::Unit;
-use ocx2_protocol::{NODE_LOGIN, VERDICT_TAG};
+use ocx2_protocol::VERDICT_TAG;
+use ocx2_protocol::fold::Event;
+use ocx2_protocol::offer::{Offered, Offers, ProposalState};
 use rusqlite::params;
 
 use super::Applier;
 use crate::base::error::Result;
 
 impl Applier<'_> {
-    /// A unit's newest check-in takes the place of its earlier ones.
-    pub fn offer(&self, unit: &Unit, checkin: &str, since: i64) -> Result<()> {
-        self.sql(
-            "DELETE FROM offer WHERE record = ?1 AND login = ?2",
-            [&unit.record, &unit.login],
-        )?;
-        self.open_offer(checkin, since)
-    }
-
-    fn open_offer(&self, checkin: &str, since: i64) -> Result<()> {
-        let offer = "INSERT OR IGNORE INTO offer(checkin, record, login, since, open)
-            SELECT checkin.hash, record, login, ?2, NOT closed
-            FROM checkin JOIN record ON record.hash = record WHERE checkin.hash = ?1";
-        self.sql(offer, params![checkin, since]).map(drop)
-    }
-
-    pub fn landing(&self, record: &str, event: &Event, landing: &Landing) -> Result<()> {
-        let Landing { checkin, into, .. } = landing;
-        match (landing.outcome, &landing.landed) {
-            (LandingOutcome::Queued, _) if event.rank < Rank::Developer => {}
-            (LandingOutcome::Queued, _) => {
-                self.open_offer(checkin, event.received)?;
-                let ask = "UPDATE offer SET (approver, target, failure) = (?2, ?3, NULL)
-                    WHERE checkin = ?1";
-                self.sql(ask, [checkin, &event.sender, into])?;
-            }
-            (LandingOutcome::Landed, Some(landed)) => {
-                self.sql("DELETE FROM offer WHERE checkin = ?1", [checkin])?;
-                let credit = "UPDATE checkin SET (record, login) = (SELECT record, login
-                    FROM checkin WHERE hash = ?2) WHERE hash = ?1 AND sender = ?3";
-                self.sql(credit, [landed, checkin, &event.sender])?;
-                let settle = "UPDATE proposal SET accepted = (branch = ?2)
-                    WHERE record = ?1 AND branch IS NOT NULL AND accepted IS NULL";
-                self.sql(settle, [record, into])?;
-            }
-            // Its `old-tests` tag holds it back, and only until a person passes it.
-            (LandingOutcome::Held, _) => {}
-            _ => {
-                let fail = "UPDATE offer SET failure = ?2 WHERE checkin = ?1";
-                self.sql(fail, [checkin, &event.hash])?;
+    /// Folds an entry that concerns `record` and may name a check-in.
+    pub fn offers(&self, event: &Event, record: &str, checkin: Option<&str>) -> Result<()> {
+        let proposals = "SELECT * FROM proposal WHERE record = ?1";
+        let before = Offers {
+            offers: self
+                .hub
+                .offered_where("record = ?1 OR checkin = ?2", params![record, checkin])?,
+            proposals: self.hub.rows(proposals, [record], |row| {
+                let (entry, record, login, branch, since, accepted) = row.try_into()?;
+                Ok(ProposalState { entry, record, login, branch, since, accepted })
+            })?,
+        };
+        let mut after = before.clone();
+        after.hear(event, checkin.map_or(Ok(None), |it| self.hub.maker(it))?);
+        for old in before.offers.iter().filter(|it| !after.offers.contains(it)) {
+            if after.offers.iter().all(|it| (&it.checkin, it.since) != (&old.checkin, old.since)) {
+                self.sql("DELETE FROM offer WHERE checkin = ?1", [&old.checkin])?;
             }
         }
-        Ok(())
-    }
-
-    pub fn proposal(&self, record: &str, event: &Event, proposal: &Proposal) -> Result<()> {
-        if proposal.branch.is_some() {
-            let supersede = "DELETE FROM proposal
-                WHERE record = ?1 AND login = ?2 AND branch IS NOT NULL";
-            self.sql(supersede, [record, &event.sender])?;
+        for new in after.offers.iter().filter(|it| !before.offers.contains(it)) {
+            let Offered { checkin, record, login, since, approver, target, failure } = new;
+            let open = !self.hub.is_closed(record)?;
+            self.sql(
+                "INSERT INTO offer VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE
+                 SET (record, login, open, approver, target, failure) = (?2, ?3, ?5, ?6, ?7, ?8)",
+                params![checkin, record, login, since, open, approver, target, failure],
+            )?;
         }
-        self.sql(
-            "INSERT OR IGNORE INTO proposal VALUES(?1, ?2, ?3, ?4, ?5, NULL)",
-            params![event.hash, record, event.sender, proposal.branch, event.received],
-        )
-        .map(drop)
-    }
-
-    /// The first decision stands, even once its sender has lost the rights for it. A person's yes
-    /// to a branch also asks for the landing, for as long as they keep those rights.
-    pub fn decision(&self, event: &Event, proposal: &str, accepted: bool) -> Result<()> {
-        let decide = "UPDATE proposal SET accepted = ?2 WHERE entry = ?1 AND accepted IS NULL";
-        let is_first = event.rank_at_receipt == Rank::Trusted
-            && self.sql(decide, params![proposal, accepted])? > 0;
-        if is_first && accepted && event.rank == Rank::Trusted && event.sender != NODE_LOGIN {
-            let ask = "UPDATE offer SET (approver, target, failure) = (?2, branch, NULL)
-                FROM proposal WHERE entry = ?1 AND branch IS NOT NULL
-                  AND (offer.record, offer.login) = (proposal.record, proposal.login)";
-            self.sql(ask, [proposal, &event.sender])?;
+        for old in &before.proposals {
+            if after.proposals.iter().all(|it| it.entry != old.entry) {
+                self.sql("DELETE FROM proposal WHERE entry = ?1", [&old.entry])?;
+            }
+        }
+        for new in after.proposals.iter().filter(|it| !before.proposals.contains(it)) {
+            let ProposalState { entry, record, login, branch, since, accepted } = new;
+            self.sql(
+                "INSERT INTO proposal VALUES(?1, ?2, ?3, ?4, ?5, ?6)
+                 ON CONFLICT DO UPDATE SET accepted = ?6",
+                params![entry, record, login, branch, since, accepted],
+            )?;
         }
         Ok(())
     }

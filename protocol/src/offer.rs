@@ -1,0 +1,147 @@
+//! The fold of what waits to be decided: check-ins that have not landed, and proposals.
+
+use super::NODE_LOGIN;
+use super::fold::{Event, Rank, What};
+use super::message::Message;
+use super::signal::{Landing, LandingOutcome, Signal};
+
+/// A unit's check-in that has not landed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Offered {
+    pub checkin: String,
+    pub record: String,
+    pub login: String,
+    pub since: i64,
+    /// The person who asked for it to land.
+    pub approver: Option<String>,
+    /// The branch that this person asked for.
+    pub target: Option<String>,
+    /// The entry of a landing that failed.
+    pub failure: Option<String>,
+}
+
+impl Offered {
+    fn ask_to_land(&mut self, approver: &str, target: &str) {
+        (self.approver, self.target) = (Some(approver.into()), Some(target.into()));
+        self.failure = None;
+    }
+}
+
+/// Where a proposal stands. Its entry says what it asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProposalState {
+    pub entry: String,
+    pub record: String,
+    pub login: String,
+    pub branch: Option<String>,
+    pub since: i64,
+    /// `None` until it is decided.
+    pub accepted: Option<bool>,
+}
+
+/// Offers and proposals. An entry touches only those of its own record, the offer of the check-in
+/// that it names, and those of the record whose proposal it decides. A cache need load no others.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Offers {
+    pub offers: Vec<Offered>,
+    pub proposals: Vec<ProposalState>,
+}
+
+impl Offers {
+    /// Folds one entry. A report or a proposal must be a unit's own. `maker` is the record and the
+    /// login of the unit that made the check-in which the entry names.
+    pub fn hear(&mut self, event: &Event, maker: Option<(String, String)>) {
+        let What::Entry { record, message: Some(message) } = &event.what else { return };
+        match message {
+            // A unit's newest check-in takes the place of its earlier ones.
+            Message::Report(report) => {
+                let Some(checkin) = &report.checkin else { return };
+                self.offers.retain(|it| (&it.record, &it.login) != (record, &event.sender));
+                self.open(checkin, maker, event);
+            }
+            Message::Signal(Signal::Landing(landing)) => {
+                self.hear_landing(record, event, landing, maker);
+            }
+            Message::Signal(Signal::Proposal(proposal)) => {
+                // A unit proposes one branch at a time.
+                self.proposals.retain(|it| {
+                    (&it.record, &it.login) != (record, &event.sender)
+                        || it.branch.is_none()
+                        || proposal.branch.is_none()
+                });
+                self.proposals.push(ProposalState {
+                    entry: event.hash.clone(),
+                    record: record.clone(),
+                    login: event.sender.clone(),
+                    branch: proposal.branch.clone(),
+                    since: event.received,
+                    accepted: None,
+                });
+            }
+            Message::Signal(Signal::Decision { proposal, accepted }) => {
+                self.hear_decision(event, proposal, *accepted);
+            }
+            _ => {}
+        }
+    }
+
+    fn offer_of(&mut self, checkin: &str) -> Option<&mut Offered> {
+        self.offers.iter_mut().find(|it| it.checkin == checkin)
+    }
+
+    fn open(&mut self, checkin: &str, maker: Option<(String, String)>, event: &Event) {
+        if let (None, Some((record, login))) = (self.offer_of(checkin), maker) {
+            let (checkin, since) = (checkin.into(), event.received);
+            self.offers.push(Offered { checkin, record, login, since, ..Offered::default() });
+        }
+    }
+
+    fn hear_landing(
+        &mut self,
+        record: &str,
+        event: &Event,
+        Landing { checkin, into, outcome, landed, .. }: &Landing,
+        maker: Option<(String, String)>,
+    ) {
+        match (outcome, landed) {
+            (LandingOutcome::Queued, _) if event.rank < Rank::Developer => {}
+            (LandingOutcome::Queued, _) => {
+                self.open(checkin, maker, event);
+                if let Some(offer) = self.offer_of(checkin) {
+                    offer.ask_to_land(&event.sender, into);
+                }
+            }
+            (LandingOutcome::Landed, Some(_)) => {
+                self.offers.retain(|it| it.checkin != *checkin);
+                for proposal in self.proposals.iter_mut().filter(|it| it.record == record) {
+                    let is_met = proposal.branch.as_ref().map(|branch| branch == into);
+                    proposal.accepted = proposal.accepted.or(is_met);
+                }
+            }
+            // Its `old-tests` tag holds it back, and only until a person passes it.
+            (LandingOutcome::Held, _) => {}
+            _ => {
+                if let Some(offer) = self.offer_of(checkin) {
+                    offer.failure = Some(event.hash.clone());
+                }
+            }
+        }
+    }
+
+    /// The first decision stands, even once its sender has lost the rights for it. A person's yes
+    /// to a branch also asks for the landing, for as long as they keep those rights.
+    fn hear_decision(&mut self, event: &Event, entry: &str, accepted: bool) {
+        let open = self.proposals.iter_mut().find(|it| it.entry == entry && it.accepted.is_none());
+        let Some(proposal) = open.filter(|_| event.rank_at_receipt == Rank::Trusted) else {
+            return;
+        };
+        proposal.accepted = Some(accepted);
+        let asks = accepted && event.rank == Rank::Trusted && event.sender != NODE_LOGIN;
+        let Some(branch) = proposal.branch.as_ref().filter(|_| asks) else { return };
+        for offer in &mut self.offers {
+            if (&offer.record, &offer.login) == (&proposal.record, &proposal.login) {
+                offer.ask_to_land(&event.sender, branch);
+            }
+        }
+    }
+}
