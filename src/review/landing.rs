@@ -142,11 +142,8 @@ impl<'a> Lander<'a> {
         let mut run = template::expand(hub, &request)?.run;
         if let Some(own) = candidate.unit.as_ref().and_then(|unit| unit.run()).cloned() {
             (run.login, run.workspace, run.limits) = (own.login, own.workspace, own.limits);
-            // The merged tree has the main branch's scripts, which may name programs that the
-            // unit's run does not. So the check also sees all that CI's would.
-            let mut read_only = own.sandbox.read_only;
-            read_only.retain(|entry| !run.sandbox.read_only.contains(entry));
-            read_only.append(&mut run.sandbox.read_only);
+            // It also sees CI's programs, since the main branch may have named more meanwhile.
+            let read_only = [own.sandbox.read_only, run.sandbox.read_only].concat();
             run.sandbox = Sandbox { read_only, ..Sandbox::default() };
             run.process.env.retain(|_, value| value.starts_with("$$toolchain."));
             run.process.env.extend(own.process.env);
