@@ -218,3 +218,24 @@ pub fn entry(text: &str, message: &impl Serialize) -> String {
     let gap = if text.is_empty() { "" } else { "\n\n" };
     format!("{text}{gap}```json\n{{{block}}}\n```\n")
 }
+
+/// How the readers of a record treat one kind of message.
+pub struct Treatment {
+    /// Its text is part of the conversation, so prompts and search show it.
+    pub is_said: bool,
+    /// It decides something, so `verify` names one that has no signature.
+    pub has_authority: bool,
+}
+
+pub fn treatment(kind: &str) -> Treatment {
+    match kind {
+        "run" | "report" | "landing" | "decision" => {
+            Treatment { is_said: true, has_authority: true }
+        }
+        "issue" | "note" | "request" | "proposal" => {
+            Treatment { is_said: true, has_authority: false }
+        }
+        "verdict" | "approve" => Treatment { is_said: false, has_authority: true },
+        _ => Treatment { is_said: false, has_authority: false },
+    }
+}

@@ -4,6 +4,7 @@ mod access;
 mod bench;
 mod browser;
 mod forms;
+mod help;
 mod live;
 mod mcp;
 mod parity;

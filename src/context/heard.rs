@@ -1,17 +1,14 @@
 //! Whose words may reach an agent. The prompt, the packet and search all ask here.
 
 use ocx2_protocol::fold::Rank;
+use ocx2_protocol::message::treatment;
 
 use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Entry;
 
-/// Messages whose text is part of the conversation. The rest are bookkeeping.
-const SAID: [&str; 8] =
-    ["run", "issue", "report", "note", "request", "landing", "proposal", "decision"];
-
 pub fn is_said(kind: Option<&str>) -> bool {
-    kind.is_none_or(|kind| SAID.contains(&kind))
+    kind.is_none_or(|kind| treatment(kind).is_said)
 }
 
 /// Whether an entry's sender is heeded. `outsiders` is the run's `process.outsiders`.

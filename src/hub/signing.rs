@@ -10,13 +10,11 @@ use super::push::Push;
 use super::records::Record;
 use crate::base::error::{Error, Result};
 use crate::base::random::random_hex;
-use crate::node::Node;
 use crate::secrets::keys::ATTESTATION;
 use crate::secrets::redact::Redactor;
 
 /// The tag that signs another tag of the same artifact.
 pub const RECEIPT_TAG: &str = "ocx-receipt";
-const PROSE: [&str; 3] = ["text", "title", "note"];
 
 /// Signs `message`, which `sender` is about to post after `text`, `on` a record or a check-in.
 pub fn sign(hub: &Hub, sender: &str, on: &str, text: &str, message: &mut Value) -> Result<()> {
@@ -43,17 +41,6 @@ fn refuse_secrets_in(hub: &Hub, run: &Value) -> Result<()> {
             format!("write `$$secret.{name}$$` in its place, or use it through `sandbox.services`"),
         ))
     })
-}
-
-/// Takes the node's secrets out of the arguments that a person writes for others to read.
-pub fn redact_prose(arguments: &mut Value) -> Result<()> {
-    let fields = arguments.as_object_mut().into_iter().flatten();
-    let prose: Vec<_> = fields.filter(|(name, _)| PROSE.contains(&name.as_str())).collect();
-    if !prose.is_empty() {
-        let redactor = Node::open()?.redactor(Vec::new())?;
-        prose.into_iter().for_each(|(_, value)| redactor.json(value));
-    }
-    Ok(())
 }
 
 impl Hub {

@@ -19,6 +19,9 @@ const ANYWHERE: &[Surface] = &[Surface::Terminal, Surface::Web, Surface::Mcp, Su
 pub struct Help {
     /// A tool's name, or `protocol` for the messages; with `--json`, their JSON Schema.
     pub tool: Option<String>,
+    /// List every tool, not just those of daily use.
+    #[serde(default)]
+    pub all: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -29,7 +32,11 @@ pub struct Helped {
     text: String,
 }
 
-fn overview(tools: &[ToolView]) -> String {
+fn overview(call: &Call, is_short: bool) -> String {
+    let mut rows = call.table.offered(call.surface);
+    let more = format!("`ocx2 help --all` lists all {} tools.\n", rows.len());
+    rows.retain(|row| row.spec.is_on_first_page || !is_short);
+    let tools: Vec<_> = rows.into_iter().map(ToolView::of).collect();
     let mut text = format!(
         "{}.\n\nUsage: ocx2 TOOL [-R FILE|URL] [--user LOGIN] [--json] …\n",
         env!("CARGO_PKG_DESCRIPTION")
@@ -39,20 +46,24 @@ fn overview(tools: &[ToolView]) -> String {
             &format!("\n{}\n", json!(group[0].job).as_str().unwrap_or_default().replace('-', " "));
         text.extend(group.iter().map(|tool| format!("  {:<11} {}\n", tool.name, tool.about)));
     }
-    text + "\n`ocx2 help TOOL` explains one, and `ocx2 help protocol` the messages."
+    let more = if is_short { more.as_str() } else { "" };
+    format!(
+        "{text}\n{more}`ocx2 help TOOL` explains one tool, and `ocx2 help protocol` the messages."
+    )
 }
 
 impl Tool for Help {
     const SPEC: Spec = Spec::new("help", HelpGroup::See, Need::Nothing, Effect::Reads)
         .on(ANYWHERE)
-        .words(&["tool"]);
+        .words(&["tool"])
+        .terminal_only(&["all"]);
     type Output = Helped;
 
     fn run(self, call: &Call) -> Result<Helped> {
         let (json, text) = match self.tool.as_deref() {
             None => {
-                let tools = tools_on(call);
-                (json!({"tools": tools}), overview(&tools))
+                let is_short = call.surface == Surface::Terminal && !self.all;
+                (json!({"tools": tools_on(call)}), overview(call, is_short))
             }
             Some("protocol") => (reference::schema(), reference::page(&NODE_VALUES)),
             Some(name) => {
@@ -75,6 +86,7 @@ impl Tool for Help {
 pub struct Echo {
     /// Any text.
     #[serde(default)]
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
 }
 

@@ -25,6 +25,8 @@ const CALLS_AT_ONCE: usize = 16;
 /// The tools that a sandbox can call. They stand in a higher layer, so whoever starts a turn passes them.
 pub trait GateTools: Sync {
     fn has(&self, name: &str) -> bool;
+    /// What a helper may call when its `process.tools` names nothing.
+    fn for_helpers(&self) -> Vec<String>;
     fn answer(&'static self, turn: &Turn, tool: &str, arguments: Value) -> Result<Answer>;
 }
 

@@ -27,8 +27,6 @@ use crate::hub::unit_folder::UnitFolder;
 use crate::workspace::no_links;
 use crate::workspace::snapshot::differing;
 
-/// What a helper may call when its `process.tools` names nothing.
-const USUAL_TOOLS: [&str; 6] = ["files", "grep", "read", "edit", "check", "report"];
 const TASK_BYTES: usize = 16 << 10;
 const HANDOFFS_A_TURN: usize = 20;
 const SECONDS: u64 = 900;
@@ -102,7 +100,7 @@ impl Turn {
         let mut run = self.sandbox.run.with_runner(runner);
         run.login = login.clone();
         run.handoff.clear();
-        let tools = run.process.tools.get_or_insert(USUAL_TOOLS.map(Into::into).into());
+        let tools = run.process.tools.get_or_insert_with(|| self.tools.for_helpers());
         run.workspace.read_only |= !tools.iter().any(|tool| tool == "edit");
         run.limits.seconds = Some(run.limits.seconds.unwrap_or(SECONDS).min(SECONDS));
         run.limits.tokens = Some(run.limits.tokens.unwrap_or(TOKENS).min(TOKENS));

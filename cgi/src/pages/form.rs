@@ -7,9 +7,6 @@ use super::parts::{each, words};
 use super::{Page, text};
 use crate::route::Asked;
 
-/// Arguments that hold prose.
-const LONG: [&str; 2] = ["text", "note"];
-
 pub fn kind(field: &Value) -> &str {
     field["type"].as_str().or(field["type"][0].as_str()).unwrap_or("string")
 }
@@ -22,12 +19,13 @@ pub fn labelled(label: &str, help: &str, input: Markup) -> Markup {
 pub fn field(asked: &Asked, schema: &Value, name: &str) -> Markup {
     let (field, given) = (&schema["properties"][name], asked.field(name).unwrap_or_default());
     let is_required = each(&schema["required"]).any(|it| it == name);
+    let is_prose = field["x-prose"] == "lines";
     let input = html! {
         @if kind(field) == "boolean" {
             input type="checkbox" name=(name) checked[!["", "false"].contains(&given)];
-        } @else if kind(field) == "array" || LONG.contains(&name) {
+        } @else if kind(field) == "array" || is_prose {
             // A browser drops the first line break of a text area.
-            textarea name=(name) rows=(if LONG.contains(&name) { 5 } else { 2 }) required[is_required] {
+            textarea name=(name) rows=(if is_prose { 5 } else { 2 }) required[is_required] {
                 "\n" (given)
             }
         } @else {

@@ -17,7 +17,6 @@ pub use server::{Lease, keep, keep_for, serve, stop};
 
 /// Stands for the first model of the catalogue that can be had.
 pub const DEFAULT: &str = "default";
-const HUB: &str = "https://huggingface.co";
 
 pub type Result<T> = std::result::Result<T, String>;
 
@@ -97,7 +96,7 @@ pub fn resolve(folder: &Path, name: &str) -> Result<String> {
 /// file or a safetensors folder. `progress` draws a bar on a terminal. `HF_ENDPOINT` moves the hub.
 pub fn fetch(folder: &Path, what: &str, agent: &ureq::Agent, progress: bool) -> Result<Fetched> {
     let hub = std::env::var("HF_ENDPOINT").ok().filter(|hub| !hub.is_empty());
-    fetch_from(hub.as_deref().unwrap_or(HUB), folder, what, agent, progress)
+    fetch_from(&hub.unwrap_or_else(|| server::Setup::read().hub), folder, what, agent, progress)
 }
 
 pub fn fetch_from(

@@ -1,8 +1,9 @@
-//! One `llama-server` for each model in use, shared between processes through file locks.
+//! One server for each model in use, shared between processes through file locks.
 //!
 //! A turn holds `leases` shared. The keeper holds `keeper` for as long as it lives, and stops the
 //! server only with `leases` held alone. The kernel drops a dead process's locks.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::TcpListener;
@@ -11,22 +12,32 @@ use std::process::{Child, Command, Stdio};
 use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant, SystemTime};
 
+use serde::Deserialize;
+
 use super::{Result, at, resolve, weights, working, working_file};
 use crate::{direct, tail};
 
 const IDLE: Duration = Duration::from_secs(300);
 const LOADING: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(100);
-/// Tokens of context, unless `LLAMA_ARG_CTX_SIZE` says otherwise or the model has fewer.
-const SETTINGS: [(&str, &str); 6] = [
-    ("CTX_SIZE", "16384"),
-    ("N_PARALLEL", "1"),
-    ("REASONING", "off"),
-    // A build for any processor converts 16-bit numbers in software, which slows a long context tenfold.
-    ("FLASH_ATTN", "off"),
-    ("CACHE_TYPE_K", "f32"),
-    ("CACHE_TYPE_V", "f32"),
-];
+
+/// Where models come from, and how one is served.
+#[derive(Deserialize)]
+pub(super) struct Setup {
+    pub hub: String,
+    program: String,
+    arguments: Vec<String>,
+    key_variable: String,
+    /// Defaults, which the node's own environment overrides. The cache holds 32-bit numbers, since a
+    /// build for any processor converts 16-bit ones in software, which slows a long context tenfold.
+    env: BTreeMap<String, String>,
+}
+
+impl Setup {
+    pub fn read() -> Self {
+        serde_json::from_str(include_str!("../../model-server.json")).expect("it is built in")
+    }
+}
 
 /// The server runs at least until this is dropped.
 pub struct Lease {
@@ -81,7 +92,8 @@ pub fn serve(folder: &Path, name: &str, keeper: impl FnOnce() -> Command) -> Res
         sleep(POLL);
     }
     let said = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default()).into_owned();
-    Err(format!("llama-server did not come up with {name}:\n{}", tail(said.trim(), 600)))
+    let program = Setup::read().program;
+    Err(format!("{program} did not come up with {name}:\n{}", tail(said.trim(), 600)))
 }
 
 /// Runs the server until no lease has been held for five minutes.
@@ -143,16 +155,17 @@ impl Server {
         getrandom::fill(&mut key).map_err(|error| error.to_string())?;
         let key = hex::encode(key);
         // Under bwrap the server writes nothing, and ends with its keeper however that ends.
-        let mut command = Command::new("bwrap");
+        let (mut command, setup) = (Command::new("bwrap"), Setup::read());
         command.args(["--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--proc", "/proc"]);
-        command.args(["--unshare-pid", "--die-with-parent", "--cap-drop", "ALL", "llama-server"]);
-        command.args(["--host", "127.0.0.1", "--port", &port, "--alias", name, "--jinja"]);
-        command.args(["--no-webui", "--no-slots", "--model"]).arg(weights(folder, name));
-        for (setting, value) in SETTINGS {
-            let setting = format!("LLAMA_ARG_{setting}");
-            command.env(&setting, std::env::var_os(&setting).unwrap_or(value.into()));
-        }
-        let child = command.env("LLAMA_API_KEY", &key).stdin(Stdio::null()).spawn();
+        command.args(["--unshare-pid", "--die-with-parent", "--cap-drop", "ALL", &setup.program]);
+        command.args(setup.arguments.iter().map(|argument| match argument.as_str() {
+            "$$port$$" => port.clone().into(),
+            "$$name$$" => name.into(),
+            "$$weights$$" => weights(folder, name).into_os_string(),
+            plain => plain.into(),
+        }));
+        command.envs(setup.env.iter().filter(|(name, _)| std::env::var_os(name).is_none()));
+        let child = command.env(&setup.key_variable, &key).stdin(Stdio::null()).spawn();
         let child = child.map_err(|error| format!("cannot start bwrap: {error}"))?;
         let mut server = Self { child, url: format!("http://127.0.0.1:{port}"), key };
         let (health, deadline) = (format!("{}/health", server.url), Instant::now() + LOADING);
@@ -169,7 +182,7 @@ impl Server {
     fn check_running(&mut self) -> Result<()> {
         match self.child.try_wait() {
             Ok(None) => Ok(()),
-            Ok(Some(status)) => Err(format!("llama-server ended ({status})")),
+            Ok(Some(status)) => Err(format!("{} ended ({status})", Setup::read().program)),
             Err(error) => Err(error.to_string()),
         }
     }

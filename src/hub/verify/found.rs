@@ -2,7 +2,7 @@
 
 use ocx2_fossil::{Artifact, Control};
 use ocx2_protocol::VERDICT_TAG;
-use ocx2_protocol::message::Parts;
+use ocx2_protocol::message::{Parts, treatment};
 use serde_json::Value;
 
 use super::damage;
@@ -11,9 +11,6 @@ use crate::hub::Hub;
 use crate::hub::records::{RecordKind, said};
 use crate::hub::signing::RECEIPT_TAG;
 use crate::secrets::keys::{ATTESTATION, RECEIPT};
-
-/// Messages that carry authority, so that one without a signature is worth naming.
-const WEIGHTY: [&str; 6] = ["report", "run", "verdict", "landing", "approve", "decision"];
 
 /// An artifact with a message in it.
 pub struct Found {
@@ -84,7 +81,7 @@ fn entry(hash: &str, artifact: &Artifact) -> Option<Found> {
     let parts = Parts::of(said.text?);
     let (kind, message) = (parts.kind()?, parts.value()?);
     let is_thread = matches!(artifact, Artifact::Forum(_));
-    (WEIGHTY.contains(&kind) || message.get(ATTESTATION).is_some()).then(|| Found {
+    (treatment(kind).has_authority || message.get(ATTESTATION).is_some()).then(|| Found {
         hash: hash.into(),
         on: said.record.into(),
         record_kind: Some(if is_thread { RecordKind::Thread } else { RecordKind::Ticket }),

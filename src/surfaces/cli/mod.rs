@@ -17,23 +17,6 @@ use crate::tools::common::row::Surface;
 use crate::tools::common::table::Table;
 use crate::turn::gate_socket;
 
-/// Tools that may take long, and that meanwhile neither read the terminal nor draw on it.
-const LONG: [&str; 13] = [
-    "launch",
-    "wait",
-    "request",
-    "land",
-    "stop",
-    "terminate",
-    "collect",
-    "verify",
-    "search",
-    "export",
-    "stage",
-    "doctor",
-    "down",
-];
-
 pub fn main(table: &'static Table) -> ExitCode {
     ocx2_sandbox::enter_if_helper();
     tracing_subscriber::fmt()
@@ -75,7 +58,7 @@ fn run(table: &'static Table, words: &[OsString], is_json: bool) -> Result<u8, E
     let mut call = Call::new(table, surface, asked.repository, asked.user);
     call.is_json = is_json;
     let work = || call.tool(asked.tool, asked.arguments);
-    let is_long = LONG.contains(&asked.tool) && call.is_watched();
+    let is_long = table.find(asked.tool)?.spec.is_slow && call.is_watched();
     let answer = if is_long { progress::during(asked.tool, work) } else { work() }?;
     if is_json {
         print(&answer.json.to_string());

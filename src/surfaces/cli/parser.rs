@@ -9,14 +9,12 @@ use serde_json::{Value, json};
 
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
-use crate::tools::common::arguments::{self, Shape, shape};
+use crate::tools::common::arguments::{self, PROSE_MARK, Shape, shape};
 use crate::tools::common::row::{Row, Surface};
 use crate::tools::common::table::Table;
 
 /// The most that `-` reads from standard input.
 const TEXT_BYTES: u64 = 16 << 20;
-/// Arguments for which `-` means standard input.
-const TEXTS: [&str; 2] = ["text", "note"];
 
 pub struct Asked {
     pub tool: &'static str,
@@ -63,7 +61,7 @@ pub fn own_command(row: &Row) -> Command {
         let arg =
             if shape(field) == Shape::Flag { arg } else { arg.value_name(name.to_uppercase()) };
         command = command.arg(match row.spec.words.iter().position(|word| word == name) {
-            Some(place) => arg.index(place + 1).allow_hyphen_values(TEXTS.contains(&&**name)),
+            Some(place) => arg.index(place + 1).allow_hyphen_values(field[PROSE_MARK] == "lines"),
             None if name == "command" && shape(field) == Shape::List => {
                 arg.index(row.spec.words.len() + 1).last(true)
             }
@@ -141,14 +139,14 @@ fn given(row: &Row, matches: &ArgMatches) -> Result<Vec<(String, String)>> {
             continue;
         }
         for text in matches.get_many::<String>(name).into_iter().flatten() {
-            let is_piped = text == "-" && TEXTS.contains(&&**name);
+            let is_piped = text == "-" && field[PROSE_MARK] == "lines";
             // Text may begin with a dash, but a mistyped option must not be posted for ever.
             let is_option = text.strip_prefix("--").is_some_and(|it| {
                 let it = it.split_once('=').filter(|_| !it.contains(' ')).map_or(it, |it| it.0);
                 !it.is_empty() && it.bytes().all(|b| b.is_ascii_lowercase() || b == b'-')
             });
             if is_option
-                && TEXTS.contains(&&**name)
+                && field[PROSE_MARK] == "lines"
                 && !std::env::args_os().any(|word| word == "--")
             {
                 let hint = format!(

@@ -20,9 +20,11 @@ pub struct Create {
     /// The ticket or thread that the run goes on. Default: a new one.
     pub record: Option<String>,
     /// The new record's title.
+    #[schemars(extend("x-prose" = "line"))]
     pub title: Option<String>,
     /// Its first entry, or the words before the run.
     #[serde(default)]
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
     /// A forum thread instead of a ticket.
     #[serde(default)]

@@ -25,6 +25,7 @@ pub struct SendEvent {
     pub kind: String,
     /// A path, a test's output, a sentence. The last 4,000 bytes are kept.
     #[serde(default)]
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
     /// A hash prefix or a URL. Default, in a sandbox: your own.
     pub record: Option<String>,

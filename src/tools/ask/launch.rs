@@ -17,6 +17,7 @@ pub struct Launch {
     pub template: String,
     /// What is to be done.
     #[serde(default)]
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
     /// Use this ticket or thread instead of a new ticket.
     pub record: Option<String>,
@@ -44,7 +45,9 @@ impl Tool for Launch {
         .everywhere()
         .everyday()
         .words(&["template", "text"])
-        .terminal_only(&["wait"]);
+        .terminal_only(&["wait"])
+        .slow()
+        .on_first_page();
     type Output = OrRun<Launched>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {

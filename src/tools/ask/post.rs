@@ -22,6 +22,7 @@ pub struct Post {
     /// A hash prefix or a URL.
     pub record: String,
     /// Markdown, kept byte for byte.
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
     /// The newest entry that you have read; those after it come back as `since`. In a thread, the
     /// post that this replies to.
@@ -78,7 +79,8 @@ impl Tool for Post {
     const SPEC: Spec = Spec::new("post", HelpGroup::Ask, Need::Nothing, Effect::Writes)
         .everywhere()
         .everyday()
-        .words(&["record", "text"]);
+        .words(&["record", "text"])
+        .on_first_page();
     type Output = Posted;
 
     fn run(self, call: &Call) -> Result<Posted> {

@@ -13,6 +13,10 @@ pub enum Shape {
     Text,
 }
 
+/// Marks an argument that holds words for others to read: one `line`, or many `lines`.
+/// Secrets are taken out of both. For `lines`, a form shows a text area and `-` reads standard input.
+pub const PROSE_MARK: &str = "x-prose";
+
 pub fn shape(field: &Value) -> Shape {
     match field["type"].as_str().or(field["type"][0].as_str()) {
         Some("boolean") => Shape::Flag,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::arguments;
+use super::arguments::{self, PROSE_MARK};
 use super::call::Call;
 use crate::base::error::{Error, Kind, Result};
 use crate::turn::gate_socket::Answer;
@@ -95,6 +95,14 @@ pub struct Spec {
     pub terminal_only: &'static [&'static str],
     /// In MCP's default list.
     pub is_everyday: bool,
+    /// `ocx2 help` lists it without `--all`.
+    pub is_on_first_page: bool,
+    /// It may take long and leaves the terminal alone meanwhile, so the command line shows progress.
+    pub is_slow: bool,
+    /// ocx2's own agent offers it. Every tool on offer costs a small model context and accuracy.
+    pub is_for_small_models: bool,
+    /// A helper may call it when its `process.tools` names nothing.
+    pub is_for_helpers: bool,
 }
 
 impl Spec {
@@ -110,6 +118,10 @@ impl Spec {
             words: &[],
             terminal_only: &[],
             is_everyday: false,
+            is_on_first_page: false,
+            is_slow: false,
+            is_for_small_models: false,
+            is_for_helpers: false,
         }
     }
 
@@ -132,6 +144,22 @@ impl Spec {
 
     pub const fn everyday(self) -> Self {
         Self { is_everyday: true, ..self }
+    }
+
+    pub const fn on_first_page(self) -> Self {
+        Self { is_on_first_page: true, ..self }
+    }
+
+    pub const fn slow(self) -> Self {
+        Self { is_slow: true, ..self }
+    }
+
+    pub const fn for_small_models(self) -> Self {
+        Self { is_for_small_models: true, ..self }
+    }
+
+    pub const fn for_helpers(self) -> Self {
+        Self { is_for_helpers: true, ..self }
     }
 
     pub fn is_on(&self, surface: Surface) -> bool {
@@ -182,10 +210,15 @@ impl Row {
     /// Its arguments as a surface takes them.
     pub fn input_on(&self, surface: Surface) -> Value {
         let mut schema = (self.input)();
-        if let Some(fields) =
-            schema["properties"].as_object_mut().filter(|_| surface != Surface::Terminal)
-        {
+        let Some(fields) = schema["properties"].as_object_mut() else { return schema };
+        if surface != Surface::Terminal {
             fields.retain(|name, _| !self.spec.terminal_only.contains(&name.as_str()));
+        }
+        // Only a web form needs this mark, and some MCP clients refuse keywords that they do not know.
+        if surface != Surface::Web {
+            for field in fields.values_mut().filter_map(Value::as_object_mut) {
+                field.shift_remove(PROSE_MARK);
+            }
         }
         schema
     }

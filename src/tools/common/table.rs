@@ -4,11 +4,12 @@ use ocx2_protocol::escape;
 use ocx2_protocol::message::Parts;
 use serde_json::Value;
 
+use super::arguments::PROSE_MARK;
 use super::call::Call;
 use super::row::{Effect, HelpGroup, Row, Surface};
 use super::written;
 use crate::base::error::{Error, Result};
-use crate::hub::signing;
+use crate::node::Node;
 use crate::turn::Turn;
 use crate::turn::gate_socket::{self, Answer, GateTools};
 
@@ -30,9 +31,16 @@ impl Table {
     }
 
     pub fn find(&self, name: &str) -> Result<&'static Row> {
-        let unknown =
-            || Error::bad_input(format!("there is no tool `{name}`"), "`ocx2 help` lists them");
-        self.rows().find(|row| row.spec.name == name).ok_or_else(unknown)
+        self.rows().find(|row| row.spec.name == name).ok_or_else(|| {
+            let listed = self.rows().filter(|row| row.spec.group != HelpGroup::Plumbing);
+            let names: Vec<_> = listed.map(|row| row.spec.name).collect();
+            // Comparing takes long for a long word, and no tool's name is long.
+            let typed = format!("{name:.40}").to_lowercase();
+            let nearest = similar::get_close_matches(typed.as_str(), &names, 1, 0.6).pop();
+            let guess = nearest.map(|it| format!("did you mean `ocx2 {it}`? ")).unwrap_or_default();
+            let hint = format!("{guess}`ocx2 help --all` lists every tool");
+            Error::bad_input(format!("there is no tool `{name}`"), hint)
+        })
     }
 
     /// The tools that Fossil starts as extensions. `ext-NAME` answers at `/ext/NAME`.
@@ -46,9 +54,25 @@ impl GateTools for Table {
         self.offered(Surface::Inside).iter().any(|row| row.spec.name == name)
     }
 
+    fn for_helpers(&self) -> Vec<String> {
+        self.rows().filter(|row| row.spec.is_for_helpers).map(|row| row.spec.name.into()).collect()
+    }
+
     fn answer(&'static self, turn: &Turn, tool: &str, arguments: Value) -> Result<Answer> {
         Call::bound(self, turn).tool(tool, arguments)
     }
+}
+
+/// Takes the node's secrets out of the arguments that a person writes for others to read.
+fn redact_prose(row: &Row, arguments: &mut Value) -> Result<()> {
+    let (schema, given) = ((row.input)(), arguments.as_object_mut().into_iter().flatten());
+    let is_prose = |name: &str| schema["properties"][name].get(PROSE_MARK).is_some();
+    let prose: Vec<_> = given.filter(|(name, _)| is_prose(name)).collect();
+    if !prose.is_empty() {
+        let redactor = Node::open()?.redactor(Vec::new())?;
+        prose.into_iter().for_each(|(_, value)| redactor.json(value));
+    }
+    Ok(())
 }
 
 impl Call<'_> {
@@ -63,7 +87,7 @@ impl Call<'_> {
         if row.spec.effect != Effect::Reads
             && !matches!(self.surface, Surface::Inside | Surface::Gate)
         {
-            signing::redact_prose(&mut arguments)?;
+            redact_prose(row, &mut arguments)?;
         }
         if let Some(Value::String(text)) = arguments.get_mut("text")
             && self.surface == Surface::Mcp

@@ -30,7 +30,8 @@ pub struct Terminate {
 impl Tool for Terminate {
     const SPEC: Spec = Spec::new("terminate", HelpGroup::End, Need::Trusted, Effect::Destroys)
         .everywhere()
-        .words(&["record", "login"]);
+        .words(&["record", "login"])
+        .slow();
     type Output = Retired;
 
     fn run(self, call: &Call) -> Result<Retired> {
@@ -112,7 +113,7 @@ impl Collect {
 }
 
 impl Tool for Collect {
-    const SPEC: Spec = Spec::new("collect", HelpGroup::End, Need::Trusted, Effect::Destroys);
+    const SPEC: Spec = Spec::new("collect", HelpGroup::End, Need::Trusted, Effect::Destroys).slow();
     type Output = Collected;
 
     fn run(self, call: &Call) -> Result<Collected> {

@@ -13,8 +13,6 @@ use crate::base::error::{Error, Kind, Result};
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{self, Effect, HelpGroup, Need, Spec, Surface, Tool};
 
-/// Every tool on offer costs a small model context and accuracy, so it gets only these.
-const OFFERED: [&str; 7] = ["files", "grep", "read", "edit", "check", "handoff", "report"];
 const KEY: &str = "OCX2_MODEL_KEY";
 
 /// Is the agent of the runner `local`: a prompt in, JSON lines out.
@@ -74,7 +72,11 @@ struct Bound<'a> {
 
 impl Tools for Bound<'_> {
     fn list(&self) -> Vec<ToolSpec> {
-        let granted = OFFERED.iter().filter(|name| self.grants.tools.iter().any(|it| it == *name));
+        let is_granted = |row: &&row::Row| self.grants.tools.iter().any(|it| it == row.spec.name);
+        let offered = self.call.table.rows().filter(|row| row.spec.is_for_small_models);
+        let mut rows: Vec<_> = offered.filter(is_granted).collect();
+        // The tools that work on the tree come first, since work begins with them.
+        rows.sort_by_key(|row| row.spec.is_on(Surface::Gate));
         let spec = |row: &row::Row| {
             let mut schema = plain(&row.input_on(Surface::Inside));
             if row.spec.name == "handoff" {
@@ -82,7 +84,7 @@ impl Tools for Bound<'_> {
             }
             ToolSpec { name: row.spec.name.into(), about: row.about(), schema }
         };
-        granted.filter_map(|name| self.call.table.find(name).ok()).map(spec).collect()
+        rows.into_iter().map(spec).collect()
     }
 
     fn call(&mut self, name: &str, args: Value) -> Result<Value, String> {

@@ -65,6 +65,7 @@ impl Tool for Status {
 #[derive(Deserialize, JsonSchema)]
 pub struct Search {
     #[serde(default)]
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
 }
 

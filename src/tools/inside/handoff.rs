@@ -12,6 +12,7 @@ use crate::turn::handoff::Returned;
 #[derive(Deserialize, JsonSchema)]
 pub struct Handoff {
     /// All that the helper needs to know; it sees nothing of the thread.
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
     /// The helper's login. Default: the run's only one.
     pub to: Option<String>,
@@ -21,7 +22,8 @@ impl Tool for Handoff {
     const SPEC: Spec = Spec::new("handoff", HelpGroup::Inside, Need::Nothing, Effect::Writes)
         .on(&[Surface::Gate])
         .everyday()
-        .words(&["text"]);
+        .words(&["text"])
+        .for_small_models();
     type Output = Returned;
 
     fn run(self, call: &Call) -> Result<Returned> {

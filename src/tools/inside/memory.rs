@@ -30,6 +30,7 @@ pub struct Remember {
     /// `list`, `add`, `correct`, `forget` or `accept`.
     pub action: Action,
     /// The note; for `forget` and `accept`, its id.
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
     /// Default: working; with no record, semantic.
     pub scope: Option<Scope>,

@@ -31,6 +31,7 @@ pub struct Propose {
     pub after: Vec<String>,
     /// The ticket's description, the helper's task, or your reasons.
     #[serde(default)]
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
 }
 

@@ -10,6 +10,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
 #[derive(Deserialize, JsonSchema)]
 pub struct SetReport {
     /// Markdown, for people.
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
 }
 
@@ -23,7 +24,9 @@ impl Tool for SetReport {
     const SPEC: Spec = Spec::new("report", HelpGroup::Inside, Need::Nothing, Effect::Writes)
         .on(&[Surface::Gate])
         .everyday()
-        .words(&["text"]);
+        .words(&["text"])
+        .for_small_models()
+        .for_helpers();
     type Output = Set;
 
     fn run(self, call: &Call) -> Result<Set> {

@@ -18,6 +18,8 @@ const fn spec(name: &'static str, effect: Effect, words: &'static [&'static str]
     Spec::new(name, HelpGroup::Inside, Need::Nothing, effect)
         .on(&[Surface::Inside])
         .everyday()
+        .for_small_models()
+        .for_helpers()
         .words(words)
 }
 

@@ -29,6 +29,7 @@ pub struct Approve {
     pub reject: bool,
     /// Your reasons, for the record.
     #[serde(default)]
+    #[schemars(extend("x-prose" = "lines"))]
     pub note: String,
     /// The runner of an agent that this launches. Default: the hub's, or the proposer's.
     pub runner: Option<String>,
@@ -73,7 +74,8 @@ impl Approve {
 impl Tool for Approve {
     const SPEC: Spec = Spec::new("approve", HelpGroup::Judge, Need::Trusted, Effect::Writes)
         .everywhere()
-        .words(&["record", "login"]);
+        .words(&["record", "login"])
+        .on_first_page();
     type Output = Approved;
 
     fn run(self, call: &Call) -> Result<Approved> {

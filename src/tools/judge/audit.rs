@@ -19,6 +19,7 @@ pub struct Audit {
     pub verdict: String,
     /// Your reasons. A `fail` needs them.
     #[serde(default)]
+    #[schemars(extend("x-prose" = "lines"))]
     pub note: String,
 }
 
@@ -57,7 +58,8 @@ impl Tool for Audit {
     const SPEC: Spec = Spec::new("audit", HelpGroup::Judge, Need::CheckIn, Effect::Writes)
         .everywhere()
         .everyday()
-        .words(&["checkin", "verdict", "note"]);
+        .words(&["checkin", "verdict", "note"])
+        .on_first_page();
     type Output = Audited;
 
     fn run(self, call: &Call) -> Result<Audited> {

@@ -44,7 +44,9 @@ impl Tool for Land {
         .everywhere()
         .everyday()
         .words(&["checkin"])
-        .terminal_only(&["set"]);
+        .terminal_only(&["set"])
+        .slow()
+        .on_first_page();
     type Output = Landed;
 
     fn run(self, call: &Call) -> Result<Landed> {

@@ -27,7 +27,8 @@ pub struct Verify {
 impl Tool for Verify {
     const SPEC: Spec = Spec::new("verify", HelpGroup::Judge, Need::Read, Effect::Reads)
         .everywhere()
-        .words(&["record"]);
+        .words(&["record"])
+        .slow();
     type Output = Survey;
 
     fn run(self, call: &Call) -> Result<Survey> {

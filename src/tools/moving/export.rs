@@ -46,7 +46,7 @@ pub struct Exported {
 
 impl Tool for Export {
     const SPEC: Spec =
-        Spec::new("export", HelpGroup::Move, Need::Source, Effect::Writes).words(&["to"]);
+        Spec::new("export", HelpGroup::Move, Need::Source, Effect::Writes).words(&["to"]).slow();
     type Output = Exported;
 
     fn run(self, call: &Call) -> Result<Exported> {

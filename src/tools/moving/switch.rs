@@ -42,8 +42,9 @@ pub struct Stage {
 }
 
 impl Tool for Stage {
-    const SPEC: Spec =
-        Spec::new("stage", HelpGroup::Move, Need::Nothing, Effect::Writes).words(&["program"]);
+    const SPEC: Spec = Spec::new("stage", HelpGroup::Move, Need::Nothing, Effect::Writes)
+        .words(&["program"])
+        .slow();
     type Output = Release;
 
     fn run(self, call: &Call) -> Result<Release> {

@@ -54,7 +54,8 @@ impl Tool for Queue {
     const SPEC: Spec = Spec::new("queue", HelpGroup::See, Need::Read, Effect::Reads)
         .everywhere()
         .everyday()
-        .words(&["record"]);
+        .words(&["record"])
+        .on_first_page();
     type Output = Waiting;
 
     fn run(self, call: &Call) -> Result<Waiting> {

@@ -16,6 +16,7 @@ const MOST_HITS: u32 = 100;
 #[derive(Deserialize, JsonSchema)]
 pub struct Search {
     /// Plain words.
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
     /// Only `ticket`, `thread`, `wiki`, `memory`, `checkin`, `file` or `outside`.
     #[serde(default)]
@@ -29,7 +30,8 @@ impl Tool for Search {
     const SPEC: Spec = Spec::new("search", HelpGroup::See, Need::Nothing, Effect::Reads)
         .on(ALL_SURFACES)
         .everyday()
-        .words(&["text"]);
+        .words(&["text"])
+        .slow();
     type Output = Found;
 
     fn run(self, call: &Call) -> Result<Found> {

@@ -82,8 +82,10 @@ pub struct PlacedUnit {
 }
 
 impl Tool for Status {
-    const SPEC: Spec =
-        Spec::new("status", HelpGroup::See, Need::Nothing, Effect::Reads).everywhere().everyday();
+    const SPEC: Spec = Spec::new("status", HelpGroup::See, Need::Nothing, Effect::Reads)
+        .everywhere()
+        .everyday()
+        .on_first_page();
     type Output = Overview;
 
     fn run(self, call: &Call) -> Result<Overview> {

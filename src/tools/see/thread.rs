@@ -44,7 +44,8 @@ pub struct Printing {
 impl Tool for Thread {
     const SPEC: Spec = Spec::new("thread", HelpGroup::See, Need::Read, Effect::Reads)
         .everywhere()
-        .words(&["record"]);
+        .words(&["record"])
+        .on_first_page();
     type Output = Conversation;
 
     fn run(self, call: &Call) -> Result<Conversation> {

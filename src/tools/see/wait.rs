@@ -23,7 +23,9 @@ impl Tool for Wait {
     const SPEC: Spec = Spec::new("wait", HelpGroup::See, Need::Read, Effect::Reads)
         .on(&[Surface::Terminal, Surface::Mcp])
         .everyday()
-        .words(&["record"]);
+        .words(&["record"])
+        .slow()
+        .on_first_page();
     type Output = Waited;
 
     fn run(self, call: &Call) -> Result<Waited> {

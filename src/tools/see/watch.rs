@@ -64,8 +64,9 @@ impl Lines {
 }
 
 impl Tool for Watch {
-    const SPEC: Spec =
-        Spec::new("watch", HelpGroup::See, Need::Read, Effect::Reads).words(&["record"]);
+    const SPEC: Spec = Spec::new("watch", HelpGroup::See, Need::Read, Effect::Reads)
+        .words(&["record"])
+        .on_first_page();
     type Output = Nothing;
 
     fn run(self, call: &Call) -> Result<Nothing> {

@@ -99,7 +99,9 @@ impl RunCheck {
 impl Tool for RunCheck {
     const SPEC: Spec = Spec::new("check", HelpGroup::SetUp, Need::Nothing, Effect::Reads)
         .on(&[Surface::Terminal, Surface::Gate])
-        .everyday();
+        .everyday()
+        .for_small_models()
+        .for_helpers();
     type Output = CheckResult;
 
     fn run(self, call: &Call) -> Result<CheckResult> {

@@ -28,7 +28,8 @@ pub struct Examined {
 }
 
 impl Tool for Doctor {
-    const SPEC: Spec = Spec::new("doctor", HelpGroup::SetUp, Need::Nothing, Effect::Reads);
+    const SPEC: Spec =
+        Spec::new("doctor", HelpGroup::SetUp, Need::Nothing, Effect::Reads).slow().on_first_page();
     type Output = Examined;
 
     fn run(self, call: &Call) -> Result<Examined> {

@@ -96,7 +96,8 @@ impl Project {
 }
 
 impl Tool for Init {
-    const SPEC: Spec = Spec::new("init", HelpGroup::SetUp, Need::Nothing, Effect::Writes);
+    const SPEC: Spec =
+        Spec::new("init", HelpGroup::SetUp, Need::Nothing, Effect::Writes).on_first_page();
     type Output = Made;
 
     fn run(self, call: &Call) -> Result<Made> {

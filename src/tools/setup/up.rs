@@ -50,7 +50,8 @@ pub struct Running {
 }
 
 impl Tool for Up {
-    const SPEC: Spec = Spec::new("up", HelpGroup::SetUp, Need::Nothing, Effect::Writes);
+    const SPEC: Spec =
+        Spec::new("up", HelpGroup::SetUp, Need::Nothing, Effect::Writes).on_first_page();
     type Output = Running;
 
     fn run(self, call: &Call) -> Result<Running> {
@@ -137,7 +138,8 @@ pub struct Down {
 }
 
 impl Tool for Down {
-    const SPEC: Spec = Spec::new("down", HelpGroup::SetUp, Need::Nothing, Effect::Writes);
+    const SPEC: Spec =
+        Spec::new("down", HelpGroup::SetUp, Need::Nothing, Effect::Writes).slow().on_first_page();
     type Output = Ended;
 
     fn run(self, call: &Call) -> Result<Ended> {

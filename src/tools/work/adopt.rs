@@ -30,6 +30,7 @@ const SHOWN: &str = "shown.json";
 pub struct Adopt {
     pub record: String,
     /// Your report, in Markdown.
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: Option<String>,
     /// The work failed or is blocked.
     #[serde(default)]

@@ -52,7 +52,8 @@ impl Attached {
 
 impl Tool for Attach {
     const SPEC: Spec = Spec::new("attach", HelpGroup::Work, Need::Trusted, Effect::Writes)
-        .words(&["record", "login"]);
+        .words(&["record", "login"])
+        .on_first_page();
     type Output = Attached;
 
     fn run(self, call: &Call) -> Result<Attached> {

@@ -142,6 +142,7 @@ pub struct Request {
     pub record: String,
     /// Given to the job on standard input, and never part of a command line.
     #[serde(default)]
+    #[schemars(extend("x-prose" = "lines"))]
     pub text: String,
     /// The branch, tag or check-in to run at. Default: the main branch.
     #[serde(rename = "ref")]
@@ -171,7 +172,8 @@ impl Tool for Request {
     const SPEC: Spec = Spec::new("request", HelpGroup::Ask, Need::Trusted, Effect::Writes)
         .everywhere()
         .words(&["record", "text"])
-        .terminal_only(&["wait"]);
+        .terminal_only(&["wait"])
+        .slow();
     type Output = Requested;
 
     fn run(self, call: &Call) -> Result<Requested> {

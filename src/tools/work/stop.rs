@@ -28,7 +28,9 @@ impl Tool for Stop {
     const SPEC: Spec = Spec::new("stop", HelpGroup::Work, Need::CheckIn, Effect::Writes)
         .everywhere()
         .everyday()
-        .words(&["record", "login"]);
+        .words(&["record", "login"])
+        .slow()
+        .on_first_page();
     type Output = UnitView;
 
     fn run(self, call: &Call) -> Result<UnitView> {
