@@ -107,12 +107,12 @@ fn one_side_of_a_fork_does_not_land() {
 }
 
 #[test]
-fn a_text_that_was_rewritten_is_a_conflict_at_once() {
+fn a_text_that_grew_by_many_lines_is_merged() {
     let (world, record, _) = begun("seq 100 > a");
     world.turn(&record, "seq 200000 > a; false", &[]);
     commit(&world, "seq 0 100 > a");
-    let report = world.turn(&record, "grep -c 'Resolve the merge conflicts'", &[]);
-    assert!(text(&report["text"]).starts_with("1\n"), "{report}");
+    let report = world.turn(&record, "seq 0 200000 | cmp - a", &[]);
+    assert_eq!(report["outcome"], "committed", "{report}");
 }
 
 #[test]

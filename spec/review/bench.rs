@@ -71,3 +71,25 @@ fn a_landing() {
     let against = "`fossil update`, `merge`, the check unconfined, `commit` and closing the ticket";
     record("`land`, with a trivial check", &ours, against, &theirs, "ms", None);
 }
+
+/// Two check-ins change versions in different halves of a lock file.
+#[test]
+#[ignore = "a benchmark"]
+fn a_merge_of_many_lines() {
+    let second_landing = |lines: usize| {
+        let entry = |it| {
+            format!("\"p{it}\": {{\n  \"version\": \"1.0.{}\",\n  \"dev\": true\n}},\n", it % 7)
+        };
+        let lock: String = (0..lines / 4).map(entry).collect();
+        let world = World::with(&[("lock", &lock)], "true");
+        let halves = [format!("1,{}", lines / 2 - 50), format!("{},$", lines / 2 + 50)];
+        let [first, second] = halves
+            .map(|it| world.passed_work("Update", &format!("sed -i '{it}s/1.0/2.0/' lock"), &[]));
+        world.ok(&["land", &first.checkin]);
+        milliseconds(|| world.ok(&["land", &second.checkin]))
+    };
+    let [ours, theirs] =
+        interleave(3, [&mut || second_landing(100_000), &mut || second_landing(10_000)]);
+    let measure = "landing a merge in a file of 100,000 lines";
+    record(measure, &ours, "the same with 10,000", &theirs, "ms", Some(15.0));
+}

@@ -5,6 +5,7 @@ mod ci;
 mod ending;
 mod instructions;
 mod landing;
+mod merging;
 mod order;
 mod proposals;
 mod queue;

@@ -9,10 +9,9 @@ use sha1::{Digest, Sha1};
 
 use crate::base::error::Result;
 use crate::secrets::redact::Redactor;
+use crate::workspace::lines;
 use crate::workspace::snapshot::Snapshot;
 
-/// A longer file is given whole, since comparing lines can take quadratic time.
-const COMPARED_LINES: usize = 10_000;
 const BASE_85: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 
@@ -64,15 +63,12 @@ fn change(patch: &mut Vec<u8>, path: &str, old: Option<&Side>, new: Option<&Side
     let old_name = if old.is_some() { &old_name } else { "/dev/null" };
     let new_name = if new.is_some() { &new_name } else { "/dev/null" };
     writeln!(patch, "--- {old_name}\n+++ {new_name}")?;
-    let hunks = diffy::create_patch(before, after).to_string();
-    // Its first two lines name no file.
-    patch.extend(hunks.splitn(3, '\n').nth(2).unwrap_or_default().bytes());
+    patch.extend(lines::unified(before, after).bytes());
     Ok(())
 }
 
 fn comparable(bytes: &[u8]) -> Option<&str> {
-    let text = str::from_utf8(bytes).ok()?;
-    (!text.contains('\0') && text.lines().count() <= COMPARED_LINES).then_some(text)
+    str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
 }
 
 fn mode(side: &Side) -> &'static str {

@@ -10,7 +10,7 @@ use super::gate::DraftReport;
 use super::{Checkout, Turn};
 use crate::base::error::{Error, Result};
 use crate::hub::Hub;
-use crate::workspace::merge::{THEIRS, has_markers};
+use crate::workspace::merge::{has_markers, set_aside_from};
 use crate::workspace::snapshot::{Snapshot, differing};
 
 /// The paths that are the turn's doing. What a merge brought in is not, and undoing it is.
@@ -19,9 +19,9 @@ fn own_changes(hub: &Hub, snapshot: &Snapshot, checkout: &Checkout) -> Result<Ve
         return Ok(snapshot.changed());
     }
     let (mut untouched, mut own) = checkout.untouched(hub)?;
-    for path in &own {
-        untouched.files.remove(&format!("{path}{THEIRS}"));
-    }
+    untouched
+        .files
+        .retain(|path, _| set_aside_from(path).is_none_or(|it| !own.iter().any(|own| own == it)));
     own.extend(differing(&untouched.files, &snapshot.files));
     own.sort();
     own.dedup();
@@ -61,9 +61,9 @@ pub fn allow(
     let run = &turn.sandbox.run;
     let own = own_changes(hub, snapshot, checkout)?;
     let mut added = own.iter().filter(|path| !snapshot.base_files.contains_key(*path));
-    if let Some(path) = added.find_map(|path| path.strip_suffix(THEIRS)) {
+    if let Some((aside, path)) = added.find_map(|path| Some((path, set_aside_from(path)?))) {
         let said = format!(
-            "`{path}{THEIRS}` is the other side of a merge conflict: settle `{path}`, then remove it."
+            "`{aside}` is the other side of a merge conflict: settle `{path}`, then remove it."
         );
         draft.end(Outcome::CheckFailed, &said);
         return Ok(false);
@@ -105,7 +105,10 @@ pub fn allow(
             let message = format!("Fossil would read `{path}` as one of its own artifacts");
             return Err(Error::refused(message, "add a line to the end of that file"));
         }
-        if checkout.conflicts.contains(path) && has_markers(bytes) {
+        // A file in conflict may have been given a new name since.
+        let may_conflict = checkout.conflicts.contains(path)
+            || (!checkout.conflicts.is_empty() && !snapshot.base_files.contains_key(path));
+        if may_conflict && has_markers(bytes) {
             draft.end(
                 Outcome::CheckFailed,
                 &format!("`{path}` still holds the markers of a merge conflict."),

@@ -29,6 +29,8 @@ pub struct Checkout {
     pub merged: Option<String>,
     /// Paths that a merge could not settle, until the next commit.
     pub conflicts: BTreeSet<String>,
+    /// What each side did to those paths.
+    pub accounts: merge::Conflicts,
 }
 
 impl Checkout {
@@ -42,6 +44,15 @@ impl Checkout {
 
     pub fn snapshot(&self, hub: &Hub, tree: &mut Tree) -> Result<Snapshot> {
         Snapshot::take(&hub.repo, tree, &self.base, self.merged.as_deref())
+    }
+
+    /// One line for each path in conflict, with what each side did to it.
+    pub fn told_conflicts(&self) -> Vec<String> {
+        let told = |path: &String| match self.accounts.get(path) {
+            Some(account) => format!("{path}: {account}"),
+            None => path.clone(),
+        };
+        self.conflicts.iter().map(told).collect()
     }
 
     /// What the tree would hold had no turn touched it, and the conflicts in that.
@@ -173,8 +184,9 @@ impl Turn {
                 let mut tree = self.tree()?;
                 let snapshot = checkout.snapshot(hub, &mut tree)?;
                 let found = merge::into_tree(&hub.repo, &mut tree, snapshot, ancestor, theirs)?;
-                checkout.conflicts.extend(found.iter().cloned());
-                conflicts.extend(found);
+                checkout.conflicts.extend(found.keys().cloned());
+                conflicts.extend(found.keys().cloned());
+                checkout.accounts.extend(found);
                 Ok(())
             };
         let tip = || self.branch().map_or(Ok(None), |branch| hub.repo.branch_tip(&branch));

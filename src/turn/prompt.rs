@@ -75,10 +75,14 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
         prompt += &inputs::review_text(hub, &turn.base())?;
     }
     prompt.extend(locked(&turn.equipment).failure.clone());
-    let conflicts = Vec::from_iter(locked(&turn.checkout).conflicts.clone()).join("\n");
+    let conflicts = locked(&turn.checkout).told_conflicts().join("\n");
     if !conflicts.is_empty() {
-        prompt +=
-            &format!("## Resolve the merge conflicts in these files\n\n{}", quoted(&conflicts));
+        prompt += &format!(
+            "## Resolve the merge conflicts in these files\n\n\
+            \"Ours\" is your work, and \"theirs\" is what others have committed since. \
+            Nothing is committed until each conflict is settled.\n\n{}",
+            quoted(&conflicts)
+        );
     }
     Ok(prompt)
 }

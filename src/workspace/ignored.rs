@@ -3,6 +3,7 @@
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use ocx2_fossil::{Files, Glob, Repository};
 
+use super::merge::set_aside_from;
 use super::no_links::{Folder, UNFINISHED};
 use super::snapshot::holds_folder;
 use crate::base::error::Result;
@@ -46,8 +47,13 @@ impl<'a> Ignored<'a> {
         self.gitignores.pop();
     }
 
+    /// What a merge set aside counts too, so that no pattern can hide a conflict.
     pub fn is_tracked(&self, path: &str, is_folder: bool) -> bool {
-        if is_folder { holds_folder(self.tracked, path) } else { self.tracked.contains_key(path) }
+        if is_folder {
+            holds_folder(self.tracked, path)
+        } else {
+            self.tracked.contains_key(path) || set_aside_from(path).is_some()
+        }
     }
 
     pub fn matches(&self, path: &str, is_folder: bool) -> bool {

@@ -1,118 +1,43 @@
 //! Three-way merges, in memory, from the hub's artifacts: no program reads anyone's tree.
+//!
+//! Every conflict leaves something in the tree that no commit may hold: markers in a text, or else
+//! a file under a name of its own. So doing nothing settles none.
 
-use std::collections::HashMap;
+mod sides;
+mod text;
 
-use ocx2_fossil::{File, Mode, Repository};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::snapshot::{Snapshot, differing};
+use ocx2_fossil::{File, Files, Mode, Repository};
+
+use self::sides::{Side, Version};
+pub use self::text::has_markers;
+use super::attributes::{Attributes, State};
+use super::snapshot::{Snapshot, differing, holds_folder};
 use super::tree::Tree;
 use crate::base::error::Result;
 
-/// Ends the name of the other side of a conflict that markers cannot hold.
-pub const THEIRS: &str = "~theirs";
-const MERGED_LINES: i64 = 40_000;
+/// Ends the name of their side of a file that both changed and that markers cannot hold.
+const THEIRS: &str = "~theirs";
+/// Ends the name of such a file if the conflict is over whether it stays, or where.
+const UNSETTLED: &str = "~conflict";
+
+/// The paths in conflict, each with a sentence on what the two sides did.
+pub type Conflicts = BTreeMap<String, String>;
+
+/// The path in conflict, if this is a file that a merge set aside.
+pub fn set_aside_from(path: &str) -> Option<&str> {
+    path.strip_suffix(THEIRS).or(path.strip_suffix(UNSETTLED))
+}
 
 /// Brings into `ours` what changed from `ancestor` to `theirs`, and names the paths in conflict.
-/// A text in conflict holds both sides between markers. Of any other file theirs is put beside
-/// ours, and where one side removed a file the other's stays.
 pub fn merge(
     repo: &Repository,
     ours: &mut Snapshot,
     ancestor: &str,
     theirs: &str,
 ) -> Result<Vec<String>> {
-    merge_from(repo, ours, &Snapshot::of(repo, ancestor)?, theirs)
-}
-
-fn merge_from(
-    repo: &Repository,
-    ours: &mut Snapshot,
-    ancestor: &Snapshot,
-    theirs: &str,
-) -> Result<Vec<String>> {
-    let (theirs, mut conflicts) = (repo.files(theirs)?, Vec::new());
-    for path in differing(&ancestor.files, &theirs) {
-        let (old, mine, their) =
-            (ancestor.files.get(&path), ours.files.get(&path).cloned(), theirs.get(&path));
-        let is_clean = match (&mine, their) {
-            (mine, their) if mine.as_ref() == their => true,
-            (Some(_), None) if mine.as_ref() == old => ours.files.remove(&path).is_some(),
-            (mine, Some(their)) if mine.as_ref() == old || mine.is_none() => {
-                ours.files.insert(path.clone(), their.clone());
-                mine.as_ref() == old
-            }
-            (Some(mine), Some(their)) => merge_file(repo, ours, &path, ancestor, mine, their)?,
-            _ => false,
-        };
-        if !is_clean {
-            conflicts.push(path);
-        }
-    }
-    // One side may have made a file where the other made a folder.
-    let parents =
-        ours.files.keys().flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at]));
-    let in_the_way: Vec<String> =
-        parents.filter(|it| ours.files.contains_key(*it)).map(Into::into).collect();
-    for path in in_the_way {
-        if let Some(file) = ours.files.remove(&path) {
-            ours.files.insert(format!("{path}~conflict"), file);
-            conflicts.push(path);
-        }
-    }
-    Ok(conflicts)
-}
-
-fn merge_file(
-    repo: &Repository,
-    ours: &mut Snapshot,
-    path: &str,
-    ancestor: &Snapshot,
-    mine: &File,
-    their: &File,
-) -> Result<bool> {
-    let old = ancestor.files.get(path);
-    let mode = if old.is_some_and(|old| old.mode == mine.mode) { their.mode } else { mine.mode };
-    let has_link = [mine.mode, their.mode].contains(&Mode::Link);
-    // One side may have changed only the mode.
-    let is_old = |file: &File| old.is_some_and(|old| old.hash == file.hash);
-    if !has_link && (is_old(mine) || is_old(their) || mine.hash == their.hash) {
-        let hash = if is_old(mine) { their } else { mine }.hash.clone();
-        ours.files.insert(path.into(), File { hash, mode });
-        return Ok(true);
-    }
-    let old = old.map_or(Ok(Vec::new()), |old| ancestor.content(repo, &old.hash))?;
-    let (my_bytes, their_bytes) = (ours.content(repo, &mine.hash)?, repo.content(&their.hash)?);
-    let is_text = |bytes: &Vec<u8>| !bytes.contains(&0);
-    if has_link
-        || ![&old, &my_bytes, &their_bytes].into_iter().all(is_text)
-        || [&my_bytes, &their_bytes].into_iter().any(|new| is_rewritten(&old, new))
-    {
-        ours.files.insert(format!("{path}{THEIRS}"), their.clone());
-        return Ok(false);
-    }
-    let merged = diffy::merge_bytes(&old, &my_bytes, &their_bytes);
-    let is_clean = merged.is_ok();
-    ours.put(path, mode, merged.unwrap_or_else(|_| marked([old, my_bytes, their_bytes])));
-    Ok(is_clean)
-}
-
-/// Whether a side changed too many lines to merge: the time grows with their square.
-fn is_rewritten(old: &[u8], new: &[u8]) -> bool {
-    let mut surplus = HashMap::<&[u8], i64>::new();
-    for (text, step) in [(old, -1), (new, 1)] {
-        text.split(|byte| *byte == b'\n').for_each(|it| *surplus.entry(it).or_default() += step);
-    }
-    surplus.values().map(|count| count.abs()).sum::<i64>() > MERGED_LINES
-}
-
-/// Ends each text's last line first, or a marker would be joined to it.
-fn marked(mut texts: [Vec<u8>; 3]) -> Vec<u8> {
-    for text in &mut texts {
-        if text.last().is_some_and(|last| *last != b'\n') {
-            text.push(b'\n');
-        }
-    }
-    diffy::merge_bytes(&texts[0], &texts[1], &texts[2]).unwrap_or_else(|marked| marked)
+    Ok(merge_from(repo, ours, &Snapshot::of(repo, ancestor)?, theirs)?.into_keys().collect())
 }
 
 /// Merges into a tree, of which `snapshot` was just taken, keeping its uncommitted changes.
@@ -122,20 +47,226 @@ pub fn into_tree(
     mut snapshot: Snapshot,
     ancestor: &Snapshot,
     theirs: &str,
-) -> Result<Vec<String>> {
+) -> Result<Conflicts> {
     let before = snapshot.files.clone();
     let conflicts = merge_from(repo, &mut snapshot, ancestor, theirs)?;
     let (written, removed): (Vec<_>, Vec<_>) = differing(&before, &snapshot.files)
         .into_iter()
         .partition(|path| snapshot.files.contains_key(path));
-    removed.iter().try_for_each(|path| tree.remove(path))?;
+    // The old name of a renamed file goes last, so that a full disk loses none of its edits.
+    let is_replaced = |path: &&String| {
+        holds_folder(&snapshot.files, path)
+            || path.match_indices('/').any(|(at, _)| snapshot.files.contains_key(&path[..at]))
+    };
+    let (first, last): (Vec<_>, Vec<_>) = removed.iter().partition(is_replaced);
+    first.into_iter().try_for_each(|path| tree.remove(path))?;
     for path in written {
         let file = &snapshot.files[&path];
         tree.write(&path, file, &snapshot.content(repo, &file.hash)?)?;
     }
+    last.into_iter().try_for_each(|path| tree.remove(path))?;
     tree.remember().map(|()| conflicts)
 }
 
-pub fn has_markers(bytes: &[u8]) -> bool {
-    bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<< ours"))
+fn merge_from(
+    repo: &Repository,
+    ours: &mut Snapshot,
+    ancestor: &Snapshot,
+    theirs: &str,
+) -> Result<Conflicts> {
+    let stored = |hash: &str| match ancestor.contents.get(hash) {
+        Some(bytes) => Ok(bytes.clone()),
+        None => ours.content(repo, hash),
+    };
+    let attributes = Attributes::of(&ours.files, |_, file| stored(&file.hash))?;
+    let (files, made, conflicts) = Default::default();
+    let mut merge = Merge { stored: &stored, attributes, files, made, conflicts };
+    merge.trees(&ancestor.files, &ours.files, &repo.files(theirs)?)?;
+    let Merge { files, made, conflicts, .. } = merge;
+    ours.files = files;
+    for (path, file) in ours.files.clone() {
+        if let Some(bytes) = made.get(&file.hash) {
+            ours.put(&path, file.mode, bytes.clone());
+        }
+    }
+    Ok(conflicts)
+}
+
+/// A merge under way.
+struct Merge<'a> {
+    stored: &'a dyn Fn(&str) -> Result<Vec<u8>>,
+    /// Ours, as in git.
+    attributes: Attributes,
+    files: Files,
+    /// The content that neither side has, by hash.
+    made: HashMap<String, Vec<u8>>,
+    conflicts: Conflicts,
+}
+
+impl Merge<'_> {
+    fn trees(&mut self, old: &Files, our_files: &Files, their_files: &Files) -> Result<()> {
+        let mut ours = Side::new(old, our_files, their_files, self.stored)?;
+        let mut theirs = Side::new(old, their_files, our_files, self.stored)?;
+        let stuck = [ours.follow_folders(old, &theirs), theirs.follow_folders(old, &ours)];
+        // Our new paths are filled before theirs, so what is at a path first is our side of it.
+        let mut arriving = [Vec::new(), Vec::new()];
+        for (path, file) in old {
+            let sides = [ours.take(path), theirs.take(path)];
+            for (side, version) in self.old_file(path, file, sides)? {
+                arriving[side].push(version);
+            }
+        }
+        for (versions, added) in arriving.into_iter().zip([ours.files, theirs.files]) {
+            let versions = versions.into_iter().map(|it| (it.path, it.file));
+            for (path, mut file) in versions.chain(added) {
+                if let Some(first) = self.files.remove(&path) {
+                    file = self.both(&path, None, &first, &file, "Both sides added this file")?;
+                }
+                self.files.insert(path, file);
+            }
+        }
+        for (side, stuck) in stuck.into_iter().enumerate() {
+            for (path, other_did) in stuck {
+                let Some(file) = self.files.remove(&path) else { continue };
+                let mut deeds = ["added this file".to_owned(), other_did];
+                deeds.rotate_left(side);
+                let Version { path, file } = self.disputed(side, Version { path, file }, &deeds)?;
+                self.files.insert(path, file);
+            }
+        }
+        self.clear_the_way_for_folders();
+        Ok(())
+    }
+
+    /// What becomes of one of the ancestor's files, and which side chose each path: 0 is ours.
+    fn old_file(
+        &mut self,
+        path: &str,
+        old: &File,
+        sides: [Option<Version>; 2],
+    ) -> Result<Vec<(usize, Version)>> {
+        let is_untouched = |it: &Version| it.path == path && it.file == *old;
+        let deed = |version: &Option<Version>| match version {
+            None => format!("removed `{path}`"),
+            Some(it) if it.path == path => format!("changed `{path}`"),
+            Some(it) => format!("renamed `{path}` to `{}`", it.path),
+        };
+        let deeds = || sides.each_ref().map(deed);
+        Ok(match &sides {
+            [None, None] => Vec::new(),
+            [Some(kept), None] | [None, Some(kept)] if is_untouched(kept) => Vec::new(),
+            [Some(kept), None] => vec![(0, self.disputed(0, kept.clone(), &deeds())?)],
+            [None, Some(kept)] => vec![(1, self.disputed(1, kept.clone(), &deeds())?)],
+            [Some(mine), Some(their)]
+                if mine.path == their.path || mine.path == path || their.path == path =>
+            {
+                let (side, target) =
+                    if mine.path == path { (1, &their.path) } else { (0, &mine.path) };
+                let what = match target == path {
+                    true => "Both sides changed this file".into(),
+                    false => format!(
+                        "Both sides changed this file, and {} {}",
+                        ["ours", "theirs"][side],
+                        deeds()[side]
+                    ),
+                };
+                let file = self.both(target, Some(old), &mine.file, &their.file, &what)?;
+                vec![(side, Version { path: target.clone(), file })]
+            }
+            [Some(mine), Some(their)] => vec![
+                (0, self.disputed(0, mine.clone(), &deeds())?),
+                (1, self.disputed(1, their.clone(), &deeds())?),
+            ],
+        })
+    }
+
+    fn content(&self, file: &File) -> Result<Vec<u8>> {
+        self.made.get(&file.hash).map_or_else(|| (self.stored)(&file.hash), |it| Ok(it.clone()))
+    }
+
+    fn make(&mut self, bytes: Vec<u8>, mode: Mode) -> File {
+        let hash = ocx2_fossil::hash(&bytes);
+        self.made.insert(hash.clone(), bytes);
+        File { hash, mode }
+    }
+
+    /// Merges two versions of a file. `what` begins the sentence on a conflict.
+    fn both(
+        &mut self,
+        path: &str,
+        old: Option<&File>,
+        mine: &File,
+        their: &File,
+        what: &str,
+    ) -> Result<File> {
+        if mine == their || Some(their) == old {
+            return Ok(mine.clone());
+        }
+        if Some(mine) == old {
+            return Ok(their.clone());
+        }
+        let mode = match old {
+            Some(old) if old.mode == mine.mode => their.mode,
+            None if their.mode == Mode::Executable => their.mode,
+            _ => mine.mode,
+        };
+        let has_link = [mine.mode, their.mode].contains(&Mode::Link);
+        // One side may have changed only the mode.
+        let is_old = |file: &File| old.is_some_and(|old| old.hash == file.hash);
+        if !has_link && (is_old(mine) || is_old(their) || mine.hash == their.hash) {
+            return Ok(File { hash: if is_old(mine) { their } else { mine }.hash.clone(), mode });
+        }
+        let old = old.map_or(Ok(Vec::new()), |old| self.content(old))?;
+        let texts = [old, self.content(mine)?, self.content(their)?];
+        let [driver] = self.attributes.get(path, ["merge"]);
+        let is_binary = driver == State::Unset || driver.is("binary");
+        if has_link || is_binary || texts.iter().any(|it| it.contains(&0)) {
+            let aside = format!("{path}{THEIRS}");
+            let said = format!("{what}. It cannot be merged by lines, so theirs is `{aside}`.");
+            self.conflicts.insert(path.into(), said);
+            self.files.insert(aside, their.clone());
+            return Ok(mine.clone());
+        }
+        let (merged, is_clean) = text::merge(&texts[0], &texts[1], &texts[2], driver.is("union"));
+        if !is_clean {
+            self.conflicts.insert(path.into(), format!("{what}. Markers show the lines of each."));
+        }
+        Ok(self.make(merged, mode))
+    }
+
+    /// Marks one side's file when the sides disagree on whether it stays, or where.
+    fn disputed(
+        &mut self,
+        side: usize,
+        kept: Version,
+        [we, they]: &[String; 2],
+    ) -> Result<Version> {
+        let (bytes, Version { path, file }) = (self.content(&kept.file)?, kept);
+        let (version, next) = if file.mode == Mode::Link || bytes.contains(&0) {
+            let aside = format!("{path}{UNSETTLED}");
+            let next = format!("Move `{aside}` to where it belongs, or remove it.");
+            (Version { path: aside, file }, next)
+        } else {
+            let file = self.make(text::marked_whole(&bytes, side == 0, we, they), file.mode);
+            let next = "Remove the file, or keep it and take out its three marker lines.";
+            (Version { path: path.clone(), file }, next.into())
+        };
+        self.conflicts.insert(path, format!("Ours {we}, and theirs {they}. {next}"));
+        Ok(version)
+    }
+
+    /// One side may have made a file where the other made a folder.
+    fn clear_the_way_for_folders(&mut self) {
+        let in_the_way = self.files.keys().filter(|path| holds_folder(&self.files, path));
+        for path in BTreeSet::from_iter(in_the_way.cloned()) {
+            let aside = format!("{path}{UNSETTLED}");
+            let said = format!(
+                "One side has a folder here, and the other a file. Move `{aside}` to where it belongs, or remove it."
+            );
+            if let Some(file) = self.files.remove(&path) {
+                self.files.insert(aside, file);
+                self.conflicts.insert(path, said);
+            }
+        }
+    }
 }

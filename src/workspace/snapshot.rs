@@ -2,12 +2,13 @@
 //! The check sees exactly this, and the check-in is exactly this.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use ocx2_fossil::{Artifact, Checkin, File, Files, Repository, Tag, TagKind};
 
 use super::ignored::Ignored;
 use super::tree::Tree;
+use super::{lines, renames};
 use crate::base::error::{Error, Result};
 use crate::hub::push::Push;
 
@@ -100,32 +101,15 @@ impl Snapshot {
                 (side(&self.base_files, "a")?, side(&self.files, "b")?);
             diff += &match (str::from_utf8(&old), str::from_utf8(&new)) {
                 (Ok(old), Ok(new)) if !old.contains('\0') && !new.contains('\0') => {
-                    let mut lines = similar::TextDiff::configure();
-                    let lines =
-                        lines.timeout(std::time::Duration::from_secs(2)).diff_lines(old, new);
-                    lines.unified_diff().header(&old_name, &new_name).to_string()
+                    match lines::unified(old, new) {
+                        hunks if hunks.is_empty() => hunks,
+                        hunks => format!("--- {old_name}\n+++ {new_name}\n{hunks}"),
+                    }
                 }
                 _ => format!("Binary files {old_name} and {new_name} differ\n"),
             };
         }
         Ok(diff)
-    }
-
-    /// A removed file whose content appears under exactly one new name was renamed.
-    fn renames(&self) -> BTreeMap<String, String> {
-        let only = |of: &Files, not_in: &Files| {
-            let mut by_hash: HashMap<String, Vec<String>> = HashMap::new();
-            for (path, file) in of.iter().filter(|(path, _)| !not_in.contains_key(*path)) {
-                by_hash.entry(file.hash.clone()).or_default().push(path.clone());
-            }
-            by_hash.retain(|_, paths| paths.len() == 1);
-            by_hash
-        };
-        let mut removed = only(&self.base_files, &self.files);
-        let added = only(&self.files, &self.base_files).into_iter();
-        added
-            .filter_map(|(hash, mut new)| Some((new.pop()?, removed.remove(&hash)?.pop()?)))
-            .collect()
     }
 
     /// Adds the check-in, on `branch`, with the files that the hub lacks, and gives its hash.
@@ -162,6 +146,7 @@ impl Snapshot {
         for parent in [Some(&*self.base), merged].into_iter().flatten() {
             push.follow(repo.checkin(parent)?.date);
         }
+        let renamed = renames::between(&self.base_files, &self.files, |it| self.content(repo, it))?;
         let checkin = Checkin {
             comment: comment.into(),
             date: push.date(),
@@ -170,7 +155,7 @@ impl Snapshot {
             parents: [Some(&*self.base), merged].into_iter().flatten().map(Into::into).collect(),
             tags,
             baseline: None,
-            renames: self.renames(),
+            renames: renamed.into_iter().map(|(old, new)| (new, old)).collect(),
         };
         push.add(&Artifact::Checkin(checkin))
     }

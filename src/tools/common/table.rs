@@ -36,7 +36,10 @@ impl Table {
             let names: Vec<_> = listed.map(|row| row.spec.name).collect();
             // Comparing takes long for a long word, and no tool's name is long.
             let typed = format!("{name:.40}").to_lowercase();
-            let nearest = similar::get_close_matches(typed.as_str(), &names, 1, 0.6).pop();
+            let rated =
+                names.iter().map(|it| (strsim::normalized_damerau_levenshtein(&typed, it), it));
+            let nearest = rated.filter(|it| it.0 >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0));
+            let nearest = nearest.map(|(_, name)| name);
             let guess = nearest.map(|it| format!("did you mean `ocx2 {it}`? ")).unwrap_or_default();
             let hint = format!("{guess}`ocx2 help --all` lists every tool");
             Error::bad_input(format!("there is no tool `{name}`"), hint)
