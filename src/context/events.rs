@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::Result;
 use crate::hub::Hub;
+use crate::hub::records::Entry;
 
 pub const KIND: &str = "event";
 /// How far back a packet looks.
@@ -41,31 +42,23 @@ pub struct Posted {
 
 /// A record's events, newest first. Those of logins that may not check in only with `outsiders`.
 pub fn recent(hub: &Hub, record: &str, outsiders: bool) -> Result<Vec<Posted>> {
-    let mut events = newest(hub, record, outsiders, "1")?;
+    let newest = |before| -> Result<Vec<Posted>> {
+        let found = hub.events::<Event>(record, outsiders, before, NEWEST)?.into_iter();
+        let posted = |(Entry { seq, hash, sender, received, .. }, event)| Posted {
+            seq,
+            hash,
+            sender,
+            received,
+            event,
+        };
+        Ok(found.filter(|(_, event)| event.v == VERSION).map(posted).collect())
+    };
+    let mut events = newest((i64::MAX, &[][..]))?;
     if let Some(oldest) = events.last() {
         // An editor's stream of notes must not push out what still stands.
-        let lasting = format!(
-            "seq < {} AND message ->> 'kind' IN ('{BLOCKER}', '{UNBLOCKED}', '{NEXT}', '{DISMISS}')",
-            oldest.seq
-        );
-        events.extend(newest(hub, record, outsiders, &lasting)?);
+        events.extend(newest((oldest.seq, &[BLOCKER, UNBLOCKED, NEXT, DISMISS][..]))?);
     }
     Ok(events)
-}
-
-fn newest(hub: &Hub, record: &str, outsiders: bool, condition: &str) -> Result<Vec<Posted>> {
-    let newest = format!(
-        "SELECT seq, hash, sender, received, message FROM entry INDEXED BY entry_record
-        WHERE record = ?1 AND kind = 'event' AND {condition}
-          AND (rank IN ('developer', 'trusted') OR (?2 AND rank <> 'forged'))
-        ORDER BY seq DESC LIMIT ?3"
-    );
-    let posted = hub.rows(&newest, rusqlite::params![record, outsiders, NEWEST], |row| {
-        let (seq, hash, sender, received, json): (_, _, _, _, String) = row.try_into()?;
-        let event = serde_json::from_str::<Event>(&json).ok().filter(|it| it.v == VERSION);
-        Ok(event.map(|event| Posted { seq, hash, sender, received, event }))
-    })?;
-    Ok(posted.into_iter().flatten().collect())
 }
 
 /// The events of one kind that no later event has ended, newest first.

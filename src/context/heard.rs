@@ -19,11 +19,6 @@ pub fn is_heard(hub: &Hub, entry: &Entry, outsiders: bool) -> Result<bool> {
         _ if outsiders => true,
         Rank::Outsider => false,
         // Retiring is also how a spammer is banned, so a unit must have heeded it at the time.
-        Rank::Retired => {
-            let answered = "SELECT 1 FROM entry WHERE record = ?1 AND seq > ?2 AND kind = 'report'
-                AND rank IN ('developer', 'trusted') AND instr(message -> '$.answers', ?3) LIMIT 1";
-            let key = rusqlite::params![entry.record, entry.seq, entry.hash];
-            hub.value::<bool>(answered, key)?.is_some()
-        }
+        Rank::Retired => hub.is_answered(entry)?,
     })
 }

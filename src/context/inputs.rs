@@ -61,19 +61,12 @@ pub fn text(hub: &Hub, input: &Input) -> Result<String> {
 /// A failing verdict's note, or the output of the check that went red.
 fn mark_text(hub: &Hub, input: &Input) -> Result<String> {
     let checkin = input.subject.as_deref().unwrap_or_default();
-    let marks: Vec<(String, String)> = hub.rows(
-        "SELECT name, note FROM mark WHERE checkin = ?1 AND hash = ?2",
-        [checkin, &input.hash],
-        |row| row.try_into(),
-    )?;
-    let (name, note) = marks.into_iter().next().unwrap_or_default();
-    let output =
-        "SELECT message ->> '$.check.tail' FROM entry WHERE kind = 'report' AND sender = ?1
-                    AND message ->> '$.base' = ?2 ORDER BY seq DESC LIMIT 1";
+    let mark = hub.counted_marks(checkin)?.into_iter().find(|it| it.hash == input.hash);
+    let (name, note) = mark.map(|it| (it.name, it.note)).unwrap_or_default();
     let what =
         if name == VERDICT_TAG { "failed review".to_owned() } else { failing_tag(&name, &note) };
     let detail = if note.is_empty() || note == CUT_OFF {
-        hub.value(output, [&input.sender, checkin])?.unwrap_or_default()
+        hub.check_output(&input.sender, checkin)?.unwrap_or_default()
     } else {
         note
     };
@@ -105,12 +98,9 @@ pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
         Ok(text::quoted(&diff))
     };
     let mut text = String::new();
-    if let Some(record) =
-        hub.value::<String>("SELECT record FROM checkin WHERE hash = ?1", [checkin])?
-    {
+    if let Some((record, _)) = hub.maker(checkin)? {
         text += &format!("It answers the record \"{}\":\n\n", hub.record(&record)?.title);
-        let asked = "record = ?1 AND rank IN ('accepted', 'developer', 'trusted') AND coalesce(kind, 'run') = 'run' ORDER BY seq";
-        for entry in hub.entries_where(asked, [&record])? {
+        for entry in hub.requests(&record)? {
             text += &text::quoted(&entry_text(hub, &entry.hash)?);
         }
     }

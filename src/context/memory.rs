@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::Result;
 use crate::hub::Hub;
+use crate::hub::records::Entry;
 
 pub const KIND: &str = "memory";
 
@@ -137,8 +138,8 @@ impl Fold {
         }
     }
 
-    fn hear(&mut self, sent: Sent, note: Note) {
-        let Sent { seq, hash, record, sender, rank, received } = sent;
+    fn hear(&mut self, sent: Entry, note: Note) {
+        let Entry { seq, hash, record, sender, rank, received, .. } = sent;
         let (scope, is_heeded) = (note.scope, rank >= Rank::Developer);
         if let Some(text) = note.text {
             // A retired login's facts wait for someone who still vouches for them.
@@ -178,28 +179,11 @@ impl Fold {
     }
 }
 
-struct Sent {
-    seq: i64,
-    hash: String,
-    record: String,
-    sender: String,
-    rank: Rank,
-    received: i64,
-}
-
 /// The project's facts and one record's own memory, or all memory, oldest first and in any state.
 pub fn all(hub: &Hub, record: Option<&str>) -> Result<Vec<Memory>> {
-    let notes = "SELECT seq, hash, record, sender, rank, received, message FROM entry
-        INDEXED BY entry_kind WHERE kind = 'memory' AND rank IN ('retired', 'developer', 'trusted')
-        AND (?1 IS NULL OR record = ?1 OR message ->> '$.scope' = 'semantic') ORDER BY seq";
-    let notes = hub.rows(notes, [record], |row| {
-        let (seq, hash, record, sender, rank, received, json): (_, _, _, _, String, _, String) =
-            row.try_into()?;
-        Ok((Sent { seq, hash, record, sender, rank: Rank::named(&rank), received }, json))
-    })?;
     let mut fold = Fold::default();
-    for (sent, json) in notes {
-        if let Some(note) = serde_json::from_str::<Note>(&json).ok().filter(|it| it.v == VERSION) {
+    for (sent, note) in hub.memory_notes::<Note>(record)? {
+        if note.v == VERSION {
             fold.hear(sent, note);
         }
     }

@@ -21,9 +21,9 @@ pub fn memory(hub: &Hub, named: &Memory) -> Result<Vec<Memory>> {
     let shunned = ocx2_fossil::program::shun(hub.repo.path(), &hashes, "a forgotten memory");
     hub.refresh()?;
     search::discard(hub)?;
-    // Deleted rows stay in a file's free pages and its log until both are rewritten.
-    hub.index.execute_batch("VACUUM")?;
-    shunned.and(ocx2_fossil::empty_log(&hub.index))?;
+    let erased = hub.erase_deleted();
+    shunned?;
+    erased?;
     let erased = |it| Memory { state: State::Forgotten, text: String::new(), ..it };
     Ok(versions.into_iter().map(erased).collect())
 }

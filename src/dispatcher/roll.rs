@@ -10,7 +10,6 @@ use crate::base::backoff::Backoff;
 use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::unit_folder::UnitFolder;
-use crate::hub::units::ON_OPEN_RECORD;
 use crate::hub::waits::WaitReason;
 use crate::node::policy::Policy;
 use crate::session::trouble::{Trouble, last_words};
@@ -83,13 +82,11 @@ impl State {
 
 impl Conditions {
     fn of(hub: &Hub) -> Result<Self> {
-        let paused = "SELECT account, max(paused_until) FROM unit
-            WHERE paused_until IS NOT NULL AND account IS NOT NULL GROUP BY account";
         Ok(Self {
             policy: hub.node.policy.clone(),
             logins: hub.logins_in_care(),
             replaced_nodes: hub.replaced_nodes(),
-            paused_accounts: hub.rows(paused, [], |row| row.try_into())?,
+            paused_accounts: hub.paused_accounts()?,
         })
     }
 }
@@ -98,7 +95,7 @@ impl Roll {
     /// Wakes or starts the sessions that news concerns, and says whether there was any.
     pub fn pass_on_news(&mut self, hub: &Hub) -> Result<bool> {
         // Read first, since any process may fold more while the units are read.
-        let newest = hub.value("SELECT max(seq) FROM news", [])?.unwrap_or(0);
+        let newest = hub.newest_change()?;
         let conditions = Conditions::of(hub)?;
         let has_new_conditions = self.conditions.as_ref() != Some(&conditions);
         let mut records: Vec<String> = match self.conditions {
@@ -107,16 +104,10 @@ impl Roll {
                     |key: &Key| UnitFolder::of(hub, &key.0, &key.1).session().is_there();
                 UnitFolder::all(hub).into_iter().filter(has_session).map(|key| key.0).collect()
             }
-            Some(_) => {
-                let news = "SELECT record FROM news WHERE seq > ?1 ORDER BY seq";
-                hub.rows(news, [self.passed_on], |row| row.get(0))?
-            }
+            Some(_) => hub.changed_since(self.passed_on)?,
         };
         if has_new_conditions {
-            let waiting = format!(
-                "SELECT record FROM unit WHERE waiting AND {ON_OPEN_RECORD} ORDER BY changed"
-            );
-            records.extend(hub.rows(&waiting, [], |row| row.get::<_, String>(0))?);
+            records.extend(hub.waiting_unit_names()?.into_iter().map(|(record, _)| record));
         }
         if self.conditions.as_ref().is_some_and(|before| before.policy != conditions.policy) {
             self.units.values_mut().for_each(|listed| listed.state = None);
@@ -124,9 +115,8 @@ impl Roll {
         let followers = self.waiting_for(&records);
         let mut seen = HashSet::new();
         for record in records.iter().chain(&followers).filter(|record| seen.insert(*record)) {
-            let logins = "SELECT login FROM unit WHERE record = ?1";
-            for login in hub.rows(logins, [record], |row| row.get(0))? {
-                self.attend(hub, (record.clone(), login));
+            for key in hub.unit_names_on(record)? {
+                self.attend(hub, key);
             }
         }
         (self.conditions, self.passed_on) = (Some(conditions), newest);

@@ -13,10 +13,7 @@ pub fn answer(hub: &Hub) -> Result<()> {
     // Any process may fold more meanwhile. Read in this order, a run that the fold has a closer
     // reason for is sure to be in both lists.
     let mut unkept = unkept_runs(hub)?;
-    let folded: Vec<Untaken> =
-        hub.rows("SELECT entry, record, why FROM unheard ORDER BY rowid", [], |row| {
-            row.try_into()
-        })?;
+    let folded = hub.unheard_entries()?;
     unkept.retain(|(run, ..)| folded.iter().all(|(entry, ..)| entry != run));
     let reply = |(entry, record, why): Untaken| {
         let text = escape::markdown(&format!("No agent will take entry {}: {why}.", short(&entry)));
@@ -29,18 +26,15 @@ pub fn answer(hub: &Hub) -> Result<()> {
 
 /// A run for this node, under a login that is not in its care, has no session to refuse it.
 fn unkept_runs(hub: &Hub) -> Result<Vec<Untaken>> {
-    let never_answered = "waiting AND outcome IS NULL";
-    let logins = format!("SELECT DISTINCT login FROM unit WHERE {never_answered}");
-    let mut logins: Vec<String> = hub.rows(&logins, [], |row| row.get(0))?;
+    let mut logins = hub.unstarted_logins()?;
     logins.retain(|login| !hub.cares_for(login));
-    let was_told =
-        "SELECT 1 FROM entry WHERE record = ?1 AND +kind = 'unheard' AND message ->> 'entry' = ?2";
+
     let mut runs = Vec::new();
     for login in logins {
         let why = format!("`{login}` is not in this node's care; `ocx2 launch` takes it in");
-        for unit in hub.units_where(&format!("{never_answered} AND login = ?1"), [&login])? {
+        for unit in hub.unstarted_units(&login)? {
             for posted in unit.unanswered_runs().filter(|it| hub.is_addressed(&it.node)) {
-                if hub.value::<bool>(was_told, [&unit.record, &posted.hash])?.is_none() {
+                if !hub.has_message(&unit.record, "unheard", "entry", &posted.hash)? {
                     runs.push((posted.hash.clone(), unit.record.clone(), why.clone()));
                 }
             }

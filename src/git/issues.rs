@@ -112,15 +112,7 @@ impl Issue {
         let project = hub.repo.project_code()?;
         let named = |name: &str| -> Result<(String, Vec<Mark>)> {
             let ticket = ocx2_fossil::hash(format!("{project} issue {name}").as_bytes());
-            let query = "SELECT rank, message FROM entry
-                WHERE record = ?1 AND kind = 'issue' ORDER BY seq DESC";
-            let said: Vec<(String, String)> =
-                hub.rows(query, [&ticket[..40]], |row| row.try_into())?;
-            let said = said.iter().filter(|(rank, _)| Rank::named(rank) >= Rank::Retired);
-            Ok((
-                ticket[..40].into(),
-                said.filter_map(|it| serde_json::from_str(&it.1).ok()).collect(),
-            ))
+            Ok((ticket[..40].into(), hub.messages(&ticket[..40], "issue", Rank::Retired)?))
         };
         let (ticket, marks) = named(&number.to_string())?;
         match self.url.as_ref().zip(marks.iter().find_map(|mark| mark.url.as_ref())) {

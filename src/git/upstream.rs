@@ -13,6 +13,7 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::push::Push;
 use crate::hub::records::RecordKind;
+use crate::hub::shown::Shown;
 
 const KIND: &str = "upstream";
 /// The upstream's commits on the same paths that are tried as a squash of one change.
@@ -35,17 +36,13 @@ pub struct Offered {
 
 /// A record's offers, the latest first. Only one who may check in makes any.
 pub fn offers(hub: &Hub, record: &str) -> Result<Vec<Offered>> {
-    let query = "SELECT rank, message FROM entry WHERE record = ?1 AND kind = ?2 ORDER BY seq DESC";
-    let said: Vec<(String, String)> = hub.rows(query, [record, KIND], |row| row.try_into())?;
-    let said = said.iter().filter(|(rank, _)| Rank::named(rank) >= Rank::Developer);
-    Ok(said.filter_map(|(_, json)| serde_json::from_str(json).ok()).collect())
+    hub.messages(record, KIND, Rank::Developer)
 }
 
 /// Closes each open ticket whose offer the upstream's `tip` has taken in, and gives their hashes.
 pub fn close_merged(hub: &Hub, user: &str, git: &Git, tip: &str) -> Result<Vec<String>> {
-    let offering = "NOT closed AND hash IN (SELECT record FROM entry WHERE kind = ?1)";
     let mut closed = Vec::new();
-    for record in hub.records_where(offering, [KIND])? {
+    for record in hub.records_with(&Shown::All, KIND)?.into_iter().filter(|it| !it.closed) {
         let latest = offers(hub, &record.hash)?.into_iter().next();
         let Some(offered) = latest.filter(|it| it.merged.is_none()) else { continue };
         let Some(commit) = Mirror::of(hub)?.commit(&offered.checkin) else { continue };

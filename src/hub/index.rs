@@ -219,6 +219,30 @@ impl Hub {
         self.query(query, parameters, |mut rows| rows.next()?.map_or(Ok(None), |row| row.get(0)))
     }
 
+    pub(super) fn exists(&self, query: &str, parameters: impl Params) -> Result<bool> {
+        Ok(self.value::<bool>(query, parameters)?.is_some())
+    }
+
+    /// The first column of every row.
+    pub(super) fn column<T: rusqlite::types::FromSql>(
+        &self,
+        query: &str,
+        parameters: impl Params,
+    ) -> Result<Vec<T>> {
+        self.rows(query, parameters, |row| row.get(0))
+    }
+
+    /// While the result is held, every query sees the index as it is now.
+    pub fn reading(&self) -> Result<Option<Transaction<'_>>> {
+        sql::reading(&self.index)
+    }
+
+    /// Rewrites the index, since deleted rows stay in its free pages and its log until then.
+    pub fn erase_deleted(&self) -> Result<()> {
+        self.index.execute_batch("VACUUM")?;
+        Ok(ocx2_fossil::empty_log(&self.index)?)
+    }
+
     /// A query that meets a damaged page is asked again of an index that has been folded anew.
     fn query<T>(
         &self,

@@ -36,6 +36,37 @@ impl Hub {
         })
     }
 
+    pub fn offer(&self, checkin: &str) -> Result<Option<Offered>> {
+        Ok(self.offered_where("checkin = ?1", [checkin])?.pop())
+    }
+
+    /// The open offers whose landing has not failed and that have enough passes to be worth a look,
+    /// oldest first. Without `unasked`, only those that a person has asked to land.
+    pub fn promising_offers(&self, unasked: bool, passes: u32) -> Result<Vec<Offered>> {
+        let promising = "open AND failure IS NULL AND (?1 OR approver IS NOT NULL)
+            AND ?2 <= (SELECT count(*) FROM mark WHERE checkin = offer.checkin AND passed) ORDER BY since";
+        self.offered_where(promising, rusqlite::params![unasked, passes])
+    }
+
+    /// The hash, the sender and the time of receipt of the newest check-in on a branch.
+    pub fn newest_on(&self, branch: &str) -> Result<Option<(String, String, i64)>> {
+        let newest = "SELECT hash, sender, received FROM checkin WHERE branch = ?1 ORDER BY seq DESC LIMIT 1";
+        Ok(self.rows(newest, [branch], |row| row.try_into())?.pop())
+    }
+
+    /// The record of the unit that last committed to a branch.
+    pub fn record_of_branch(&self, branch: &str) -> Result<Option<String>> {
+        let owner =
+            "SELECT record FROM checkin WHERE branch = ?1 AND record NOT NULL ORDER BY seq DESC";
+        self.value(owner, [branch])
+    }
+
+    /// The branches, other than the main one, that a record's units have committed to.
+    pub fn branches_of(&self, record: &str) -> Result<Vec<String>> {
+        let branches = "SELECT DISTINCT branch FROM checkin WHERE record = ?1 AND branch != ?2";
+        self.column(branches, [record, &self.repo.main_branch()?])
+    }
+
     /// The login that delivered a check-in.
     pub fn checkin_sender(&self, checkin: &str) -> Result<Option<String>> {
         self.value("SELECT sender FROM checkin WHERE hash = ?1", [checkin])

@@ -1,6 +1,8 @@
 //! The hub as this node sees it: the repository, who sent what, and what that adds up to.
 
+pub mod activity;
 pub mod apply;
+pub mod entries;
 pub mod index;
 pub mod keyring;
 pub mod link;
@@ -18,8 +20,10 @@ pub mod remote;
 pub mod rights;
 pub mod root;
 pub mod settings;
+pub mod shown;
 pub mod signing;
-pub mod spending;
+
+pub mod turns;
 pub mod unit_folder;
 pub mod units;
 pub mod verify;

@@ -8,11 +8,11 @@ use super::records::Record;
 use crate::base::error::Result;
 
 /// The condition on a proposal that it is a request about set-up.
-pub const ABOUT_SET_UP: &str =
+const ABOUT_SET_UP: &str =
     "(SELECT message ->> 'set_up' FROM entry WHERE hash = proposal.entry) IS NOT NULL";
 
 impl Hub {
-    pub fn proposals_where(
+    pub(super) fn proposals_where(
         &self,
         condition: &str,
         parameters: impl rusqlite::Params,
@@ -29,6 +29,47 @@ impl Hub {
             }
         }
         Ok(proposals)
+    }
+
+    /// The undecided proposals on a record, or those of one of its units.
+    pub fn open_proposals_on(&self, record: &str, login: Option<&str>) -> Result<Vec<Proposed>> {
+        let open = "record = ?1 AND coalesce(login = ?2, 1) AND accepted IS NULL ORDER BY rowid";
+        self.proposals_where(open, rusqlite::params![record, login])
+    }
+
+    /// The undecided proposals that are not about set-up, oldest first.
+    pub fn open_proposals(&self) -> Result<Vec<Proposed>> {
+        self.proposals_where(
+            &format!("accepted IS NULL AND NOT {ABOUT_SET_UP} ORDER BY since, rowid"),
+            [],
+        )
+    }
+
+    pub fn open_set_up_requests(&self) -> Result<Vec<Proposed>> {
+        self.proposals_where(&format!("accepted IS NULL AND {ABOUT_SET_UP}"), [])
+    }
+
+    pub fn accepted_set_up_requests(&self) -> Result<Vec<Proposed>> {
+        self.proposals_where(&format!("accepted AND {ABOUT_SET_UP}"), [])
+    }
+
+    /// The branch that a unit proposes to advance, unless that was rejected, and whether it is accepted.
+    pub fn proposed_branch(&self, record: &str, login: &str) -> Result<Option<(String, bool)>> {
+        let proposed = "SELECT branch, accepted IS 1 FROM proposal
+            WHERE record = ?1 AND login = ?2 AND branch IS NOT NULL AND accepted IS NOT 0";
+        Ok(self.rows(proposed, [record, login], |row| row.try_into())?.pop())
+    }
+
+    pub fn proposals_made(&self, record: &str, login: &str) -> Result<u32> {
+        let made =
+            "SELECT count(*) FROM entry WHERE record = ?1 AND sender = ?2 AND +kind = 'proposal'";
+        Ok(self.value(made, [record, login])?.unwrap_or(0))
+    }
+
+    pub fn decisions_since(&self, login: &str, time: i64) -> Result<i64> {
+        let made =
+            "SELECT count(*) FROM entry WHERE kind = 'decision' AND sender = ?1 AND received > ?2";
+        Ok(self.value(made, rusqlite::params![login, time])?.unwrap_or(0))
     }
 
     /// The proposal in the entry that `name` names, if it holds one.

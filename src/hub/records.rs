@@ -137,24 +137,37 @@ impl Hub {
         })
     }
 
-    pub fn entries_where(
-        &self,
-        condition: &str,
-        parameters: impl rusqlite::Params,
-    ) -> Result<Vec<Entry>> {
-        let sql = format!(
-            "SELECT seq, hash, record, sender, rank, received, kind FROM entry WHERE {condition}"
-        );
-        self.rows(&sql, parameters, |row| {
-            let (seq, hash, record, sender, rank, received, kind): (_, _, _, _, String, _, _) =
-                row.try_into()?;
-            Ok(Entry { seq, hash, record, sender, rank: Rank::named(&rank), received, kind })
-        })
+    /// The record with this whole hash.
+    pub fn find_record(&self, hash: &str) -> Result<Option<Record>> {
+        Ok(self.records_where("hash = ?1", [hash])?.pop())
     }
 
-    /// A record's entries after `seq`, in the hub's order; 0 gives them all.
-    pub fn entries(&self, record: &str, seq: i64) -> Result<Vec<Entry>> {
-        self.entries_where("record = ?1 AND seq > ?2 ORDER BY seq", rusqlite::params![record, seq])
+    /// A record's title, or nothing if there is no such record.
+    pub fn title(&self, record: &str) -> Result<String> {
+        Ok(self.find_record(record)?.map(|it| it.title).unwrap_or_default())
+    }
+
+    /// Whether an outsider opened a record, and no launch has accepted it yet.
+    pub fn is_unaccepted(&self, record: &str) -> Result<bool> {
+        self.exists(
+            "SELECT 1 FROM record WHERE hash = ?1 AND is_outsiders AND NOT is_accepted",
+            [record],
+        )
+    }
+
+    /// When a record last changed, by the hub's clock.
+    pub fn changed(&self, record: &str) -> Result<Option<i64>> {
+        self.value("SELECT changed FROM record WHERE hash = ?1", [record])
+    }
+
+    /// The number of the newest change to any record or its units.
+    pub fn newest_change(&self) -> Result<i64> {
+        Ok(self.value("SELECT max(seq) FROM news", [])?.unwrap_or(0))
+    }
+
+    /// The records whose fields or units have changed since the change with this number.
+    pub fn changed_since(&self, change: i64) -> Result<Vec<String>> {
+        self.column("SELECT record FROM news WHERE seq > ?1 ORDER BY seq", [change])
     }
 
     pub fn entry(&self, name: &str) -> Result<Entry> {

@@ -1,7 +1,7 @@
 //! Units, as the index keeps them.
 
 use ocx2_protocol::short;
-use ocx2_protocol::unit::Unit;
+use ocx2_protocol::unit::{CHECKINS, Unit};
 use rusqlite::params;
 
 use super::Hub;
@@ -40,6 +40,59 @@ impl Hub {
     /// Units with inputs or a schedule, on records that are open, longest waiting first.
     pub fn waiting_units(&self) -> Result<Vec<Unit>> {
         self.units_where(&format!("waiting AND {ON_OPEN_RECORD} ORDER BY changed"), [])
+    }
+
+    pub(super) fn unit_names_where(
+        &self,
+        condition: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<(String, String)>> {
+        self.rows(&format!("SELECT record, login FROM unit WHERE {condition}"), parameters, |row| {
+            row.try_into()
+        })
+    }
+
+    /// The record and the login of each of `waiting_units`.
+    pub fn waiting_unit_names(&self) -> Result<Vec<(String, String)>> {
+        self.unit_names_where(&format!("waiting AND {ON_OPEN_RECORD} ORDER BY changed"), [])
+    }
+
+    pub fn unit_names_on(&self, record: &str) -> Result<Vec<(String, String)>> {
+        self.unit_names_where("record = ?1", [record])
+    }
+
+    /// The units on open records, in the order of their last changes.
+    pub fn open_units(&self) -> Result<Vec<Unit>> {
+        self.units_where(&format!("{ON_OPEN_RECORD} ORDER BY changed"), [])
+    }
+
+    /// The logins of the units that have inputs and have never taken a turn.
+    pub fn unstarted_logins(&self) -> Result<Vec<String>> {
+        self.column("SELECT DISTINCT login FROM unit WHERE waiting AND outcome IS NULL", [])
+    }
+
+    pub fn unstarted_units(&self, login: &str) -> Result<Vec<Unit>> {
+        self.units_where("waiting AND outcome IS NULL AND login = ?1", [login])
+    }
+
+    /// Each account that a unit has paused, with the end of its last pause.
+    pub fn paused_accounts(&self) -> Result<Vec<(String, i64)>> {
+        let paused = "SELECT account, max(paused_until) FROM unit
+            WHERE paused_until IS NOT NULL AND account IS NOT NULL GROUP BY account";
+        self.rows(paused, [], |row| row.try_into())
+    }
+
+    /// The reviewers and CIs that will yet mark a check-in.
+    pub fn judges_at_work(&self) -> Result<Vec<Unit>> {
+        let follows = "(record, login) IN (SELECT record, login FROM topic WHERE topic = ?1)";
+        let mut judges = Vec::new();
+        for unit in self.units_where(follows, [CHECKINS])? {
+            let marks = unit.run().is_some_and(|it| it.closing.verdict || it.closing.tag.is_some());
+            if marks && self.hold(&unit)?.is_none_or(|hold| hold.until().is_some()) {
+                judges.push(unit);
+            }
+        }
+        Ok(judges)
     }
 
     /// The branch that a unit's work is on. In a pool each claim has its own, so that is the

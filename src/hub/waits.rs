@@ -8,7 +8,7 @@ use ocx2_protocol::unit::{Approval, Unit};
 use rusqlite::params;
 
 use super::Hub;
-use super::spending::SPENDING;
+use super::activity::SPENDING;
 use crate::base::error::Result;
 use crate::node::policy::Autonomy;
 

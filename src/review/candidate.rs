@@ -21,9 +21,8 @@ impl Candidate {
     /// Without `into`, it goes to the branch that its unit proposed, or else to the main one.
     pub fn new(hub: &Hub, checkin: String, into: Option<String>) -> Result<Self> {
         let (record, login) = hub.maker(&checkin)?.unwrap_or_default();
-        let proposed = "SELECT branch FROM proposal
-            WHERE record = ?1 AND login = ?2 AND branch IS NOT NULL AND accepted IS NOT 0";
-        let into = match into.or(hub.value(proposed, [&record, &login])?) {
+        let proposed = hub.proposed_branch(&record, &login)?.map(|(branch, _)| branch);
+        let into = match into.or(proposed) {
             Some(branch) => branch,
             None => hub.repo.main_branch()?,
         };

@@ -5,12 +5,12 @@ use ocx2_protocol::unit::{Approval, Unit};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::unattended::Offer;
 use crate::base::error::Result;
-use crate::base::sql;
 use crate::hub::Hub;
 use crate::hub::link::Role;
+use crate::hub::shown::{Part, Rows, Shown};
 use crate::hub::unit_folder::UnitFolder;
-use crate::hub::units::ON_OPEN_RECORD;
 use crate::hub::waits::WaitReason;
 use crate::session::trouble::Trouble;
 
@@ -56,61 +56,25 @@ pub struct Page {
     pub next: Option<u32>,
 }
 
-type Source = fn(&Hub, &str) -> Result<Vec<Option<Item>>>;
+type Source = fn(&Hub, &Rows) -> Result<Vec<Option<Item>>>;
 
-/// The parts of the queue, in the order of `SOURCES`.
-#[derive(Clone, Copy, PartialEq, serde::Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Part {
-    Troubles,
-    Proposals,
-    Checkins,
-    Turns,
-}
-
-/// Each with its table, its condition and the column that orders it.
-const SOURCES: [(Source, &str, &str, &str); 4] = [
-    (troubles, "unit", "needs_person", "changed"),
-    (proposals, "proposal", "accepted IS NULL", "since"),
-    (offers, "offer", "open", "since"),
-    (turns, "unit", "waiting", "changed"),
+const SOURCES: [(Part, Source); 4] = [
+    (Part::Troubles, troubles),
+    (Part::Proposals, proposals),
+    (Part::Checkins, offers),
+    (Part::Turns, turns),
 ];
 
-/// One page of the queue. `shown` gives a condition on a table's `record` column.
-pub fn page(
-    hub: &Hub,
-    shown: &dyn Fn(&str) -> Result<String>,
-    limit: u32,
-    offset: u32,
-) -> Result<Page> {
-    page_of(hub, None, shown, limit, offset)
-}
-
 /// One page of the queue, or of one part of it.
-pub fn page_of(
-    hub: &Hub,
-    part: Option<Part>,
-    shown: &dyn Fn(&str) -> Result<String>,
-    limit: u32,
-    offset: u32,
-) -> Result<Page> {
-    let _reading = sql::reading(&hub.index)?;
+pub fn page(hub: &Hub, only: Option<Part>, shown: &Shown, limit: u32, offset: u32) -> Result<Page> {
+    let _reading = hub.reading()?;
     let (mut to_skip, mut room) = (i64::from(offset), i64::from(limit));
     let (mut items, mut has_more) = (Vec::new(), false);
-    let sources = part.map_or(&SOURCES[..], |part| &SOURCES[part as usize..=part as usize]);
-    for (source, table, condition, order) in sources {
-        let is_open = if *table == "unit" { ON_OPEN_RECORD } else { "1" };
-        let condition =
-            format!("{condition} AND {is_open} AND {}", shown(&format!("{table}.record"))?);
-        let count =
-            format!("SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {condition} LIMIT ?1)");
-        let count: i64 = hub.value(&count, [to_skip + room + 1])?.unwrap_or(0);
+    for (part, source) in SOURCES.into_iter().filter(|it| only.is_none_or(|only| only == it.0)) {
+        let rows = Rows { part, shown, limit: room, offset: to_skip };
+        let count = rows.count(hub)?;
         if room > 0 && count > to_skip {
-            let rows = source(
-                hub,
-                &format!("{condition} ORDER BY {order} LIMIT {room} OFFSET {to_skip}"),
-            )?;
-            items.extend(rows.into_iter().flatten());
+            items.extend(source(hub, &rows)?.into_iter().flatten());
         }
         has_more |= count > to_skip + room;
         room -= (count - to_skip).clamp(0, room);
@@ -131,7 +95,7 @@ fn item(
     Ok(Item {
         kind,
         record: Some(record.to_owned()).filter(|it| !it.is_empty()),
-        title: hub.value("SELECT title FROM record WHERE hash = ?1", [record])?.unwrap_or_default(),
+        title: hub.title(record)?,
         login: login.into(),
         waits_for,
         why,
@@ -143,7 +107,7 @@ fn item(
 }
 
 /// Units whose last turn went wrong, and that have been told nothing since.
-fn troubles(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
+fn troubles(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
     let trouble = |unit: &Unit| {
         let is_settled = unit.approval != Approval::Asked && !unit.is_due(hub.now());
         let Some(last) = unit.last.as_ref().filter(|_| is_settled) else { return Ok(None) };
@@ -151,12 +115,12 @@ fn troubles(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
         item(hub, "trouble", (&unit.record, &unit.login), (WaitsFor::Person, why), last.received)
             .map(Some)
     };
-    hub.units_where(condition, [])?.iter().map(trouble).collect()
+    rows.units(hub)?.iter().map(trouble).collect()
 }
 
-fn proposals(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
+fn proposals(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
     let mut items = Vec::new();
-    for proposed in hub.proposals_where(condition, [])? {
+    for proposed in rows.proposals(hub)? {
         let (asks, since) = (&proposed.asks, hub.entry(&proposed.entry)?.received);
         let why = format!("`{}` proposes {}", asks.login, asks.described());
         let item = item(
@@ -172,10 +136,11 @@ fn proposals(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
     Ok(items)
 }
 
-fn offers(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
+fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
     let (settings, judges) = (hub.settings()?, hub.judges_at_work()?);
     let mut items = Vec::new();
-    for offer in hub.offers_where(condition, [])? {
+    for offered in rows.offers(hub)? {
+        let offer = Offer::new(hub, offered)?;
         let candidate = &offer.candidate;
         let Some(unit) = &candidate.unit else { continue };
         // By `fossil merge`, or as a part of a later check-in.
@@ -207,7 +172,7 @@ fn why_not_landed(hub: &Hub, into: &str) -> (WaitsFor, String) {
     }
 }
 
-fn turns(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
+fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
     let turn = |unit: &Unit| {
         let hold = hub.hold(unit)?;
         let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
@@ -236,7 +201,7 @@ fn turns(hub: &Hub, condition: &str) -> Result<Vec<Option<Item>>> {
         let since = unit.waiting_since().unwrap_or(unit.scheduled);
         item(hub, kind, (&unit.record, &unit.login), waits, since).map(Some)
     };
-    hub.units_where(condition, [])?.iter().map(turn).collect()
+    rows.units(hub)?.iter().map(turn).collect()
 }
 
 fn why_not_started(hub: &Hub, unit: &Unit, unit_folder: &UnitFolder) -> (WaitsFor, String) {
@@ -257,10 +222,7 @@ fn why_not_started(hub: &Hub, unit: &Unit, unit_folder: &UnitFolder) -> (WaitsFo
 /// The main branch, if its tip is red.
 pub fn main_branch_trouble(hub: &Hub) -> Result<Option<Item>> {
     let main = hub.repo.main_branch()?;
-    let newest =
-        "SELECT hash, sender, received FROM checkin WHERE branch = ?1 ORDER BY seq DESC LIMIT 1";
-    let newest: Vec<(String, String, i64)> = hub.rows(newest, [&main], |row| row.try_into())?;
-    let Some((tip, sender, since)) = newest.into_iter().next() else { return Ok(None) };
+    let Some((tip, sender, since)) = hub.newest_on(&main)? else { return Ok(None) };
     let Some(red) = hub.marks(&tip)?.into_iter().find(|mark| !mark.passed) else { return Ok(None) };
     let why =
         format!("`{}` failed {}, the tip of `{main}`, in `{}`", red.sender, short(&tip), red.name);

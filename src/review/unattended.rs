@@ -3,7 +3,8 @@
 
 use std::cell::OnceCell;
 
-use ocx2_protocol::unit::{CHECKINS, Unit};
+use ocx2_protocol::offer::Offered;
+use ocx2_protocol::unit::Unit;
 use ocx2_protocol::{NODE_LOGIN, short, text};
 
 use super::candidate::Candidate;
@@ -23,42 +24,13 @@ pub struct Offer {
     unfit: OnceCell<Option<String>>,
 }
 
-impl Hub {
-    pub fn offers_where(
-        &self,
-        condition: &str,
-        parameters: impl rusqlite::Params,
-    ) -> Result<Vec<Offer>> {
-        let sql = format!(
-            "SELECT checkin, target, since, approver, failure FROM offer WHERE {condition}"
-        );
-        let offer = |(checkin, target, since, approver, failure)| {
-            Ok(Offer {
-                candidate: Candidate::new(self, checkin, target)?,
-                since,
-                approver,
-                failure,
-                unfit: OnceCell::new(),
-            })
-        };
-        self.rows(&sql, parameters, |row| row.try_into())?.into_iter().map(offer).collect()
-    }
-
-    /// The reviewers and CIs that will yet mark a check-in.
-    pub fn judges_at_work(&self) -> Result<Vec<Unit>> {
-        let follows = "(record, login) IN (SELECT record, login FROM topic WHERE topic = ?1)";
-        let mut judges = Vec::new();
-        for unit in self.units_where(follows, [CHECKINS])? {
-            let marks = unit.run().is_some_and(|it| it.closing.verdict || it.closing.tag.is_some());
-            if marks && self.hold(&unit)?.is_none_or(|hold| hold.until().is_some()) {
-                judges.push(unit);
-            }
-        }
-        Ok(judges)
-    }
-}
-
 impl Offer {
+    pub fn new(hub: &Hub, offered: Offered) -> Result<Self> {
+        let Offered { checkin, target, since, approver, failure, .. } = offered;
+        let candidate = Candidate::new(hub, checkin, target)?;
+        Ok(Self { candidate, since, approver, failure, unfit: OnceCell::new() })
+    }
+
     /// Whom it waits for and why, or `None` if the node may land it now.
     pub fn obstacle(
         &self,
@@ -119,10 +91,8 @@ impl Offer {
     fn reason_to_ask(&self, hub: &Hub, is_asked: bool) -> Result<Option<String>> {
         let Candidate { into, unit, .. } = &self.candidate;
         if let Some(unit) = unit.as_ref().filter(|_| !is_asked) {
-            let undecided = "SELECT 1 FROM proposal
-                WHERE record = ?1 AND login = ?2 AND branch = ?3 AND accepted IS NULL";
-            let is_undecided = hub.value::<bool>(undecided, [&unit.record, &unit.login, into])?;
-            if is_undecided.is_some() && *into != hub.repo.main_branch()? {
+            let proposed = hub.proposed_branch(&unit.record, &unit.login)?;
+            if proposed == Some((into.clone(), false)) && *into != hub.repo.main_branch()? {
                 return Ok(Some(format!("its proposal to advance `{into}` is not approved")));
             }
             if unit.needs_person() || unit.stopped || unit.terminated {
@@ -144,20 +114,15 @@ impl Offer {
 /// judged is passed over, and its error is returned only if no other is due.
 pub fn first_due(hub: &Hub, is_wanted: impl Fn(&str) -> bool) -> Result<Option<Offer>> {
     let settings = hub.settings()?;
-    let may_be_due = "SELECT checkin FROM offer
-        WHERE open AND failure IS NULL AND (?1 OR approver IS NOT NULL)
-        AND ?2 <= (SELECT count(*) FROM mark WHERE checkin = offer.checkin AND passed) ORDER BY since";
-    let parameters = rusqlite::params![settings.auto_land, settings.passes];
-    let checkins: Vec<String> = hub.rows(may_be_due, parameters, |row| row.get(0))?;
-    let judges = if checkins.is_empty() { Vec::new() } else { hub.judges_at_work()? };
+    let promising = hub.promising_offers(settings.auto_land, settings.passes)?;
+    let judges = if promising.is_empty() { Vec::new() } else { hub.judges_at_work()? };
     let if_due = |checkin: &String| {
-        let Some(offer) = hub.offers_where("checkin = ?1", [checkin])?.pop() else {
-            return Ok(None);
-        };
+        let Some(offered) = hub.offer(checkin)? else { return Ok(None) };
+        let offer = Offer::new(hub, offered)?;
         Ok(offer.obstacle(hub, &settings, &judges)?.is_none().then_some(offer))
     };
     let mut fault: Option<Error> = None;
-    for checkin in checkins.iter().filter(|checkin| is_wanted(checkin)) {
+    for checkin in promising.iter().map(|it| &it.checkin).filter(|checkin| is_wanted(checkin)) {
         match if_due(checkin) {
             Ok(None) => {}
             Err(error) => fault = fault.or(Some(error)),
@@ -173,9 +138,8 @@ pub fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Resu
     let is_due = match approver {
         // What a person asked for stands even once a later check-in has taken its offer's place.
         Some(_) => {
-            let has_failed = "checkin = ?1 AND failure IS NOT NULL";
             candidate.ready(&hub)?;
-            hub.offers_where(has_failed, [&candidate.checkin])?.is_empty()
+            hub.offer(&candidate.checkin)?.is_none_or(|it| it.failure.is_none())
         }
         None => first_due(&hub, |checkin| checkin == candidate.checkin)?
             .is_some_and(|now| now.candidate.into == candidate.into),

@@ -31,9 +31,7 @@ impl Offer<'_> {
     pub fn make(self) -> Result<Offered> {
         let (hub, origin) = (self.hub, Origin::of(&self.hub.repo)?);
         let checkin = self.reviewed_tip(&origin)?;
-        let owner =
-            "SELECT record FROM checkin WHERE branch = ?1 AND record NOT NULL ORDER BY seq DESC";
-        let owner = hub.value::<String>(owner, [self.branch])?;
+        let owner = hub.record_of_branch(self.branch)?;
         let record = self.record.clone().map(Ok).or(owner.map(|it| hub.record(&it))).transpose()?;
         let mirror = Mirror::of(hub)?;
         let commit = mirror.commit(&checkin).ok_or_else(|| {

@@ -12,7 +12,6 @@ use crate::confine::admit::admit;
 use crate::hub::push::{Push, new_ticket};
 use crate::hub::records::{Record, RecordKind};
 use crate::hub::unit_folder::UnitFolder;
-use crate::hub::units::ON_OPEN_RECORD;
 use crate::hub::waits::WaitReason;
 use crate::hub::{Hub, signing};
 use crate::session;
@@ -28,9 +27,9 @@ pub fn nudge(hub: &Hub, record: &str) -> Result<()> {
         return Ok(());
     }
     // What was written may be an input to units on other records, or what they waited for.
-    let others = format!("SELECT record, login FROM unit WHERE waiting AND {ON_OPEN_RECORD}");
+
     let is_in_line = waiting_in_line(&hub.node);
-    for (record, login) in hub.rows::<(String, String)>(&others, [], |row| row.try_into())? {
+    for (record, login) in hub.waiting_unit_names()? {
         let unit_folder = UnitFolder::of(hub, &record, &login);
         if is_in_line(&unit_folder) {
             continue;

@@ -86,10 +86,8 @@ impl Trouble {
 /// Posts a note to nobody, so that no agent takes it as an input.
 fn post(hub: &Hub, record: &str, login: &str, error: &Error) -> Result<()> {
     hub.refresh()?;
-    let newest =
-        "SELECT hash FROM entry WHERE record = ?1 AND sender = ?2 ORDER BY seq DESC LIMIT 1";
-    let newest = hub.value::<String>(newest, [record, login])?;
-    if newest.map(|it| hub.text(&it)).transpose()?.is_some_and(|it| it.starts_with(OPENING)) {
+    let newest = hub.newest_from(record, login)?;
+    if newest.map(|it| hub.text(&it.hash)).transpose()?.is_some_and(|it| it.starts_with(OPENING)) {
         return Ok(());
     }
     let text = format!("{OPENING} {}", escape::markdown(&error.explained()));

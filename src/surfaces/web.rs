@@ -8,6 +8,7 @@ use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::base::random::random_hex;
 use crate::hub::Hub;
+use crate::hub::records::RecordKind;
 use crate::tools::common::arguments;
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, Surface};
@@ -84,9 +85,8 @@ impl Tools for WebTools {
     }
 
     fn kind_of(&self, record: &str) -> &'static str {
-        let query = "SELECT is_thread FROM record WHERE hash = ?1";
-        match self.0.hub().and_then(|hub| hub.value(query, [record])) {
-            Ok(Some(true)) => "thread",
+        match self.0.hub().and_then(|hub| hub.find_record(record)) {
+            Ok(Some(it)) if it.kind == RecordKind::Thread => "thread",
             _ => "ticket",
         }
     }

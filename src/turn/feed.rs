@@ -174,8 +174,7 @@ pub fn fed(hub: &Hub, turn: &Turn, input: &Input) -> Result<Vec<u8>> {
     let line = match process.input {
         InputForm::None => return Ok(Vec::new()),
         InputForm::Json => {
-            let record =
-                hub.value::<String>("SELECT record FROM entry WHERE hash = ?1", [&input.hash])?;
+            let record = hub.find_entry(Some(&input.hash))?.map(|it| it.record);
             let Input { hash, kind, sender, subject, .. } = input;
             json!({"hash": hash, "kind": kind, "sender": sender, "record": record, "subject": subject, "text": text}).to_string()
         }

@@ -213,12 +213,12 @@ impl Gate<'_> {
 
     /// The newest of these inputs that is an entry of this record.
     fn last_entry_of(&self, inputs: &[String]) -> Result<Option<String>> {
-        let on_record = "SELECT hash FROM entry WHERE hash = ?1 AND record = ?2";
-        inputs
-            .iter()
-            .rev()
-            .find_map(|hash| self.hub.value(on_record, [hash, &self.record.hash]).transpose())
-            .transpose()
+        for hash in inputs.iter().rev() {
+            if self.hub.find_entry(Some(hash))?.is_some_and(|it| it.record == self.record.hash) {
+                return Ok(Some(hash.clone()));
+            }
+        }
+        Ok(None)
     }
 
     fn deliver(&self, push: &Push) -> Result<Posted> {

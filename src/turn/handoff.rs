@@ -108,12 +108,10 @@ impl Turn {
     }
 
     fn count_handoff(&self, hub: &Hub) -> Result<()> {
-        let since_last_report = "SELECT count(*) FROM entry WHERE record = ?1 AND kind = 'handoff'
-            AND message ->> 'from' = ?2
-            AND seq > coalesce((SELECT seq FROM entry WHERE hash = ?3), 0)";
-        let key = rusqlite::params![self.record.hash, self.unit.login, self.unit.previous];
         hub.refresh()?;
-        if hub.value::<i64>(since_last_report, key)?.unwrap_or(0) < HANDOFFS_A_TURN as i64 {
+        let made =
+            hub.handoffs_since(&self.record.hash, &self.unit.login, self.unit.previous.as_deref())?;
+        if (made as usize) < HANDOFFS_A_TURN {
             return Ok(());
         }
         let message = format!("a turn may make {HANDOFFS_A_TURN} handoffs");

@@ -66,10 +66,7 @@ impl Turn {
         let may_resume = !process.resume.is_empty() && !stands_alone;
         let saved = files::read_cached::<Conversation>(&note)
             .filter(|it| may_resume && it.runner == process.runner);
-        let told = hub.value(
-            "SELECT hash FROM entry WHERE record = ?1 ORDER BY seq DESC LIMIT 1",
-            [&self.record.hash],
-        )?;
+        let told = hub.newest_entries(&self.record.hash, true, 1, 0)?.pop().map(|it| it.hash);
         let loan = LentSignIn::lend(hub, &self.sandbox)?;
         let later = std::sync::Mutex::new(later);
         let finished = self.start_and_wait(hub, saved.as_ref(), &later).and_then(|finished| {
@@ -225,15 +222,9 @@ impl Turn {
 
     /// Gathers the unit's earlier output from the record, so that any node can carry on.
     fn write_history(&self, hub: &Hub) -> Result<std::path::PathBuf> {
-        let earlier = "SELECT entry FROM turn WHERE record = ?1 AND login = ?2 AND runner IS ?3 ORDER BY seq DESC LIMIT ?4";
-        let key = rusqlite::params![
-            self.unit.record,
-            self.unit.login,
-            self.sandbox.run.process.runner,
-            HISTORY_TURNS
-        ];
+        let runner = self.sandbox.run.process.runner.as_deref();
         let mut history = Vec::new();
-        for entry in hub.rows(earlier, key, |row| row.get::<_, String>(0))?.iter().rev() {
+        for entry in hub.turns_under(&self.unit, runner, HISTORY_TURNS)?.iter().rev() {
             let (_, report) = hub.report(entry)?;
             for log in report
                 .attachments

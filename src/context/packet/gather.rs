@@ -6,7 +6,6 @@ use ocx2_protocol::report::{Outcome, Report};
 use ocx2_protocol::short;
 use ocx2_protocol::text::{clock_time, summary};
 use ocx2_protocol::unit::{Approval, InputKind, Unit};
-use rusqlite::params;
 
 use super::{Item, Packet, Withheld, digits};
 use crate::base::error::Result;
@@ -95,13 +94,9 @@ pub fn suggests(hub: &Hub, record: &Record, name: &str) -> Result<bool> {
 }
 
 fn turns(hub: &Hub, record: &Record) -> Result<Vec<PastTurn>> {
-    let newest = "SELECT entry.seq, hash, message FROM (SELECT entry AS report FROM turn
-        WHERE record = ?1 ORDER BY seq DESC LIMIT ?2) JOIN entry ON hash = report ORDER BY 1 DESC";
-    let turns = hub.rows(newest, params![record.hash, TURNS], |row| {
-        let (seq, entry, json): (_, _, String) = row.try_into()?;
-        Ok(serde_json::from_str(&json).ok().map(|report| PastTurn { seq, entry, report }))
-    })?;
-    Ok(turns.into_iter().flatten().filter(|it| it.report.command.is_none()).collect())
+    let turns = hub.newest_turns(&record.hash, TURNS)?.into_iter();
+    let turns = turns.map(|(entry, report)| PastTurn { seq: entry.seq, entry: entry.hash, report });
+    Ok(turns.filter(|it| it.report.command.is_none()).collect())
 }
 
 fn noted(posted: &Posted) -> Item {
@@ -123,11 +118,7 @@ impl Gathering<'_> {
 
     /// The title with the first thing asked, then what the unit's own run asks.
     fn goal(&self) -> Result<Vec<Item>> {
-        let first = "record = ?1 AND coalesce(kind, 'run') IN ('run', 'issue')
-            AND (?2 OR rank <> 'outsider')
-            ORDER BY seq LIMIT ?3";
-        let first =
-            self.hub.entries_where(first, params![self.record.hash, self.outsiders, ENTRIES])?;
+        let first = self.hub.first_requests(&self.record.hash, self.outsiders, ENTRIES)?;
         let asked = first.iter().find_map(|entry| self.said(entry).transpose()).transpose()?;
         let title = one_line(&self.record.title);
         let mut goal = vec![match asked {
@@ -160,17 +151,12 @@ impl Gathering<'_> {
         }
         let failures = self.events.iter().filter(|it| it.event.kind == events::FAILURE);
         tried.extend(failures.map(|it| (it.seq, noted(it))));
-        let marks = "SELECT name, note, sender, hash FROM mark WHERE checkin = ?1 AND NOT passed";
-        for turn in self.turns.iter().filter(|turn| turn.report.checkin.is_some()) {
-            tried.extend(self.hub.rows(marks, [&turn.report.checkin], |row| {
-                let (name, note, sender, hash): (String, String, String, String) =
-                    row.try_into()?;
-                let checkin = short(turn.report.checkin.as_deref().unwrap_or_default());
-                Ok((
-                    turn.seq,
-                    Item::new(format!("{checkin} failed `{name}` {note}"), &sender, &hash),
-                ))
-            })?);
+        for turn in &self.turns {
+            let Some(checkin) = &turn.report.checkin else { continue };
+            for mark in self.hub.counted_marks(checkin)?.iter().filter(|it| !it.passed) {
+                let text = format!("{} failed `{}` {}", short(checkin), mark.name, mark.note);
+                tried.push((turn.seq, Item::new(text, &mark.sender, &mark.hash)));
+            }
         }
         tried.sort_by_key(|(seq, _)| std::cmp::Reverse(*seq));
         Ok(tried.into_iter().map(|(_, item)| item).collect())
@@ -188,13 +174,9 @@ impl Gathering<'_> {
         let mut blockers: Vec<_> =
             events::standing(&self.events, events::BLOCKER).into_iter().map(noted).collect();
         let Some(unit) = self.unit else { return Ok(blockers) };
-        let newest = |kinds: &str, text: String| -> Result<Option<Item>> {
-            let sent = format!(
-                "record = ?1 AND kind IN ({kinds}) AND rank NOT IN ('forged', 'outsider')
-                 AND message ->> '$.login' = ?2 ORDER BY seq DESC LIMIT 1"
-            );
-            let sent = self.hub.entries_where(&sent, [&unit.record, &unit.login])?;
-            Ok(sent.first().map(|it| Item::new(text, &it.sender, &it.hash)))
+        let newest = |kind: &str, text: String| -> Result<Option<Item>> {
+            let sent = self.hub.newest_about(&unit.record, &unit.login, kind)?;
+            Ok(sent.map(|it| Item::new(text, &it.sender, &it.hash)))
         };
         for earlier in unit.run().iter().flat_map(|run| &run.after.0) {
             if self.hub.record(earlier).is_ok() && !self.hub.is_done(earlier)? {
@@ -206,13 +188,13 @@ impl Gathering<'_> {
             }
         }
         if unit.stopped {
-            blockers.extend(newest("'stop'", "The unit is stopped until `restart`".into())?);
+            blockers.extend(newest("stop", "The unit is stopped until `restart`".into())?);
         }
         if unit.approval == Approval::Asked {
-            blockers.extend(newest("'ask'", "The next turn waits for `approve`".into())?);
+            blockers.extend(newest("ask", "The next turn waits for `approve`".into())?);
         }
         if let Some(until) = unit.paused_until {
-            blockers.extend(newest("'report'", format!("Paused until {}", clock_time(until)))?);
+            blockers.extend(newest("report", format!("Paused until {}", clock_time(until)))?);
         }
         let is_stuck = unit.needs_person() && unit.pending.is_empty();
         if let Some(last) = unit.last.as_ref().filter(|_| is_stuck) {
@@ -252,17 +234,16 @@ impl Gathering<'_> {
         let mut next = Vec::new();
         let waiting = self.unit.iter().flat_map(|unit| unit.pending.iter().rev());
         for input in waiting.filter(|it| it.kind != InputKind::Retry).take(ENTRIES as usize) {
-            let is_heeded = match self.hub.entries_where("hash = ?1", [&input.hash])?.first() {
+            let entry = self.hub.find_entry(Some(&input.hash))?;
+            let is_heeded = match &entry {
                 Some(entry) => is_heard(self.hub, entry, self.outsiders)?,
                 None => true,
             };
             // Another record's words are for those who may read that record.
-            let elsewhere = "SELECT record FROM entry WHERE hash = ?1 AND record <> ?2";
-            let text =
-                match self.hub.value::<String>(elsewhere, [&input.hash, &self.record.hash])? {
-                    Some(record) => format!("an entry on {}", short(&record)),
-                    None => inputs::text(self.hub, input)?,
-                };
+            let text = match entry.filter(|it| it.record != self.record.hash) {
+                Some(entry) => format!("an entry on {}", short(&entry.record)),
+                None => inputs::text(self.hub, input)?,
+            };
             let is_goal = goal.iter().any(|item| input.hash.starts_with(&item.hash));
             if is_heeded && !is_goal && !text.trim().is_empty() {
                 next.push(Item::new(format!("Answer: {text}"), &input.sender, &input.hash));
@@ -286,9 +267,7 @@ impl Gathering<'_> {
     }
 
     fn recent(&self, packet: &Packet) -> Result<Vec<Item>> {
-        let newest = "record = ?1 AND (?2 OR rank <> 'outsider') ORDER BY seq DESC LIMIT ?3";
-        let newest =
-            self.hub.entries_where(newest, params![self.record.hash, self.outsiders, ENTRIES])?;
+        let newest = self.hub.newest_entries(&self.record.hash, self.outsiders, ENTRIES, 0)?;
         let shown = [&packet.goal, &packet.tried, &packet.next, &packet.blockers];
         let is_shown = |item: &Item| {
             shown.iter().copied().flatten().any(|it| it.hash == item.hash && it.from == item.from)
@@ -313,9 +292,8 @@ impl Gathering<'_> {
 
     /// How many entries were forged, and how many others are not heeded.
     fn unheard(&self) -> Result<(usize, usize)> {
-        let doubtful = "record = ?1 AND rank NOT IN ('developer', 'trusted')";
         let (mut forged, mut unheeded) = (0, 0);
-        for entry in self.hub.entries_where(doubtful, [&self.record.hash])? {
+        for entry in self.hub.doubtful_entries(&self.record.hash)? {
             if !is_heard(self.hub, &entry, true)? {
                 forged += 1;
             } else if !is_heard(self.hub, &entry, self.outsiders)? {

@@ -69,7 +69,7 @@ impl Index {
             let _one_maker = files::lock(&path(hub).with_extension("lock"))?;
             index.0.execute_batch(&format!("PRAGMA journal_mode = WAL; {SCHEMA}"))?;
         }
-        let hub_state = hub.value::<String>("SELECT json FROM cursor", [])?.unwrap_or_default();
+        let hub_state = serde_json::to_string(&hub.cursor()?)?;
         let seen = format!("{} {hub_state}", hub.repo.main_branch()?);
         if index.state("seen")?.as_ref() != Some(&seen) {
             index.catch_up(hub, &seen)?;

@@ -155,7 +155,7 @@ fn own_hits(
         })
     };
     let nearest = sources.nearest(hub, index, query, depth, skipped)?;
-    let _reading = (sql::reading(&index.0)?, sql::reading(&hub.index)?);
+    let _reading = (sql::reading(&index.0)?, hub.reading()?);
     let mut lists: Vec<Vec<i64>> = vec![matching("AND")?];
     lists.extend(nearest);
     let mut picked = pick(hub, index, query, &lists)?;
@@ -216,7 +216,7 @@ fn is_heeded(hub: &Hub, query: &Query, hit: &Hit) -> Result<bool> {
     let (Some(outsiders), Some(sender)) = (query.agent_hears_outsiders, &hit.from) else {
         return Ok(true);
     };
-    if let Some(entry) = hub.entries_where("hash = ?1", [&hit.hash])?.first() {
+    if let Some(entry) = &hub.find_entry(hit.hash.as_deref())? {
         return is_heard(hub, entry, outsiders);
     }
     if outsiders || hit.kind == Kind::Checkin {
@@ -244,10 +244,10 @@ fn described(
     hit.title = one_line(&match hit.kind {
         Kind::Ticket | Kind::Thread => {
             // An outsider's title reaches an agent only once a launch has accepted it.
-            let shown = "SELECT iif(is_outsiders AND NOT is_accepted AND ?2, '', title)
-                FROM record WHERE hash = ?1";
-            let is_strict = query.agent_hears_outsiders == Some(false);
-            hub.value(shown, params![hit.place, is_strict])?.unwrap_or(title)
+            match query.agent_hears_outsiders == Some(false) && hub.is_unaccepted(&hit.place)? {
+                true => String::new(),
+                false => hub.find_record(&hit.place)?.map_or(title, |it| it.title),
+            }
         }
         _ => title,
     });

@@ -14,7 +14,6 @@ use crate::tools::common::call::Call;
 use crate::tools::common::feed::{Feed, may_watch};
 use crate::tools::common::row::Surface;
 use crate::tools::common::table::Table;
-use crate::tools::see::queue::shown;
 
 /// Fewer than the front server's connections, so that open pages can never keep a sync out.
 const FEEDS: usize = 128;
@@ -78,7 +77,7 @@ pub fn stream(
 }
 
 fn send_events(pass: &Pass, mut client: &TcpStream) -> Result<()> {
-    let records = shown(&pass.call, Some(pass.record), "it.record")?;
+    let records = pass.call.shown(Some(pass.record))?;
     let mut feed = Feed::new(pass.call.hub()?, records, true)?;
     // The last header tells a proxy that buffers by default not to.
     client.write_all(

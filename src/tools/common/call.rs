@@ -14,6 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::hub::Hub;
 use crate::hub::link::{self, Role};
 use crate::hub::records::{Record, RecordKind};
+use crate::hub::shown::Shown;
 use crate::node::Node;
 use crate::node::policy::Autonomy;
 use crate::terminal::progress;
@@ -198,15 +199,16 @@ impl<'a> Call<'a> {
         Ok(self.capabilities()?.has(if kind == RecordKind::Ticket { 'r' } else { '2' }))
     }
 
-    /// A condition on a table's `record` column: the records that the caller may read.
-    pub fn readable(&self, column: &str) -> Result<String> {
+    /// The named record, or else all that the caller may read.
+    pub fn shown(&self, record: Option<&str>) -> Result<Shown> {
+        if let Some(name) = record {
+            return Ok(Shown::Record(self.record(name)?.hash));
+        }
         Ok(match (self.may_read(RecordKind::Ticket)?, self.may_read(RecordKind::Thread)?) {
-            (true, true) => "1".into(),
-            (false, false) => "0".into(),
-            (_, threads) => format!(
-                "(SELECT is_thread FROM record AS own WHERE own.hash = {column}) = {}",
-                u8::from(threads)
-            ),
+            (true, true) => Shown::All,
+            (true, false) => Shown::Kind(RecordKind::Ticket),
+            (false, true) => Shown::Kind(RecordKind::Thread),
+            (false, false) => Shown::Nothing,
         })
     }
 

@@ -20,6 +20,7 @@ use crate::base::error::Result;
 use crate::confine::live::SOCKET;
 use crate::hub::Hub;
 use crate::hub::records::Entry;
+use crate::hub::shown::Shown;
 use crate::hub::unit_folder::UnitFolder;
 use crate::secrets::keys;
 use crate::secrets::redact::Redactor;
@@ -72,8 +73,8 @@ impl Turn {
 
 pub struct Feed<'a> {
     hub: &'a Hub,
-    /// A condition on the `record` column of a table called `it`.
-    shown: String,
+
+    shown: Shown,
     shows_output: bool,
     /// The newest entry that has been given.
     seq: i64,
@@ -85,8 +86,8 @@ pub struct Feed<'a> {
 
 impl<'a> Feed<'a> {
     /// From now on.
-    pub fn new(hub: &'a Hub, shown: String, shows_output: bool) -> Result<Self> {
-        let seq = hub.value("SELECT max(seq) FROM entry", [])?.unwrap_or(0);
+    pub fn new(hub: &'a Hub, shown: Shown, shows_output: bool) -> Result<Self> {
+        let seq = hub.newest_seq()?;
         let redactor = hub.node.redactor(Vec::new()).unwrap_or_default();
         Ok(Self { hub, shown, shows_output, seq, looked: None, turns: BTreeMap::new(), redactor })
     }
@@ -121,19 +122,14 @@ impl<'a> Feed<'a> {
     fn look(&mut self, events: &mut Vec<Event>) -> Result<()> {
         let (hub, shown) = (self.hub, &self.shown);
         hub.refresh()?;
-        let new =
-            format!("seq IN (SELECT seq FROM entry AS it WHERE seq > ?1 AND {shown}) ORDER BY seq");
-        for entry in hub.entries_where(&new, [self.seq])? {
+        for entry in hub.entries_after(shown, self.seq)? {
             self.seq = entry.seq;
             events.push(Event::Entry { said: Said::of(hub, &entry)?, record: entry.record });
         }
         if !self.shows_output {
             return Ok(());
         }
-        let units = format!(
-            "SELECT record, login FROM unit AS it WHERE {shown} ORDER BY changed DESC LIMIT 1000"
-        );
-        for unit in hub.rows::<(String, String)>(&units, [], |row| row.try_into())? {
+        for unit in hub.newest_unit_names(shown, 1000)? {
             if !self.turns.contains_key(&unit)
                 && let Some(output) = connect(hub, &unit.0, &unit.1)
             {
@@ -187,9 +183,9 @@ impl Said {
     pub fn of(hub: &Hub, entry: &Entry) -> Result<Self> {
         let whole = hub.text(&entry.hash)?;
         let (parts, is_report) = (Parts::of(&whole), entry.kind.as_deref() == Some("report"));
-        let turn = "SELECT 1 FROM turn WHERE record = ?1 AND entry = ?2";
+
         let counts = match is_report {
-            true => hub.value::<i64>(turn, [&entry.record, &entry.hash])?.is_some(),
+            true => hub.is_turn(entry)?,
             false => entry.kind.is_some() && entry.rank != Rank::Outsider,
         };
         let message = parts.value().filter(|_| counts);

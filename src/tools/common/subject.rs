@@ -50,13 +50,7 @@ pub fn is_agent(call: &Call) -> bool {
 pub fn visible(call: &Call) -> Result<Vec<Memory>> {
     let (hub, user) = (call.hub()?, call.user()?);
     let mut memories = memory::all(hub, call.turn.map(|turn| &*turn.record.hash))?;
-    let readable = hub.records_where(
-        &format!(
-            "hash IN (SELECT record FROM entry WHERE kind = 'memory') AND {}",
-            call.readable("record.hash")?
-        ),
-        [],
-    )?;
+    let readable = hub.records_with(&call.shown(None)?, memory::KIND)?;
     memories.retain(|it| match call.turn {
         Some(turn) => it.concerns(&turn.record.hash, Some(&user)),
         None => readable.iter().any(|record| record.hash == it.record),

@@ -56,9 +56,7 @@ impl UnitView {
                 .into(),
             pid: unit_folder.session().info().and_then(|card| card.pid),
             outcome: unit.last.as_ref().map(|last| last.outcome),
-            title: hub
-                .value("SELECT title FROM record WHERE hash = ?1", [&unit.record])?
-                .unwrap_or_default(),
+            title: hub.title(&unit.record)?,
             why,
         })
     }

@@ -186,11 +186,7 @@ pub fn until_settled(
             "start one with `ocx2 launch --record`",
         ));
     }
-    // A person's own command answers no input, and leaves the outcome as it was.
-    let newest = "SELECT hash FROM turn JOIN entry ON hash = turn.entry
-        WHERE turn.record = ?1 AND coalesce(?2 = login, 1) AND message ->> 'command' IS NULL
-        ORDER BY turn.seq DESC LIMIT 1";
-    let newest = hub.value::<String>(newest, rusqlite::params![record.hash, login])?;
+    let newest = hub.newest_answer(&record.hash, login)?;
     let (text, report) = newest.map(|entry| hub.report(&entry)).transpose()?.unzip();
     let (outcome, checkin) =
         (report.as_ref().map(|it| it.outcome), report.as_ref().and_then(|it| it.checkin.clone()));

@@ -100,7 +100,7 @@ pub struct Kept {
 
 impl Collect {
     fn is_over(&self, hub: &Hub, record: &Record, unit: &Unit) -> Result<bool> {
-        let changed = hub.value("SELECT changed FROM record WHERE hash = ?1", [&record.hash])?;
+        let changed = hub.changed(&record.hash)?;
         let quiet_since = hub.now() - i64::from(self.days.unwrap_or(QUIET_DAYS)) * 86_400;
         // CI, a job or a schedule is there to wait, however long that takes.
         let stands_by =

@@ -129,7 +129,7 @@ fn facts_ticket(call: &Call) -> Result<Record> {
     let hub = call.hub()?;
     let name = format!("ocx2 memory {}", hub.repo.project_code()?);
     let hash = &ocx2_fossil::hash(name.as_bytes())[..40];
-    if hub.records_where("hash = ?1", [hash])?.is_empty() {
+    if hub.find_record(hash)?.is_none() {
         let mut push = Push::from(&call.user()?);
         let fields = [("title", "Project memory"), ("status", "Closed"), ("type", "Documentation")];
         push.change_ticket(hash, &fields, "")?;

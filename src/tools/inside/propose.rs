@@ -76,9 +76,7 @@ impl Tool for Propose {
         if let Some((message, hint)) = self.fault() {
             return Err(Error::bad_input(message, hint));
         }
-        let made =
-            "SELECT count(*) FROM entry WHERE record = ?1 AND sender = ?2 AND +kind = 'proposal'";
-        if hub.value(made, [&record.hash, login])? >= Some(PER_UNIT) {
+        if hub.proposals_made(&record.hash, login)? >= PER_UNIT {
             let message = format!("a unit may make {PER_UNIT} proposals");
             return Err(Error::refused(message, "say the rest in your answer"));
         }

@@ -9,7 +9,7 @@ use crate::hub::push::Push;
 use crate::hub::records::Record;
 use crate::hub::waits::WaitReason;
 use crate::review::lander::start_lander;
-use crate::review::proposals::{Decided, Terms};
+use crate::review::proposals::{Decided, Terms, decide};
 use crate::session::asked;
 use crate::template::Options;
 use crate::tools::common::call::Call;
@@ -84,11 +84,11 @@ impl Tool for Approve {
         let named = hub.proposal(&self.record)?;
         let for_turns = named.is_none() && !self.reject;
         let turns = if for_turns { self.approve_turns(call, &record)? } else { Vec::new() };
-        let open = "record = ?1 AND coalesce(login = ?2, 1) AND accepted IS NULL ORDER BY rowid";
+
         let proposals = match named {
             Some(proposed) => vec![proposed],
             None if !turns.is_empty() => Vec::new(),
-            None => hub.proposals_where(open, rusqlite::params![record.hash, self.login])?,
+            None => hub.open_proposals_on(&record.hash, self.login.as_deref())?,
         };
         if turns.is_empty() && proposals.is_empty() {
             return Err(Error::bad_input(
@@ -99,7 +99,7 @@ impl Tool for Approve {
         let options = Options { program: self.program, set: self.set, ..Options::default() };
         let terms = (!self.reject).then_some(Terms { runner: self.runner, options });
         let (by, note) = (call.user()?, escape::markdown(self.note.trim()));
-        let decided = proposals.iter().map(|it| it.decide(hub, &by, terms.as_ref(), &note));
+        let decided = proposals.iter().map(|it| decide(hub, it, &by, terms.as_ref(), &note));
         let proposals = decided.collect::<Result<_>>()?;
         start_lander(hub)?;
         Ok(Approved { record: record.hash, turns, proposals })

@@ -105,9 +105,7 @@ impl Tool for Export {
 }
 
 fn branch_of(hub: &Hub, record: &Record) -> Result<String> {
-    let query = "SELECT DISTINCT branch FROM checkin WHERE record = ?1 AND branch != ?2";
-    let trunk = hub.repo.main_branch()?;
-    let mut branches: Vec<String> = hub.rows(query, [&record.hash, &trunk], |row| row.get(0))?;
+    let mut branches = hub.branches_of(&record.hash)?;
     let fault = match branches.len() {
         1 => return Ok(branches.remove(0)),
         0 => "no agent has committed on that record".into(),

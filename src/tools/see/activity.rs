@@ -7,10 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::queue::{shown, table};
+use super::queue::table;
 use crate::base::error::{Error, Result};
-use crate::hub::Hub;
-use crate::hub::spending::SPENDING;
+use crate::hub::activity::{SpanSpent, Spent, Step, UnitSpent, Window};
 use crate::review::queue::{self, Item, WaitsFor};
 use crate::terminal::layout;
 use crate::tools::common::call::Call;
@@ -19,7 +18,6 @@ use crate::tools::common::views::PAGE;
 
 const HOUR: i64 = 3_600;
 const DAY: i64 = 24 * HOUR;
-const SPENT: &str = "coalesce(sum(is_turn), 0), total(input_tokens), total(output_tokens), total(cost_usd), total(milliseconds)";
 
 /// Reports a period: what was done, what is blocked and what was spent.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -59,66 +57,6 @@ pub struct Period {
     pub steps: Vec<Step>,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
-pub struct Spent {
-    pub turns: i64,
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub cost_usd: f64,
-    pub seconds: u64,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct UnitSpent {
-    pub record: String,
-    pub title: String,
-    pub login: String,
-    #[serde(flatten)]
-    pub spent: Spent,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct SpanSpent {
-    pub start: i64,
-    #[serde(flatten)]
-    pub spent: Spent,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Step {
-    pub at: i64,
-    /// `turn`, `verdict`, `ci`, `landing`, `proposal`, `decision`, `approve`, `unheard` or
-    /// `upstream`.
-    pub kind: String,
-    pub record: String,
-    pub title: String,
-    pub login: String,
-    pub outcome: Option<String>,
-    pub checkin: Option<String>,
-    pub summary: Option<String>,
-    /// The artifact on the hub that says so.
-    pub hash: String,
-}
-
-/// Each gives a step's columns, and `seq` for the order within a second.
-const TURNS: &str = "SELECT turn.received AS at, 'turn' AS kind, turn.record AS record, login,
-    outcome, checkin, message ->> 'summary' AS summary, hash, entry.seq AS seq
-    FROM turn JOIN entry ON hash = turn.entry";
-const MARKS: &str = "SELECT mark.received AS at, iif(name = 'audited', 'verdict', 'ci') AS kind,
-    record, mark.sender AS login,
-    iif(name = 'audited', iif(passed, 'pass', 'fail'), iif(passed, 'green', 'red')) AS outcome,
-    mark.checkin AS checkin, substr(note, 1, 200) AS summary, mark.hash AS hash, mark.seq AS seq
-    FROM mark JOIN checkin ON checkin.hash = mark.checkin WHERE record IS NOT NULL";
-const SIGNALS: &str = "SELECT received AS at, kind, record, sender AS login,
-    CASE message ->> 'accepted' WHEN 1 THEN 'accepted' WHEN 0 THEN 'rejected'
-      ELSE iif(kind = 'upstream', iif(message ->> 'merged' IS NULL, 'pushed', 'merged'),
-        CAST(message ->> 'outcome' AS TEXT)) END AS outcome,
-    CAST(coalesce(message ->> 'landed', message ->> 'checkin') AS TEXT) AS checkin,
-    CAST(coalesce(message ->> 'into', message ->> 'why', message ->> 'ticket',
-      message ->> 'branch', message ->> 'launch') AS TEXT) AS summary, hash, seq
-    FROM entry WHERE kind IN ('landing', 'proposal', 'decision', 'approve', 'unheard', 'upstream')
-      AND rank IN ('retired', 'developer', 'trusted')";
-
 fn moment(text: &str, now: i64) -> Result<i64> {
     let text = text.trim();
     let ago = || {
@@ -134,42 +72,6 @@ fn moment(text: &str, now: i64) -> Result<i64> {
             "give one such as `36h`, `7d` or `2026-03-01`",
         )
     })
-}
-
-/// The columns of `SPENT`, from `first` on.
-fn spent(row: &rusqlite::Row, first: usize) -> rusqlite::Result<Spent> {
-    let total = |column: usize| row.get::<_, f64>(first + column);
-    Ok(Spent {
-        turns: row.get(first)?,
-        input_tokens: total(1)? as u64,
-        output_tokens: total(2)? as u64,
-        cost_usd: (total(3)? * 1e6).round() / 1e6,
-        seconds: (total(4)? / 1e3).round() as u64,
-    })
-}
-
-fn steps(hub: &Hub, source: &str, condition: &str, limit: u32) -> Result<Vec<Step>> {
-    let sql = format!(
-        "SELECT at, kind, record, (SELECT title FROM record WHERE hash = step.record), login, outcome,
-           checkin, summary, hash
-         FROM ({source}) AS step WHERE {condition} ORDER BY at DESC, seq DESC LIMIT {limit}"
-    );
-    hub.rows(&sql, [], |row| {
-        let (at, kind, record, title, login, outcome, checkin, summary, hash) = row.try_into()?;
-        Ok(Step { at, kind, record, title, login, outcome, checkin, summary, hash })
-    })
-}
-
-/// The newest steps of every kind. Within one second, only the hub's receipts give their order.
-fn all_steps(hub: &Hub, condition: &str, limit: u32) -> Result<Vec<Step>> {
-    let mut all = Vec::new();
-    for source in [SIGNALS, MARKS, TURNS] {
-        for step in steps(hub, source, condition, limit)? {
-            all.push((hub.arrival(&step.hash)?.map(|arrival| arrival.receipt), step));
-        }
-    }
-    all.sort_by_key(|(receipt, step)| std::cmp::Reverse((step.at, *receipt)));
-    Ok(all.into_iter().take(limit as usize).map(|(_, step)| step).collect())
 }
 
 impl Tool for Activity {
@@ -188,36 +90,15 @@ impl Tool for Activity {
                 "give an earlier `--since`",
             ));
         }
-        let shown = |column: &str| shown(call, self.record.as_deref(), column);
-        let turns = format!(
-            "({SPENDING}) AS turn WHERE received BETWEEN {since} AND {until} AND {}",
-            shown("turn.record")?
-        );
-        let by_unit = format!(
-            "SELECT record, (SELECT title FROM record WHERE hash = turn.record), login, {SPENT}
-             FROM {turns} GROUP BY +record, +login ORDER BY max(received) DESC, max(seq) DESC LIMIT {limit}"
-        );
-        let units = hub.rows(&by_unit, [], |row| {
-            let (record, title, login) = (row.get(0)?, row.get(1)?, row.get(2)?);
-            Ok(UnitSpent { record, title, login, spent: spent(row, 3)? })
-        })?;
+        let shown = call.shown(self.record.as_deref())?;
+        let window = Window { hub, shown: &shown, since, until };
         let span_seconds = if until - since <= 2 * DAY { HOUR } else { DAY };
-        let by_span =
-            format!("SELECT received / ?1 * ?1, {SPENT} FROM {turns} GROUP BY 1 ORDER BY 1");
-        let usage = hub.rows(&by_span, [span_seconds], |row| {
-            Ok(SpanSpent { start: row.get(0)?, spent: spent(row, 1)? })
-        })?;
-        let total = hub.rows(&format!("SELECT {SPENT} FROM {turns}"), [], |row| spent(row, 0))?;
-
-        let in_period = format!("at BETWEEN {since} AND {until} AND {}", shown("step.record")?);
-        let is_done = format!("{in_period} AND outcome IN ('landed', 'merged')");
-        let done = steps(hub, SIGNALS, &is_done, limit)?;
-        let count = format!("SELECT count(*) FROM ({SIGNALS}) AS step WHERE {is_done}");
-        let landed = hub.value(&count, [])?.unwrap_or(0);
-        let steps = all_steps(hub, &in_period, limit)?;
-        let mut blocked = queue::page(hub, &shown, limit, 0)?.items;
+        let (units, usage) = (window.by_unit(limit)?, window.by_span(span_seconds)?);
+        let (spent, (landed, done), steps) =
+            (window.spent()?, window.landed(limit)?, window.steps(limit)?);
+        let mut blocked = queue::page(hub, None, &shown, limit, 0)?.items;
         blocked.retain(|item| item.waits_for == WaitsFor::Person);
-        let spent = total.into_iter().next().unwrap_or_default();
+
         Ok(Period { since, until, landed, done, blocked, spent, units, span_seconds, usage, steps })
     }
 

@@ -72,12 +72,10 @@ impl Tool for List {
         let items = match self.what {
             What::Tools => Items::Tools(views::tools_on(call)),
             What::Records => {
-                let page = format!(
-                    "{} ORDER BY closed, changed DESC LIMIT ?1 + 1 OFFSET ?2",
-                    call.readable("record.hash")?
-                );
+                let shown = call.shown(None)?;
                 let limit = self.limit.unwrap_or(PAGE);
-                let mut records = hub()?.records_where(&page, [limit, self.offset])?;
+                let mut records =
+                    hub()?.newest_records(&shown, limit.saturating_add(1), self.offset)?;
                 next = (records.len() > limit as usize).then(|| self.offset.saturating_add(limit));
                 records.truncate(limit as usize);
                 Items::Records(records)

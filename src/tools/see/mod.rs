@@ -9,7 +9,7 @@ pub mod standing;
 pub mod status;
 pub mod thread;
 pub mod units;
-pub mod usage;
+
 pub mod wait;
 pub mod watch;
 

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::base::error::Result;
-use crate::review::queue::{self, Item, Part};
+use crate::hub::shown::Part;
+use crate::review::queue::{self, Item};
 use crate::terminal::layout;
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
@@ -31,14 +32,6 @@ pub struct Waiting {
     pub next: Option<u32>,
 }
 
-/// A condition on a `record` column: that it is the named record, or one that the caller may read.
-pub fn shown(call: &Call, record: Option<&str>, column: &str) -> Result<String> {
-    match record {
-        Some(name) => Ok(format!("{column} = '{}'", call.record(name)?.hash.replace('\'', "''"))),
-        None => call.readable(column),
-    }
-}
-
 pub fn table(items: &[Item]) -> String {
     let row = |it: &Item| {
         json!({
@@ -61,13 +54,7 @@ impl Tool for Queue {
     fn run(self, call: &Call) -> Result<Waiting> {
         let (hub, record) = (call.hub()?, self.record.as_deref());
         let limit = self.limit.unwrap_or(PAGE).max(1);
-        let page = queue::page_of(
-            hub,
-            self.part,
-            &|column| shown(call, record, column),
-            limit,
-            self.offset,
-        )?;
+        let page = queue::page(hub, self.part, &call.shown(record)?, limit, self.offset)?;
         let has_troubles = self.part.is_none_or(|part| part == Part::Troubles);
         let shows_main =
             has_troubles && record.is_none() && self.offset == 0 && call.capabilities()?.has('o');

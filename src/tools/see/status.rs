@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::units::Units;
-use super::usage::{self, Used};
 use crate::base::error::Result;
 use crate::hub::Hub;
+use crate::hub::activity::Used;
 use crate::hub::link::Role;
 use crate::hub::remote::roster::Profile;
 use crate::node::Node;
@@ -133,7 +133,7 @@ fn of_one_hub(call: &Call) -> Result<Overview> {
         units: listed.units.into_iter().map(place).collect::<Result<_>>()?,
         next: listed.next,
         nodes,
-        usage: usage::by_login_and_runner(call)?,
+        usage: call.hub()?.usage(&call.shown(None)?)?,
     })
 }
 

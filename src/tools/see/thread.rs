@@ -51,9 +51,7 @@ impl Tool for Thread {
     fn run(self, call: &Call) -> Result<Conversation> {
         let (hub, record) = (call.hub()?, call.record(&self.record)?);
         let limit = self.limit.unwrap_or(PAGE).max(1);
-        let newest = "record = ?1 ORDER BY seq DESC LIMIT ?2 + 1 OFFSET ?3";
-        let found =
-            hub.entries_where(newest, rusqlite::params![record.hash, limit, self.offset])?;
+        let found = hub.newest_entries(&record.hash, true, limit.saturating_add(1), self.offset)?;
         let entries = found.iter().take(limit as usize).rev().map(|entry| Said::of(hub, entry));
         let logins = hub.units_on(&record.hash)?.into_iter().map(|unit| unit.login);
         let printing = |login: String| {

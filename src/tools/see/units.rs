@@ -31,11 +31,7 @@ impl Tool for Units {
 
     fn run(self, call: &Call) -> Result<Listed> {
         let (hub, limit) = (call.hub()?, self.limit.unwrap_or(PAGE));
-        let page = format!(
-            "{} ORDER BY changed DESC LIMIT ?1 + 1 OFFSET ?2",
-            call.readable("unit.record")?
-        );
-        let units = hub.units_where(&page, [limit, self.offset])?;
+        let units = hub.newest_units(&call.shown(None)?, limit.saturating_add(1), self.offset)?;
         let next = (units.len() > limit as usize).then(|| self.offset.saturating_add(limit));
         Ok(Listed {
             units: units

@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::queue::shown;
 use crate::base::error::Result;
 use crate::hub::link::Role;
 use crate::terminal::style;
@@ -70,7 +69,7 @@ impl Tool for Watch {
     type Output = Nothing;
 
     fn run(self, call: &Call) -> Result<Nothing> {
-        let (hub, shown) = (call.hub()?, shown(call, self.record.as_deref(), "it.record")?);
+        let (hub, shown) = (call.hub()?, call.shown(self.record.as_deref())?);
         let (mut feed, mut lines) = (Feed::new(hub, shown, may_watch(call)?)?, Lines::default());
         call.progress(match hub.link.role() {
             Role::Clone => "Watching this clone, which changes when it is pulled. Ctrl-C ends it.",

@@ -13,7 +13,6 @@ use serde_json::{Value, json};
 
 use crate::base::error::{Error, Kind, Result};
 use crate::hub::Hub;
-use crate::hub::units::ON_OPEN_RECORD;
 use crate::secrets::keys::ATTESTATION;
 use crate::template::made::{Made, settings_digest};
 use crate::template::{Expanded, finish};
@@ -73,7 +72,7 @@ pub fn renewals(
 ) -> Result<Vec<Renewal>> {
     let (digest, check) = (settings_digest(hub)?, hub.settings()?.check);
     let mut found = Vec::new();
-    for unit in hub.units_where(&format!("{ON_OPEN_RECORD} ORDER BY changed"), [])? {
+    for unit in hub.open_units()? {
         let Some((entry, run)) = unit.governing().filter(|_| !unit.terminated) else { continue };
         let Some(Ok(mut posted)) = Parts::of(&hub.text(entry)?).json else { continue };
         let made = Made::read(&posted);

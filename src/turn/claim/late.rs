@@ -37,13 +37,12 @@ impl Gate<'_> {
     /// After a report is sent: a claim can also lapse while the report is on its way. Says whether
     /// it did, in which case the turn's changes are still the tree's own.
     pub fn withdraw_if_late(&self, entry: &str, report: &Report) -> Result<bool> {
-        if self.hub.value::<bool>("SELECT 1 FROM late WHERE entry = ?1", [entry])?.is_none() {
+        if !self.hub.is_late(entry)? {
             return Ok(false);
         }
-        let withdrawn = "SELECT 1 FROM entry
-            WHERE record = ?2 AND +kind = 'note' AND message ->> 'x-withdraws' = ?1";
+
         if report.outcome == Outcome::Interrupted
-            || self.hub.value::<bool>(withdrawn, [entry, &report.record])?.is_some()
+            || self.hub.has_message(&report.record, "note", "x-withdraws", entry)?
         {
             return Ok(true);
         }

@@ -8,7 +8,6 @@ use ocx2_protocol::{escape, short};
 use super::rules::{RULES, is_match};
 use crate::base::error::Result;
 use crate::hub::Hub;
-use crate::hub::proposals::{ABOUT_SET_UP, Proposed};
 use crate::hub::push::Push;
 use crate::hub::records::Record;
 
@@ -23,10 +22,6 @@ pub struct Approved {
     pub runs_code: bool,
 }
 
-fn requests(hub: &Hub, condition: &str) -> Result<Vec<Proposed>> {
-    hub.proposals_where(&format!("{condition} AND {ABOUT_SET_UP}"), [])
-}
-
 /// A tool rewrites its lock file after a person has approved, so locks are not compared.
 fn without_locks(edits: &Edits) -> Edits {
     let mut edits = edits.clone();
@@ -38,7 +33,7 @@ fn without_locks(edits: &Edits) -> Edits {
 /// host also stays open to later edits on the record that asked for it.
 pub fn approved(hub: &Hub, record: &str, edits: &Edits) -> Result<Approved> {
     let mut approved = Approved::default();
-    for proposed in requests(hub, "accepted")? {
+    for proposed in hub.accepted_set_up_requests()? {
         let Some(request) = proposed.asks.set_up else { continue };
         let asked = without_locks(&request.files);
         let is_same =
@@ -55,7 +50,7 @@ pub fn approved(hub: &Hub, record: &str, edits: &Edits) -> Result<Approved> {
 pub fn ask(hub: &Hub, record: &Record, login: &str, request: SetUpRequest) -> Result<String> {
     let asks = Proposal { login: login.into(), set_up: Some(request), ..Proposal::default() };
     hub.refresh()?;
-    let open = requests(hub, "accepted IS NULL")?.into_iter();
+    let open = hub.open_set_up_requests()?.into_iter();
     let same = open.into_iter().find(|it| it.record.hash == record.hash && it.asks == asks);
     let proposal = match same {
         Some(open) => open.entry,

@@ -123,8 +123,7 @@ fn newest_without_agent(hub: &Hub, checkin: &str, tip: &str) -> Result<(String, 
             break;
         }
         let parents = hub.repo.checkin(&checkin)?.parents;
-        let sender: Option<String> =
-            hub.value("SELECT sender FROM checkin WHERE hash = ?1", [&checkin])?;
+        let sender = hub.checkin_sender(&checkin)?;
         let mut is_clean = sender.map(|it| hub.is_agent(&it)).transpose()? == Some(false);
         for merged in parents.iter().skip(1) {
             is_clean = is_clean && is_on_main(merged)?;

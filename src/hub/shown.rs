@@ -1,0 +1,132 @@
+//! The lists that a reader's rights limit, and the rows behind the queue.
+
+use ocx2_protocol::offer::Offered;
+use ocx2_protocol::unit::Unit;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Hub;
+use super::proposals::Proposed;
+use super::records::{Entry, Record, RecordKind};
+use super::units::ON_OPEN_RECORD;
+use crate::base::error::Result;
+
+/// The records that a list may show.
+#[derive(Clone, Debug)]
+pub enum Shown {
+    All,
+    Kind(RecordKind),
+    /// One record, by its whole hash.
+    Record(String),
+    Nothing,
+}
+
+impl Shown {
+    /// A condition on a column that holds a record's hash.
+    pub(super) fn condition(&self, column: &str) -> String {
+        match self {
+            Self::All => "1".into(),
+            Self::Nothing => "0".into(),
+            Self::Record(hash) => format!("{column} = '{}'", hash.replace('\'', "''")),
+            Self::Kind(kind) => format!(
+                "(SELECT is_thread FROM record AS own WHERE own.hash = {column}) = {}",
+                u8::from(*kind == RecordKind::Thread)
+            ),
+        }
+    }
+}
+
+/// The parts of the queue.
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Part {
+    Troubles,
+    Proposals,
+    Checkins,
+    Turns,
+}
+
+/// Some rows of one part of the queue, longest waiting first.
+pub struct Rows<'a> {
+    pub part: Part,
+    pub shown: &'a Shown,
+    pub limit: i64,
+    pub offset: i64,
+}
+
+impl Rows<'_> {
+    /// Their table, the condition that picks them, and the column that orders them.
+    fn source(&self) -> (&str, String, &str) {
+        let (table, waits, order) = match self.part {
+            Part::Troubles => ("unit", "needs_person", "changed"),
+            Part::Proposals => ("proposal", "accepted IS NULL", "since"),
+            Part::Checkins => ("offer", "open", "since"),
+            Part::Turns => ("unit", "waiting", "changed"),
+        };
+        let is_open = if table == "unit" { ON_OPEN_RECORD } else { "1" };
+        let is_shown = self.shown.condition(&format!("{table}.record"));
+        (table, format!("{waits} AND {is_open} AND {is_shown}"), order)
+    }
+
+    fn page(&self) -> String {
+        let (_, condition, order) = self.source();
+        format!("{condition} ORDER BY {order} LIMIT {} OFFSET {}", self.limit, self.offset)
+    }
+
+    /// How many rows the part has, counting no further than one past these.
+    pub fn count(&self, hub: &Hub) -> Result<i64> {
+        let (table, condition, _) = self.source();
+        let count =
+            format!("SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {condition} LIMIT ?1)");
+        Ok(hub.value(&count, [self.offset + self.limit + 1])?.unwrap_or(0))
+    }
+
+    pub fn units(&self, hub: &Hub) -> Result<Vec<Unit>> {
+        hub.units_where(&self.page(), [])
+    }
+
+    pub fn proposals(&self, hub: &Hub) -> Result<Vec<Proposed>> {
+        hub.proposals_where(&self.page(), [])
+    }
+
+    pub fn offers(&self, hub: &Hub) -> Result<Vec<Offered>> {
+        hub.offered_where(&self.page(), [])
+    }
+}
+
+impl Hub {
+    /// Open records first, and among them those that changed last.
+    pub fn newest_records(&self, shown: &Shown, limit: u32, offset: u32) -> Result<Vec<Record>> {
+        let shown = shown.condition("record.hash");
+        let page = format!("{shown} ORDER BY closed, changed DESC LIMIT ?1 OFFSET ?2");
+        self.records_where(&page, [limit, offset])
+    }
+
+    /// The records that have a message of this kind.
+    pub fn records_with(&self, shown: &Shown, kind: &str) -> Result<Vec<Record>> {
+        let shown = shown.condition("record.hash");
+        let with = format!("hash IN (SELECT record FROM entry WHERE kind = ?1) AND {shown}");
+        self.records_where(&with, [kind])
+    }
+
+    /// The units that changed last.
+    pub fn newest_units(&self, shown: &Shown, limit: u32, offset: u32) -> Result<Vec<Unit>> {
+        let shown = shown.condition("unit.record");
+        let page = format!("{shown} ORDER BY changed DESC LIMIT ?1 OFFSET ?2");
+        self.units_where(&page, [limit, offset])
+    }
+
+    /// The record and the login of each of the units that changed last.
+    pub fn newest_unit_names(&self, shown: &Shown, limit: u32) -> Result<Vec<(String, String)>> {
+        let shown = shown.condition("unit.record");
+        self.unit_names_where(&format!("{shown} ORDER BY changed DESC LIMIT {limit}"), [])
+    }
+
+    /// The entries after `seq`, in the hub's order.
+    pub fn entries_after(&self, shown: &Shown, seq: i64) -> Result<Vec<Entry>> {
+        let shown = shown.condition("it.record");
+        let new =
+            format!("seq IN (SELECT seq FROM entry AS it WHERE seq > ?1 AND {shown}) ORDER BY seq");
+        self.entries_where(&new, [seq])
+    }
+}
