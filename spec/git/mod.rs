@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bench;
+mod committed;
 mod existing_hub;
 mod folder;
 mod history;

@@ -82,6 +82,7 @@ fn a_merge_of_many_lines() {
         };
         let lock: String = (0..lines / 4).map(entry).collect();
         let world = World::with(&[("lock", &lock)], "true");
+        world.login("ann", "vrw");
         let halves = [format!("1,{}", lines / 2 - 50), format!("{},$", lines / 2 + 50)];
         let [first, second] = halves
             .map(|it| world.passed_work("Update", &format!("sed -i '{it}s/1.0/2.0/' lock"), &[]));

@@ -82,6 +82,7 @@ fn random_merges_end_as_gits_do() {
     }
     let project = Vec::from_iter(project.iter().map(|(path, text)| (&**path, &**text)));
     let world = World::with(&project, "true");
+    world.login("ann", "vrw");
     let [ours, theirs] = ["ours", "theirs"].map(|side| format!("rm -r cases; cp -r {side} cases"));
     let record = sent_back(&world, &theirs, &ours);
     assert_eq!(world.turn(&record, "true", &[])["outcome"], "check-failed");
@@ -115,6 +116,7 @@ fn a_rename_an_edit_a_new_file_and_a_union_all_land() {
     let long: String = (0..5000).map(|line| format!("line {line}\n}}\n")).collect();
     let files = [("old/a", &*long), ("NEWS", "start"), (".gitattributes", "NEWS merge=union\n")];
     let world = World::with(&files, "true");
+    world.login("ann", "vrw");
     let lines = [
         "mv old new; sed -i '1,3000s/line/first/;4000d' new/a; printf '\\none' >> NEWS",
         "sed -i '9000,$s/line/last/' old/a; echo b > old/b; printf '\\ntwo' >> NEWS",
@@ -135,6 +137,7 @@ fn a_rename_an_edit_a_new_file_and_a_union_all_land() {
 fn a_conflict_over_a_whole_file_is_told_and_is_not_settled_by_silence() {
     let files = [("a", "a\n"), ("b", "b\n"), ("c", "\0c"), (".gitignore", "*~*\n")];
     let world = World::with(&files, "true");
+    world.login("ann", "vrw");
     let first = "rm a c; mv b b1; echo d > d";
     let record = sent_back(&world, first, "echo more | tee -a a c; mv b b2; mkdir d; : > d/e");
     let told = world.turn(&record, "cat > ~/prompt; grep -c 'Ours changed `a`, and theirs removed' ~/prompt; grep -c 'theirs renamed `b` to `b1`' ~/prompt", &[]);

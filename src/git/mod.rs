@@ -4,6 +4,7 @@
 //! git carries the commit's own bytes, and any other is translated by a fixed rule.
 
 pub mod commit;
+pub mod excludes;
 pub mod held;
 pub mod inward;
 pub mod issues;

@@ -8,13 +8,16 @@ use crate::base::files;
 
 pub const ROW: &str = "ocx2-git";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     v: u32,
     /// The path or URL that `import` reads when none is named.
     pub from: Option<String>,
     /// Git's name for the hub's main branch.
     pub branch: String,
+    /// The patterns of the user's own ignore lists, as `init` or `import` last read them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excludes: Vec<String>,
     #[serde(skip)]
     pub trunk: String,
 }
@@ -23,7 +26,7 @@ impl Origin {
     pub fn of(repo: &Repository) -> Result<Self> {
         let saved: Self = match repo.setting(ROW)? {
             Some(text) => files::parse_json(&text).at(ROW)?,
-            None => Self { v: 1, from: None, branch: "main".into(), trunk: String::new() },
+            None => Self { v: 1, branch: "main".into(), ..Self::default() },
         };
         if saved.v != 1 {
             let message = format!("the hub's `{ROW}` setting has version {}", saved.v);

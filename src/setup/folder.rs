@@ -9,10 +9,14 @@ use ocx2_fossil::{Files, Glob};
 use super::unignored::Unignored;
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
+use crate::git::excludes;
 use crate::git::inward::LeftOut;
 use crate::hub::Hub;
+use crate::hub::origin::Origin;
 use crate::hub::push::Push;
 use crate::secrets::refuse_secret;
+use crate::workspace::attributes::Attributes;
+use crate::workspace::conversion::is_raw_on_lfs_path;
 use crate::workspace::secret_files;
 use crate::workspace::snapshot::Snapshot;
 use crate::workspace::tree::Tree;
@@ -52,12 +56,18 @@ fn holds(files: &Files, path: &str, is_folder: bool) -> bool {
         || (is_folder && first_inside.is_some_and(|it| it.0.starts_with(&inner)))
 }
 
-/// Removes each new file that looks like a secret, since the hub would keep it for good.
-fn take_out_secret_files(snapshot: &mut Snapshot) -> Vec<LeftOut> {
+/// Removes each new file that belongs in LFS or looks like a secret, since the hub would keep it
+/// for good.
+fn take_out_unfit_files(snapshot: &mut Snapshot, attributes: &Attributes) -> Vec<LeftOut> {
     let mut taken = Vec::new();
     snapshot.files.retain(|path, file| {
         let bytes = snapshot.contents.get(&file.hash);
         let bytes = bytes.filter(|_| !snapshot.base_files.contains_key(path));
+        if bytes.is_some_and(|bytes| is_raw_on_lfs_path(attributes, path, file.mode, bytes)) {
+            let why = "it belongs in Git LFS; commit it with git, and import that".into();
+            taken.push(LeftOut { path: path.clone(), why });
+            return false;
+        }
         let Some(what) = bytes.and_then(|bytes| secret_files::resembles(path, bytes)) else {
             return true;
         };
@@ -96,7 +106,8 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
         let bytes = snapshot.contents.get(&file.hash).map_or(&[][..], Vec::as_slice);
         refuse_secret(&secrets, path, bytes)?;
     }
-    let secret_files = take_out_secret_files(&mut snapshot);
+    let attributes = snapshot.attributes(&hub.repo)?;
+    let unfit = take_out_unfit_files(&mut snapshot, &attributes);
 
     let mut folders = BTreeSet::new();
     let absent = outermost(folder, "", &mut |path, is_folder| {
@@ -114,12 +125,12 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
         LeftOut { why: why.into(), path }
     };
     let is_explained = |path: &String| {
-        own.contains(path) || secret_files.iter().any(|it| Path::new(&it.path).starts_with(path))
+        own.contains(path) || unfit.iter().any(|it| Path::new(&it.path).starts_with(path))
     };
     let mut others: Vec<_> = absent.into_iter().filter(|it| !is_explained(it)).collect();
     others.sort();
     // The secrets come first, since the terminal shows only the start of a long list.
-    let left_out = secret_files.into_iter().chain(others.into_iter().map(explain)).collect();
+    let left_out = unfit.into_iter().chain(others.into_iter().map(explain)).collect();
 
     if snapshot.changed().is_empty() {
         return Ok((tip, false, left_out));
@@ -130,6 +141,9 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
             "leave out `--from`, or name a new file with `-R`",
         ));
     }
+    let mut origin = Origin::of(&hub.repo)?;
+    origin.excludes = excludes::of_user(Some(folder));
+    origin.save(&hub.repo)?;
     let (mut push, comment) = (Push::from(user), "The project as it was brought in.");
     let checkin = snapshot.commit(&hub.repo, &mut push, &main, comment, None)?;
     hub.send(&push).map(|()| (checkin, true, left_out))

@@ -10,6 +10,7 @@ use super::equip::Ready;
 use super::gate::DraftReport;
 use super::{Checkout, Turn, guards};
 use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::base::threads::locked;
 use crate::hub::Hub;
 use crate::workspace::snapshot::Snapshot;
@@ -61,6 +62,14 @@ impl Turn {
         draft.report.files = snapshot.changed();
         for (path, why) in snapshot.left_out.iter().take(20) {
             draft.notes.push(format!("Left out {}: {why}.", escape::code(path)));
+        }
+        // A turn that changed nothing names them only if they are news.
+        let last_named = self.sandbox.unit_folder.0.join("ignored.json");
+        let has_news = || files::read_cached(&last_named).as_ref() != Some(&snapshot.ignored);
+        if !snapshot.ignored.is_empty() && (has_changes || has_news()) {
+            let paths = named(&snapshot.ignored);
+            draft.notes.push(format!("Left out, since they are ignored: {paths}."));
+            files::write_cached(&last_named, &snapshot.ignored)?;
         }
         if draft.report.files.is_empty() && checkout.merged.is_none() {
             // Taking the other side of a conflict leaves nothing to commit.

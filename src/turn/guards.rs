@@ -10,6 +10,7 @@ use super::gate::DraftReport;
 use super::{Checkout, Turn};
 use crate::base::error::{Error, Result};
 use crate::hub::Hub;
+use crate::workspace::conversion::is_raw_on_lfs_path;
 use crate::workspace::merge::{has_markers, set_aside_from};
 use crate::workspace::snapshot::{Snapshot, differing};
 
@@ -82,6 +83,7 @@ pub fn allow(
         .map_err(|why| Error::bad_input(why, "correct `closing.protect`"))?;
     let only = validate::paths(&run.closing.only)
         .map_err(|why| Error::bad_input(why, "correct `closing.only`"))?;
+    let attributes = snapshot.attributes(&hub.repo)?;
     for path in &own {
         let bytes = snapshot.files.get(path).and_then(|file| snapshot.contents.get(&file.hash));
         let bytes = bytes.map_or(&[][..], Vec::as_slice);
@@ -99,6 +101,13 @@ pub fn allow(
             return Err(Error::refused(
                 format!("`{path}` holds the secret {secret}"),
                 "take it out of that file",
+            ));
+        }
+        let mode = snapshot.files.get(path).map(|file| file.mode);
+        if mode.is_some_and(|mode| is_raw_on_lfs_path(&attributes, path, mode, bytes)) {
+            return Err(Error::refused(
+                format!("`{path}` belongs in Git LFS, and the hub can hold only its pointer"),
+                "undo that change, and have a person add the file with `git lfs`",
             ));
         }
         if ocx2_fossil::looks_like_artifact(bytes) {

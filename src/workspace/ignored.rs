@@ -1,13 +1,17 @@
 //! What a snapshot leaves out. A file that the branch already holds is never left out.
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use std::ffi::OsStr;
+
+use gix_ignore::glob::Pattern;
 use ocx2_fossil::{Files, Glob, Repository};
 
+use super::attributes::matches;
 use super::merge::set_aside_from;
 use super::no_links::{Folder, UNFINISHED};
 use super::snapshot::holds_folder;
 use crate::base::error::Result;
 use crate::base::files;
+use crate::hub::origin::Origin;
 
 const IGNORE_GLOB: &str = ".fossil-settings/ignore-glob";
 /// Tools' own state, at any depth.
@@ -18,8 +22,9 @@ pub struct Ignored<'a> {
     glob: Glob,
     /// What Fossil itself writes at the top of a checkout.
     manifests: Vec<&'static str>,
-    /// The `.gitignore` of each folder on the way down.
-    gitignores: Vec<Gitignore>,
+    /// The user's own lists, and then the `.gitignore` of each folder on the way down. Each comes
+    /// with the length of its folder's path.
+    lists: Vec<(usize, Vec<Pattern>)>,
 }
 
 impl<'a> Ignored<'a> {
@@ -29,22 +34,17 @@ impl<'a> Ignored<'a> {
             None => repo.setting("ignore-glob")?.unwrap_or_default(),
         };
         let manifests = repo.manifest_names(tracked)?;
-        Ok(Self { tracked, glob: Glob::parse(&globs), manifests, gitignores: Vec::new() })
+        let lists = vec![(0, patterns(&Origin::of(repo)?.excludes.join("\n")))];
+        Ok(Self { tracked, glob: Glob::parse(&globs), manifests, lists })
     }
 
     pub fn enter(&mut self, folder: &Folder, path: &str) {
         let text = folder.read(".gitignore".as_ref(), 1 << 20).unwrap_or_default();
-        let mut builder = GitignoreBuilder::new(format!("/{path}"));
-        for line in files::decode(&text).lines() {
-            // Git passes over a pattern that it cannot read, too.
-            let _ = builder.add_line(None, line);
-        }
-        let built = (!text.is_empty()).then(|| builder.build().ok()).flatten();
-        self.gitignores.push(built.unwrap_or_else(Gitignore::empty));
+        self.lists.push((path.len(), patterns(&files::decode(&text))));
     }
 
     pub fn leave(&mut self) {
-        self.gitignores.pop();
+        self.lists.pop();
     }
 
     /// What a merge set aside counts too, so that no pattern can hide a conflict.
@@ -56,15 +56,30 @@ impl<'a> Ignored<'a> {
         }
     }
 
-    pub fn matches(&self, path: &str, is_folder: bool) -> bool {
+    /// Whether git, Fossil or ocx2 keeps its own state there.
+    pub fn is_tools_own(&self, path: &str, is_folder: bool) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
-        let rooted = format!("/{path}");
-        let mut nearest_first =
-            self.gitignores.iter().rev().map(|it| it.matched(&rooted, is_folder));
         NEVER_COMMITTED.iter().any(|it| name.eq_ignore_ascii_case(it))
             || (!is_folder && self.manifests.contains(&path))
+    }
+
+    pub fn matches(&self, path: &str, is_folder: bool) -> bool {
+        let last_word = self.lists.iter().rev().find_map(|(start, patterns)| {
+            patterns.iter().rfind(|it| matches(it, &path[*start..], is_folder))
+        });
+        self.is_tools_own(path, is_folder)
             || self.glob.matches(path)
             || (is_folder && self.glob.matches(&format!("{path}/")))
-            || nearest_first.find(|found| !found.is_none()).is_some_and(|found| found.is_ignore())
+            || last_word.is_some_and(|it| !it.is_negative())
     }
+}
+
+fn patterns(text: &str) -> Vec<Pattern> {
+    gix_ignore::parse(text.as_bytes(), false).map(|(pattern, ..)| pattern).collect()
+}
+
+/// Whether a name in a folder is, or lies directly in, what a tool made as its cache.
+pub fn is_cache(folder: &Folder, name: &OsStr) -> bool {
+    let is_tagged = |folder: &Folder| folder.has("CACHEDIR.TAG");
+    name == "__pycache__" || is_tagged(folder) || folder.child(name).is_ok_and(|it| is_tagged(&it))
 }

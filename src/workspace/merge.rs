@@ -60,12 +60,8 @@ pub fn into_tree(
     };
     let (first, last): (Vec<_>, Vec<_>) = removed.iter().partition(is_replaced);
     first.into_iter().try_for_each(|path| tree.remove(path))?;
-    for path in written {
-        let file = &snapshot.files[&path];
-        tree.write(&path, file, &snapshot.content(repo, &file.hash)?)?;
-    }
-    last.into_iter().try_for_each(|path| tree.remove(path))?;
-    tree.remember().map(|()| conflicts)
+    tree.check_out(&snapshot.files, written, |hash| snapshot.content(repo, hash))?;
+    last.into_iter().try_for_each(|path| tree.remove(path)).map(|()| conflicts)
 }
 
 fn merge_from(

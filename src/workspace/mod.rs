@@ -2,6 +2,7 @@
 //! same way, so no clone, credential or version-control program ever meets an agent's files.
 
 pub mod attributes;
+pub mod conversion;
 pub mod ignored;
 pub mod lines;
 pub mod merge;

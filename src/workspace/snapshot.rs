@@ -6,8 +6,10 @@ use std::collections::HashMap;
 
 use ocx2_fossil::{Artifact, Checkin, File, Files, Repository, Tag, TagKind};
 
+use super::attributes::Attributes;
+use super::conversion::Conversion;
 use super::ignored::Ignored;
-use super::tree::Tree;
+use super::tree::{Listing, Tree};
 use super::{lines, renames};
 use crate::base::error::{Error, Result};
 use crate::hub::push::Push;
@@ -27,6 +29,8 @@ pub struct Snapshot {
     pub contents: HashMap<String, Vec<u8>>,
     /// Paths that no check-in can hold, each with the reason.
     pub left_out: Vec<(String, String)>,
+    /// The ignored paths that someone may have meant to commit.
+    pub ignored: Vec<String>,
 }
 
 impl Snapshot {
@@ -44,18 +48,26 @@ impl Snapshot {
         merged: Option<&str>,
     ) -> Result<Self> {
         let base_files = repo.files(base)?;
+        let merged_files = merged.map(|it| repo.files(it)).transpose()?.unwrap_or_default();
         let mut tracked = Cow::Borrowed(&base_files);
-        for (path, file) in merged.map(|it| repo.files(it)).transpose()?.unwrap_or_default() {
-            tracked.to_mut().entry(path).or_insert(file);
+        for (path, file) in &merged_files {
+            tracked.to_mut().entry(path.clone()).or_insert_with(|| file.clone());
         }
-        let listing = tree.list(&mut Ignored::new(repo, &tracked)?)?;
-        let (files, left_out) = (listing.files, listing.left_out);
-        let (base, merged) = (base.into(), merged.map(Into::into));
-        let mut snapshot = Self { base, base_files, merged, files, left_out, ..Self::default() };
+        let Listing { files, left_out, mut ignored } =
+            tree.list(&mut Ignored::new(repo, &tracked)?)?;
+        ignored.sort();
+        let attributes = Attributes::of(&files, |path, file| tree.read(path, file.mode))?;
+        let (base, merged, contents) = (base.into(), merged.map(Into::into), HashMap::new());
+        let mut snapshot = Self { base, base_files, merged, files, contents, left_out, ignored };
         let mut held = 0;
         for path in snapshot.changed() {
             let Some(file) = snapshot.files.get(&path).cloned() else { continue };
-            let bytes = tree.read(&path, file.mode)?;
+            let mut bytes = tree.read(&path, file.mode)?;
+            let conversion = Conversion::of(&attributes, &path, file.mode);
+            if !conversion.is_none() {
+                let known = [&snapshot.base_files, &merged_files].map(|it| it.get(&path));
+                bytes = as_stored(repo, &path, &conversion, bytes, known)?;
+            }
             held += bytes.len();
             if held > CHANGED_BYTES {
                 let message = format!(
@@ -76,6 +88,10 @@ impl Snapshot {
         let hash = same.map_or_else(|| ocx2_fossil::hash(&bytes), |old| old.hash.clone());
         self.contents.insert(hash.clone(), bytes);
         self.files.insert(path.into(), File { hash, mode });
+    }
+
+    pub fn attributes(&self, repo: &Repository) -> Result<Attributes> {
+        Attributes::of(&self.files, |_, file| self.content(repo, &file.hash))
     }
 
     /// Paths added, edited or removed since the base, in order.
@@ -159,6 +175,31 @@ impl Snapshot {
         };
         push.add(&Artifact::Checkin(checkin))
     }
+}
+
+/// What to store for a working file. One that nobody touched stays as the base or the merged
+/// check-in has it, even if that is not how it would be stored today.
+fn as_stored(
+    repo: &Repository,
+    path: &str,
+    conversion: &Conversion,
+    working: Vec<u8>,
+    known: [Option<&File>; 2],
+) -> Result<Vec<u8>> {
+    let mut so_far = None;
+    for file in known.into_iter().flatten() {
+        let stored = repo.content(&file.hash)?;
+        if stored == working || conversion.to_working(stored.clone()) == working {
+            return Ok(stored);
+        }
+        so_far.get_or_insert(stored);
+    }
+    conversion.to_stored(working, &so_far.unwrap_or_default()).ok_or_else(|| {
+        let encoding = conversion.encoding.as_deref().unwrap_or_default();
+        let message =
+            format!("`{path}` cannot be read as {encoding}, which `.gitattributes` names");
+        Error::refused(message, "save it in that encoding, or change `working-tree-encoding`")
+    })
 }
 
 pub fn differing(old: &Files, new: &Files) -> Vec<String> {

@@ -12,7 +12,8 @@ use std::sync::mpsc;
 use nix::sys::stat::{FileStat, SFlag};
 use ocx2_fossil::{File, Files, Mode, Repository};
 
-use super::ignored::Ignored;
+use super::conversion::CheckedOut;
+use super::ignored::{Ignored, is_cache};
 use super::mirror::is_whiteout;
 use super::no_links::{Folder, kind};
 use super::prepared::Made;
@@ -70,6 +71,8 @@ pub struct Listing {
     pub files: Files,
     /// Paths that no check-in can hold, each with the reason.
     pub left_out: Vec<(String, String)>,
+    /// The outermost ignored paths, without what set-up made and what is known to be a cache.
+    pub ignored: Vec<String>,
 }
 
 impl Tree {
@@ -152,6 +155,13 @@ impl Tree {
             let is_ignored = (is_folder || !is_tracked)
                 && (is_ignored || (is_named && !is_tracked) || ignored.matches(&path, is_folder));
             if (is_ignored && !is_tracked) || is_whiteout(&stat) {
+                let is_expected = is_named || self.made.contains_key(&path) || is_whiteout(&stat);
+                if !is_expected
+                    && !ignored.is_tools_own(&path, is_folder)
+                    && !is_cache(folder, &name)
+                {
+                    listing.ignored.push(if is_folder { path + "/" } else { path });
+                }
                 continue;
             }
             let objection = match (name.to_str(), kind(&stat)) {
@@ -185,8 +195,9 @@ impl Tree {
     /// Makes the tree hold only `files` and the paths that it was opened with. It touches only
     /// what differs.
     pub fn make(&mut self, files: &Files, content: impl Fn(&str) -> Result<Vec<u8>>) -> Result<()> {
-        let missing = self.weed_all(files, &mut Kept::Named)?;
-        self.write_files(&missing, content)
+        let working = CheckedOut::of(files, files, &content)?;
+        let missing = self.weed_all(&working.files, &mut Kept::Named)?;
+        self.write_files(&missing, |hash| working.content(hash, &content))
     }
 
     /// Like `make`, but keeps all that is ignored, so that a build goes on from the last one.
@@ -197,8 +208,10 @@ impl Tree {
         files: &Files,
         content: impl Fn(&str) -> Result<Vec<u8>>,
     ) -> Result<Vec<String>> {
-        let missing = self.weed_all(files, &mut Kept::Ignored(&mut Ignored::new(repo, files)?))?;
-        self.write_files(&missing, content)?;
+        let (working, mut ignored) =
+            (CheckedOut::of(files, files, &content)?, Ignored::new(repo, files)?);
+        let missing = self.weed_all(&working.files, &mut Kept::Ignored(&mut ignored))?;
+        self.write_files(&missing, |hash| working.content(hash, &content))?;
         // The file system's clock is coarse, and could give a file the time of what was built last.
         for (path, _) in missing.iter().filter(|(_, file)| file.mode != Mode::Link) {
             let (folder, name) = self.root.parent_of(path, false).at(path)?;
@@ -207,7 +220,20 @@ impl Tree {
         Ok(missing.into_keys().collect())
     }
 
-    pub fn write_files(
+    /// Writes these paths of `files`, as a checkout has them.
+    pub fn check_out(
+        &mut self,
+        files: &Files,
+        paths: impl IntoIterator<Item = String>,
+        content: impl Fn(&str) -> Result<Vec<u8>>,
+    ) -> Result<()> {
+        let wanted = paths.into_iter().filter_map(|it| Some((it.clone(), files.get(&it)?.clone())));
+        let wanted = Files::from_iter(wanted);
+        let working = CheckedOut::of(files, &wanted, &content)?;
+        self.write_files(&working.files, |hash| working.content(hash, &content))
+    }
+
+    fn write_files(
         &mut self,
         missing: &Files,
         content: impl Fn(&str) -> Result<Vec<u8>>,
@@ -308,11 +334,6 @@ impl Tree {
         self.seen.insert(path.into(), (stamp(&folder.stat(name)?), file.hash.clone()));
         self.has_news = true;
         Ok(())
-    }
-
-    pub fn write(&mut self, path: &str, file: &File, bytes: &[u8]) -> Result<()> {
-        let (folder, name) = self.root.parent_of(path, true).at(path)?;
-        self.write_in(&folder, name, path, file, bytes)
     }
 
     /// Removes a file, and the folders that this leaves empty.

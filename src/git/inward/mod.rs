@@ -136,7 +136,8 @@ impl Import<'_> {
             )),
             None => {}
         }
-        origin.from.get_or_insert_with(|| self.remote.shown());
+        let from = origin.from.get_or_insert_with(|| self.remote.shown());
+        origin.excludes = super::excludes::of_user(Remote::named(from)?.path());
         Ok(origin)
     }
 

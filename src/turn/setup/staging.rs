@@ -16,6 +16,7 @@ use crate::git::view;
 use crate::hub::Hub;
 use crate::turn::fault::{Cause, Fault};
 use crate::turn::given::{self, Given};
+use crate::workspace::conversion::with_line_ends;
 use crate::workspace::no_links::{self, Folder, kind};
 use crate::workspace::prepared::{Facts, Prepared, Unfinished};
 use crate::workspace::snapshot::{Snapshot, differing, holds_folder};
@@ -59,8 +60,8 @@ impl<'a> Staging<'a> {
         let (present, gone): (Vec<_>, Vec<_>) =
             changed.iter().partition(|path| view.files.contains_key(*path));
         gone.iter().try_for_each(|path| tree.remove(path))?;
-        let present = present.into_iter().map(|path| (path.clone(), view.files[path].clone()));
-        tree.write_files(&present.collect(), |hash| view.content(&hub.repo, hash))?;
+        let present = present.into_iter().cloned();
+        tree.check_out(&view.files, present, |hash| view.content(&hub.repo, hash))?;
         (self.base, self.files) = (view.base.clone(), view.files.clone());
         Ok(())
     }
@@ -151,7 +152,10 @@ fn take_stock(
         let joins = found == SFlag::S_IFREG && may_join.is_some_and(|it| it.is_match(&path));
         match files.get(&path) {
             Some(file) => {
-                let is_same = |bytes: Vec<u8>| ocx2_fossil::hash_matches(&file.hash, &bytes);
+                let is_same = |bytes: Vec<u8>| {
+                    let forms = [with_line_ends(&bytes, b"\n"), bytes];
+                    forms.iter().any(|it| ocx2_fossil::hash_matches(&file.hash, it))
+                };
                 if joins && !content().is_none_or(is_same) {
                     facts.rewritten.push(path);
                 } else {
