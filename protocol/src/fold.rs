@@ -4,7 +4,7 @@ use globset::Glob;
 
 use super::message::Message;
 pub use super::rank::Rank;
-use super::report::{Outcome, Report};
+use super::report::{Outcome, Pause, Report};
 use super::run::{Names, Run, Subscription};
 use super::signal::Signal;
 use super::unit::{Approval, Claim, Input, InputKind, LastTurn, PostedRun, Unit};
@@ -122,6 +122,9 @@ impl Unit {
 
     fn take(&mut self, event: &Event, kind: InputKind, subject: Option<&String>) -> &mut Input {
         self.stalled = false;
+        if self.pending.is_empty() {
+            self.first_paused_until.take_if(|until| *until <= event.received);
+        }
         let is_repeat = self.pending.last().is_some_and(|last| last.hash == event.hash);
         if !is_repeat {
             self.pending.push(Input {
@@ -209,7 +212,8 @@ impl Unit {
         }
         if trusted && posted.run.is_ok() {
             (self.stopped, self.terminated, self.escalated) = (false, false, false);
-            (self.paused_until, self.scheduled) = (None, event.received);
+            (self.paused_until, self.first_paused_until) = (None, None);
+            self.scheduled = event.received;
             self.hear_person();
         }
         self.runs.push(posted);
@@ -224,6 +228,7 @@ impl Unit {
             Signal::Stop { .. } if event.rank >= Rank::Retired => self.stopped = true,
             Signal::Restart { .. } if is_trusted => {
                 (self.stopped, self.stalled, self.paused_until) = (false, false, None);
+                self.first_paused_until = None;
             }
             Signal::Terminated { .. } if is_own || was_trusted => {
                 self.terminated = true;
@@ -287,7 +292,7 @@ impl Unit {
             self.interruptions = in_a_row(self.interruptions, Outcome::Interrupted);
         }
         self.pauses = in_a_row(self.pauses, Outcome::Paused);
-        self.paused_until = report.until.filter(|_| report.outcome == Outcome::Paused);
+        self.hear_pause(report, event.received);
         if !report.outcome.takes_inputs() {
             return;
         }
@@ -326,6 +331,22 @@ impl Unit {
             self.escalated = true;
             self.take(event, InputKind::Retry, None);
         }
+    }
+
+    /// Notes a report's pause, or that it has none, and chooses the runner that is free sooner.
+    fn hear_pause(&mut self, report: &Report, now: i64) {
+        let is_paused = report.outcome == Outcome::Paused;
+        self.pause = report.pause.filter(|_| is_paused);
+        self.outages = if self.pause == Some(Pause::Outage) { self.outages + 1 } else { 0 };
+        (self.paused_until, self.first_paused_until) =
+            match (report.until.filter(|_| is_paused), self.first_paused_until) {
+                (Some(until), None) if self.changes_runner_for(until, now) => (None, Some(until)),
+                (Some(second), Some(first)) if first <= second && !self.escalated => {
+                    (Some(first), None)
+                }
+                (None, Some(first)) if first <= now => (None, None),
+                both => both,
+            };
     }
 
     fn feed_back_red_check(&mut self, report: &Event) {

@@ -22,7 +22,7 @@ pub enum Outcome {
     Refused,
     /// The turn was cut off; its inputs are still pending.
     Interrupted,
-    /// A provider said to wait or sign in; the inputs are still pending.
+    /// The provider is down, or said to wait, sign in or pay; the inputs are still pending.
     Paused,
     /// Also how an outcome from a later release reads.
     #[default]
@@ -38,6 +38,21 @@ impl Outcome {
     pub fn takes_inputs(self) -> bool {
         !matches!(self, Self::Interrupted | Self::Paused)
     }
+}
+
+/// What kept a provider from answering.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pause {
+    /// A server error, a broken connection or a silent stream.
+    Outage,
+    /// It refused the key or the sign-in.
+    SignedOut,
+    /// The account has no credit.
+    NoCredit,
+    /// It said to wait. Also how a reason from a later release reads.
+    #[serde(other)]
+    RateLimit,
 }
 
 impl fmt::Display for Outcome {
@@ -90,6 +105,9 @@ pub struct Report {
     /// With `paused`: when to try again, in Unix seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<i64>,
+    /// With `paused`: why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
     /// The scheduled time that the turn answered, in Unix seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduled: Option<i64>,

@@ -3,11 +3,17 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::report::Outcome;
+use super::report::{Outcome, Pause};
 use super::run::{Names, Run};
 use super::{INPUTS_PER_TURN, schedule};
 
+/// A unit gives up when its provider is down in this many turns in a row.
+pub const TRIES_IN_AN_OUTAGE: u64 = 8;
+/// A run's second runner works during a pause that is longer than this.
+const LONG_PAUSE_SECONDS: i64 = 300;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Unit {
     pub record: String,
     pub login: String,
@@ -22,10 +28,15 @@ pub struct Unit {
     pub stalled: bool,
     pub approval: Approval,
     pub paused_until: Option<i64>,
+    /// Why its last turn paused.
+    pub pause: Option<Pause>,
+    /// While the second runner works in the first one's place: when the first one's pause ends.
+    pub first_paused_until: Option<i64>,
     pub claim: Option<Claim>,
     /// Each of these counts turns in a row.
     pub interruptions: u64,
     pub pauses: u64,
+    pub outages: u64,
     pub red_checks: u64,
     pub turns_since_person: u64,
     pub escalated: bool,
@@ -126,11 +137,28 @@ impl Unit {
         self.governing().map(|(_, run)| run)
     }
 
-    /// The governing run as the next turn takes it: escalated, once its attempts are spent.
+    /// The governing run as the next turn takes it, which may be with its second runner.
     pub fn effective_run(&self) -> Option<Run> {
         let run = self.run()?;
-        let next = run.escalate.as_ref().filter(|_| self.escalated);
+        let next = run.escalate.as_ref().filter(|_| self.uses_second_runner());
         Some(next.map_or_else(|| run.clone(), |runner| run.with_runner(runner)))
+    }
+
+    /// True once the first runner's attempts are spent, and during its long pause.
+    pub fn uses_second_runner(&self) -> bool {
+        self.escalated || self.first_paused_until.is_some()
+    }
+
+    /// Whether a second runner would take over, instead of waiting from `now` to `until`.
+    pub fn changes_runner_for(&self, until: i64, now: i64) -> bool {
+        let has_second = self.run().is_some_and(|run| run.escalate.is_some());
+        has_second && !self.uses_second_runner() && until.saturating_sub(now) > LONG_PAUSE_SECONDS
+    }
+
+    /// Whether its own pause is one that waiting is unlikely to end.
+    pub fn pause_needs_person(&self) -> bool {
+        matches!(self.pause, Some(Pause::SignedOut | Pause::NoCredit))
+            || self.pauses >= TRIES_IN_AN_OUTAGE
     }
 
     /// Runs that no report has yet accepted or refused.

@@ -29,14 +29,36 @@ pub struct ParsedOutput {
     /// The conversation's so far: pass it to the next turn's `finish`.
     pub totals: Usage,
     pub trouble: Option<Trouble>,
+    /// When a rate limit lifts, in Unix seconds.
+    pub retry_at: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Trouble {
-    RateLimited { retry_seconds: Option<u64>, message: String },
+    RateLimited {
+        retry_seconds: Option<u64>,
+        message: String,
+    },
     SignedOut(String),
+    NoCredit(String),
+    /// A server error or a broken connection.
+    Outage(String),
     OverTokens,
     Failed(String),
+}
+
+impl Trouble {
+    /// The error as the program gave it.
+    pub fn message(&self) -> Option<&str> {
+        match self {
+            Self::RateLimited { message, .. }
+            | Self::SignedOut(message)
+            | Self::NoCredit(message)
+            | Self::Outage(message)
+            | Self::Failed(message) => Some(message),
+            Self::OverTokens => None,
+        }
+    }
 }
 
 pub struct Reader {
@@ -126,6 +148,7 @@ impl Reader {
             }
         }
         self.retry_seconds = number(&reading.retry_seconds).or(self.retry_seconds);
+        self.heard.retry_at = number(&reading.retry_at).or(self.heard.retry_at);
         if let Some(message) = reading.error.iter().find_map(|pick| pick.text(&line)) {
             self.heard.trouble = Some(self.classify(&message, number(&reading.status)));
             return one_line(&message);
@@ -142,8 +165,12 @@ impl Reader {
             Trouble::OverTokens
         } else if status == Some(401) || says(&self.reading.signed_out) {
             Trouble::SignedOut(message)
-        } else if matches!(status, Some(429 | 503 | 529)) || says(&self.reading.rate_limited) {
+        } else if status == Some(402) || says(&self.reading.no_credit) {
+            Trouble::NoCredit(message)
+        } else if status == Some(429) || says(&self.reading.rate_limited) {
             Trouble::RateLimited { retry_seconds: self.retry_seconds, message }
+        } else if status.map_or(says(&self.reading.outage), |it| matches!(it, 408 | 500..)) {
+            Trouble::Outage(message)
         } else {
             Trouble::Failed(message)
         }

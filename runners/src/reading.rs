@@ -27,12 +27,22 @@ pub struct Reading {
     /// The message of an error that ends the turn; the first pick that a line has.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub error: Vec<Pick>,
-    /// That error's HTTP status: 401 is a lapsed sign-in; 429, 503 and 529 say to wait.
+    /// That error's HTTP status: 401 is a lapsed sign-in, 402 an empty account, 429 a rate limit,
+    /// and 408 or 500 and above an outage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Pick>,
     /// How many seconds the provider says to wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_seconds: Option<Pick>,
+    /// The Unix time at which the provider says that a rate limit lifts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Pick>,
+    /// Phrases of an error without a status that says that the provider is down or the connection broke.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outage: Vec<String>,
+    /// Phrases of an error that says that the account has no credit.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub no_credit: Vec<String>,
     /// Phrases of an error that says to wait, in any letter case.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rate_limited: Vec<String>,

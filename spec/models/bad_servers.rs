@@ -22,7 +22,7 @@ fn assert_ends(world: &World, url: &str, more: &[&str], outcome: &str, words: &s
 #[test]
 fn a_server_that_is_down() {
     let gone = format!("http://{}/v1", crate::support::free_address());
-    assert_ends(&World::new(), &gone, &[], "failed", "see that it is running");
+    assert_ends(&World::new(), &gone, &[], "paused", "see that it is running");
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn a_server_that_never_answers() {
         say("Too late")
     });
     let idle = ["--set", "limits.idle_seconds=2"];
-    assert_ends(&World::new(), &model.url(), &idle, "over-limit", "idle_seconds");
+    assert_ends(&World::new(), &model.url(), &idle, "paused", "sent nothing");
 }
 
 #[test]
@@ -44,15 +44,15 @@ fn a_server_that_is_cut_off_full_or_talks_nonsense() {
     let unfinished = json!({"choices": [{"delta": {"tool_calls": [call]}}]});
     let full = json!({"error": {"message": "the request exceeds the available context size"}});
     let world = World::new();
-    for (reply, words) in [
-        (Reply::Raw(format!("data: {unfinished}\n\n")), "cut off"),
-        (Reply::Json(400, full), "does not fit the model's context"),
-        (Reply::Raw("<html>Welcome</html>".into()), "not a chat completion"),
-        (Reply::Raw("data: {]\n\n".into()), "broken JSON"),
-        (say(""), "stuck"),
-        (Reply::Status(500, None), "answered 500"),
+    for (reply, outcome, words) in [
+        (Reply::Raw(format!("data: {unfinished}\n\n")), "paused", "cut off"),
+        (Reply::Json(400, full), "failed", "does not fit the model's context"),
+        (Reply::Raw("<html>Welcome</html>".into()), "failed", "not a chat completion"),
+        (Reply::Raw("data: {]\n\n".into()), "failed", "broken JSON"),
+        (say(""), "failed", "stuck"),
+        (Reply::Status(500, None), "paused", "answered 500"),
     ] {
-        assert_ends(&world, &in_order(vec![reply]).url(), &[], "failed", words);
+        assert_ends(&world, &in_order(vec![reply]).url(), &[], outcome, words);
     }
 }
 
@@ -65,6 +65,6 @@ fn a_server_that_fails_between_trial_edits() {
     model.page("/props", json!({"chat_template_caps": {"supports_tools": false}}));
     let files = [("answer.txt", "41\n"), ("answer.cfg", "41\n")];
     let world = World::with(&files, "grep -qx 42 answer.cfg");
-    let report = assert_ends(&world, &model.url(), &[], "failed", "answered 500");
+    let report = assert_ends(&world, &model.url(), &[], "paused", "answered 500");
     assert!(super::attachment(&world, &report, "output.log").contains("Trying answer.cfg:1: 43"));
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{add_runner, assert_holds, attachment, call, in_order, native_turn, say, the_fix};
+use crate::support::model::Reply;
 use crate::support::{World, eventually, processes_with, text};
 
 #[test]
@@ -62,6 +63,55 @@ fn the_native_runner_hands_off_and_hears_of_a_failure() {
     let result = &model.requests()[1].tool_results_this_turn()[0];
     assert!(result.contains("exited with 7") && result.contains("no luck"), "{result}");
     assert_eq!(world.messages(&record, "handoff")[0]["outcome"], "failed");
+}
+
+#[test]
+fn a_helpers_pause_calls_and_refused_hosts_are_recorded() {
+    let world = World::new();
+    for (status, pause) in [(401, "signed-out"), (429, "rate-limit")] {
+        let model = in_order(vec![call("files", json!({})), Reply::Status(status, None)]);
+        add_runner(&world, json!({"name": "small", "extends": "local", "endpoint": model.url()}));
+        let record = world.ticket("Refused");
+        let report = world.turn(&record, "ocx2 handoff Try; true", &["--handoff=aide=small"]);
+        assert_holds(&report["text"], "the script refuses");
+        let handoff = &world.messages(&record, "handoff")[0];
+        assert_eq!([&handoff["outcome"], &handoff["pause"]], ["paused", pause]);
+        assert_eq!(handoff["usage"]["input_tokens"], 100);
+        assert!(attachment(&world, handoff, "calls.jsonl").contains("files"), "{handoff}");
+        world.ok(&["verify", &record]);
+    }
+    let record = world.ticket("Fenced");
+    let helper = [
+        "--handoff=aide=command:curl -s https://unlisted.invalid; true",
+        r#"--set=handoff.aide.sandbox.network=["listed.invalid:443"]"#,
+    ];
+    world.turn(&record, "ocx2 handoff Try", &helper);
+    let handoff = &world.messages(&record, "handoff")[0];
+    assert_eq!(handoff["refused_hosts"], json!(["unlisted.invalid:443"]));
+    assert_holds(&handoff["text"], "handoff.aide.sandbox.network=");
+}
+
+#[test]
+fn a_helpers_tokens_are_recorded_once_after_its_callers_session_is_killed() {
+    let (world, model) = (World::new(), in_order(vec![say("Hello")]));
+    let record = world.ticket("Killed");
+    let helper = [
+        "--handoff=aide=command:curl -so /dev/null -d '{}' $URL/v1/messages; touch ~/asked; sleep 60",
+        &format!("--set=handoff.aide.sandbox.services.model.upstream={}", model.url()),
+        "--set=handoff.aide.process.env.URL=$$service.model$$",
+    ];
+    let words = [&["turn", &record, "bot", "--program", "ocx2 handoff Try"], &helper[..]].concat();
+    let mut session = world.command(&words).spawn().unwrap();
+    eventually("a request", || !model.requests().is_empty());
+    eventually("its answer", || world.place(&record, "bot").join("handoff/home/asked").exists());
+    session.kill().and_then(|()| session.wait()).unwrap();
+    for _ in 0..2 {
+        world.turn(&record, "true", &[]);
+    }
+    let handoffs = world.messages(&record, "handoff");
+    let said: Vec<_> =
+        handoffs.iter().map(|it| [&it["outcome"], &it["usage"]["input_tokens"]]).collect();
+    assert_eq!(json!(said), json!([["interrupted", 100]]));
 }
 
 #[test]

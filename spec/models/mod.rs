@@ -6,6 +6,7 @@ mod choosing;
 mod handoff;
 mod native;
 mod opencode;
+mod outages;
 mod real;
 mod signins;
 mod spending;

@@ -12,8 +12,9 @@ pub(super) const SPENDING: &str =
     "SELECT record, login, runner, input_tokens, output_tokens, cost_usd,
       milliseconds, received, seq, 1 AS is_turn FROM turn
     UNION ALL
-    SELECT record, sender, CAST(message ->> 'runner' AS TEXT), message ->> '$.usage.input_tokens',
-      message ->> '$.usage.output_tokens', message ->> '$.usage.cost_usd', 0, received, 0, 0
+    SELECT record, sender, CAST(message ->> 'runner' AS TEXT),
+      coalesce(message ->> '$.usage.input_tokens', 0), coalesce(message ->> '$.usage.output_tokens', 0),
+      message ->> '$.usage.cost_usd', 0, received, 0, 0
     FROM entry WHERE kind = 'handoff' AND rank IN ('retired', 'developer', 'trusted')";
 const SPENT: &str = "coalesce(sum(is_turn), 0), total(input_tokens), total(output_tokens), total(cost_usd), total(milliseconds)";
 

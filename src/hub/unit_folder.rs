@@ -34,6 +34,11 @@ impl UnitFolder {
         ProcessFolder(self.0.clone())
     }
 
+    /// The folder of the helper that this unit's turn handed off to last.
+    pub fn of_helper(&self) -> Self {
+        Self(self.0.join("handoff"))
+    }
+
     pub fn tree(&self) -> PathBuf {
         self.0.join("tree")
     }

@@ -34,7 +34,7 @@ pub use crate::base::hosts::{host_allowed, valid_host};
 
 /// For each listener. Further connections wait their turn.
 pub const MAX_CONNECTIONS: usize = 128;
-/// A 429 that asks for a longer wait than this pauses the turn.
+/// A refusal that asks for a longer wait than this pauses the turn.
 pub const LONG_WAIT_SECONDS: u64 = 60;
 const MAX_NOTED_HOSTS: usize = 50;
 /// A name look-up or a connect cannot be interrupted. Its thread ends alone, having sent nothing.
@@ -108,6 +108,8 @@ pub struct Traffic {
     pub over_tokens: bool,
     /// A service asked for a long wait. That answer's status and wait are then the ones kept.
     pub paused: bool,
+    /// A request to a service still lacked the end of its answer when the process ended.
+    pub was_waiting: bool,
     /// 502 if the service could not be reached.
     pub last_status: Option<u16>,
     pub retry_seconds: Option<u64>,
@@ -128,6 +130,8 @@ pub struct Shared {
 struct State {
     traffic: Traffic,
     stopped: bool,
+    /// Requests to services that are being answered.
+    open_requests: usize,
     /// Closing one wakes its listener.
     alarms: Vec<PipeWriter>,
     sockets: Vec<Weak<TcpStream>>,
@@ -172,6 +176,7 @@ impl Proxy {
         let mut state = self.0.state();
         if !state.stopped {
             state.stopped = true;
+            state.traffic.was_waiting = state.open_requests > 0;
             state.alarms.clear();
             for socket in state.sockets.drain(..).filter_map(|socket| socket.upgrade()) {
                 socket.shutdown(Shutdown::Both).ok();
@@ -318,7 +323,8 @@ impl Shared {
     }
 
     fn note_answer(&self, status: u16, retry_seconds: Option<u64>) {
-        let pauses = status == 429 && retry_seconds.is_some_and(|wait| wait > LONG_WAIT_SECONDS);
+        let pauses = matches!(status, 429 | 500..)
+            && retry_seconds.is_some_and(|wait| wait > LONG_WAIT_SECONDS);
         self.note(&self.settings.on_paused, |traffic| {
             if traffic.paused {
                 return false;

@@ -67,7 +67,19 @@ impl Route {
             return Err(Refusal::new(403, "this turn has passed limits.tokens"));
         }
         self.swap_key(&mut request.headers)?;
-        let answer = self.send(shared, client, &request)?;
+        shared.state().open_requests += 1;
+        let relayed = self.relay(shared, client, &request);
+        shared.state().open_requests -= 1;
+        relayed
+    }
+
+    fn relay(
+        &self,
+        shared: &Shared,
+        client: &mut Client,
+        request: &Request,
+    ) -> Result<(), Refusal> {
+        let answer = self.send(shared, client, request)?;
         shared.note_answer(answer.status().as_u16(), retry_seconds(answer.headers()));
         let watched = self.service.key.is_some()
             || shared.settings.token_limit.is_some()
@@ -79,7 +91,7 @@ impl Route {
             ));
         }
         // Once the answer has begun, a failure can only be shown by leaving it unfinished.
-        self.pass_back(shared, client, &request, answer).ok();
+        self.pass_back(shared, client, request, answer).ok();
         Ok(())
     }
 

@@ -191,6 +191,12 @@ fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
                 return Ok(None);
             }
             Some(hold @ WaitReason::After(_)) => (WaitsFor::Record, hold.to_string()),
+            Some(hold @ WaitReason::Paused(_)) if unit.paused_until.is_some() => {
+                let why = unit.last.as_ref().map_or("", |last| &last.summary);
+                let whom =
+                    if unit.pause_needs_person() { WaitsFor::Person } else { WaitsFor::Clock };
+                (whom, format!("{hold}. {why}"))
+            }
             Some(hold @ (WaitReason::Paused(_) | WaitReason::Budget(_))) => {
                 (WaitsFor::Clock, hold.to_string())
             }

@@ -1,7 +1,7 @@
 //! What follows the process: its answer, the check, and the tag, verdict or files.
 
 use ocx2_protocol::report::Outcome;
-use ocx2_protocol::text::{clock_time, summary};
+use ocx2_protocol::text::summary;
 use ocx2_protocol::{NOTE_CHARACTERS, VERDICT_TAG, escape, short, verdict};
 use ocx2_runners::Trouble;
 use ocx2_sandbox::Ending;
@@ -54,37 +54,25 @@ impl Turn {
     }
 
     /// Takes the answer, usage and logs, and says whether the process finished its work.
-    fn read_out(&self, hub: &Hub, finished: Finished, draft: &mut DraftReport) -> bool {
-        let Finished { ending, heard, traffic, output, errors, .. } = finished;
+    pub fn read_out(&self, hub: &Hub, finished: Finished, draft: &mut DraftReport) -> bool {
+        let Finished { ending, heard, traffic, .. } = &finished;
         let (run, is_by_hand) = (&self.sandbox.run, self.manual.command.is_some());
-        let is_clean = ending == Ending::Exited(0) && heard.trouble.is_none();
-        let is_rate_limited = traffic.last_status == Some(429)
-            || matches!(heard.trouble, Some(Trouble::RateLimited { .. }));
-        let is_signed_out = traffic.last_status == Some(401)
-            || matches!(heard.trouble, Some(Trouble::SignedOut(_)));
+        let is_clean = *ending == Ending::Exited(0) && heard.trouble.is_none();
         let is_over_tokens = traffic.over_tokens
             || heard.trouble == Some(Trouble::OverTokens)
             || run.limits.tokens.is_some_and(|most| draft.report.tokens() > most);
-        let stated = match heard.trouble {
-            Some(Trouble::RateLimited { retry_seconds, .. }) => {
-                traffic.retry_seconds.or(retry_seconds)
-            }
-            _ => traffic.retry_seconds,
-        };
-        match &ending {
-            Ending::OverLimit(limit) => draft.over_limit(limit, "The process"),
+        match (ending, finished.pause()) {
+            (Ending::OverLimit(limit), None) => draft.over_limit(limit, "The process"),
             _ if is_over_tokens => draft.over_limit("tokens", "The process"),
             _ if is_clean => draft.report.outcome = Outcome::Answered,
-            _ if is_rate_limited || is_signed_out => self.pause(hub, is_signed_out, stated, draft),
+            (_, Some(pause)) => self.pause(hub.now(), pause, &finished, draft),
             _ => {
-                let cause = if let Some(Trouble::Failed(why)) = &heard.trouble {
-                    format!(": {why}")
-                } else {
-                    ".".into()
-                };
-                draft.end(Outcome::Failed, &format!("The process {}{cause}", describe(&ending)));
+                let why = heard.trouble.as_ref().and_then(Trouble::message);
+                let cause = why.map_or(".".into(), |why| format!(": {why}"));
+                draft.end(Outcome::Failed, &format!("The process {}{cause}", describe(ending)));
             }
         }
+        let Finished { ending, heard, output, errors, .. } = finished;
         let has_finished = draft.report.outcome == Outcome::Answered;
         let is_answer = !(run.closing.tail || run.process.terminal || is_by_hand);
         // What a process printed before it failed is no answer.
@@ -116,35 +104,6 @@ impl Turn {
             draft.report.summary = format!("The process {}.", describe(&ending));
         }
         has_finished
-    }
-
-    fn pause(&self, hub: &Hub, is_signed_out: bool, stated: Option<u64>, draft: &mut DraftReport) {
-        let backed_off = 30 << self.unit.pauses.min(7);
-        let until =
-            hub.now() + stated.map_or(backed_off, |seconds| seconds.clamp(1, 7 * 86_400) as i64);
-        let run = &self.sandbox.run;
-        let secret = run.sandbox.services.values().find_map(|service| service.secret.as_ref());
-        // `signin` saves a login's token under a name that ends with that login.
-        let is_from_signin = secret.is_some_and(|name| name.ends_with(&format!(".{}", run.login)));
-        let cause = match (is_signed_out, secret, &run.process.runner) {
-            (false, ..) => "The provider's rate limit was reached".to_owned(),
-            (_, Some(secret), _) if !is_from_signin => format!(
-                "The provider refused the key; save a good one with `ocx2 secret set {secret}`"
-            ),
-            (_, None, _) if run.sandbox.homes.is_empty() && !run.sandbox.services.is_empty() => {
-                format!(
-                    "The server needs a key; save it with `ocx2 secret set NAME`, and launch with `--set sandbox.services.{}.secret=NAME`",
-                    run.sandbox.services.keys().next_back().map_or("NAME", String::as_str)
-                )
-            }
-            (_, _, runner) => format!(
-                "The agent is signed out; run `ocx2 signin {} {}`",
-                run.login,
-                runner.as_deref().unwrap_or("RUNNER")
-            ),
-        };
-        draft.report.until = Some(until);
-        draft.end(Outcome::Paused, &format!("{cause}. Paused until {}.", clock_time(until)));
     }
 
     fn give_verdict(&self, hub: &Hub, draft: &mut DraftReport) -> Result<()> {

@@ -241,6 +241,10 @@ impl Gate<'_> {
 
     /// Finishes what a killed process left: sends its saved bytes again, or says it was cut off.
     pub fn recover(&self) -> Result<Option<Posted>> {
+        // A helper whose login can no longer write must not hold up its caller.
+        if let Err(error) = self.recover_handoff() {
+            tracing::warn!("a handoff could not be recorded: {}", error.explained());
+        }
         if let Some(push) = Push::load(&self.unit_folder.outbox())? {
             return self.deliver(&push).map(Some);
         }

@@ -1,29 +1,25 @@
 //! A handoff: a helper's process, in the calling turn's tree, under its own login and grants.
 //! The helper commits nothing. What it changes is checked with the rest of the caller's turn.
 
-use std::io::Write;
-
-use ocx2_protocol::report::Outcome;
+use ocx2_protocol::report::{Outcome, Report};
 use ocx2_protocol::run::Run;
 use ocx2_protocol::text::quoted;
 use ocx2_protocol::unit::Unit;
 use ocx2_protocol::{ANSWER_BYTES, VERSION, escape};
-use ocx2_runners::{ParsedOutput, Reader, Trouble, Usage};
-use ocx2_sandbox::{Access, Ending, Stream};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Turn, gate_socket};
-use crate::base::error::{AtPath, Error, Result};
+use super::Turn;
+use super::gate::{DraftReport, Gate};
+use super::process::OUTPUT_LOG;
+use crate::base::error::{AtPath, Error, Kind, Result};
 use crate::base::files;
 use crate::base::threads::{locked, meanwhile};
-use crate::confine::log::Log;
-use crate::confine::sandbox::{RunSandbox, SandboxCommand, describe, mount};
-use crate::confine::{live, spent};
+use crate::confine::sandbox::{RunSandbox, SandboxCommand};
+use crate::confine::spent;
 use crate::hub::Hub;
 use crate::hub::push::Push;
-use crate::hub::unit_folder::UnitFolder;
 use crate::workspace::no_links;
 use crate::workspace::snapshot::differing;
 
@@ -36,7 +32,7 @@ const LISTED_PATHS: usize = 200;
 #[derive(Serialize, JsonSchema)]
 pub struct Returned {
     pub login: String,
-    /// `answered`, `failed` or `over-limit`.
+    /// `answered`, `failed`, `over-limit`, or `paused` if its provider did not answer.
     pub outcome: Outcome,
     /// The helper's answer, or why there is none.
     pub text: String,
@@ -44,15 +40,21 @@ pub struct Returned {
     pub files: Vec<String>,
 }
 
-struct Worked {
-    ending: Ending,
-    heard: ParsedOutput,
-    is_over_tokens: bool,
-    output: Log,
-    errors: Log,
-}
-
 impl Turn {
+    /// A helper's turn is the only kind whose unit has no run of its own.
+    pub fn is_helper(&self) -> bool {
+        self.unit.runs.is_empty()
+    }
+
+    /// What stands before `sandbox` and `process` in the names of this turn's runner's fields.
+    pub fn runner_prefix(&self) -> String {
+        match self.unit.uses_second_runner() {
+            _ if self.is_helper() => format!("handoff.{}.", self.unit.login),
+            true => "escalate.".into(),
+            false => String::new(),
+        }
+    }
+
     pub fn hand_off(&self, hub: &Hub, to: Option<&str>, task: &str) -> Result<Returned> {
         if task.len() > TASK_BYTES {
             let message = format!("a subtask may hold {} KiB", TASK_BYTES >> 10);
@@ -73,14 +75,30 @@ impl Turn {
         self.count_handoff(hub)?;
         let helper = self.helper(hub, run)?;
         let before = self.snapshot(hub)?.files;
-        let worked = self.work_as(hub, &helper, task)?;
-        let mut files = differing(&before, &self.snapshot(hub)?.files);
-        files.truncate(LISTED_PATHS);
-        let (outcome, text) = worked.result(locked(&helper.answer).take());
-        let text = helper.sandbox.redactor().text(&text);
-        let text = text[..text.floor_char_boundary(ANSWER_BYTES)].to_owned();
-        let returned = Returned { login: helper.unit.login.clone(), outcome, text, files };
-        self.record_handoff(hub, &helper, task, &returned, worked).map(|()| returned)
+        let Turn { record, unit, sandbox, .. } = self;
+        let gate = Gate { hub, record, login: &unit.login, unit_folder: &sandbox.unit_folder };
+        let (login, runner) =
+            (helper.unit.login.clone(), helper.sandbox.run.process.runner.clone());
+        let report = Report { login: login.clone(), runner, ..Report::default() };
+        let mut draft = DraftReport::new(report, &login);
+        draft.redactor = helper.sandbox.redactor();
+        let folder = sandbox.unit_folder.of_helper();
+        gate.recover_handoff()?;
+        no_links::remove(&folder.0).at(&folder.0)?;
+        files::make_folder(&folder.0)?;
+        files::write_cached(&folder.turn_marker(), &(task, &draft.report))?;
+        let worked = self.work_as(hub, &helper, task, &mut draft).and_then(|()| self.snapshot(hub));
+        match worked {
+            Ok(after) => draft.report.files = differing(&before, &after.files),
+            Err(error) => draft.fail(&error),
+        }
+        draft.report.files.truncate(LISTED_PATHS);
+        helper.account(&mut draft);
+        let answer = draft.redactor.text(&draft.answer);
+        draft.answer = answer[..answer.floor_char_boundary(ANSWER_BYTES)].into();
+        let text = draft.redactor.text(&joined(&draft.answer, &draft.notes));
+        let (outcome, files) = (draft.report.outcome, draft.report.files.clone());
+        gate.record_handoff(task, draft).map(|()| Returned { login, outcome, text, files })
     }
 
     /// The run that a helper works under: its own runner and grants, within this run's limits.
@@ -100,6 +118,7 @@ impl Turn {
         let mut run = self.sandbox.run.with_runner(runner);
         run.login = login.clone();
         run.handoff.clear();
+        (run.process.terminal, run.closing.tail) = (false, false);
         let tools = run.process.tools.get_or_insert_with(|| self.tools.for_helpers());
         run.workspace.read_only |= !tools.iter().any(|tool| tool == "edit");
         run.limits.seconds = Some(run.limits.seconds.unwrap_or(SECONDS).min(SECONDS));
@@ -140,21 +159,14 @@ impl Turn {
         })
     }
 
-    fn work_as(&self, hub: &Hub, helper: &Turn, task: &str) -> Result<Worked> {
-        let unit_folder = UnitFolder(self.sandbox.unit_folder.0.join("handoff"));
-        no_links::remove(&unit_folder.0).at(&unit_folder.0)?;
-        files::make_folder(&unit_folder.0)?;
-        let sandbox =
-            RunSandbox::new(hub, unit_folder, &self.record.hash, helper.sandbox.run.clone())?;
-        let (gate, run) = (sandbox.unit_folder.listen(gate_socket::SOCKET)?, &sandbox.run);
-        let (tree, home) = (self.sandbox.unit_folder.tree(), sandbox.unit_folder.home());
+    /// The helper's process has a folder of its own, for its HOME and its gate.
+    fn work_as(&self, hub: &Hub, helper: &Turn, task: &str, draft: &mut DraftReport) -> Result<()> {
+        let (run, folder) = (&helper.sandbox.run, self.sandbox.unit_folder.of_helper());
+        let (tree, home) = (self.sandbox.unit_folder.tree(), folder.home());
+        let mut sandbox = RunSandbox::new(hub, folder, &self.record.hash, run.clone())?;
+        sandbox.live = self.sandbox.live.clone();
         let mut job = SandboxCommand::new(&run.process.command, &tree, &home, &run.sandbox.network);
         job.is_process = true;
-        job.mounts.push(mount(
-            sandbox.unit_folder.0.join(gate_socket::SOCKET),
-            gate_socket::INSIDE,
-            Access::ReadWrite,
-        ));
         let prompt = format!(
             "You are `{}`, helping `{}` with one subtask in the current folder. {}\n\n\
              # Answer these\n\n{}",
@@ -172,92 +184,62 @@ impl Turn {
                 sandbox.interrupt("its caller ended".into());
             }
         };
-        let mut reader = Reader::new(&run.process.output);
-        let (mut output, mut errors) = (Log::default(), Log::default());
-        let (ending, traffic) = meanwhile(follow_the_caller, || {
-            let mut started = sandbox.start(job)?;
-            let input = started.process.input.take();
-            std::thread::scope(|scope| {
-                scope.spawn(|| gate_socket::serve(helper, &gate));
-                scope.spawn(|| input.map(|mut pipe| pipe.write_all(prompt.as_bytes())));
-                let waited = started.wait(|stream, bytes| match stream {
-                    Stream::Err => errors.push(bytes),
-                    Stream::Out => {
-                        output.push(bytes);
-                        for line in reader.feed(bytes) {
-                            self.sandbox.live.push(format!("{}: {line}\n", run.login).as_bytes());
-                        }
-                    }
-                });
-                live::stop_accepting(&gate);
-                helper.sandbox.interrupt("its helper ended".into());
-                waited
-            })
+        let finished = meanwhile(follow_the_caller, || {
+            let end_its_checks = || helper.sandbox.interrupt("its helper ended".into());
+            helper.run_job(&sandbox, job, vec![(None, prompt.into())], None, None, end_its_checks)
         })?;
-        let mut heard = reader.finish(&Usage::new());
-        heard.usage = spent::whole(run, &traffic, &heard.usage);
-        Ok(Worked { ending, heard, is_over_tokens: traffic.over_tokens, output, errors })
-    }
-
-    /// Posts what was asked and answered, from the helper's own login.
-    fn record_handoff(
-        &self,
-        hub: &Hub,
-        helper: &Turn,
-        task: &str,
-        returned: &Returned,
-        worked: Worked,
-    ) -> Result<()> {
-        let (redactor, mut push) = (helper.sandbox.redactor(), Push::from(&returned.login));
-        let mut attachments = Vec::new();
-        for (name, log) in [("handoff.log", worked.output), ("errors.log", worked.errors)] {
-            let bytes = log.into_bytes();
-            if !bytes.is_empty() {
-                attachments.push(push.attach(&self.record, name, redactor.bytes(&bytes))?);
-            }
-        }
-        let text = format!(
-            "{} handed off:\n\n{}\n\n{}",
-            escape::code(&self.unit.login),
-            escape::block(&redactor.text(task)),
-            escape::markdown(&returned.text),
-        );
-        let used = |name: &str| worked.heard.usage.get(name).copied().unwrap_or(0.0);
-        let said = json!({
-            "ocx": "handoff", "v": VERSION, "record": self.record.hash, "from": self.unit.login,
-            "login": returned.login, "runner": helper.sandbox.run.process.runner,
-            "outcome": returned.outcome, "files": returned.files, "attachments": attachments,
-            "usage": {
-                "input_tokens": used("input_tokens") as u64,
-                "output_tokens": used("output_tokens") as u64,
-                "cost_usd": used("cost_usd"),
-            },
-        });
-        hub.signed_entry(&mut push, &self.record, &text, &said)?;
-        hub.send(&push)
+        locked(&helper.sandbox.refused).append(&mut locked(&sandbox.refused));
+        draft.report.usage = spent::reported(&finished.heard.usage);
+        helper.read_out(hub, finished, draft);
+        Ok(())
     }
 }
 
-impl Worked {
-    fn result(&self, reported: Option<String>) -> (Outcome, String) {
-        let ended = format!("The helper {}", describe(&self.ending));
-        match (&self.ending, &self.heard.trouble) {
-            (Ending::OverLimit(_), _) => (Outcome::OverLimit, format!("{ended}.")),
-            (_, trouble) if self.is_over_tokens || *trouble == Some(Trouble::OverTokens) => {
-                (Outcome::OverLimit, "The helper passed `limits.tokens`.".into())
-            }
-            (Ending::Exited(0), None) => {
-                (Outcome::Answered, reported.unwrap_or_else(|| self.heard.answer.clone()))
-            }
-            (
-                _,
-                Some(
-                    Trouble::Failed(why)
-                    | Trouble::SignedOut(why)
-                    | Trouble::RateLimited { message: why, .. },
-                ),
-            ) => (Outcome::Failed, format!("{ended}: {why}")),
-            _ => (Outcome::Failed, format!("{ended}.\n\n{}", self.errors.tail())),
+fn joined(answer: &str, notes: &[String]) -> String {
+    format!("{}\n\n{}", answer.trim_end(), notes.join("\n\n")).trim().into()
+}
+
+impl Gate<'_> {
+    /// Posts what was asked and answered, from the helper's own login.
+    fn record_handoff(&self, task: &str, draft: DraftReport) -> Result<()> {
+        let DraftReport { mut report, answer, notes, attachments, mut push, redactor } = draft;
+        for (name, bytes) in attachments {
+            let name = if name == OUTPUT_LOG { "handoff.log" } else { &name };
+            report.attachments.push(push.attach(self.record, name, redactor.bytes(&bytes))?);
         }
+        let (from, said) = (escape::code(self.login), joined(&escape::markdown(&answer), &notes));
+        let text =
+            redactor.text(&format!("{from} handed off:\n\n{}\n\n{said}", escape::block(task)));
+        let mut message = json!({
+            "ocx": "handoff", "v": VERSION, "record": self.record.hash, "from": self.login,
+            "login": report.login, "runner": report.runner, "node": self.hub.node.name(),
+            "outcome": report.outcome, "pause": report.pause, "files": report.files,
+            "usage": report.usage, "calls": report.calls, "refused_hosts": report.refused_hosts,
+            "attachments": report.attachments,
+        });
+        redactor.json(&mut message);
+        self.hub.signed_entry(&mut push, self.record, &text, &message)?;
+        push.save(&self.unit_folder.of_helper().outbox())?;
+        self.recover_handoff()
+    }
+
+    /// Sends a handoff's saved entry, or records what a helper had spent when it was cut off.
+    pub fn recover_handoff(&self) -> Result<()> {
+        let folder = self.unit_folder.of_helper();
+        if let Some(push) = Push::load(&folder.outbox())? {
+            files::remove(&folder.turn_marker())?;
+            let sent = self.hub.send(&push);
+            // Only a hub that is busy or away may take the same bytes later.
+            if !sent.as_ref().is_err_and(|error| error.kind == Kind::Unavailable) {
+                files::remove(&folder.outbox())?;
+            }
+            return sent;
+        }
+        let marker = files::read_cached::<(String, Report)>(&folder.turn_marker());
+        let Some((task, report)) = marker else { return Ok(()) };
+        let login = report.login.clone();
+        let mut draft = DraftReport::new(Report { usage: spent::noted(&folder), ..report }, &login);
+        draft.end(Outcome::Interrupted, "The helper was cut off with its caller's session.");
+        self.record_handoff(&task, draft)
     }
 }

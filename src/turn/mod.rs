@@ -16,6 +16,7 @@ pub mod given;
 pub mod guards;
 pub mod handoff;
 pub mod missing;
+pub mod pause;
 pub mod prepare;
 pub mod process;
 pub mod projected;

@@ -1,5 +1,6 @@
 //! Runs a turn's process: its input, its bound tools, and what is read from its output.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -19,7 +20,7 @@ use crate::base::{files, threads};
 use crate::confine::homes::LentSignIn;
 use crate::confine::live::{self, Keyboard};
 use crate::confine::log::Log;
-use crate::confine::sandbox::{SandboxCommand, mount};
+use crate::confine::sandbox::{RunSandbox, SandboxCommand, mount};
 use crate::confine::spent;
 use crate::git::view;
 use crate::hub::Hub;
@@ -68,12 +69,13 @@ impl Turn {
             .filter(|it| may_resume && it.runner == process.runner);
         let told = hub.newest_entries(&self.record.hash, true, 1, 0)?.pop().map(|it| it.hash);
         let loan = LentSignIn::lend(hub, &self.sandbox)?;
-        let later = std::sync::Mutex::new(later);
+        let later = Mutex::new(later);
         let finished = self.start_and_wait(hub, saved.as_ref(), &later).and_then(|finished| {
             let is_lost = saved.is_some()
                 && matches!(finished.ending, Ending::Exited(1..))
                 && finished.heard.usage.values().all(|used| *used <= 0.0)
-                && matches!(finished.heard.trouble, None | Some(Trouble::Failed(_)));
+                && finished.heard.trouble != Some(Trouble::OverTokens)
+                && finished.pause().is_none();
             if is_lost { self.start_and_wait(hub, None, &later) } else { Ok(finished) }
         });
         // What was spent is noted first, so that it is reported even if a later step fails.
@@ -85,9 +87,11 @@ impl Turn {
             draft.notes.extend(loan.end(&self.sandbox, is_refused)?);
         }
         let finished = finished?;
-        let ParsedOutput { conversation, totals, trouble, .. } = &finished.heard;
+        let ParsedOutput { conversation, totals, trouble, usage, .. } = &finished.heard;
+        // A paused conversation holds work as soon as the model has answered once.
+        let is_kept = trouble.is_none() || (finished.pause().is_some() && !usage.is_empty());
         let (runner, totals) = (process.runner.clone(), totals.clone());
-        let next = match conversation.clone().filter(|_| may_resume && trouble.is_none()) {
+        let next = match conversation.clone().filter(|_| may_resume && is_kept) {
             Some(id) => Some(Conversation { runner, id, totals, told }),
             // A turn that went wrong will be told the same again, but must not be counted again.
             None => saved.filter(|_| finished.is_resumed).map(|it| Conversation { totals, ..it }),
@@ -121,11 +125,6 @@ impl Turn {
         let sandbox = &self.sandbox;
         (job.is_process, job.network) = (true, &sandbox.run.sandbox.network);
         job.mounts = projected::mounts(hub, self)?;
-        job.mounts.push(mount(
-            sandbox.unit_folder.0.join(gate_socket::SOCKET),
-            gate_socket::INSIDE,
-            Access::ReadWrite,
-        ));
         job.values.extend(saved.map(|saved| ("conversation", saved.id.clone())));
         if sandbox.run.process.history {
             job.mounts.push(mount(self.write_history(hub)?, HISTORY, Access::ReadOnly));
@@ -138,12 +137,11 @@ impl Turn {
         &self,
         hub: &Hub,
         saved: Option<&Conversation>,
-        later: &std::sync::Mutex<Receiver<Portion>>,
+        later: &Mutex<Receiver<Portion>>,
     ) -> Result<Finished> {
         let (sandbox, process) = (&self.sandbox, &self.sandbox.run.process);
         let own = if saved.is_some() { &process.resume } else { &process.command };
         let command = self.manual.command.as_ref().unwrap_or(own);
-        let gate = sandbox.unit_folder.listen(gate_socket::SOCKET)?;
         let as_check = self.manual.as_check.then(|| self.lay_out_as_check(hub)).transpose()?;
         let copy = WorkingCopy::within(&sandbox.unit_folder.0);
         let copy @ WorkingCopy { tree, home } =
@@ -157,13 +155,38 @@ impl Turn {
         let _overlays = self.open_tree()?;
         let Checkout { base, merged, .. } = threads::locked(&self.checkout).clone();
         job.mounts.extend(given::mounts(hub, &sandbox.run, copy, &base, merged.as_deref())?);
-        let terminal = self.terminal();
-        if let Some((rows, columns)) = terminal {
-            job.io = Io::Terminal { rows, columns };
-        }
         let first = feed::first(hub, self, saved.and_then(|saved| saved.told.as_deref()))?;
         if self.manual.has_keyboard {
             sandbox.live.wait_for_owner();
+        }
+        let later = Some(later).filter(|_| sandbox.run.is_fed() && self.manual.command.is_none());
+        let servers = Servers::open(self);
+        self.run_job(sandbox, job, first, later, saved.map(|it| &it.totals), || {
+            sandbox.live.set_keyboard(None);
+            servers.end();
+        })
+    }
+
+    /// Runs this turn's process in `sandbox`, with this turn's bound tools. It is given `first`,
+    /// and then what comes from `later`. `totals` is the usage of the conversation that it resumes.
+    /// `on_end` must end whatever a bound call may still be waiting for.
+    pub fn run_job(
+        &self,
+        sandbox: &RunSandbox,
+        mut job: SandboxCommand,
+        first: Vec<(Option<Input>, Vec<u8>)>,
+        later: Option<&Mutex<Receiver<Portion>>>,
+        totals: Option<&Usage>,
+        on_end: impl FnOnce(),
+    ) -> Result<Finished> {
+        let (process, terminal) = (&sandbox.run.process, self.terminal());
+        let gate = sandbox.unit_folder.listen(gate_socket::SOCKET)?;
+        if job.is_process {
+            let socket = sandbox.unit_folder.0.join(gate_socket::SOCKET);
+            job.mounts.push(mount(socket, gate_socket::INSIDE, Access::ReadWrite));
+        }
+        if let Some((rows, columns)) = terminal {
+            job.io = Io::Terminal { rows, columns };
         }
         let mut started = sandbox.start(job)?;
         let input = started.process.input.take();
@@ -182,42 +205,41 @@ impl Turn {
         let (mut reader, mut output, mut errors) =
             (Reader::new(reading), Log::default(), Log::default());
         let is_over = &AtomicBool::new(false);
-        let is_fed = sandbox.run.is_fed() && self.manual.command.is_none();
-        let servers = Servers::open(self);
+        let label = if self.is_helper() { format!("{}: ", self.unit.login) } else { String::new() };
         let (waited, fed) = std::thread::scope(|scope| {
             scope.spawn(|| gate_socket::serve(self, &gate));
             let writer = scope.spawn(move || {
-                let later = threads::locked(later);
+                let later = later.map(threads::locked);
                 let next = || loop {
-                    match later.recv_timeout(Duration::from_millis(100)) {
+                    match later.as_ref()?.recv_timeout(Duration::from_millis(100)) {
                         Err(RecvTimeoutError::Timeout) if !is_over.load(Ordering::SeqCst) => {}
                         received => return received.ok(),
                     }
                 };
-                let portions =
-                    first.into_iter().map(Some).chain(std::iter::from_fn(|| is_fed.then(next)?));
+                let portions = first.into_iter().map(Some).chain(std::iter::from_fn(next));
                 input.map(|pipe| feed::write(pipe, terminal.is_some(), portions, is_over))
             });
             let waited = started.wait(|stream, bytes| {
                 if stream == Stream::Out { &mut output } else { &mut errors }.push(bytes);
                 let progress = if stream == Stream::Out { reader.feed(bytes) } else { Vec::new() };
-                if stream == Stream::Err || reading.is_text() {
+                if !self.is_helper() && (stream == Stream::Err || reading.is_text()) {
                     sandbox.live.push(bytes);
                 }
-                progress.iter().for_each(|line| sandbox.live.push(format!("{line}\n").as_bytes()));
+                progress
+                    .iter()
+                    .for_each(|line| sandbox.live.push(format!("{label}{line}\n").as_bytes()));
             });
             is_over.store(true, Ordering::SeqCst);
-            sandbox.live.set_keyboard(None);
             live::stop_accepting(&gate);
             sandbox.end_all();
-            servers.end();
+            on_end();
             (waited, writer.join().ok().flatten().unwrap_or_default())
         });
         let (ending, traffic) = waited?;
-        let mut heard = reader.finish(saved.map_or(&Usage::new(), |saved| &saved.totals));
+        let mut heard = reader.finish(totals.unwrap_or(&Usage::new()));
         heard.usage = spent::whole(&sandbox.run, &traffic, &heard.usage);
         spent::note(&sandbox.unit_folder, &heard.usage);
-        Ok(Finished { ending, heard, traffic, output, errors, fed, is_resumed: saved.is_some() })
+        Ok(Finished { ending, heard, traffic, output, errors, fed, is_resumed: totals.is_some() })
     }
 
     /// Gathers the unit's earlier output from the record, so that any node can carry on.

@@ -62,7 +62,7 @@ impl Turn {
             ))
         };
         let (field, network) = match list {
-            List::Process => ("sandbox.network".into(), &run.sandbox.network),
+            List::Process => (self.runner_prefix() + "sandbox.network", &run.sandbox.network),
             List::Check => ("closing.network".into(), &run.closing.network),
             List::Step(index) => {
                 (format!("workspace.steps.{index}.network"), &run.workspace.steps[index].network)

@@ -42,7 +42,7 @@ fn raw_call(name: &str, arguments: &str, finish: Value) -> Reply {
 
 fn failure(heard: ParsedOutput) -> String {
     match heard.trouble {
-        Some(Trouble::Failed(why)) => why,
+        Some(Trouble::Failed(why) | Trouble::Outage(why)) => why,
         other => panic!("{other:?}"),
     }
 }
