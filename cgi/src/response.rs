@@ -38,14 +38,6 @@ impl Response {
         out.flush()
     }
 
-    /// As a server would send it, for an answer that does not go through Fossil.
-    pub fn to_http(&self) -> Vec<u8> {
-        let (head, length) = (self.head(), self.body.len());
-        let more =
-            format!("Content-Length: {length}\r\nCache-Control: no-store\r\nConnection: close");
-        [format!("HTTP/1.0 {head}{more}\r\n\r\n").as_bytes(), &self.body].concat()
-    }
-
     /// The status and the headers, each on a line.
     fn head(&self) -> String {
         let headers = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));

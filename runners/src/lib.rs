@@ -4,6 +4,7 @@
 pub mod auto;
 pub mod browse;
 pub mod edit;
+pub mod events;
 pub mod models;
 pub mod native;
 mod reader;

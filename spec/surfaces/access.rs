@@ -175,7 +175,7 @@ fn a_request_for_the_login_page_cannot_be_made_to_mean_another() {
         );
         assert!(reply.ends_with("error login\\sfailed\n"), "{reply}");
     }
-    assert!(exchange(&url, b"no request\r\n\r\n").starts_with("HTTP/1.0 400"));
+    assert!(exchange(&url, b"no request\r\n\r\n").starts_with("HTTP/1.1 400"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
+use encoding_rs::{DecoderResult, UTF_8};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -80,13 +81,11 @@ pub fn text(bytes: &[u8]) -> Result<String> {
         let line = before.matches('\n').count() + 1;
         Error::bad_input(format!("line {line} {what}"), "save it as UTF-8")
     };
-    let text = decode(bytes);
-    if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
-        if let Some((before, _)) = text.split_once(char::REPLACEMENT_CHARACTER) {
-            return Err(refusal(before, "is not UTF-16, which the byte order mark announces"));
-        }
-    } else if let Err(error) = str::from_utf8(bytes) {
-        return Err(refusal(&decode(&bytes[..error.valid_up_to()]), "is not UTF-8"));
+    let (mut decoder, mut text) = (UTF_8.new_decoder(), String::new());
+    text.reserve(decoder.max_utf8_buffer_length_without_replacement(bytes.len()).unwrap_or(0));
+    let (end, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
+    if end != DecoderResult::InputEmpty {
+        return Err(refusal(&text, &format!("is not {}", decoder.encoding().name())));
     }
     if let Some((before, _)) = text.split_once('\0') {
         return Err(refusal(before, "holds a NUL byte, as UTF-16 without a byte order mark does"));
@@ -97,14 +96,7 @@ pub fn text(bytes: &[u8]) -> Result<String> {
 /// Like `text`, but replaces what it cannot read. This is for formats that allow any bytes, such
 /// as `.gitignore`, and for readers that check the result themselves.
 pub fn decode(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
+    UTF_8.decode(bytes).0.into_owned()
 }
 
 /// Removes a file or a whole folder; one that is already gone is no error.

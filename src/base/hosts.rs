@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use ureq::http::Uri;
+
 /// A host and a port in one spelling: lower case, no final dot, an address in its shortest form.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
@@ -13,6 +15,12 @@ pub struct Host {
 impl Host {
     pub fn parse(text: &str) -> Option<Host> {
         Self::parse_pattern(text).filter(|host| !host.name.starts_with('*'))
+    }
+
+    /// Where an HTTP URL leads.
+    pub fn of(url: &Uri) -> Option<Host> {
+        let is_http = matches!(url.scheme_str()?, "http" | "https");
+        Self::parse(&host_and_port(url).filter(|_| is_http)?)
     }
 
     fn parse_pattern(text: &str) -> Option<Host> {
@@ -103,15 +111,22 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
-/// The `host:port` of an HTTP URL.
+/// The `host:port` of a URL, as it is written there. It is empty if the text is no URL.
 pub fn authority(url: &str) -> String {
-    let (scheme, rest) = url.split_once("://").unwrap_or_default();
-    let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    let host = host.rsplit('@').next().unwrap_or_default();
-    match host.rsplit_once(':') {
-        Some((_, port)) if port.parse::<u16>().is_ok() => host.into(),
-        _ => format!("{host}:{}", if scheme == "https" { 443 } else { 80 }),
-    }
+    url.parse().ok().and_then(|url| host_and_port(&url)).unwrap_or_default()
+}
+
+fn host_and_port(url: &Uri) -> Option<String> {
+    let usual = if url.scheme_str()? == "https" { 443 } else { 80 };
+    let written = url.authority()?.as_str().rsplit('@').next()?;
+    Some(if written == url.host()? { format!("{written}:{usual}") } else { written.into() })
+}
+
+/// A URL without its login and password. It is not parsed, since errors show broken URLs too.
+pub fn without_login(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
+    let login_end = rest.split('/').next().and_then(|authority| authority.rfind('@'));
+    format!("{scheme}://{}", &rest[login_end.map_or(0, |at| at + 1)..])
 }
 
 pub fn is_loopback(host_and_port: &str) -> bool {

@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::process::{Command, Output};
 
+use ureq::http::uri::{Authority, Scheme, Uri};
 use zeroize::Zeroizing;
 
 use super::outward::refs::Refs;
 use super::program::{self, Git};
 use crate::base::error::{AtPath, Error, Result};
+use crate::base::hosts;
 use crate::hub::Hub;
 use crate::secrets::vault::Use;
 
@@ -31,9 +33,9 @@ pub fn is_repository(folder: &Path) -> bool {
 }
 
 /// A URL's scheme, and what stands between that and its path.
-fn server(url: &str) -> Option<(&str, &str)> {
-    let (scheme, rest) = url.split_once("://")?;
-    Some((scheme, rest.split('/').next()?))
+fn server(url: &str) -> Option<(Scheme, Authority)> {
+    let parts = url.parse::<Uri>().ok()?.into_parts();
+    parts.scheme.zip(parts.authority)
 }
 
 /// A submodule's URL, which may be relative to that of the project.
@@ -108,12 +110,8 @@ impl Remote {
 
     /// Its name without a web URL's credentials, fit to be shown or stored.
     pub fn shown(&self) -> String {
-        let Some((scheme, rest)) = self.place.split_once("://") else { return self.place.clone() };
-        let host_end = rest.find('/').unwrap_or(rest.len());
-        match rest[..host_end].rfind('@') {
-            Some(at) if !scheme.contains("ssh") => format!("{scheme}://{}", &rest[at + 1..]),
-            _ => self.place.clone(),
-        }
+        let is_ssh = self.place.split(':').next().is_some_and(|scheme| scheme.contains("ssh"));
+        if is_ssh { self.place.clone() } else { hosts::without_login(&self.place) }
     }
 
     /// Runs `git ARGUMENTS -- PLACE REFSPECS` in one of the node's repositories.

@@ -6,9 +6,7 @@ use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
 use serde_json::json;
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
-
-use crate::base::hosts::Host;
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
 const MAX_HEADERS: usize = 128;
@@ -235,24 +233,10 @@ pub fn relay(from: &mut impl Read, mut to: impl FnMut(&[u8]) -> io::Result<()>) 
     }
 }
 
-pub fn host_of(uri: &Uri) -> Option<Host> {
-    let usual = match uri.scheme_str()? {
-        "http" => 80,
-        "https" => 443,
-        _ => return None,
-    };
-    let authority = uri.authority()?.as_str().rsplit('@').next()?;
-    Host::parse(authority).or_else(|| Host::parse(&format!("{authority}:{usual}")))
+pub fn host_of(uri: &ureq::http::Uri) -> Option<crate::base::hosts::Host> {
+    crate::base::hosts::Host::of(uri)
 }
 
 pub fn percent_decode(text: &str) -> Vec<u8> {
-    let mut parts = text.split('%');
-    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
-    for part in parts {
-        match part.get(..2).and_then(|digits| hex::decode(digits).ok()) {
-            Some(byte) => bytes.extend(byte.iter().chain(&part.as_bytes()[2..])),
-            None => bytes.extend(b"%".iter().chain(part.as_bytes())),
-        }
-    }
-    bytes
+    percent_encoding::percent_decode_str(text).collect()
 }

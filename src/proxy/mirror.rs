@@ -51,7 +51,7 @@ impl Mirror {
         let (is_secure, path) =
             (uri.scheme_str() == Some("https"), uri.path().trim_end_matches('/'));
         Some(Self {
-            host: http::host_of(&uri)?,
+            host: Host::of(&uri)?,
             is_secure,
             may_be_private,
             path: format!("{path}/"),

@@ -22,7 +22,7 @@ pub fn handle(shared: &Shared, client: &mut Client) -> Result<(), Refusal> {
     }
     let uri = request.target.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"));
     let uri = uri.ok_or_else(unclear)?;
-    let host = http::host_of(&uri).ok_or_else(unclear)?;
+    let host = Host::of(&uri).ok_or_else(unclear)?;
     if shared.settings.mirrors.signing(&host, false, "/").is_some() {
         let target = uri.path_and_query().map_or("/", |it| it.as_str());
         return mirror::answer(shared, &request, target, &host, false, &mut client.socket);

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
+use ocx2_runners::events::{self, Lines};
 use serde_json::Value;
 use ureq::http::HeaderMap;
 
@@ -21,7 +22,7 @@ const WORDS: [&str; 8] =
 /// Reads one answer. Its figures are running totals, so the highest of each counts.
 #[derive(Default)]
 pub struct Meter {
-    held: Vec<u8>,
+    lines: Lines,
     /// Whether the answer is JSON rather than events, once its first byte is known.
     is_json: Option<bool>,
     input: u64,
@@ -37,19 +38,17 @@ impl Meter {
     /// The input and output tokens that `bytes` adds.
     pub fn feed(&mut self, bytes: &[u8]) -> (u64, u64) {
         self.is_json = self.is_json.or(bytes.trim_ascii_start().first().map(|byte| *byte == b'{'));
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            if self.held.len() < MAX_HELD_BYTES {
-                self.held.extend_from_slice(piece);
-            }
-            if self.is_json != Some(true) && piece.ends_with(b"\n") {
-                self.read_held();
-            }
+        if self.is_json != Some(true) {
+            self.lines.feed(bytes, MAX_HELD_BYTES).iter().for_each(|line| self.read(line));
+        } else if self.lines.rest.len() < MAX_HELD_BYTES {
+            self.lines.rest.extend_from_slice(bytes);
         }
         self.added()
     }
 
     pub fn finish(&mut self) -> (u64, u64) {
-        self.read_held();
+        let rest = std::mem::take(&mut self.lines.rest);
+        self.read(&rest);
         self.added()
     }
 
@@ -60,11 +59,10 @@ impl Meter {
         if is_silent { (request_bytes / BYTES_A_TOKEN, self.apparent_output) } else { (0, 0) }
     }
 
-    fn read_held(&mut self) {
-        let held = std::mem::take(&mut self.held);
-        let data = held.strip_prefix(b"data:");
+    fn read(&mut self, held: &[u8]) {
+        let data = events::data(held);
         let (mut has_words, mut is_error) = (held.len() >= MAX_HELD_BYTES, false);
-        let values = serde_json::Deserializer::from_slice(data.unwrap_or(&held)).into_iter();
+        let values = serde_json::Deserializer::from_slice(data.unwrap_or(held)).into_iter();
         for event in values.map_while(Result::<Value, _>::ok) {
             has_words |= WORDS.iter().any(|field| !event[field].is_null());
             is_error |= !event["error"].is_null();

@@ -3,9 +3,11 @@
 use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use ipnet::IpNet;
+use percent_encoding::percent_decode_str;
 use ureq::http::Uri;
 
-use super::http::{Refusal, host_of, percent_decode};
+use super::http::Refusal;
 use crate::base::hosts::Host;
 
 const THIS_MACHINE: &str = ",localhost,127.0.0.0/8,::1";
@@ -52,10 +54,10 @@ impl Hop {
         let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
         let uri = url.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"))?;
         let authorization = uri.authority()?.as_str().rsplit_once('@').map(|(user, _)| {
-            let encoded = BASE64_STANDARD.encode(percent_decode(user));
+            let encoded = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(user)));
             format!("Proxy-Authorization: Basic {encoded}\r\n")
         });
-        Some(Hop { host: host_of(&uri)?, authorization: authorization.unwrap_or_default(), url })
+        Some(Hop { host: Host::of(&uri)?, authorization: authorization.unwrap_or_default(), url })
     }
 }
 
@@ -66,17 +68,7 @@ fn exempts(entry: &str, target: &Host) -> bool {
     entry == "*"
         || target.name == domain
         || match target.address() {
-            Some(address) => within(address, entry).unwrap_or(false),
+            Some(address) => entry.parse().is_ok_and(|range: IpNet| range.contains(&address)),
             None => target.name.ends_with(&format!(".{domain}")),
         }
-}
-
-fn within(address: IpAddr, range: &str) -> Option<bool> {
-    let (network, length) = range.split_once('/')?;
-    let shared_bits = match (address, network.parse().ok()?) {
-        (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-        (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-        _ => return None,
-    };
-    Some(shared_bits >= length.parse().ok()?)
 }

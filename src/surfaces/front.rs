@@ -2,6 +2,7 @@
 //! to a stock Fossil. Fossil holds an extension's output until it ends, so the live feed is
 //! answered here, on the hub's own origin, as Fossil's content security policy demands.
 
+pub mod body;
 pub mod files;
 pub mod forms;
 pub mod guard;
@@ -10,28 +11,35 @@ pub mod inner;
 pub mod live;
 pub mod peer;
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::io;
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::{Request, Version};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use nix::sys::socket::{setsockopt, sockopt};
 use ocx2_cgi::{PAGES, Response};
 use ocx2_fossil::Repository;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use self::files::Guards;
-use self::forms::Form;
+use self::body::{Body, BodyReader, PATIENCE, Reply};
 use self::guard::Verdict;
 use self::head::Head;
-use self::inner::Fossil;
-use crate::base::error::Result;
+use super::mcp::block_on;
+use crate::base::error::{Error, Result};
 use crate::tools::common::table::Table;
 
 /// More wait in the kernel's queue.
 const CONNECTIONS: usize = 256;
-const HEAD_BYTES: u64 = 64 << 10;
-const PATIENCE: Duration = Duration::from_secs(60);
-/// How long to wait after the host had no descriptor or thread to spare for a connection.
+const HEAD_BYTES: usize = 64 << 10;
+/// How long to wait after the host had no descriptor to spare for a connection.
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(200);
 /// How much of a refused request is read and dropped, so that its sender gets to see the refusal.
 const DROPPED_BYTES: u64 = 64 << 20;
@@ -43,141 +51,123 @@ pub struct FrontServer {
     pub extensions: PathBuf,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Route {
-    /// With its query.
-    Live(Vec<(String, String)>),
-    /// With the head to send on.
-    Fossil(Vec<u8>),
+/// One connection, for one request. It counts as open until its Fossil process has ended too.
+struct Client {
+    socket: TcpStream,
+    _place: OwnedSemaphorePermit,
 }
 
-/// Where a request goes, by its head.
-pub fn route(bytes: &[u8]) -> Route {
-    let Some(head) = Head::parse(bytes) else { return Route::Fossil(bytes.into()) };
-    let path = head.path();
-    if path.strip_suffix("/live").is_some_and(|pages| pages.ends_with(PAGES)) {
-        return Route::Live(head.query());
-    }
+/// The target that Fossil is asked for. It shows an extension neither of these two headers, so
+/// they go in the query.
+pub fn target_for_fossil(head: &Head) -> String {
+    let (path, target) = (head.path(), head.target());
     let asks_for_json = head.header("accept").is_some_and(|it| it.starts_with("application/json"));
-    // Fossil shows an extension neither header, so they go in the query.
-    let more: &[u8] = if path.starts_with(PAGES) && asks_for_json {
-        b"json"
+    let joint = if target.contains('?') { '&' } else { '?' };
+    if path.starts_with(PAGES) && asks_for_json {
+        format!("{target}{joint}json")
     } else if path.starts_with("/ext/git/") && head.header("git-protocol") == Some("version=2") {
-        b"version=2"
+        format!("{target}{joint}version=2")
     } else {
-        return Route::Fossil(bytes.into());
-    };
-    let end = head.target.as_ptr().addr() - bytes.as_ptr().addr() + head.target.len();
-    let joint: &[u8] = if head.target.contains('?') { b"&" } else { b"?" };
-    Route::Fossil([&bytes[..end], joint, more, &bytes[end..]].concat())
+        target.into()
+    }
 }
 
 impl FrontServer {
-    /// For as long as the process lives.
-    pub fn serve(self, listener: TcpListener) {
-        let (front, (give_back, places)) = (Arc::new(self), mpsc::channel());
-        (0..CONNECTIONS).for_each(|_| give_back.send(()).unwrap_or_default());
-        let mut is_short = false;
-        for () in places {
-            let (front, unit_folder) = (front.clone(), Place(give_back.clone()));
-            let taken = listener.accept().and_then(|(client, _)| {
-                std::thread::Builder::new().spawn(move || {
-                    let _place = unit_folder;
-                    front.answer(&client)
-                })
-            });
-            if let Err(error) = &taken {
-                if !is_short {
-                    tracing::warn!("the server cannot take a connection, and tries again: {error}");
+    /// Serves for as long as the process lives.
+    pub fn serve(self, listener: TcpListener) -> Result<()> {
+        let (front, places) = (Arc::new(self), Arc::new(Semaphore::new(CONNECTIONS)));
+        listener.set_nonblocking(true)?;
+        block_on(async {
+            let (listener, mut is_short) = (tokio::net::TcpListener::from_std(listener)?, false);
+            while let Ok(place) = places.clone().acquire_owned().await {
+                let taken = listener.accept().await.and_then(|(stream, _)| {
+                    let socket = stream.as_fd().try_clone_to_owned()?.into();
+                    let client = Arc::new(Client { socket, _place: place });
+                    tokio::spawn(front.clone().converse(stream, client));
+                    Ok(())
+                });
+                if let Err(error) = &taken {
+                    if !is_short {
+                        tracing::warn!(
+                            "the server cannot take a connection, and tries again: {error}"
+                        );
+                    }
+                    tokio::time::sleep(SHORTAGE_PAUSE).await;
                 }
-                std::thread::sleep(SHORTAGE_PAUSE);
+                is_short = taken.is_err();
             }
-            is_short = taken.is_err();
-        }
-    }
-
-    fn answer(&self, client: &TcpStream) -> io::Result<()> {
-        client.set_nodelay(true)?;
-        client.set_read_timeout(Some(PATIENCE))?;
-        client.set_write_timeout(Some(PATIENCE))?;
-        let (mut reader, mut bytes) = (BufReader::new(client).take(HEAD_BYTES), Vec::new());
-        while reader.read_until(b'\n', &mut bytes)? > 2 {}
-        let mut body = reader.into_inner();
-        let Some(head) = Head::parse(&bytes) else {
-            return refuse(
-                client,
-                &plain(400, "The request is not HTTP, or its head is too long."),
-            );
-        };
-        if files::is_page_in_disguise(&head) {
-            return refuse(client, &plain(403, "Only a file can be a part of another page."));
-        }
-        let route = route(&bytes);
-        // A feed's token, which only a page can give out, stands in for the address.
-        let is_direct =
-            guard::is_direct(&head, client.local_addr()?.port()) || matches!(route, Route::Live(_));
-        let verdict = match is_direct && guard::is_own_user(client) {
-            true => Ok(Verdict::Pass),
-            false => self.judge(&head, &mut body),
-        };
-        let guards = Guards::of(&head);
-        match (verdict, route) {
-            (Ok(Verdict::Pass), Route::Live(query)) => {
-                live::stream(self.table, &self.repository.to_string_lossy(), &query, client)
-            }
-            (Ok(Verdict::Pass), Route::Fossil(sent)) => {
-                match Form::read(&head, &sent, &mut body)? {
-                    Some(form) => form.submit(|| self.start_fossil(client), guards, client),
-                    None => self.pass_on(&sent, body, guards, client),
-                }
-            }
-            (Ok(Verdict::Vetted { head, body }), _) => {
-                self.pass_on(head.as_bytes(), &*body, guards, client)
-            }
-            (Ok(Verdict::Refuse(refusal)), _) => refuse(client, &refusal),
-            (Err(error), _) => excuse(client, &error),
-        }
-    }
-
-    fn judge(&self, head: &Head, body: impl Read) -> Result<Verdict> {
-        guard::judge(&Repository::open(&self.repository)?, head, body)
-    }
-
-    /// If Fossil cannot be started, `client` is told so.
-    fn start_fossil(&self, client: &TcpStream) -> io::Result<Fossil> {
-        Fossil::start(&self.repository, &self.extensions).inspect_err(|error| {
-            let _ = excuse(client, &format!("cannot start `fossil`: {error}"));
+            Ok(())
         })
     }
 
-    fn pass_on(
-        &self,
-        head: &[u8],
-        mut body: impl Read + Send,
-        guards: Guards,
-        client: &TcpStream,
+    async fn converse(
+        self: Arc<Self>,
+        mut stream: tokio::net::TcpStream,
+        client: Arc<Client>,
     ) -> io::Result<()> {
-        let mut fossil = self.start_fossil(client)?;
-        (&fossil.socket).write_all(head)?;
-        let outcome = std::thread::scope(|scope| {
-            std::thread::Builder::new().spawn_scoped(scope, || {
-                let _ = io::copy(&mut body, &mut &fossil.socket);
-                fossil.socket.shutdown(Shutdown::Write)
-            })?;
-            let answered = fossil.relay(&[], guards, client);
-            let _ = (client.shutdown(Shutdown::Both), fossil.socket.shutdown(Shutdown::Both));
-            answered
+        stream.set_nodelay(true)?;
+        // The kernel ends a connection whose reader has stopped reading.
+        setsockopt(&stream, sockopt::TcpUserTimeout, &(PATIENCE.as_millis() as u32))?;
+        let service = hyper::service::service_fn(|request: Request<Incoming>| {
+            let (front, client) = (self.clone(), client.clone());
+            // The guard reads the repository, which blocks.
+            tokio::task::spawn_blocking(move || {
+                front.answer(request, &client).unwrap_or_else(excuse)
+            })
         });
-        fossil.ended(outcome)
+        let mut server = http1::Builder::new();
+        server.keep_alive(false).half_close(true).title_case_headers(true);
+        server.max_buf_size(HEAD_BYTES).timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+        if server
+            .serve_connection(TokioIo::new(&mut stream), service)
+            .await
+            .is_err_and(|it| it.is_timeout())
+        {
+            return Ok(());
+        }
+        // Closing a connection with unread bytes in it would reset it, and the answer could be lost.
+        stream.shutdown().await?;
+        let (mut unread, mut nowhere) = (stream.take(DROPPED_BYTES), tokio::io::sink());
+        tokio::time::timeout(PATIENCE, tokio::io::copy(&mut unread, &mut nowhere)).await?.map(drop)
     }
-}
 
-/// One of the front server's connections, given back when it is dropped.
-struct Place(mpsc::Sender<()>);
-
-impl Drop for Place {
-    fn drop(&mut self) {
-        let _ = self.0.send(());
+    fn answer(&self, request: Request<Incoming>, client: &Arc<Client>) -> Result<Reply> {
+        let (head, body) = request.into_parts();
+        let (head, mut body) = (Head(head), BodyReader::new(body));
+        if files::is_page_in_disguise(&head) {
+            return reply(plain(403, "Only a file can be a part of another page."));
+        }
+        let is_live = head.path().strip_suffix("/live").is_some_and(|pages| pages.ends_with(PAGES));
+        // A feed's token, which only a page can give out, stands in for the address.
+        let is_direct = guard::is_direct(&head, client.socket.local_addr()?.port()) || is_live;
+        let verdict = match is_direct && guard::is_own_user(&client.socket) {
+            true => Verdict::Pass,
+            false => guard::judge(&Repository::open(&self.repository)?, &head, &mut body)?,
+        };
+        let answer = match verdict {
+            Verdict::Refuse(refusal) => return reply(refusal),
+            Verdict::Pass if is_live => {
+                return live::stream(
+                    self.table,
+                    self.repository.to_string_lossy().into(),
+                    head.query(),
+                );
+            }
+            Verdict::Vetted(head, body) => self.ask_fossil(&head, body::whole(body), client)?,
+            Verdict::Pass => {
+                let mut sent = Head(head.0.clone());
+                sent.0.uri = target_for_fossil(&head).parse().map_err(io::Error::other)?;
+                match forms::is_form(&head) {
+                    true => self.submit_form(sent, body, client)?,
+                    false => self.ask_fossil(
+                        &sent,
+                        Body::new(body.rest.map_err(io::Error::other)),
+                        client,
+                    )?,
+                }
+            }
+        };
+        Ok(files::guarded(&head, answer)?)
     }
 }
 
@@ -185,19 +175,19 @@ fn plain(status: u16, sentence: &str) -> Response {
     Response::new(status, "text/plain", format!("{sentence}\n"))
 }
 
-fn respond(mut client: &TcpStream, response: &Response) -> io::Result<()> {
-    client.write_all(&response.to_http())
-}
-
-/// Closing a connection with unread bytes in it would reset it, and the answer could be lost.
-fn refuse(client: &TcpStream, response: &Response) -> io::Result<()> {
-    respond(client, response)?;
-    client.shutdown(Shutdown::Write)?;
-    io::copy(&mut client.take(DROPPED_BYTES), &mut io::sink()).map(drop)
+/// An answer that does not come from Fossil.
+fn reply(own: Response) -> Result<Reply> {
+    let start = hyper::Response::builder().version(Version::HTTP_10).status(own.status);
+    let start = own.headers.iter().fold(start, |start, (name, value)| start.header(*name, value));
+    Ok(start
+        .header("Cache-Control", "no-store")
+        .body(body::whole(own.body))
+        .map_err(io::Error::other)?)
 }
 
 /// The cause may name the host's paths, so it goes only to the log.
-fn excuse(client: &TcpStream, cause: &dyn std::fmt::Display) -> io::Result<()> {
+fn excuse(cause: Error) -> Reply {
     tracing::warn!("a request was not answered: {cause}");
-    refuse(client, &plain(503, "The hub cannot answer now. Its server's log says why."))
+    reply(plain(503, "The hub cannot answer now. Its server's log says why."))
+        .expect("it is valid HTTP")
 }

@@ -33,7 +33,7 @@ impl Tool for KeepServer {
         };
         files::write_cached(&hub.server().0.join("port.json"), &self.port)?;
         drop(hub);
-        front.serve(listener);
+        front.serve(listener)?;
         Ok(Nothing {})
     }
 }

@@ -9,7 +9,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::Value;
 
 use crate::base::error::{AtPath, Error, Result};
-use crate::base::files;
+use crate::base::{files, hosts};
 use crate::hub::Hub;
 use crate::hub::pages::trusted_page;
 
@@ -29,7 +29,6 @@ impl Written {
                 "correct it, then try again",
             )
         };
-        let whole = whole.trim_start_matches('\u{feff}');
         let (start, block) = if whole.trim_start().starts_with('{') {
             (0, whole)
         } else {
@@ -84,9 +83,7 @@ pub fn in_file(path: &str) -> Result<Written> {
 }
 
 pub fn at_url(url: &str) -> Result<Written> {
-    let (scheme, rest) = url.split_once("://").unwrap_or_default();
-    let user = rest.split('/').next().and_then(|authority| authority.rfind('@'));
-    let shown = format!("{scheme}://{}", &rest[user.map_or(0, |at| at + 1)..]);
+    let shown = hosts::without_login(url);
     let request = ocx2_fossil::http_agent().get(url).config().timeout_global(Some(FETCH_TIME));
     let response = request.build().call().map_err(|why| unreadable(&shown, why))?;
     if !response.status().is_success() {
@@ -97,5 +94,8 @@ pub fn at_url(url: &str) -> Result<Written> {
 
 pub fn on_page(hub: &Hub, name: &str) -> Result<Option<Written>> {
     let Some((_, text)) = trusted_page(hub, name)? else { return Ok(None) };
-    Ok(Some(Written { text: String::new(), ..Written::read(name, &text)? }))
+    Ok(Some(Written {
+        text: String::new(),
+        ..Written::read(name, &files::decode(text.as_bytes()))?
+    }))
 }

@@ -41,10 +41,10 @@ impl Repository {
     /// The files that Fossil writes at the top of a checkout of `files`, by the `manifest` setting.
     pub fn manifest_names(&self, files: &Files) -> Result<Vec<&'static str>> {
         let setting = match files.get(".fossil-settings/manifest") {
-            Some(file) => String::from_utf8_lossy(&self.content(&file.hash)?).into_owned(),
+            Some(file) => encoding_rs::UTF_8.decode(&self.content(&file.hash)?).0.into_owned(),
             None => self.setting("manifest")?.unwrap_or_default(),
         };
-        let setting = setting.trim_start_matches('\u{feff}').trim();
+        let setting = setting.trim();
         let letters = match &*setting.to_lowercase() {
             "on" | "yes" | "true" | "1" => "ru",
             "off" | "no" | "false" | "0" => "",

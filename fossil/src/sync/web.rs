@@ -176,7 +176,8 @@ impl Display for HubUrl {
 
 /// The login in a URL such as `https://login@host/`.
 pub(crate) fn user_in(url: &str) -> Option<String> {
-    let (user, _) = url.split_once("://")?.1.split('/').next()?.rsplit_once('@')?;
+    let uri: Uri = url.trim().parse().ok()?;
+    let (user, _) = uri.authority()?.as_str().rsplit_once('@')?;
     let (login, _) = form_urlencoded::parse(user.split(':').next()?.as_bytes()).next()?;
     Some(login.into_owned())
 }

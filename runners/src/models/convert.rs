@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use half::{bf16, f16};
 use serde_json::Value;
 
 use super::gguf::{self, BLOCK, Field, Number, Tensor};
@@ -191,7 +192,8 @@ impl Stored {
             for (real, bytes) in block.iter_mut().zip(stored.chunks(width)) {
                 *real = match *bytes {
                     [a, b, c, d] => f32::from_le_bytes([a, b, c, d]),
-                    _ => widen(u16::from_le_bytes([bytes[0], bytes[1]]), self.number),
+                    [a, b] if self.number == Number::F16 => f16::from_le_bytes([a, b]).to_f32(),
+                    _ => bf16::from_le_bytes([bytes[0], bytes[1]]).to_f32(),
                 };
             }
             if is_quantized {
@@ -225,22 +227,12 @@ impl Stored {
 }
 
 fn quantize(block: &[f32], out: &mut Vec<u8>) {
-    const LARGEST_F16: u32 = 0x7bff;
     let wanted = block.iter().fold(0.0, |most, real| real.abs().max(most)) / 127.0;
-    // The inverse of `widen`, rounding up so that no weight is clipped.
-    let bits = (wanted * 2f32.powi(-112)).to_bits().div_ceil(1 << 13).clamp(1, LARGEST_F16) as u16;
-    let scale = widen(bits, Number::F16);
-    out.extend(bits.to_le_bytes());
+    // The scale is rounded up, so that no weight is clipped.
+    let nearest = f16::from_f32(wanted);
+    let bits = nearest.to_bits() + u16::from(nearest.to_f32() < wanted);
+    let scale = f16::from_bits(bits.clamp(1, f16::MAX.to_bits()));
+    out.extend(scale.to_le_bytes());
+    let scale = scale.to_f32();
     out.extend(block.iter().map(|real| (real / scale).round() as i8 as u8));
-}
-
-fn widen(bits: u16, number: Number) -> f32 {
-    let bits = u32::from(bits);
-    match number {
-        // With the fraction moved into place, only the exponent's bias differs.
-        Number::F16 => {
-            f32::from_bits((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * 2f32.powi(112)
-        }
-        _ => f32::from_bits(bits << 16),
-    }
 }

@@ -37,13 +37,12 @@ pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, Stri
     let cut_off = "the model server's reply was cut off; see the server's log";
     for line in stream.split(b'\n') {
         let line = line.map_err(|error| format!("{cut_off} ({error})"))?;
-        let line = String::from_utf8_lossy(&line);
-        let Some(data) = line.strip_prefix("data:").map(str::trim) else { continue };
+        let Some(data) = crate::events::data(&line).map(String::from_utf8_lossy) else { continue };
         if data == "[DONE]" {
             break;
         }
-        let Ok(chunk) = serde_json::from_str::<Value>(data) else {
-            return Err(format!("the model server sent broken JSON: {}", head(data, 120)));
+        let Ok(chunk) = serde_json::from_str::<Value>(&data) else {
+            return Err(format!("the model server sent broken JSON: {}", head(&data, 120)));
         };
         if !chunk["error"].is_null() {
             return Err(format!("the model server failed: {}", head(&complaint(&chunk), 500)));

@@ -4,8 +4,8 @@
 //! and hands its last piece on. No event is added, dropped or reordered.
 
 use std::collections::VecDeque;
-use std::mem;
 
+use ocx2_runners::events::{self, Lines};
 use serde_json::Value;
 
 use super::StandIns;
@@ -16,7 +16,7 @@ const MAX_LINE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Joiner {
-    partial: Vec<u8>,
+    lines: Lines,
     waiting: VecDeque<Line>,
 }
 
@@ -37,12 +37,8 @@ struct Text {
 impl Joiner {
     pub fn feed(&mut self, chunk: &[u8], stand_ins: &StandIns) -> Vec<u8> {
         let mut output = Vec::new();
-        for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-            self.partial.extend_from_slice(piece);
-            if piece.ends_with(b"\n") || self.partial.len() > MAX_LINE_BYTES {
-                let raw = mem::take(&mut self.partial);
-                self.push(raw, stand_ins);
-            }
+        for line in self.lines.feed(chunk, MAX_LINE_BYTES) {
+            self.push(line, stand_ins);
             while self.waiting.front().is_some_and(|line| line.unfinished.is_empty())
                 || self.waiting.len() > MAX_WAITING_LINES
             {
@@ -53,11 +49,11 @@ impl Joiner {
     }
 
     pub fn finish(&mut self) -> Vec<u8> {
-        self.waiting.drain(..).flat_map(Line::into_bytes).chain(self.partial.drain(..)).collect()
+        self.waiting.drain(..).flat_map(Line::into_bytes).chain(self.lines.rest.drain(..)).collect()
     }
 
     fn push(&mut self, raw: Vec<u8>, stand_ins: &StandIns) {
-        let data = raw.strip_prefix(b"data:").and_then(|data| serde_json::from_slice(data).ok());
+        let data = events::data(&raw).and_then(|data| serde_json::from_slice(data).ok());
         let mut line =
             Line { raw, data: data.unwrap_or_default(), changed: false, unfinished: Vec::new() };
         let mut texts = Vec::new();

@@ -9,6 +9,7 @@ use std::net::{IpAddr, TcpStream};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use hyper::{Request, Version};
 use ocx2_cgi::{PAGES, Problem, Response};
 use ocx2_fossil::{CARD_COOKIE, Repository, SYNC_TYPES, SyncRequest};
 use serde_json::json;
@@ -40,10 +41,7 @@ pub enum Verdict {
     /// Fossil gets the request as it is.
     Pass,
     /// Fossil gets this instead. The front server wrote the head, so Fossil cannot read it another way.
-    Vetted {
-        head: String,
-        body: Vec<u8>,
-    },
+    Vetted(Box<Head>, Vec<u8>),
     Refuse(Response),
 }
 
@@ -64,7 +62,8 @@ pub fn is_direct(head: &Head, port: u16) -> bool {
     let is_another_sites = head.header("sec-fetch-site").is_some_and(|it| it.ends_with("-site"))
         && head.header("sec-fetch-dest") != Some("document");
     // That is how nginx passes a request on if it is told to add no header.
-    let is_proxied = (head.is_http_1_0 && head.header("connection") == Some("close"))
+    let is_proxied = (head.0.version == Version::HTTP_10
+        && head.header("connection") == Some("close"))
         || PROXY_HEADERS.iter().any(|it| head.has_header_starting(it));
     is_loopback && !is_another_sites && !is_proxied
 }
@@ -77,25 +76,27 @@ pub fn judge(hub: &Repository, head: &Head, body: impl Read) -> Result<Verdict> 
     }
     let mut body = body.take(head.content_length());
     let content_type = head.header("content-type").unwrap_or_default();
-    if head.target.len() > LINE_BYTES || !["GET", "HEAD", "POST"].contains(&head.method) {
+    if head.target().len() > LINE_BYTES
+        || !["GET", "HEAD", "POST"].contains(&head.0.method.as_str())
+    {
         return Ok(Verdict::Refuse(ask_to_sign_in(head)));
     }
     if SYNC_TYPES.contains(&content_type) {
         let card = head.cookies().find(|(name, _)| name == CARD_COOKIE).map(|(_, card)| card);
         return Ok(match SyncRequest::read(hub, content_type, card.as_deref(), body)? {
-            SyncRequest::Signed(body) => vetted(head, content_type, &["Cookie"], body),
+            SyncRequest::Signed(body) => vetted(head, content_type, &["Cookie"], body)?,
             SyncRequest::Refused(cards) => {
                 Verdict::Refuse(Response::new(200, SYNC_TYPES[2], cards))
             }
         });
     }
     let is_open = LOGIN_PAGES.contains(&head.page()) || files::SKIN_PAGES.contains(&head.page());
-    if !is_open || !head.target.starts_with('/') || head.content_length() > LOGIN_FORM_BYTES {
+    if !is_open || !head.target().starts_with('/') || head.content_length() > LOGIN_FORM_BYTES {
         return Ok(Verdict::Refuse(ask_to_sign_in(head)));
     }
     let mut form = Vec::new();
     body.read_to_end(&mut form)?;
-    Ok(vetted(head, FORM_TYPE, &[], form))
+    vetted(head, FORM_TYPE, &[], form)
 }
 
 fn is_signed_in(hub: &Repository, head: &Head) -> Result<bool> {
@@ -113,19 +114,29 @@ fn is_signed_in(hub: &Repository, head: &Head) -> Result<bool> {
     }
 }
 
-fn vetted(head: &Head, content_type: &str, more_headers: &[&str], body: Vec<u8>) -> Verdict {
-    let mut text = format!("{} {} HTTP/1.0\r\n", head.method, head.target);
-    if head.method == "POST" {
-        text += &format!("Content-Type: {content_type}\r\nContent-Length: {}\r\n", body.len());
-    } else if content_type != FORM_TYPE {
+fn vetted(
+    head: &Head,
+    content_type: &str,
+    more_headers: &[&str],
+    mut body: Vec<u8>,
+) -> Result<Verdict> {
+    let mut request =
+        Request::builder().method(&head.0.method).uri(head.target()).version(Version::HTTP_10);
+    if head.0.method == "POST" {
+        request = request.header("Content-Type", content_type).header("Content-Length", body.len());
+    } else if content_type == FORM_TYPE {
+        body.clear();
+    } else {
         // Without its type, Fossil would take a sync for a request of the page that it names.
-        return Verdict::Refuse(plain(405, "A sync is sent by POST."));
+        return Ok(Verdict::Refuse(plain(405, "A sync is sent by POST.")));
     }
     for name in HARMLESS_HEADERS.iter().chain(more_headers) {
-        let value = head.header(name).filter(|value| value.len() < LINE_BYTES);
-        text.extend(value.map(|value| format!("{name}: {value}\r\n")));
+        if let Some(value) = head.header(name).filter(|value| value.len() < LINE_BYTES) {
+            request = request.header(*name, value);
+        }
     }
-    Verdict::Vetted { head: text + "\r\n", body }
+    let (head, ()) = request.body(()).map_err(std::io::Error::other)?.into_parts();
+    Ok(Verdict::Vetted(Box::new(Head(head)), body))
 }
 
 /// The refusal, in the form that this kind of client can act on.
@@ -147,7 +158,7 @@ fn ask_to_sign_in(head: &Head) -> Response {
         let problem = Problem::new(403, "this hub is private, and the request has no login", hint);
         return Response::json(403, &json!({"error": problem}));
     }
-    let back = ocx2_cgi::encoded(&[("g", head.target)]);
+    let back = ocx2_cgi::encoded(&[("g", head.target())]);
     let back = if back.len() < LINE_BYTES / 2 { &back } else { "" };
     // `noanon` keeps Fossil from offering the login `anonymous`, which would not be let in.
     plain(302, why).with("Location", &format!("/login?noanon&{back}"))

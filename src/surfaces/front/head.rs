@@ -1,34 +1,23 @@
 //! The head of a request to the hub's port.
 
-pub struct Head<'a> {
-    pub method: &'a str,
-    /// The path with its query, as a part of the bytes that were parsed.
-    pub target: &'a str,
-    pub is_http_1_0: bool,
-    headers: Vec<httparse::Header<'a>>,
-}
+pub struct Head(pub hyper::http::request::Parts);
 
-impl<'a> Head<'a> {
-    /// `None` unless the bytes are a whole head of HTTP.
-    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let mut headers = [httparse::EMPTY_HEADER; 100];
-        let mut request = httparse::Request::new(&mut headers);
-        request.parse(bytes).ok().filter(httparse::Status::is_complete)?;
-        let (method, target) = (request.method?, request.path?);
-        let is_http_1_0 = request.version == Some(0);
-        Some(Self { method, target, is_http_1_0, headers: request.headers.to_vec() })
+impl Head {
+    /// The path with its query.
+    pub fn target(&self) -> &str {
+        self.0.uri.path_and_query().map_or("/", |it| it.as_str())
     }
 
-    pub fn path(&self) -> &'a str {
-        self.target.split('?').next().unwrap_or_default()
+    pub fn path(&self) -> &str {
+        self.0.uri.path()
     }
 
     pub fn query(&self) -> Vec<(String, String)> {
-        ocx2_cgi::pairs(self.target.split_once('?').map_or("", |it| it.1).as_bytes())
+        ocx2_cgi::pairs(self.0.uri.query().unwrap_or_default().as_bytes())
     }
 
     /// The name of the page that Fossil would show. `/draft1/PAGE` is that page in a draft skin.
-    pub fn page(&self) -> &'a str {
+    pub fn page(&self) -> &str {
         let is_draft = |part: &&str| {
             matches!(part.strip_prefix("draft").map(str::as_bytes), Some([b'1'..=b'9']))
         };
@@ -38,13 +27,12 @@ impl<'a> Head<'a> {
     }
 
     /// The first header of this name, which is also the one that Fossil uses.
-    pub fn header(&self, name: &str) -> Option<&'a str> {
-        let header = self.headers.iter().find(|it| it.name.eq_ignore_ascii_case(name))?;
-        Some(str::from_utf8(header.value).unwrap_or_default())
+    pub fn header(&self, name: &str) -> Option<&str> {
+        Some(str::from_utf8(self.0.headers.get(name)?.as_bytes()).unwrap_or_default())
     }
 
     pub fn has_header_starting(&self, start: &str) -> bool {
-        self.headers.iter().any(|it| it.name.to_ascii_lowercase().starts_with(start))
+        self.0.headers.keys().any(|name| name.as_str().starts_with(start))
     }
 
     pub fn content_length(&self) -> u64 {

@@ -1,63 +1,68 @@
 //! One `fossil http` for one request. It has no port, so nothing reaches it but through the front server.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
-use std::process::Child;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use http_body_util::BodyExt;
+use hyper::Request;
+use hyper_util::rt::TokioIo;
 use ocx2_fossil::program::http_command;
 
-use super::files::Guards;
+use super::body::{Body, Reply, wait};
+use super::head::Head;
+use super::{Client, FrontServer};
 
 /// As long as `fossil server` allows a request.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-pub struct Fossil {
-    /// The process's standard input and output.
-    pub socket: UnixStream,
-    process: Child,
-    has_hung: bool,
-}
-
-impl Fossil {
-    pub fn start(repository: &Path, extensions: &Path) -> io::Result<Self> {
-        let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
-        let mut command = http_command(repository, extensions);
-        command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-        Ok(Self { socket, process: command.spawn()?, has_hung: false })
-    }
-
-    /// Gives `client` the reply, with the guards' headers. `start` is what has been read of it.
-    pub fn relay(&self, start: &[u8], guards: Guards, mut client: &TcpStream) -> io::Result<()> {
-        let (mut reply, mut seen) = (BufReader::new(start.chain(&self.socket)), Vec::new());
-        let status_bytes = reply.read_until(b'\n', &mut seen)?;
-        if status_bytes == 0 {
-            return Err(io::Error::other("Fossil ended without a reply"));
+impl FrontServer {
+    pub(super) fn ask_fossil(
+        &self,
+        head: &Head,
+        body: Body,
+        client: &Arc<Client>,
+    ) -> io::Result<Reply> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let ours = TokioIo::new(tokio::net::UnixStream::from_std(ours)?);
+        let (mut fossil, connection) =
+            wait(PATIENCE, hyper::client::conn::http1::handshake::<_, Body>(ours))?
+                .map_err(io::Error::other)?;
+        let process =
+            tokio::process::Command::from(http_command(&self.repository, &self.extensions))
+                .stdin(OwnedFd::from(theirs.try_clone()?))
+                .stdout(OwnedFd::from(theirs))
+                .kill_on_drop(true)
+                .spawn();
+        let mut process =
+            process.map_err(|error| io::Error::other(format!("cannot start `fossil`: {error}")))?;
+        let client = client.clone();
+        tokio::spawn(async move {
+            let _ =
+                (connection.await, tokio::time::timeout(PATIENCE, process.wait()).await, client);
+        });
+        // A large push may take any time, for as long as its bytes keep coming.
+        let has_moved = Arc::new(AtomicBool::new(false));
+        let mark = has_moved.clone();
+        let body = body.map_frame(move |frame| {
+            mark.store(true, Ordering::Relaxed);
+            frame
+        });
+        let mut reply =
+            pin!(fossil.send_request(Request::from_parts(head.0.clone(), Body::new(body))));
+        loop {
+            if let Ok(reply) = wait(PATIENCE, &mut reply) {
+                return Ok(reply
+                    .map_err(io::Error::other)?
+                    .map(|it| Body::new(it.map_err(io::Error::other))));
+            } else if !has_moved.swap(false, Ordering::Relaxed) {
+                return Err(io::Error::other("Fossil gave no reply in time"));
+            }
         }
-        reply.by_ref().take(guards.bytes_to_see()).read_to_end(&mut seen)?;
-        let (headers, (status, rest)) = (guards.headers(&seen), seen.split_at(status_bytes));
-        client.write_all(&[status, headers.as_bytes(), rest, reply.buffer()].concat())?;
-        io::copy(&mut reply.into_inner(), &mut client).map(drop)
-    }
-
-    /// Notes how the exchange ended, so that a process that has gone silent is killed.
-    pub fn ended<T>(&mut self, outcome: io::Result<T>) -> io::Result<T> {
-        self.has_hung = outcome.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock);
-        outcome
-    }
-}
-
-impl Drop for Fossil {
-    fn drop(&mut self) {
-        let _ = self.socket.shutdown(Shutdown::Both);
-        if self.has_hung {
-            let _ = self.process.kill();
-        }
-        let _ = self.process.wait();
     }
 }

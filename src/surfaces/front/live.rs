@@ -1,13 +1,15 @@
 //! A record's live feed, as server-sent events.
 
-use std::io::{self, Write};
-use std::net::TcpStream;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::io;
 use std::time::{Duration, Instant};
 
+use http_body_util::StreamBody;
+use hyper::body::{Bytes, Frame};
 use serde_json::json;
+use tokio::sync::{Semaphore, mpsc};
 
-use super::{plain, respond};
+use super::body::{Body, Reply};
+use super::{plain, reply};
 use crate::base::error::{Error, Result};
 use crate::surfaces::web;
 use crate::tools::common::call::Call;
@@ -20,7 +22,7 @@ const FEEDS: usize = 128;
 /// Keeps a proxy from closing a quiet feed, and finds readers that have gone.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
-static OPEN_FEEDS: AtomicUsize = AtomicUsize::new(0);
+static PLACES: Semaphore = Semaphore::const_new(FEEDS);
 
 /// What a page's token lets its holder follow.
 struct Pass<'a> {
@@ -58,44 +60,50 @@ impl<'a> Pass<'a> {
 
 pub fn stream(
     table: &'static Table,
-    repository: &str,
-    query: &[(String, String)],
-    client: &TcpStream,
-) -> io::Result<()> {
-    let Some(pass) =
-        Pass::of(table, repository, query).ok().flatten().filter(|it| it.check().is_ok())
-    else {
-        return respond(client, &plain(403, "The token is not good: load the page again."));
+    repository: String,
+    query: Vec<(String, String)>,
+) -> Result<Reply> {
+    if Pass::of(table, &repository, &query).ok().flatten().is_none_or(|it| it.check().is_err()) {
+        return reply(plain(403, "The token is not good: load the page again."));
+    }
+    let Ok(place) = PLACES.try_acquire() else {
+        return reply(plain(503, "Too many feeds are open."));
     };
-    let sent = match OPEN_FEEDS.fetch_add(1, Ordering::SeqCst) < FEEDS {
-        // A feed ends only with an error: its reader has left, or may no longer watch.
-        true => send_events(&pass, client).or(Ok(())),
-        false => respond(client, &plain(503, "Too many feeds are open.")),
-    };
-    OPEN_FEEDS.fetch_sub(1, Ordering::SeqCst);
-    sent
+    let (reader, mut events) = mpsc::channel::<Bytes>(1);
+    // A feed ends when its reader has left, or may no longer watch.
+    std::thread::Builder::new().spawn(move || {
+        let _place = place;
+        Pass::of(table, &repository, &query)?.map_or(Ok(()), |pass| send_events(&pass, &reader))
+    })?;
+    let frames = futures_util::stream::poll_fn(move |task| {
+        events.poll_recv(task).map(|event| event.map(|it| Ok::<_, io::Error>(Frame::data(it))))
+    });
+    // The last header tells a proxy that buffers by default not to.
+    let start = hyper::Response::builder()
+        .header("Content-Type", "text/event-stream")
+        .header("Cache-Control", "no-store")
+        .header("X-Accel-Buffering", "no");
+    Ok(start.body(Body::new(StreamBody::new(frames))).map_err(io::Error::other)?)
 }
 
-fn send_events(pass: &Pass, mut client: &TcpStream) -> Result<()> {
+fn send_events(pass: &Pass, reader: &mpsc::Sender<Bytes>) -> Result<()> {
+    let send = |text: String| reader.blocking_send(text.into()).map_err(io::Error::other);
     let records = pass.call.shown(Some(pass.record))?;
     let mut feed = Feed::new(pass.call.hub()?, records, true)?;
-    // The last header tells a proxy that buffers by default not to.
-    client.write_all(
-        b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nCache-Control: no-store\r\n\
-          Connection: close\r\nX-Accel-Buffering: no\r\n\r\n: open\n\n",
-    )?;
+    send(": open\n\n".into())?;
     let mut beat = Instant::now();
-    loop {
+    while !reader.is_closed() {
         let events = feed.wait()?;
         // Checked after the events were read, so that nothing from after a sign-out is sent.
         pass.check()?;
         for event in events.iter().map(|event| json!(event)) {
             let name = event["event"].as_str().unwrap_or_default();
-            client.write_all(format!("event: {name}\ndata: {event}\n\n").as_bytes())?;
+            send(format!("event: {name}\ndata: {event}\n\n"))?;
         }
         if beat.elapsed() > HEARTBEAT {
-            client.write_all(b":\n\n")?;
+            send(":\n\n".into())?;
             beat = Instant::now();
         }
     }
+    Ok(())
 }

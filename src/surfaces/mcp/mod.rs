@@ -93,7 +93,7 @@ fn broken(error: impl std::fmt::Display) -> Error {
     Error::bad_input(format!("MCP: {error}"), "let an MCP client start `ocx2 mcp`")
 }
 
-fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+pub fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
     // A call that nobody waits for any more must not keep the process.

@@ -7,6 +7,7 @@ use ocx2_fossil::{Files, Repository};
 use serde_json::Value;
 
 use super::rules::Rules;
+use crate::base::files::decode;
 use crate::node::host::known::{Format, KNOWN, Scripts};
 use crate::node::host::{fits, shell};
 
@@ -70,7 +71,7 @@ impl Walk<'_> {
 
     fn text(&self, path: &str) -> Option<String> {
         let bytes = self.repo.content(&self.files().get(path)?.hash).ok()?;
-        Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Some(decode(&bytes).replace("\r\n", "\n"))
     }
 
     fn is_new(&mut self, path: &str, part: &str) -> bool {

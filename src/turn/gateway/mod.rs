@@ -4,6 +4,7 @@
 pub mod upstream;
 
 use std::collections::BTreeMap;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -123,7 +124,7 @@ impl Gateway {
         locked(&OPEN).get(&turn.sandbox.unit_folder.0).cloned().ok_or_else(over)
     }
 
-    fn start(&self, hub: &Hub, turn: &Turn, name: &str, server: &Server) -> Result<Upstream> {
+    fn start(&self, hub: &Hub, turn: &Turn, name: &str, server: &Server) -> Result<UnixStream> {
         let (sandbox, run) = (&turn.sandbox, run_of(&turn.sandbox.run, server));
         admit(hub, &sandbox.record, &run)?;
         let own = RunSandbox::new(hub, sandbox.unit_folder.clone(), &sandbox.record, run)?;
@@ -131,9 +132,9 @@ impl Gateway {
         let sandboxes = sandboxes.as_mut().ok_or_else(over)?;
         let homes = sandbox.unit_folder.0.join("servers");
         files::make_folder(&homes)?;
-        let (sandbox, upstream) = upstream::start(own, homes.join(name));
+        let (sandbox, socket) = upstream::start(own, homes.join(name))?;
         sandboxes.insert(name.into(), sandbox);
-        Ok(upstream)
+        Ok(socket)
     }
 
     /// Works with a server, starting it if need be. One that is lost is ended, and says why.
@@ -142,7 +143,7 @@ impl Gateway {
         hub: &Hub,
         turn: &Turn,
         name: &str,
-        work: impl FnOnce(&mut Upstream) -> Result<T>,
+        work: impl FnOnce(&Upstream) -> Result<T>,
     ) -> Result<T> {
         let unknown = || {
             Error::bad_input(
@@ -152,23 +153,20 @@ impl Gateway {
         };
         let server = declared(hub, &turn.sandbox.run)?.remove(name).ok_or_else(unknown)?;
         let mut upstreams = locked(&self.upstreams);
-        let known = upstreams.remove(name);
-        let is_new = known.is_none();
-        let mut upstream = known.map_or_else(|| self.start(hub, turn, name, &server), Ok)?;
-        let greet_and_work = || {
-            if is_new {
-                upstream.greet().inspect_err(|_| upstream.is_lost = true)?;
-                let is_listed = |tool: &Value| server.tools.iter().any(|it| tool["name"] == **it);
-                upstream.tools.retain(|tool| server.tools.is_empty() || is_listed(tool));
+        let is_new = !upstreams.contains_key(name);
+        let socket = is_new.then(|| self.start(hub, turn, name, &server)).transpose()?;
+        let connect_and_work = || {
+            if let Some(socket) = socket {
+                upstreams.insert(name.into(), Upstream::connect(socket, &server.tools)?);
             }
-            work(&mut upstream)
+            work(&upstreams[name])
         };
         // Waiting for a slow server is not being idle.
-        let done = meanwhile(|| turn.sandbox.touch(), greet_and_work);
-        if !upstream.is_lost {
-            upstreams.insert(name.into(), upstream);
+        let done = meanwhile(|| turn.sandbox.touch(), connect_and_work);
+        if upstreams.contains_key(name) && !done.as_ref().is_err_and(upstream::is_lost) {
             return done;
         }
+        upstreams.remove(name);
         let sandbox = locked(&self.sandboxes).as_mut().and_then(|sandboxes| sandboxes.remove(name));
         let ending = sandbox.map(Confined::end).unwrap_or_default();
         done.map_err(|error| Error {
@@ -180,7 +178,6 @@ impl Gateway {
     /// A server's tools as it describes them, each named `SERVER.TOOL`.
     pub fn tools(&self, hub: &Hub, turn: &Turn, server: &str) -> Result<Vec<Value>> {
         let mut tools = self.with(hub, turn, server, |upstream| Ok(upstream.tools.clone()))?;
-        tools.retain(|tool| tool["name"].is_string());
         for tool in &mut tools {
             tool["name"] = format!("{server}.{}", tool["name"].as_str().unwrap_or_default()).into();
         }
@@ -198,9 +195,7 @@ impl Gateway {
     pub fn call(&self, hub: &Hub, turn: &Turn, name: &str, arguments: Value) -> Result<Value> {
         self.tool(hub, turn, name)?;
         let (server, tool) = name.split_once('.').unwrap_or_default();
-        self.with(hub, turn, server, |it| {
-            it.ask("tools/call", json!({"name": tool, "arguments": arguments}))
-        })
+        self.with(hub, turn, server, |it| it.call(tool, arguments))
     }
 
     /// Keeps a long result, and gives its number.

@@ -1,24 +1,27 @@
-//! One plugin's MCP server: a sandbox of its own, and JSON-RPC over its standard input and output.
+//! One plugin's MCP server: a sandbox of its own, and an MCP client on its standard input and output.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ocx2_sandbox::Stream;
+use rmcp::model::{CallToolRequestParams, ClientConfig, Implementation, ProtocolVersion};
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
+use tokio::runtime::Runtime;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Kind, Result};
 use crate::confine::log::Log;
 use crate::confine::sandbox::{RunSandbox, SandboxCommand, describe};
 
-const PROTOCOL: &str = "2025-06-18";
 const ANSWER_TIME: Duration = Duration::from_secs(120);
 const LINE_BYTES: usize = 16 << 20;
 const MOST_PAGES: usize = 100;
-/// Messages that wait to be read. What a server says beyond that between calls is dropped.
-const WAITING_MESSAGES: usize = 256;
 
 /// The server's sandbox, which another thread may end while a call waits on it.
 pub struct Confined {
@@ -26,12 +29,10 @@ pub struct Confined {
     thread: JoinHandle<String>,
 }
 
+/// The client. Only a session that calls a server pays for an async runtime.
 pub struct Upstream {
-    requests: Sender<String>,
-    messages: Receiver<Value>,
-    last_id: u64,
-    /// It has ended, or stopped answering.
-    pub is_lost: bool,
+    runtime: Arc<Runtime>,
+    server: Peer<RoleClient>,
     pub tools: Vec<Value>,
 }
 
@@ -43,125 +44,83 @@ impl Confined {
     }
 }
 
-/// Starts the sandbox's own process, with `home` as its HOME.
-pub fn start(sandbox: RunSandbox, home: std::path::PathBuf) -> (Confined, Upstream) {
-    let sandbox = Arc::new(sandbox);
-    let ((requests, to_write), (heard, messages)) =
-        (mpsc::channel(), mpsc::sync_channel(WAITING_MESSAGES));
+/// Starts the sandbox's own process, with `home` as its HOME, and gives the socket that talks to it.
+pub fn start(sandbox: RunSandbox, home: PathBuf) -> Result<(Confined, UnixStream)> {
+    let (sandbox, (ours, theirs)) = (Arc::new(sandbox), UnixStream::pair()?);
     let own = sandbox.clone();
     let thread = std::thread::spawn(move || {
-        serve(&own, &home, to_write, &heard).unwrap_or_else(|it| it.message)
+        let ending = serve(&own, &home, &theirs).unwrap_or_else(|it| it.message);
+        let _ = theirs.shutdown(Shutdown::Both);
+        ending
     });
-    (
-        Confined { sandbox, thread },
-        Upstream { requests, messages, last_id: 0, is_lost: false, tools: Vec::new() },
-    )
+    Ok((Confined { sandbox, thread }, ours))
 }
 
-fn serve(
-    sandbox: &RunSandbox,
-    home: &std::path::Path,
-    to_write: Receiver<String>,
-    heard: &SyncSender<Value>,
-) -> Result<String> {
-    let tree = sandbox.unit_folder.tree();
-    let mut job = SandboxCommand::new(
-        &sandbox.run.process.command,
-        &tree,
-        home,
-        &sandbox.run.sandbox.network,
-    );
+fn serve(sandbox: &RunSandbox, home: &Path, mut client: &UnixStream) -> Result<String> {
+    let (tree, run) = (sandbox.unit_folder.tree(), &sandbox.run);
+    let mut job = SandboxCommand::new(&run.process.command, &tree, home, &run.sandbox.network);
     job.is_process = true;
+    let mut requests = BufReader::new(client.try_clone()?).lines();
     let mut started = sandbox.start(job)?;
     if let Some(mut input) = started.process.input.take() {
         // A server that does not read must not hold up whoever calls it.
-        std::thread::spawn(move || {
-            to_write.iter().try_for_each(|line| input.write_all(line.as_bytes()))
-        });
+        std::thread::spawn(move || requests.try_for_each(|line| writeln!(input, "{}", line?)));
     }
-    let (mut line, mut errors) = (Vec::new(), Log::default());
-    let (ending, _) = started.wait(|stream, bytes| {
-        if stream == Stream::Err {
-            return errors.push(bytes);
-        }
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            line.extend(piece);
-            if line.len() > LINE_BYTES {
-                errors.push(format!("\nA message is over {} MiB.", LINE_BYTES >> 20).as_bytes());
-                sandbox.interrupt("its message is too long".into());
-                line.clear();
-            } else if piece.ends_with(b"\n") {
-                let message = serde_json::from_slice::<Value>(&std::mem::take(&mut line));
-                // Notifications have no id, and nothing here waits for one.
-                if let Some(message) = message.ok().filter(|it| it.get("id").is_some()) {
-                    let _ = heard.try_send(message);
-                }
-            }
-        }
+    let mut errors = Log::default();
+    let (ending, _) = started.wait(|stream, bytes| match stream {
+        Stream::Err => errors.push(bytes),
+        _ => client.write_all(bytes).unwrap_or_default(),
     })?;
     Ok(format!("it {}. {}", describe(&ending), errors.tail()).trim_end().into())
 }
 
 impl Upstream {
-    pub fn greet(&mut self) -> Result<()> {
-        let client = json!({"name": "ocx2", "version": env!("CARGO_PKG_VERSION")});
-        self.ask(
-            "initialize",
-            json!({"protocolVersion": PROTOCOL, "capabilities": {}, "clientInfo": client}),
-        )?;
-        self.send(json!({"method": "notifications/initialized"}));
-        let mut from = json!({});
-        for _ in 0..MOST_PAGES {
-            let page = self.ask("tools/list", from)?;
-            self.tools.extend(page["tools"].as_array().into_iter().flatten().cloned());
-            let Some(cursor) = page["nextCursor"].as_str() else { break };
-            from = json!({"cursor": cursor});
-        }
-        Ok(())
+    /// Greets the server, and lists those of its tools that are `wanted`; with none named, all.
+    pub fn connect(socket: UnixStream, wanted: &[String]) -> Result<Self> {
+        let runtime = Arc::new(tokio::runtime::Builder::new_current_thread().enable_all().build()?);
+        let own = Implementation::new("ocx2", env!("CARGO_PKG_VERSION"));
+        let config = ClientConfig::new(Default::default(), own)
+            .with_protocol_version(ProtocolVersion::V_2025_06_18);
+        socket.set_nonblocking(true)?;
+        let client = in_time(&runtime, async {
+            let (from, to) = tokio::net::UnixStream::from_std(socket)?.into_split();
+            let transport = AsyncRwTransport::new_client(from, to).with_max_line_length(LINE_BYTES);
+            rmcp::service::serve_client(config, transport).await.map_err(lost)
+        })??;
+        let (server, driver) = (client.peer().clone(), runtime.clone());
+        // The client also reads between calls, so that a server that talks is never held up.
+        std::thread::spawn(move || drop(driver.block_on(client.waiting())));
+        let listed = in_time(&runtime, server.list_all_tools_with_max_pages(MOST_PAGES))?;
+        let mut tools = listed.map_err(lost)?.items;
+        tools.retain(|tool| wanted.is_empty() || wanted.iter().any(|name| *name == tool.name));
+        Ok(Self { runtime, server, tools: tools.iter().map(|tool| json!(tool)).collect() })
     }
 
-    fn send(&self, mut message: Value) {
-        message["jsonrpc"] = "2.0".into();
-        // A server that is gone shows as an answer that never comes.
-        let _ = self.requests.send(format!("{message}\n"));
-    }
-
-    pub fn ask(&mut self, method: &str, parameters: Value) -> Result<Value> {
-        self.last_id += 1;
-        self.send(json!({"id": self.last_id, "method": method, "params": parameters}));
-        let deadline = Instant::now() + ANSWER_TIME;
-        loop {
-            let next =
-                self.messages.recv_timeout(deadline.saturating_duration_since(Instant::now()));
-            let mut message = next.map_err(|why| {
-                self.is_lost = true;
-                let why = match why {
-                    RecvTimeoutError::Timeout => {
-                        format!("no answer came in {} s", ANSWER_TIME.as_secs())
-                    }
-                    RecvTimeoutError::Disconnected => "no answer came".into(),
-                };
-                Error::unavailable(why, "call again, which starts the server anew")
-            })?;
-            match (message["method"].as_str(), message.get("error")) {
-                (Some("ping"), _) => self.send(json!({"id": message["id"], "result": {}})),
-                (Some(_), _) => {
-                    let error = json!({"code": -32601, "message": "the gateway only calls tools"});
-                    self.send(json!({"id": message["id"], "error": error}));
-                }
-                _ if message["id"] != self.last_id => {}
-                (None, Some(error)) => {
-                    let said = format!(
-                        "the server said: {:.2000}",
-                        error["message"].as_str().unwrap_or_default()
-                    );
-                    return Err(Error::failed(
-                        said,
-                        "`gateway-describe` gives the tool's arguments",
-                    ));
-                }
-                (None, None) => return Ok(message["result"].take()),
-            }
+    pub fn call(&self, tool: &str, arguments: Value) -> Result<Value> {
+        let asked = CallToolRequestParams::new(tool.to_owned())
+            .with_arguments(serde_json::from_value(arguments).unwrap_or_default());
+        match in_time(&self.runtime, self.server.call_tool(asked))? {
+            Ok(result) => Ok(json!(result)),
+            Err(ServiceError::McpError(error)) => Err(Error::failed(
+                format!("the server said: {:.2000}", error.message),
+                "`gateway-describe` gives the tool's arguments",
+            )),
+            Err(error) => Err(lost(error)),
         }
     }
+}
+
+fn in_time<T>(runtime: &Runtime, work: impl Future<Output = T>) -> Result<T> {
+    let done = runtime.block_on(async { tokio::time::timeout(ANSWER_TIME, work).await });
+    done.map_err(|_| lost(format!("{} s have passed", ANSWER_TIME.as_secs())))
+}
+
+fn lost(why: impl ToString) -> Error {
+    let message = format!("no answer came ({:.2000})", why.to_string());
+    Error::unavailable(message, "call again, which starts the server anew")
+}
+
+/// Whether the error says that the server has ended, or has stopped answering.
+pub fn is_lost(error: &Error) -> bool {
+    error.kind == Kind::Unavailable
 }

@@ -210,7 +210,7 @@ impl Edited<'_> {
 
 /// The `host:port` in a word that a tool printed, if it is a URL or a host.
 fn host_in(word: &str) -> Option<String> {
-    let word = word.trim_matches(['"', '\'', ',']);
+    let word = word.trim_matches(['"', '\'', ',', '`', '<', '>']);
     let host = word.find("http").filter(|_| word.contains("://")).map(|at| authority(&word[at..]));
     Some(host.unwrap_or(word.into())).filter(|host| !host.contains('*') && valid_host(host))
 }

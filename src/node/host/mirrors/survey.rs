@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ocx2_protocol::fragment::merge;
+use percent_encoding::percent_decode_str;
 use regex_lite::{Captures, Regex};
 use serde_json::{Map, Value};
 
@@ -15,7 +16,7 @@ use super::known::{KNOWN, Role, Roles, Tool};
 use super::{Settings, variables};
 use crate::base::error::{Error, Result};
 use crate::base::hosts::authority;
-use crate::proxy::{percent_decode, valid_upstream};
+use crate::proxy::valid_upstream;
 
 /// A URL among other text, with the name that some tools let the user put before it.
 static URL: LazyLock<Regex> = LazyLock::new(|| {
@@ -58,7 +59,7 @@ pub fn without_credentials(value: &str) -> Option<(String, Vec<Address>)> {
         let (scheme, user, rest) = (&found["scheme"], part("user"), &found["rest"]);
         let is_http = ["http", "https"].contains(&scheme);
         if is_http {
-            let pair = user.map(|it| String::from_utf8_lossy(&percent_decode(it)).into_owned());
+            let pair = user.map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned());
             addresses.push(Address {
                 url: format!("{scheme}://{}", rest.trim_end_matches('/')),
                 name: part("name").map(plain_name),
@@ -101,7 +102,7 @@ fn authorization(parts: &BTreeMap<Role, String>) -> Option<String> {
 
 fn text_of(path: &Path) -> Option<String> {
     let bytes = fs::read(Some(path).filter(|path| path.is_file())?).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
+    Some(crate::base::files::decode(&bytes))
 }
 
 /// A value with its variables put in, unless one is not set, and those among them that are secret.
