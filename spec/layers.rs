@@ -93,3 +93,33 @@ fn an_upward_import_another_group_of_tools_and_a_circle_are_found() {
     ];
     assert_eq!(breaches(&planted.map(|(path, text)| (path.into(), text.into()))), expected);
 }
+
+/// Each import in `cgi/src` of a later file. A name from the crate's root hides its file, so it
+/// counts as one too.
+fn breaches_in_cgi(files: &[(String, String)]) -> Vec<String> {
+    let page = include_str!("../docs/architecture.md");
+    let list = page.split_once("imports only those before it:").unwrap().1.split("\n\n").next();
+    let order: Vec<Vec<&str>> =
+        list.unwrap().split('`').skip(1).step_by(2).map(|it| it.split('/').collect()).collect();
+    let mut found = Vec::new();
+    for (path, text) in files {
+        let Some(module) = path.strip_prefix("cgi/").and_then(module_of) else { continue };
+        let own = order.iter().position(|it| *it == module).expect(path);
+        for to in named_in(&module, text).into_iter().filter(|to| !to.is_empty()) {
+            if order.iter().position(|it| to.starts_with(it)).is_none_or(|place| place > own) {
+                found.push(format!("{path}: {}", to.join("::")));
+            }
+        }
+    }
+    found
+}
+
+#[test]
+fn a_file_of_the_extension_imports_only_earlier_ones() {
+    assert_eq!(breaches_in_cgi(&files()), [""; 0]);
+    let planted = "use super::{record, text};\nuse crate::Problem;";
+    assert_eq!(
+        breaches_in_cgi(&[("cgi/src/pages/parts.rs".into(), planted.into())]),
+        ["cgi/src/pages/parts.rs: pages::record", "cgi/src/pages/parts.rs: Problem"]
+    );
+}

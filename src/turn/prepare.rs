@@ -148,11 +148,7 @@ impl Turn {
 
     /// Without its note, a tree stands where the last report that tells of it says that it does.
     fn guess_checkout(&self, hub: &Hub) -> Result<Checkout> {
-        let newest = "SELECT coalesce(message ->> 'checkin', message ->> 'base')
-            FROM turn JOIN entry ON hash = turn.entry
-            WHERE turn.record = ?1 AND login = ?2 AND message ->> 'base' IS NOT NULL
-            ORDER BY turn.seq DESC LIMIT 1";
-        let base = hub.value(newest, [&self.unit.record, &self.unit.login])?;
+        let base = hub.reported_base(&self.unit)?;
         let mut checkout =
             Checkout { base: base.map_or_else(|| self.target(hub), Ok)?, ..Checkout::default() };
         let found = checkout.snapshot(hub, &mut self.tree()?).unwrap_or_default();

@@ -3,9 +3,9 @@
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::Page;
+use super::page::Page;
 use super::parts::{ago, badge, checkin, clock, duration, each, number, tone, words};
-use crate::route::Asked;
+use crate::asked::Asked;
 
 const PERIODS: [(&str, &str); 3] = [("24h", "Day"), ("7d", "Week"), ("30d", "Month")];
 const BARS: i64 = 60;

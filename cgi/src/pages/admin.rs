@@ -2,10 +2,11 @@
 
 use maud::{Markup, html};
 
+use super::page::Page;
 use super::parts::{badge, each, more, words};
-use super::{Page, plain};
-use crate::Problem;
-use crate::route::Asked;
+use super::plain;
+use crate::asked::Asked;
+use crate::problem::Problem;
 
 pub fn show(page: &Page, asked: &Asked) -> Result<Markup, Problem> {
     let node = page.read("sessions", &[("offset", asked.field("offset").unwrap_or("0"))])?;

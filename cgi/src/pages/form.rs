@@ -3,9 +3,12 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
+use super::page::Page;
 use super::parts::{each, words};
-use super::{Page, text};
-use crate::route::Asked;
+use super::text;
+use crate::asked::Asked;
+use crate::problem::Problem;
+use crate::tools::Arguments;
 
 pub fn kind(field: &Value) -> &str {
     field["type"].as_str().or(field["type"][0].as_str()).unwrap_or("string")
@@ -60,4 +63,20 @@ pub fn of_schema(page: &Page, asked: &Asked, schema: &Value, writes: bool) -> Ma
             }
         }
     }
+}
+
+/// Calls a tool with a form's fields, as a person means them: a blank field is left out, a
+/// list has an item a line, and a line ends as it would in a file.
+pub fn call(page: &Page, asked: &Asked) -> Result<Value, Problem> {
+    let (schema, mut fields) = (page.tools.schema(asked.tool), Vec::new());
+    for (name, value) in asked.arguments() {
+        let value = value.replace("\r\n", "\n");
+        let values = match kind(&schema["properties"][name]) {
+            "array" => value.lines().collect(),
+            _ => vec![value.as_str()],
+        };
+        let filled = values.into_iter().filter(|value| !value.trim().is_empty());
+        fields.extend(filled.map(|value| (name.clone(), value.to_owned())));
+    }
+    page.tools.call(asked.tool, Arguments { fields, ..Arguments::default() })
 }

@@ -3,10 +3,11 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
+use super::page::Page;
 use super::parts::{ago, badge, checkin, each, fossil_links, more, short, words};
-use super::{Page, text};
-use crate::Problem;
-use crate::route::Asked;
+use super::text;
+use crate::asked::Asked;
+use crate::problem::Problem;
 
 /// Rows of each part of the queue, so that no part can push another off the page.
 const ROWS: &str = "12";

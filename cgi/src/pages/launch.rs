@@ -4,9 +4,9 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::form::{field, labelled, names};
-use super::parts::{each, words};
-use super::{Page, record};
-use crate::route::Asked;
+use super::page::Page;
+use super::parts::{each, raw, words};
+use crate::asked::Asked;
 
 const MAIN_FIELDS: [&str; 5] = ["template", "text", "runner", "check", "dry_run"];
 
@@ -62,7 +62,7 @@ pub fn preview(run: &Value) -> Markup {
         section #ocx-preview {
             h2 { "The run" }
             p { "Nothing has been written. This is all that the node would be asked to do." }
-            (record::raw(run))
+            (raw(run))
         }
     }
 }

@@ -15,10 +15,13 @@ mod text;
 use maud::{Markup, html};
 use serde_json::Value;
 
+use self::form::call;
 pub use self::page::Page;
-use self::parts::{problem, words};
-use crate::route::Asked;
-use crate::{Arguments, Problem, Response};
+use self::page::problem;
+use self::parts::words;
+use crate::asked::Asked;
+use crate::problem::Problem;
+use crate::response::Response;
 
 pub(crate) fn answer(page: &Page, asked: &Asked) -> Result<Response, Problem> {
     let (title, body) = match (asked.tool, asked.field("record")) {
@@ -33,22 +36,6 @@ pub(crate) fn answer(page: &Page, asked: &Asked) -> Result<Response, Problem> {
         _ => return by_form(page, asked),
     };
     Ok(page.respond(200, title, body))
-}
-
-/// Calls a tool with a form's fields, as a person means them: a blank field is left out, a
-/// list has an item a line, and a line ends as it would in a file.
-fn call(page: &Page, asked: &Asked) -> Result<Value, Problem> {
-    let (schema, mut fields) = (page.tools.schema(asked.tool), Vec::new());
-    for (name, value) in asked.arguments() {
-        let value = value.replace("\r\n", "\n");
-        let values = match form::kind(&schema["properties"][name]) {
-            "array" => value.lines().collect(),
-            _ => vec![value.as_str()],
-        };
-        let filled = values.into_iter().filter(|value| !value.trim().is_empty());
-        fields.extend(filled.map(|value| (name.clone(), value.to_owned())));
-    }
-    page.tools.call(asked.tool, Arguments { fields, ..Arguments::default() })
 }
 
 /// Any other tool: its form, and what came of sending it. A failure gives the form back filled.

@@ -5,9 +5,12 @@ use std::cell::OnceCell;
 use maud::{Markup, PreEscaped, html};
 use serde_json::Value;
 
-use super::parts;
+use super::text;
+use crate::problem::Problem;
+use crate::request::Request;
+use crate::response::Response;
 use crate::token::FORM_SECONDS;
-use crate::{Arguments, PAGES, Problem, Request, Response, Tools};
+use crate::tools::{Arguments, PAGES, Tools};
 
 const STYLE: &str = include_str!("../../assets/pages.css");
 const SCRIPT: &str = include_str!("../../assets/pages.js");
@@ -45,7 +48,7 @@ impl<'a> Page<'a> {
 
     /// One of Fossil's own pages.
     pub fn fossil(&self, page: &str, query: &[(&str, &str)]) -> String {
-        let query = crate::encoded(query);
+        let query = crate::request::encoded(query);
         format!("{}{page}{}{query}", self.request.root, if query.is_empty() { "" } else { "?" })
     }
 
@@ -80,7 +83,7 @@ impl<'a> Page<'a> {
     }
 
     pub fn failure(&self, problem: &Problem) -> Response {
-        self.respond(problem.status, "Agents", parts::problem(self, problem))
+        self.respond(problem.status, "Agents", self::problem(self, problem))
     }
 
     /// Fossil puts its skin round a document that begins so.
@@ -104,5 +107,20 @@ impl<'a> Page<'a> {
             }
         };
         Response::new(status, "text/html", whole.into_string())
+    }
+}
+
+pub fn problem(page: &Page, problem: &Problem) -> Markup {
+    let request = page.request;
+    let query: Vec<_> = request.query.iter().map(|(name, value)| (&**name, &**value)).collect();
+    let here = page.link(&request.path, &query);
+    html! {
+        div.ocx-problem role="alert" {
+            p { strong { (text::line(&problem.message)) } }
+            p { "Next: " (text::line(&problem.hint)) }
+            @if problem.status == 403 && request.user == "nobody" {
+                p { a href=(page.fossil("/login", &[("g", &here)])) { "Sign in" } }
+            }
+        }
     }
 }

@@ -3,8 +3,7 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::{Page, text};
-use crate::Problem;
+use super::page::Page;
 
 pub fn words(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -89,17 +88,6 @@ pub fn more(page: &Page, label: &str, tool: &str, query: &[(&str, &str)], next: 
     html! { @if next.is_number() { p.ocx-more { a href=(page.link(tool, &query)) { (label) } } } }
 }
 
-pub fn problem(page: &Page, problem: &Problem) -> Markup {
-    let request = page.request;
-    let query: Vec<_> = request.query.iter().map(|(name, value)| (&**name, &**value)).collect();
-    let here = page.link(&request.path, &query);
-    html! {
-        div.ocx-problem role="alert" {
-            p { strong { (text::line(&problem.message)) } }
-            p { "Next: " (text::line(&problem.hint)) }
-            @if problem.status == 403 && request.user == "nobody" {
-                p { a href=(page.fossil("/login", &[("g", &here)])) { "Sign in" } }
-            }
-        }
-    }
+pub fn raw(value: &Value) -> Markup {
+    html! { pre { (format!("{value:#}")) } }
 }

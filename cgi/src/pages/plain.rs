@@ -3,8 +3,9 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::parts::{badge, checkin, each, short};
-use super::{Page, record, text};
+use super::page::Page;
+use super::parts::{badge, checkin, each, raw, short};
+use super::text;
 
 fn is_table(value: &Value) -> bool {
     value[0].is_object()
@@ -67,7 +68,7 @@ fn cell(page: &Page, name: &str, value: &Value) -> Markup {
             Value::Array(items) if !is_table(value) => {
                 @for item in items { (cell(page, name, item)) " " }
             }
-            Value::Array(_) | Value::Object(_) => details { summary { "Show" } (record::raw(value)) },
+            Value::Array(_) | Value::Object(_) => details { summary { "Show" } (raw(value)) },
             other => (other),
         }
     }

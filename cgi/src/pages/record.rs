@@ -3,11 +3,12 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
+use super::page::Page;
 use super::parts::{
-    ago, badge, checkin, duration, each, fossil_links, more, number, short, tone, words,
+    ago, badge, checkin, duration, each, fossil_links, more, number, raw, short, tone, words,
 };
-use super::{Page, front, text};
-use crate::Problem;
+use super::{front, text};
+use crate::problem::Problem;
 use crate::token::LIVE_SECONDS;
 
 pub fn show(page: &Page, name: &str, offset: Option<&str>) -> Result<Markup, Problem> {
@@ -115,10 +116,6 @@ fn entry(page: &Page, entry: &Value) -> Markup {
             }
         }
     }
-}
-
-pub fn raw(value: &Value) -> Markup {
-    html! { pre { (format!("{value:#}")) } }
 }
 
 fn check(check: &Value) -> Markup {

@@ -3,13 +3,14 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
+use super::page::Page;
 use super::parts::{badge, each, words};
-use super::{Page, text};
-use crate::Problem;
-use crate::route::Asked;
+use super::text;
+use crate::asked::Asked;
+use crate::problem::Problem;
 
 pub fn show(page: &Page, asked: &Asked) -> Result<Markup, Problem> {
-    let found = asked.field("text").map(|_| super::call(page, asked)).transpose()?;
+    let found = asked.field("text").map(|_| super::form::call(page, asked)).transpose()?;
     Ok(html! {
         form.ocx-search action=(page.link("search", &[])) {
             input type="search" name="text" value=[asked.field("text")] aria-label="Search"

@@ -1,0 +1,69 @@
+//! What a request asks for, read from its query and its body.
+
+use serde_json::{Map, Value};
+
+use crate::problem::Problem;
+use crate::request::{Request, pairs};
+use crate::tools::Tools;
+
+/// Names in a query or a form that are no tool's arguments.
+const OWN_FIELDS: [&str; 4] = ["csrf", "json", "format", "back"];
+
+/// What a request asks for.
+pub(crate) struct Asked<'a> {
+    pub tool: &'a str,
+    pub is_post: bool,
+    pub fields: Vec<(String, String)>,
+    /// A body in JSON.
+    pub object: Option<Map<String, Value>>,
+}
+
+impl<'a> Asked<'a> {
+    pub fn read(request: &'a Request, body: Option<&[u8]>) -> Result<Self, Problem> {
+        let too_long = || Problem::new(413, "a request may hold 16 MiB", "send less");
+        let (body, mut fields) = (body.ok_or_else(too_long)?, request.query.clone());
+        let mut object = None;
+        if request.content_type.contains("json") && !body.is_empty() {
+            let broken =
+                |error| Problem::new(400, &format!("the body: {error}"), "send a JSON object");
+            let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+            let mut given: Map<_, _> = serde_json::from_slice(body).map_err(broken)?;
+            if let Some(Value::String(token)) = given.shift_remove("csrf") {
+                fields.push(("csrf".into(), token));
+            }
+            object = Some(given);
+        } else if request.content_type.starts_with("multipart/") {
+            let hint = "send a URL-encoded form, or JSON";
+            return Err(Problem::new(400, "a multipart body is not read", hint));
+        } else {
+            fields.extend(pairs(body));
+        }
+        let tool = request.path.trim_end_matches(".json");
+        Ok(Self { tool, is_post: request.method == "POST", fields, object })
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        let mut given = self.fields.iter().rev().filter(|(it, _)| it == name);
+        given.next().map(|(_, value)| value.as_str()).filter(|value| !value.is_empty())
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = &(String, String)> {
+        self.fields.iter().filter(|(name, _)| !OWN_FIELDS.contains(&name.as_str()))
+    }
+
+    /// Fossil does not check where a request to an extension came from.
+    pub fn check_write(&self, request: &Request, tools: &dyn Tools) -> Result<(), Problem> {
+        if !self.is_post {
+            return Err(Problem::new(405, &format!("`{}` writes", self.tool), "send it by POST"));
+        }
+        if tools.signer()?.accepts(&["form", &request.user], self.field("csrf").unwrap_or_default())
+        {
+            return Ok(());
+        }
+        Err(Problem::new(
+            403,
+            "the request has no valid token, so it may have come from another site",
+            "if it was you, send it again; a program takes `csrf` from /ext/ocx2/token?json",
+        ))
+    }
+}

@@ -1,0 +1,35 @@
+//! What the extension needs of the program behind it.
+
+use serde_json::{Map, Value};
+
+use crate::problem::Problem;
+use crate::token::TokenSigner;
+
+/// Where the pages are, from the hub's top.
+pub const PAGES: &str = "/ext/ocx2";
+
+/// A tool that the web offers.
+pub struct Offer {
+    pub writes: bool,
+    /// Whether the caller's capabilities are enough to try it.
+    pub is_allowed: bool,
+}
+
+#[derive(Default)]
+pub struct Arguments {
+    /// From a query or a form: every value is text, and a list is a repeated name.
+    pub fields: Vec<(String, String)>,
+    /// From a body in JSON, which has the last word.
+    pub object: Map<String, Value>,
+}
+
+/// The tools, as the caller of one request may use them.
+pub trait Tools {
+    fn offer(&self, tool: &str) -> Result<Offer, Problem>;
+    /// The JSON Schema of a tool's arguments.
+    fn schema(&self, tool: &str) -> Value;
+    fn call(&self, tool: &str, arguments: Arguments) -> Result<Value, Problem>;
+    /// `ticket` or `thread`, for a record that a tool has named to the caller.
+    fn kind_of(&self, record: &str) -> &'static str;
+    fn signer(&self) -> Result<TokenSigner, Problem>;
+}
