@@ -2,6 +2,7 @@
 
 mod context;
 mod git;
+mod hints;
 mod layers;
 mod main_job;
 mod manual;

@@ -79,6 +79,7 @@ impl Unit {
                 }
             }
             What::Checkin { branch } => {
+                self.hear_new_base(event, branch);
                 let matches = |glob: &String| {
                     Glob::new(glob).is_ok_and(|glob| glob.compile_matcher().is_match(branch))
                 };
@@ -120,7 +121,12 @@ impl Unit {
         subscriptions.find(|it| wants(it) && admits(&it.from)).map(|it| it.feed)
     }
 
-    fn take(&mut self, event: &Event, kind: InputKind, subject: Option<&String>) -> &mut Input {
+    pub(crate) fn take(
+        &mut self,
+        event: &Event,
+        kind: InputKind,
+        subject: Option<&String>,
+    ) -> &mut Input {
         self.stalled = false;
         if self.pending.is_empty() {
             self.first_paused_until.take_if(|until| *until <= event.received);
@@ -231,7 +237,8 @@ impl Unit {
                 self.first_paused_until = None;
             }
             Signal::Terminated { .. } if is_own || was_trusted => {
-                self.terminated = true;
+                (self.terminated, self.red_base) = (true, None);
+                self.put_off.clear();
                 self.pending.clear();
             }
             Signal::Listen { record, stop, .. }
@@ -296,7 +303,11 @@ impl Unit {
         if !report.outcome.takes_inputs() {
             return;
         }
-        self.pending.retain(|input| !report.answers.contains(&input.hash));
+        self.put_off_failed_review(report, event.received);
+        self.pending.retain(|input| {
+            !report.answers.contains(&input.hash)
+                || self.put_off.iter().any(|it| it.input == input.hash)
+        });
         // With a base, it was the turn's changes that were refused, and the run stands.
         if report.outcome == Outcome::Refused && report.base.is_none() {
             self.runs.retain(|posted| posted.hash != report.run);
@@ -323,7 +334,12 @@ impl Unit {
             (self.checkin, self.merge) = (report.checkin.clone(), None);
         }
         self.red_checks = in_a_row(self.red_checks, Outcome::CheckFailed);
-        self.feed_back_red_check(event);
+        let is_manual = self.run().is_some_and(|run| run.process.manual);
+        self.red_base = report.red_base.clone().filter(|_| !is_manual);
+        if report.red_base.is_none() {
+            self.pending.retain(|input| input.kind != InputKind::Base);
+            self.feed_back_red_check(event);
+        }
         // A runner that gave up has no further attempt to spend.
         let gave_up = matches!(report.outcome, Outcome::Failed | Outcome::OverLimit);
         let has_next = !self.escalated && self.run().is_some_and(|run| run.escalate.is_some());

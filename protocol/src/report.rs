@@ -96,6 +96,9 @@ pub struct Report {
     /// The check, if it ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,
+    /// The check is red without the unit's changes too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub red_base: Option<RedBase>,
     /// The limit that was passed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<String>,
@@ -159,6 +162,18 @@ pub struct Check {
     /// It was red, and then green on the same tree. This is the end of the red run's output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flaky: Option<String>,
+    /// A hash of the tree that it ran on: its paths, contents, modes and submodules' pins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tree: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RedBase {
+    /// The check-in that is red.
+    pub checkin: String,
+    /// The unit goes on when a new check-in on this branch is green.
+    pub branch: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

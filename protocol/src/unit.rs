@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::report::{Outcome, Pause};
+use super::again::PutOff;
+use super::report::{Outcome, Pause, RedBase};
 use super::run::{Names, Run};
 use super::{INPUTS_PER_TURN, schedule};
 
@@ -49,6 +50,10 @@ pub struct Unit {
     pub checkin: Option<String>,
     /// A check-in that it was told to merge and has not yet committed.
     pub merge: Option<String>,
+    /// The pending check-ins that it failed to review.
+    pub put_off: Vec<PutOff>,
+    /// Its last turn was red on its base too, so it waits for a new one.
+    pub red_base: Option<RedBase>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +97,8 @@ pub enum InputKind {
     Mark,
     /// The unit's own report of a red check.
     Retry,
+    /// A new check-in on the branch that was red under the unit's work.
+    Base,
     Attention,
     Schedule,
 }
@@ -175,6 +182,7 @@ impl Unit {
             topics.extend(it.branch.as_ref().map(|_| CHECKINS.into()));
             topics.extend(it.attention.then(|| ATTENTION.into()));
         }
+        topics.extend(self.red_base.as_ref().map(|_| CHECKINS.into()));
         topics.sort();
         topics.dedup();
         topics
@@ -224,7 +232,11 @@ impl Unit {
         let mut room = run.process.inputs.unwrap_or(INPUTS_PER_TURN);
         let one_subject = run.workspace.branch.is_none() && !run.is_fed();
         let mut inputs: Vec<Input> = Vec::new();
-        for input in self.pending.iter().cloned().chain(self.tick(now)).take(INPUTS_PER_TURN) {
+        // A person's own `turn` takes what was put off, if there is nothing else.
+        let takes_all = self.put_off_until(now).is_some();
+        let offered =
+            self.pending.iter().filter(|it| takes_all || self.offered_again(it, now).is_none());
+        for input in offered.cloned().chain(self.tick(now)).take(INPUTS_PER_TURN) {
             let only_rides_along = input.kind == InputKind::Run && run.process.waits;
             let stands_alone = one_subject && input.subject.is_some();
             let has_work = inputs.iter().any(|it| it.kind != InputKind::Run || !run.process.waits);
@@ -240,7 +252,8 @@ impl Unit {
     /// Whether its last turn left something that only a person can move on.
     pub fn needs_person(&self) -> bool {
         let Some(last) = &self.last else { return self.approval == Approval::Asked };
-        let retries = self.pending.iter().any(|input| input.kind == InputKind::Retry);
+        let retries = !self.put_off.is_empty()
+            || self.pending.iter().any(|input| input.kind == InputKind::Retry);
         let only_tags = self.run().is_some_and(|run| run.closing.tag.is_some());
         self.approval == Approval::Asked
             || match last.outcome {

@@ -41,7 +41,11 @@ fn a_manual_run_waits_for_a_person_whose_own_commands_never_commit() {
 fn a_failed_check_is_looked_into_from_its_report_while_the_session_lives() {
     let world = World::with(&[(".gitignore", "local.txt\n")], "cat local.txt");
     let record = world.ticket("Why");
-    world.start(&record, "echo only-here > local.txt; date +%N > new.txt", &[]);
+    world.start(
+        &record,
+        "echo only-here > local.txt; date +%N > new.txt",
+        &["--set", "limits.attempts=0"],
+    );
     let waited = world.run(&["wait", &record]).exits(1).json();
     assert_eq!(waited["outcome"], "check-failed");
     let report = world

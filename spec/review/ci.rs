@@ -31,7 +31,7 @@ fn only_a_tag_from_a_ci_login_counts() {
     let world = project();
     world.ok(&["settings", "needs_ci=true"]);
     let (work, board) = (world.passed_work("Add a", "echo a > a", &[]), world.ticket("CI"));
-    world.ok(&["ci", &board, "ci"]);
+    world.ok(&["ci", &board, "ci", "--branch", "none"]);
     for (sender, user, date, words) in [
         ("ann", "ann", Timestamp::now(), "`ann`, which runs no CI"),
         ("bot", "ci", Timestamp::now(), "the hub got it from `bot`"),

@@ -1,5 +1,6 @@
 //! Review, CI, landing, order and bounds, and ending work.
 
+mod again;
 mod bench;
 mod ci;
 mod ending;

@@ -107,7 +107,7 @@ fn an_agent_reviews_in_a_read_only_tree_and_is_shown_the_task_and_the_diff() {
     let unclear = world.work("Add c", "echo mumble > c", &[]);
     assert_eq!(world.await_reports(&desk, 3)[2]["outcome"], "failed");
     assert_eq!(world.tag_on(&unclear.checkin, "audited"), "");
-    assert_eq!(world.await_queued(&desk, "no verdict")["waits_for"], "person");
+    assert_eq!(world.await_queued(&desk, "no verdict")["waits_for"], "clock");
     world.ok(&["land", &earlier.checkin]);
 }
 

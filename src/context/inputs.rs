@@ -39,6 +39,11 @@ pub fn text(hub: &Hub, input: &Input) -> Result<String> {
             let branch = hub.repo.branch_of(&input.hash)?.unwrap_or_default();
             format!("Check-in {} on {branch}: {comment}", input.hash)
         }
+        InputKind::Base => format!(
+            "Your last check was red on your base too. Your tree now holds the newer check-in {}. \
+             Finish what this record asks.",
+            short(&input.hash)
+        ),
         InputKind::Mark => mark_text(hub, input)?,
         InputKind::Attention => {
             let record = hub.record(&input.hash)?;

@@ -31,7 +31,8 @@ fn unkept_runs(hub: &Hub) -> Result<Vec<Untaken>> {
 
     let mut runs = Vec::new();
     for login in logins {
-        let why = format!("`{login}` is not in this node's care; `ocx2 launch` takes it in");
+        let why =
+            format!("`{login}` is not in this node's care; `ocx2 launch agent TEXT` takes it in");
         for unit in hub.unstarted_units(&login)? {
             for posted in unit.unanswered_runs().filter(|it| hub.is_addressed(&it.node)) {
                 if !hub.has_message(&unit.record, "unheard", "entry", &posted.hash)? {

@@ -1,5 +1,6 @@
 //! Turns arrivals into events, and gives each to the units that it concerns.
 
+pub mod again;
 pub mod checkins;
 pub mod fields;
 pub mod marks;
@@ -179,11 +180,12 @@ impl<'a> Applier<'a> {
             Some(Message::Report(report)) => {
                 if let Some(unit) = own.filter(|unit| unit.previous.as_ref() == Some(&event.hash)) {
                     attention = self.turn(unit, &event, report)?;
+                    self.try_again((record.into(), event.sender.clone()), report)?;
                 }
             }
             _ if event.rank < Rank::Retired => {}
-            Some(Message::Run(run)) if run.closing.verdict && event.rank == Rank::Trusted => {
-                self.hand_over_unreviewed(record, &run.login)?;
+            Some(Message::Run(run)) if event.rank == Rank::Trusted => {
+                self.hand_over_unjudged(record, run)?;
             }
             Some(Message::Signal(Signal::Unheard { entry, .. })) if event.sender == NODE_LOGIN => {
                 self.sql("DELETE FROM unheard WHERE entry = ?1", [entry])?;

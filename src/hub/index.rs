@@ -14,7 +14,7 @@ use crate::node::Node;
 
 /// Part of the file's name, so that two releases never share an index. Raise it whenever the
 /// tables or the fold change.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 
 const SCHEMA: &str = "
 CREATE TABLE cursor(json TEXT NOT NULL);

@@ -92,7 +92,7 @@ impl Hub {
         if !is_own && !self.is_on_this_host(lost)? {
             return Err(Error::bad_input(
                 format!("`{lost}` is no node that has worked on the hub's own file"),
-                "`ocx2 key list` names the nodes; a joined node comes back by `ocx2 node join`",
+                "`ocx2 key list` names the nodes; a joined node comes back by `ocx2 node join URL`",
             ));
         }
         if self.root_key()?.is_none() {

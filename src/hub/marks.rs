@@ -92,7 +92,7 @@ impl Hub {
         }
         Err(Error::refused(
             format!("{} does not count: its node's claim had lapsed when it came", short(checkin)),
-            "land the check-in that `ocx2 standing` names for that record",
+            "land the check-in that `ocx2 standing RECORD` names for that record",
         ))
     }
 

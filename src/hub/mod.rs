@@ -2,6 +2,7 @@
 
 pub mod activity;
 pub mod apply;
+pub mod checks;
 pub mod entries;
 pub mod index;
 pub mod keyring;

@@ -29,7 +29,10 @@ impl Hub {
     pub fn require_unit(&self, record: &str, login: &str) -> Result<Unit> {
         self.unit(record, login)?.ok_or_else(|| {
             let message = format!("`{login}` has no run on record {}", short(record));
-            Error::bad_input(message, "`ocx2 units` lists the units; `ocx2 start` makes one")
+            Error::bad_input(
+                message,
+                "`ocx2 units` lists the units; `ocx2 start RECORD LOGIN` makes one",
+            )
         })
     }
 

@@ -25,6 +25,8 @@ pub enum WaitReason {
     Manual,
     After(Vec<String>),
     Paused(i64),
+    /// It failed to review a check-in, and is offered that again at this time.
+    PutOff(i64),
     Budget(i64),
     Claimed(String, i64),
     Approval,
@@ -40,7 +42,7 @@ impl WaitReason {
             Self::Idle => "idle",
             Self::Manual => "manual",
             Self::After(_) => "after",
-            Self::Paused(_) | Self::Budget(_) => "paused",
+            Self::Paused(_) | Self::PutOff(_) | Self::Budget(_) => "paused",
             Self::Claimed(..) => "claimed",
             Self::Approval => "approval",
         }
@@ -54,7 +56,10 @@ impl WaitReason {
     /// When it lifts by itself.
     pub fn until(&self) -> Option<i64> {
         match self {
-            Self::Paused(until) | Self::Budget(until) | Self::Claimed(_, until) => Some(*until),
+            Self::Paused(until)
+            | Self::PutOff(until)
+            | Self::Budget(until)
+            | Self::Claimed(_, until) => Some(*until),
             _ => None,
         }
     }
@@ -76,6 +81,9 @@ impl fmt::Display for WaitReason {
             Self::Paused(until) => write!(f, "its account is paused until {}", clock_time(*until)),
             Self::Budget(until) => {
                 write!(f, "its daily tokens are spent until {}", clock_time(*until))
+            }
+            Self::PutOff(until) => {
+                write!(f, "a review that failed is offered again at {}", clock_time(*until))
             }
             Self::Claimed(node, _) => write!(f, "node {node} has claimed it"),
             Self::Approval => write!(f, "the node's manual autonomy needs a person's `approve`"),
@@ -129,6 +137,7 @@ impl Hub {
             .then_some(WaitReason::After(open))
             .or(paused.map(WaitReason::Paused))
             .or(self.budget_hold(&unit.login, now)?)
+            .or(unit.put_off_until(now).map(WaitReason::PutOff))
             .or(others.map(|claim| WaitReason::Claimed(claim.node.clone(), claim.until)))
             .or(unapproved.then_some(WaitReason::Approval)))
     }

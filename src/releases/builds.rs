@@ -144,7 +144,7 @@ impl<'a> Builds<'a> {
                 format!("release {} was the installed build, and never staged", release.id);
             return Err(Error::refused(
                 message,
-                "run `ocx2 rollback`, or `ocx2 stage` on it first",
+                "run `ocx2 rollback`, or `ocx2 stage PROGRAM` first",
             ));
         }
         if release.passed == Some(false) {
@@ -155,7 +155,7 @@ impl<'a> Builds<'a> {
                     release.id,
                     broken.collect::<Vec<_>>().join(", ")
                 ),
-                "mend the build, then run `ocx2 stage` again",
+                "mend the build, then run `ocx2 stage PROGRAM` again",
             ));
         }
         self.require_whole(&release)?;
@@ -198,7 +198,10 @@ impl<'a> Builds<'a> {
             return Ok(());
         }
         let message = format!("{} is gone, or is not the file that was staged", program.display());
-        Err(Error::refused(message, "run `ocx2 stage` on that build again, then `ocx2 accept`"))
+        Err(Error::refused(
+            message,
+            "run `ocx2 stage PROGRAM` on that build again, then `ocx2 accept`",
+        ))
     }
 
     /// Each process looks at the link before its next turn, and an idle one is woken to look now.

@@ -42,7 +42,7 @@ impl Candidate {
             ),
             Some(red) => (
                 format!("{name} {}", failing_tag(&red.name, &red.note)),
-                format!("land a later check-in, or run CI again with `ocx2 request --ref {name}`"),
+                format!("land a later check-in, or {}", self.how_to_run_ci(hub, &red.name)?),
             ),
             None if passes < settings.passes as usize => (
                 format!(
@@ -53,7 +53,7 @@ impl Candidate {
             ),
             None if settings.needs_ci && !is_green => (
                 format!("{name} has no green `ci` tag, which the setting `needs_ci` asks for"),
-                format!("wait for CI, or ask it with `ocx2 request RECORD --ref {name}`"),
+                self.how_to_run_ci(hub, CI_TAG)?,
             ),
             None => return self.lacks_persons_pass(hub, settings, &marks),
         };
@@ -67,6 +67,15 @@ impl Candidate {
             cause += &format!(" (not counted: {})", discounted.join("; "));
         }
         Ok(Some(Error::refused(cause, hint)))
+    }
+
+    /// The next step that has it checked under this tag.
+    fn how_to_run_ci(&self, hub: &Hub, tag: &str) -> Result<String> {
+        let Some(ci) = hub.units_that_tag(tag)?.pop() else {
+            return Ok("set CI up with `ocx2 ci RECORD LOGIN`".into());
+        };
+        let (record, login, name) = (short(&ci.record), &ci.login, short(&self.checkin));
+        Ok(format!("have CI check it with `ocx2 request {record} --to {login} --ref {name}`"))
     }
 
     /// The one tip that it would be merged with.

@@ -200,6 +200,11 @@ fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
             Some(hold @ (WaitReason::Paused(_) | WaitReason::Budget(_))) => {
                 (WaitsFor::Clock, hold.to_string())
             }
+            Some(hold @ WaitReason::PutOff(_)) => {
+                let last = unit.last.as_ref().filter(|last| !last.outcome.is_good());
+                let cause = last.map(|last| format!(": {}", last.summary)).unwrap_or_default();
+                (WaitsFor::Clock, format!("{hold}{cause}"))
+            }
             Some(hold @ WaitReason::Claimed(..)) => (WaitsFor::Node, hold.to_string()),
             Some(hold) => (WaitsFor::Person, hold.to_string()),
         };

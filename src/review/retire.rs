@@ -225,7 +225,7 @@ fn whole_patch(
     secrets: &Redactor,
 ) -> Result<Vec<u8>> {
     let hint = format!(
-        "move that out of {}, or give it up with `ocx2 terminate --discard`",
+        "move that out of {}, or give it up with `ocx2 terminate RECORD LOGIN --discard`",
         unit_folder.tree().display()
     );
     // A pipe or a socket holds no work.

@@ -96,7 +96,11 @@ impl Offer {
                 return Ok(Some(format!("its proposal to advance `{into}` is not approved")));
             }
             if unit.needs_person() || unit.stopped || unit.terminated {
-                let why = format!("`{}` did not finish, so only `ocx2 land` lands it", unit.login);
+                let why = format!(
+                    "`{}` did not finish, so only `ocx2 land {}` lands it",
+                    unit.login,
+                    short(&self.candidate.checkin)
+                );
                 return Ok(Some(why));
             }
         }

@@ -147,7 +147,7 @@ impl Session {
             }
         }
         let message = format!("the unit's folder {} was deleted", self.unit_folder.0.display());
-        Err(Error::unavailable(message, "start another session with `ocx2 restart`"))
+        Err(Error::unavailable(message, "start another session with `ocx2 restart RECORD LOGIN`"))
     }
 
     fn look(&mut self, hub: &Hub) -> Result<Next> {
@@ -178,7 +178,7 @@ impl Session {
             Some(_) if unit.run().is_some_and(|run| run.process.manual) => return Ok(Next::End),
             Some(WaitReason::Approval) if unit.approval == Approval::None => {
                 let ask = Signal::Ask { login: self.login.clone() };
-                let text = "This node's policy has a person approve each turn: `ocx2 approve` lets the next one start.";
+                let text = "This node's policy has a person approve each turn: `ocx2 approve RECORD` lets the next one start.";
                 hub.say(&self.login, &self.record, text, &ask)?;
                 return Ok(Next::Again);
             }

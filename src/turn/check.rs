@@ -2,6 +2,7 @@
 
 use ocx2_protocol::escape;
 use ocx2_protocol::report::Check;
+use ocx2_protocol::unit::Unit;
 use ocx2_sandbox::Ending;
 
 use super::fault::{Cause, Fault};
@@ -12,7 +13,7 @@ use crate::base::error::Result;
 use crate::base::threads::locked;
 use crate::confine::log::Log;
 use crate::confine::sandbox::{RunSandbox, SandboxCommand, shell};
-use crate::git::view;
+use crate::git::{submodules, view};
 use crate::hub::Hub;
 use crate::workspace::prepared::Prepared;
 use crate::workspace::snapshot::Snapshot;
@@ -55,6 +56,30 @@ impl Checked {
         draft.attach("step.log", step_log.map(Log::into_bytes).unwrap_or_default());
         fault
     }
+}
+
+/// Names all that a check is shown of a snapshot.
+fn tree_hash(hub: &Hub, snapshot: &Snapshot) -> Result<String> {
+    let pins = submodules::pins(hub, &snapshot.base, snapshot.merged.as_deref())?;
+    Ok(ocx2_fossil::hash(&serde_json::to_vec(&(&snapshot.files, pins))?))
+}
+
+/// The check, if a landing or `ci` has already seen it pass on this very tree. An agent's own
+/// check does not count, since that goes on from the agent's own earlier builds.
+pub fn known_green(
+    hub: &Hub,
+    snapshot: &Snapshot,
+    command: &str,
+    ci: Option<&Unit>,
+) -> Result<Option<Checked>> {
+    let tree = tree_hash(hub, snapshot)?;
+    let own = ci.map_or(Ok(None), |unit| hub.own_check(unit, &tree, command))?;
+    let known = own.map_or_else(|| hub.check_of_landing(&tree, command), |own| Ok(Some(own)))?;
+    Ok(known.filter(|check| check.passed).map(|check| Checked {
+        check: Check { flaky: None, ..check },
+        fault: None,
+        log: Log::default(),
+    }))
 }
 
 /// Sets up for a snapshot, and checks it.
@@ -139,7 +164,8 @@ pub fn run_on(
         build::keep_as_main(hub, &sandbox.unit_folder, &snapshot.files);
     }
     let unfinished = fault.as_ref().and_then(Fault::unfinished);
+    let tree = Some(tree_hash(hub, snapshot)?);
     let (command, passed) = (command.into(), fault.is_none());
-    let check = Check { command, passed, tail: log.tail(), unfinished, flaky: None };
+    let check = Check { command, passed, tail: log.tail(), unfinished, flaky: None, tree };
     Ok(Checked { check, fault, log })
 }

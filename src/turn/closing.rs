@@ -6,10 +6,10 @@ use ocx2_protocol::{NOTE_CHARACTERS, VERDICT_TAG, escape, short, verdict};
 use ocx2_runners::Trouble;
 use ocx2_sandbox::Ending;
 
+use super::Turn;
 use super::attach::note_of_loss;
 use super::gate::DraftReport;
 use super::process::{Finished, OUTPUT_LOG};
-use super::{Turn, check};
 use crate::base::error::{Error, Result};
 use crate::base::threads::locked;
 use crate::confine::sandbox::describe;
@@ -42,13 +42,11 @@ impl Turn {
         if closing.verdict && (has_subject || self.sandbox.run.workspace.from.is_some()) {
             return self.give_verdict(hub, draft);
         }
-        if let Some(check) = &closing.check {
-            let snapshot = Snapshot::of(&hub.repo, &self.base())?;
-            let checked = check::run_confirmed(hub, &self.sandbox, &snapshot, check)?;
-            if self.judge(hub, checked, draft)? {
-                let said = format!("The check `{check}` passed on {}.", short(&self.base()));
-                draft.end(Outcome::Answered, &said);
-            }
+        if let Some(check) = &closing.check
+            && self.check_base(hub, check, draft)?
+        {
+            let said = format!("The check `{check}` passed on {}.", short(&self.base()));
+            draft.end(Outcome::Answered, &said);
         }
         Ok(())
     }

@@ -88,7 +88,7 @@ impl Turn {
             return Ok(None);
         }
         let checked = check::run_on(hub, &self.sandbox, &snapshot, prepared.as_ref(), check)?;
-        Ok(self.judge(hub, checked, draft)?.then_some(snapshot))
+        Ok(self.judge_changes(hub, &snapshot, checked, draft)?.then_some(snapshot))
     }
 
     fn commit(

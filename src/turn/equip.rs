@@ -47,6 +47,9 @@ impl Turn {
     /// Sets up for the process, and says whether that may start. It may not while a program is
     /// missing, since no check could then pass.
     pub fn set_up(&self, hub: &Hub, draft: &mut DraftReport) -> Result<bool> {
+        if self.is_base_still_red(hub, draft)? {
+            return Ok(false);
+        }
         let lacking = match self.check_lacking_program()? {
             Some(checked) => Some(checked),
             None if self.run_steps(hub, draft)? => self.check_lacking_program_of_script(hub)?,
@@ -159,7 +162,13 @@ impl Turn {
 
     /// Puts a check into the report, with the outcome and the tag that follow from it, and says
     /// whether it passed. A check that could not run through no fault of the files tags nothing.
-    pub fn judge(&self, hub: &Hub, checked: Checked, draft: &mut DraftReport) -> Result<bool> {
+    pub fn judge(&self, hub: &Hub, mut checked: Checked, draft: &mut DraftReport) -> Result<bool> {
+        let check = &mut checked.check;
+        if let Some(tree) = check.tree.as_ref().filter(|_| check.passed && check.flaky.is_none()) {
+            let earlier = hub.own_check(&self.unit, tree, &check.command)?;
+            check.flaky =
+                earlier.filter(|it| !it.passed && it.unfinished.is_none()).map(|it| it.tail);
+        }
         let Some(Fault { cause, sentence, .. }) = checked.report(draft, "check.log") else {
             return self.tag_check(hub, "green", draft).map(|()| true);
         };

@@ -1,6 +1,7 @@
 //! The one engine. A turn prepares the tree, runs the process, closes, and ends in exactly one entry.
 
 pub mod attach;
+pub mod blame;
 pub mod build;
 pub mod check;
 pub mod claim;
@@ -86,7 +87,9 @@ pub fn take(
     manual: ManualOptions,
 ) -> Result<Posted> {
     let (hub, started) = (gate.hub, Instant::now());
-    let no_run = || Error::refused("the unit has no accepted run", "start one with `ocx2 start`");
+    let no_run = || {
+        Error::refused("the unit has no accepted run", "start one with `ocx2 start RECORD LOGIN`")
+    };
     let (run_hash, run) =
         unit.governing().map(|it| it.0.to_owned()).zip(unit.effective_run()).ok_or_else(no_run)?;
     let inputs = if manual.command.is_some() { Vec::new() } else { unit.next_inputs(hub.now()) };
@@ -122,6 +125,9 @@ pub fn take(
             Report { outcome: Outcome::OverLimit, limit: Some("turns".into()), ..report },
             &text,
         );
+    }
+    if let Some(sentence) = blame::replaced(hub, &unit, &inputs)? {
+        return gate.say(&unit, Report { outcome: Outcome::Answered, ..report }, &sentence);
     }
     gate.begin(&unit, &report)?;
     let mut draft = DraftReport::new(report, &unit.login);

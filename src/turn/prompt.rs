@@ -157,7 +157,8 @@ fn remembered(hub: &Hub, turn: &Turn, told: Option<i64>) -> Result<String> {
         }
     }
     if left_out > 0 {
-        text += &format!("({left_out} older ones are left out; `ocx2 search` finds them.)\n\n");
+        text +=
+            &format!("({left_out} older ones are left out; `ocx2 search WORDS` finds them.)\n\n");
     }
     Ok(text)
 }

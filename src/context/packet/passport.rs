@@ -42,8 +42,12 @@ pub fn unit(hub: &Hub, record: &Record, login: Option<&str>) -> Result<Option<Un
 }
 
 pub fn of(hub: &Hub, record: &Record, login: Option<&str>) -> Result<Passport> {
-    let none =
-        || Error::bad_input("no run on this record gives a passport", "`ocx2 launch` posts one");
+    let none = || {
+        Error::bad_input(
+            "no run on this record gives a passport",
+            "`ocx2 launch agent TEXT` posts one",
+        )
+    };
     let unit = unit(hub, record, login)?.ok_or_else(none)?;
     let ((hash, _), run) = unit.governing().zip(unit.effective_run()).ok_or_else(none)?;
     let mut limits: Map<String, Value> = serde_json::from_value(serde_json::json!(run.limits))?;

@@ -166,6 +166,6 @@ fn fetch(git: &Git, parent: &Parent, path: &str, pin: &str) -> Result<Remote> {
     }
     Err(Error::failed(
         format!("its commit {pin:.10} could not be fetched: {why}"),
-        "run `git submodule update --init --recursive` in a clone, then `ocx2 import` that clone",
+        "run `git submodule update --init --recursive` in a clone, then `ocx2 import CLONE`",
     ))
 }

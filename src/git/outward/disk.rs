@@ -95,7 +95,7 @@ pub fn push(mirror: &Mirror, to: &Remote, options: &[&str], refspecs: &[&str]) -
                 let why = match (refs::clash(&theirs, name), why) {
                     (Some(other), _) => format!("{}, so rename that one in git", no_room(other)),
                     (_, "fetch first" | "non-fast-forward") => {
-                        "it has commits that the hub's lacks; `ocx2 import` brings them in".into()
+                        "it has commits that the hub's lacks; `ocx2 import REPOSITORY` brings them in".into()
                     }
                     _ => why.into(),
                 };

@@ -3,6 +3,7 @@
 use ocx2_protocol::VERDICT_TAG;
 use ocx2_protocol::fold::Event;
 use ocx2_protocol::offer::{Offered, Offers, ProposalState};
+use ocx2_protocol::run::Run;
 use rusqlite::params;
 
 use super::Applier;
@@ -53,18 +54,18 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// A new reviewer takes the check-ins that have no verdict yet: those of its own record, if
-    /// that has any, and otherwise all.
-    pub fn hand_over_unreviewed(&mut self, record: &str, login: &str) -> Result<()> {
-        let unreviewed = "SELECT checkin FROM offer
+    /// A new reviewer or CI takes the waiting check-ins that lack its tag: those of its own record,
+    /// if that has any, and otherwise all.
+    pub fn hand_over_unjudged(&mut self, record: &str, run: &Run) -> Result<()> {
+        let verdict = run.closing.verdict.then_some(VERDICT_TAG);
+        let Some(tag) = verdict.or(run.closing.tag.as_deref()) else { return Ok(()) };
+        let unjudged = "SELECT checkin FROM offer
             WHERE open AND (offer.record = ?1 OR NOT EXISTS (SELECT 1 FROM offer WHERE record = ?1))
               AND NOT EXISTS (SELECT 1 FROM mark WHERE checkin = offer.checkin AND name = ?2)
             ORDER BY since";
-        for hash in
-            self.hub.rows(unreviewed, [record, VERDICT_TAG], |row| row.get::<_, String>(0))?
-        {
+        for hash in self.hub.rows(unjudged, [record, tag], |row| row.get::<_, String>(0))? {
             let event = self.checkin_event(&hash)?;
-            self.tell_unit((record.into(), login.into()), &event)?;
+            self.tell_unit((record.into(), run.login.clone()), &event)?;
         }
         Ok(())
     }

@@ -22,9 +22,10 @@ impl Applier<'_> {
     pub fn note_if_unheard(&self, heard: &DeliveredEntry) -> Result<()> {
         let why = match heard.message {
             _ if heard.event.rank < Rank::Developer => self.why_unheeded(heard)?,
-            Some(Message::Run(run)) if !self.ranks.has_login(&run.login) => {
-                Some(format!("the hub has no login `{}`; `ocx2 launch` makes one", run.login))
-            }
+            Some(Message::Run(run)) if !self.ranks.has_login(&run.login) => Some(format!(
+                "the hub has no login `{}`; `ocx2 launch agent TEXT` makes one",
+                run.login
+            )),
             _ => why_untaken(heard),
         };
         why.map_or(Ok(()), |why| self.note_unheard(heard.event, heard.record, &why))

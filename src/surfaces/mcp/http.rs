@@ -61,7 +61,8 @@ fn bears(request: &Request<Incoming>, token: &str) -> bool {
 }
 
 fn unauthorized() -> Response<Full<hyper::body::Bytes>> {
-    let mut response = Response::new("Send the token that `ocx2 mcp --port` printed.\n".into());
+    let mut response =
+        Response::new("Send the token that `ocx2 mcp --port PORT` printed.\n".into());
     *response.status_mut() = StatusCode::UNAUTHORIZED;
     response
         .headers_mut()

@@ -80,7 +80,7 @@ impl Tool for Create {
             {
                 Err(Error::bad_input(
                     "these arguments are for a run, and no template is named",
-                    "name one with `--from`, or add a plain entry with `ocx2 post`",
+                    "name one with `--from`, or add a plain entry with `ocx2 post RECORD TEXT`",
                 ))
             }
             None => self.open_record(call).map(OrRun::Done),

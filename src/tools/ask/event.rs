@@ -72,7 +72,10 @@ impl Tool for SendEvent {
         hub.refresh()?;
         if kind == events::DISMISS && !packet::suggests(hub, &record, &text)? {
             let message = format!("this record has no suggestion `{text:.80}`");
-            return Err(Error::bad_input(message, "`ocx2 context` shows each after its name"));
+            return Err(Error::bad_input(
+                message,
+                "`ocx2 context RECORD` shows each after its name",
+            ));
         }
         let (recent, since) =
             (events::recent(hub, &record.hash, true)?, hub.now() - i64::from(window));

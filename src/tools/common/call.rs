@@ -68,8 +68,18 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// The repository's file, which need not exist yet.
+    /// The repository's file, which need not exist yet. If none is named, it is the node's one hub
+    /// in the current folder, so that a command which a message prints runs there as printed.
     pub fn repository_path(&self, node: &Node) -> Result<PathBuf> {
+        self.named_repository(node).or_else(|error| {
+            let (here, mut hubs) = (std::env::current_dir()?, node.repositories());
+            hubs.retain(|hub| self.repository.is_none() && hub.parent() == Some(&here));
+            <[PathBuf; 1]>::try_from(hubs).map(|[hub]| hub).map_err(|_| error)
+        })
+    }
+
+    /// The repository that `-R` or the open checkout names.
+    pub fn named_repository(&self, node: &Node) -> Result<PathBuf> {
         match &self.repository {
             Some(url) if url.contains("://") => link::clone_of(node, url),
             Some(path) => Ok(path.into()),

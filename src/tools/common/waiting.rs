@@ -149,7 +149,7 @@ pub fn until_settled(
             if let Some(why) = stranded {
                 return Err(Error::unavailable(
                     format!("no node will take the inputs of {}: {why}", short(&record.hash)),
-                    "`ocx2 status` lists the nodes; post a new run with `ocx2 launch --record`",
+                    "`ocx2 status` lists the nodes; post a new run with `ocx2 launch agent --record RECORD`",
                 ));
             }
             let message = format!(
@@ -158,7 +158,7 @@ pub fn until_settled(
             );
             return Err(Error::unavailable(
                 message,
-                "start the hub with `ocx2 up`, or the unit with `ocx2 restart`",
+                "start the hub with `ocx2 up`, or the unit with `ocx2 restart RECORD LOGIN`",
             ));
         }
         // A turn that ended during this look has a report that the look did not see.
@@ -183,7 +183,7 @@ pub fn until_settled(
     if units.is_empty() {
         return Err(Error::bad_input(
             format!("no agent works on {}", short(&record.hash)),
-            "start one with `ocx2 launch --record`",
+            "start one with `ocx2 launch agent --record RECORD`",
         ));
     }
     let newest = hub.newest_answer(&record.hash, login)?;

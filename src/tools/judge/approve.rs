@@ -93,7 +93,7 @@ impl Tool for Approve {
         if turns.is_empty() && proposals.is_empty() {
             return Err(Error::bad_input(
                 format!("nothing on {} waits for that", short(&record.hash)),
-                "`ocx2 queue` lists what waits; `ocx2 stop` turns down a turn",
+                "`ocx2 queue` lists what waits; `ocx2 stop RECORD LOGIN` turns down a turn",
             ));
         }
         let options = Options { program: self.program, set: self.set, ..Options::default() };

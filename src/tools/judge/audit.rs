@@ -42,7 +42,7 @@ impl Audit {
         match &*self.verdict.trim().to_lowercase() {
             _ if self.note.chars().count() > NOTE_CHARACTERS => bad(
                 format!("the note is longer than {NOTE_CHARACTERS} characters"),
-                "put the rest on the record with `ocx2 post`",
+                "put the rest on the record with `ocx2 post RECORD TEXT`",
             ),
             "pass" => Ok(true),
             "fail" if self.note.trim().is_empty() => {

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::queue::table;
 use crate::base::error::{Error, Result};
 use crate::hub::activity::{SpanSpent, Spent, Step, UnitSpent, Window};
+use crate::hub::checks::FlakyCheck;
 use crate::review::queue::{self, Item, WaitsFor};
 use crate::terminal::layout;
 use crate::tools::common::call::Call;
@@ -45,6 +46,10 @@ pub struct Period {
     pub done: Vec<Step>,
     /// What waits for a person now.
     pub blocked: Vec<Item>,
+    /// How many checks were both red and green on one tree.
+    pub flaky: i64,
+    /// Those checks, newest first, each with the output of its red run.
+    pub flakes: Vec<FlakyCheck>,
     /// Helpers' tokens and cost are included. Their work is part of their caller's turn and time.
     pub spent: Spent,
     /// Each unit's and each helper's share, most recently active first.
@@ -99,7 +104,21 @@ impl Tool for Activity {
         let mut blocked = queue::page(hub, None, &shown, limit, 0)?.items;
         blocked.retain(|item| item.waits_for == WaitsFor::Person);
 
-        Ok(Period { since, until, landed, done, blocked, spent, units, span_seconds, usage, steps })
+        let (flaky, flakes) = hub.flaky_checks([since, until], &shown, limit)?;
+        Ok(Period {
+            flaky,
+            flakes,
+            since,
+            until,
+            landed,
+            done,
+            blocked,
+            spent,
+            units,
+            span_seconds,
+            usage,
+            steps,
+        })
     }
 
     fn show(it: &Period) -> Option<String> {
@@ -121,6 +140,15 @@ impl Tool for Activity {
             }
             _ => "Done".into(),
         };
+        let flake = |it: &FlakyCheck| {
+            let output = it.output.lines().last();
+            json!({"at": clock_time(it.at), "record": it.record, "login": it.login, "output": output})
+        };
+        let flakes = layout::table(&it.flakes.iter().map(flake).collect::<Vec<_>>());
+        let flaky = match it.flaky {
+            0 => String::new(),
+            count => format!("\nFlaky checks: {count}\n{flakes}"),
+        };
         let section = |name: &str, count, table: String| match count {
             0 => format!("\n{name}: nothing\n"),
             _ => format!("\n{name}:\n{table}"),
@@ -135,7 +163,7 @@ impl Tool for Activity {
                 it.done.len(),
                 layout::table(&it.done.iter().map(landed).collect::<Vec<_>>())
             ),
-            section("Blocked", it.blocked.len(), table(&it.blocked)),
+            section("Blocked", it.blocked.len(), table(&it.blocked)) + &flaky,
             section("Steps", it.steps.len(), rows(&it.steps)),
         ))
     }

@@ -91,7 +91,7 @@ impl Tool for Status {
     fn run(self, call: &Call) -> Result<Overview> {
         if call.surface == Surface::Terminal && call.repository.is_none() {
             let node = Node::open()?;
-            if call.repository_path(&node).is_err() && !node.repositories().is_empty() {
+            if call.named_repository(&node).is_err() && !node.repositories().is_empty() {
                 return Ok(of_every_hub(call, &node));
             }
         }

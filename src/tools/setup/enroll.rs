@@ -41,7 +41,7 @@ impl Tool for Enroll {
         if !validate::is_name(&self.name) || self.password.len() < SHORTEST_PASSWORD {
             return Err(Error::bad_input(
                 "`name` or `password` is not valid",
-                "use `ocx2 node join`",
+                "use `ocx2 node join URL`",
             ));
         }
         let is_another = hub.joined_node(&self.name)?.is_some_and(|node| node.key != self.key);

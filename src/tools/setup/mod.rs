@@ -1,5 +1,6 @@
 //! Setting a hub up, and taking it down.
 
+pub mod automate;
 pub mod check;
 pub mod doctor;
 pub mod enroll;
@@ -26,6 +27,7 @@ pub const ROWS: &[Row] = &[
     Row::of::<hook::Unhook>(),
     Row::of::<signin::Signin>(),
     Row::of::<settings::Configure>(),
+    Row::of::<automate::Automate>(),
     Row::of::<renew::Renew>(),
     Row::of::<hook::HandOn>(),
     Row::of::<up::Dispatch>(),

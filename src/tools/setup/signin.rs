@@ -118,7 +118,7 @@ impl Tool for Signin {
         if let Some(file) = &signed.lent {
             eprintln!(
                 "`{}` must hold and refresh this sign-in itself. So {file} is lent to one turn at a \
-                 time, and the agent can read it. An API key saved with `ocx2 secret set` stays \
+                 time, and the agent can read it. An API key saved with `ocx2 secret set NAME` stays \
                  outside the sandbox.",
                 signed.runner
             );

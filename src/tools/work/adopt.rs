@@ -79,7 +79,7 @@ impl Tool for Adopt {
             (Some(_), _) if unit.as_ref().is_some_and(|unit| unit.stopped) => {
                 return Err(Error::refused(
                     format!("`{login}` was stopped"),
-                    "`ocx2 restart` lifts that",
+                    "`ocx2 restart RECORD LOGIN` lifts that",
                 ));
             }
             (Some(_), _) => {}

@@ -63,12 +63,12 @@ impl Tool for Attach {
             if !run.process.terminal {
                 return Err(Error::bad_input(
                     format!("the run of `{}` has no `process.terminal`", self.login),
-                    "follow it with `ocx2 watch`, or get a shell there with `ocx2 run MESSAGE --shell`",
+                    "follow it with `ocx2 watch RECORD`, or get a shell there with `ocx2 run MESSAGE --shell`",
                 ));
             }
             if !hub.is_addressed(&run.node) {
                 let message = format!("its terminal is on the node {}", run.node.0.join(" or "));
-                return Err(Error::unavailable(message, "run `ocx2 attach` there"));
+                return Err(Error::unavailable(message, "run `ocx2 attach RECORD LOGIN` there"));
             }
         }
         let feed = connect(hub, &record, &self.login)?;

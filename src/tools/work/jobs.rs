@@ -184,9 +184,10 @@ impl Tool for Request {
         let [login] = &logins[..] else {
             let name = short(&record.hash);
             return Err(match logins.is_empty() {
-                true => {
-                    Error::bad_input(format!("{name} has no such job"), "make one with `ocx2 job`")
-                }
+                true => Error::bad_input(
+                    format!("{name} has no such job"),
+                    "make one with `ocx2 job RECORD LOGIN PROGRAM`",
+                ),
                 false => Error::bad_input(
                     format!("{name} has several jobs: {}", logins.join(", ")),
                     "name one with `--to`",

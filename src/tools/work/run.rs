@@ -86,7 +86,7 @@ impl Tool for RunNow {
             return Err(Error::refused(
                 format!("`{}` is in the middle of a turn", unit.login),
                 format!(
-                    "wait for it with `ocx2 wait {}`, or end it with `ocx2 stop`",
+                    "wait for it with `ocx2 wait {}`, or end it with `ocx2 stop RECORD LOGIN`",
                     short(&unit.record)
                 ),
             ));

@@ -76,7 +76,7 @@ impl Tool for Restart {
         if unit.terminated || unit.run().is_none() {
             return Err(Error::refused(
                 format!("`{}` has no run to go on with", self.login),
-                "post one with `ocx2 start`",
+                "post one with `ocx2 start RECORD LOGIN`",
             ));
         }
         session::end(hub, &record.hash, &self.login)?;

@@ -83,15 +83,16 @@ impl Tool for TakeTurn {
     type Output = OrRun<Reported>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
-        let (hub, (target, expanded)) =
-            (call.hub()?, self.work.expand(call, &json!({"process": {"manual": true}}))?);
+        // No turn follows by itself, so a red check goes straight to the person.
+        let once = json!({"process": {"manual": true}, "limits": {"attempts": 0}});
+        let (hub, (target, expanded)) = (call.hub()?, self.work.expand(call, &once)?);
         if self.work.options.dry_run {
             return Ok(OrRun::dry(expanded));
         }
         if !hub.is_addressed(&expanded.run.node) || expanded.run.is_pooled() {
             return Err(Error::bad_input(
                 "`turn` works on this node alone",
-                "use `ocx2 start` for another node or a pool",
+                "use `ocx2 start RECORD LOGIN` for another node or a pool",
             ));
         }
         target.check(hub, &expanded)?;
