@@ -21,6 +21,7 @@ fn imported(world: &World, script: &str, check: &str) {
     world.ok(&["init", "--from", "project", "--check", check]);
 }
 
+/// It makes none like `/a**`, which git 2.47 reads otherwise than its manual says.
 fn pattern(random: &mut StdRng) -> String {
     let names = [
         "a",
@@ -46,7 +47,6 @@ fn pattern(random: &mut StdRng) -> String {
         "d ",
         "\\a",
         "é",
-        "a**",
     ];
     let path = Vec::from_iter(
         (0..*[1, 1, 2, 3].choose(random).unwrap()).map(|_| *names.choose(random).unwrap()),

@@ -223,3 +223,14 @@ fn a_hub_stays_the_hub_after_it_pushes_to_a_mirror() {
     world.fossil_in("", &["remote", "off", "-R", "moved.fossil"]).exits(0);
     world.ok(&["init", "-R", "moved.fossil"]);
 }
+
+#[test]
+fn a_tree_follows_line_ends_that_a_person_changes() {
+    let (world, record, _) = begun("echo 2 > a");
+    for (change, size) in [("echo 'a eol=crlf' > .gitattributes", "3"), (": > .gitattributes", "2")]
+    {
+        commit(&world, &format!("{change}; fossil add .gitattributes"));
+        let report = world.turn(&record, "wc -c < a", &[]);
+        assert_eq!([&report["outcome"], &report["text"]], ["answered", size]);
+    }
+}

@@ -17,6 +17,8 @@ use crate::workspace::snapshot::Snapshot;
 
 /// How often changes are checked anew because someone committed to the branch meanwhile.
 const CHECKS: usize = 3;
+/// Begins the note of a report that names the ignored paths.
+pub const LEFT_OUT: &str = "Left out, since they are ignored: ";
 
 impl Turn {
     pub fn close_branch(&self, hub: &Hub, branch: String, draft: &mut DraftReport) -> Result<()> {
@@ -68,7 +70,7 @@ impl Turn {
         let has_news = || files::read_cached(&last_named).as_ref() != Some(&snapshot.ignored);
         if !snapshot.ignored.is_empty() && (has_changes || has_news()) {
             let paths = named(&snapshot.ignored);
-            draft.notes.push(format!("Left out, since they are ignored: {paths}."));
+            draft.notes.push(format!("{LEFT_OUT}{paths}."));
             files::write_cached(&last_named, &snapshot.ignored)?;
         }
         if draft.report.files.is_empty() && checkout.merged.is_none() {

@@ -102,7 +102,7 @@ pub struct CheckedOut<'a> {
 }
 
 impl<'a> CheckedOut<'a> {
-    /// Converts `wanted`, which are some or all of the files of `tree`.
+    /// Converts `wanted` by the `.gitattributes` of `tree`.
     pub fn of(
         tree: &Files,
         wanted: &'a Files,

@@ -13,7 +13,8 @@ use ocx2_fossil::{File, Files, Mode, Repository};
 use self::sides::{Side, Version};
 pub use self::text::has_markers;
 use super::attributes::{Attributes, State};
-use super::snapshot::{Snapshot, differing, holds_folder};
+use super::conversion::Conversion;
+use super::snapshot::{Snapshot, holds_folder};
 use super::tree::Tree;
 use crate::base::error::Result;
 
@@ -48,19 +49,23 @@ pub fn into_tree(
     ancestor: &Snapshot,
     theirs: &str,
 ) -> Result<Conflicts> {
-    let before = snapshot.files.clone();
+    let (before, old_rules) = (snapshot.files.clone(), snapshot.attributes(repo)?);
     let conflicts = merge_from(repo, &mut snapshot, ancestor, theirs)?;
-    let (written, removed): (Vec<_>, Vec<_>) = differing(&before, &snapshot.files)
-        .into_iter()
-        .partition(|path| snapshot.files.contains_key(path));
+    let (rules, mut written) = (snapshot.attributes(repo)?, snapshot.files.clone());
+    written.retain(|path, file| {
+        before.get(path) != Some(&*file)
+            || Conversion::of(&old_rules, path, file.mode)
+                != Conversion::of(&rules, path, file.mode)
+    });
     // The old name of a renamed file goes last, so that a full disk loses none of its edits.
     let is_replaced = |path: &&String| {
         holds_folder(&snapshot.files, path)
             || path.match_indices('/').any(|(at, _)| snapshot.files.contains_key(&path[..at]))
     };
-    let (first, last): (Vec<_>, Vec<_>) = removed.iter().partition(is_replaced);
+    let removed = before.keys().filter(|path| !snapshot.files.contains_key(*path));
+    let (first, last): (Vec<_>, Vec<_>) = removed.partition(is_replaced);
     first.into_iter().try_for_each(|path| tree.remove(path))?;
-    tree.check_out(&snapshot.files, written, |hash| snapshot.content(repo, hash))?;
+    tree.check_out(&written, &snapshot.files, |hash| snapshot.content(repo, hash))?;
     last.into_iter().try_for_each(|path| tree.remove(path)).map(|()| conflicts)
 }
 

@@ -220,16 +220,14 @@ impl Tree {
         Ok(missing.into_keys().collect())
     }
 
-    /// Writes these paths of `files`, as a checkout has them.
+    /// Writes `wanted` as the `.gitattributes` among `rules` have them checked out.
     pub fn check_out(
         &mut self,
-        files: &Files,
-        paths: impl IntoIterator<Item = String>,
+        wanted: &Files,
+        rules: &Files,
         content: impl Fn(&str) -> Result<Vec<u8>>,
     ) -> Result<()> {
-        let wanted = paths.into_iter().filter_map(|it| Some((it.clone(), files.get(&it)?.clone())));
-        let wanted = Files::from_iter(wanted);
-        let working = CheckedOut::of(files, &wanted, &content)?;
+        let working = CheckedOut::of(rules, wanted, &content)?;
         self.write_files(&working.files, |hash| working.content(hash, &content))
     }
 

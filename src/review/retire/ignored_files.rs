@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use crate::base::error::{AtPath, Result};
 use crate::secrets::redact::Redactor;
+use crate::turn::commit::LEFT_OUT;
 use crate::workspace::no_links::{Folder, kind};
 use crate::workspace::patterns::Patterns;
 use crate::workspace::prepared::Made;
@@ -81,6 +82,7 @@ impl IgnoredFiles {
     ) -> Result<Self> {
         let (root, mut sorted) = (Folder::open(tree).at(tree)?, Self::default());
         let mut paths = sorted.search(&root, snapshot, &Basis::of(tree).made, workspace);
+        let answer = answer.rsplit_once(LEFT_OUT).map_or(answer, |(own_words, _)| own_words);
         paths.sort_by_cached_key(|path| {
             let name = path.rsplit('/').next().unwrap_or(path);
             (!answer.contains(name), path.matches('/').count(), path.clone())

@@ -60,8 +60,10 @@ impl<'a> Staging<'a> {
         let (present, gone): (Vec<_>, Vec<_>) =
             changed.iter().partition(|path| view.files.contains_key(*path));
         gone.iter().try_for_each(|path| tree.remove(path))?;
-        let present = present.into_iter().cloned();
-        tree.check_out(&view.files, present, |hash| view.content(&hub.repo, hash))?;
+        let present = present.into_iter().map(|path| (path.clone(), view.files[path].clone()));
+        // The main branch's rules, since an agent's own could turn a data edit into other bytes.
+        let rules = hub.repo.files(&hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
+        tree.check_out(&present.collect(), &rules, |hash| view.content(&hub.repo, hash))?;
         (self.base, self.files) = (view.base.clone(), view.files.clone());
         Ok(())
     }
