@@ -3,7 +3,9 @@
 use super::NODE_LOGIN;
 use super::fold::{Event, Rank, What};
 use super::message::Message;
+use super::report::Outcome;
 use super::signal::{Landing, LandingOutcome, Signal};
+use super::unit::Unit;
 
 /// A unit's check-in that has not landed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +27,24 @@ impl Offered {
         (self.approver, self.target) = (Some(approver.into()), Some(target.into()));
         self.failure = None;
     }
+}
+
+/// Whether a unit has answered `failure`, its check-in's first red landing, with no change. The check
+/// may be flaky, so that check-in gets one more landing. `landings` are its own, oldest first.
+pub fn may_land_again<'a>(
+    unit: &Unit,
+    failure: &str,
+    landings: impl Iterator<Item = &'a Landing>,
+) -> bool {
+    let is_red = |it: &Landing| {
+        it.outcome == LandingOutcome::CheckFailed
+            && it.to.has(&unit.login)
+            && it.check.as_ref().is_some_and(|check| check.unfinished.is_none())
+    };
+    let reds: Vec<bool> = landings.map(is_red).collect();
+    matches!(&reds[..], [earlier @ .., true] if !earlier.contains(&true))
+        && unit.pending.iter().all(|input| input.hash != failure)
+        && unit.last.as_ref().is_some_and(|last| last.outcome == Outcome::Answered)
 }
 
 /// Where a proposal stands. Its entry says what it asks for.

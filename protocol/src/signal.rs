@@ -112,6 +112,9 @@ pub struct Landing {
     pub outcome: LandingOutcome,
     /// The merge check-in, when it landed.
     pub landed: Option<String>,
+    /// The merge whose tree passed `check`: `landed` itself, or the last merge of its batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked: Option<String>,
     /// The tip that the units in `to` must merge before they go on.
     pub merge: Option<String>,
     /// The paths in conflict.

@@ -1,5 +1,6 @@
 //! Crashes, properties, speed and compatibility.
 
+mod batch;
 mod bench;
 mod checker;
 mod compatibility;

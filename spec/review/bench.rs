@@ -4,7 +4,7 @@ use ocx2_fossil::{Artifact, Endpoint, Sender, TicketChange};
 use serde_json::json;
 
 use super::steps::{NOT_BOTH, Steps, project};
-use crate::support::bench::{interleave, milliseconds, record};
+use crate::support::bench::{Samples, interleave, milliseconds, record};
 use crate::support::{World, run};
 
 /// A hub on which this many tickets each have a unit that waits for a person.
@@ -93,4 +93,36 @@ fn a_merge_of_many_lines() {
         interleave(3, [&mut || second_landing(100_000), &mut || second_landing(10_000)]);
     let measure = "landing a merge in a file of 100,000 lines";
     record(measure, &ours, "the same with 10,000", &theirs, "ms", Some(15.0));
+}
+
+const SLOW_CHECK: &str = "sleep 2; ! test -e bad";
+
+/// How long the lander takes for 30 check-ins, of which the one at `bad` is red.
+fn landing_thirty(bad: Option<usize>) -> f64 {
+    let world = project();
+    for number in 0..30 {
+        let file = if bad == Some(number) { "bad".into() } else { format!("file-{number}") };
+        world.passed_work(&file, &format!("echo {file} > {file}"), &[]);
+    }
+    world.ok(&["settings", &format!("check={SLOW_CHECK}"), "auto_land=true"]);
+    let time = milliseconds(|| world.ok(&["lander"]));
+    let files = world.fossil(&["ls", "-r", &world.trunk()]);
+    assert!(!files.contains("bad"));
+    assert_eq!(files.matches("file-").count(), 30 - usize::from(bad.is_some()));
+    time
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn thirty_landings() {
+    let world = World::empty();
+    let check = || run(world.program("sh").args(["-c", SLOW_CHECK]), b"").exits(0);
+    let in_a_row = Samples::of(vec![milliseconds(|| (0..30).for_each(|_| drop(check())))]);
+    let against = "30 runs of that check in a row";
+    let clean = Samples::of([None; 3].map(landing_thirty).into());
+    let measure = "landing 30 clean check-ins, with a 2-second check";
+    record(measure, &clean, against, &in_a_row, "ms", Some(0.2));
+    // Second in line is the place that costs the most checks.
+    let one_bad = Samples::of([1, 14, 29].map(Some).map(landing_thirty).into());
+    record("the same with one bad among them", &one_bad, against, &in_a_row, "ms", Some(0.5));
 }

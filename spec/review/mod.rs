@@ -1,6 +1,7 @@
 //! Review, CI, landing, order and bounds, and ending work.
 
 mod again;
+mod batches;
 mod bench;
 mod ci;
 mod ending;

@@ -118,8 +118,8 @@ fn ten_tickets_land_on_a_green_trunk_with_nobody_there() {
     ));
     assert_eq!((landed.len(), &landed), (10, &on_trunk.iter().map(String::as_str).collect()));
     world.open_checkout("judge");
+    assert_eq!(world.tag_on(&world.trunk(), "ci"), "green");
     for checkin in &on_trunk {
-        assert_eq!(world.tag_on(checkin, "ci"), "green");
         world.fossil_in("judge", &["checkout", checkin]).exits(0);
         run(world.program("sh").args(["-c", CHECK]).current_dir(world.path("judge")), b"").exits(0);
     }

@@ -19,6 +19,7 @@ use crate::hub::Hub;
 use crate::hub::link::Role;
 use crate::node::Node;
 use crate::review::lander::start_lander;
+use crate::review::places;
 use crate::review::proposals::accept_by_policy;
 use crate::session::trouble::{Trouble, last_words};
 
@@ -146,6 +147,7 @@ impl Dispatcher {
             if has_news || self.proposals.is_due() {
                 after_try(&mut self.proposals, accept_by_policy(hub).map(|()| None));
             }
+            timers.push(places::next_lapse(hub)?);
             timers.extend([self.replies.left(), self.proposals.left(), self.keep_lander(has_news)]);
         }
         Ok(timers.into_iter().flatten().min())

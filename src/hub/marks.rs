@@ -43,7 +43,8 @@ impl Hub {
     /// The open offers whose landing has not failed and that have enough passes to be worth a look,
     /// oldest first. Without `unasked`, only those that a person has asked to land.
     pub fn promising_offers(&self, unasked: bool, passes: u32) -> Result<Vec<Offered>> {
-        let promising = "open AND failure IS NULL AND (?1 OR approver IS NOT NULL)
+        let promising = "open AND (?1 OR approver IS NOT NULL) AND (failure IS NULL OR 'answered' =
+                (SELECT outcome FROM unit WHERE (record, login) = (offer.record, offer.login)))
             AND ?2 <= (SELECT count(*) FROM mark WHERE checkin = offer.checkin AND passed) ORDER BY since";
         self.offered_where(promising, rusqlite::params![unasked, passes])
     }

@@ -6,6 +6,7 @@ pub mod checks;
 pub mod entries;
 pub mod index;
 pub mod keyring;
+pub mod landings;
 pub mod link;
 pub mod logins;
 pub mod lost;

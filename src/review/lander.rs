@@ -1,4 +1,4 @@
-//! The lander: the process that lands what is due, one check-in after another, and then ends.
+//! The lander: the process that lands what is due, one batch after another, and then ends.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -6,10 +6,12 @@ use std::time::Duration;
 use ocx2_protocol::signal::LandingOutcome;
 use ocx2_protocol::{NODE_LOGIN, escape, short};
 
-use super::landing::Lander;
-use super::unattended::{Offer, first_due, reopened, require_due};
+use super::candidate::Candidate;
+use super::landing::batch::{self, BATCH};
+use super::landing::{Attempt, LandingResult};
+use super::unattended::{Offer, due, is_any_due, reopened, require_due};
 use crate::base::backoff::Backoff;
-use crate::base::error::{Kind, Result};
+use crate::base::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::hub::link::Role;
 use crate::hub::push::Push;
@@ -26,7 +28,7 @@ pub fn start_lander(hub: &Hub) -> Result<bool> {
         return Ok(true);
     }
     // A check-in that cannot be judged is for the lander to meet and report, not for this caller.
-    let is_due = hub.link.role() == Role::Hub && !matches!(first_due(hub, |_| true), Ok(None));
+    let is_due = hub.link.role() == Role::Hub && is_any_due(hub).unwrap_or(true);
     if is_due {
         hub.care_for(NODE_LOGIN)?;
         spawn::detached(hub.command("lander", &[])?, &hub.lander().log())?;
@@ -34,22 +36,29 @@ pub fn start_lander(hub: &Hub) -> Result<bool> {
     Ok(is_due)
 }
 
+/// What one lander has learnt from its batches so far.
+#[derive(Default)]
+struct Lander {
+    tried: HashMap<String, Backoff>,
+    /// The last check was red and nothing has landed since. The tip itself may be to blame, and
+    /// then a search through each batch would only waste checks.
+    is_wary: bool,
+}
+
 /// Lands all that is due. A check-in that meets a fault waits while the later ones go ahead.
 pub fn land_all(mut hub: Hub) -> Result<()> {
-    let mut tried: HashMap<String, Backoff> = HashMap::new();
+    let mut lander = Lander::default();
     // It looks once more after giving up its place, or what came due just then would be missed.
-    while first_due(&hub, |_| true)?.is_some() {
+    while is_any_due(&hub)? {
         let Some(held) = hub.lander().take()?.filter(|_| !hub.has_gone_down()) else { break };
+        hub.care_for(NODE_LOGIN)?;
         loop {
-            let has_waited = |checkin: &str| tried.get(checkin).is_none_or(Backoff::is_due);
-            if let Ok(Some(offer)) = first_due(&hub, has_waited) {
-                let tries = tried.entry(offer.candidate.checkin.clone()).or_default();
-                if let Err(error) = land(&hub, &offer, tries.failures < RETRIES) {
-                    tracing::warn!("{}: {}", short(&offer.candidate.checkin), error.explained());
-                }
-                // This matters only if it is still due, whatever the reason.
-                tries.fail();
-            } else if first_due(&hub, |_| true)?.is_some() {
+            let has_waited = |checkin: &str| lander.tried.get(checkin).is_none_or(Backoff::is_due);
+            let most = if lander.is_wary { 1 } else { BATCH };
+            let offers = due(&hub, has_waited, most).unwrap_or_default();
+            if !offers.is_empty() {
+                lander.land(&hub, &offers)?;
+            } else if is_any_due(&hub)? {
                 held.wake.wait(Some(LOOK))?;
             } else {
                 break;
@@ -65,22 +74,53 @@ pub fn land_all(mut hub: Hub) -> Result<()> {
     Ok(())
 }
 
-fn land(hub: &Hub, offer: &Offer, may_retry: bool) -> Result<()> {
-    let lander = Lander::new(hub, &offer.candidate, NODE_LOGIN)?;
-    let is_due = || require_due(hub, offer);
-    let error = match lander.land(&[], &is_due) {
-        Ok(told) if told.landing.landed.is_some() => {
-            lander.tidy_up()?.iter().for_each(|why| tracing::warn!("{why}"));
-            return Ok(());
+impl Lander {
+    fn land(&mut self, hub: &Hub, offers: &[Offer]) -> Result<()> {
+        let attempts = offers.iter().map(|it| Attempt::new(hub, &it.candidate, NODE_LOGIN));
+        let attempts = attempts.collect::<Result<Vec<_>>>()?;
+        let is_due = |now: &Hub, candidate: &Candidate| {
+            let mut own = offers.iter().filter(|it| it.candidate.checkin == candidate.checkin);
+            own.try_for_each(|offer| require_due(now, offer))
+        };
+        let settled = batch::land(hub, &attempts, &[], &is_due)?;
+        let has = |outcome| {
+            let mut results = settled.iter().filter_map(|(_, result)| result.as_ref().ok());
+            results.any(|result| result.landing.outcome == outcome)
+        };
+        self.is_wary =
+            !has(LandingOutcome::Landed) && (self.is_wary || has(LandingOutcome::CheckFailed));
+        for (attempt, result) in settled {
+            let checkin = &attempt.candidate.checkin;
+            let tries = self.tried.entry(checkin.clone()).or_default();
+            let is_due = || is_due(&reopened(hub)?, attempt.candidate);
+            let followed = match result {
+                Ok(result) => tidy_up(attempt, &result),
+                Err(error) if error.kind == Kind::Unavailable && tries.failures < RETRIES => {
+                    Err(error)
+                }
+                // If it was landed, failed or held back meanwhile, or the branch forked, `queue` says so.
+                Err(error) if is_due().is_err() => Err(error),
+                Err(error) => give_up(attempt, &error),
+            };
+            if let Err(error) = followed {
+                tracing::warn!("{}: {}", short(checkin), error.explained());
+            }
+            // This matters only if it is still due, whatever the reason.
+            tries.fail();
         }
-        Ok(_) => return Ok(()),
-        Err(error) => error,
-    };
-    // If it was landed, failed or held back meanwhile, or the branch forked, `queue` says so.
-    if (error.kind == Kind::Unavailable && may_retry) || is_due().is_err() {
-        return Err(error);
+        Ok(())
     }
+}
+
+fn tidy_up(attempt: &Attempt, result: &LandingResult) -> Result<()> {
+    if result.landing.landed.is_some() {
+        attempt.tidy_up()?.iter().for_each(|why| tracing::warn!("{why}"));
+    }
+    Ok(())
+}
+
+fn give_up(attempt: &Attempt, error: &Error) -> Result<()> {
     let why = escape::markdown(&error.explained());
-    let text = format!("Could not land {}: {why}", lander.subject());
-    lander.tell(Push::from(NODE_LOGIN), text, lander.landing(LandingOutcome::Refused)).map(drop)
+    let text = format!("Could not land {}: {why}", attempt.subject());
+    attempt.tell(Push::from(NODE_LOGIN), text, attempt.landing(LandingOutcome::Refused)).map(drop)
 }

@@ -3,9 +3,9 @@
 pub mod candidate;
 pub mod lander;
 pub mod landing;
-pub mod old_tests;
 pub mod patch;
 pub mod person;
+pub mod places;
 pub mod proposals;
 pub mod queue;
 pub mod retire;

@@ -5,6 +5,8 @@ use ocx2_protocol::unit::{Approval, Unit};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::landing::under_way::UnderWay;
+use super::places::Places;
 use super::unattended::Offer;
 use crate::base::error::Result;
 use crate::hub::Hub;
@@ -138,6 +140,7 @@ fn proposals(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
 
 fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
     let (settings, judges) = (hub.settings()?, hub.judges_at_work()?);
+    let (places, under_way) = (Places::of(hub, &settings, &judges)?, UnderWay::now(hub));
     let mut items = Vec::new();
     for offered in rows.offers(hub)? {
         let offer = Offer::new(hub, offered)?;
@@ -147,8 +150,20 @@ fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
         if hub.repo.leads_on_to(&candidate.checkin, &candidate.into)? {
             continue;
         }
-        let waits = match offer.obstacle(hub, &settings, &judges) {
-            Ok(obstacle) => obstacle.unwrap_or_else(|| why_not_landed(hub, &candidate.into)),
+        // Its unit could not put a failed landing right, and has a row of its own that says why.
+        if offer.has_failed() && unit.needs_person() {
+            continue;
+        }
+        let obstacle = match under_way.as_ref().and_then(|it| it.said_of(hub, candidate)) {
+            Some(said) => Ok(Some((WaitsFor::Node, said))),
+            None => match offer.obstacle(hub, &settings, &judges) {
+                Ok(None) => places.obstacle(hub, &offer),
+                other => other,
+            },
+        };
+        let waits = match obstacle {
+            Ok(Some(obstacle)) => obstacle,
+            Ok(None) => why_not_landed(hub, &candidate.into, under_way.as_ref()),
             Err(error) => (WaitsFor::Person, format!("it cannot be judged: {}", error.explained())),
         };
         items.push(Some(Item {
@@ -161,9 +176,11 @@ fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
 }
 
 /// Whom a check-in waits for once nothing stands in its way.
-fn why_not_landed(hub: &Hub, into: &str) -> (WaitsFor, String) {
+fn why_not_landed(hub: &Hub, into: &str, ahead: Option<&UnderWay>) -> (WaitsFor, String) {
     let is_elsewhere = hub.link.role() != Role::Hub;
-    let in_line = (WaitsFor::Node, format!("it is in line to land in `{into}`"));
+    let behind = ahead.map(|it| format!(", behind a landing that began {} ago", it.duration(hub)));
+    let behind = behind.unwrap_or_default();
+    let in_line = (WaitsFor::Node, format!("it is in line to land in `{into}`{behind}"));
     match Trouble::of_lander(hub).read() {
         _ if is_elsewhere || hub.lander().is_there() => in_line,
         Some(fault) => (WaitsFor::Person, fault),

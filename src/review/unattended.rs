@@ -3,11 +3,12 @@
 
 use std::cell::OnceCell;
 
-use ocx2_protocol::offer::Offered;
+use ocx2_protocol::offer::{Offered, may_land_again};
 use ocx2_protocol::unit::Unit;
 use ocx2_protocol::{NODE_LOGIN, short, text};
 
 use super::candidate::Candidate;
+use super::places::Places;
 use super::queue::WaitsFor;
 use crate::base::error::{Error, Kind, Result};
 use crate::hub::Hub;
@@ -26,12 +27,27 @@ pub struct Offer {
 
 impl Offer {
     pub fn new(hub: &Hub, offered: Offered) -> Result<Self> {
-        let Offered { checkin, target, since, approver, failure, .. } = offered;
+        let Offered { checkin, target, since, approver, mut failure, .. } = offered;
         let candidate = Candidate::new(hub, checkin, target)?;
+        if let (Some(entry), Some(unit)) = (&failure, &candidate.unit) {
+            let told = hub.landings_of(&unit.record, &candidate.checkin)?;
+            if may_land_again(unit, entry, told.iter().map(|it| &it.landing)) {
+                failure = None;
+            }
+        }
         Ok(Self { candidate, since, approver, failure, unfit: OnceCell::new() })
     }
 
-    /// Whom it waits for and why, or `None` if the node may land it now.
+    /// Whether a person has asked for it to land.
+    pub fn is_asked(&self) -> bool {
+        self.approver.is_some() && !self.has_failed()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Whom it waits for and why, or `None` if it is in line to land.
     pub fn obstacle(
         &self,
         hub: &Hub,
@@ -40,7 +56,7 @@ impl Offer {
     ) -> Result<Option<(WaitsFor, String)>> {
         let Candidate { checkin, into, unit } = &self.candidate;
         let name = short(checkin);
-        let is_asked = self.approver.is_some() && self.failure.is_none();
+        let is_asked = self.is_asked();
         let is_busy = |unit: &&Unit| !unit.pending.is_empty() && !unit.stopped && !unit.stalled;
         if let Some(unit) = unit.as_ref().filter(is_busy).filter(|_| !is_asked) {
             return Ok(Some((WaitsFor::Agent, format!("`{}` has more to answer", unit.login))));
@@ -114,39 +130,56 @@ impl Offer {
     }
 }
 
-/// Of the check-ins that `is_wanted`, the oldest that the node may land now. One that cannot be
-/// judged is passed over, and its error is returned only if no other is due.
-pub fn first_due(hub: &Hub, is_wanted: impl Fn(&str) -> bool) -> Result<Option<Offer>> {
+/// Of the check-ins that `is_wanted`, the oldest `most` that the node may land now. One that cannot
+/// be judged is passed over, and its error is returned only if no other is due.
+pub fn due(hub: &Hub, is_wanted: impl Fn(&str) -> bool, most: usize) -> Result<Vec<Offer>> {
     let settings = hub.settings()?;
     let promising = hub.promising_offers(settings.auto_land, settings.passes)?;
-    let judges = if promising.is_empty() { Vec::new() } else { hub.judges_at_work()? };
-    let if_due = |checkin: &String| {
-        let Some(offered) = hub.offer(checkin)? else { return Ok(None) };
+    if promising.is_empty() {
+        return Ok(Vec::new());
+    }
+    let judges = hub.judges_at_work()?;
+    let places = Places::of(hub, &settings, &judges)?;
+    let if_due = |offered: Offered| {
         let offer = Offer::new(hub, offered)?;
-        Ok(offer.obstacle(hub, &settings, &judges)?.is_none().then_some(offer))
+        let is_due = offer.obstacle(hub, &settings, &judges)?.is_none()
+            && places.obstacle(hub, &offer)?.is_none();
+        Ok(is_due.then_some(offer))
     };
-    let mut fault: Option<Error> = None;
-    for checkin in promising.iter().map(|it| &it.checkin).filter(|checkin| is_wanted(checkin)) {
-        match if_due(checkin) {
-            Ok(None) => {}
+    let (mut due, mut fault) = (Vec::new(), None::<Error>);
+    for offered in promising.into_iter().filter(|it| is_wanted(&it.checkin)) {
+        match if_due(offered) {
+            Ok(offer) => due.extend(offer),
             Err(error) => fault = fault.or(Some(error)),
-            due => return due,
+        }
+        if due.len() == most {
+            break;
         }
     }
-    fault.map_or(Ok(None), Err)
+    match fault {
+        Some(error) if due.is_empty() => Err(error),
+        _ => Ok(due),
+    }
 }
 
-/// Fails unless the node would still land it, by the hub and the policy as they are now.
+pub fn is_any_due(hub: &Hub) -> Result<bool> {
+    Ok(!due(hub, |_| true, 1)?.is_empty())
+}
+
+/// Fails unless the node would still land it. `hub` is freshly `reopened`, with today's policy.
 pub fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Result<()> {
-    let hub = reopened(hub)?;
-    let is_due = match approver {
+    let is_due = match (approver, hub.offer(&candidate.checkin)?) {
         // What a person asked for stands even once a later check-in has taken its offer's place.
-        Some(_) => {
-            candidate.ready(&hub)?;
-            hub.offer(&candidate.checkin)?.is_none_or(|it| it.failure.is_none())
+        (Some(_), offered) => {
+            candidate.ready(hub)?;
+            offered.map(|it| Offer::new(hub, it)).transpose()?.is_none_or(|it| !it.has_failed())
         }
-        None => first_due(&hub, |checkin| checkin == candidate.checkin)?
-            .is_some_and(|now| now.candidate.into == candidate.into),
+        (None, Some(offered)) if !hub.is_closed(&offered.record)? => {
+            let now = Offer::new(hub, offered)?;
+            now.candidate.into == candidate.into
+                && now.obstacle(hub, &hub.settings()?, &hub.judges_at_work()?)?.is_none()
+        }
+        (None, _) => false,
     };
     let withdrawn = || Error::refused("it is no longer in line", "`ocx2 queue` says why");
     is_due.then_some(()).ok_or_else(withdrawn)

@@ -88,6 +88,14 @@ pub fn expand(hub: &Hub, request: &RunRequest) -> Result<Expanded> {
     names_nothing_missing(hub, &expanded.run, needs_helper).map(|()| expanded)
 }
 
+/// The hub's own run for a check: the project's set-up, the programs that it names, and no more.
+pub fn for_check(hub: &Hub, check: &str) -> Result<Run> {
+    let template = &Template::bare_check(hub)?;
+    let options = &Options { check: Some(check.into()), ..Options::default() };
+    let request = RunRequest { template, record: "", login: None, runner: None, options };
+    Ok(finish(written_out(hub, &request)?)?.run)
+}
+
 /// The whole run, but for `escalate` and `handoff`, which may still be runners' names.
 fn written_out(hub: &Hub, request: &RunRequest) -> Result<Value> {
     let (RunRequest { template, options, .. }, settings) = (request, hub.settings()?);

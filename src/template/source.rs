@@ -37,6 +37,14 @@ impl Template {
         Self::by_name(hub, name)?.ok_or_else(|| unknown(name))
     }
 
+    /// What every template starts from, as a run that sets the project up and only checks it.
+    pub fn bare_check(hub: &Hub) -> Result<Self> {
+        let mut template = Self::named(hub, "base")?;
+        template.card = serde_json::json!({"builds": true, "login": "ci"});
+        merge(&mut template.fragment, &serde_json::json!({"process": {"command": ["true"]}}));
+        Ok(template)
+    }
+
     /// The template that a URL, a name, a file or a wiki page gives, tried in that order.
     /// Files and URLs are read only for a caller `on_host`.
     pub fn find(hub: &Hub, source: &str, on_host: bool) -> Result<Self> {

@@ -137,6 +137,20 @@ impl Snapshot {
         comment: &str,
         merged: Option<&str>,
     ) -> Result<String> {
+        self.commit_after(&self.base, repo, push, branch, comment, merged)
+    }
+
+    /// As `commit`, but its parent is `parent`, which has the base files. That is the base itself,
+    /// or a check-in on `branch` that this push adds after the base.
+    pub fn commit_after(
+        &self,
+        parent: &str,
+        repo: &Repository,
+        push: &mut Push,
+        branch: &str,
+        comment: &str,
+        merged: Option<&str>,
+    ) -> Result<String> {
         for path in self.changed() {
             let Some(File { hash, .. }) = self.files.get(&path) else { continue };
             if repo.shuns(hash)? {
@@ -168,7 +182,7 @@ impl Snapshot {
             date: push.date(),
             user: push.login.clone(),
             files: self.files.clone(),
-            parents: [Some(&*self.base), merged].into_iter().flatten().map(Into::into).collect(),
+            parents: [Some(parent), merged].into_iter().flatten().map(Into::into).collect(),
             tags,
             baseline: None,
             renames: renamed.into_iter().map(|(old, new)| (new, old)).collect(),

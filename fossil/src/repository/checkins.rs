@@ -155,6 +155,17 @@ impl Repository {
         self.value(&query, [a, b])
     }
 
+    /// The check-ins that merging `checkin` would add to the history of `tip`.
+    pub fn brought_by(&self, checkin: &str, tip: &str) -> Result<Vec<String>> {
+        let query = format!(
+            "WITH RECURSIVE {}, {} SELECT uuid FROM blob
+            WHERE rid IN (SELECT rid FROM one EXCEPT SELECT rid FROM other)",
+            ancestors("one", "?1"),
+            ancestors("other", "?2")
+        );
+        self.column(&query, [checkin, tip])
+    }
+
     /// The branch's last leaf, even if it is closed.
     fn newest_on(&self, branch: &str) -> Result<Option<String>> {
         let on = tag_value("leaf.rid", "branch");

@@ -7,7 +7,8 @@ use crate::base::error::{Error, Kind, Result};
 use crate::hub::push::Push;
 use crate::review::candidate::Candidate;
 use crate::review::lander::{land_all, start_lander};
-use crate::review::landing::{Lander, LandingResult, STAYS_OPEN};
+use crate::review::landing::commit::STAYS_OPEN;
+use crate::review::landing::{Attempt, LandingResult, batch};
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
@@ -57,7 +58,7 @@ impl Tool for Land {
         let checkin = hub.repo.resolve_checkin(self.checkin.trim())?;
         let candidate = Candidate::new(hub, checkin, self.into)?;
         let record = candidate.unit.as_ref().map(|unit| unit.record.clone());
-        let lander = Lander::new(hub, &candidate, &by)?;
+        let attempt = Attempt::new(hub, &candidate, &by)?;
         hub.require_autonomy(&by, "land")?;
         call.require_person("land")?;
         candidate.ready(hub)?;
@@ -68,17 +69,17 @@ impl Tool for Land {
                 return Err(Error::bad_input("`--set` excludes `--background`", "leave one out"));
             }
             true if is_open => {
-                let text = format!("In line to land: {}.", lander.subject());
-                let queued = lander.landing(LandingOutcome::Queued);
-                let told = lander.tell(Push::from(&by), text, queued)?;
+                let text = format!("In line to land: {}.", attempt.subject());
+                let queued = attempt.landing(LandingOutcome::Queued);
+                let told = attempt.tell(Push::from(&by), text, queued)?;
                 start_lander(hub).map(|_| told)?
             }
             _ => {
                 call.progress(&format!("Merging {} and checking it.", short(&candidate.checkin)));
-                lander.land(&self.set, &|| Ok(()))?
+                batch::land_one(&attempt, &self.set)?
             }
         };
-        let kept = if landing.landed.is_some() { lander.tidy_up()? } else { Vec::new() };
+        let kept = if landing.landed.is_some() { attempt.tidy_up()? } else { Vec::new() };
         Ok(Landed { landing, record, text, kept })
     }
 

@@ -25,7 +25,7 @@ pub struct Sessions {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Processes {
-    /// The dispatcher and the server, then the units that have a folder here.
+    /// The dispatcher, the server and the lander, then the units that have a folder here.
     pub sessions: Vec<Session>,
     /// The `offset` of the next page, if there is one.
     pub next: Option<u32>,
@@ -86,6 +86,10 @@ impl Tool for Sessions {
         if self.offset == 0 {
             sessions
                 .extend([process(hub.dispatcher(), "Dispatcher"), process(hub.server(), "Server")]);
+            // The lander runs only while something is due.
+            let lander = process(hub.lander(), "Lander");
+            let state = if lander.release.is_some() { "running" } else { "idle" }.into();
+            sessions.push(Session { state, ..lander });
         }
         let listed = Units { limit: self.limit, offset: self.offset }.run(call)?;
         for unit in listed.units {

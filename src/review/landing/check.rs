@@ -1,0 +1,126 @@
+//! The check of a merged tree: what it runs under, and running it in landing's own folder.
+
+use ocx2_protocol::report::Report;
+use ocx2_protocol::run::{Closing, Limits, Run, Sandbox, Workspace};
+use ocx2_protocol::{escape, fragment};
+use serde_json::json;
+
+use super::Attempt;
+use crate::base::error::{Error, Result};
+use crate::base::{fault, files};
+use crate::confine::admit::admit;
+use crate::confine::sandbox::RunSandbox;
+use crate::hub::Hub;
+use crate::hub::unit_folder::UnitFolder;
+use crate::template;
+use crate::turn::check;
+use crate::turn::fault::{Cause, Fault};
+use crate::turn::gate::DraftReport;
+use crate::workspace::snapshot::Snapshot;
+
+/// For a run that sets no limit of its own: a check that hangs must not hold the queue for ever.
+const CHECK_SECONDS: u64 = 3600;
+
+pub struct CheckResult {
+    pub fault: Option<Fault>,
+    /// Its report, output and logs.
+    pub draft: DraftReport,
+}
+
+impl CheckResult {
+    pub fn is_red(&self) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Red)
+    }
+
+    /// Why it did not pass, in Markdown and without a full stop.
+    pub fn sentence(&self) -> String {
+        escape::markdown(self.fault.as_ref().map_or("", |fault| &fault.sentence))
+    }
+}
+
+pub fn folder(hub: &Hub) -> UnitFolder {
+    UnitFolder(hub.folder.join("landing"))
+}
+
+/// Whether two runs give a check the same programs, set-up, variables and network, so that one
+/// check can stand for both.
+pub fn are_alike(one: &Run, other: &Run) -> bool {
+    let essence = |run: &Run| {
+        let mut run = Run { login: String::new(), limits: Limits::default(), ..run.clone() };
+        run.process.env.remove("USER");
+        run.sandbox.read_only.sort();
+        run
+    };
+    essence(one) == essence(other)
+}
+
+impl Attempt<'_> {
+    /// What the check runs under: its unit's set-up and limits, and nothing of the agent's reach.
+    /// `run` is the hub's own for that check, and `set` changes the result, as `FIELD=JSON`.
+    pub fn check_run(&self, mut run: Run, set: &[String]) -> Result<Run> {
+        if let Some(own) = self.candidate.unit.as_ref().and_then(|unit| unit.run()).cloned() {
+            (run.login, run.limits) = (own.login, own.limits);
+            run.workspace = Workspace { branch: None, from: None, ..own.workspace };
+            // It also sees the hub's programs, since the main branch may have named more meanwhile.
+            let mut read_only = own.sandbox.read_only;
+            read_only.retain(|entry| !run.sandbox.read_only.contains(entry));
+            read_only.append(&mut run.sandbox.read_only);
+            run.sandbox = Sandbox { read_only, ..Sandbox::default() };
+            run.process.env.retain(|_, value| value.starts_with("$$toolchain."));
+            run.process.env.extend(own.process.env);
+            let (check, network) = (run.closing.check, own.closing.network);
+            run.closing = Closing { check, network, ..Closing::default() };
+        }
+        run.limits.seconds.get_or_insert(CHECK_SECONDS);
+        if !set.is_empty() {
+            let mut json = json!(run);
+            set.iter()
+                .try_for_each(|assignment| fragment::set(&mut json, assignment))
+                .map_err(|why| Error::bad_input(why, "write it as `--set FIELD=JSON`"))?;
+            run = template::finish(json)?.run;
+        }
+        admit(self.hub, "", &run).map(|()| run)
+    }
+
+    pub fn check(&self, tree: &Snapshot, run: &Run, log: &str) -> Result<CheckResult> {
+        let record = self.record.as_ref().map_or("", |record| &record.hash);
+        under(self.hub, tree, run, (record, self.by), log)
+    }
+}
+
+/// Checks a tree that no unit made. The caller holds the lock `landing.lock`.
+pub fn with_hubs_check(hub: &Hub, tree: &Snapshot, command: &str, by: &str) -> Result<CheckResult> {
+    let mut run = template::for_check(hub, command)?;
+    run.limits.seconds.get_or_insert(CHECK_SECONDS);
+    admit(hub, "", &run)?;
+    under(hub, tree, &run, ("", by), "landing.log")
+}
+
+/// Checks a tree as a turn does, so a red is run once more. If the node is at fault, that is an
+/// error, and nobody else is blamed.
+fn under(
+    hub: &Hub,
+    tree: &Snapshot,
+    run: &Run,
+    (record, by): (&str, &str),
+    log: &str,
+) -> Result<CheckResult> {
+    let command = run.closing.check.as_ref().ok_or_else(|| {
+        Error::bad_input("nothing lands unchecked", "leave `closing.check` as it is")
+    })?;
+    let folder = folder(hub);
+    files::make_folder(&folder.0)?;
+    let sandbox = RunSandbox::new(hub, folder, record, run.clone())?;
+    let mut draft = DraftReport::new(Report::default(), by);
+    draft.redactor = sandbox.redactor();
+    fault::point("checking", "landing");
+    match check::run_confirmed(hub, &sandbox, tree, command)?.report(&mut draft, log) {
+        Some(Fault { cause: Cause::Node, sentence, .. }) => {
+            let output = draft.report.check.map(|check| check.tail).unwrap_or_default();
+            let last = output.lines().last().unwrap_or_default();
+            let hint = "`ocx2 check` shows more; mend that, and land again";
+            Err(Error::unavailable(format!("{sentence}. {last}").trim_end(), hint))
+        }
+        fault => Ok(CheckResult { fault, draft }),
+    }
+}

@@ -1,0 +1,86 @@
+//! A line of merges: check-ins merged onto a tip one after another, in memory.
+
+use std::collections::HashSet;
+
+use ocx2_fossil::{File, Repository};
+use ocx2_protocol::short;
+
+use super::Attempt;
+use super::old_tests::TestEdits;
+use crate::base::error::{Error, Result};
+use crate::workspace::merge::merge;
+use crate::workspace::snapshot::Snapshot;
+
+pub struct Line<'a> {
+    /// The tree after the last merge. Its base is the tip.
+    pub tree: Snapshot,
+    pub merges: Vec<Merge<'a>>,
+    /// The check-ins that the merges bring to the tip.
+    brought: HashSet<String>,
+}
+
+pub struct Merge<'a> {
+    pub attempt: &'a Attempt<'a>,
+    /// Each path that it changes in the tree before it, with the new file unless it removes one.
+    pub changes: Vec<(String, Option<File>)>,
+    pub tests: TestEdits,
+}
+
+/// A merge that is not yet part of a line.
+pub struct Trial {
+    /// Its base files are those of the line's tree.
+    pub tree: Snapshot,
+    pub conflicts: Vec<String>,
+    brought: Vec<String>,
+}
+
+impl<'a> Line<'a> {
+    pub fn at(repo: &Repository, tip: &str) -> Result<Self> {
+        Ok(Self { tree: Snapshot::of(repo, tip)?, merges: Vec::new(), brought: HashSet::new() })
+    }
+
+    pub fn tip(&self) -> &str {
+        &self.tree.base
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = &'a Attempt<'a>> {
+        self.merges.iter().map(|merge| merge.attempt)
+    }
+
+    /// Merges a check-in with the line's tree, and leaves the line as it is.
+    pub fn try_merge(&self, repo: &Repository, checkin: &str) -> Result<Trial> {
+        let ancestor = repo.common_ancestor(self.tip(), checkin)?.ok_or_else(|| {
+            let message = format!("{} shares no history with its target branch", short(checkin));
+            Error::refused(message, "merge it by hand with `fossil merge --baseline`")
+        })?;
+        let mut tree = Snapshot {
+            base: self.tip().into(),
+            base_files: self.tree.files.clone(),
+            merged: Some(checkin.into()),
+            files: self.tree.files.clone(),
+            contents: self.tree.contents.clone(),
+            ..Snapshot::default()
+        };
+        let conflicts = merge(repo, &mut tree, &ancestor, checkin)?;
+        Ok(Trial { tree, conflicts, brought: repo.brought_by(checkin, self.tip())? })
+    }
+
+    /// Whether a trial has check-ins that the line already brings. It was then merged from too
+    /// old an ancestor, and must wait until the line has landed.
+    pub fn shares_history_with(&self, trial: &Trial) -> bool {
+        trial.brought.iter().any(|checkin| self.brought.contains(checkin))
+    }
+
+    pub fn add(&mut self, attempt: &'a Attempt<'a>, trial: Trial, tests: TestEdits) {
+        let Trial { tree, brought, .. } = trial;
+        let with_file = |path: String| {
+            let file = tree.files.get(&path).cloned();
+            (path, file)
+        };
+        let changes = tree.changed().into_iter().map(with_file).collect();
+        self.tree.merged = tree.merged.filter(|_| self.merges.is_empty());
+        (self.tree.files, self.tree.contents) = (tree.files, tree.contents);
+        self.brought.extend(brought);
+        self.merges.push(Merge { attempt, changes, tests });
+    }
+}
