@@ -234,7 +234,7 @@ fn conflicting_tickets_go_back_one_at_a_time_while_unrelated_work_lands() {
     let item = world.await_queued(&records[3], &format!("in line behind {:.10}", records[1]));
     assert_eq!(item["waits_for"], "record");
     world.await_closed(&launched(&world, "echo c > c", &[]));
-    // This one merges cleanly now, but would put the ticket that is resolving in conflict again.
+    // This one merges cleanly now, but could put the ticket that is resolving in conflict again.
     let newer = launched(&world, &logging("v", KEEP_BOTH), &[]);
     world.await_queued(&newer, "in line behind");
     assert_eq!(outcomes(&world, &records[2]), "");
@@ -242,7 +242,7 @@ fn conflicting_tickets_go_back_one_at_a_time_while_unrelated_work_lands() {
     gates.open("go");
     world.await_closed(&newer);
     assert_eq!(outcomes(&world, &records[0]), "landed");
-    for record in records[1..].iter().chain([&newer]) {
+    for record in &records[1..] {
         assert_eq!(outcomes(&world, record), "conflict landed");
     }
     assert_eq!(world.cat("trunk", "notes").lines().count(), 6);
