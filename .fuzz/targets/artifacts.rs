@@ -6,7 +6,7 @@ use ocx2_fossil::{Artifact, Glob, apply_delta, looks_like_artifact};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = apply_delta(b"the source of a delta, long enough to copy from", bytes);
-    Glob::parse(&String::from_utf8_lossy(bytes)).matches("a/b.c");
+    Glob::parse(bytes).matches("a/b.c");
     // With its checksum put right, so that the cards are reached.
     let summed = [bytes, format!("Z {:x}\n", md5::compute(bytes)).as_bytes()].concat();
     if let Some(artifact) = Artifact::parse(&summed) {

@@ -26,8 +26,10 @@ impl<'a> Asked<'a> {
         if request.content_type.contains("json") && !body.is_empty() {
             let broken =
                 |error| Problem::new(400, &format!("the body: {error}"), "send a JSON object");
-            let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-            let mut given: Map<_, _> = serde_json::from_slice(body).map_err(broken)?;
+            let (body, _, false) = encoding_rs::UTF_8.decode(body) else {
+                return Err(Problem::new(400, "the body is not UTF-8", "send a JSON object"));
+            };
+            let mut given: Map<_, _> = serde_json::from_str(&body).map_err(broken)?;
             if let Some(Value::String(token)) = given.shift_remove("csrf") {
                 fields.push(("csrf".into(), token));
             }

@@ -16,10 +16,11 @@ enum Piece {
 impl Glob {
     /// Reads patterns parted by commas or white space, which quotes protect.
     /// A line that starts with `#` is a comment.
-    pub fn parse(list: &str) -> Self {
+    pub fn parse(list: impl AsRef<[u8]>) -> Self {
+        let (list, ..) = encoding_rs::UTF_8.decode(list.as_ref());
         let parts = |c: char| c == ',' || c.is_ascii_whitespace();
         let mut patterns = Vec::new();
-        for line in list.trim_start_matches('\u{feff}').lines() {
+        for line in list.lines() {
             let mut rest = if line.starts_with('#') { "" } else { line.trim_start_matches(parts) };
             while let Some(first) = rest.chars().next() {
                 let (pattern, after) = match first {

@@ -257,8 +257,10 @@ fn a_plugin_that_the_node_refuses_is_left_out_and_the_rest_work() {
 
 #[test]
 fn waiting_for_a_slow_server_is_not_being_idle() {
-    let server = r#"read l; sleep 8; echo '{"id": 1, "result": {}}'; read l; read l
-        echo '{"id": 2, "result": {"tools": [{"name": "nap"}]}}'; cat"#;
+    let server = r#"answer() { read l; l=${l#*\"id\":}; echo '{"jsonrpc": "2.0", "id": '"${l%%,*}, \"result\": $1}"; }
+        sleep 8; about='"capabilities": {}, "serverInfo": {"name": "slow", "version": "1"}'
+        answer '{"protocolVersion": "2025-06-18", '"$about}"; read l
+        answer '{"tools": [{"name": "nap", "inputSchema": {"type": "object"}}]}'; cat"#;
     let world = with_servers(json!({"slow": {"command": ["sh", "-c", server]}}));
     let limit = ["--set", "limits.idle_seconds=5"];
     let report = world.turn(&world.ticket("Wait"), "ocx2 gateway-search nap", &limit);

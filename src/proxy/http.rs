@@ -232,11 +232,3 @@ pub fn relay(from: &mut impl Read, mut to: impl FnMut(&[u8]) -> io::Result<()>) 
         }
     }
 }
-
-pub fn host_of(uri: &ureq::http::Uri) -> Option<crate::base::hosts::Host> {
-    crate::base::hosts::Host::of(uri)
-}
-
-pub fn percent_decode(text: &str) -> Vec<u8> {
-    percent_encoding::percent_decode_str(text).collect()
-}

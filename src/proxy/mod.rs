@@ -22,7 +22,6 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use zeroize::Zeroizing;
 
-pub use self::http::percent_decode;
 use self::http::{Client, Refusal};
 pub use self::mirror::{Mirror, Mirrors};
 use self::privacy::StandIns;
@@ -219,7 +218,7 @@ impl Drop for Proxy {
 pub fn read_untrusted(bytes: &[u8]) -> (u64, u64) {
     if let Some(request) = http::Request::parse(bytes) {
         hosts::Host::parse(&request.target);
-        request.target.parse().ok().as_ref().and_then(http::host_of);
+        request.target.parse().ok().as_ref().and_then(hosts::Host::of);
         service::stays_inside(&request.target);
         usage::retry_seconds(&request.headers);
         let values = request.headers.values().filter_map(|value| value.to_str().ok());

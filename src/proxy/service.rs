@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use ureq::http::{HeaderMap, HeaderValue, Method, Response, Uri, header};
 use ureq::{AsSendBody, SendBody};
 use zeroize::Zeroizing;
@@ -13,6 +14,7 @@ use super::privacy::StandIns;
 use super::usage::{Meter, retry_seconds};
 use super::user_proxy::UserProxy;
 use super::{Service, Shared};
+use crate::base::hosts::Host;
 use crate::secrets::redact::Redactor;
 
 /// A body is held whole only to put stand-ins into it.
@@ -28,7 +30,7 @@ pub fn valid_upstream(url: &str) -> bool {
 
 fn parse_upstream(url: &str) -> Option<Uri> {
     let uri: Uri = url.parse().ok()?;
-    http::host_of(&uri)?;
+    Host::of(&uri)?;
     (!url.contains(['?', '#']) && !uri.authority()?.as_str().contains('@')).then_some(uri)
 }
 
@@ -38,7 +40,7 @@ pub fn status_of<'a>(
     headers: impl Iterator<Item = (&'a str, String)>,
 ) -> Result<u16, String> {
     let uri = parse_upstream(url).ok_or("it is not an http or https URL")?;
-    let host = http::host_of(&uri).ok_or("it has no host")?;
+    let host = Host::of(&uri).ok_or("it has no host")?;
     let outer = UserProxy::from(|name| std::env::var(name).ok());
     let unusable = "this host's proxy setting is not an http:// URL";
     let hop = outer.hop(&host, uri.scheme_str() == Some("https")).map_err(|_| unusable)?;
@@ -126,8 +128,7 @@ impl Route {
     ) -> Result<Response<ureq::Body>, Refusal> {
         let stand_ins = self.stand_ins(shared);
         let uri = self.locate(request, stand_ins)?;
-        let host =
-            http::host_of(&uri).ok_or_else(|| Refusal::new(502, "the upstream has no host"))?;
+        let host = Host::of(&uri).ok_or_else(|| Refusal::new(502, "the upstream has no host"))?;
         let hop = shared.outer.hop(&host, uri.scheme_str() == Some("https"))?;
         let hop = hop.map(|hop| ureq::Proxy::new(&hop.url)).transpose();
         let hop =
@@ -243,7 +244,7 @@ pub fn with_key(value: &str, dummy: &str, key: &str) -> Option<Zeroizing<String>
 
 /// No step may lead up, however a server decodes or splits the path.
 pub fn stays_inside(path: &str) -> bool {
-    let decode = |text: &str| String::from_utf8_lossy(&http::percent_decode(text)).into_owned();
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let plain = decode(&decode(path));
     path.starts_with('/')
         && !plain.split(['/', '\\', ';', '#', '?']).any(|step| step.trim() == "..")

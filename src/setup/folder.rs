@@ -90,7 +90,7 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
     let glob = files::read(&folder.join(IGNORE_GLOB)).ok().flatten().unwrap_or_default();
     let mut globbed = Vec::new();
     if !glob.is_empty() {
-        let glob = Glob::parse(&files::decode(&glob));
+        let glob = Glob::parse(&glob);
         globbed = outermost(folder, "", &mut |path, is_folder| {
             glob.matches(path) || (is_folder && glob.matches(&format!("{path}/")))
         })?;

@@ -30,12 +30,12 @@ pub struct Ignored<'a> {
 impl<'a> Ignored<'a> {
     pub fn new(repo: &Repository, tracked: &'a Files) -> Result<Self> {
         let globs = match tracked.get(IGNORE_GLOB) {
-            Some(file) => files::decode(&repo.content(&file.hash)?),
-            None => repo.setting("ignore-glob")?.unwrap_or_default(),
+            Some(file) => repo.content(&file.hash)?,
+            None => repo.setting("ignore-glob")?.unwrap_or_default().into_bytes(),
         };
         let manifests = repo.manifest_names(tracked)?;
         let lists = vec![(0, patterns(&Origin::of(repo)?.excludes.join("\n")))];
-        Ok(Self { tracked, glob: Glob::parse(&globs), manifests, lists })
+        Ok(Self { tracked, glob: Glob::parse(globs), manifests, lists })
     }
 
     pub fn enter(&mut self, folder: &Folder, path: &str) {

@@ -26,11 +26,11 @@ fn built_in_runners_come_in_order_and_name_themselves() {
 }
 
 #[test]
-fn a_users_file_is_refused_by_field_and_may_have_a_bom() {
+fn a_users_file_is_refused_by_field() {
     let file = |more: Value| {
         let mut file = json!({"name": "x", "run": {"process": {"command": ["x"]}}});
         merge(&mut file, &more);
-        Runner::parse(&format!("\u{feff}{file}\r\n"))
+        Runner::parse(&format!("{file}\r\n"))
     };
     assert_eq!(file(json!({})).unwrap().with_model, json!({}));
     for (more, named) in [

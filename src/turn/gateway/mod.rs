@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use ocx2_fossil::Artifact;
 use ocx2_protocol::run::{Limits, Process, Run, Sandbox};
 use ocx2_protocol::values::{self, HOME};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::upstream::{Confined, Upstream};
 use super::Turn;
