@@ -38,7 +38,7 @@ impl Table {
             let typed = format!("{name:.40}").to_lowercase();
             let rated =
                 names.iter().map(|it| (strsim::normalized_damerau_levenshtein(&typed, it), it));
-            let nearest = rated.filter(|it| it.0 >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0));
+            let nearest = rated.filter(|it| it.0 >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
             let nearest = nearest.map(|(_, name)| name);
             let guess = nearest.map(|it| format!("did you mean `ocx2 {it}`? ")).unwrap_or_default();
             let hint = format!("{guess}`ocx2 help --all` lists every tool");
