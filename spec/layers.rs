@@ -123,3 +123,24 @@ fn a_file_of_the_extension_imports_only_earlier_ones() {
         ["cgi/src/pages/parts.rs: pages::record", "cgi/src/pages/parts.rs: Problem"]
     );
 }
+
+/// A method that a higher layer adds to a type is an import that no `use` line shows.
+/// So `impl Hub` stands only in `src/hub/`, where the ways to send SQL to the index are private.
+#[test]
+fn a_types_methods_stand_in_the_layer_that_defines_it() {
+    let defined = Regex::new(r"\b(?:struct|enum) (\w+)").unwrap();
+    let extended = Regex::new(r"(?m)^impl(?:<[^>]*>)? (?:\w+::)*(\w+)(?:<.*>)? \{").unwrap();
+    let files = files();
+    let found = |pattern: &Regex| {
+        let mut names = BTreeSet::new();
+        for (path, text) in &files {
+            let Some(module) = module_of(path) else { continue };
+            names
+                .extend(pattern.captures_iter(text).map(|it| format!("{}: {}", module[0], &it[1])));
+        }
+        names
+    };
+    let (defined, extended) = (found(&defined), found(&extended));
+    assert!(extended.contains("hub: Hub"));
+    assert_eq!(Vec::from_iter(extended.difference(&defined).cloned()), [""; 0]);
+}

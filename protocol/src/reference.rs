@@ -4,6 +4,9 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::VERSION;
+use super::handoff::Handoff;
+use super::memory::{Event, Note};
+use super::node::{NodePage, ReleaseNote, SignedTag, Statement};
 use super::report::Report;
 use super::run::Run;
 use super::signal::Signal;
@@ -17,6 +20,13 @@ pub fn schema() -> Value {
         generator.subschema_for::<Run>(),
         generator.subschema_for::<Report>(),
         generator.subschema_for::<Signal>(),
+        generator.subschema_for::<Statement>(),
+        generator.subschema_for::<Handoff>(),
+        generator.subschema_for::<Note>(),
+        generator.subschema_for::<Event>(),
+        generator.subschema_for::<SignedTag>(),
+        generator.subschema_for::<NodePage>(),
+        generator.subschema_for::<ReleaseNote>(),
     ];
     let mut types = Value::from(generator.take_definitions(true));
     types.as_object_mut().into_iter().flatten().for_each(|(_, it)| admit_ignored(it));
@@ -25,6 +35,12 @@ pub fn schema() -> Value {
             let field = &mut types[name]["properties"][field];
             *field = json!({"description": field["description"], "const": only});
         }
+    }
+    // The schema of a struct leaves out the field that names its kind.
+    for kind in other_kinds(&json!(kinds)) {
+        types[kind]["properties"]["ocx"] = json!({"const": kind});
+        let required = list(&types[kind]["required"]).cloned().chain([json!("ocx")]).collect();
+        types[kind]["required"] = required;
     }
     types["Run"]["required"] = json!(["ocx", "v", "login", "process"]);
     types["Process"]["required"] = json!(["command"]);
@@ -40,6 +56,11 @@ pub fn schema() -> Value {
         "oneOf": kinds,
         "$defs": types,
     })
+}
+
+/// The kinds that are each a struct. The schema of one is named after its kind, in lower case.
+fn other_kinds(kinds: &Value) -> impl Iterator<Item = &str> {
+    list(kinds).filter_map(target).filter(|name| name.starts_with(char::is_lowercase))
 }
 
 /// A layer that refuses unknown fields still lets `x-` ones by, and reads `null` as the default.
@@ -69,12 +90,13 @@ pub fn page(values: &[(&str, &str)]) -> String {
     page.text.extend(values.iter().map(|(name, about)| format!("| `$${name}$$` | {about} |\n")));
     page.section("##", "Run");
     page.section("##", "Report");
-    page.text += &format!("\n## Signals\n\n{}\n", about(&page.types["Signal"]));
-    for signal in alternatives(&page.types["Signal"]) {
-        let kind = signal["properties"]["ocx"]["const"].as_str().unwrap_or_default();
-        page.text += &format!("\n### `{kind}`\n\n{}\n", about(signal));
-        page.table(target(signal).map_or(signal, |name| &page.types[name]), &["ocx"]);
+    for (heading, name) in [("Signals", "Signal"), ("Keys", "Statement")] {
+        page.text += &format!("\n## {heading}\n\n{}\n", about(&page.types[name]));
+        alternatives(&page.types[name]).for_each(|message| page.kind(message));
     }
+    page.text +=
+        "\n## Other kinds\n\nocx2 writes these for its own tools to read. None asks for work.\n";
+    other_kinds(&schema["oneOf"]).for_each(|kind| page.kind(&schema["$defs"][kind]));
     page.text
 }
 
@@ -85,6 +107,15 @@ struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
+    fn kind(&mut self, message: &'a Value) {
+        let kind = message["properties"]["ocx"]["const"].as_str().unwrap_or_default();
+        self.text += &format!("\n### `{kind}`\n\n{}\n", about(message));
+        let fields = target(message).map_or(message, |name| &self.types[name]);
+        if fields["properties"].as_object().is_some_and(|all| all.keys().any(|it| it != "ocx")) {
+            self.table(fields, &["ocx", "v"]);
+        }
+    }
+
     fn section(&mut self, level: &str, name: &'a str) {
         if self.shown.contains(&name) {
             return;

@@ -90,6 +90,52 @@ fn the_schema_agrees_with_the_parser() {
 }
 
 #[test]
+fn every_other_kind_keeps_its_json_and_is_in_the_schema_and_the_page() {
+    use ocx2_protocol::message::to_json;
+    use ocx2_protocol::{handoff, memory, node};
+    let (key, name) = (|| "k".to_owned(), || "n".to_owned());
+    let event = memory::Event { v: 1, kind: "next".into(), text: "t".into(), seconds: None };
+    let release = node::ReleaseNote { node: name(), release: Default::default() };
+    let written = [
+        (
+            to_json(&memory::Note::new(memory::Scope::Working)),
+            r#"{"ocx":"memory","v":1,"scope":"working"}"#,
+        ),
+        (to_json(&event), r#"{"ocx":"event","v":1,"kind":"next","text":"t"}"#),
+        (to_json(&handoff::Handoff::default()), r#"{"ocx":"handoff","v":1,"record":"","from":"","#),
+        (to_json(&node::SignedTag { name: name() }), r#"{"ocx":"tag","v":1,"name":"n"}"#),
+        (
+            to_json(&node::NodePage { profile: Default::default() }),
+            r#"{"ocx":"node","v":1,"name":"","#,
+        ),
+        (to_json(&release), r#"{"ocx":"release","v":1,"node":"n","release":{"v":0,"#),
+        (to_json(&node::Statement::Root), r#"{"ocx":"root","v":1}"#),
+        (
+            to_json(&node::Statement::Successor { key: key() }),
+            r#"{"ocx":"successor","v":1,"key":"k"}"#,
+        ),
+        (
+            to_json(&node::Statement::Vouch { key: key(), node: name() }),
+            r#"{"ocx":"vouch","v":1,"key":"k","node":"n"}"#,
+        ),
+        (
+            to_json(&node::Statement::Revoke { key: key(), keeps: Vec::new() }),
+            r#"{"ocx":"revoke","v":1,"key":"k","keeps":[]}"#,
+        ),
+    ];
+    let (world, page) = (World::empty(), ocx2_protocol::reference::page(&[]));
+    world.write("schema.json", ocx2_protocol::reference::schema().to_string());
+    let mut validator = world.program("/usr/bin/jsonschema");
+    for (message, start) in written {
+        let kind = message["ocx"].as_str().unwrap();
+        assert!(message.to_string().starts_with(start), "{message}");
+        assert!(page.contains(&format!("\n### `{kind}`\n")), "{kind} has no section");
+        validator.arg("-i").arg(world.write(&format!("{kind}.json"), message.to_string()));
+    }
+    run(validator.arg("schema.json"), b"").exits(0);
+}
+
+#[test]
 fn the_reference_page_is_the_one_that_the_tables_give() {
     let printed = run(World::empty().program(PROGRAM).args(["help", "protocol"]), b"").exits(0).out;
     let kept = fs::read_to_string(in_project("docs/protocol.md")).unwrap();

@@ -7,4 +7,5 @@ pub mod log;
 pub mod network;
 pub mod node_files;
 pub mod sandbox;
+pub mod shown;
 pub mod spent;

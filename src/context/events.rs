@@ -1,7 +1,7 @@
 //! Events: notes of work from an editor, a shell or a script. They wake nobody.
 
 use ocx2_protocol::VERSION;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::memory::Event;
 
 use crate::base::error::Result;
 use crate::hub::Hub;
@@ -20,17 +20,6 @@ pub const UNBLOCKED: &str = "unblocked";
 pub const NEXT: &str = "next";
 /// Silences the suggestion that it names, for `seconds`.
 pub const DISMISS: &str = "dismiss";
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Event {
-    pub ocx: String,
-    pub v: u32,
-    pub kind: String,
-    #[serde(default)]
-    pub text: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seconds: Option<u32>,
-}
 
 pub struct Posted {
     pub seq: i64,

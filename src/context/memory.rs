@@ -4,59 +4,16 @@
 use std::collections::HashMap;
 
 use ocx2_protocol::fold::Rank;
+use ocx2_protocol::memory::{Note, Scope};
 use ocx2_protocol::{VERSION, short};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Entry;
 
 pub const KIND: &str = "memory";
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Scope {
-    Working,
-    Episodic,
-    Semantic,
-}
-
-/// The message. Every field but `scope` may be absent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Note {
-    pub ocx: String,
-    pub v: u32,
-    pub scope: Scope,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub text: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub source: Option<String>,
-    /// The unit whose working memory it is. Without one it is every unit's on the record.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub login: Option<String>,
-    /// How long it lasts, from when the hub received it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seconds: Option<u32>,
-    /// An agent wrote it, so as a project fact it waits to be accepted.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub proposed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub corrects: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub accepts: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub forgets: Option<String>,
-}
-
-impl Note {
-    pub fn new(scope: Scope) -> Self {
-        let (text, source, login, seconds, proposed, corrects, accepts, forgets) =
-            Default::default();
-        let (ocx, v) = (KIND.into(), VERSION);
-        Self { ocx, v, scope, text, source, login, seconds, proposed, corrects, accepts, forgets }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

@@ -5,27 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use ocx2_fossil::Artifact;
 use ocx2_protocol::NODE_LOGIN;
 use ocx2_protocol::message::Parts;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::node::Statement;
+use serde::Deserialize;
 
 use super::Hub;
 use crate::base::error::Result;
 use crate::secrets::keys::{ATTESTATION, check_signature};
 
 pub const PAGE: &str = "ocx2-keys";
-
-/// Statements add up in any order, so neither a forged date nor a replay changes what they mean.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "ocx", rename_all = "kebab-case")]
-pub enum Statement {
-    /// The signer is a root.
-    Root,
-    /// The signer hands over to `key`, and nothing else that it signed counts any more.
-    Successor { key: String },
-    /// `key` is that of `node`.
-    Vouch { key: String, node: String },
-    /// Of all that `key` signed, only the artifacts that some revocation `keeps` count.
-    Revoke { key: String, keeps: Vec<String> },
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Keyring {

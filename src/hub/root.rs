@@ -4,11 +4,12 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use ocx2_fossil::{Artifact, WikiPage};
+use ocx2_protocol::node::Statement;
 use ocx2_protocol::{NODE_LOGIN, message, validate};
 use serde_json::json;
 
 use super::Hub;
-use super::keyring::{Keyring, PAGE, Statement};
+use super::keyring::{Keyring, PAGE};
 use super::link::Role;
 use super::push::Push;
 use crate::base::error::{Error, Result};

@@ -2,6 +2,7 @@
 
 use ocx2_fossil::{Artifact, Control, Tag, TagKind};
 use ocx2_protocol::message::{self, Message, Parts};
+use ocx2_protocol::node::SignedTag;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -75,7 +76,7 @@ impl Hub {
         value: &str,
     ) -> Result<String> {
         let value = self.spare_redactor().text(value);
-        let mut json = message::to_json(&json!({"ocx": "tag", "name": name}));
+        let mut json = message::to_json(&SignedTag { name: name.into() });
         sign(self, &push.login, checkin, &value, &mut json)?;
         let tag = |name: &str, value| Tag {
             kind: TagKind::Add,

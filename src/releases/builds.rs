@@ -1,15 +1,14 @@
 //! A node's builds: `releases/ID/ocx2`, and the link `releases/current` that new processes follow.
 
+use ocx2_protocol::node::{PreceptResult, Release};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::bounded;
-use super::precepts::{self, Verdict};
+use super::precepts;
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
 use crate::node::Node;
@@ -19,27 +18,6 @@ const PROGRAM: &str = "ocx2";
 const CARD: &str = "release.json";
 pub const CURRENT: &str = "current";
 pub const STAGED: &str = "staged";
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Release {
-    /// The format's version: 1.
-    pub v: u32,
-    /// The first 12 digits of the program's SHA3-256.
-    pub id: String,
-    pub version: String,
-    /// The check-in that it was built from, as `stage` was told.
-    pub checkin: Option<String>,
-    /// When it was last staged.
-    pub date: String,
-    /// Whether it held every precept. Null for the installed build, which is kept to go back to.
-    pub passed: Option<bool>,
-    pub precepts: Vec<Verdict>,
-    /// The tech note that holds those results.
-    pub note: Option<String>,
-    /// The release that it took over from, which `rollback` goes back to.
-    pub replaces: Option<String>,
-}
 
 pub struct Builds<'a> {
     node: &'a Node,
@@ -125,7 +103,7 @@ impl<'a> Builds<'a> {
     }
 
     /// Puts a build beside the live one and tries the precepts on it.
-    pub fn stage(&self, source: &Path, tell: impl Fn(&Verdict)) -> Result<Release> {
+    pub fn stage(&self, source: &Path, tell: impl Fn(&PreceptResult)) -> Result<Release> {
         let release = self.put(source)?;
         let precepts = precepts::try_all(&self.program(&release.id), &self.live()?, tell)?;
         let (passed, date) = (precepts.iter().all(|it| it.passed), Timestamp::now());

@@ -1,10 +1,9 @@
 //! Tech notes: what a hub's timeline shows of a node's releases.
 
 use ocx2_fossil::{Artifact, TechNote};
-use ocx2_protocol::{VERSION, escape, message};
-use serde_json::json;
+use ocx2_protocol::node::{Release, ReleaseNote};
+use ocx2_protocol::{escape, message};
 
-use super::builds::Release;
 use crate::base::error::Result;
 use crate::base::random::random_hex;
 use crate::hub::Hub;
@@ -22,7 +21,7 @@ pub fn note_release(hub: &Hub, release: &Release, deed: &str) -> Result<String> 
         hub.node.name()
     );
     let lines = release.precepts.iter().map(|verdict| format!("- {verdict}\n"));
-    let said = json!({"ocx": "release", "v": VERSION, "node": hub.node.name(), "release": release});
+    let said = ReleaseNote { node: hub.node.name().into(), release: release.clone() };
     let date = push.date();
     push.add(&Artifact::TechNote(TechNote {
         id: id.clone(),

@@ -6,8 +6,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use ocx2_fossil::{Artifact, Endpoint, Sender, TicketChange, program};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::node::PreceptResult;
 use serde_json::json;
 
 use super::bounded::LIMIT;
@@ -34,29 +33,16 @@ const PRECEPTS: [Precept; 10] = [
     ("default-logins", "Fossil's default logins are left as they are", default_logins),
 ];
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Verdict {
-    pub name: String,
-    pub passed: bool,
-    /// What holds, or what was seen instead.
-    pub detail: String,
-    pub milliseconds: u64,
-}
-
-impl std::fmt::Display for Verdict {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let word = if self.passed { "pass" } else { "FAIL" };
-        write!(formatter, "{word} {}: {}", self.name, self.detail)
-    }
-}
-
-pub fn try_all(staged: &Path, live: &Path, tell: impl Fn(&Verdict)) -> Result<Vec<Verdict>> {
+pub fn try_all(
+    staged: &Path,
+    live: &Path,
+    tell: impl Fn(&PreceptResult),
+) -> Result<Vec<PreceptResult>> {
     ocx2_sandbox::require()?;
     let trial = Trial::new(staged, live)?;
     let judge = |(name, claim, test): Precept| {
         let (started, held) = (Instant::now(), test(&trial));
-        Verdict {
+        PreceptResult {
             name: name.into(),
             passed: held.is_ok(),
             detail: held.map_or_else(|error| error.message, |()| claim.into()),

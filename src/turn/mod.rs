@@ -24,7 +24,6 @@ pub mod projected;
 pub mod prompt;
 pub mod refusals;
 pub mod setup;
-pub mod shown;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};

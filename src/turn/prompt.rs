@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::convert::Infallible;
 
+use ocx2_protocol::memory::Scope;
 use ocx2_protocol::short;
 use ocx2_protocol::text::quoted;
 use ocx2_protocol::unit::InputKind;
@@ -13,9 +14,10 @@ use crate::base::error::{AtPath, Result};
 use crate::base::files;
 use crate::base::threads::locked;
 use crate::context::heard::{is_heard, is_said};
-use crate::context::memory::{self, Scope, State};
+use crate::context::memory::{self, State};
 use crate::context::{inputs, packet};
 use crate::hub::Hub;
+use crate::hub::records::Entry;
 
 const OPENING: &str = include_str!("../../docs/prompt.md");
 const INSTRUCTIONS: &str = "AGENTS.md";
@@ -27,7 +29,8 @@ const MEMORY_BYTES: usize = 16 << 10;
 const THREAD_BYTES: usize = 8 << 20;
 
 pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
-    let told = hub.value::<i64>("SELECT seq FROM entry WHERE hash = ?1", [told])?;
+    let last_told = hub.find_entry(told)?;
+    let told = last_told.as_ref().map(|it| it.seq);
     let mut prompt = String::new();
     if told.is_none() {
         prompt += opening(turn).trim_end();
@@ -48,7 +51,7 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
     let run = &turn.sandbox.run;
     prompt += &match run.process.context_tokens.filter(|_| told.is_none()) {
         Some(budget) => packet::of(hub, &turn.record, Some(&run.login), budget)?.markdown() + "\n",
-        None => remembered(hub, turn, told)? + &thread(hub, turn, told)?,
+        None => remembered(hub, turn, last_told.as_ref())? + &thread(hub, turn, told)?,
     };
     prompt += "# Answer these\n\n";
     for input in
@@ -114,13 +117,11 @@ fn opening(turn: &Turn) -> String {
 }
 
 /// The memory in force for the unit; for a resumed conversation, only what has changed since.
-fn remembered(hub: &Hub, turn: &Turn, told: Option<i64>) -> Result<String> {
-    let (since, record) = (told.unwrap_or(0), &turn.record.hash);
+fn remembered(hub: &Hub, turn: &Turn, told: Option<&Entry>) -> Result<String> {
     // An expiry is no entry, so it is new if it came after the last entry told.
-    let told_at = hub.value("SELECT received FROM entry WHERE seq = ?1", [told])?.unwrap_or(0);
-    let any_new = "SELECT 1 FROM entry WHERE kind = 'memory'
-        AND (seq > ?1 OR received + (message ->> '$.seconds') BETWEEN ?2 AND ?3) LIMIT 1";
-    if hub.value::<bool>(any_new, [since, told_at, hub.now()])?.is_none() {
+    let (since, told_at) = told.map_or((0, 0), |it| (it.seq, it.received));
+    let record = &turn.record.hash;
+    if !hub.has_new_memory(since, told_at)? {
         return Ok(String::new());
     }
     let mut memories = memory::all(hub, Some(record))?;

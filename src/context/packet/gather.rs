@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use ocx2_protocol::memory::Scope;
 use ocx2_protocol::report::{Outcome, Report};
 use ocx2_protocol::short;
 use ocx2_protocol::text::{clock_time, summary};
@@ -11,7 +12,7 @@ use super::{Item, Packet, Withheld, digits};
 use crate::base::error::Result;
 use crate::context::events::{self, Posted};
 use crate::context::heard::{is_heard, is_said};
-use crate::context::memory::{self, Scope, State, one_line};
+use crate::context::memory::{self, State, one_line};
 use crate::context::{inputs, suggestions};
 use crate::hub::Hub;
 use crate::hub::records::{Entry, Record};

@@ -2,12 +2,11 @@
 //! enforce. A page informs people and catches mistakes early; it grants nothing.
 
 use ocx2_fossil::Artifact;
+use ocx2_protocol::node::{NodePage, Profile};
 use ocx2_protocol::run::Run;
 use ocx2_protocol::unit::Unit;
-use ocx2_protocol::{NODE_LOGIN, VERSION, fragment, message};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use ocx2_protocol::{NODE_LOGIN, message};
+use serde_json::json;
 
 use crate::base::error::{Error, Result};
 use crate::hub::Hub;
@@ -36,23 +35,6 @@ const PROBED: [(&str, &str); 3] = [
     ("limits.memory_bytes", "limit-memory"),
     ("limits.processes", "limit-processes"),
 ];
-
-/// What a node says of itself.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Profile {
-    pub name: String,
-    /// The public half of the key that signs its reports.
-    pub key: String,
-    /// Its release of ocx2.
-    pub release: String,
-    /// The logins in its care.
-    pub logins: Vec<String>,
-    /// The most that it gives a run.
-    pub ceiling: Map<String, Value>,
-    /// The fields of a run that it can enforce.
-    pub enforces: Vec<String>,
-}
 
 /// The login that an admin's `node join` makes for a node.
 pub fn login_of(node: &str) -> String {
@@ -139,10 +121,9 @@ impl Hub {
         if self.joined_node(&profile.name)?.as_ref() == Some(&profile) {
             return Ok(());
         }
-        let mut said = json!({"ocx": "node", "v": VERSION});
-        fragment::merge(&mut said, &json!(profile));
+
         let text = format!("The node `{}` keeps this page.", profile.name);
-        self.write_own_page(message::entry(&text, &said))
+        self.write_own_page(message::entry(&text, &NodePage { profile }))
     }
 
     /// An empty page is how Fossil says that there is none.

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use ocx2_fossil::{Arrival, Cursor, Login};
+use ocx2_protocol::node::Profile;
 use ocx2_protocol::validate;
 use serde::{Deserialize, Serialize};
 
-use super::roster::Profile;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::hub::Hub;

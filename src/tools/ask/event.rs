@@ -1,10 +1,11 @@
+use ocx2_protocol::memory::Event;
 use ocx2_protocol::{VERSION, escape, short, validate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 use crate::base::files;
-use crate::context::events::{self, Event};
+use crate::context::events;
 use crate::context::packet;
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
@@ -91,7 +92,7 @@ impl Tool for SendEvent {
             escape::code(&text)
         };
         let shown = format!("Event, {}: {shown}", escape::literal(&kind));
-        let event = Event { ocx: events::KIND.into(), v: VERSION, kind, text, seconds: cooldown };
+        let event = Event { v: VERSION, kind, text, seconds: cooldown };
         let entry = hub.say(&user, &record, &shown, &event)?;
         Ok(Sent { record: record.hash, entry, coalesced: false })
     }

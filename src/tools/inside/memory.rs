@@ -1,9 +1,10 @@
+use ocx2_protocol::memory::{Note, Scope};
 use ocx2_protocol::{escape, short};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
-use crate::context::memory::{Memory, Note, Scope, State, one_line};
+use crate::context::memory::{Memory, State, one_line};
 use crate::context::shun;
 use crate::hub::push::Push;
 use crate::hub::records::Record;

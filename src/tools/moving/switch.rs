@@ -1,5 +1,6 @@
 //! Moving a node from one build of ocx2 to another, and back.
 
+use ocx2_protocol::node::Release;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::node::Node;
-use crate::releases::builds::{Builds, CURRENT, Release, STAGED};
+use crate::releases::builds::{Builds, CURRENT, STAGED};
 use crate::releases::notes;
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
+use ocx2_protocol::node::Profile;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,6 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::activity::Used;
 use crate::hub::link::Role;
-use crate::hub::remote::roster::Profile;
 use crate::node::Node;
 use crate::setup::install::is_hooked;
 use crate::tools::common::call::Call;
