@@ -215,6 +215,8 @@ pub struct Limits {
     pub attempts: Option<u64>,
     /// Model tokens in one turn.
     pub tokens: Option<u64>,
+    /// US dollars that all turns and handoffs on the record may cost. At that sum the unit waits.
+    pub record_usd: Option<f64>,
     /// Paths in one commit; a renamed file counts once. Default: 5,000.
     pub paths: Option<u64>,
     /// In a pool: how long a claim holds unless it is renewed. Default: 300.

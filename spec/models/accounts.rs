@@ -29,14 +29,14 @@ fn status_sums_each_turns_own_usage_by_login_and_runner() {
     }
     world.ok(&["turn", &record, "ann", "paid"]);
     native_turn(&world, &record, &model.url(), &[]);
-    let row = |login, runner, turns, input, output, cost| {
+    let row = |login, runner, turns, input, output, cost: Option<f64>| {
         json!({"login": login, "runner": runner, "turns": turns, "input_tokens": input,
-            "output_tokens": output, "cost_usd": cost})
+            "output_tokens": output, "cost_usd": cost, "unknown_costs": u8::from(cost.is_none())})
     };
     let sums = [
-        row("ann", "paid", 1, 100, 0, 0.1),
-        row("bot", "local", 1, 100, 10, 0.0),
-        row("bot", "paid", 3, 300, 0, 0.3),
+        row("ann", "paid", 1, 100, 0, Some(0.1)),
+        row("bot", "local", 1, 100, 10, None),
+        row("bot", "paid", 3, 300, 0, Some(0.3)),
     ];
     assert_eq!(world.ok(&["status"])["usage"], json!(sums));
 }

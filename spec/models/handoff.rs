@@ -69,7 +69,7 @@ fn the_native_runner_hands_off_and_hears_of_a_failure() {
 fn a_helpers_pause_calls_and_refused_hosts_are_recorded() {
     let world = World::new();
     for (status, pause) in [(401, "signed-out"), (429, "rate-limit")] {
-        let model = in_order(vec![call("files", json!({})), Reply::Status(status, None)]);
+        let model = in_order(vec![call("check", json!({})), Reply::Status(status, None)]);
         add_runner(&world, json!({"name": "small", "extends": "local", "endpoint": model.url()}));
         let record = world.ticket("Refused");
         let report = world.turn(&record, "ocx2 handoff Try; true", &["--handoff=aide=small"]);
@@ -77,7 +77,7 @@ fn a_helpers_pause_calls_and_refused_hosts_are_recorded() {
         let handoff = &world.messages(&record, "handoff")[0];
         assert_eq!([&handoff["outcome"], &handoff["pause"]], ["paused", pause]);
         assert_eq!(handoff["usage"]["input_tokens"], 100);
-        assert!(attachment(&world, handoff, "calls.jsonl").contains("files"), "{handoff}");
+        assert!(attachment(&world, handoff, "calls.jsonl").contains("check"), "{handoff}");
         world.ok(&["verify", &record]);
     }
     let record = world.ticket("Fenced");

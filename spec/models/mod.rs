@@ -2,6 +2,7 @@
 
 mod accounts;
 mod bad_servers;
+mod budgets;
 mod choosing;
 mod handoff;
 mod native;

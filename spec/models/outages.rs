@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use ocx2_protocol::fold::{Event, Rank, What};
+use ocx2_protocol::message::Parts;
+use ocx2_protocol::unit::Unit;
 use serde_json::{Value, json};
 
 use super::{add_runner, assert_holds, in_order, native_turn, say};
 use crate::support::World;
 use crate::support::model::{Model, Reply};
 
-fn turn(world: &World, record: &str, runner: &str, model: &Model, more: &[&str]) -> Value {
-    let words = ["turn", record, "bot", runner, "--endpoint", &model.url()];
-    world.run(&[&words[..], more].concat()).json()
+fn turn(world: &World, record: &str, runner: &str, model: &Model) -> Value {
+    world.run(&["turn", record, "bot", runner, "--endpoint", &model.url()]).json()
 }
 
 /// Whom each row of the queue waits for, and all that the rows say.
@@ -33,12 +35,12 @@ fn real_programs_outlast_one_fault_and_keep_a_first_conversation_through_a_pause
             _ => say("Done."),
         });
         let record = world.ticket("Outlast it");
-        let paused = turn(&world, &record, runner, &model, &[]);
+        let paused = turn(&world, &record, runner, &model);
         assert_eq!([&paused["outcome"], &paused["pause"]], ["paused", "outage"], "{paused}");
         assert_holds(&paused["text"], "the script refuses");
 
         phase.store(100, SeqCst);
-        assert_eq!(turn(&world, &record, runner, &model, &[])["outcome"], "answered");
+        assert_eq!(turn(&world, &record, runner, &model)["outcome"], "answered");
         let resumed = model.requests().pop().unwrap();
         assert!(resumed.mentions("half-42") && resumed.mentions("Outlast it"), "{runner}");
     }
@@ -55,7 +57,9 @@ fn a_cut_stream_and_an_empty_account_are_told_apart() {
         ("codex", cut, "outage"),
         ("codex", Reply::Json(429, quota), "no-credit"),
     ] {
-        let report = turn(&world, &world.ticket("Ask"), runner, &in_order(vec![reply]), &[]);
+        let (record, model) = (world.ticket("Ask"), in_order(vec![reply]));
+        world.ok(&["start", &record, "bot", runner, "--endpoint", &model.url()]);
+        let report = &world.await_reports(&record, 1)[0];
         assert_eq!(report["pause"], pause, "{report}");
     }
     let (waits, said) = rows(&world);
@@ -72,7 +76,6 @@ fn a_provider_that_is_always_down_ends_in_one_row_for_a_person() {
         let until = native_turn(&world, &record, &model.url(), &[])["until"].as_i64().unwrap();
         assert!((before..=jiff::Timestamp::now().as_second()).contains(&(until - seconds)));
     }
-    assert_eq!(rows(&world).0, json!(["clock"]));
     assert_eq!(native_turn(&world, &record, &model.url(), &[])["outcome"], "failed");
     let (waits, said) = rows(&world);
     assert_eq!(waits, json!(["person"]));
@@ -115,4 +118,31 @@ fn a_second_runner_works_during_a_long_pause_on_every_unit_of_the_account() {
     let turns: Vec<_> = reports.iter().map(|it| [&it["runner"], &it["outcome"]]).collect();
     assert_eq!(json!(turns), json!([["local", "paused"], ["command", "committed"]]));
     assert_eq!(world.unit(&alone)["state"], "paused");
+}
+
+#[test]
+fn the_first_runner_comes_back_when_its_pause_is_over_or_ends_sooner() {
+    let hear = |unit: &mut Unit, received: i64, sender: &str, message: Option<Value>| {
+        let entry = message.map(|it| format!("```json\n{it}\n```\n")).unwrap_or_default();
+        let what = What::Entry { record: "r".into(), message: Parts::of(&entry).message() };
+        let (hash, rank) = (received.to_string(), Rank::Trusted);
+        let sender = sender.into();
+        unit.hear(&Event { hash, sender, rank, rank_at_receipt: rank, received, what });
+        (unit.effective_run().unwrap().process.command.concat(), unit.paused_until)
+    };
+    let report = |until: Option<i64>| {
+        Some(json!({"ocx": "report", "v": 1, "record": "r", "login": "bot", "run": "0",
+            "answers": ["0"], "outcome": until.map_or("answered", |_| "paused"), "until": until}))
+    };
+    let run = json!({"ocx": "run", "v": 1, "login": "bot", "process": {"command": ["first"]},
+        "escalate": {"process": {"command": ["second"]}}, "subscriptions": [{"record": "self"}]});
+    let mut unit = Unit::new("r", "bot");
+    hear(&mut unit, 0, "boss", Some(run));
+    assert_eq!(hear(&mut unit, 1, "bot", report(Some(60))), ("first".into(), Some(60)));
+    assert_eq!(hear(&mut unit, 60, "bot", report(Some(4000))), ("second".into(), None));
+    let both_paused = hear(&mut unit.clone(), 70, "bot", report(Some(9000)));
+    assert_eq!(both_paused, ("first".into(), Some(4000)));
+    assert_eq!(hear(&mut unit, 70, "bot", report(None)), ("second".into(), None));
+    assert_eq!(hear(&mut unit.clone(), 3000, "boss", None), ("second".into(), None));
+    assert_eq!(hear(&mut unit, 4000, "boss", None), ("first".into(), None));
 }

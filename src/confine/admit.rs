@@ -34,7 +34,9 @@ pub fn admit(hub: &Hub, record: &str, run: &Run) -> Result<()> {
     names_nothing_missing(hub, run, has_own_helper)?;
     let runners =
         run.escalate.iter().chain(run.handoff.values()).map(|runner| run.with_runner(runner));
-    [run.clone()].into_iter().chain(runners).try_for_each(|run| {
+    let runs: Vec<Run> = [run.clone()].into_iter().chain(runners).collect();
+    caps(&hub.node.policy, run.limits.record_usd, &runs)?;
+    runs.into_iter().try_for_each(|run| {
         paths(hub, &run)?;
         network(&hub.node.policy, &run)?;
         tokens(&run)?;
@@ -221,6 +223,36 @@ fn tokens(run: &Run) -> Result<()> {
     if run.limits.tokens.is_some() && may_spend && !is_counted {
         let why = "nothing could count them; reach the model through `sandbox.services`";
         return Err(refuse("limits.tokens", why, ""));
+    }
+    Ok(())
+}
+
+/// Refuses a cap in money unless the cost of each of a run's runners can be known.
+fn caps(policy: &Policy, record_usd: Option<f64>, runs: &[Run]) -> Result<()> {
+    let field = match (record_usd, policy.daily_usd) {
+        (Some(..=0.0), _) => return Err(refuse("limits.record_usd", "must be more than 0", "")),
+        (Some(_), _) => "limits.record_usd",
+        (None, Some(_)) => "daily_usd",
+        (None, None) => return Ok(()),
+    };
+    let is_metered = |run: &Run| {
+        let usage = &run.process.output.usage;
+        let has_tokens = !run.sandbox.services.is_empty() || !usage.is_empty();
+        usage.contains_key("cost_usd") || (has_tokens && policy.price(run).is_some())
+    };
+    if let Some(run) = runs.iter().find(|run| policy.may_cost(run) && !is_metered(run)) {
+        let runner = run.process.runner.as_deref().unwrap_or("RUNNER");
+        return Err(Error::refused(
+            format!(
+                "`{field}`: the runner `{runner}` states no cost, and the node has no price for it"
+            ),
+            format!(
+                "give its dollars for a million tokens, as in `ocx2 node --set 'prices.{runner}={{\"input\":2,\"output\":10}}'`"
+            ),
+        ));
+    }
+    if record_usd.is_some() && !runs.iter().any(is_metered) {
+        return Err(refuse(field, "nothing in the run states a cost or counts tokens", ""));
     }
     Ok(())
 }

@@ -176,6 +176,7 @@ impl ProxyPorts {
         };
         let control = process.control();
         let unit_folder = sandbox.unit_folder.clone();
+        let price = sandbox.node.policy.price(&sandbox.run);
         let proxy = Proxy::new(Settings {
             connect_inside: Box::new(move |name, port| control.connect_inside(name, port)),
             hosts: std::mem::take(&mut self.hosts),
@@ -192,7 +193,9 @@ impl ProxyPorts {
                 });
             }),
             on_activity: on(|control| control.touch()),
-            on_tokens: Box::new(move |traffic| spent::note(&unit_folder, &spent::so_far(traffic))),
+            on_tokens: Box::new(move |traffic| {
+                spent::note(&unit_folder, &spent::priced(spent::so_far(traffic), price))
+            }),
         });
         let mut from_inside = std::mem::take(&mut process.listeners).into_iter();
         for port in self.ports.drain(..) {

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::base::files;
 use crate::hub::unit_folder::UnitFolder;
+use crate::node::policy::Price;
 use crate::proxy::Traffic;
 
 /// The proxy sees each answer of the service `model` exactly once, those for subagents included,
@@ -32,6 +33,18 @@ pub fn so_far(traffic: &Traffic) -> Usage {
     let input = traffic.input_tokens.saturating_add(traffic.guessed_tokens.0);
     let output = traffic.output_tokens.saturating_add(traffic.guessed_tokens.1);
     [("input_tokens".into(), input as f64), ("output_tokens".into(), output as f64)].into()
+}
+
+/// Gives tokens a cost, if the program stated none and the node's policy has their price.
+pub fn priced(mut usage: Usage, price: Option<Price>) -> Usage {
+    let used = |name| usage.get(name).copied().unwrap_or(0.0);
+    let (input, output) = (used("input_tokens"), used("output_tokens"));
+    if let Some(price) = price.filter(|_| input + output > 0.0) {
+        usage
+            .entry("cost_usd".into())
+            .or_insert((input * price.input + output * price.output) / 1e6);
+    }
+    usage
 }
 
 /// Keeps a turn's usage where recovery finds it, in case the session is killed before it reports.

@@ -10,13 +10,14 @@ use crate::base::error::Result;
 /// A query of the index with a row for each turn and each handoff. Every sum of usage reads it.
 pub(super) const SPENDING: &str =
     "SELECT record, login, runner, input_tokens, output_tokens, cost_usd,
-      milliseconds, received, seq, 1 AS is_turn FROM turn
+      milliseconds, received, seq, 1 AS is_turn, node FROM turn
     UNION ALL
     SELECT record, sender, CAST(message ->> 'runner' AS TEXT),
       coalesce(message ->> '$.usage.input_tokens', 0), coalesce(message ->> '$.usage.output_tokens', 0),
-      message ->> '$.usage.cost_usd', 0, received, 0, 0
+      message ->> '$.usage.cost_usd', 0, received, 0, 0, message ->> 'node'
     FROM entry WHERE kind = 'handoff' AND rank IN ('retired', 'developer', 'trusted')";
-const SPENT: &str = "coalesce(sum(is_turn), 0), total(input_tokens), total(output_tokens), total(cost_usd), total(milliseconds)";
+const SPENT: &str = "coalesce(sum(is_turn), 0), total(input_tokens), total(output_tokens), total(cost_usd),
+    total(milliseconds), count(cost_usd), total(cost_usd IS NULL AND input_tokens + output_tokens > 0)";
 
 #[derive(Serialize, JsonSchema)]
 pub struct Used {
@@ -26,8 +27,10 @@ pub struct Used {
     pub turns: i64,
     pub input_tokens: i64,
     pub output_tokens: i64,
-    /// Only what the runner states.
-    pub cost_usd: f64,
+    /// The sum of the known costs. Null if tokens were used and no cost is known.
+    pub cost_usd: Option<f64>,
+    /// Turns and handoffs that used tokens at an unknown cost.
+    pub unknown_costs: u64,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -35,7 +38,10 @@ pub struct Spent {
     pub turns: i64,
     pub input_tokens: u64,
     pub output_tokens: u64,
-    pub cost_usd: f64,
+    /// The sum of the known costs. Null if tokens were used and no cost is known.
+    pub cost_usd: Option<f64>,
+    /// Turns and handoffs that used tokens at an unknown cost.
+    pub unknown_costs: u64,
     pub seconds: u64,
 }
 
@@ -93,11 +99,14 @@ const SIGNALS: &str = "SELECT received AS at, kind, record, sender AS login,
 /// The columns of `SPENT`, from `first` on.
 fn spent(row: &rusqlite::Row, first: usize) -> rusqlite::Result<Spent> {
     let total = |column: usize| row.get::<_, f64>(first + column);
+    let unknown_costs = total(6)? as u64;
+    let is_known = total(5)? > 0.0 || unknown_costs == 0;
     Ok(Spent {
         turns: row.get(first)?,
         input_tokens: total(1)? as u64,
         output_tokens: total(2)? as u64,
-        cost_usd: (total(3)? * 1e6).round() / 1e6,
+        cost_usd: Some((total(3)? * 1e6).round() / 1e6).filter(|_| is_known),
+        unknown_costs,
         seconds: (total(4)? / 1e3).round() as u64,
     })
 }
@@ -193,10 +202,10 @@ impl Hub {
             shown.condition("used.record")
         );
         self.rows(&sums, [], |row| {
-            let Spent { input_tokens, output_tokens, cost_usd, .. } = spent(row, 3)?;
+            let Spent { input_tokens, output_tokens, cost_usd, unknown_costs, .. } = spent(row, 3)?;
             let (login, runner, turns) = (row.get(0)?, row.get(1)?, row.get(2)?);
             let (input_tokens, output_tokens) = (input_tokens as i64, output_tokens as i64);
-            Ok(Used { login, runner, turns, input_tokens, output_tokens, cost_usd })
+            Ok(Used { login, runner, turns, input_tokens, output_tokens, cost_usd, unknown_costs })
         })
     }
 }

@@ -224,7 +224,7 @@ impl<'a> Applier<'a> {
         let used = |name| report.usage.get(name).and_then(Value::as_f64).unwrap_or(0.0);
         let template = unit.run().and_then(|run| run.template.as_ref());
         self.sql(
-            "INSERT INTO turn VALUES(NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)",
+            "INSERT INTO turn VALUES(NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
             params![
                 event.hash,
                 unit.record,
@@ -235,7 +235,8 @@ impl<'a> Applier<'a> {
                 report.checkin,
                 used("input_tokens") as u32,
                 used("output_tokens") as u32,
-                used("cost_usd"),
+                report.usage.get("cost_usd").and_then(Value::as_f64),
+                report.node,
                 report.milliseconds as u32,
                 event.received
             ],

@@ -14,7 +14,7 @@ use crate::node::Node;
 
 /// Part of the file's name, so that two releases never share an index. Raise it whenever the
 /// tables or the fold change.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 
 const SCHEMA: &str = "
 CREATE TABLE cursor(json TEXT NOT NULL);
@@ -36,7 +36,7 @@ CREATE INDEX entry_kind ON entry(kind, seq) WHERE kind IS NOT NULL;
 -- Reports that count.
 CREATE TABLE turn(seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, record TEXT NOT NULL,
   login TEXT NOT NULL, outcome TEXT NOT NULL, runner TEXT, template TEXT, checkin TEXT,
-  input_tokens INT NOT NULL, output_tokens INT NOT NULL, cost_usd REAL NOT NULL,
+  input_tokens INT NOT NULL, output_tokens INT NOT NULL, cost_usd REAL, node TEXT,
   milliseconds INT NOT NULL, received INT NOT NULL);
 CREATE INDEX turn_unit ON turn(record, login, seq);
 CREATE INDEX turn_received ON turn(received);

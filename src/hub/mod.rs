@@ -2,6 +2,7 @@
 
 pub mod activity;
 pub mod apply;
+pub mod budgets;
 pub mod checks;
 pub mod entries;
 pub mod index;

@@ -5,14 +5,11 @@ use std::fmt;
 use ocx2_protocol::short;
 use ocx2_protocol::text::clock_time;
 use ocx2_protocol::unit::{Approval, Unit};
-use rusqlite::params;
 
 use super::Hub;
-use super::activity::SPENDING;
+use super::budgets::ReachedCap;
 use crate::base::error::Result;
 use crate::node::policy::Autonomy;
-
-const DAY: i64 = 86_400;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum WaitReason {
@@ -27,7 +24,7 @@ pub enum WaitReason {
     Paused(i64),
     /// It failed to review a check-in, and is offered that again at this time.
     PutOff(i64),
-    Budget(i64),
+    Budget(ReachedCap),
     Claimed(String, i64),
     Approval,
 }
@@ -56,10 +53,8 @@ impl WaitReason {
     /// When it lifts by itself.
     pub fn until(&self) -> Option<i64> {
         match self {
-            Self::Paused(until)
-            | Self::PutOff(until)
-            | Self::Budget(until)
-            | Self::Claimed(_, until) => Some(*until),
+            Self::Paused(until) | Self::PutOff(until) | Self::Claimed(_, until) => Some(*until),
+            Self::Budget(cap) => cap.until,
             _ => None,
         }
     }
@@ -79,9 +74,7 @@ impl fmt::Display for WaitReason {
                 write!(f, "it waits for {} to land or close", records.join(", "))
             }
             Self::Paused(until) => write!(f, "its account is paused until {}", clock_time(*until)),
-            Self::Budget(until) => {
-                write!(f, "its daily tokens are spent until {}", clock_time(*until))
-            }
+            Self::Budget(cap) => f.write_str(&cap.why),
             Self::PutOff(until) => {
                 write!(f, "a review that failed is offered again at {}", clock_time(*until))
             }
@@ -136,20 +129,9 @@ impl Hub {
         Ok((!open.is_empty())
             .then_some(WaitReason::After(open))
             .or(paused.map(WaitReason::Paused))
-            .or(self.budget_hold(&unit.login, now)?)
+            .or(self.reached_cap(&unit.record, &run)?.map(WaitReason::Budget))
             .or(unit.put_off_until(now).map(WaitReason::PutOff))
             .or(others.map(|claim| WaitReason::Claimed(claim.node.clone(), claim.until)))
             .or(unapproved.then_some(WaitReason::Approval)))
-    }
-
-    pub fn budget_hold(&self, login: &str, now: i64) -> Result<Option<WaitReason>> {
-        let Some(&budget) = self.node.policy.daily_tokens.get(login) else { return Ok(None) };
-        let midnight = now - now.rem_euclid(DAY);
-        let today = format!(
-            "SELECT total(input_tokens + output_tokens) FROM ({}) WHERE login = ?1 AND received >= ?2",
-            SPENDING
-        );
-        let spent: f64 = self.value(&today, params![login, midnight])?.unwrap_or(0.0);
-        Ok((spent as u64 >= budget).then_some(WaitReason::Budget(midnight + DAY)))
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ocx2_fossil::Login;
 use ocx2_protocol::fold::Rank;
+use ocx2_protocol::run::Run;
 use ocx2_protocol::{NODE_LOGIN, validate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -47,12 +48,26 @@ pub struct Policy {
     pub parallel_turns: usize,
     /// Tokens that a login may use in a UTC day.
     pub daily_tokens: BTreeMap<String, u64>,
+    /// US dollars that the node's turns and handoffs on a hub may cost in a UTC day.
+    pub daily_usd: Option<f64>,
+    /// By runner: what its tokens cost, for turns in which it states no cost.
+    pub prices: BTreeMap<String, Price>,
     /// What may leave the host.
     pub privacy: Privacy,
     /// Names that `standard` privacy replaces, beside addresses and phone numbers.
     pub private_names: Vec<String>,
     /// What waits for a person.
     pub autonomy: Autonomy,
+}
+
+/// US dollars for a million tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    /// Of input, cached or not.
+    pub input: f64,
+    /// Of output.
+    pub output: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -92,6 +107,8 @@ impl Default for Policy {
             secrets: vec!["*".into()],
             parallel_turns: 8,
             daily_tokens: BTreeMap::new(),
+            daily_usd: None,
+            prices: BTreeMap::new(),
             privacy: Privacy::Permissive,
             private_names: Vec::new(),
             autonomy: Autonomy::Full,
@@ -127,6 +144,10 @@ impl Policy {
             it if it.v != 1 => "`v`: this release reads version 1",
             it if !validate::is_name(&it.name) => "`name`: needs letters, digits or `._-@`",
             it if it.parallel_turns == 0 => "`parallel_turns`: must be 1 or more",
+            it if it.daily_usd.is_some_and(|cap| cap < 0.0) => "`daily_usd`: must be 0 or more",
+            it if it.prices.values().any(|price| price.input.min(price.output) < 0.0) => {
+                "`prices`: each must be 0 or more"
+            }
             it if !it.hosts.iter().all(|host| host == "*" || valid_host(host)) => {
                 "`hosts`: each must be `host:port`, `*.domain:port` or `*`"
             }
@@ -136,6 +157,20 @@ impl Policy {
             _ => return Ok(self),
         };
         Err(Error::bad_input(format!("{}: {fault}", path.display()), "correct it, then try again"))
+    }
+
+    /// The price of a run's tokens. A model that the node itself serves is free unless it is listed.
+    pub fn price(&self, run: &Run) -> Option<Price> {
+        let listed = run.process.runner.as_ref().and_then(|runner| self.prices.get(runner));
+        let is_own = run.sandbox.services.get("model").is_some_and(|it| it.model.is_some());
+        listed.copied().or(is_own.then(Price::default))
+    }
+
+    /// Whether a run uses a model that is not known to be free.
+    pub fn may_cost(&self, run: &Run) -> bool {
+        let usage = &run.process.output.usage;
+        let has_model = run.sandbox.services.contains_key("model") || !usage.is_empty();
+        usage.contains_key("cost_usd") || (has_model && self.price(run) != Some(Price::default()))
     }
 
     pub fn allows_program(&self, name: &str) -> bool {

@@ -207,6 +207,9 @@ fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
             Some(WaitReason::Idle | WaitReason::Closed | WaitReason::Terminated) => {
                 return Ok(None);
             }
+            Some(WaitReason::Budget(cap)) if cap.until.is_none() => {
+                (WaitsFor::Person, cap.why.clone())
+            }
             Some(hold @ WaitReason::After(_)) => (WaitsFor::Record, hold.to_string()),
             Some(hold @ WaitReason::Paused(_)) if unit.paused_until.is_some() => {
                 let why = unit.last.as_ref().map_or("", |last| &last.summary);

@@ -66,13 +66,13 @@ impl Turn {
             let message = format!("`{}` is not in this node's care", run.login);
             return Err(Error::refused(message, "do the subtask yourself"));
         }
-        if hub.budget_hold(&run.login, hub.now())?.is_some() {
-            let message = format!("`{}` has spent its `daily_tokens`", run.login);
-            return Err(Error::refused(message, "do the subtask yourself"));
-        }
         // The helper's checks use this turn's folder for them.
         let _one_at_a_time = locked(&self.sandbox.checking);
         self.count_handoff(hub)?;
+        if let Some(cap) = hub.reached_cap(&self.record.hash, &run)? {
+            let message = format!("`{}` has spent its budget: {}", run.login, cap.why);
+            return Err(Error::refused(message, "do the subtask yourself"));
+        }
         let helper = self.helper(hub, run)?;
         let before = self.snapshot(hub)?.files;
         let Turn { record, unit, sandbox, .. } = self;

@@ -44,7 +44,9 @@ impl Finished {
     fn providers_words(&self) -> String {
         match (self.heard.trouble.as_ref().and_then(Trouble::message), self.traffic.last_status) {
             (Some(words), _) => format!("\"{}\"", words.trim()),
-            (None, Some(status @ 400..)) => format!("it answered {status}"),
+            (None, Some(status @ 400..)) if !matches!(self.ending, Ending::OverLimit(_)) => {
+                format!("it answered {status}")
+            }
             _ => "it sent nothing for `limits.idle_seconds`".into(),
         }
     }

@@ -237,7 +237,8 @@ impl Turn {
         });
         let (ending, traffic) = waited?;
         let mut heard = reader.finish(totals.unwrap_or(&Usage::new()));
-        heard.usage = spent::whole(&sandbox.run, &traffic, &heard.usage);
+        let usage = spent::whole(&sandbox.run, &traffic, &heard.usage);
+        heard.usage = spent::priced(usage, sandbox.node.policy.price(&sandbox.run));
         spent::note(&sandbox.unit_folder, &heard.usage);
         Ok(Finished { ending, heard, traffic, output, errors, fed, is_resumed: totals.is_some() })
     }

@@ -23,7 +23,11 @@ pub fn show(page: &Page, period: &Value, asked: &Asked) -> Markup {
         (number(&period["landed"]), "landed"),
         (duration(whole(&spent["seconds"])), "at work"),
         (number(&json!(tokens(spent))), "tokens"),
-        (format!("${:.2}", spent["cost_usd"].as_f64().unwrap_or(0.0)), "spent"),
+        match (spent["cost_usd"].as_f64(), whole(&spent["unknown_costs"])) {
+            (None, _) => ("unknown".into(), "cost"),
+            (Some(usd), 0) => (format!("${usd:.2}"), "spent"),
+            (Some(usd), _) => (format!("${usd:.2}"), "or more spent"),
+        },
     ];
     html! {
         div.ocx-facts {

@@ -122,7 +122,10 @@ impl Tool for Activity {
     }
 
     fn show(it: &Period) -> Option<String> {
-        let Spent { turns, input_tokens, output_tokens, cost_usd, seconds } = it.spent;
+        let Spent { turns, input_tokens, output_tokens, cost_usd, unknown_costs, seconds } =
+            it.spent;
+        let at_least = if unknown_costs > 0 { "at least " } else { "" };
+        let cost = cost_usd.map_or("cost unknown".into(), |usd| format!("{at_least}${usd:.2}"));
         let rows = |steps: &[Step]| {
             let row = |it: &Step| {
                 let Step { kind, record, login, outcome, checkin, summary, .. } = it;
@@ -155,7 +158,7 @@ impl Tool for Activity {
         };
         Some(format!(
             "From {} to {}\n{}{}\nSpent: {turns} turns, {seconds} s, {input_tokens} tokens in, \
-             {output_tokens} out, ${cost_usd:.2}\n{}",
+             {output_tokens} out, {cost}\n{}",
             clock_time(it.since),
             clock_time(it.until),
             section(
