@@ -15,7 +15,7 @@ fn logins(units: &Value) -> Vec<String> {
 fn launch(world: &World, template: &str, login: &str, more: &[&str]) -> String {
     let record = world.ticket(login);
     let start = ["launch", template, "Go", "--record", &record, "--login", login, "--wait"];
-    world.run(&[&start, more].concat());
+    world.run(&[&start, more, &["--set", "limits.attempts=0"]].concat());
     record
 }
 
@@ -60,7 +60,16 @@ fn settings_names_outdated_units_and_renew_keeps_their_work_and_their_own_choice
 fn renew_retries_on_request_and_takes_a_run_written_by_hand_only_by_name() {
     let world = World::with(&[("answer.txt", "41\n")], "false");
     let (red, by_hand) = (launch(&world, "agent", "red", &["--program", FIX]), world.ticket("Own"));
-    let run = world.ok(&["start", &by_hand, "red", "--program", FIX, "--dry-run"]);
+    let run = world.ok(&[
+        "start",
+        &by_hand,
+        "red",
+        "--program",
+        FIX,
+        "--dry-run",
+        "--set",
+        "limits.attempts=0",
+    ]);
     world.up();
     world.post(&by_hand, &format!("```json\n{run}\n```"));
     world.await_reports(&by_hand, 1);

@@ -39,7 +39,7 @@ fn a_last_red_is_run_once_more_and_counted_if_it_is_flaky() {
     let (gates, record) = (Gates::of(&world), world.ticket("Add a"));
     // The first run has read the gate by the time that it is seen to sleep.
     let nap = format!("sleep 1.0{}", std::process::id());
-    let check = format!("{} || {{ {nap}$((6 * 7)); false; }}", red_until_opened(&world));
+    let check = format!("{} || {{ {nap}'42'; false; }}", red_until_opened(&world));
     let more = ["--check", &check, "--set", &gates.shown(), "--set", "limits.attempts=0"];
     world.start(&record, "echo a > a", &more);
     let marker = format!("1.0{}42", std::process::id());

@@ -26,7 +26,7 @@ pub struct Asked {
 pub fn common() -> [Arg; 3] {
     let repository = Arg::new("-R").short('R').long("repository").value_name("FILE|URL");
     [
-        repository.help("The hub. Default: the open checkout's repository"),
+        repository.help("The hub. Default: the open checkout's, or the one in this folder"),
         Arg::new("-U")
             .short('U')
             .long("user")

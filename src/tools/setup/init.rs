@@ -13,7 +13,7 @@ use crate::git::remote::{self, Remote};
 use crate::hub::Hub;
 use crate::hub::keyring::PAGE;
 use crate::hub::settings::Settings;
-use crate::node::Node;
+use crate::node::{Node, known};
 use crate::setup::journal::{self, Journal, NEW_HUB_SETTINGS, Unshown};
 use crate::setup::protect::protect;
 use crate::setup::{folder, install, strays};
@@ -179,6 +179,7 @@ impl Init {
         hub.require_own_file()?;
         call.require_need(Need::Admin)?;
         let _one_init = files::lock(&hub.folder.join("init.lock"))?;
+        known::note(&hub.folder, hub.repo.path());
         let mut made = Made { repository: hub.repo.path().into(), user, ..Made::default() };
         let mut journal = Journal::read_or_begin(hub)?;
         if password.is_some() {
