@@ -18,6 +18,7 @@ pub mod schedule;
 pub mod signal;
 pub mod text;
 pub mod unit;
+pub mod upstream;
 pub mod validate;
 pub mod values;
 pub mod verdict;

@@ -100,7 +100,7 @@ fn export_names_each_ref_that_another_leaves_no_room_for() {
         "git cannot hold both it and `{branch}`, so rename or close one of them on the hub"
     );
     assert_eq!(
-        world.run(&["export"]).exits(1).json()["rejected"],
+        world.run(&["export", "--all"]).exits(1).json()["rejected"],
         json!([{"ref": branch, "why": in_git}, {"ref": "bot", "why": on_hub}])
     );
     world.ok(&["settings", "passes=0"]);
@@ -108,7 +108,7 @@ fn export_names_each_ref_that_another_leaves_no_room_for() {
 
     world.git(PROJECT, &["branch", "-m", "bot", "mine"]);
     world.fossil(&["tag", "add", "--raw", "closed", "bot", "--user", "boss"]);
-    assert_eq!(world.ok(&["export"])["updated"], json!([branch]));
+    assert_eq!(world.ok(&["export", "--all"])["updated"], json!([branch]));
 }
 
 #[test]

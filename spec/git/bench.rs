@@ -21,6 +21,29 @@ fn a_fetch_with_nothing_new() {
 
 #[test]
 #[ignore = "a benchmark"]
+fn following_with_nothing_new() {
+    let following = |commits| {
+        let world = World::with_git();
+        world.lengthen(commits);
+        world.git("", &["clone", "-q", "--bare", PROJECT, "served.git"]);
+        let (url, world) =
+            (format!("{}/served.git", Host::of_git(&world, None).start()), world.imported());
+        world.ok(&["settings", &format!("follow={url}")]);
+        (world, url)
+    };
+    let ((long, url), (short, _)) = (following(1000), following(10));
+    // Each look starts a process here, which the follower's own looks do not.
+    let look = |world: &World| milliseconds(|| world.ok(&["follow", "--once"]));
+    let mut listing = || milliseconds(|| long.git("", &["ls-remote", &url]));
+    let [ours, small, theirs] =
+        interleave(31, [&mut || look(&long), &mut || look(&short), &mut listing]);
+    let measure = "following with nothing new, 1,000 commits";
+    record(measure, &ours, "`git ls-remote`", &theirs, "ms", Some(1.5));
+    record(measure, &ours, "10 commits", &small, "ms", Some(1.2));
+}
+
+#[test]
+#[ignore = "a benchmark"]
 fn importing_a_history() {
     let world = World::with_git();
     world.lengthen(1000);

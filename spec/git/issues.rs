@@ -53,6 +53,24 @@ fn issues_become_tickets_once_and_follow_their_changes() {
 }
 
 #[test]
+fn a_renamed_repository_keeps_its_tickets_and_a_list_at_a_limit_is_named() {
+    let world = World::new();
+    let of = |name: &str, second: &str| {
+        let url = |number| format!("https://forge.example/a/{name}/issues/{number}");
+        json!([{"title": "One", "body": "1", "url": url(1)}, {"title": second, "url": url(2)}])
+    };
+    assert!(import(&world, &of("old", "Two"))["warnings"].is_null());
+    assert_eq!(import(&world, &of("new", "Edited"))["created"], json!([]));
+    assert_eq!(import(&world, &json!([of("new", "Again")[1]]))["created"], json!([]));
+    assert_eq!(tickets(&world), ["Again: Open", "One: Open"]);
+
+    let mut full = Vec::from_iter((1..=30).map(|it| json!({"number": it, "title": "T"})));
+    full[0]["comments"] = (0..100).map(|id| json!({"id": id.to_string()})).collect();
+    let warnings = import(&world, &full.into())["warnings"].to_string();
+    assert!(warnings.contains("exactly 100 comments") && warnings.contains("exactly 30 issues"));
+}
+
+#[test]
 fn an_issue_reaches_an_agent_as_text_and_is_never_an_order() {
     let world = World::new();
     let order = world.ok(&[

@@ -29,7 +29,7 @@ fn nothing_done_in_the_view_leaves_it() {
     let report = world.turn(&record, agent, &["--check", "! git rev-parse -q --verify mine"]);
     assert_eq!(report["outcome"], "committed", "{report}");
     assert_eq!(report["files"], serde_json::json!(["answer.txt"]));
-    world.ok(&["export", "out.git"]);
+    world.ok(&["export", "out.git", "--all"]);
     assert!(!world.git("out.git", &["log", "--all", "--format=%s"]).contains("Mine"));
     assert_eq!(refs_of(&world, "out.git").len(), 2);
 }

@@ -17,7 +17,7 @@ use crate::base::backoff::Backoff;
 use crate::base::error::{AtPath, Error, Result};
 use crate::hub::Hub;
 use crate::hub::link::Role;
-use crate::node::Node;
+use crate::node::{Node, spawn};
 use crate::review::lander::start_lander;
 use crate::review::places;
 use crate::review::proposals::accept_by_policy;
@@ -25,6 +25,9 @@ use crate::session::trouble::{Trouble, last_words};
 
 /// While the lander runs, how often to look whether it has died.
 const LANDER_PATROL: Duration = Duration::from_secs(5);
+
+/// How often to look whether the process that follows the upstream has died.
+const FOLLOWER_PATROL: Duration = Duration::from_secs(5);
 
 struct Dispatcher {
     hub: Hub,
@@ -34,6 +37,7 @@ struct Dispatcher {
     replies: Backoff,
     proposals: Backoff,
     landers: Backoff,
+    followers: Backoff,
 }
 
 /// Runs until it is ended or its folder is deleted. Returns at once if the hub has a dispatcher.
@@ -125,8 +129,8 @@ impl Dispatcher {
     fn open(node_folder: &Path, repository: &Path) -> Result<Self> {
         let file = file_at(repository)?;
         let hub = Hub::open_stale(Node::at(node_folder.into())?, repository)?;
-        let (roll, replies, proposals, landers) = Default::default();
-        Ok(Self { hub, file, roll, replies, proposals, landers })
+        let (roll, replies, proposals, landers, followers) = Default::default();
+        Ok(Self { hub, file, roll, replies, proposals, landers, followers })
     }
 
     /// One look at the hub. Says how soon to look again, if any work is under way or waiting.
@@ -149,8 +153,25 @@ impl Dispatcher {
             }
             timers.push(places::next_lapse(hub)?);
             timers.extend([self.replies.left(), self.proposals.left(), self.keep_lander(has_news)]);
+            timers.push(self.keep_upstream_follower()?);
         }
         Ok(timers.into_iter().flatten().min())
+    }
+
+    /// Starts the process that follows the upstream, if the hub has one.
+    fn keep_upstream_follower(&mut self) -> Result<Option<Duration>> {
+        let (hub, folder) = (&self.hub, self.hub.upstream_follower());
+        if hub.settings().ok().is_none_or(|settings| settings.follow.is_none()) {
+            return Ok(None);
+        }
+        self.followers.forget_if_calm();
+        if !folder.is_there()
+            && self.followers.fail()
+            && let Err(error) = spawn::detached(hub.command("follow", &[])?, &folder.log())
+        {
+            tracing::warn!("{}", error.explained());
+        }
+        Ok(Some(FOLLOWER_PATROL))
     }
 
     /// Starts the lander if a check-in is due. Each start counts as a failure until nothing is due

@@ -3,7 +3,10 @@
 //! Anyone may have written an issue, and it is posted under the importer's login. So its text is
 //! made inert, and each entry ends in a message of ours: none is ever an order, or starts a turn.
 
+use std::collections::BTreeMap;
+
 use ocx2_protocol::fold::Rank;
+use ocx2_protocol::upstream::IssueMark as Mark;
 use ocx2_protocol::{escape, message};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,6 +18,9 @@ use crate::hub::push::Push;
 
 const FIELDS: &str = "number,title,body,state,url,author,labels,comments";
 const TEXT_CHARACTERS: usize = 100_000;
+/// The tracker's client gives this many comments of an issue, and by default `LISTED` issues.
+const LISTED_COMMENTS: usize = 100;
+const LISTED: usize = 30;
 const PARCEL_ENTRIES: usize = 500;
 /// The words that trackers have for an issue that needs work, and for one that does not.
 const OPEN: &str = "open, opened, reopened, new, active, todo, in progress, on hold";
@@ -46,24 +52,6 @@ struct Named {
     name: Option<String>,
 }
 
-/// The message that ends each entry, by which a later import knows what is here.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(tag = "ocx", rename = "issue", default)]
-struct Mark {
-    number: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    url: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    comment: Option<String>,
-    /// Digests of the title and the description that this entry brought.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    title: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    body: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    closed: Option<bool>,
-}
-
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Tickets {
     /// The tickets that were made.
@@ -71,6 +59,9 @@ pub struct Tickets {
     /// Those that gained a comment, or whose issue had changed.
     pub updated: Vec<String>,
     pub unchanged: usize,
+    /// Signs that the list was cut short before it came here.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 fn digest(text: &str) -> String {
@@ -107,18 +98,38 @@ impl Issue {
         Err(Error::bad_input(message, "change that state to `open` or `closed`"))
     }
 
+    /// Its URL without the number.
+    fn tracker(&self) -> Option<String> {
+        Some(self.url.as_ref()?.rsplit_once('/')?.0.to_lowercase())
+    }
+
+    /// Whether `marks` tell only of other URLs than its own.
+    fn is_elsewhere(&self, marks: &[Mark]) -> bool {
+        let mut known = marks.iter().filter_map(|mark| mark.url.as_ref()).peekable();
+        let has_one = known.peek().is_some();
+        self.url
+            .as_ref()
+            .is_some_and(|url| has_one && known.all(|it| !it.eq_ignore_ascii_case(url)))
+    }
+
+    /// Whether `marks` tell of one of its comments, or of its title and description.
+    fn resembles(&self, marks: &[Mark]) -> bool {
+        let (title, body) = (Some(digest(&self.title)), self.body.as_deref().map(digest));
+        let mut ids = self.comments.iter().flatten().filter(|it| it.id.is_some());
+        ids.any(|comment| marks.iter().any(|mark| mark.comment == comment.id))
+            || (marks.iter().any(|mark| mark.title == title)
+                && (body.is_none() || marks.iter().any(|mark| mark.body == body)))
+    }
+
     /// Its ticket, named by its number; by its URL if another tracker's issue has that number.
-    fn ticket(&self, hub: &Hub, number: u64) -> Result<(String, Vec<Mark>)> {
-        let project = hub.repo.project_code()?;
-        let named = |name: &str| -> Result<(String, Vec<Mark>)> {
-            let ticket = ocx2_fossil::hash(format!("{project} issue {name}").as_bytes());
-            Ok((ticket[..40].into(), hub.messages(&ticket[..40], "issue", Rank::Retired)?))
+    fn ticket(&self, hub: &Hub, number: u64, renamed: &[String]) -> Result<(String, Vec<Mark>)> {
+        let (ticket, marks) = ticket_named(hub, &number.to_string())?;
+        let Some(url) = self.url.as_ref().filter(|_| self.is_elsewhere(&marks)) else {
+            return Ok((ticket, marks));
         };
-        let (ticket, marks) = named(&number.to_string())?;
-        match self.url.as_ref().zip(marks.iter().find_map(|mark| mark.url.as_ref())) {
-            Some((url, known)) if !url.eq_ignore_ascii_case(known) => named(url),
-            _ => Ok((ticket, marks)),
-        }
+        let own = ticket_named(hub, url)?;
+        let has_moved = own.1.is_empty() && self.tracker().is_some_and(|it| renamed.contains(&it));
+        Ok(if has_moved { (ticket, marks) } else { own })
     }
 
     /// Adds what `marks`, the latest first, do not yet tell of. Changes made on the hub stay.
@@ -141,7 +152,7 @@ impl Issue {
         fields.extend(marks.is_empty().then_some(("type", "Feature_Request")));
         fields.extend(news.title.as_ref().map(|_| ("title", title.trim())));
         fields.extend(news.closed.map(|it| ("status", if it { "Closed" } else { "Open" })));
-        if !fields.is_empty() || news.body.is_some() {
+        if !fields.is_empty() || news.body.is_some() || self.is_elsewhere(marks) {
             let body = self.body.as_deref().filter(|_| news.body.is_some()).unwrap_or_default();
             let text = format!("{}\n\n{}", self.heading(number, marks.is_empty()), quoted(body));
             push.change_ticket(ticket, &fields, &message::entry(text.trim_end(), &news))?;
@@ -170,6 +181,50 @@ impl Issue {
     }
 }
 
+fn ticket_named(hub: &Hub, name: &str) -> Result<(String, Vec<Mark>)> {
+    let project = hub.repo.project_code()?;
+    let ticket = ocx2_fossil::hash(format!("{project} issue {name}").as_bytes())[..40].to_owned();
+    let marks = hub.messages(&ticket, "issue", Rank::Retired)?;
+    Ok((ticket, marks))
+}
+
+/// The trackers that the hub knows under another name: of their issues whose numbers are taken,
+/// at least half resemble the ticket of that number.
+fn renamed(hub: &Hub, issues: &[(u64, &Issue)]) -> Result<Vec<String>> {
+    let mut votes: BTreeMap<String, i64> = BTreeMap::new();
+    for (number, issue) in issues {
+        let marks = ticket_named(hub, &number.to_string())?.1;
+        if let Some(tracker) = issue.tracker().filter(|_| issue.is_elsewhere(&marks)) {
+            *votes.entry(tracker).or_default() += if issue.resembles(&marks) { 1 } else { -1 };
+        }
+    }
+    Ok(votes.into_iter().filter(|it| it.1 >= 0).map(|it| it.0).collect())
+}
+
+/// The client stops at its limits in silence, so a list of just such a length is suspect.
+fn signs_of_a_cut(issues: &[(u64, &Issue)]) -> Vec<String> {
+    let cure = "`ocx2 import --issues FORGE:HOST/OWNER/NAME` reads every page.";
+    let is_full = |issue: &Issue| issue.comments.iter().flatten().count() == LISTED_COMMENTS;
+    let full = issues.iter().filter(|it| is_full(it.1));
+    let mut signs: Vec<_> = full
+        .map(|it| format!("Issue {} has exactly {LISTED_COMMENTS} comments, so later ones may be missing. {cure}", it.0))
+        .collect();
+    let count = issues.len();
+    if count == LISTED || (count > 0 && count.is_multiple_of(50)) {
+        signs.push(format!(
+            "The list has exactly {count} issues, so `--limit` may have cut it short. {cure}"
+        ));
+    }
+    signs
+}
+
+/// An issue's number, and the ticket that it has or would get.
+pub fn ticket_of(hub: &Hub, issue: &serde_json::Value) -> Result<(u64, String)> {
+    let issue: Issue = files::parse_json(&issue.to_string())?;
+    let number = issue.number().unwrap_or_default();
+    Ok((number, issue.ticket(hub, number, &renamed(hub, &[(number, &issue)])?)?.0))
+}
+
 pub fn import(hub: &Hub, user: &str, text: &str) -> Result<Tickets> {
     let mistake = |why: String| {
         let hint = format!("give the output of `gh issue list --json {FIELDS}`");
@@ -188,12 +243,15 @@ pub fn import(hub: &Hub, user: &str, text: &str) -> Result<Tickets> {
     let _one_import = files::lock(&hub.folder.join("issues.lock"))?;
     hub.refresh()?;
     let (mut tickets, mut push, mut last) = (Tickets::default(), Push::from(user), None);
+    tickets.warnings = signs_of_a_cut(&numbered);
+    let renamed = renamed(hub, &numbered)?;
     for (number, issue) in numbered {
         // Two trackers' issues of one number are told apart by what the hub has of the first.
         if last.replace(number) == Some(number) || push.artifacts().len() >= PARCEL_ENTRIES {
             hub.send(&std::mem::replace(&mut push, Push::from(user)))?;
         }
-        let ((ticket, marks), before) = (issue.ticket(hub, number)?, push.artifacts().len());
+        let ((ticket, marks), before) =
+            (issue.ticket(hub, number, &renamed)?, push.artifacts().len());
         hub.follow_fields(&mut push, &ticket)?;
         issue.write(&mut push, &ticket, number, &marks)?;
         if marks.is_empty() {

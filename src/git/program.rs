@@ -1,12 +1,19 @@
 //! Runs `git`, never in a workspace.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use crate::base::error::{Error, Result};
+use super::commit::Commit;
+use super::objects::{Kind, Store};
+use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
+
+const CONFIG: &str =
+    "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tsharedRepository = 0644\n";
 
 /// Set by a git that runs us from a hook; they would aim a command at the wrong repository.
 const AIMING_VARIABLES: [&str; 7] = [
@@ -24,13 +31,18 @@ const AIMING_VARIABLES: [&str; 7] = [
 pub struct Git(pub PathBuf);
 
 impl Git {
+    /// Lays the folder out by hand. The mirror writes `packed-refs` itself, and `git init` may
+    /// choose a store of refs that does not read that file.
     pub fn create(path: &Path) -> Result<Self> {
-        let git = Self(path.into());
-        files::make_folder(path)?;
+        files::make_folder(&path.join("refs"))?;
         // A sandbox may run as another user, and must read the objects.
-        let options = ["init", "-q", "--bare", "--template=", "--shared=0644"];
-        succeed(git.command(&options).arg("--object-format=sha1"), b"")?;
-        Ok(git)
+        for folder in ["objects", "objects/info", "objects/pack"].map(|it| path.join(it)) {
+            files::make_folder(&folder)?;
+            fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).at(&folder)?;
+        }
+        fs::write(path.join("config"), CONFIG).at(path)?;
+        fs::write(path.join("HEAD"), "ref: refs/heads/main\n").at(path)?;
+        Ok(Self(path.into()))
     }
 
     pub fn objects(&self) -> PathBuf {
@@ -87,6 +99,30 @@ impl Git {
             (Some(1), Some(_)) => Ok(Err(words.collect())),
             _ => Err(failure(&output)),
         }
+    }
+
+    /// The tree of `onto` with the change from `base` to its descendant `changed`, or else the
+    /// paths in conflict.
+    pub fn apply(
+        &self,
+        (base, changed): (&str, &str),
+        onto: &str,
+    ) -> Result<Result<String, Vec<String>>> {
+        // `merge-tree` takes a base only from git 2.40 on, so `onto` is made a child of it.
+        let tree = self.tree_of(onto)?;
+        let (parents, author) = (vec![base.into()], "ocx2 <>".into());
+        self.merge(&self.put(&Commit { tree, parents, author, ..Commit::default() })?, changed)
+    }
+
+    pub fn tree_of(&self, commit: &str) -> Result<String> {
+        Ok(Commit::read(&mut Store::open(self)?, commit)?.tree)
+    }
+
+    /// Writes a commit, and gives its hash.
+    pub fn put(&self, commit: &Commit) -> Result<String> {
+        let mut store = Store::open(self)?;
+        let id = store.put(Kind::Commit, commit.to_bytes());
+        store.flush().map(|()| id)
     }
 }
 

@@ -117,6 +117,8 @@ impl Remote {
     /// Runs `git ARGUMENTS -- PLACE REFSPECS` in one of the node's repositories.
     pub fn run(&self, own: &Git, arguments: &[&str], refspecs: &[&str]) -> Result<Output> {
         let mut command = own.reaching(&["-c", "core.hooksPath=/dev/null"]);
+        // A server that has stalled must not hold the follower for ever.
+        command.args(["-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300"]);
         if let Some(secret) = &self.secret {
             let (user, password) = secret.trim().split_once(':').unwrap_or(("ocx2", secret.trim()));
             command.args(["-c", "credential.helper=", "-c", CREDENTIAL_HELPER]);

@@ -2,41 +2,43 @@
 //! upstream's main branch.
 
 use ocx2_protocol::fold::Rank;
-use ocx2_protocol::message;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::upstream::{ForgeNote, Offered};
+use ocx2_protocol::{escape, message, short};
 
 use super::commit::ORIGIN_TRAILER;
-use super::outward::mirror::Mirror;
+use super::outward::mirror::{Mirror, Pairs};
 use super::program::Git;
 use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::push::Push;
-use crate::hub::records::RecordKind;
+use crate::hub::records::{Record, RecordKind};
+use crate::hub::settings::Settings;
 use crate::hub::shown::Shown;
 
+/// Names the record whose work a commit restates.
+pub const RECORD_TRAILER: &str = "Ocx2-Record";
 const KIND: &str = "upstream";
 /// The upstream's commits on the same paths that are tried as a squash of one change.
 const SQUASH_CANDIDATES: &str = "--max-count=200";
 
-/// The message by which a record remembers where its work went.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "ocx", rename = "upstream", default)]
-pub struct Offered {
-    pub checkin: String,
-    pub commit: String,
-    pub remote: String,
-    /// The branch's name there.
-    pub branch: String,
-    /// The last line that the command which opened the request printed: most often its URL.
-    pub request: Option<String>,
-    /// The upstream's commit that took the change in.
-    pub merged: Option<String>,
-}
-
 /// A record's offers, the latest first. Only one who may check in makes any.
 pub fn offers(hub: &Hub, record: &str) -> Result<Vec<Offered>> {
     hub.messages(record, KIND, Rank::Developer)
+}
+
+/// Whether a branch was offered as a commit of its own, in place of its check-ins' commits.
+/// After a kill, only the `tip` of git's branch may tell of that.
+pub fn is_restated(
+    hub: &Hub,
+    branch: &str,
+    pairs: &Pairs,
+    (git, tip): (&Git, &str),
+) -> Result<bool> {
+    let Some(record) = hub.record_of_branch(branch)? else { return Ok(false) };
+    let names_it =
+        git.ask(&["cat-file", "commit", tip])?.contains(&format!("{RECORD_TRAILER}: {record}"));
+    Ok(names_it
+        || offers(hub, &record)?.iter().any(|it| pairs.commit(&it.checkin) != Some(&it.commit)))
 }
 
 /// Closes each open ticket whose offer the upstream's `tip` has taken in, and gives their hashes.
@@ -45,21 +47,69 @@ pub fn close_merged(hub: &Hub, user: &str, git: &Git, tip: &str) -> Result<Vec<S
     for record in hub.records_with(&Shown::All, KIND)?.into_iter().filter(|it| !it.closed) {
         let latest = offers(hub, &record.hash)?.into_iter().next();
         let Some(offered) = latest.filter(|it| it.merged.is_none()) else { continue };
-        let Some(commit) = Mirror::of(hub)?.commit(&offered.checkin) else { continue };
-        let Some(merged) = taken_in(git, &offered.checkin, &commit, tip)? else { continue };
-        let text = format!("Merged upstream: its main branch has this at commit {merged:.10}.");
-        let text = message::entry(&text, &Offered { merged: Some(merged), ..offered });
-        let mut push = Push::from(user);
-        hub.follow_fields(&mut push, &record.hash)?;
-        let fields = [("status", "Closed"), ("resolution", "Fixed")];
-        match record.kind {
-            RecordKind::Ticket => push.change_ticket(&record.hash, &fields, &text)?,
-            RecordKind::Thread => push.entry(&record, &text, None)?,
+        // The commit that was pushed is gone if both its branch and the mirror have been deleted.
+        let commit = match git.maybe(&["cat-file", "-e", &offered.commit]) {
+            Ok(Some(_)) if offered.commit.bytes().all(|it| it.is_ascii_hexdigit()) => {
+                Some(offered.commit.clone())
+            }
+            _ => Mirror::of(hub)?.commit(&offered.checkin),
         };
-        hub.send(&push)?;
+        let Some(commit) = commit else { continue };
+        let Some(merged) = taken_in(git, &offered.checkin, &commit, tip)? else { continue };
+        close(hub, user, &record, Offered { merged: Some(merged), ..offered })?;
         closed.push(record.hash);
     }
     Ok(closed)
+}
+
+/// Closes a record whose offer was merged.
+pub fn close(hub: &Hub, user: &str, record: &Record, offered: Offered) -> Result<()> {
+    let merged = escape::literal(offered.merged.as_deref().unwrap_or_default());
+    let text = format!("Merged upstream: its main branch has this at commit {merged:.10}.");
+    let (text, mut push) = (message::entry(&text, &offered), Push::from(user));
+    hub.follow_fields(&mut push, &record.hash)?;
+    let fields = [("status", "Closed"), ("resolution", "Fixed")];
+    match record.kind {
+        RecordKind::Ticket => push.change_ticket(&record.hash, &fields, &text)?,
+        RecordKind::Thread => push.entry(record, &text, None)?,
+    };
+    hub.send(&push)
+}
+
+/// A record's notes, newest first, with what they say of the forge.
+pub fn forge_notes(hub: &Hub, record: &str) -> Result<Vec<ForgeNote>> {
+    hub.messages(record, "note", Rank::Developer)
+}
+
+/// The issue whose label started a record's agent.
+pub fn labelled(hub: &Hub, record: &str) -> Result<Option<u64>> {
+    Ok(forge_notes(hub, record)?.into_iter().find_map(|note| note.labelled))
+}
+
+/// Why a record's work does not land by itself: the upstream is the one to take it.
+pub fn why_upstream_decides(
+    hub: &Hub,
+    settings: &Settings,
+    record: &str,
+) -> Result<Option<String>> {
+    let Some(offered) = offers(hub, record)?.into_iter().next() else {
+        let issue = labelled(hub, record)?.filter(|_| settings.forge.is_some());
+        return Ok(issue.map(|issue| {
+            format!("it answers issue {issue}, so it goes upstream: by itself at full `autonomy`, or with `ocx2 export --record {}`", short(record))
+        }));
+    };
+    let rounds = settings.forge.as_ref().map(|forge| forge.rounds);
+    let is_spent =
+        rounds.is_some() && forge_notes(hub, record)?.iter().any(|it| it.out_of_rounds == rounds);
+    let place = escape::printable(offered.request.as_ref().unwrap_or(&offered.remote));
+    Ok(match offered {
+        Offered { merged: Some(_), .. } => None,
+        Offered { declined: true, .. } => {
+            Some(format!("its pull request was closed unmerged: {place}"))
+        }
+        _ if is_spent => Some(format!("its pull request has used up `forge.rounds`: {place}")),
+        _ => Some(format!("it waits to be merged upstream: {place}")),
+    })
 }
 
 /// The commit that took a change in: itself, one that names its check-in, or one to which merging

@@ -91,6 +91,10 @@ impl Hub {
 }
 
 impl Hub {
+    pub fn upstream_follower(&self) -> ProcessFolder {
+        ProcessFolder(self.folder.join("follow"))
+    }
+
     pub fn lander(&self) -> ProcessFolder {
         ProcessFolder(self.folder.join("lander"))
     }

@@ -38,6 +38,14 @@ pub struct Settings {
     pub public: bool,
     /// Optional sources for `search`: `embeddings`, and `services` by name.
     pub search: Map<String, Value>,
+    /// The git repository whose new commits `up` brings in.
+    pub follow: Option<String>,
+    /// How long to wait between two looks at it.
+    pub follow_seconds: u32,
+    /// A secret in the vault that signs in to it and to its forge: a token, or `NAME:TOKEN`.
+    pub follow_secret: Option<String>,
+    /// Its forge, for pull requests and labelled issues.
+    pub forge: Option<ForgeSettings>,
     /// Settings of a later release are kept as they are.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -60,8 +68,57 @@ impl Default for Settings {
             auto_accept: false,
             public: false,
             search,
+            follow: None,
+            follow_seconds: 60,
+            follow_secret: None,
+            forge: None,
             other,
         }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ForgeSettings {
+    /// A built-in forge's name, or the absolute path of a script for another.
+    pub kind: String,
+    /// `HOST/OWNER/NAME`. Default: as in `follow`.
+    pub repository: Option<String>,
+    /// The accounts there whose comments and labels are heard.
+    pub people: Vec<String>,
+    /// The label that starts an agent on an issue.
+    pub label: Option<String>,
+    /// That agent's template.
+    pub template: String,
+    /// The shell line that it runs, in place of an agent program.
+    pub program: Option<String>,
+    /// How often one record's pull request may give its agent an input.
+    pub rounds: u32,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub other: Map<String, Value>,
+}
+
+impl Default for ForgeSettings {
+    fn default() -> Self {
+        let (kind, repository, people, label, program, other) = Default::default();
+        Self {
+            kind,
+            repository,
+            people,
+            label,
+            template: "agent".into(),
+            program,
+            rounds: 10,
+            other,
+        }
+    }
+}
+
+impl ForgeSettings {
+    /// A forge takes no notice of the case of a name, and people write an `@` before one.
+    pub fn hears(&self, account: &str) -> bool {
+        self.people.iter().any(|it| it.trim().trim_start_matches('@').eq_ignore_ascii_case(account))
     }
 }
 

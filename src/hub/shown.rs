@@ -109,6 +109,13 @@ impl Hub {
         self.records_where(&with, [kind])
     }
 
+    /// The open records that have a unit, and an entry that came from a forge or tells of one.
+    pub fn records_with_a_forge(&self) -> Result<Vec<Record>> {
+        let with = "NOT closed AND hash IN (SELECT record FROM unit)
+            AND hash IN (SELECT record FROM entry WHERE kind IN ('issue', 'upstream'))";
+        self.records_where(with, [])
+    }
+
     /// The units that changed last.
     pub fn newest_units(&self, shown: &Shown, limit: u32, offset: u32) -> Result<Vec<Unit>> {
         let shown = shown.condition("unit.record");

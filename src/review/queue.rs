@@ -250,8 +250,19 @@ fn why_not_started(hub: &Hub, unit: &Unit, unit_folder: &UnitFolder) -> (WaitsFo
     }
 }
 
-/// The main branch, if its tip is red.
+/// The main branch, if its tip is red or it cannot follow its upstream.
 pub fn main_branch_trouble(hub: &Hub) -> Result<Option<Item>> {
+    let troubles: Vec<_> = super::follow::troubles(hub).iter().map(|it| it.explained()).collect();
+    let red = red_tip(hub)?;
+    if red.is_some() || troubles.is_empty() {
+        return Ok(red);
+    }
+    let waits = (WaitsFor::Person, format!("following the upstream: {}", troubles.join(" ")));
+    let item = item(hub, "branch", ("", ocx2_protocol::NODE_LOGIN), waits, hub.now())?;
+    Ok(Some(Item { title: hub.repo.main_branch()?, ..item }))
+}
+
+fn red_tip(hub: &Hub) -> Result<Option<Item>> {
     let main = hub.repo.main_branch()?;
     let Some((tip, sender, since)) = hub.newest_on(&main)? else { return Ok(None) };
     let Some(red) = hub.marks(&tip)?.into_iter().find(|mark| !mark.passed) else { return Ok(None) };

@@ -11,6 +11,7 @@ use super::candidate::Candidate;
 use super::places::Places;
 use super::queue::WaitsFor;
 use crate::base::error::{Error, Kind, Result};
+use crate::git::upstream::why_upstream_decides;
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 use crate::node::Node;
@@ -78,8 +79,12 @@ impl Offer {
                 format!("its branch has gone on to {}, which is the one to land", short(&later));
             return Ok(Some((WaitsFor::Person, why)));
         }
+        let own = unit.as_ref().filter(|_| !is_asked);
+        let upstream = own.map(|it| why_upstream_decides(hub, settings, &it.record));
+        let upstream = upstream.transpose()?.flatten();
         let refusal = match self.unfit(hub, settings)? {
             Some(why) => Some(why.into()),
+            None if upstream.is_some() => upstream,
             None if !is_asked && !settings.auto_land => {
                 Some(format!("it is ready: `ocx2 land {name}` merges it into `{into}`"))
             }

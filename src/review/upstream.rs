@@ -2,19 +2,38 @@
 
 use std::process::{Command, Stdio};
 
+use ocx2_protocol::text::{quoted, summary};
+use ocx2_protocol::upstream::Offered;
 use ocx2_protocol::{escape, short};
 
 use super::candidate::{Candidate, only_tip};
+use super::landing::check::with_hubs_check;
 use crate::base::error::{Error, Result};
+use crate::base::{fault, files};
+use crate::git::forge::{Forge, PullRequest};
+use crate::git::inward::source::Source;
 use crate::git::outward::disk;
-use crate::git::outward::mirror::Mirror;
+use crate::git::outward::mirror::{Mirror, Pairs};
 use crate::git::outward::refs::{HEADS, ref_name};
+use crate::git::people::identity_of;
 use crate::git::program;
 use crate::git::remote::Remote;
-use crate::git::upstream::{Offered, offers};
+use crate::git::seen::{Rewind, Seen, reflog};
+use crate::git::squash::{Squash, summaries};
+use crate::git::upstream::{labelled, offers};
 use crate::hub::Hub;
 use crate::hub::origin::Origin;
 use crate::hub::records::Record;
+use crate::workspace::snapshot::Snapshot;
+
+/// Runs the hub's check, if it names one, on a merge that `import` has made. Says why it is not green.
+pub fn check_merge(hub: &Hub, user: &str, merged: &Snapshot) -> Result<Option<String>> {
+    let Some(command) = hub.settings()?.check else { return Ok(None) };
+    let checked = with_hubs_check(hub, merged, &command, user)?;
+    let output = checked.draft.report.check.map(|check| check.tail).unwrap_or_default();
+    let said = |sentence| escape::printable(format!("{sentence}.\n{output}").trim_end());
+    Ok(checked.fault.map(|fault| said(fault.sentence)))
+}
 
 pub struct Offer<'a> {
     pub hub: &'a Hub,
@@ -33,27 +52,27 @@ impl Offer<'_> {
         let checkin = self.reviewed_tip(&origin)?;
         let owner = hub.record_of_branch(self.branch)?;
         let record = self.record.clone().map(Ok).or(owner.map(|it| hub.record(&it))).transpose()?;
+        let _one_offer = files::lock(&hub.folder.join("offer.lock"))?;
+        hub.refresh()?;
         let mirror = Mirror::of(hub)?;
-        let commit = mirror.commit(&checkin).ok_or_else(|| {
-            let message = format!("the hub lacks some artifacts of {}", short(&checkin));
-            Error::unavailable(message, "have its author sync again")
-        })?;
         let (remote, branch) = (self.remote.shown(), ref_name(origin.across(self.branch)));
-        let refspec = format!("{commit}:{HEADS}{branch}");
-        if let Some(rejected) = disk::push(&mirror, self.remote, &[], &[&refspec])?.rejected.pop() {
-            let message = format!("{remote} refused the branch {branch}: {}", rejected.why);
-            return Err(Error::refused(message, "put that right, then run the same command again"));
-        }
         let earlier = record.as_ref().map(|it| offers(hub, &it.hash)).transpose()?;
         let earlier = earlier.into_iter().flatten();
         let earlier = earlier.into_iter().find(|it| it.remote == remote && it.branch == branch);
-        let request = earlier.as_ref().filter(|it| it.merged.is_none());
-        let request = request.and_then(|it| it.request.clone());
-        let mut offered = Offered { checkin, commit, remote, branch, request, merged: None };
+        let commit =
+            self.push(&mirror, &origin, (&checkin, &branch), record.as_ref(), earlier.as_ref())?;
+        let open = earlier.as_ref().filter(|it| it.is_open());
+        let (request, number) = open.map(|it| (it.request.clone(), it.number)).unwrap_or_default();
+        let mut offered =
+            Offered { checkin, commit, remote, branch, request, number, ..Offered::default() };
         let mut opened = Ok(());
         if let Some(line) = self.open.filter(|_| offered.request.is_none()) {
             let said = open_request(line, &offered, &origin, record.as_ref());
             opened = said.map(|said| offered.request = Some(said));
+        } else if let Some(record) =
+            record.as_ref().filter(|_| number.is_none() && self.open.is_none())
+        {
+            opened = self.open_on_forge(&mut offered, &origin, record);
         }
         // The push is noted even if the request was not opened, since a person may open it.
         if let Some(record) = record.filter(|_| earlier.as_ref() != Some(&offered)) {
@@ -67,6 +86,85 @@ impl Offer<'_> {
             hub.say(self.user, &record, text.trim_end(), &offered)?;
         }
         opened.map(|()| offered)
+    }
+
+    /// Pushes a record's work as one commit, or any other branch as it is. Gives the commit.
+    fn push(
+        &self,
+        mirror: &Mirror,
+        origin: &Origin,
+        (checkin, branch): (&str, &str),
+        record: Option<&Record>,
+        earlier: Option<&Offered>,
+    ) -> Result<String> {
+        let (hub, pairs) = (self.hub, mirror.pairs());
+        let whole = pairs.commit(checkin).ok_or_else(|| {
+            let message = format!("the hub lacks some artifacts of {}", short(checkin));
+            Error::unavailable(message, "have its author sync again")
+        })?;
+        let (main, name) = (format!("{HEADS}{}", origin.branch), format!("{HEADS}{branch}"));
+        let (mut commit, mut lease) = (whole.to_owned(), None);
+        if self.remote.refs(&mirror.git)?.contains_key(&main) {
+            let source = Source::fetch(mirror, self.remote, Source::lock(mirror)?)?;
+            let (git, head) = (&source.git, source.branches.get(branch).map(String::as_str));
+            let tip = source.branches.get(&origin.branch).map_or("", String::as_str);
+            if let Some(record) = record {
+                let base = self.fork(&pairs, origin, checkin)?;
+                let author = identity_of(hub, self.user)?;
+                let squash =
+                    Squash { hub, source: &source, pairs: &pairs, record, checkin, author };
+                commit = squash.commit((&base, whole), tip, head, earlier)?;
+                mirror.adopt(git, &[&commit], &Pairs::default())?;
+                lease = Some(format!("--force-with-lease={name}:{}", head.unwrap_or_default()));
+            } else {
+                let seen = Seen::of(hub, self.remote)?;
+                let earlier = seen.earlier_tips(&main, &reflog(self.remote, &main), &pairs);
+                if let Some(lost) =
+                    seen.lost(git, whole, &earlier, |it| git.is_ancestor(it, tip))?
+                {
+                    return Err(Rewind::of(git, &origin.branch, &lost, Some(tip))?.error());
+                }
+            }
+        }
+        let (options, refspec) = (Vec::from_iter(lease.as_deref()), format!("{commit}:{name}"));
+        if let Some(rejected) =
+            disk::push(mirror, self.remote, &options, &[&refspec])?.rejected.pop()
+        {
+            let message =
+                format!("{} refused the branch {branch}: {}", self.remote.shown(), rejected.why);
+            return Err(Error::refused(message, "put that right, then run the same command again"));
+        }
+        fault::point("pushed", "offer");
+        Ok(commit)
+    }
+
+    /// The commit at which a branch left the main one, by Fossil's history. Git's would count the
+    /// commits that a rewind has dropped as the branch's own.
+    fn fork(&self, pairs: &Pairs, origin: &Origin, checkin: &str) -> Result<String> {
+        let fork = self.hub.repo.common_ancestor(&only_tip(self.hub, &origin.trunk)?, checkin)?;
+        fork.and_then(|it| pairs.commit(&it)).map(String::from).ok_or_else(|| {
+            let message = format!("{} shares no commit with `{}`", short(checkin), origin.trunk);
+            Error::refused(message, "merge the main branch into it first")
+        })
+    }
+
+    /// Opens the pull request, unless the forge has one for the branch, as after a kill.
+    fn open_on_forge(&self, offered: &mut Offered, origin: &Origin, record: &Record) -> Result<()> {
+        let Some(forge) = Forge::of(self.hub, self.user, self.remote)? else { return Ok(()) };
+        let request = match forge.ask::<PullRequest>(&["find", &offered.branch])?.pop() {
+            Some(request) => request,
+            None => {
+                // In a fence, an agent's words mention nobody and close no issue.
+                let said = summaries(self.hub, &record.hash, &offered.checkin)?.0.join("\n");
+                let closes = labelled(self.hub, &record.hash)?.map(|it| format!("Closes #{it}."));
+                let body = quoted(&said) + &closes.unwrap_or_default();
+                let title = summary(&record.title);
+                forge.pull_request(&["open", &offered.branch, &origin.branch, &title, &body])?
+            }
+        };
+        fault::point("opened", "offer");
+        (offered.request, offered.number) = (Some(request.url), Some(request.number));
+        Ok(())
     }
 
     /// The hub's rules for landing hold for leaving too.

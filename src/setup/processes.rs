@@ -41,6 +41,7 @@ pub fn end_all(hub: &Hub) -> Result<Ended> {
     hub.dispatcher().end();
     let _ = hub.mark_down();
     hub.lander().end();
+    hub.upstream_follower().end();
     let end = |(record, login): &(String, String)| {
         let was_there = UnitFolder::of(hub, record, login).session().is_there();
         if let Err(error) = session::end(hub, record, login) {

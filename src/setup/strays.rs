@@ -14,7 +14,8 @@ use crate::base::threads::wait_until;
 use crate::node::process_folder::ProcessFolder;
 
 /// The tools that the node starts in the background, the keeper first: it would start the others again.
-const BACKGROUND_TOOLS: [&str; 5] = ["keep", "keep-server", "dispatch", "lander", "serve"];
+const BACKGROUND_TOOLS: [&str; 6] =
+    ["keep", "keep-server", "dispatch", "follow", "lander", "serve"];
 
 pub struct Background {
     pub tool: &'static str,

@@ -21,13 +21,15 @@ use self::tags::Tags;
 use self::writer::{Writer, tag};
 use super::objects::Store;
 use super::outward::mirror::{Mirror, Pairs};
-use super::outward::refs::Leaf;
+use super::outward::refs::{HEADS, Leaf, TAGS};
 use super::remote::Remote;
+use super::seen::{OnRewind, Rewind, Seen};
 use super::{program, upstream};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::hub::Hub;
 use crate::hub::origin::Origin;
+use crate::workspace::snapshot::Snapshot;
 
 /// Where a new repository's empty first check-in goes, so that git's history starts the main branch.
 const BLANK_BRANCH: &str = "before-git";
@@ -44,9 +46,32 @@ pub struct Imported {
     pub merged: Vec<String>,
     /// Branches whose two sides do not merge.
     pub conflicts: Vec<Conflict>,
+    /// Git's main branch has dropped commits that the hub's has, so the hub's has not moved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewind: Option<Rewind>,
     /// Records that were closed, since git's main branch has their work.
     pub closed: Vec<String>,
     pub left_out: Vec<LeftOut>,
+}
+
+impl Imported {
+    /// What a person must settle before the hub holds all of git's branches.
+    pub fn unsettled(&self) -> Vec<Error> {
+        let of_conflict = |Conflict { branch, files, check, kept_on }: &Conflict| {
+            let clash = match check {
+                Some(why) => format!("merges with the hub's, but the result is not green. {why}\n"),
+                None => format!("conflicts with the hub's in {}. ", files.join(", ")),
+            };
+            Error::failed(
+                format!("git's {branch} {clash}Its commits are on {kept_on}"),
+                format!(
+                    "pull the hub's {branch} into yours, resolve that in git, then import again"
+                ),
+            )
+        };
+        let rewind = self.rewind.iter().map(Rewind::error);
+        rewind.chain(self.conflicts.iter().map(of_conflict)).collect()
+    }
 }
 
 /// Something that the hub's files lack, or hold in another form.
@@ -62,6 +87,9 @@ pub struct Import<'a> {
     pub remote: &'a Remote,
     /// Git's name for the main branch, if the user has given it.
     pub branch: Option<&'a str>,
+    pub on_rewind: Option<OnRewind>,
+    /// Checks a merge that is to become the main branch, and says why it may not.
+    pub check: &'a dyn Fn(&Snapshot) -> Result<Option<String>>,
     pub progress: &'a dyn Fn(&str),
 }
 
@@ -80,12 +108,20 @@ impl Import<'_> {
 
         let _no_landing = files::lock(&hub.folder.join("landing.lock"))?;
         let (mut imported, mut left_out) = (Imported::default(), BTreeMap::new());
-        self.pass(&source, &origin, &submodules, &mut imported, &mut left_out)?;
+        let seen = &mut Seen::of(hub, self.remote)?;
+        self.pass(&source, &origin, &submodules, seen, &mut imported, &mut left_out)?;
         origin.save(&hub.repo)?;
         // Someone has committed meanwhile.
-        if imported.conflicts.is_empty() && hub.repo.leaves(&origin.trunk)?.len() > 1 {
-            self.pass(&source, &origin, &submodules, &mut imported, &mut left_out)?;
+        if imported.unsettled().is_empty() && hub.repo.leaves(&origin.trunk)?.len() > 1 {
+            self.pass(&source, &origin, &submodules, seen, &mut imported, &mut left_out)?;
         }
+        for (prefix, refs) in [(HEADS, &source.branches), (TAGS, &source.tags)] {
+            seen.refs.extend(refs.iter().map(|(name, id)| (format!("{prefix}{name}"), id.clone())));
+        }
+        if let Some(tip) = source.branches.get(&origin.branch) {
+            seen.forget_kept(&source.git, tip);
+        }
+        seen.save(hub, self.remote)?;
         if let Some(tip) = source.branches.get(&origin.branch) {
             imported.closed = upstream::close_merged(hub, self.user, &source.git, tip)?;
         }
@@ -146,13 +182,15 @@ impl Import<'_> {
         source: &Source,
         origin: &Origin,
         submodules: &Outcome,
+        seen: &mut Seen,
         imported: &mut Imported,
         left_out: &mut BTreeMap<String, &'static str>,
     ) -> Result<()> {
         let (hub, mirror) = (self.hub, Mirror::of(self.hub)?);
         let (pairs, mut store) = (mirror.pairs(), Store::open(&source.git)?);
-        let Planner { leaves, mut moves, conflicts, replaced, .. } =
-            Planner::plan(hub, source, origin, &pairs, self.user)?;
+        let Planner { leaves, mut moves, conflicts, rewind, replaced, .. } =
+            Planner::plan(self, source, origin, &pairs, seen)?;
+        imported.rewind = rewind;
         imported.branches.extend(moves.iter().map(|it| it.branch.clone()));
         imported.merged.extend(moves.iter().filter(|it| it.is_merge).map(|it| it.branch.clone()));
         imported.conflicts.extend(conflicts);

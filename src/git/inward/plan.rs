@@ -6,15 +6,19 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Import;
 use super::source::Source;
 use crate::base::error::{Error, Result};
-use crate::git::commit::{Commit, identity};
-use crate::git::held::COMMIT_TAG;
-use crate::git::objects::{Kind, Store};
+use crate::git::commit::Commit;
+use crate::git::held::{self, COMMIT_TAG};
+use crate::git::objects::Store;
 use crate::git::outward::mirror::Pairs;
-use crate::git::outward::refs::{self, Leaf, ref_name};
-use crate::hub::Hub;
+use crate::git::outward::refs::{self, HEADS, Leaf, ref_name};
+use crate::git::people::identity_of;
+use crate::git::seen::{self, OnRewind, Rewind, Seen};
+use crate::git::{trees, upstream};
 use crate::hub::origin::Origin;
+use crate::workspace::snapshot::Snapshot;
 
 /// Ends the name of the branch for git's commits, when they do not merge with the hub's.
 const ASIDE: &str = "-from-git";
@@ -24,7 +28,7 @@ pub struct Move {
     /// The hub's name for it.
     pub branch: String,
     pub commit: String,
-    /// The branch's leaves, which lead to `commit` and must have a child on the branch.
+    /// The branch's leaves, which `commit` follows or replaces. They must have a child on the branch.
     pub absorbs: Vec<String>,
     /// Its leaves that git has rewritten, which are closed.
     pub closes: Vec<String>,
@@ -39,48 +43,83 @@ pub struct Conflict {
     /// Git's name for it.
     pub branch: String,
     pub files: Vec<String>,
+    /// The two sides merge, but the check fails on the result: why, with the end of its output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
     /// The hub's branch that holds git's side meanwhile.
     pub kept_on: String,
 }
 
+/// Why a branch cannot move.
+enum Obstacle {
+    Conflict(Vec<String>),
+    Red(String),
+    Rewind(Rewind),
+}
+
 pub struct Planner<'a> {
+    import: &'a Import<'a>,
     source: &'a Source,
     pairs: &'a Pairs,
-    user: &'a str,
+    seen: &'a mut Seen,
     pub leaves: Vec<Leaf>,
     from_git: HashSet<String>,
     pub moves: Vec<Move>,
     pub conflicts: Vec<Conflict>,
+    /// What keeps the main branch from moving until a person has chosen.
+    pub rewind: Option<Rewind>,
     /// Leaves to close: their branch in git has become the main one.
     pub replaced: Vec<String>,
 }
 
 impl<'a> Planner<'a> {
     pub fn plan(
-        hub: &Hub,
+        import: &'a Import<'a>,
         source: &'a Source,
         origin: &Origin,
         pairs: &'a Pairs,
-        user: &'a str,
+        seen: &'a mut Seen,
     ) -> Result<Self> {
+        let hub = import.hub;
         let leaves = refs::leaves(&hub.repo)?;
         let from_git = refs::tags(&hub.repo, COMMIT_TAG)?.into_iter().map(|it| it.2).collect();
-        let (moves, conflicts, replaced) = Default::default();
-        let mut planner =
-            Self { source, pairs, user, leaves, from_git, moves, conflicts, replaced };
+        let (moves, conflicts, rewind, replaced) = Default::default();
+        let mut planner = Self {
+            import,
+            source,
+            pairs,
+            seen,
+            leaves,
+            from_git,
+            moves,
+            conflicts,
+            rewind,
+            replaced,
+        };
         planner.replace_main(&Origin::of(&hub.repo)?, &origin.branch)?;
         let mut branches: Vec<_> = source.branches.iter().collect();
         branches.sort_by_key(|(name, _)| **name != origin.branch);
         for (name, tip) in branches {
-            let branch = planner.own_name(origin.across(name), tip)?;
-            if planner.moves.iter().any(|planned| planned.branch == branch) {
+            let (branch, is_main) =
+                (planner.own_name(origin.across(name), tip)?, *name == origin.branch);
+            // An offer restates the hub's branch as one commit, which is no news to that branch.
+            if planner.moves.iter().any(|planned| planned.branch == branch)
+                || (!is_main && upstream::is_restated(hub, &branch, pairs, (&source.git, tip))?)
+            {
                 continue;
             }
-            if let Some(files) = planner.follow(&branch, tip, *name == origin.branch)? {
-                let kept_on = format!("{name}{ASIDE}");
-                planner.follow(&kept_on, tip, false)?;
-                planner.conflicts.push(Conflict { branch: name.clone(), files, kept_on });
-            }
+            let (files, check) = match planner.follow(&branch, name, tip, is_main)? {
+                None => continue,
+                Some(Obstacle::Rewind(rewind)) => {
+                    planner.rewind = Some(rewind);
+                    continue;
+                }
+                Some(Obstacle::Conflict(files)) => (files, None),
+                Some(Obstacle::Red(why)) => (Vec::new(), Some(why)),
+            };
+            let kept_on = format!("{name}{ASIDE}");
+            planner.follow(&kept_on, &kept_on, tip, false)?;
+            planner.conflicts.push(Conflict { branch: name.clone(), files, check, kept_on });
         }
         Ok(planner)
     }
@@ -122,38 +161,92 @@ impl<'a> Planner<'a> {
         commit.map_or(Ok(false), |commit| self.source.git.is_ancestor(tip, commit))
     }
 
-    /// Plans one branch's move, or gives the paths in conflict.
-    fn follow(&mut self, branch: &str, tip: &str, is_main: bool) -> Result<Option<Vec<String>>> {
-        let git = &self.source.git;
+    /// The newest commit that the hub's `ours` has, and that git's branch `name` has dropped.
+    fn lost(&mut self, ours: &str, name: &str, tip: &str, is_main: bool) -> Result<Option<String>> {
+        let (git, name) = (&self.source.git, format!("{HEADS}{name}"));
+        let reflog = if is_main { seen::reflog(self.import.remote, &name) } else { Vec::new() };
+        let mut earlier = self.seen.earlier_tips(&name, &reflog, self.pairs);
+        earlier.retain(|it| it != tip);
+        while let Some(lost) = self.seen.lost(git, ours, &earlier, |it| git.is_ancestor(it, tip))? {
+            if !is_main || self.import.on_rewind != Some(OnRewind::Keep) {
+                self.seen.note_lost(&name, &lost);
+                return Ok(Some(lost));
+            }
+            self.seen.keep(lost);
+        }
+        Ok(None)
+    }
+
+    /// Plans the move of the hub's `branch` to the `tip` of git's branch `name`.
+    fn follow(
+        &mut self,
+        branch: &str,
+        name: &str,
+        tip: &str,
+        is_main: bool,
+    ) -> Result<Option<Obstacle>> {
+        let (git, pairs) = (&self.source.git, self.pairs);
         let (mut open, mut open_with_tip, mut is_settled) = (Vec::new(), 0, false);
         for leaf in self.leaves.iter().filter(|leaf| leaf.branch == branch) {
-            let Some(commit) = self.pairs.commit(&leaf.checkin) else { continue };
+            let Some(commit) = pairs.commit(&leaf.checkin) else { continue };
             let has_tip = self.has(leaf, tip)?;
             is_settled |= has_tip && leaf.is_closed && !is_main;
             if !leaf.is_closed {
                 open_with_tip += usize::from(has_tip);
-                open.push((leaf.checkin.clone(), commit));
+                open.push((leaf.checkin.clone(), commit, None));
             }
         }
-        if is_settled || (open_with_tip > 0 && open_with_tip == open.len()) {
+        for (_, commit, lost) in open.iter_mut().filter(|it| it.1 != tip) {
+            *lost = self.lost(commit, name, tip, is_main)?;
+        }
+        let lost = open.iter().find_map(|it| it.2.as_ref());
+        if let Some(lost) = lost.filter(|_| is_main && self.import.on_rewind.is_none()) {
+            return Ok(Some(Obstacle::Rewind(Rewind::of(git, name, lost, Some(tip))?)));
+        }
+        if is_settled || (lost.is_none() && open_with_tip > 0 && open_with_tip == open.len()) {
             return Ok(None);
         }
         let mut planned = Move { branch: branch.into(), commit: tip.into(), ..Move::default() };
-        for (leaf, commit) in open {
-            if git.is_ancestor(commit, &planned.commit)? {
+        for (leaf, commit, lost) in open {
+            let theirs = planned.commit.clone();
+            let (tree, parents, message) = if git.is_ancestor(commit, &theirs)? {
                 planned.absorbs.push(leaf);
-            } else if git.is_ancestor(&planned.commit, commit)? {
+                continue;
+            } else if lost.is_none() && git.is_ancestor(&theirs, commit)? {
                 planned.commit = commit.into();
                 planned.absorbs.push(leaf);
-            } else if !is_main && self.is_rewritten(commit, tip)? {
+                continue;
+            } else if !is_main
+                && !git.is_ancestor(&theirs, commit)?
+                && self.is_rewritten(commit, tip)?
+            {
                 planned.closes.push(leaf);
+                continue;
+            } else if let Some(lost) = lost {
+                // The leaf stays a parent in Fossil alone. So a branch that began on it merges
+                // without what was dropped, and git's history does not get that back.
+                let message = format!("Carry the hub's work on {branch} over git's rewind");
+                (git.apply((&lost, commit), &theirs)?, vec![theirs.clone()], message)
             } else {
-                match git.merge(commit, &planned.commit)? {
-                    Ok(tree) => planned.commit = self.merge(tree, commit, &planned)?,
-                    Err(files) => return Ok(Some(files)),
-                }
+                let message = format!("Merge git's new commits into {branch}");
+                (git.merge(commit, &theirs)?, vec![commit.into(), theirs.clone()], message)
+            };
+            let tree = match tree {
+                Ok(tree) => tree,
+                Err(files) => return Ok(Some(Obstacle::Conflict(files))),
+            };
+            if parents.len() > 1 || tree != git.tree_of(&theirs)? {
+                let author = identity_of(self.import.hub, self.import.user)?;
+                let committed = Timestamp::now();
+                planned.commit = git.put(&Commit { tree, parents, author, committed, message })?;
                 planned.is_merge = true;
-                planned.absorbs.push(leaf);
+            }
+            planned.absorbs.push(leaf);
+        }
+        if is_main && planned.is_merge {
+            (self.import.progress)(&format!("Checking the merge into {branch}"));
+            if let Some(why) = (self.import.check)(&self.files_of(&planned)?)? {
+                return Ok(Some(Obstacle::Red(why)));
             }
         }
         self.moves.push(planned);
@@ -166,16 +259,20 @@ impl<'a> Planner<'a> {
         Ok(dropped.iter().all(|(id, _)| self.from_git.contains(id)))
     }
 
-    fn merge(&self, tree: String, ours: &str, theirs: &Move) -> Result<String> {
-        let commit = Commit {
-            tree,
-            parents: vec![ours.into(), theirs.commit.clone()],
-            author: identity(self.user),
-            committed: Timestamp::now(),
-            message: format!("Merge git's new commits into {}", theirs.branch),
-        };
-        let mut store = Store::open(&self.source.git)?;
-        let id = store.put(Kind::Commit, commit.to_bytes());
-        store.flush().map(|()| id)
+    /// The files that the hub would hold after a merge, which always absorbs a leaf.
+    fn files_of(&self, merge: &Move) -> Result<Snapshot> {
+        let (git, leaf) = (&self.source.git, &merge.absorbs[0]);
+        let mut snapshot = Snapshot::of(&self.import.hub.repo, leaf)?;
+        let before = self.pairs.commit(leaf).map(|it| git.tree_of(it)).transpose()?;
+        let (after, mut store) = (git.tree_of(&merge.commit)?, Store::open(git)?);
+        for change in trees::compare(&mut store, before.as_deref(), &after)?.changes {
+            let Ok(path) = held::name(&change.path, trees::PLAIN) else { continue };
+            snapshot.files.remove(path);
+            if let Some(entry) = change.new.filter(|it| it.mode != trees::SUBMODULE) {
+                let file = held::file(&mut store, &entry)?;
+                snapshot.put(path, file.mode, file.bytes);
+            }
+        }
+        Ok(snapshot)
     }
 }

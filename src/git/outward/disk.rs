@@ -1,14 +1,16 @@
-//! Brings a git repository on this host up to the hub. It only ever moves a ref forward.
+//! Brings a git repository on this host up to the hub. It only ever moves a ref forward, and
+//! puts nothing back that a person has taken out.
 
 use ocx2_protocol::short;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::mirror::Mirror;
-use super::refs::{self, HEADS};
+use super::mirror::{Mirror, Pairs};
+use super::refs::{self, HEADS, Leaf, Refs};
 use crate::base::error::{Error, Result};
 use crate::git::program::{self, as_user};
 use crate::git::remote::{Remote, is_repository};
+use crate::git::seen::{self, Rewind, Seen};
 use crate::hub::Hub;
 use crate::hub::origin::Origin;
 
@@ -21,6 +23,8 @@ pub struct Pushed {
     pub updated: Vec<String>,
     /// The refs that were left as they are.
     pub rejected: Vec<Rejected>,
+    /// The refs that only `--all` writes.
+    pub skipped: Vec<Rejected>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -30,7 +34,8 @@ pub struct Rejected {
     pub why: String,
 }
 
-pub fn update(hub: &Hub, target: &Remote) -> Result<Pushed> {
+/// With `all`, it also writes agents' branches, and refs that were deleted there.
+pub fn update(hub: &Hub, target: &Remote, all: bool) -> Result<Pushed> {
     let Some(path) = target.path() else {
         return Err(Error::bad_input(
             "a server is sent one reviewed branch at a time",
@@ -49,16 +54,50 @@ pub fn update(hub: &Hub, target: &Remote) -> Result<Pushed> {
         let mut make = as_user(["init", "-q", "--bare", "--object-format=sha1", "-b"]);
         program::succeed(make.arg(&origin.branch).arg(path), b"")?;
     }
-    let refspecs = ["refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"];
-    let mut pushed = match mirror.refs().is_empty() {
+    let (pairs, theirs) = (mirror.pairs(), target.refs(&mirror.git)?);
+    // A repository with no ref is a new one, whatever stood at its path before.
+    let mut seen = if theirs.is_empty() { Seen::default() } else { Seen::of(hub, target)? };
+    let (mut ours, mut skipped) = (mirror.refs(), Vec::new());
+    let mut unasked = Refs::new();
+    if !all {
+        let deleted =
+            ours.keys().filter(|it| seen.refs.contains_key(*it) && !theirs.contains_key(*it));
+        unasked.extend(deleted.map(|name| (name.clone(), "it was deleted there".into())));
+        for leaf in &waiting {
+            if leaf.branch != origin.trunk && is_agents(hub, leaf)? {
+                let why = "it holds an agent's work that has not landed";
+                unasked.insert(refs::head(&origin, &leaf.branch), why.into());
+            }
+        }
+    }
+    for (name, why) in unasked {
+        if ours.remove(&name).is_some_and(|id| theirs.get(&name) != Some(&id)) {
+            skipped.push(Rejected { name: shown(&name), why });
+        }
+    }
+    let rewound = rewound(&mirror, target, (&ours, &theirs), &seen, &pairs, &origin)?;
+    let held_back = rewound.iter().chain(&skipped).map(|it| full(&it.name));
+    let mut refspecs = vec!["refs/heads/*:refs/heads/*".into(), "refs/tags/*:refs/tags/*".into()];
+    refspecs.extend(held_back.map(|name| format!("^{name}")));
+    let mut pushed = match ours.is_empty() {
         true => Pushed::default(),
-        false => push(&mirror, target, &[RECEIVER], &refspecs)?,
+        false => {
+            let refspecs: Vec<&str> = refspecs.iter().map(String::as_str).collect();
+            push(&mirror, target, &[RECEIVER], &refspecs)?
+        }
     };
+    pushed.rejected.extend(rewound);
+    pushed.skipped = skipped;
+    let now = target.refs(&mirror.git)?;
+    seen.refs.extend(ours.into_iter().filter(|(name, id)| now.get(name) == Some(id)));
+    if let Some(tip) = now.get(&full(&origin.branch)) {
+        seen.forget_kept(&mirror.git, tip);
+    }
+    seen.save(hub, target)?;
     for (name, other) in refs::crowded_out(&hub.repo, &mirror.refs())? {
         let why = format!("{}, so rename or close one of them on the hub", no_room(&other));
         pushed.rejected.push(Rejected { name: shown(&name), why });
     }
-    let pairs = mirror.pairs();
     let is_blank = |hash: &str| hub.repo.checkin(hash).is_ok_and(|it| it.is_blank());
     waiting.retain(|leaf| pairs.commit(&leaf.checkin).is_none() && !is_blank(&leaf.checkin));
     for leaf in waiting {
@@ -68,6 +107,46 @@ pub fn update(hub: &Hub, target: &Remote) -> Result<Pushed> {
         pushed.rejected.push(Rejected { name: shown(&refs::head(&origin, &leaf.branch)), why });
     }
     Ok(pushed)
+}
+
+fn is_agents(hub: &Hub, leaf: &Leaf) -> Result<bool> {
+    let login = leaf.branch.split_once('/').map(|it| it.0);
+    Ok(hub.maker(&leaf.checkin)?.is_some() || login.map_or(Ok(false), |it| hub.is_agent(it))?)
+}
+
+/// The branches to which a push would bring dropped commits back. The main one is an error.
+fn rewound(
+    mirror: &Mirror,
+    target: &Remote,
+    (ours, theirs): (&Refs, &Refs),
+    seen: &Seen,
+    pairs: &Pairs,
+    origin: &Origin,
+) -> Result<Vec<Rejected>> {
+    let mut rejected = Vec::new();
+    for (name, id) in ours.iter().filter(|it| it.0.starts_with(HEADS)) {
+        let Some(tip) = theirs.get(name).filter(|tip| *tip != id) else { continue };
+        let is_main = shown(name) == origin.branch;
+        let reflog = if is_main { seen::reflog(target, name) } else { Vec::new() };
+        let still_has = |commit: &str| -> Result<bool> {
+            let git = target.inside(&["merge-base", "--is-ancestor", commit, tip]);
+            git.map_or(Ok(false), |mut git| Ok(program::run(&mut git, b"")?.status.success()))
+        };
+        let earlier = seen.earlier_tips(name, &reflog, pairs);
+        let Some(lost) = seen.lost(&mirror.git, id, &earlier, still_has)? else { continue };
+        if is_main {
+            let known = pairs.checkin(tip).map(|_| tip.as_str());
+            return Err(Rewind::of(&mirror.git, &origin.branch, &lost, known)?.error());
+        }
+        let why = "it was rewound there; `ocx2 import` follows that".into();
+        rejected.push(Rejected { name: shown(name), why });
+    }
+    Ok(rejected)
+}
+
+/// The opposite of `shown`.
+fn full(name: &str) -> String {
+    if name.starts_with(refs::TAGS) { name.into() } else { format!("{HEADS}{name}") }
 }
 
 fn shown(name: &str) -> String {

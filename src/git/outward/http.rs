@@ -98,12 +98,16 @@ fn version_of(mut packets: &[u8]) -> Option<u8> {
     version
 }
 
+/// The NAME in `/ext/git/NAME.git`. Fossil passes on no URL that holds any other character.
+pub fn served_name(repository: &Path) -> String {
+    let is_barred = |it: char| !it.is_ascii_alphanumeric() && !"-._".contains(it);
+    repository.file_stem().unwrap_or_default().to_string_lossy().replace(is_barred, "_")
+}
+
 pub fn answer(request: &Request) -> Result<Response> {
     let body = request.read_body(REQUEST_BYTES)?;
     let path = Path::new(&request.repository);
-    // Fossil passes on no URL that holds any other character.
-    let is_barred = |it: char| !it.is_ascii_alphanumeric() && !"-._".contains(it);
-    let name = path.file_stem().unwrap_or_default().to_string_lossy().replace(is_barred, "_");
+    let name = served_name(path);
     let said = |Refusal(status, why)| Response::new(status, BARE_TEXT, format!("{why}\n"));
     let asked = match parse(&name, request, body) {
         Ok(asked) => asked,

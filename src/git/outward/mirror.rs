@@ -15,7 +15,7 @@ use crate::hub::Hub;
 use crate::hub::origin::Origin;
 
 /// Part of the folder's name. Raise it whenever the files in it change.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const PACK_BYTES: usize = 64 << 20;
 const MOST_PACKS: usize = 16;
 /// From this many new commits on, it pays to look for deltas among them.

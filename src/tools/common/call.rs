@@ -84,9 +84,14 @@ impl<'a> Call<'a> {
             Some(url) if url.contains("://") => link::clone_of(node, url),
             Some(path) => Ok(path.into()),
             None => {
-                ocx2_fossil::open_checkout_repository(&std::env::current_dir()?).ok_or_else(|| {
+                let folder = std::env::current_dir()?;
+                let found = match ocx2_fossil::open_checkout_repository(&folder) {
+                    None => crate::git::clone::hub_of(node, &folder)?,
+                    checkout => checkout,
+                };
+                found.ok_or_else(|| {
                     Error::bad_input(
-                        "no repository is named, and this folder is in no checkout",
+                        "no repository is named, and this folder is in no checkout, nor in a git clone that a hub was made from",
                         "name one with `-R FILE`",
                     )
                 })

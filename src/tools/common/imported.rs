@@ -2,14 +2,16 @@
 
 use ocx2_protocol::short;
 
-use crate::git::inward::{self, Imported, LeftOut};
+use crate::git::inward::{Imported, LeftOut};
 
 /// Of the things that were left out, how many a person is shown.
 const SHOWN: usize = 20;
 
 pub fn describe(imported: &Imported) -> String {
     let Imported { commits, tags, branches, .. } = imported;
+    let unsettled = imported.unsettled();
     let mut text = match (commits, branches.len(), tags) {
+        (0, 0, 0) if !unsettled.is_empty() => String::new(),
         (0, 0, 0) => "Git has nothing new.\n".into(),
         (_, branches, _) => {
             format!("Imported commits: {commits}, branches: {branches}, tags: {tags}.\n")
@@ -22,12 +24,8 @@ pub fn describe(imported: &Imported) -> String {
         text += &format!("Closed {}: it was merged upstream.\n", short(record));
     }
     text += &describe_left_out(&imported.left_out);
-    for inward::Conflict { branch, files, kept_on } in &imported.conflicts {
-        text += &format!(
-            "Git's {branch} conflicts with the hub's in {}, so its commits are on {kept_on}.\n\
-             Next: pull the hub's {branch} into yours, resolve that in git, then import again.\n",
-            files.join(", ")
-        );
+    for error in unsettled {
+        text += &format!("Not settled: {}.\nNext: {}.\n", error.message, error.hint);
     }
     text
 }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Kind, Result};
+use crate::git::clone::pull_line;
 use crate::hub::push::Push;
 use crate::review::candidate::Candidate;
 use crate::review::lander::{land_all, start_lander};
@@ -38,6 +39,9 @@ pub struct Landed {
     pub text: String,
     /// Why a workspace was not freed.
     pub kept: Vec<String>,
+    /// In a project from git: the command that brings the main branch to your clone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull: Option<String>,
 }
 
 impl Tool for Land {
@@ -80,7 +84,9 @@ impl Tool for Land {
             }
         };
         let kept = if landing.landed.is_some() { attempt.tidy_up()? } else { Vec::new() };
-        Ok(Landed { landing, record, text, kept })
+        let is_on_main = landing.landed.is_some() && landing.into == hub.repo.main_branch()?;
+        let pull = pull_line(hub)?.filter(|_| is_on_main);
+        Ok(Landed { landing, record, text, kept, pull })
     }
 
     fn show(it: &Landed) -> Option<String> {
@@ -88,7 +94,9 @@ impl Tool for Land {
         let said = match landed {
             Some(landed) => {
                 let rest = it.text.rfind(STAYS_OPEN).map_or("", |at| &it.text[at..]);
-                format!("Landed {} in `{into}` as {}.{rest}", short(checkin), short(landed))
+                let pull = it.pull.as_ref().map(|line| format!("\nIn your clone: {line}"));
+                let pull = pull.unwrap_or_default();
+                format!("Landed {} in `{into}` as {}.{rest}{pull}", short(checkin), short(landed))
             }
             None => escape::restore(&it.text),
         };

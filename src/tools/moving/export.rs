@@ -1,12 +1,13 @@
+use ocx2_protocol::upstream::Offered;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::follow::named_or_followed;
 use crate::base::error::{Error, Kind, Result};
 use crate::git::outward::disk::{self, Pushed};
 use crate::git::outward::http;
 use crate::git::outward::mirror::Mirror;
 use crate::git::remote::Remote;
-use crate::git::upstream::Offered;
 use crate::hub::Hub;
 use crate::hub::origin::Origin;
 use crate::hub::records::Record;
@@ -18,11 +19,12 @@ use crate::tools::common::web;
 
 /// Updates a git repository on disk, or pushes one reviewed branch to a git remote.
 ///
-/// Nothing is ever forced, and private content never leaves.
+/// A record's work goes as one commit. No one else's commit is ever replaced, and private content
+/// never leaves.
 #[derive(Deserialize, JsonSchema)]
 pub struct Export {
     /// A git repository's path, or with one branch its URL. A new path becomes a bare repository.
-    /// Default: the one that was first imported.
+    /// Default: the one that was first imported, or with one branch the one that is followed.
     pub to: Option<String>,
     /// Push only this branch, which must have passed review.
     pub branch: Option<String>,
@@ -33,6 +35,9 @@ pub struct Export {
     pub open: Option<String>,
     /// A secret in the vault to sign in with: a token, or `NAME:PASSWORD`.
     pub secret: Option<String>,
+    /// Also write agents' branches that have not landed, and refs that were deleted there.
+    #[serde(default)]
+    pub all: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -52,13 +57,17 @@ impl Tool for Export {
     fn run(self, call: &Call) -> Result<Exported> {
         let (hub, user) = (call.hub()?, call.user()?);
         call.require("g", "clone the hub")?;
-        let to = self.to.or(Origin::of(&hub.repo)?.from).ok_or_else(|| {
+        let (to, secret) = match self.branch.is_some() || self.record.is_some() {
+            true => named_or_followed(hub, self.to, self.secret)?,
+            false => (self.to, self.secret),
+        };
+        let to = to.or(Origin::of(&hub.repo)?.from).ok_or_else(|| {
             Error::bad_input(
                 "no git repository is named",
                 "name a folder, as in `ocx2 export project.git`",
             )
         })?;
-        let remote = &Remote::named(&to)?.with_secret(hub, &user, self.secret.as_deref())?;
+        let remote = &Remote::named(&to)?.with_secret(hub, &user, secret.as_deref())?;
         let record = self.record.map(|name| call.record(&name)).transpose()?;
         Mirror::with_progress(hub, &|line| call.progress(line))?;
         let branch = match (self.branch, &record) {
@@ -69,7 +78,7 @@ impl Tool for Export {
                 return Err(Error::bad_input("`--open` opens a request for one branch", hint));
             }
             (None, None) => {
-                let all = Some(disk::update(hub, remote)?);
+                let all = Some(disk::update(hub, remote, self.all)?);
                 return Ok(Exported { to: remote.shown(), all, offered: None });
             }
         };
@@ -86,7 +95,7 @@ impl Tool for Export {
             text +=
                 &format!("Pushed {branch} to {to}.\n{}", request.as_deref().unwrap_or_default());
         }
-        if let Some(Pushed { updated, rejected }) = all {
+        if let Some(Pushed { updated, rejected, skipped }) = all {
             text += &match updated.len() {
                 0 => format!("Nothing moved in {to}.\n"),
                 1..=10 => format!("Updated {} in {to}.\n", updated.join(", ")),
@@ -95,6 +104,16 @@ impl Tool for Export {
             text.extend(
                 rejected.iter().map(|it| format!("Left {} as it is: {}.\n", it.name, it.why)),
             );
+            match &skipped[..] {
+                [] => {}
+                [it] => text += &format!("Only `--all` writes {}: {}.\n", it.name, it.why),
+                many => {
+                    text += &format!(
+                        "Only `--all` writes {} more refs, which `--json` lists.\n",
+                        many.len()
+                    )
+                }
+            }
         }
         Some(text)
     }

@@ -4,12 +4,16 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::follow::named_or_followed;
 use crate::base::error::{AtPath, Error, Kind, Result};
 use crate::base::files;
+use crate::git::forge::Forge;
 use crate::git::inward::{self, Imported};
 use crate::git::issues::{self, Tickets};
 use crate::git::remote::Remote;
+use crate::git::seen::OnRewind;
 use crate::hub::origin::Origin;
+use crate::review::upstream::check_merge;
 use crate::tools::common::call::Call;
 use crate::tools::common::imported::describe;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
@@ -19,17 +23,20 @@ const ISSUES_BYTES: u64 = 128 << 20;
 
 /// Brings in a git repository's new commits, branches and tags, or a tracker's issues.
 ///
-/// A branch with new commits on both sides is merged. A ticket whose exported branch has been
-/// merged upstream is closed. Running it again adds nothing twice.
+/// A branch with new commits on both sides is merged, and the main one is then checked. A ticket
+/// whose exported branch has been merged upstream is closed. Running it again adds nothing twice.
 #[derive(Deserialize, JsonSchema)]
 pub struct Import {
-    /// A git repository's path or URL. Default: the one that was first imported.
+    /// A git repository's path or URL. Default: the one that is followed, or was first imported.
     pub from: Option<String>,
     /// Git's main branch, which becomes the hub's. Default: as at the first import.
     pub branch: Option<String>,
     /// A secret in the vault to sign in with: a token, or `NAME:PASSWORD`.
     pub secret: Option<String>,
-    /// A file with the output of `gh issue list --json`, or `-` for standard input.
+    /// If git's main branch has dropped commits: `follow` drops them on the hub too, `keep` does not.
+    pub rewind: Option<OnRewind>,
+    /// A file with the output of `gh issue list --json`, `-` for standard input, or
+    /// `FORGE:HOST/OWNER/NAME` to read every issue from a forge.
     pub issues: Option<String>,
 }
 
@@ -53,38 +60,57 @@ impl Tool for Import {
             self.issues = self.from.take_if(|from| from == "-" || is_json(from));
         }
         let is_only_issues = self.issues.is_some() && self.from.is_none();
-        if is_only_issues && (self.branch.is_some() || self.secret.is_some()) {
+        let forge = self.issues.as_ref().and_then(|it| it.split_once(':'));
+        let forge = forge.filter(|(kind, _)| Forge::is_built_in(kind));
+        if is_only_issues && (self.branch.is_some() || (self.secret.is_some() && forge.is_none())) {
             let message = "`--branch` and `--secret` are for a git repository";
             return Err(Error::bad_input(message, "name one too, or leave them out"));
         }
-        let issues = self.issues.as_deref().map(read).transpose()?;
-        let tickets = issues.map(|text| issues::import(hub, &user, &text)).transpose()?;
+        let tickets = match (forge, &self.issues) {
+            (Some((kind, address)), _) => {
+                let forge =
+                    Forge::named(kind, address)?.with_secret(hub, &user, self.secret.as_deref())?;
+                let all = serde_json::to_string(&forge.all_issues()?)?;
+                // Every page was read, so no length of a list is a sign of a cut.
+                Some(Tickets { warnings: Vec::new(), ..issues::import(hub, &user, &all)? })
+            }
+            (None, Some(name)) => Some(issues::import(hub, &user, &read(name)?)?),
+            (None, None) => None,
+        };
         let mut history = None;
         if self.from.is_some() || tickets.is_none() {
-            let from = self.from.or(Origin::of(&hub.repo)?.from).ok_or_else(|| {
+            let (from, secret) = named_or_followed(hub, self.from, self.secret)?;
+            let from = from.or(Origin::of(&hub.repo)?.from).ok_or_else(|| {
                 Error::bad_input(
                     "this hub has imported nothing yet",
                     "name a git repository's path or URL",
                 )
             })?;
-            let remote = &Remote::named(&from)?.with_secret(hub, &user, self.secret.as_deref())?;
+            let remote = &Remote::named(&from)?.with_secret(hub, &user, secret.as_deref())?;
             let (branch, progress) = (self.branch.as_deref(), &|line: &str| call.progress(line));
-            history = Some(inward::Import { hub, user: &user, remote, branch, progress }.run()?);
+            let (on_rewind, check) = (self.rewind, &|tree: &_| check_merge(hub, &user, tree));
+            let import =
+                inward::Import { hub, user: &user, remote, branch, on_rewind, check, progress };
+            history = Some(import.run()?);
         }
         hub.dispatcher().poke();
         Ok(Brought { history, tickets })
     }
 
     fn show(brought: &Brought) -> Option<String> {
-        let tickets = brought.tickets.iter().map(|Tickets { created, updated, unchanged }| {
-            let (created, updated) = (created.len(), updated.len());
-            format!("Tickets: {created} made, {updated} updated, {unchanged} unchanged.\n")
-        });
+        let tickets =
+            brought.tickets.iter().map(|Tickets { created, updated, unchanged, warnings }| {
+                let (created, updated) = (created.len(), updated.len());
+                let warnings: String = warnings.iter().map(|it| format!("{it}\n")).collect();
+                format!(
+                    "Tickets: {created} made, {updated} updated, {unchanged} unchanged.\n{warnings}"
+                )
+            });
         Some(brought.history.iter().map(describe).chain(tickets).collect())
     }
 
     fn failure(brought: &Brought) -> Option<Kind> {
-        brought.history.as_ref().filter(|it| !it.conflicts.is_empty()).map(|_| Kind::Failed)
+        brought.history.as_ref().filter(|it| !it.unsettled().is_empty()).map(|_| Kind::Failed)
     }
 }
 

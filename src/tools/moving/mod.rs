@@ -1,6 +1,7 @@
 //! Moving work to and from git.
 
 pub mod export;
+pub mod follow;
 pub mod import;
 pub mod switch;
 
@@ -10,6 +11,7 @@ pub const ROWS: &[Row] = &[
     Row::of::<import::Import>(),
     Row::of::<export::Export>(),
     Row::of::<export::Extension>(),
+    Row::of::<follow::Follow>(),
     Row::of::<switch::Stage>(),
     Row::of::<switch::Accept>(),
     Row::of::<switch::Rollback>(),

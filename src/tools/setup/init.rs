@@ -8,12 +8,16 @@ use serde::{Deserialize, Serialize};
 use super::{hook, up};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
+use crate::git::clone::upstream_of;
 use crate::git::inward::{Import, Imported, LeftOut};
 use crate::git::remote::{self, Remote};
 use crate::hub::Hub;
 use crate::hub::keyring::PAGE;
+use crate::hub::origin::Origin;
 use crate::hub::settings::Settings;
+use crate::node::spawn::shell_word;
 use crate::node::{Node, known};
+use crate::review::upstream::check_merge;
 use crate::setup::journal::{self, Journal, NEW_HUB_SETTINGS, Unshown};
 use crate::setup::protect::protect;
 use crate::setup::{folder, install, strays};
@@ -57,6 +61,9 @@ pub struct Made {
     pub changed: Vec<String>,
     /// What came from git.
     pub imported: Option<Imported>,
+    /// The git repository that the setting `follow` could name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub could_follow: Option<String>,
     /// What the hub's files lack of the project.
     pub left_out: Vec<LeftOut>,
     /// If the folder of the hub's node seems lost: what happened, and the way back.
@@ -147,6 +154,10 @@ impl Tool for Init {
         text.extend(made.imported.iter().map(describe));
         text += &describe_left_out(&made.left_out);
         text += &made.advice.describe(&made.repository);
+        if let Some(url) = &made.could_follow {
+            let line = format!("ocx2 settings follow={}", shell_word(url));
+            text += &format!("To bring in your team's new commits by itself: `{line}`.\n");
+        }
         if let Some(password) = &made.password {
             text += &format!(
                 "Your login is {}, with the password {password}. It is shown only now.\n",
@@ -163,7 +174,7 @@ impl Tool for Init {
     }
 
     fn failure(made: &Made) -> Option<Kind> {
-        made.imported.as_ref().filter(|it| !it.conflicts.is_empty()).map(|_| Kind::Failed)
+        made.imported.as_ref().filter(|it| !it.unsettled().is_empty()).map(|_| Kind::Failed)
     }
 }
 
@@ -216,12 +227,17 @@ impl Init {
             Some(Project::Git(remote)) => {
                 let (branch, progress) =
                     (self.branch.as_deref(), &|line: &str| call.progress(line));
-                let mut imported = Import { hub, user, remote, branch, progress }.run()?;
+                let check = &|tree: &_| check_merge(hub, user, tree);
+                let mut imported =
+                    Import { hub, user, remote, branch, on_rewind: None, check, progress }.run()?;
                 let has_news = !imported.branches.is_empty() || imported.tags > 0;
                 made.changed.extend(has_news.then(|| format!("imported {}", remote.shown())));
                 made.checkin = hub.repo.branch_tip(&hub.repo.main_branch()?)?;
                 made.left_out = std::mem::take(&mut imported.left_out);
                 made.imported = Some(imported);
+                if hub.settings()?.follow.is_none() {
+                    made.could_follow = upstream_of(remote, &Origin::of(&hub.repo)?.branch);
+                }
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::change::rules::Rules;
 use crate::confine::node_files;
+use crate::git::following;
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 use crate::tools::common::call::Call;
@@ -41,6 +42,7 @@ impl Tool for Configure {
             hub.require_own_file()?;
             settings = hub.change_settings(|before| self.applied_to(hub, before))?;
             hub.dispatcher().poke();
+            hub.upstream_follower().poke();
         }
         // The settings are saved by now, so a failure to list the units must not look like their loss.
         let advice = Advice::of(hub, earlier_check.as_deref()).unwrap_or_else(|error| {
@@ -66,7 +68,8 @@ impl Configure {
         if let Some(listed) = json.pointer_mut("/run/workspace/node_files") {
             node_files::write_out(hub, listed)?;
         }
-        let settings: Settings = files::parse_json(&json.to_string())?;
+        let mut settings: Settings = files::parse_json(&json.to_string())?;
+        following::check(&mut settings, before)?;
         if let Some(name) = settings.other.keys().find(|name| !before.other.contains_key(*name)) {
             return Err(Error::bad_input(format!("there is no setting `{name}`"), hint));
         }

@@ -47,6 +47,9 @@ pub struct Running {
     pub unit: Option<PathBuf>,
     /// What hands the processes over to that unit, and keeps it running while you are logged out.
     pub next: Option<String>,
+    /// In a project from git: the command that brings the hub's work to your clone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull: Option<String>,
 }
 
 impl Tool for Up {
@@ -111,6 +114,7 @@ impl Tool for Up {
             node: hub.node.name().into(),
             next: unit.as_deref().map(systemd::next_step),
             unit,
+            pull: crate::git::clone::pull_line(hub)?,
         };
         if self.foreground {
             call.progress(&format!("Up: {}", running.url.as_ref().unwrap_or(&running.node)));

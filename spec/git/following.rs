@@ -1,0 +1,93 @@
+//! `up` follows an upstream, and a ticket goes there as one commit.
+
+use super::history::PROJECT;
+use crate::support::{World, eventually, text};
+
+/// A hub made from a clone of `upstream.git`, of which `mate` is a teammate's clone.
+pub fn with_team(world: World) -> World {
+    world.git("", &["clone", "-q", "--bare", PROJECT, "upstream.git"]);
+    world.git("", &["clone", "-q", "upstream.git", "mate"]);
+    world.git(PROJECT, &["remote", "add", "origin", "../upstream.git"]);
+    let said = world.plain(&["init", "--from", PROJECT, "--check", "true"]).exits(0).out;
+    assert!(said.contains("settings follow=") && said.contains("upstream.git"), "{said}");
+    world.ok(&["settings", "follow=upstream.git", "follow_seconds=1", "passes=0"]);
+    world
+}
+
+pub fn mate_pushes(world: &World, name: &str, content: &str) -> String {
+    world.git("mate", &["pull", "-q"]);
+    let commit = world.git_commit("mate", name, content);
+    world.git("mate", &["push", "-q"]);
+    commit
+}
+
+pub fn await_on_trunk(world: &World, name: &str) {
+    eventually(name, || world.fossil(&["ls", "-r", "trunk"]).contains(name));
+}
+
+#[test]
+fn up_follows_says_an_outage_once_and_leaves_a_force_push_to_a_person() {
+    let world = with_team(World::with_git());
+    world.run(&["settings", "follow=https://a:b@forge.example/x"]).fails(2, "credentials");
+    world.run(&["settings", "follow_seconds=0"]).fails(2, "follow=null");
+    world.run(&["settings", "forge.kind=nowhere"]).fails(2, "no forge `nowhere`");
+    world.run(&["settings", "forge.kind=github"]).fails(2, "forge.repository");
+    world.ok(&["up", "--no-server"]);
+    mate_pushes(&world, "first", "1\n");
+    await_on_trunk(&world, "first");
+
+    let queue = || world.ok(&["queue"]).to_string();
+    world.sh_in("", "mv upstream.git away.git");
+    eventually("the outage", || queue().contains("cannot use"));
+    std::thread::sleep(std::time::Duration::from_millis(2200));
+    world.sh_in("", "mv away.git upstream.git");
+    mate_pushes(&world, "second", "2\n");
+    await_on_trunk(&world, "second");
+    assert_eq!(world.sh_in("", "cat node/hubs/*/follow/log").matches("cannot use").count(), 1);
+
+    world.sh_in("mate", "git reset -q --hard HEAD~1; git push -qf");
+    eventually("the rewind", || queue().contains("--rewind follow"));
+    assert_eq!(world.cat("trunk", "second"), "2\n");
+    world.ok(&["import", "--rewind", "follow"]);
+    eventually("an empty queue", || !queue().contains("upstream"));
+    assert!(!world.fossil(&["ls", "-r", "trunk"]).contains("second"));
+    world.ok(&["down"]);
+    assert_eq!(crate::support::processes_with(&world.hub().to_string_lossy()), [0; 0]);
+}
+
+#[test]
+fn a_ticket_is_one_commit_on_the_remotes_tip_and_replaces_nobody_elses() {
+    let world = with_team(World::with_git());
+    let unrelated = world.turn(&world.ticket("Unrelated"), "echo 1 > unrelated", &[]);
+    world.ok(&["land", &text(&unrelated["checkin"])]);
+    let record = world.ticket("Fix <the> [answer]");
+    let turn = |line: &str| {
+        world.post(&record, "More");
+        text(&world.turn(&record, line, &[])["branch"])
+    };
+    let branch = turn("echo 42 > answer.txt; echo Set the answer");
+    let export = || world.ok(&["export", "--record", &record]);
+    let show = |format: &str| {
+        world.git("upstream.git", &["log", "-1", &format!("--format={format}"), &branch])
+    };
+    let changed =
+        || world.git("upstream.git", &["diff", "--name-only", &format!("main...{branch}")]);
+    export();
+    turn("echo 1 > more; echo Added more");
+    let tip = mate_pushes(&world, "theirs", "1\n");
+    let first = export();
+    assert_eq!(export(), first);
+    assert_eq!((show("%P"), changed()), (tip, "answer.txt\nmore".into()));
+    assert_eq!(show("%s by %an <%ae>"), "Fix <the> [answer] by Zoë Müller <zoe@example.org>");
+    assert!(show("%b").starts_with("Set the answer\n\nAdded more\n\n"), "{}", show("%b"));
+    let trailers = show("%(trailers)");
+    assert!(trailers.contains(&format!("Ocx2-Record: {record}\nOcx2-Agent: bot")), "{trailers}");
+
+    world.sh_in("mate", &format!("git fetch -q; git checkout -q {branch}"));
+    let theirs = mate_pushes(&world, "suggestion", "1\n");
+    world.ok(&["import"]);
+    turn("echo 2 > more");
+    export();
+    assert_eq!((show("%P"), changed()), (theirs, "answer.txt\nmore\nsuggestion".into()));
+    assert_eq!(world.git("upstream.git", &["show", &format!("{branch}:more")]), "2");
+}
