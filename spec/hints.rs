@@ -55,7 +55,9 @@ fn the_command_line_takes_every_command_that_is_printed() {
 fn every_whole_command_that_only_reads_runs_beside_the_hub() {
     let world = World::new();
     let is_whole = |it: &String| !it.contains(|it: char| it.is_uppercase() || "{>".contains(it));
-    let commands = BTreeSet::from_iter(commands().into_iter().map(|it| it.0).filter(is_whole));
+    let is_for_agents = |path: &str| path.starts_with("data/") || path.ends_with("turn/prompt.rs");
+    let for_people = commands().into_iter().filter(|(_, path)| !is_for_agents(path));
+    let commands = BTreeSet::from_iter(for_people.map(|it| it.0).filter(is_whole));
     let mut refused = Vec::new();
     for command in &commands {
         let spec = TABLE.find(command.split(' ').next().unwrap()).unwrap().spec;
