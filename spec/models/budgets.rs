@@ -77,12 +77,8 @@ fn tokens_without_a_price_have_an_unknown_cost_and_take_no_cap() {
     assert_holds(&refusal(&[]), "prices.local");
     assert_eq!(model.requests().len(), 1);
 
-    assert!(
-        world
-            .run(&["node", "--set", r#"prices.local={"input":-1,"output":1}"#])
-            .err
-            .contains("prices")
-    );
+    let negative = world.plain(&["node", "--set", r#"prices.local={"input":-1,"output":1}"#]);
+    assert!(negative.err.contains("`prices`: each must be 0 or more"), "{negative:?}");
     world.ok(&["node", "--set", r#"prices.local={"input": 1000, "output": 5000}"#]);
     let report = native_turn(&world, &record, &model.url(), &["--set=limits.record_usd=1"]);
     assert_eq!(report["usage"]["cost_usd"], 0.15, "{report}");
