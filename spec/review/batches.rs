@@ -201,6 +201,31 @@ fn the_queue_tells_the_landing_under_way_from_those_behind_it() {
     eventually("an empty queue", || world.queue().is_empty());
 }
 
+#[test]
+fn a_batch_waits_a_bounded_time_for_a_checkin_that_is_still_being_reviewed() {
+    let world = project();
+    let gates = Gates::of(&world);
+    let [timed] = adding(&world, ["c"], &[]);
+    world.ok(&["settings", "check=test -e d || sleep 1.5", "passes=0"]);
+    world.ok(&["land", &timed.checkin]);
+    let after = |file: &str| format!("if [ -e {file} ]; then {}; fi", gates.wait(file));
+    let reviewer = format!("{}; {}; echo pass: fine", after("e"), after("f"));
+    world.ok(&["launch", "review", "Reviews", "--program", &reviewer, "--set", &gates.shown()]);
+    world.up();
+    let works = ["d", "e", "f"].map(|it| world.work(it, &format!("touch {it}"), &[]));
+    eventually("the first verdict", || !world.tag_on(&works[0].checkin, "audited").is_empty());
+    world.ok(&["settings", "auto_land=true"]);
+    eventually("the lander", || world.place("", "").with_file_name("../lander/wake").exists());
+    gates.open("e");
+    // The verdict on the last one never comes.
+    world.await_closed(&works[0].record);
+    assert_eq!(
+        only_landing(&world, &works[0])["checked"],
+        only_landing(&world, &works[1])["landed"]
+    );
+    assert_eq!(world.status(&works[2].record), "Open");
+}
+
 /// Adds a line at the end of `notes`, or keeps both sides of a conflict there.
 fn logging(entry: &str, resolve: &str) -> String {
     format!("if grep -q '^<<<<<<<' notes; then {resolve}; else echo {entry} >> notes; fi")

@@ -1,14 +1,15 @@
 //! The lander: the process that lands what is due, one batch after another, and then ends.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ocx2_protocol::signal::LandingOutcome;
 use ocx2_protocol::{NODE_LOGIN, escape, short};
 
 use super::candidate::Candidate;
 use super::landing::batch::{self, BATCH};
-use super::landing::{Attempt, LandingResult};
+use super::landing::{Attempt, LandingResult, check};
+use super::places;
 use super::unattended::{Offer, due, is_any_due, reopened, require_due};
 use crate::base::backoff::Backoff;
 use crate::base::error::{Error, Kind, Result};
@@ -21,6 +22,10 @@ use crate::node::spawn;
 const RETRIES: u32 = 7;
 /// While every check-in that is due waits out a fault, how often to look for a new one.
 const LOOK: Duration = Duration::from_secs(1);
+/// A batch waits for check-ins that are still being judged: as long as this many checks take, but
+/// no longer than `LONGEST_GATHERING`.
+const GATHERING_CHECKS: u32 = 3;
+const LONGEST_GATHERING: Duration = Duration::from_secs(300);
 
 /// Starts the lander, if a check-in is due and none is running. Says whether there now is one.
 pub fn start_lander(hub: &Hub) -> Result<bool> {
@@ -43,6 +48,8 @@ struct Lander {
     /// The last check was red and nothing has landed since. The tip itself may be to blame, and
     /// then a search through each batch would only waste checks.
     is_wary: bool,
+    /// Since when the next batch has waited for more check-ins.
+    gathering: Option<Instant>,
 }
 
 /// Lands all that is due. A check-in that meets a fault waits while the later ones go ahead.
@@ -56,7 +63,9 @@ pub fn land_all(mut hub: Hub) -> Result<()> {
             let has_waited = |checkin: &str| lander.tried.get(checkin).is_none_or(Backoff::is_due);
             let most = if lander.is_wary { 1 } else { BATCH };
             let offers = due(&hub, has_waited, most).unwrap_or_default();
-            if !offers.is_empty() {
+            if let Some(left) = lander.time_to_gather(&hub, &offers, most)? {
+                held.wake.wait(Some(left.min(LOOK)))?;
+            } else if !offers.is_empty() {
                 lander.land(&hub, &offers)?;
             } else if is_any_due(&hub)? {
                 held.wake.wait(Some(LOOK))?;
@@ -75,6 +84,28 @@ pub fn land_all(mut hub: Hub) -> Result<()> {
 }
 
 impl Lander {
+    /// How much longer these check-ins wait for others to share their check, if they do. CI passes
+    /// one check-in at a time, so each would otherwise get a landing's check to itself.
+    fn time_to_gather(
+        &mut self,
+        hub: &Hub,
+        offers: &[Offer],
+        most: usize,
+    ) -> Result<Option<Duration>> {
+        let since = self.gathering.take().unwrap_or_else(Instant::now);
+        let longest = (check::usual_time(hub) * GATHERING_CHECKS).min(LONGEST_GATHERING);
+        let left = longest.saturating_sub(since.elapsed());
+        let has_room = (1..most).contains(&offers.len());
+        if left.is_zero() || !has_room || offers.iter().any(Offer::is_asked) {
+            return Ok(None);
+        }
+        if places::is_kept_by_any(hub, offers)? || !is_any_being_judged(hub)? {
+            return Ok(None);
+        }
+        self.gathering = Some(since);
+        Ok(Some(left))
+    }
+
     fn land(&mut self, hub: &Hub, offers: &[Offer]) -> Result<()> {
         let attempts = offers.iter().map(|it| Attempt::new(hub, &it.candidate, NODE_LOGIN));
         let attempts = attempts.collect::<Result<Vec<_>>>()?;
@@ -110,6 +141,17 @@ impl Lander {
         }
         Ok(())
     }
+}
+
+/// Whether a reviewer or CI has yet to judge a check-in that may then land.
+fn is_any_being_judged(hub: &Hub) -> Result<bool> {
+    let judges = hub.judges_at_work()?;
+    for checkin in judges.iter().flat_map(|it| &it.pending).flat_map(|it| &it.subject) {
+        if hub.offer(checkin)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn tidy_up(attempt: &Attempt, result: &LandingResult) -> Result<()> {

@@ -102,6 +102,13 @@ fn changed_by(hub: &Hub, candidate: &Candidate) -> Result<BTreeSet<String>> {
     Ok(differing(&repo.files(&start)?, &repo.files(checkin)?).into_iter().collect())
 }
 
+/// Whether one of these offers follows a recent conflict, so that others may be waiting for it.
+pub fn is_kept_by_any(hub: &Hub, offers: &[Offer]) -> Result<bool> {
+    let conflicts = hub.conflicts_after(hub.now() - PLACE_SECONDS)?;
+    let mut units = offers.iter().flat_map(|offer| &offer.candidate.unit);
+    Ok(units.any(|unit| conflicts.iter().any(|it| it.record == unit.record)))
+}
+
 /// How soon a place may lapse, which no write to the hub announces.
 pub fn next_lapse(hub: &Hub) -> Result<Option<Duration>> {
     let earliest = hub.now() - PLACE_SECONDS;

@@ -1,5 +1,7 @@
 //! The check of a merged tree: what it runs under, and running it in landing's own folder.
 
+use std::time::{Duration, Instant};
+
 use ocx2_protocol::report::Report;
 use ocx2_protocol::run::{Closing, Limits, Run, Sandbox, Workspace};
 use ocx2_protocol::{escape, fragment};
@@ -20,6 +22,7 @@ use crate::workspace::snapshot::Snapshot;
 
 /// For a run that sets no limit of its own: a check that hangs must not hold the queue for ever.
 const CHECK_SECONDS: u64 = 3600;
+const TIME_NOTE: &str = "check-time.json";
 
 pub struct CheckResult {
     pub fault: Option<Fault>,
@@ -40,6 +43,11 @@ impl CheckResult {
 
 pub fn folder(hub: &Hub) -> UnitFolder {
     UnitFolder(hub.folder.join("landing"))
+}
+
+/// How long the last green check took here, or zero if that is not known.
+pub fn usual_time(hub: &Hub) -> Duration {
+    files::read_cached(&folder(hub).0.join(TIME_NOTE)).unwrap_or_default()
 }
 
 /// Whether two runs give a check the same programs, set-up, variables and network, so that one
@@ -114,7 +122,12 @@ fn under(
     let mut draft = DraftReport::new(Report::default(), by);
     draft.redactor = sandbox.redactor();
     fault::point("checking", "landing");
-    match check::run_confirmed(hub, &sandbox, tree, command)?.report(&mut draft, log) {
+    let started = Instant::now();
+    let checked = check::run_confirmed(hub, &sandbox, tree, command)?;
+    if checked.check.passed {
+        files::write_cached(&sandbox.unit_folder.0.join(TIME_NOTE), &started.elapsed())?;
+    }
+    match checked.report(&mut draft, log) {
         Some(Fault { cause: Cause::Node, sentence, .. }) => {
             let output = draft.report.check.map(|check| check.tail).unwrap_or_default();
             let last = output.lines().last().unwrap_or_default();
