@@ -5,6 +5,7 @@ pub mod asking;
 pub mod call;
 pub mod feed;
 pub mod imported;
+pub mod names;
 pub mod row;
 pub mod subject;
 pub mod table;

@@ -8,12 +8,13 @@ use crate::hub::push::Push;
 use crate::review::lander::start_lander;
 use crate::session::asked;
 use crate::tools::common::call::Call;
+use crate::tools::common::names;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Gives your verdict on one check-in. A `fail` starts its agent's next turn, with your note.
 #[derive(Deserialize, JsonSchema)]
 pub struct Audit {
-    /// A hash prefix, or a branch for its tip.
+    /// A hash prefix, a branch for its tip, or a record for its newest check-in.
     pub checkin: String,
     /// `pass` or `fail`.
     pub verdict: String,
@@ -64,7 +65,7 @@ impl Tool for Audit {
 
     fn run(self, call: &Call) -> Result<Audited> {
         let (hub, login, passed) = (call.hub()?, call.user()?, self.passed()?);
-        let checkin = hub.repo.resolve_checkin(self.checkin.trim())?;
+        let checkin = names::checkin(call, &self.checkin)?;
         if hub.is_author(&login, &checkin)? {
             return Err(Error::refused(
                 format!("`{login}` is the author of {}, and may not judge it", short(&checkin)),
