@@ -10,6 +10,7 @@ use super::node::{NodePage, ReleaseNote, SignedTag, Statement};
 use super::report::Report;
 use super::run::Run;
 use super::signal::Signal;
+use super::upstream::{IssueMark, Offered};
 
 const INTRODUCTION: &str = include_str!("reference.md");
 
@@ -24,6 +25,8 @@ pub fn schema() -> Value {
         generator.subschema_for::<Handoff>(),
         generator.subschema_for::<Note>(),
         generator.subschema_for::<Event>(),
+        generator.subschema_for::<IssueMark>(),
+        generator.subschema_for::<Offered>(),
         generator.subschema_for::<SignedTag>(),
         generator.subschema_for::<NodePage>(),
         generator.subschema_for::<ReleaseNote>(),

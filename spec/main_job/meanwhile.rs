@@ -38,7 +38,9 @@ fn a_command_that_began_under_an_older_policy_does_not_fold_by_it() {
     let (world, record) = greeted_by_ann();
     let node = ocx2::node::Node::at(world.path("node")).unwrap();
     let long_lived = ocx2::hub::Hub::open(node, &world.hub()).unwrap();
-    let rank = || long_lived.value("SELECT rank FROM sender WHERE login = 'ann'", []).unwrap();
+    let index = crate::truth::refold::index_of(&long_lived);
+    let ranked = "SELECT rank FROM sender WHERE login = 'ann'";
+    let rank = || index.query_row(ranked, [], |row| row.get::<_, Option<String>>(0)).unwrap();
     assert_eq!(rank(), Some("developer".to_owned()));
     world.ok(&["node", "--set", r#"works_for=["@admin", "ann"]"#]);
     world.ok(&["standing", &record]);

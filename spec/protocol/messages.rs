@@ -92,11 +92,13 @@ fn the_schema_agrees_with_the_parser() {
 #[test]
 fn every_other_kind_keeps_its_json_and_is_in_the_schema_and_the_page() {
     use ocx2_protocol::message::to_json;
-    use ocx2_protocol::{handoff, memory, node};
+    use ocx2_protocol::{handoff, memory, node, upstream};
     let (key, name) = (|| "k".to_owned(), || "n".to_owned());
     let event = memory::Event { v: 1, kind: "next".into(), text: "t".into(), seconds: None };
     let release = node::ReleaseNote { node: name(), release: Default::default() };
     let written = [
+        (to_json(&upstream::IssueMark::default()), r#"{"ocx":"issue","v":1,"number":0}"#),
+        (to_json(&upstream::Offered::default()), r#"{"ocx":"upstream","v":1,"checkin":"","#),
         (
             to_json(&memory::Note::new(memory::Scope::Working)),
             r#"{"ocx":"memory","v":1,"scope":"working"}"#,

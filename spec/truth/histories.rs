@@ -52,7 +52,8 @@ impl Author {
 
     /// The next request to the hub: its sender and its artifacts.
     pub fn next(&mut self, hub: &Hub) -> (String, Vec<Artifact>) {
-        let units = hub.units_where("1 ORDER BY record, login", []).unwrap();
+        let mut units = hub.newest_units(&ocx2::hub::shown::Shown::All, u32::MAX, 0).unwrap();
+        units.sort_by_key(|unit| (unit.record.clone(), unit.login.clone()));
         let user = self.one_of(&["boss", "boss", "ann", "ann", "sam", "ci"]);
         let ticket = self.one_of(&TICKETS);
         let artifact = match self.dice.random_range(0..20) {

@@ -3,7 +3,7 @@
 mod clocks;
 mod damage;
 mod histories;
-mod refold;
+pub mod refold;
 mod rights;
 mod settings;
 mod tickets;

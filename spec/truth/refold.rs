@@ -11,17 +11,29 @@ use crate::support::World;
 
 const STEPS: usize = 70;
 
+/// The file of a hub's index.
+pub fn index_of(hub: &Hub) -> rusqlite::Connection {
+    let files = hub.node.folder.join("index").read_dir().unwrap().map(|it| it.unwrap().path());
+    let mut files = files.filter(|path| path.extension().is_some_and(|it| it == "sqlite"));
+    rusqlite::Connection::open(files.next().unwrap()).unwrap()
+}
+
 /// Every row of every table that an answer can come from.
 fn contents(hub: &Hub) -> BTreeMap<String, BTreeSet<String>> {
+    let index = index_of(hub);
     let tables = "SELECT name FROM sqlite_schema
         WHERE type = 'table' AND name NOT IN ('news', 'sqlite_sequence')";
-    let tables: Vec<String> = hub.rows(tables, [], |row| row.get(0)).unwrap();
+    let mut tables = index.prepare(tables).unwrap();
+    let tables: Vec<String> =
+        tables.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
     let rows = |table: String| {
-        let rows = hub.rows(&format!("SELECT * FROM {table}"), [], |row| {
+        let mut all = index.prepare(&format!("SELECT * FROM {table}")).unwrap();
+        let rows = all.query_map([], |row| {
             let values = (0..row.as_ref().column_count()).map(|column| row.get_unwrap(column));
             Ok(format!("{:?}", values.collect::<Vec<rusqlite::types::Value>>()))
         });
-        (table, rows.unwrap().into_iter().collect())
+        let rows: BTreeSet<String> = rows.unwrap().map(Result::unwrap).collect();
+        (table, rows)
     };
     tables.into_iter().map(rows).collect()
 }

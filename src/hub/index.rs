@@ -201,7 +201,7 @@ impl Hub {
     }
 
     /// Every row of a query of the index.
-    pub fn rows<T>(
+    pub(super) fn rows<T>(
         &self,
         query: &str,
         parameters: impl Params,
@@ -211,7 +211,7 @@ impl Hub {
     }
 
     /// The first column of the first row of a query of the index.
-    pub fn value<T: rusqlite::types::FromSql>(
+    pub(super) fn value<T: rusqlite::types::FromSql>(
         &self,
         query: &str,
         parameters: impl Params,

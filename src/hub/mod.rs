@@ -53,7 +53,7 @@ pub struct Hub {
     pub folder: PathBuf,
     pub link: Box<dyn Link>,
     /// A hint: the fold of every artifact so far. `index.rs` has its tables.
-    pub index: Cache,
+    index: Cache,
     /// During `refresh`, which mends a damaged index itself by starting over.
     is_folding: Cell<bool>,
 }

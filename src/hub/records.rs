@@ -122,7 +122,7 @@ impl Hub {
         Ok(self.records_where("hash = ?1", [hash])?.remove(0))
     }
 
-    pub fn records_where(
+    pub(super) fn records_where(
         &self,
         condition: &str,
         parameters: impl rusqlite::Params,

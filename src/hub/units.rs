@@ -9,11 +9,11 @@ use crate::base::error::{Error, Result};
 use crate::base::sql;
 
 /// A condition on the `unit` table.
-pub const ON_OPEN_RECORD: &str = "NOT (SELECT closed FROM record WHERE hash = unit.record)";
+pub(super) const ON_OPEN_RECORD: &str = "NOT (SELECT closed FROM record WHERE hash = unit.record)";
 
 impl Hub {
     /// The units that a condition on the `unit` table picks.
-    pub fn units_where(
+    pub(super) fn units_where(
         &self,
         condition: &str,
         parameters: impl rusqlite::Params,

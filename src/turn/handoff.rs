@@ -1,11 +1,12 @@
 //! A handoff: a helper's process, in the calling turn's tree, under its own login and grants.
 //! The helper commits nothing. What it changes is checked with the rest of the caller's turn.
 
+use ocx2_protocol::handoff::Handoff;
 use ocx2_protocol::report::{Outcome, Report};
 use ocx2_protocol::run::Run;
 use ocx2_protocol::text::quoted;
 use ocx2_protocol::unit::Unit;
-use ocx2_protocol::{ANSWER_BYTES, VERSION, escape};
+use ocx2_protocol::{ANSWER_BYTES, escape};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
@@ -210,12 +211,33 @@ impl Gate<'_> {
         let (from, said) = (escape::code(self.login), joined(&escape::markdown(&answer), &notes));
         let text =
             redactor.text(&format!("{from} handed off:\n\n{}\n\n{said}", escape::block(task)));
-        let mut message = json!({
-            "ocx": "handoff", "v": VERSION, "record": self.record.hash, "from": self.login,
-            "login": report.login, "runner": report.runner, "node": self.hub.node.name(),
-            "outcome": report.outcome, "pause": report.pause, "files": report.files,
-            "usage": report.usage, "calls": report.calls, "refused_hosts": report.refused_hosts,
-            "attachments": report.attachments,
+        let Report {
+            login,
+            runner,
+            outcome,
+            pause,
+            files,
+            usage,
+            calls,
+            refused_hosts,
+            attachments,
+            ..
+        } = report;
+        let (record, from, node) =
+            (self.record.hash.clone(), self.login.into(), self.hub.node.name().into());
+        let mut message = json!(Handoff {
+            record,
+            from,
+            login,
+            runner,
+            node,
+            outcome,
+            pause,
+            files,
+            usage,
+            calls,
+            refused_hosts,
+            attachments
         });
         redactor.json(&mut message);
         self.hub.signed_entry(&mut push, self.record, &text, &message)?;
