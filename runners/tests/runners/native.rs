@@ -141,7 +141,8 @@ fn without_tools_lines_are_sampled_until_the_check_passes() {
     let mut desk = desk();
     assert!(desk.turn(at(&model), "task").answer.contains("line 2 of code"));
     assert_eq!(desk.file("code"), CODE.replace('3', "4"));
-    assert_eq!(desk.called, ["check", "edit", "check", "edit", "edit", "check"]);
+    // The check tries each line in its own copy, so only the one that passes is written.
+    assert_eq!(desk.called, ["check", "check", "check", "edit"]);
     let first = &model.requests()[0];
     assert!(first.tools().is_empty() && !first.mentions("= 3"));
     assert!(first.body["grammar"].as_str().unwrap().contains("result ="));

@@ -91,7 +91,9 @@ fn long_output_is_bounded_and_progress_is_one_clean_line() {
         assert!(text.feed(&vec![b'x'; 1 << 20]).is_empty());
         assert!(lines.feed(&vec![b'x'; 1 << 20]).is_empty());
     }
-    assert_eq!(text.finish(&Usage::new()).answer.len(), 4 << 20);
+    let (heard, mark) = (text.finish(&Usage::new()), "\n[5242880 bytes left out]\n");
+    assert_eq!((heard.answer.len(), heard.left_out), ((4 << 20) + mark.len(), 5 << 20));
+    assert!(heard.answer.contains(mark));
     let line = json!({"type": "text", "part": {"text": "a\u{1b}\nb"}});
     assert_eq!(lines.feed(format!("\n{line}\n").as_bytes()), ["a b"]);
     assert_eq!(json!(Reading::default()), json!({}));
