@@ -6,7 +6,9 @@ export GH_NO_UPDATE_NOTIFIER=1 GH_PROMPT_DISABLED=1
 
 api() {
   path=$1 && shift
-  gh api --hostname "$OCX2_HOST" "repos/$OCX2_REPOSITORY/$path" "$@"
+  { said=$(gh api --hostname "$OCX2_HOST" "repos/$OCX2_REPOSITORY/$path" "$@" 2>&1 >&3); } 3>&1 && return
+  printf '%s\n' "$said" >&2
+  case $said in *'rate limit'* | *'HTTP 429'*) exit 75 ;; *) exit 1 ;; esac
 }
 
 # list PATH FILTER [OPTION...]

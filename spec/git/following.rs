@@ -48,6 +48,7 @@ fn up_follows_says_an_outage_once_and_leaves_a_force_push_to_a_person() {
     world.sh_in("mate", "git reset -q --hard HEAD~1; git push -qf");
     eventually("the rewind", || queue().contains("--rewind follow"));
     assert_eq!(world.cat("trunk", "second"), "2\n");
+    world.run(&["export"]).fails(3, "Write second in git");
     world.ok(&["import", "--rewind", "follow"]);
     eventually("an empty queue", || !queue().contains("upstream"));
     assert!(!world.fossil(&["ls", "-r", "trunk"]).contains("second"));

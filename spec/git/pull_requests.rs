@@ -116,6 +116,10 @@ fn kills_and_refusals_post_nothing_twice_and_rounds_are_capped() {
     assert_eq!((forge.list("pulls").len(), world.messages(&record, "upstream").len()), (1, 1));
     assert_eq!(world.messages(&record, "run").len(), 1);
 
+    forge.state().refusals.extend([(500, "Never sent"), (429, "Too Many Requests")]);
+    look().fails(4, "429");
+    assert_eq!(forge.state().refusals.drain(..).count(), 1);
+
     forge.comment(100, "eve", "UNLISTED");
     forge.add(
         "pulls/100/reviews",

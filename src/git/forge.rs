@@ -1,6 +1,7 @@
 //! Asks a forge about its issues and pull requests. A forge is a shell script, as in
 //! `data/forges/`, that runs on the host. What others wrote reaches it only as arguments.
 
+use std::cell::OnceCell;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -20,6 +21,8 @@ use crate::secrets::vault::Use;
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/forges.rs"));
 /// How long one operation may take, with all of its pages.
 const SECONDS: &str = "600";
+/// The exit code by which a script says that it has met a rate limit.
+const RATE_LIMITED: i32 = 75;
 
 pub struct Forge {
     script: String,
@@ -27,6 +30,8 @@ pub struct Forge {
     /// `OWNER/NAME`.
     repository: String,
     token: Zeroizing<String>,
+    /// Once a rate limit is met nothing more is asked, since a forge may ban who goes on.
+    rate_limit: OnceCell<Error>,
 }
 
 #[derive(Deserialize)]
@@ -127,6 +132,7 @@ impl Forge {
             host: host.into(),
             repository: repository.into(),
             token: Zeroizing::default(),
+            rate_limit: OnceCell::new(),
         })
     }
 
@@ -155,8 +161,13 @@ impl Forge {
         Ok(self)
     }
 
+    pub fn require_no_rate_limit(&self) -> Result<()> {
+        self.rate_limit.get().cloned().map_or(Ok(()), Err)
+    }
+
     /// What an operation prints.
     pub fn text(&self, operation: &[&str]) -> Result<String> {
+        self.require_no_rate_limit()?;
         let mut command = Command::new("timeout");
         command.args([SECONDS, "sh", "-c", &self.script, "forge"]).args(operation);
         command.env("OCX2_HOST", &self.host).env("OCX2_REPOSITORY", &self.repository);
@@ -164,7 +175,11 @@ impl Forge {
             command.env("OCX2_TOKEN", self.token.as_str()).stdin(Stdio::null()).output()?;
         if !output.status.success() {
             let said = escape::printable(&program::complaint(&output));
-            return Err(self.fault(operation, &format!("{said:.500} ({})", output.status)));
+            let error = self.fault(operation, &format!("{said:.500} ({})", output.status));
+            if output.status.code() == Some(RATE_LIMITED) {
+                self.rate_limit.get_or_init(|| error.clone());
+            }
+            return Err(error);
         }
         Ok(program::text(&output.stdout))
     }

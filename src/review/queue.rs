@@ -258,7 +258,13 @@ pub fn main_branch_trouble(hub: &Hub) -> Result<Option<Item>> {
         return Ok(red);
     }
     let waits = (WaitsFor::Person, format!("following the upstream: {}", troubles.join(" ")));
-    let item = item(hub, "branch", ("", ocx2_protocol::NODE_LOGIN), waits, hub.now())?;
+    let item = item(
+        hub,
+        "branch",
+        ("", ocx2_protocol::NODE_LOGIN),
+        waits,
+        super::follow::troubled_since(hub),
+    )?;
     Ok(Some(Item { title: hub.repo.main_branch()?, ..item }))
 }
 

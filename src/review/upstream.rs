@@ -153,6 +153,11 @@ impl Offer<'_> {
         let Some(forge) = Forge::of(self.hub, self.user, self.remote)? else { return Ok(()) };
         let request = match forge.ask::<PullRequest>(&["find", &offered.branch])?.pop() {
             Some(request) => request,
+            // Someone has closed the one that `--open` made.
+            None if offered.request.is_some() => {
+                offered.declined = true;
+                return Ok(());
+            }
             None => {
                 // In a fence, an agent's words mention nobody and close no issue.
                 let said = summaries(self.hub, &record.hash, &offered.checkin)?.0.join("\n");

@@ -58,11 +58,18 @@ pub fn update(hub: &Hub, target: &Remote, all: bool) -> Result<Pushed> {
     // A repository with no ref is a new one, whatever stood at its path before.
     let mut seen = if theirs.is_empty() { Seen::default() } else { Seen::of(hub, target)? };
     let (mut ours, mut skipped) = (mirror.refs(), Vec::new());
+    if !theirs.is_empty() {
+        require_settled(hub, &mirror, &pairs, &origin)?;
+    }
     let mut unasked = Refs::new();
     if !all {
-        let deleted =
-            ours.keys().filter(|it| seen.refs.contains_key(*it) && !theirs.contains_key(*it));
-        unasked.extend(deleted.map(|name| (name.clone(), "it was deleted there".into())));
+        for (name, id) in ours.iter().filter(|it| !theirs.contains_key(it.0)) {
+            // Unrelated work under the same name brings nothing back.
+            let Some(last) = seen.refs.get(name) else { continue };
+            if mirror.git.is_ancestor(last, id).unwrap_or(false) {
+                unasked.insert(name.clone(), "it was deleted there".into());
+            }
+        }
         for leaf in &waiting {
             if leaf.branch != origin.trunk && is_agents(hub, leaf)? {
                 let why = "it holds an agent's work that has not landed";
@@ -107,6 +114,21 @@ pub fn update(hub: &Hub, target: &Remote, all: bool) -> Result<Pushed> {
         pushed.rejected.push(Rejected { name: shown(&refs::head(&origin, &leaf.branch)), why });
     }
     Ok(pushed)
+}
+
+/// Fails while the repository that `import` reads has dropped commits that the main branch has.
+fn require_settled(hub: &Hub, mirror: &Mirror, pairs: &Pairs, origin: &Origin) -> Result<()> {
+    let Some(source) = hub.settings()?.follow.or(origin.from.clone()) else { return Ok(()) };
+    let (seen, main) = (Seen::of(hub, &Remote::named(&source)?)?, full(&origin.branch));
+    let (Some(ours), Some(tip)) = (mirror.refs().remove(&main), seen.refs.get(&main)) else {
+        return Ok(());
+    };
+    let tip = pairs.checkin(tip).map(|_| tip.as_str());
+    let still_has = |commit: &str| tip.map_or(Ok(false), |tip| mirror.git.is_ancestor(commit, tip));
+    match seen.lost(&mirror.git, &ours, &seen.earlier_tips(&main, &[], pairs), still_has)? {
+        Some(lost) => Err(Rewind::of(&mirror.git, &origin.branch, &lost, tip)?.error()),
+        None => Ok(()),
+    }
 }
 
 fn is_agents(hub: &Hub, leaf: &Leaf) -> Result<bool> {

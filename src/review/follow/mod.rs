@@ -5,6 +5,7 @@ mod labels;
 mod requests;
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -35,6 +36,11 @@ fn troubles_file(hub: &Hub) -> PathBuf {
 pub fn troubles(hub: &Hub) -> Vec<Error> {
     let noted = files::read_cached::<Troubles>(&troubles_file(hub));
     noted.filter(|_| hub.upstream_follower().is_there()).unwrap_or_default().into_values().collect()
+}
+
+/// When those troubles last changed, in Unix seconds.
+pub fn troubled_since(hub: &Hub) -> i64 {
+    troubles_file(hub).metadata().map_or(hub.now(), |file| file.mtime())
 }
 
 /// Logs a trouble when it begins and when it ends, and not at each try between.

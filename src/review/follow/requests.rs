@@ -204,6 +204,8 @@ impl Requests<'_> {
                 break;
             }
         }
+        // A log that a rate limit has kept back can be read later.
+        forge.require_no_rate_limit()?;
         hub.say(NODE_LOGIN, record, &text, &note)?;
         nudge(hub, &record.hash).map(|()| true)
     }
