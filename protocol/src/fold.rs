@@ -41,6 +41,9 @@ pub enum What {
         checkin: String,
         passed: bool,
     },
+    Reopened {
+        record: String,
+    },
     /// Something needs a person.
     Attention,
 }
@@ -51,11 +54,13 @@ impl Unit {
             return;
         }
         let is_own = event.sender == self.login;
+        self.note_reply(event);
         match &event.what {
+            What::Reopened { record } => self.hear_reopening(record),
             What::Entry { record, message: Some(message) } if *record == self.record => {
                 self.hear_message(event, message);
             }
-            _ if is_own || self.terminated || self.run().is_none() => {}
+            _ if is_own || self.is_ended() || self.run().is_none() => {}
             What::Entry { record, message: None } => {
                 let follows =
                     |it: &Subscription| self.follows(it, record) && it.attachments.is_empty();
@@ -127,7 +132,7 @@ impl Unit {
         kind: InputKind,
         subject: Option<&String>,
     ) -> &mut Input {
-        self.stalled = false;
+        (self.stalled, self.has_last_word) = (false, false);
         if self.pending.is_empty() {
             self.first_paused_until.take_if(|until| *until <= event.received);
         }
@@ -163,7 +168,7 @@ impl Unit {
             Message::Signal(signal) if signal.login() == Some(&self.login) => {
                 self.hear_signal(event, signal);
             }
-            _ if is_own || self.terminated || self.run().is_none() => {}
+            _ if is_own || self.is_ended() || self.run().is_none() => {}
             _ => self.hear_addressed(event, message),
         }
     }
@@ -236,10 +241,8 @@ impl Unit {
                 (self.stopped, self.stalled, self.paused_until) = (false, false, None);
                 self.first_paused_until = None;
             }
-            Signal::Terminated { .. } if is_own || was_trusted => {
-                (self.terminated, self.red_base) = (true, None);
-                self.put_off.clear();
-                self.pending.clear();
+            Signal::Terminated { until_reopened, .. } if is_own || was_trusted => {
+                self.hear_termination(*until_reopened);
             }
             Signal::Listen { record, stop, .. }
                 if is_own || is_trusted || (*stop && was_trusted) =>
@@ -340,6 +343,7 @@ impl Unit {
             self.pending.retain(|input| input.kind != InputKind::Base);
             self.feed_back_red_check(event);
         }
+        self.has_last_word = self.is_last_word(report);
         // A runner that gave up has no further attempt to spend.
         let gave_up = matches!(report.outcome, Outcome::Failed | Outcome::OverLimit);
         let has_next = !self.escalated && self.run().is_some_and(|run| run.escalate.is_some());

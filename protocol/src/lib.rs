@@ -1,6 +1,7 @@
 //! Protocol v1, with no I/O: what a message is, and what a record's messages add up to.
 
 pub mod again;
+pub mod control;
 pub mod escape;
 pub mod fold;
 pub mod fragment;

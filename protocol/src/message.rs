@@ -235,7 +235,9 @@ pub fn treatment(kind: &str) -> Treatment {
         "issue" | "note" | "request" | "proposal" => {
             Treatment { is_said: true, has_authority: false }
         }
-        "verdict" | "approve" => Treatment { is_said: false, has_authority: true },
+        "verdict" | "approve" | "hold" | "resume" | "close" | "reopen" => {
+            Treatment { is_said: false, has_authority: true }
+        }
         _ => Treatment { is_said: false, has_authority: false },
     }
 }

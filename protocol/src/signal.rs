@@ -28,8 +28,13 @@ pub enum Signal {
     Stop { login: String },
     /// Lifts a stop or a pause.
     Restart { login: String },
-    /// The unit's workspace was removed; it takes no input until a new run.
-    Terminated { login: String },
+    /// The unit's workspace was removed; it takes no input until a new run. With `until_reopened` it
+    /// keeps its inputs, and goes on once its record is open.
+    Terminated {
+        login: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        until_reopened: bool,
+    },
     /// The unit follows another record, or with `stop` no longer does.
     Listen {
         login: String,
@@ -64,6 +69,32 @@ pub enum Signal {
     Landing(Landing),
     /// No unit will take `entry`.
     Unheard { entry: String, why: String },
+    /// Holds the record's landing and new turns. With `hub` it holds all landings instead, and with
+    /// `turns` all new turns too. Closing the record lifts either.
+    Hold {
+        reason: String,
+        #[serde(default)]
+        hub: bool,
+        #[serde(default)]
+        turns: bool,
+    },
+    /// Lifts the `hold` that was posted on this record.
+    Resume {
+        #[serde(default)]
+        hub: bool,
+    },
+    /// Closes a thread. On a ticket it says why, and what counts is the status.
+    Close {
+        #[serde(default)]
+        note: String,
+    },
+    /// Reopens a thread. On a ticket it says why, and what counts is the status.
+    Reopen {
+        #[serde(default)]
+        note: String,
+    },
+    /// The hub's node tells notifiers that a check-in, or the question in a report, needs a person.
+    Waits { about: String },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -150,7 +181,7 @@ impl Signal {
         match self {
             Self::Stop { login }
             | Self::Restart { login }
-            | Self::Terminated { login }
+            | Self::Terminated { login, .. }
             | Self::Listen { login, .. }
             | Self::Claim { login, .. }
             | Self::Ask { login }

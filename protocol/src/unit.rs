@@ -25,6 +25,10 @@ pub struct Unit {
     pub listens: Vec<String>,
     pub stopped: bool,
     pub terminated: bool,
+    /// It was terminated because its record closed, and goes on if that is reopened.
+    pub until_reopened: bool,
+    /// It answered with no change, and no person has replied.
+    pub has_last_word: bool,
     /// The last turn took no input, so another would only repeat it.
     pub stalled: bool,
     pub approval: Approval,

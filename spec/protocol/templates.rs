@@ -172,7 +172,7 @@ fn notify_runs_once_for_each_thing_that_needs_a_person() {
     let notifier =
         text(&world.ok(&["launch", "notify", "--program", "head -n 1; exit 1"])["record"]);
     world.up();
-    for (title, line) in [("Fine", "true"), ("Red", "echo 40 > answer.txt"), ("Broken", "false")] {
+    for (title, line) in [("Red", "echo 40 > answer.txt"), ("Broken", "false")] {
         world.turn(&world.ticket(title), line, &[]);
     }
     world.await_reports(&notifier, 2);

@@ -4,6 +4,7 @@ mod again;
 mod batches;
 mod bench;
 mod ci;
+mod control;
 mod ending;
 mod instructions;
 mod landing;

@@ -133,7 +133,7 @@ fn every_tool_answers_and_refuses_alike_on_each_of_its_surfaces() {
             if (name, surface) != ("releases", Surface::Terminal) {
                 refusals.push(steady(&stranger.call(surface, row, sample(row, &record, &checkin))));
             }
-            let uses_it_up = ["terminate", "audit"].contains(&name);
+            let uses_it_up = ["terminate", "close", "audit"].contains(&name);
             let (record, checkin) =
                 if uses_it_up { work(&world) } else { (record.clone(), checkin.clone()) };
             answers.push(comparable(row, &boss.call(surface, row, sample(row, &record, &checkin))));

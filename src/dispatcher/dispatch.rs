@@ -12,7 +12,7 @@ use ocx2_hook::{Wake, Watcher};
 use ocx2_protocol::NODE_LOGIN;
 
 use super::roll::Roll;
-use super::{follower, unheard};
+use super::{follower, notices, unheard};
 use crate::base::backoff::Backoff;
 use crate::base::error::{AtPath, Error, Result};
 use crate::hub::Hub;
@@ -146,7 +146,8 @@ impl Dispatcher {
         let mut timers = vec![self.roll.patrol(hub)];
         if hub.link.role() == Role::Hub && hub.cares_for(NODE_LOGIN) {
             if has_news || self.replies.left() == Some(Duration::ZERO) {
-                after_try(&mut self.replies, unheard::answer(hub).map(|()| None));
+                let said = unheard::answer(hub).and(notices::announce(hub));
+                after_try(&mut self.replies, said.map(|()| None));
             }
             if has_news || self.proposals.is_due() {
                 after_try(&mut self.proposals, accept_by_policy(hub).map(|()| None));

@@ -2,5 +2,6 @@
 
 pub mod dispatch;
 pub mod follower;
+pub mod notices;
 pub mod roll;
 pub mod unheard;

@@ -9,6 +9,7 @@ use ocx2_protocol::unit::{Approval, Unit};
 use crate::base::backoff::Backoff;
 use crate::base::error::Result;
 use crate::hub::Hub;
+use crate::hub::holds::Hold;
 use crate::hub::unit_folder::UnitFolder;
 use crate::hub::waits::WaitReason;
 use crate::node::policy::Policy;
@@ -49,6 +50,7 @@ struct Conditions {
     logins: Vec<String>,
     replaced_nodes: BTreeSet<String>,
     paused_accounts: Vec<(String, i64)>,
+    holds: Vec<Hold>,
 }
 
 #[derive(Default)]
@@ -87,6 +89,7 @@ impl Conditions {
             logins: hub.logins_in_care(),
             replaced_nodes: hub.replaced_nodes(),
             paused_accounts: hub.paused_accounts()?,
+            holds: hub.holds_on_hub()?,
         })
     }
 }

@@ -64,8 +64,8 @@ pub struct SpanSpent {
 #[derive(Serialize, JsonSchema)]
 pub struct Step {
     pub at: i64,
-    /// `turn`, `verdict`, `ci`, `landing`, `proposal`, `decision`, `approve`, `unheard` or
-    /// `upstream`.
+    /// `turn`, `verdict`, `ci`, `landing`, `proposal`, `decision`, `approve`, `unheard`,
+    /// `upstream`, `hold`, `resume`, `close` or `reopen`.
     pub kind: String,
     pub record: String,
     pub title: String,
@@ -92,8 +92,9 @@ const SIGNALS: &str = "SELECT received AS at, kind, record, sender AS login,
         CAST(message ->> 'outcome' AS TEXT)) END AS outcome,
     CAST(coalesce(message ->> 'landed', message ->> 'checkin') AS TEXT) AS checkin,
     CAST(coalesce(message ->> 'into', message ->> 'why', message ->> 'ticket',
-      message ->> 'branch', message ->> 'launch') AS TEXT) AS summary, hash, seq
-    FROM entry WHERE kind IN ('landing', 'proposal', 'decision', 'approve', 'unheard', 'upstream')
+      message ->> 'branch', message ->> 'launch', message ->> 'reason', message ->> 'note') AS TEXT) AS summary, hash, seq
+    FROM entry WHERE kind IN ('landing', 'proposal', 'decision', 'approve', 'unheard', 'upstream',
+        'hold', 'resume', 'close', 'reopen')
       AND rank IN ('retired', 'developer', 'trusted')";
 
 /// The columns of `SPENT`, from `first` on.

@@ -3,6 +3,7 @@
 pub mod again;
 pub mod checkins;
 pub mod fields;
+pub mod holds;
 pub mod marks;
 pub mod offers;
 pub mod unheard;
@@ -117,12 +118,16 @@ impl<'a> Applier<'a> {
         let record = said.record;
         let was_closed = self.hub.is_closed(record)?;
         self.fields(&event, artifact, &said)?;
+        let parts = said
+            .text
+            .map(|text| if said.is_edit { Parts { text, json: None } } else { Parts::of(text) });
+        let message = parts.as_ref().and_then(Parts::message);
+        self.control(&event, record, message.as_ref())?;
         let is_closed = self.hub.is_closed(record)?;
         if is_closed != was_closed {
-            self.sql("UPDATE offer SET open = ?2 WHERE record = ?1", params![record, !is_closed])?;
+            self.follow_closing(&event, record, is_closed)?;
         }
-        let Some(text) = said.text else { return Ok(()) };
-        let parts = if said.is_edit { Parts { text, json: None } } else { Parts::of(text) };
+        let Some(parts) = parts else { return Ok(()) };
         let kept = parts.value().filter(|_| parts.kind() != Some("run")).map(Value::to_string);
         self.sql(
             "INSERT OR IGNORE INTO entry(hash, record, sender, rank, received, kind, message)
@@ -137,7 +142,7 @@ impl<'a> Applier<'a> {
                 kept
             ],
         )?;
-        self.entry(record, event, parts.message(), was_closed && is_closed)
+        self.entry(record, event, message, was_closed && is_closed)
     }
 
     fn entry(
@@ -211,6 +216,13 @@ impl<'a> Applier<'a> {
                 }
             }
             Some(Message::Signal(Signal::Ask { .. })) => attention = own.is_some(),
+            Some(Message::Signal(Signal::Waits { .. })) => attention = event.sender == NODE_LOGIN,
+            // The record was reopened while the workspace was being freed.
+            Some(Message::Signal(Signal::Terminated { until_reopened: true, .. }))
+                if !is_closed =>
+            {
+                self.follow_closing(&event, record, self.hub.is_closed(record)?)?;
+            }
             _ => {}
         }
         if attention {
@@ -250,12 +262,11 @@ impl<'a> Applier<'a> {
         }
         // Or two notifiers whose commands fail would notify each other for ever.
         let notifies = unit.topics().iter().any(|topic| topic == ATTENTION);
-        let awaits_review = report.outcome == Outcome::Committed;
         let is_offered = "SELECT 1 FROM offer WHERE checkin = ?1 AND open";
         let is_nobodys_red = report.outcome == Outcome::CheckFailed
             && unit.run().is_some_and(|run| run.closing.tag.is_some())
             && self.hub.value::<bool>(is_offered, [&report.base])?.is_none();
-        let needs_person = awaits_review || is_nobodys_red || unit.needs_person();
+        let needs_person = is_nobodys_red || unit.needs_person();
         Ok(!notifies && report.command.is_none() && needs_person)
     }
 

@@ -14,7 +14,7 @@ use crate::node::Node;
 
 /// Part of the file's name, so that two releases never share an index. Raise it whenever the
 /// tables or the fold change.
-const FORMAT: u32 = 5;
+const FORMAT: u32 = 6;
 
 const SCHEMA: &str = "
 CREATE TABLE cursor(json TEXT NOT NULL);
@@ -26,8 +26,13 @@ CREATE TABLE record(hash TEXT PRIMARY KEY, is_thread INT NOT NULL, title TEXT NO
   status TEXT NOT NULL DEFAULT '', closed INT NOT NULL DEFAULT 0, priority TEXT NOT NULL DEFAULT '',
   changed INT NOT NULL, dated INT NOT NULL, opener TEXT, is_outsiders INT NOT NULL,
   is_accepted INT NOT NULL DEFAULT 0, offered_title TEXT, offered_priority TEXT,
-  was_told INT NOT NULL DEFAULT 0) WITHOUT ROWID;
+  was_told INT NOT NULL DEFAULT 0, resolution TEXT NOT NULL DEFAULT '') WITHOUT ROWID;
 CREATE INDEX record_changed ON record(closed, changed);
+-- The holds in force. `is_said`: a message gave the reason, and not the ticket's fields.
+CREATE TABLE hold(record TEXT NOT NULL, is_hub INT NOT NULL, stops_turns INT NOT NULL,
+  login TEXT NOT NULL, since INT NOT NULL, reason TEXT NOT NULL, is_said INT NOT NULL,
+  PRIMARY KEY(record, is_hub)) WITHOUT ROWID;
+CREATE INDEX hold_hub ON hold(stops_turns, since) WHERE is_hub;
 -- `kind` is the message's `ocx`, and `message` its JSON; a run's is left on the hub.
 CREATE TABLE entry(seq INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, record TEXT NOT NULL,
   sender TEXT NOT NULL, rank TEXT NOT NULL, received INT NOT NULL, kind TEXT, message TEXT);
@@ -75,6 +80,7 @@ CREATE TABLE unit(record TEXT NOT NULL, login TEXT NOT NULL, waiting INT NOT NUL
   changed INT NOT NULL, state TEXT NOT NULL, PRIMARY KEY(record, login));
 CREATE INDEX unit_waiting ON unit(changed) WHERE waiting;
 CREATE INDEX unit_needs_person ON unit(changed) WHERE needs_person;
+CREATE INDEX unit_last_word ON unit(changed) WHERE outcome = 'answered';
 CREATE INDEX unit_changed ON unit(changed);
 CREATE INDEX unit_tag ON unit(tag, login) WHERE tag IS NOT NULL;
 CREATE INDEX unit_paused ON unit(account) WHERE paused_until IS NOT NULL;

@@ -5,6 +5,7 @@ pub mod apply;
 pub mod budgets;
 pub mod checks;
 pub mod entries;
+pub mod holds;
 pub mod index;
 pub mod keyring;
 pub mod landings;
@@ -25,6 +26,7 @@ pub mod root;
 pub mod settings;
 pub mod shown;
 pub mod signing;
+pub mod story;
 
 pub mod turns;
 pub mod unit_folder;

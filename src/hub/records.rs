@@ -112,7 +112,11 @@ impl Hub {
     }
 
     /// The record that a hash prefix or URL names, itself or through one of its entries.
+    /// `#7` names the ticket of the imported issue 7.
     pub fn record(&self, name: &str) -> Result<Record> {
+        if let Some(number) = name.trim().strip_prefix('#').and_then(|it| it.parse().ok()) {
+            return self.imported_issue(number);
+        }
         let own = "SELECT hash FROM record WHERE hash BETWEEN ?1 AND ?1 || 'g' LIMIT 5";
         let through_entry =
             "SELECT DISTINCT record FROM entry WHERE hash BETWEEN ?1 AND ?1 || 'g' LIMIT 5";
@@ -135,6 +139,23 @@ impl Hub {
             let kind = if is_thread { RecordKind::Thread } else { RecordKind::Ticket };
             Ok(Record { hash, kind, title, status, closed, priority })
         })
+    }
+
+    fn imported_issue(&self, number: u32) -> Result<Record> {
+        let imported = "hash IN (SELECT record FROM entry WHERE kind = 'issue'
+            AND rank IN ('retired', 'developer', 'trusted') AND message ->> 'number' = ?1)";
+        match &self.records_where(imported, [number])?[..] {
+            [only] => Ok(only.clone()),
+            [] => Err(Error::bad_input(
+                format!("no imported issue has the number {number}"),
+                "`ocx2 list records` shows the records, and `ocx2 help import` how issues come in",
+            )),
+            several => {
+                let several = Vec::from_iter(several.iter().map(|it| short(&it.hash))).join(", ");
+                let message = format!("`#{number}` is ambiguous: it matches {several}");
+                Err(Error::bad_input(message, "name one of them"))
+            }
+        }
     }
 
     /// The record with this whole hash.

@@ -6,10 +6,27 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Hub;
+use super::holds::Hold;
 use super::proposals::Proposed;
 use super::records::{Entry, Record, RecordKind};
 use super::units::ON_OPEN_RECORD;
 use crate::base::error::Result;
+
+/// A condition on the `unit` table: an agent has the last word, and its record has nothing to decide.
+pub(super) const AWAITS_REPLY: &str = "outcome = 'answered' AND state ->> 'has_last_word'
+    AND NOT EXISTS (SELECT 1 FROM offer WHERE offer.record = unit.record)
+    AND NOT EXISTS (SELECT 1 FROM proposal WHERE proposal.record = unit.record AND accepted IS NULL)";
+/// A condition on the `hold` table. A ticket that was deferred with no agent on it holds nothing up.
+const HOLDS_WORK: &str = "(is_said OR EXISTS (SELECT 1 FROM unit WHERE unit.record = hold.record))";
+
+/// Where a record stands.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum RecordState {
+    Open,
+    Held,
+    Closed,
+}
 
 /// The records that a list may show.
 #[derive(Clone, Debug)]
@@ -40,7 +57,9 @@ impl Shown {
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Part {
+    Holds,
     Troubles,
+    Questions,
     Proposals,
     Checkins,
     Turns,
@@ -58,6 +77,8 @@ impl Rows<'_> {
     /// Their table, the condition that picks them, and the column that orders them.
     fn source(&self) -> (&str, String, &str) {
         let (table, waits, order) = match self.part {
+            Part::Holds => ("hold", HOLDS_WORK, "is_hub DESC, stops_turns DESC, since"),
+            Part::Questions => ("unit", AWAITS_REPLY, "changed"),
             Part::Troubles => ("unit", "needs_person", "changed"),
             Part::Proposals => ("proposal", "accepted IS NULL", "since"),
             Part::Checkins => ("offer", "open", "since"),
@@ -85,6 +106,10 @@ impl Rows<'_> {
         hub.units_where(&self.page(), [])
     }
 
+    pub fn holds(&self, hub: &Hub) -> Result<Vec<Hold>> {
+        hub.holds_where(&self.page(), [])
+    }
+
     pub fn proposals(&self, hub: &Hub) -> Result<Vec<Proposed>> {
         hub.proposals_where(&self.page(), [])
     }
@@ -95,11 +120,27 @@ impl Rows<'_> {
 }
 
 impl Hub {
-    /// Open records first, and among them those that changed last.
-    pub fn newest_records(&self, shown: &Shown, limit: u32, offset: u32) -> Result<Vec<Record>> {
-        let shown = shown.condition("record.hash");
-        let page = format!("{shown} ORDER BY closed, changed DESC LIMIT ?1 OFFSET ?2");
-        self.records_where(&page, [limit, offset])
+    /// Open records first, and among them those that changed last. Only those that are in `state`
+    /// and whose title holds `text` are listed.
+    pub fn matching_records(
+        &self,
+        shown: &Shown,
+        (state, text): (Option<RecordState>, &str),
+        limit: u32,
+        offset: u32,
+    ) -> Result<Vec<Record>> {
+        let state = match state {
+            None => "1",
+            Some(RecordState::Open) => "NOT closed",
+            Some(RecordState::Held) => "hash IN (SELECT record FROM hold)",
+            Some(RecordState::Closed) => "closed",
+        };
+        let page = format!(
+            "{} AND {state} AND (?3 = '' OR instr(lower(title), lower(?3)))
+             ORDER BY closed, changed DESC LIMIT ?1 OFFSET ?2",
+            shown.condition("record.hash")
+        );
+        self.records_where(&page, rusqlite::params![limit, offset, text])
     }
 
     /// The records that have a message of this kind.

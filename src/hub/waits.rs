@@ -4,10 +4,11 @@ use std::fmt;
 
 use ocx2_protocol::short;
 use ocx2_protocol::text::clock_time;
-use ocx2_protocol::unit::{Approval, Unit};
+use ocx2_protocol::unit::{ATTENTION, Approval, Unit};
 
 use super::Hub;
 use super::budgets::ReachedCap;
+use super::holds::Hold;
 use crate::base::error::Result;
 use crate::node::policy::Autonomy;
 
@@ -20,6 +21,7 @@ pub enum WaitReason {
     NoRun,
     Idle,
     Manual,
+    Held(Hold),
     After(Vec<String>),
     Paused(i64),
     /// It failed to review a check-in, and is offered that again at this time.
@@ -38,6 +40,7 @@ impl WaitReason {
             Self::NoRun => "refused",
             Self::Idle => "idle",
             Self::Manual => "manual",
+            Self::Held(_) => "held",
             Self::After(_) => "after",
             Self::Paused(_) | Self::PutOff(_) | Self::Budget(_) => "paused",
             Self::Claimed(..) => "claimed",
@@ -69,6 +72,7 @@ impl fmt::Display for WaitReason {
             Self::NoRun => write!(f, "it has no accepted run"),
             Self::Idle => write!(f, "it has nothing to answer"),
             Self::Manual => write!(f, "it waits for a person's `turn` or `run`"),
+            Self::Held(hold) => hold.fmt(f),
             Self::After(records) => {
                 let records: Vec<_> = records.iter().map(|hash| short(hash)).collect();
                 write!(f, "it waits for {} to land or close", records.join(", "))
@@ -89,7 +93,7 @@ impl Hub {
         Ok(self.value("SELECT closed FROM record WHERE hash = ?1", [record])? == Some(true))
     }
 
-    /// A ticket is done when it is closed. A thread never closes, so it is done once work lands.
+    /// A record is done when it is closed. No landing closes a thread, so that is done once work lands.
     pub fn is_done(&self, record: &str) -> Result<bool> {
         let landed = "SELECT 1 FROM record JOIN entry ON entry.record = record.hash
             WHERE record.hash = ?1 AND is_thread AND +kind = 'landing'
@@ -108,6 +112,11 @@ impl Hub {
             Some(run) if run.process.manual => return Ok(Some(WaitReason::Manual)),
             Some(run) => run,
         };
+        let notifies = || unit.topics().iter().any(|topic| topic == ATTENTION);
+        let hubs = self.holds_on_hub()?.pop().filter(|hold| hold.stops_turns && !notifies());
+        if let Some(hold) = self.hold_on_record(&unit.record)?.or(hubs) {
+            return Ok(Some(WaitReason::Held(hold)));
+        }
         let mut open = Vec::new();
         for record in &run.after.0 {
             open.extend((!self.is_done(record)?).then(|| record.clone()));

@@ -29,8 +29,16 @@ impl Candidate {
         Ok(Self { checkin, into, unit: hub.unit(&record, &login)? })
     }
 
-    /// The part of the hub's policy that it does not meet.
+    /// Why it may not land: a hold, or a part of the hub's policy. The hub's hold is named last,
+    /// since reviews go on meanwhile.
     pub fn unmet(&self, hub: &Hub, settings: &Settings) -> Result<Option<Error>> {
+        match hub.hold_on_landing(self.unit.as_ref().map(|unit| &*unit.record))? {
+            Some(hold) if !hold.is_hub => Ok(Some(hold.refusal())),
+            hold => Ok(self.unmet_policy(hub, settings)?.or(hold.map(|hold| hold.refusal()))),
+        }
+    }
+
+    fn unmet_policy(&self, hub: &Hub, settings: &Settings) -> Result<Option<Error>> {
         let (marks, name) = (hub.marks(&self.checkin)?, short(&self.checkin));
         let passes = marks.iter().filter(|mark| mark.is_verdict() && mark.passed).count();
         let is_green = marks.iter().any(|mark| mark.name == CI_TAG && mark.passed);
@@ -87,6 +95,14 @@ impl Candidate {
             return Err(Error::refused(
                 format!("{name} has already landed: it is part of `{into}`"),
                 "`ocx2 queue` lists what has not",
+            ));
+        }
+        if let Some(Unit { record, .. }) = &self.unit
+            && hub.is_closed(record)?
+        {
+            return Err(Error::refused(
+                format!("{name} belongs to {}, which is closed", short(record)),
+                format!("run `ocx2 reopen {}`, if it is still wanted", short(record)),
             ));
         }
         let branch = hub.repo.branch_of(checkin)?.unwrap_or_default();

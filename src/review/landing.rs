@@ -22,7 +22,6 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::push::Push;
 use crate::hub::records::{Record, RecordKind};
-use crate::hub::unit_folder::UnitFolder;
 use crate::session::asked;
 use crate::turn::closing::named;
 use crate::turn::gate::DraftReport;
@@ -135,15 +134,9 @@ impl<'a> Attempt<'a> {
         };
         asked::nudge(self.hub, &record.hash)?;
         self.hub.refresh()?;
-        let is_closed = record.kind == RecordKind::Ticket && self.hub.is_closed(&record.hash)?;
-        let mut kept = Vec::new();
-        for unit in self.hub.units_on(&record.hash)? {
-            let is_here = UnitFolder::of(self.hub, &unit.record, &unit.login).0.exists();
-            if is_closed && is_here {
-                let freed = retire::after_closing(self.hub, record, &unit.login);
-                kept.extend(freed.err().map(|error| error.explained()));
-            }
+        match record.kind == RecordKind::Ticket && self.hub.is_closed(&record.hash)? {
+            true => retire::all_after_closing(self.hub, record).map(|(_, kept)| kept),
+            false => Ok(Vec::new()),
         }
-        Ok(kept)
     }
 }

@@ -1,6 +1,7 @@
 //! What happens to work after its turn: verdicts, proposals, landing, and putting it away.
 
 pub mod candidate;
+pub mod control;
 pub mod follow;
 pub mod lander;
 pub mod landing;

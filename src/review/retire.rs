@@ -54,6 +54,20 @@ pub enum Leftovers {
     Look,
 }
 
+/// Frees a closed record's workspaces on this node. Gives those, and why each other one was kept.
+pub fn all_after_closing(hub: &Hub, record: &Record) -> Result<(Vec<Retired>, Vec<String>)> {
+    let (record, mut freed, mut kept) = (Record { closed: true, ..record.clone() }, vec![], vec![]);
+    for Unit { login, .. } in hub.units_on(&record.hash)? {
+        if UnitFolder::of(hub, &record.hash, &login).0.exists() {
+            match after_closing(hub, &record, &login) {
+                Ok(retired) => freed.push(retired),
+                Err(error) => kept.push(error.explained()),
+            }
+        }
+    }
+    Ok((freed, kept))
+}
+
 /// Frees a workspace in its own login's name, when its record no longer needs it.
 pub fn after_closing(hub: &Hub, record: &Record, login: &str) -> Result<Retired> {
     let unit_folder = UnitFolder::of(hub, &record.hash, login);
@@ -174,7 +188,9 @@ fn save(
     }
     let has_ignored_files = !retired.attached.is_empty() || !retired.not_kept.is_empty();
     if !unit.terminated || retired.patch.is_some() || has_ignored_files {
-        hub.signed_entry(&mut push, record, &text, &Signal::Terminated { login: login.into() })?;
+        let until_reopened = record.closed && leftovers == Leftovers::Save;
+        let said = Signal::Terminated { login: login.into(), until_reopened };
+        hub.signed_entry(&mut push, record, &text, &said)?;
         hub.send(&push)?;
     }
     Ok(retired)

@@ -85,6 +85,9 @@ impl Offer {
         let refusal = match self.unfit(hub, settings)? {
             Some(why) => Some(why.into()),
             None if upstream.is_some() => upstream,
+            None if own.is_some_and(|unit| unit.terminated) => Some(format!(
+                "its agent was terminated, so only `ocx2 land {name}` lands it; `ocx2 close {name}` drops it"
+            )),
             None if !is_asked && !settings.auto_land => {
                 Some(format!("it is ready: `ocx2 land {name}` merges it into `{into}`"))
             }

@@ -119,6 +119,9 @@ impl Target {
             true => push.ticket(&self.record.hash, &self.record.title, &entry)?,
             false => push.entry(&self.record, &entry, None)?,
         };
+        if self.is_new && !self.record.priority.is_empty() {
+            push.change_ticket(&self.record.hash, &[("priority", &self.record.priority)], "")?;
+        }
         if hub.knows_senders() {
             logins(run).try_for_each(|login| hub.care_for(login))?;
         }

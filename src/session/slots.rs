@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::Mode;
 use ocx2_hook::Wake;
 
-use crate::base::error::{AtPath, Result};
+use crate::base::error::{AtPath, Error, Result};
 use crate::base::{fault, files};
 use crate::hub::unit_folder::UnitFolder;
 use crate::node::Node;
@@ -22,7 +22,15 @@ const FOLDER: &str = "line";
 /// The rank that sorts before every waiting turn.
 const RUNNING: &str = "0";
 /// Fossil's own priorities, most urgent first. Any other counts as medium.
-const PRIORITIES: [&str; 5] = ["immediate", "high", "medium", "low", "zero"];
+const PRIORITIES: [&str; 5] = ["Immediate", "High", "Medium", "Low", "Zero"];
+
+/// A priority as Fossil's ticket page writes it.
+pub fn priority_named(name: &str) -> Result<&'static str> {
+    PRIORITIES.into_iter().find(|it| it.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        let hint = format!("give one of {}", PRIORITIES.join(", ").to_lowercase());
+        Error::bad_input(format!("`{name}` is no priority"), hint)
+    })
+}
 
 pub struct Slot {
     folder: PathBuf,

@@ -16,16 +16,24 @@ pub fn all(page: &Page) -> Result<Markup, Problem> {
     let part = |part| page.read("queue", &[("part", part), ("limit", ROWS)]);
     let (checkins, proposals) = (part("checkins")?, part("proposals")?);
     let (troubles, turns) = (part("troubles")?, part("turns")?);
+    let (questions, holds) = (part("questions")?, part("holds")?);
+    let held = each(&holds["items"]).filter(|item| item["kind"] == "hold");
     let turns_for = |parties: &'static [&str]| {
         each(&turns["items"]).filter(move |item| parties.contains(&words(&item["waits_for"])))
     };
     let rest =
         |part, answer: &Value| more(page, "More", "queue", &[("part", part)], &answer["next"]);
     let decisions = each(&proposals["items"]).chain(turns_for(&["person"]));
-    let sections: [(&str, Vec<&Value>, Markup); 5] = [
+    let sections: [(&str, Vec<&Value>, Markup); 7] = [
+        (
+            "Waiting for your reply",
+            each(&questions["items"]).collect(),
+            rest("questions", &questions),
+        ),
         ("Waiting for review", each(&checkins["items"]).collect(), rest("checkins", &checkins)),
         ("Waiting for your word", decisions.collect(), rest("proposals", &proposals)),
         ("Failed", each(&troubles["items"]).collect(), rest("troubles", &troubles)),
+        ("Held", held.collect(), rest("holds", &holds)),
         ("At work now", turns_for(&["agent"]).collect(), html! {}),
         ("In line", turns_for(&["record", "node", "clock"]).collect(), html! {}),
     ];
@@ -37,7 +45,7 @@ pub fn all(page: &Page) -> Result<Markup, Problem> {
     let recent: Vec<_> = each(&units["units"]).filter(|unit| !is_above(unit)).collect();
     Ok(html! {
         div #ocx-inbox {
-            @if sections[..3].iter().all(|(_, items, _)| items.is_empty()) {
+            @if sections[..4].iter().all(|(_, items, _)| items.is_empty()) {
                 p.ocx-empty {
                     "Nothing needs you. "
                     @if page.may("launch") { a href=(page.link("launch", &[])) { "Launch an agent" } }
@@ -51,6 +59,7 @@ pub fn all(page: &Page) -> Result<Markup, Problem> {
                 }
             }
             (rest("turns", &turns))
+            @if page.may("hold") { p.ocx-more { a href=(page.link("hold", &[("back", "front")])) { "Hold the hub" } } }
             @if !recent.is_empty() {
                 section {
                     h2 { "Recent" }
@@ -110,7 +119,8 @@ fn unit_row(page: &Page, unit: &Value) -> Markup {
 pub fn row(page: &Page, item: &Value, back: &str) -> Markup {
     let why = words(&item["why"]);
     // The next step is a button here, not a command.
-    let cause = why.split_once(" Next: ").filter(|_| item["kind"] == "checkin");
+    let cause =
+        why.split_once(" Next: ").filter(|_| item["kind"] == "checkin" || item["kind"] == "hold");
     html! {
         div.ocx-row {
             div {
@@ -152,6 +162,8 @@ fn actions(page: &Page, item: &Value, back: &str) -> Markup {
                     button.ocx-quiet name="reject" value="true" { "Reject" }
                 }))
             }
+            "question" => (page.button("Close", "close", &[field("record"), back])),
+            "hold" => (page.button("Resume", "resume", &[field("record"), back])),
             "approval" => (page.button("Approve", "approve", &[field("record"), field("login"), back])),
             _ => {}
         }

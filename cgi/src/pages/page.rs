@@ -86,6 +86,21 @@ impl<'a> Page<'a> {
         self.respond(problem.status, "Agents", self::problem(self, problem))
     }
 
+    /// The hold on the whole hub, which every page shows.
+    fn hub_hold(&self) -> Markup {
+        let holds = self.read("queue", &[("part", "holds"), ("limit", "1")]).unwrap_or_default();
+        let hold = &holds["items"][0];
+        let why = hold["why"].as_str().unwrap_or_default();
+        html! {
+            @if hold["kind"] == "hub-hold" {
+                div #ocx-hold .ocx-problem role="status" {
+                    p { strong { (text::line(why.rsplit_once(" Next: ").map_or(why, |it| it.0))) } }
+                    (self.button("Resume", "resume", &[("back", "front")]))
+                }
+            }
+        }
+    }
+
     /// Fossil puts its skin round a document that begins so.
     pub fn respond(&self, status: u16, title: &str, body: Markup) -> Response {
         let here = |page: &str| (self.request.path == page).then_some("page");
@@ -95,6 +110,7 @@ impl<'a> Page<'a> {
                     a href=(self.link(page, &[])) aria-current=[here(page)] { (label) }
                 }
             }
+            (self.hub_hold())
             (body)
         };
         // Fossil fills in `$ROOT` and its like, wherever they stand.

@@ -17,7 +17,7 @@ pub fn show(page: &Page, name: &str, offset: Option<&str>) -> Result<Markup, Pro
     let stands = page.read("standing", &[("record", record)])?;
     let queue = page.read("queue", &[("record", record)])?;
     let has_button =
-        |it: &&Value| ["checkin", "proposal", "approval"].contains(&words(&it["kind"]));
+        |it: &&Value| ["checkin", "proposal", "approval", "hold"].contains(&words(&it["kind"]));
     let waiting: Vec<_> = each(&queue["items"]).filter(has_button).collect();
     let is_newest = offset.is_none_or(|offset| offset == "0");
     let here = [("record", record)];
@@ -28,6 +28,10 @@ pub fn show(page: &Page, name: &str, offset: Option<&str>) -> Result<Markup, Pro
                 code { (short(record)) }
                 (fossil_links(page, record, kind))
                 @for tool in ["activity", "context", "verify"].iter().filter(|it| page.may(it)) {
+                    a href=(page.link(tool, &here)) { (tool) }
+                }
+                @let actions: &[&str] = if thread["closed"] == true { &["reopen"] } else { &["hold", "close"] };
+                @for tool in actions.iter().filter(|it| page.may(it)) {
                     a href=(page.link(tool, &here)) { (tool) }
                 }
                 @if page.may("launch") { a href=(page.link("launch", &here)) { "add an agent" } }
@@ -108,6 +112,7 @@ fn entry(page: &Page, entry: &Value) -> Markup {
             (text::markdown(words(&entry["text"])))
             @match kind {
                 "" => {}
+                "verdict" | "ci" => (checkin(page, words(&message["checkin"]), "Read the diff")),
                 "report" => (report(page, message, entry)),
                 _ => {
                     (check(&message["check"]))

@@ -1,4 +1,4 @@
-//! Whose changes to a record's title, status and priority count.
+//! Whose changes to a record's title, status, resolution and priority count.
 //!
 //! A title goes into prompts, and closing a ticket starts what waits for it. So only those who may
 //! check in change these fields. An outsider's own ticket is the exception until an agent is
@@ -6,6 +6,7 @@
 
 use ocx2_fossil::Artifact;
 use ocx2_protocol::NODE_LOGIN;
+use ocx2_protocol::control::why_not_live;
 use ocx2_protocol::fold::{Event, Rank};
 use rusqlite::params;
 
@@ -19,6 +20,7 @@ struct Change<'a> {
     record: &'a str,
     title: Option<&'a str>,
     status: Option<&'a str>,
+    resolution: Option<&'a str>,
     priority: Option<&'a str>,
 }
 
@@ -34,8 +36,9 @@ impl Applier<'_> {
             _ => None,
         };
         let (record, title, status) = (said.record, field("title"), field("status"));
-        let change = Change { record, title, status, priority: field("priority") };
-        let dated = title.or(status).map_or(0, |_| artifact.date().as_millisecond());
+        let (resolution, priority) = (field("resolution"), field("priority"));
+        let change = Change { record, title, status, resolution, priority };
+        let dated = title.or(status).or(resolution).map_or(0, |_| artifact.date().as_millisecond());
         let is_thread = matches!(artifact, Artifact::Forum(_));
         let is_outsiders = event.rank_at_receipt == Rank::Outsider;
         let opener = (event.rank > Rank::Forged).then_some(&event.sender);
@@ -57,31 +60,36 @@ impl Applier<'_> {
         for (_, (_, changed)) in touched.take_while(|(key, _)| key.0 == record) {
             *changed = event.received;
         }
-        match title.or(status).or(change.priority) {
+        match title.or(status).or(resolution).or(priority) {
             None => Ok(()),
             Some(_) if is_outsiders => self.outsiders_change(event, change),
-            Some(_) => self.set_fields(change),
+            Some(_) if status.or(resolution).is_none() => self.set_fields(change),
+            Some(_) => self.set_fields(change).and_then(|()| self.hold_by_fields(event, record)),
         }
     }
 
-    fn set_fields(&self, Change { record, title, status, priority }: Change) -> Result<()> {
+    /// Reopening a ticket outdates the `Fixed` that its landing wrote, even if Fossil still shows it.
+    fn set_fields(&self, change: Change) -> Result<()> {
+        let Change { record, title, status, resolution, priority } = change;
         self.sql(
             "UPDATE record SET title = coalesce(?2, title), status = coalesce(?3, status),
                closed = coalesce(?4, closed), priority = coalesce(?5, priority),
+               resolution = coalesce(?6, iif(closed AND NOT ?4 AND resolution = 'Fixed', '', resolution)),
                offered_title = iif(?2 IS NULL, offered_title, NULL),
                offered_priority = iif(?5 IS NULL, offered_priority, NULL) WHERE hash = ?1",
-            params![record, title, status, status.map(closes), priority],
+            params![record, title, status, status.map(closes), priority, resolution],
         )
         .map(drop)
     }
 
     fn outsiders_change(&self, event: &Event, change: Change) -> Result<()> {
-        let Change { record, title, status, priority } = change;
+        let Change { record, title, status, priority, .. } = change;
         let is_closed = self.hub.is_closed(record)?;
         let unaccepted = "SELECT is_outsiders AND NOT is_accepted FROM record WHERE hash = ?1";
         if self.hub.value(unaccepted, [record])? == Some(true) {
-            let status = status.filter(|status| !closes(status) && !is_closed);
-            return self.set_fields(Change { status, ..change });
+            let status =
+                status.filter(|it| !closes(it) && !is_closed && why_not_live(it, "").is_none());
+            return self.set_fields(Change { status, resolution: None, ..change });
         }
         self.sql(
             "UPDATE record SET offered_title = coalesce(?2, offered_title),

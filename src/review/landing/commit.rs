@@ -15,6 +15,7 @@ use crate::hub::link;
 use crate::hub::push::Push;
 use crate::hub::records::{Record, RecordKind};
 use crate::review::candidate::Candidate;
+use crate::review::control::one_decision_at_a_time;
 use crate::turn::gate::DraftReport;
 use crate::workspace::snapshot::Snapshot;
 
@@ -99,9 +100,11 @@ pub fn commit(
     let sender = link::sender(&hub.repo, last.by)?;
     let left_now = || line.attempts().map(Attempt::work_left).collect::<Result<Vec<_>>>();
     let holds = || is_ready() && left_now().is_ok_and(|now| now == left);
+    let deciding = one_decision_at_a_time(hub)?;
     if !hub.repo.push_onto(into, line.tip(), &sender, push.artifacts(), holds)? {
         return Ok(None);
     }
+    drop(deciding);
     fault::point("sent", "landing");
     hub.read_back(&push).map(|()| Some(results))
 }

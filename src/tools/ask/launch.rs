@@ -1,8 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Kind, Result};
+use crate::base::error::{Error, Kind, Result};
+use crate::hub::records::RecordKind;
 use crate::session::asked::Asked;
+use crate::session::slots::priority_named;
 use crate::template::{Options, RunRequest};
 use crate::tools::common::asking::{self, OrRun, template_from, text_for, title_for};
 use crate::tools::common::call::Call;
@@ -25,6 +27,8 @@ pub struct Launch {
     pub login: Option<String>,
     /// The agent program. Default: the first usable one.
     pub runner: Option<String>,
+    /// The ticket's place in line: `immediate`, `high`, `medium`, `low` or `zero`.
+    pub priority: Option<String>,
     /// Wait for the report, and exit 1 if the work failed.
     #[serde(default)]
     pub wait: bool,
@@ -52,7 +56,8 @@ impl Tool for Launch {
 
     fn run(self, call: &Call) -> Result<Self::Output> {
         let template = template_from(call, &self.template)?;
-        let target = self.record.as_ref().map_or_else(
+        let priority = self.priority.as_deref().map(priority_named).transpose()?;
+        let mut target = self.record.as_ref().map_or_else(
             || asking::on_new_ticket(call, title_for(&template, &self.text)),
             |name| asking::on_record(call, name),
         )?;
@@ -69,7 +74,18 @@ impl Tool for Launch {
         if self.options.dry_run {
             return Ok(OrRun::dry(expanded));
         }
-        let asked = target.start(call.hub()?, asking::push_of(call)?, text, &expanded)?;
+        let mut push = asking::push_of(call)?;
+        match priority {
+            Some(_) if target.record.kind == RecordKind::Thread => {
+                return Err(Error::bad_input("a thread has no priority", "leave `--priority` out"));
+            }
+            Some(priority) if target.is_new => target.record.priority = priority.into(),
+            Some(priority) => {
+                push.change_ticket(&target.record.hash, &[("priority", priority)], "")?;
+            }
+            None => {}
+        }
+        let asked = target.start(call.hub()?, push, text, &expanded)?;
         let mut waited = None;
         if self.wait {
             call.progress(&announcement(&asked));

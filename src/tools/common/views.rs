@@ -25,7 +25,7 @@ pub struct Nothing {}
 pub struct UnitView {
     pub record: String,
     pub login: String,
-    /// `working`, `pending`, `idle`, `manual`, `after`, `paused`, `claimed`, `approval`, `stopped`, `closed`, `terminated` or `refused`.
+    /// `working`, `pending`, `idle`, `manual`, `held`, `after`, `paused`, `claimed`, `approval`, `stopped`, `closed`, `terminated` or `refused`.
     pub state: String,
     /// Its session on this node.
     pub pid: Option<i32>,

@@ -84,6 +84,7 @@ fn failure_among(hub: &Hub, units: &[Unit]) -> Result<Option<Kind>> {
                 WaitReason::Manual
                     | WaitReason::Stopped
                     | WaitReason::Closed
+                    | WaitReason::Held(_)
                     | WaitReason::Approval
             ))
         );

@@ -1,7 +1,35 @@
-//! Ending work, and freeing what it used.
+//! Holding work, ending it, and freeing what it used.
 
+pub mod close;
+pub mod hold;
 pub mod terminate;
 
-use super::common::row::Row;
+use ocx2_protocol::{NOTE_CHARACTERS, escape};
 
-pub const ROWS: &[Row] = &[Row::of::<terminate::Terminate>(), Row::of::<terminate::Collect>()];
+use super::common::call::Call;
+use super::common::row::Row;
+use crate::base::error::{Error, Result};
+
+pub const ROWS: &[Row] = &[
+    Row::of::<hold::PutOnHold>(),
+    Row::of::<hold::Resume>(),
+    Row::of::<close::Close>(),
+    Row::of::<close::Reopen>(),
+    Row::of::<terminate::Terminate>(),
+    Row::of::<terminate::Collect>(),
+];
+
+fn checked_note(note: &str) -> Result<String> {
+    if note.chars().count() > NOTE_CHARACTERS {
+        return Err(Error::bad_input(
+            format!("the note is longer than {NOTE_CHARACTERS} characters"),
+            "put the rest on the record with `ocx2 post RECORD TEXT`",
+        ));
+    }
+    Ok(escape::printable(note.trim()))
+}
+
+/// Lifting a hold lets work land, so it is a person's to do, as landing is.
+fn require_person_to_lift(call: &Call) -> Result<()> {
+    call.require_person("lift a hold")
+}

@@ -55,7 +55,7 @@ impl Tool for Terminate {
     }
 }
 
-fn described(Retired { record, login, files, patch, attached, not_kept }: &Retired) -> String {
+pub fn described(Retired { record, login, files, patch, attached, not_kept }: &Retired) -> String {
     let saved = match (files.len(), patch) {
         (0, _) => String::new(),
         (count, Some(patch)) => {

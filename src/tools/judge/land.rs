@@ -11,6 +11,7 @@ use crate::review::lander::{land_all, start_lander};
 use crate::review::landing::commit::STAYS_OPEN;
 use crate::review::landing::{Attempt, LandingResult, batch};
 use crate::tools::common::call::Call;
+use crate::tools::common::names;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Merges a check-in, checks the merged tree, commits that tree and closes the ticket.
@@ -18,7 +19,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 /// Exit 1 says that the merge conflicts or is red, and has gone back to its agent.
 #[derive(Deserialize, JsonSchema)]
 pub struct Land {
-    /// A hash prefix, or a branch for its tip.
+    /// A hash prefix, a branch for its tip, or a record for its newest check-in.
     pub checkin: String,
     /// The branch to advance. Default: the one that its agent proposed, or the main one.
     pub into: Option<String>,
@@ -59,7 +60,7 @@ impl Tool for Land {
         if !self.set.is_empty() {
             call.require_need(Need::Trusted)?;
         }
-        let checkin = hub.repo.resolve_checkin(self.checkin.trim())?;
+        let checkin = names::checkin(call, &self.checkin)?;
         let candidate = Candidate::new(hub, checkin, self.into)?;
         let record = candidate.unit.as_ref().map(|unit| unit.record.clone());
         let attempt = Attempt::new(hub, &candidate, &by)?;

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::Result;
 use crate::hub::records::Record;
+use crate::hub::shown::RecordState;
 use crate::template::Template;
 use crate::template::runner::{self, RunnerView};
 use crate::tools::common::call::Call;
@@ -17,6 +18,11 @@ pub struct List {
     pub what: What,
     /// For runners: the login that would use them. Default: `agent`.
     pub login: Option<String>,
+    /// For records: only those that are `open`, `held` or `closed`.
+    pub state: Option<RecordState>,
+    /// For records: only those whose title holds this.
+    #[schemars(extend("x-prose" = "line"))]
+    pub text: String,
     /// For records: the most to list. Default: 200.
     pub limit: Option<u32>,
     /// For records: how many to pass over.
@@ -74,8 +80,13 @@ impl Tool for List {
             What::Records => {
                 let shown = call.shown(None)?;
                 let limit = self.limit.unwrap_or(PAGE);
-                let mut records =
-                    hub()?.newest_records(&shown, limit.saturating_add(1), self.offset)?;
+                let wanted = (self.state, self.text.trim());
+                let mut records = hub()?.matching_records(
+                    &shown,
+                    wanted,
+                    limit.saturating_add(1),
+                    self.offset,
+                )?;
                 next = (records.len() > limit as usize).then(|| self.offset.saturating_add(limit));
                 records.truncate(limit as usize);
                 Items::Records(records)

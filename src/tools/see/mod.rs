@@ -7,6 +7,7 @@ pub mod search;
 pub mod sessions;
 pub mod standing;
 pub mod status;
+pub mod story;
 pub mod thread;
 pub mod units;
 

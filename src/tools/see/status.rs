@@ -9,12 +9,14 @@ use super::units::Units;
 use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::activity::Used;
+use crate::hub::holds::Hold;
 use crate::hub::link::Role;
+use crate::hub::shown::{Part, Rows};
 use crate::node::Node;
 use crate::setup::install::is_hooked;
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
-use crate::tools::common::views::UnitView;
+use crate::tools::common::views::{PAGE, UnitView};
 
 /// A joined node asks at least every 25 s while it is up.
 const SILENT: SignedDuration = SignedDuration::from_secs(60);
@@ -33,6 +35,9 @@ pub struct Overview {
     /// Whether the after-receive hook is installed.
     pub hook: Option<bool>,
     pub check: Option<String>,
+    /// What is held, and why. The hub's own hold comes first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Hold>,
     /// This node's hubs, when none is named.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hubs: Vec<HubView>,
@@ -129,6 +134,8 @@ fn of_one_hub(call: &Call) -> Result<Overview> {
         up: Some(hub.dispatcher().is_there()),
         hook: (hub.link.role() == Role::Hub).then(|| is_hooked(hub)).transpose()?,
         check: hub.settings()?.check,
+        holds: Rows { part: Part::Holds, shown: &call.shown(None)?, limit: PAGE.into(), offset: 0 }
+            .holds(hub)?,
         hubs: Vec::new(),
         units: listed.units.into_iter().map(place).collect::<Result<_>>()?,
         next: listed.next,
@@ -180,6 +187,7 @@ fn of_every_hub(call: &Call, node: &Node) -> Overview {
         let named = || Some(hub.clone());
         all.nodes.extend(one.nodes.into_iter().map(|it| NodeView { hub: named(), ..it }));
         all.units.extend(one.units.into_iter().map(|it| PlacedUnit { hub: named(), ..it }));
+        all.holds.extend(one.holds);
         all.usage.extend(one.usage);
         all.hubs.push(HubView { hub, url: one.url, up: one.up, error });
     }

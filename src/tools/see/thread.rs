@@ -2,6 +2,7 @@ use ocx2_protocol::short;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::story::with_judgements;
 use crate::base::error::Result;
 use crate::hub::records::Record;
 use crate::tools::common::call::Call;
@@ -10,7 +11,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 const PAGE: u32 = 50;
 
-/// Shows a record's newest entries, and what its agents are printing now.
+/// Shows a record's newest entries with their verdicts and CI results, and what its agents are printing now.
 #[derive(Deserialize, JsonSchema)]
 pub struct Thread {
     /// A hash prefix or a URL.
@@ -53,12 +54,19 @@ impl Tool for Thread {
         let limit = self.limit.unwrap_or(PAGE).max(1);
         let found = hub.newest_entries(&record.hash, true, limit.saturating_add(1), self.offset)?;
         let entries = found.iter().take(limit as usize).rev().map(|entry| Said::of(hub, entry));
+        let mut entries = entries.collect::<Result<Vec<_>>>()?;
+        if call.capabilities()?.has('o') {
+            let later = self.offset.checked_sub(1);
+            let later = later.map(|offset| hub.newest_entries(&record.hash, true, 1, offset));
+            let later = later.transpose()?.unwrap_or_default();
+            entries = with_judgements(hub, &record.hash, entries, later.first())?;
+        }
         let logins = hub.units_on(&record.hash)?.into_iter().map(|unit| unit.login);
         let printing = |login: String| {
             feed::recent(hub, &record.hash, &login).map(|output| Printing { login, output })
         };
         Ok(Conversation {
-            entries: entries.collect::<Result<_>>()?,
+            entries,
             next: (found.len() > limit as usize).then(|| self.offset.saturating_add(limit)),
             live: may_watch(call)?.then(|| logins.filter_map(printing).collect()),
             may_post: call.writable_record(&record.hash).is_ok(),

@@ -1,0 +1,74 @@
+//! The fold of a person's control over work: what a ticket's fields mean, what reopening a record
+//! does to its units, and when an agent waits for a reply.
+
+use super::fold::{Event, Rank, What};
+use super::message::Message;
+use super::report::{Outcome, Report};
+use super::signal::Signal;
+use super::text::summary;
+use super::unit::Unit;
+
+/// Fossil's statuses, other than `Closed`, which say that no work is wanted now.
+const RESTING: [&str; 3] = ["Deferred", "Fixed", "Tested"];
+
+/// Why a ticket that is not closed is no live work. A project's own statuses count as live.
+pub fn why_not_live(status: &str, resolution: &str) -> Option<String> {
+    let resolution = resolution.trim();
+    if !resolution.is_empty() && !resolution.eq_ignore_ascii_case("open") {
+        return Some(format!("the ticket's resolution is {}", summary(resolution)));
+    }
+    let resting = RESTING.iter().find(|it| it.eq_ignore_ascii_case(status.trim()));
+    resting.map(|status| format!("the ticket's status is {status}"))
+}
+
+/// The line of an answer that a person most needs: its last question, or else its first line.
+pub fn question_in(answer: &str) -> String {
+    summary(answer.lines().rfind(|line| line.contains('?')).unwrap_or(answer))
+}
+
+impl Unit {
+    /// Whether it takes no input at all. One whose workspace went with its record's closing still
+    /// keeps its inputs, for when the record is reopened.
+    pub(crate) fn is_ended(&self) -> bool {
+        self.terminated && !self.until_reopened
+    }
+
+    pub(crate) fn hear_termination(&mut self, until_reopened: bool) {
+        self.until_reopened = until_reopened && !self.is_ended();
+        (self.terminated, self.red_base, self.has_last_word) = (true, None, false);
+        self.put_off.clear();
+        if self.is_ended() {
+            self.pending.clear();
+        }
+    }
+
+    pub(crate) fn hear_reopening(&mut self, record: &str) {
+        if record == self.record {
+            self.terminated = self.is_ended();
+            (self.until_reopened, self.has_last_word) = (false, false);
+        }
+    }
+
+    /// A person's words on its record are a reply, even those that are addressed to another unit.
+    pub(crate) fn note_reply(&mut self, event: &Event) {
+        let What::Entry { record, message } = &event.what else { return };
+        let is_words = matches!(message, None | Some(Message::Signal(Signal::Note { .. })));
+        if is_words && *record == self.record && event.rank >= Rank::Developer {
+            self.has_last_word = false;
+        }
+    }
+
+    /// Whether a report, once folded, leaves an agent with nothing to do until a person replies.
+    /// Reviewers, CI, jobs, schedules and notifiers are there to wait, and ask nothing.
+    pub(crate) fn is_last_word(&self, report: &Report) -> bool {
+        let converses = self.run().is_some_and(|run| {
+            let stands_by = run.subscriptions.iter().any(|it| it.record.is_none());
+            let judges = run.closing.verdict || run.closing.tag.is_some();
+            !(stands_by || judges || run.process.waits || run.process.terminal)
+        });
+        converses
+            && report.outcome == Outcome::Answered
+            && report.to.is_empty()
+            && self.pending.is_empty()
+    }
+}

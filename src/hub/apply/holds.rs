@@ -1,0 +1,65 @@
+//! Keeps the holds, which messages and a ticket's fields both put on and lift, and closes threads.
+
+use ocx2_protocol::control::why_not_live;
+use ocx2_protocol::fold::{Event, Rank, What};
+use ocx2_protocol::message::Message;
+use ocx2_protocol::signal::Signal;
+use ocx2_protocol::text::summary;
+use rusqlite::params;
+
+use super::Applier;
+use crate::base::error::Result;
+
+const LIFT: &str = "DELETE FROM hold WHERE record = ?1 AND is_hub = ?2";
+
+impl Applier<'_> {
+    /// After a change of a ticket's status or resolution. A reason that a person gave stays.
+    pub fn hold_by_fields(&self, event: &Event, record: &str) -> Result<()> {
+        let open = "SELECT status, resolution FROM record WHERE hash = ?1 AND NOT closed";
+        let fields: Vec<(String, String)> = self.hub.rows(open, [record], |row| row.try_into())?;
+        match fields.first().and_then(|(status, resolution)| why_not_live(status, resolution)) {
+            None => self.sql(LIFT, params![record, false]),
+            Some(why) => self.sql(
+                "INSERT INTO hold VALUES(?1, 0, 1, ?2, ?3, ?4, 0)
+                 ON CONFLICT DO UPDATE SET login = ?2, reason = ?4 WHERE NOT is_said",
+                params![record, event.sender, event.received, why],
+            ),
+        }
+        .map(drop)
+    }
+
+    /// Like a ticket's fields, these messages need the right to check in only at receipt.
+    pub fn control(&self, event: &Event, record: &str, message: Option<&Message>) -> Result<()> {
+        let Some(Message::Signal(signal)) = message else { return Ok(()) };
+        let set_thread = "UPDATE record SET closed = ?2, status = ?3 WHERE hash = ?1 AND is_thread";
+        match signal {
+            _ if event.rank_at_receipt < Rank::Developer => Ok(0),
+            Signal::Hold { reason, hub, turns } if !self.hub.is_closed(record)? => self.sql(
+                "REPLACE INTO hold VALUES(?1, ?2, ?3, ?4, ?5, ?6, 1)",
+                params![
+                    record,
+                    hub,
+                    *turns || !*hub,
+                    event.sender,
+                    event.received,
+                    summary(reason)
+                ],
+            ),
+            Signal::Resume { hub } => self.sql(LIFT, params![record, hub]),
+            Signal::Close { .. } => self.sql(set_thread, params![record, true, "Closed"]),
+            Signal::Reopen { .. } => self.sql(set_thread, params![record, false, ""]),
+            _ => Ok(0),
+        }
+        .map(drop)
+    }
+
+    /// Closing a record withdraws its offers and lifts its holds. Reopening it revives its units.
+    pub fn follow_closing(&mut self, event: &Event, record: &str, is_closed: bool) -> Result<()> {
+        self.sql("UPDATE offer SET open = ?2 WHERE record = ?1", params![record, !is_closed])?;
+        if is_closed {
+            return self.sql("DELETE FROM hold WHERE record = ?1", [record]).map(drop);
+        }
+        let what = What::Reopened { record: record.into() };
+        self.tell(record, &Event { what, ..event.clone() }).map(drop)
+    }
+}

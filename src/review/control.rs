@@ -1,0 +1,193 @@
+//! A person's hold on work, and closing and reopening it. Each is one push, so it wins whole.
+
+use std::fs::File;
+
+use ocx2_fossil::{Artifact, Control, Tag, TagKind};
+use ocx2_protocol::signal::Signal;
+use ocx2_protocol::text::summary;
+use ocx2_protocol::{escape, short};
+
+use super::landing::commit::STAYS_OPEN;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::hub::Hub;
+use crate::hub::push::{Push, new_ticket};
+use crate::hub::records::{Record, RecordKind};
+use crate::session::asked;
+
+const LIVE: [(&str, &str); 2] = [("status", "Open"), ("resolution", "Open")];
+const FIXED: [(&str, &str); 2] = [("status", "Closed"), ("resolution", "Fixed")];
+
+/// While this is held, no landing is committed on this node, and no hold or close is sent.
+pub fn one_decision_at_a_time(hub: &Hub) -> Result<File> {
+    files::lock(&hub.folder.join("deciding.lock"))
+}
+
+/// Who decides, and why.
+pub struct Decision<'a> {
+    pub hub: &'a Hub,
+    pub by: &'a str,
+    pub note: &'a str,
+}
+
+impl Decision<'_> {
+    pub fn hold(&self, record: &Record) -> Result<()> {
+        let said = Signal::Hold { reason: self.note.into(), hub: false, turns: true };
+        self.before_any_landing(record, |push| {
+            self.set(push, record, &[("status", "Deferred")])?;
+            self.say(push, record, "Held: nothing lands here, and no turn starts.", &said)
+        })
+    }
+
+    pub fn resume(&self, record: &Record) -> Result<()> {
+        let mut push = Push::from(self.by);
+        self.set(&mut push, record, &LIVE)?;
+        self.say(&mut push, record, "Resumed.", &Signal::Resume { hub: false })?;
+        self.send(&push, record)
+    }
+
+    /// The hub's hold is a ticket of its own, so that it has a history and Fossil's pages show it.
+    pub fn hold_hub(&self, turns: bool) -> Result<Record> {
+        let (hub, mut push) = (self.hub, Push::from(self.by));
+        let _one_at_a_time = one_decision_at_a_time(hub)?;
+        hub.refresh()?;
+        let title = format!("The hub is held: {}", summary(self.note));
+        let record = match hub.holds_on_hub()?.pop() {
+            Some(hold) => {
+                let record = hub.record(&hold.record)?;
+                self.set(&mut push, &record, &[("title", &title)]).map(|()| record)?
+            }
+            None => {
+                let (hash, kind, status) = (new_ticket(), RecordKind::Ticket, "Open".into());
+                push.ticket(&hash, &title, "")?;
+                Record { hash, kind, title, status, closed: false, priority: String::new() }
+            }
+        };
+        let text = match turns {
+            true => "Held the hub: nothing lands, and no turn starts.",
+            false => "Held the hub: nothing lands.",
+        };
+        let said = Signal::Hold { reason: self.note.into(), hub: true, turns };
+        self.say(&mut push, &record, text, &said)?;
+        self.send(&push, &record).map(|()| record)
+    }
+
+    /// `record` is the ticket that holds the hub.
+    pub fn resume_hub(&self, record: &Record) -> Result<()> {
+        let mut push = Push::from(self.by);
+        self.say(&mut push, record, "Resumed the hub.", &Signal::Resume { hub: true })?;
+        self.set(&mut push, record, &FIXED)?;
+        self.send(&push, record)
+    }
+
+    /// Closes the record, and the branches whose work has not landed.
+    pub fn close(&self, record: &Record, resolution: Option<&str>) -> Result<()> {
+        self.before_any_landing(record, |push| {
+            let mut leaves = Vec::new();
+            for (_, branch) in self.unlanded(record)? {
+                leaves.extend(self.hub.repo.leaves(&branch)?);
+            }
+            let resolution = resolution.or((!leaves.is_empty()).then_some("Rejected"));
+            let mut fields = vec![("status", "Closed")];
+            fields.extend(resolution.map(|it| ("resolution", it)));
+            self.say(push, record, "Closed.", &Signal::Close { note: self.note.into() })?;
+            self.set(push, record, &fields)?;
+            self.tag_closed(push, leaves, TagKind::Add)
+        })
+    }
+
+    /// Reopens the record and those branches. The note is an input for the record's agents.
+    pub fn reopen(&self, record: &Record) -> Result<()> {
+        let (hub, mut push, mut tips) = (self.hub, Push::from(self.by), Vec::new());
+        for (checkin, branch) in self.unlanded(record)? {
+            let tip = hub.newest_on(&branch)?.map_or(checkin, |(tip, ..)| tip);
+            tips.extend(hub.repo.is_closed(&tip)?.then_some(tip));
+        }
+        self.tag_closed(&mut push, tips, TagKind::Cancel)?;
+        self.set(&mut push, record, &LIVE)?;
+        let said = Signal::Reopen { note: self.note.into() };
+        hub.signed_entry(&mut push, record, "Reopened.", &said)?;
+        if !self.note.is_empty() {
+            push.entry(record, &escape::markdown(self.note), None)?;
+        }
+        self.send(&push, record)
+    }
+
+    /// Each of a record's offered check-ins, with its branch unless that is the main one.
+    fn unlanded(&self, record: &Record) -> Result<Vec<(String, String)>> {
+        let (hub, main, mut found) = (self.hub, self.hub.repo.main_branch()?, Vec::new());
+        for checkin in hub.units_on(&record.hash)?.into_iter().filter_map(|unit| unit.checkin) {
+            let branch = hub.repo.branch_of(&checkin)?.filter(|branch| *branch != main);
+            if let (Some(branch), Some(_)) = (branch, hub.offer(&checkin)?) {
+                found.push((checkin, branch));
+            }
+        }
+        Ok(found)
+    }
+
+    fn tag_closed(&self, push: &mut Push, mut checkins: Vec<String>, kind: TagKind) -> Result<()> {
+        checkins.sort();
+        checkins.dedup();
+        for checkin in checkins {
+            let tags =
+                vec![Tag { kind, name: "closed".into(), target: Some(checkin), value: None }];
+            let (date, user) = (push.date(), self.by.into());
+            push.add(&Artifact::Control(Control { date, user, tags }))?;
+        }
+        Ok(())
+    }
+
+    /// Sends what `write` adds, unless the record is closed or a landing gets there first.
+    fn before_any_landing(
+        &self,
+        record: &Record,
+        write: impl FnOnce(&mut Push) -> Result<()>,
+    ) -> Result<()> {
+        let (hub, name) = (self.hub, short(&record.hash));
+        let too_late = || {
+            let message = format!("it is too late: the work of {name} has landed");
+            Error::refused(message, format!("`ocx2 thread {name}` shows the landing"))
+        };
+        let _one_at_a_time = one_decision_at_a_time(hub)?;
+        hub.refresh()?;
+        let landed = hub.last_landed(&record.hash)?;
+        if hub.is_closed(&record.hash)? {
+            let hint = format!("`ocx2 reopen {name}` opens it again");
+            let closed = || Error::refused(format!("{name} is closed"), hint);
+            return Err(landed.map_or_else(closed, |_| too_late()));
+        }
+        let mut push = Push::from(self.by);
+        write(&mut push)?;
+        self.send(&push, record)?;
+        // The lock does not reach from another node to the hub's, so there a landing can come between.
+        match hub.last_landed(&record.hash)?.filter(|now| landed.as_ref() != Some(now)) {
+            Some(entry) if !hub.text(&entry)?.contains(STAYS_OPEN) => {
+                let mut push = Push::from(self.by);
+                self.set(&mut push, record, &FIXED)?;
+                let text = "That came too late: the work had landed.";
+                hub.signed_entry(&mut push, record, text, &Signal::Resume { hub: false })?;
+                self.send(&push, record).and(Err(too_late()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A thread has no fields, so there the message alone decides.
+    fn set(&self, push: &mut Push, record: &Record, fields: &[(&str, &str)]) -> Result<()> {
+        if record.kind == RecordKind::Ticket {
+            self.hub.follow_fields(push, &record.hash)?;
+            push.change_ticket(&record.hash, fields, "")?;
+        }
+        Ok(())
+    }
+
+    fn say(&self, push: &mut Push, record: &Record, what: &str, said: &Signal) -> Result<()> {
+        let text = format!("{what}\n\n{}", escape::markdown(self.note));
+        self.hub.signed_entry(push, record, text.trim_end(), said).map(drop)
+    }
+
+    fn send(&self, push: &Push, record: &Record) -> Result<()> {
+        self.hub.send(push)?;
+        asked::nudge(self.hub, &record.hash)
+    }
+}
