@@ -6,7 +6,7 @@
 use ocx2_fossil::Files;
 use ocx2_protocol::run::{Network, Run};
 
-use super::check::{self, CheckResult, are_alike};
+use super::check::{self, CheckResult, How, are_alike};
 use super::commit::commit;
 use super::line::{Line, Trial};
 use super::under_way::UnderWay;
@@ -19,6 +19,7 @@ use crate::review::candidate::Candidate;
 use crate::review::unattended::reopened;
 use crate::template;
 use crate::turn::build;
+use crate::turn::check::{run as run_once, run_confirmed};
 use crate::turn::setup::origin::named_by;
 
 /// The most check-ins in one batch.
@@ -41,7 +42,7 @@ struct Batch<'a> {
     /// In their order. Once a line has failed, these are the ones that may be to blame.
     waiting: Vec<&'a Attempt<'a>>,
     pace: Pace,
-    /// The last tree that failed its check, which is not checked again to blame its last merge.
+    /// The last tree whose failure was confirmed, which is not checked again to blame its last merge.
     failed: Option<(Files, Run, CheckResult)>,
     moves: usize,
     settled: Vec<Settled<'a>>,
@@ -209,12 +210,20 @@ impl<'a> Batch<'a> {
             }
             Verdict::FailedOldTests(result) if is_alone => return first.hold(result).map(Some),
             Verdict::Failed(result) => {
-                self.suspect(line, pace(&result));
-                self.failed = Some((line.tree.files.clone(), run.clone(), result));
+                let (is_confirmed, pace) = (!self.only_narrows(line), pace(&result));
+                if is_confirmed {
+                    self.failed = Some((line.tree.files.clone(), run.clone(), result));
+                }
+                self.suspect(line, pace);
             }
             Verdict::FailedOldTests(result) => self.suspect(line, pace(&result)),
         }
         Ok(None)
+    }
+
+    /// Whether a red on this line would only narrow the search, and so is not worth a second run.
+    fn only_narrows(&self, line: &Line) -> bool {
+        self.pace == Pace::Half && line.merges.len() > 1
     }
 
     fn suspect(&mut self, line: &Line<'a>, pace: Pace) {
@@ -233,7 +242,8 @@ impl<'a> Batch<'a> {
         if let Some(result) = old_tests.take_if(|_| line.merges.len() > 1) {
             return Ok(Verdict::FailedOldTests(result));
         }
-        let result = first.check(&line.tree, run, "landing.log")?;
+        let how: How = if self.only_narrows(line) { run_once } else { run_confirmed };
+        let result = first.check(&line.tree, run, "landing.log", how)?;
         Ok(match old_tests {
             _ if result.fault.is_some() => Verdict::Failed(result),
             Some(old_tests) => Verdict::FailedOldTests(old_tests),

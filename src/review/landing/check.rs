@@ -24,6 +24,9 @@ use crate::workspace::snapshot::Snapshot;
 const CHECK_SECONDS: u64 = 3600;
 const TIME_NOTE: &str = "check-time.json";
 
+/// A turn's `run_confirmed`, which runs a red once more, or its `run` where a red blames nobody.
+pub type How = fn(&Hub, &RunSandbox, &Snapshot, &str) -> Result<check::Checked>;
+
 pub struct CheckResult {
     pub fault: Option<Fault>,
     /// Its report, output and logs.
@@ -90,9 +93,9 @@ impl Attempt<'_> {
         admit(self.hub, "", &run).map(|()| run)
     }
 
-    pub fn check(&self, tree: &Snapshot, run: &Run, log: &str) -> Result<CheckResult> {
+    pub fn check(&self, tree: &Snapshot, run: &Run, log: &str, how: How) -> Result<CheckResult> {
         let record = self.record.as_ref().map_or("", |record| &record.hash);
-        under(self.hub, tree, run, (record, self.by), log)
+        under(self.hub, tree, run, (record, self.by), log, how)
     }
 }
 
@@ -101,17 +104,17 @@ pub fn with_hubs_check(hub: &Hub, tree: &Snapshot, command: &str, by: &str) -> R
     let mut run = template::for_check(hub, command)?;
     run.limits.seconds.get_or_insert(CHECK_SECONDS);
     admit(hub, "", &run)?;
-    under(hub, tree, &run, ("", by), "landing.log")
+    under(hub, tree, &run, ("", by), "landing.log", check::run_confirmed)
 }
 
-/// Checks a tree as a turn does, so a red is run once more. If the node is at fault, that is an
-/// error, and nobody else is blamed.
+/// Checks a tree as a turn does. If the node is at fault, that is an error, and nobody else is blamed.
 fn under(
     hub: &Hub,
     tree: &Snapshot,
     run: &Run,
     (record, by): (&str, &str),
     log: &str,
+    how: How,
 ) -> Result<CheckResult> {
     let command = run.closing.check.as_ref().ok_or_else(|| {
         Error::bad_input("nothing lands unchecked", "leave `closing.check` as it is")
@@ -123,7 +126,7 @@ fn under(
     draft.redactor = sandbox.redactor();
     fault::point("checking", "landing");
     let started = Instant::now();
-    let checked = check::run_confirmed(hub, &sandbox, tree, command)?;
+    let checked = how(hub, &sandbox, tree, command)?;
     if checked.check.passed {
         files::write_cached(&sandbox.unit_folder.0.join(TIME_NOTE), &started.elapsed())?;
     }

@@ -11,6 +11,7 @@ use super::{Attempt, LandingResult};
 use crate::base::error::Result;
 use crate::change::Change;
 use crate::hub::Hub;
+use crate::turn::check::run_confirmed;
 use crate::workspace::snapshot::Snapshot;
 
 /// What one merge does to the tests.
@@ -42,7 +43,7 @@ impl Line<'_> {
         let unvouched = self.merges.iter().find(|merge| merge.tests == TestEdits::Unvouched);
         let Some(attempt) = unvouched.map(|merge| merge.attempt) else { return Ok(None) };
         let tree = with_old_tests(attempt.hub, &self.tree)?;
-        tree.map(|tree| attempt.check(&tree, run, "old-tests.log")).transpose()
+        tree.map(|tree| attempt.check(&tree, run, "old-tests.log", run_confirmed)).transpose()
     }
 }
 
