@@ -122,10 +122,21 @@ fn a_backup_of_a_running_hub_is_restored_on_another_host_by_the_manual() {
     let first = old.await_reports(&record, 1).remove(0);
     old.ok(&["stop", &record, "bot"]);
     let waiting = old.post(&record, "Not answered before the backup");
+    run(&mut old.command(&["backup", "hub.backup"]), b"short").fails(2, "12 characters");
+    old.run(&["backup", "hub.fossil"]).fails(2, "is no backup");
+    old.write("passphrase.txt", "correct horse battery\n");
     follow_the_manual(&old, "### Back up");
+    old.run(&["restore", "hub.backup"]).fails(3, "writes over nothing");
     old.ok(&["down"]);
+    let sealed = fs::read(old.path("hub.backup")).unwrap();
+    for plain in ["SQLite format", "master.key"] {
+        assert!(!String::from_utf8_lossy(&sealed).contains(plain));
+    }
 
-    fs::rename(old.path("backup"), new.path("backup")).unwrap();
+    new.write("hub.backup", sealed);
+    run(&mut new.command(&["restore", "hub.backup"]), b"a wrong one").fails(2, "is wrong");
+    assert!(!new.hub().exists() && !new.path("node/node.key").exists());
+    new.write("passphrase.txt", "\u{feff}correct horse battery\r\n");
     follow_the_manual(&new, "### Restore");
     new.ok(&["restart", &record, "bot"]);
     let second = new.await_reports(&record, 2).remove(1);
@@ -134,6 +145,21 @@ fn a_backup_of_a_running_hub_is_restored_on_another_host_by_the_manual() {
     assert_eq!(new.cat(&text(&second["checkin"]), "count"), "x\nx\n");
     new.ok(&["verify"]);
     assert!(new.ok(&["secret", "list"]).to_string().contains("KEY"));
+}
+
+#[test]
+fn a_hub_leaves_the_nodes_list_when_init_is_undone() {
+    let world = World::new();
+    let is_listed = || {
+        let mut status = world.program(crate::support::PROGRAM);
+        run(status.current_dir(world.path("home")).arg("status"), b"").out.contains("hub.fossil")
+    };
+    assert!(is_listed());
+    follow_the_manual(&world, "## Uninstall");
+    world.run(&["status"]);
+    assert!(!is_listed());
+    world.ok(&["init"]);
+    assert!(is_listed());
 }
 
 #[test]

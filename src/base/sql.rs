@@ -117,6 +117,13 @@ fn inode(path: &Path) -> Option<u64> {
     path.metadata().ok().map(|found| found.ino())
 }
 
+/// Copies an SQLite file as one transaction sees it, into an empty file. Writers may go on.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    let file = Connection::open(from)?;
+    file.execute("VACUUM INTO ?1", [to.to_string_lossy()])?;
+    Ok(())
+}
+
 /// Removes an SQLite file with its log.
 pub fn remove(path: &Path) -> Result<()> {
     let mut endings = ["sqlite", "sqlite-wal", "sqlite-shm"].into_iter();

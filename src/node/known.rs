@@ -5,9 +5,23 @@ use std::path::{Path, PathBuf};
 use super::Node;
 use super::membership::CLONE;
 use super::process_folder::ProcessFolder;
+use crate::base::error::Result;
 use crate::base::files;
 
 const NOTE: &str = "repository.json";
+/// This file marks the folder of a hub on which `init --undo` has run.
+const UNDONE: &str = "undone";
+
+/// Takes a hub off the node's list. Its keys and workspaces stay, for a later `init`.
+pub fn unlist(folder: &Path) -> Result<()> {
+    files::write(&folder.join(UNDONE), b"")
+}
+
+/// Puts a hub on the node's list.
+pub fn list(folder: &Path, repository: &Path) -> Result<()> {
+    note(folder, repository);
+    files::remove(&folder.join(UNDONE))
+}
 
 /// Notes where a hub's file is, if the node has a folder for that hub. It is only a hint.
 pub fn note(folder: &Path, repository: &Path) {
@@ -46,7 +60,8 @@ impl Node {
         let repository = |folder: PathBuf| {
             Some(folder.join(CLONE)).filter(|it| it.exists()).or_else(|| own_file(&folder))
         };
-        self.hub_folders().into_iter().filter_map(repository).collect()
+        let listed = self.hub_folders().into_iter().filter(|it| !it.join(UNDONE).exists());
+        listed.filter_map(repository).collect()
     }
 
     /// Every dispatcher and session that is running, with the folder that it holds.

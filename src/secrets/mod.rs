@@ -2,6 +2,7 @@
 
 pub mod calls;
 pub mod keys;
+pub mod passphrase;
 pub mod redact;
 pub mod vault;
 

@@ -1,5 +1,6 @@
 //! What `init` changes in a repository, and how that is undone.
 
+pub mod backup;
 pub mod folder;
 pub mod install;
 pub mod join;

@@ -190,7 +190,7 @@ impl Init {
         hub.require_own_file()?;
         call.require_need(Need::Admin)?;
         let _one_init = files::lock(&hub.folder.join("init.lock"))?;
-        known::note(&hub.folder, hub.repo.path());
+        known::list(&hub.folder, hub.repo.path())?;
         let mut made = Made { repository: hub.repo.path().into(), user, ..Made::default() };
         let mut journal = Journal::read_or_begin(hub)?;
         if password.is_some() {
@@ -317,6 +317,7 @@ impl Init {
             made.changed
                 .extend(install::remove_menu_item(hub)?.then(|| "took Agents off the menu".into()));
             made.changed.extend(journal.restore(hub)?);
+            known::unlist(&hub.folder)?;
             journal
         };
         made.changed.extend(journal.end(call.open_hub()?)?);

@@ -1,6 +1,7 @@
 //! Setting a hub up, and taking it down.
 
 pub mod automate;
+pub mod backup;
 pub mod check;
 pub mod doctor;
 pub mod enroll;
@@ -37,6 +38,8 @@ pub const ROWS: &[Row] = &[
     Row::of::<enroll::Enroll>(),
     Row::of::<secret::Secret>(),
     Row::of::<key::Keys>(),
+    Row::of::<backup::Backup>(),
+    Row::of::<backup::Restore>(),
     Row::of::<doctor::Doctor>(),
     Row::of::<check::RunCheck>(),
     Row::of::<model::FetchModel>(),
