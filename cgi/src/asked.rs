@@ -7,7 +7,7 @@ use crate::request::{Request, pairs};
 use crate::tools::Tools;
 
 /// Names in a query or a form that are no tool's arguments.
-const OWN_FIELDS: [&str; 4] = ["csrf", "json", "format", "back"];
+const OWN_FIELDS: [&str; 6] = ["csrf", "once", "sent", "json", "format", "back"];
 
 /// What a request asks for.
 pub(crate) struct Asked<'a> {

@@ -21,6 +21,8 @@ pub struct Arguments {
     pub fields: Vec<(String, String)>,
     /// From a body in JSON, which has the last word.
     pub object: Map<String, Value>,
+    /// A hash of one filled-in form. Calls that share it take effect once, and get one answer.
+    pub once: Option<String>,
 }
 
 /// The tools, as the caller of one request may use them.

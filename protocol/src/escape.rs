@@ -154,6 +154,21 @@ fn is_closed(block: &str) -> bool {
     block.lines().filter(is_fence).count() % 2 == 0
 }
 
+/// Undoes `markdown` for a reader that shows Markdown safely itself. Unlike `restore`, it leaves
+/// alone the code that `markdown` left alone, so that an entity in it keeps its characters.
+pub fn as_written(text: &str) -> String {
+    let (mut out, mut done) = (String::new(), 0);
+    for (event, range) in Parser::new(text).into_offset_iter() {
+        if matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))) && range.start >= done
+        {
+            out += &restore(&text[done..range.start]);
+            out += &text[range.clone()];
+            done = range.end;
+        }
+    }
+    out + &restore(&text[done..])
+}
+
 /// An inert text as its author wrote it, near enough, for a model or a terminal to read.
 pub fn restore(text: &str) -> String {
     let mut text = (text.replace("<pre><code>", "```\n").replace("</code></pre>", "\n```"))

@@ -7,6 +7,7 @@ pub mod help;
 pub mod keep_server;
 pub mod manual;
 pub mod mcp;
+mod once;
 pub mod web;
 
 use crate::tools::common::row::Row;

@@ -79,9 +79,13 @@ impl Tools for WebTools {
         let answer = self.0.table.find(tool).and_then(|row| {
             let mut all = arguments::from_text(row, given.fields)?;
             given.object.into_iter().for_each(|(name, value)| all[name] = value);
-            self.0.tool(tool, all)
+            let work = || self.0.tool(tool, all).map(|answer| answer.json);
+            match &given.once {
+                Some(key) => super::once::once(self.0.hub()?, key, work),
+                None => work(),
+            }
         });
-        answer.map(|answer| answer.json).map_err(|error| self.problem(error))
+        answer.map_err(|error| self.problem(error))
     }
 
     fn kind_of(&self, record: &str) -> &'static str {

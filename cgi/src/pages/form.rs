@@ -78,5 +78,14 @@ pub fn call(page: &Page, asked: &Asked) -> Result<Value, Problem> {
         let filled = values.into_iter().filter(|value| !value.trim().is_empty());
         fields.extend(filled.map(|value| (name.clone(), value.to_owned())));
     }
-    page.tools.call(asked.tool, Arguments { fields, ..Arguments::default() })
+    let is_blank = |name: &&str| fields.iter().all(|(it, _)| it != name);
+    if let Some(name) = each(&schema["required"]).map(words).find(is_blank) {
+        return Err(Problem::new(400, &format!("the field `{name}` is blank"), "fill it in"));
+    }
+    // With other words in it, the same form is another request.
+    let once = asked.field("once").filter(|_| asked.is_post).map(|once| {
+        let form = serde_json::json!([page.request.user, once, asked.tool, fields]);
+        ocx2_fossil::hash(form.to_string().as_bytes())
+    });
+    page.tools.call(asked.tool, Arguments { fields, once, ..Arguments::default() })
 }

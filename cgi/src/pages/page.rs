@@ -71,6 +71,8 @@ impl<'a> Page<'a> {
         html! {
             form method="post" action=(self.link(tool, &[])) {
                 input type="hidden" name="csrf" value=(token);
+                // Fossil draws a new nonce for each page.
+                input type="hidden" name="once" value=(ocx2_fossil::hash(self.request.nonce.as_bytes()));
                 @for (name, value) in hidden { input type="hidden" name=(name) value=(value); }
                 (inside)
             }

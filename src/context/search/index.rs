@@ -18,7 +18,7 @@ use crate::hub::Hub;
 use crate::hub::records::said;
 
 /// Part of the file's name. Raise it whenever the tables or what goes into them change.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// A row's number holds its kind in its last bits, so that a query filters without a join.
 pub const KIND_BITS: u32 = 3;
 const FILE_BYTES: usize = 1 << 20;
@@ -192,7 +192,7 @@ impl Index {
         let (kind, body) = match parts.kind() {
             Some(memory::KIND) => (Kind::Memory, field("text").to_owned()),
             Some(events::KIND) => (kind, field("text").to_owned()),
-            Some("report") => (kind, escape::restore(parts.text)),
+            Some("report" | "verdict") => (kind, escape::restore(parts.text)),
             message if is_said(message) => (kind, parts.text.to_owned()),
             _ => (kind, String::new()),
         };

@@ -158,7 +158,8 @@ fn ask_to_sign_in(head: &Head) -> Response {
         let problem = Problem::new(403, "this hub is private, and the request has no login", hint);
         return Response::json(403, &json!({"error": problem}));
     }
-    let back = ocx2_cgi::encoded(&[("g", head.target())]);
+    // Fossil puts its own slash before this.
+    let back = ocx2_cgi::encoded(&[("g", head.target().trim_start_matches('/'))]);
     let back = if back.len() < LINE_BYTES / 2 { &back } else { "" };
     // `noanon` keeps Fossil from offering the login `anonymous`, which would not be let in.
     plain(302, why).with("Location", &format!("/login?noanon&{back}"))

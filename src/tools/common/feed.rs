@@ -199,7 +199,7 @@ impl Said {
             text: match message {
                 None => whole.clone(),
                 Some(_) if entry.kind.as_deref() == Some("run") => parts.text.into(),
-                Some(_) => escape::restore(parts.text),
+                Some(_) => escape::as_written(parts.text),
             },
             kind: entry.kind.clone().filter(|_| counts),
             message: message.cloned(),

@@ -26,7 +26,7 @@ const DAY: i64 = 24 * HOUR;
 pub struct Activity {
     /// Only this record.
     pub record: Option<String>,
-    /// A time ago such as `36h` or `2w`, a UTC date, or a time such as `2026-03-01T09:00Z`.
+    /// A time ago such as `36h` or `2w`, `today` or a date in UTC, or a time such as `2026-03-01T09:00Z`.
     /// Default: `7d`.
     pub since: Option<String>,
     /// The period's end, in the same forms. Default: now.
@@ -64,6 +64,9 @@ pub struct Period {
 
 fn moment(text: &str, now: i64) -> Result<i64> {
     let text = text.trim();
+    if text.eq_ignore_ascii_case("today") {
+        return Ok(now - now % DAY);
+    }
     let ago = || {
         let span = text.to_lowercase().parse::<Span>().ok()?;
         let seconds = span.total((Unit::Second, SpanRelativeTo::days_are_24_hours())).ok()?;

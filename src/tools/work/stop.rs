@@ -79,9 +79,11 @@ impl Tool for Restart {
                 "post one with `ocx2 start RECORD LOGIN`",
             ));
         }
+        let was_working = UnitFolder::of(hub, &record.hash, &self.login).is_working();
         session::end(hub, &record.hash, &self.login)?;
-        if unit.stopped || unit.stalled || unit.paused_until.is_some() {
-            let text = format!("Restarted `{}`.", self.login);
+        if was_working || unit.stopped || unit.stalled || unit.paused_until.is_some() {
+            let cut = if was_working { ", which cut its turn off" } else { "" };
+            let text = format!("Restarted `{}`{cut}.", self.login);
             hub.say(&call.user()?, &record, &text, &Signal::Restart { login: self.login.clone() })?;
         }
         if hub.knows_senders() && hub.is_mine(&unit) {
