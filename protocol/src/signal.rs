@@ -156,6 +156,9 @@ pub struct Landing {
     pub check: Option<Box<Check>>,
     /// The tags that met the hub's policy.
     pub marks: Vec<String>,
+    /// The merge of an earlier landing that this one takes out again, or was meant to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reverts: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -164,6 +167,8 @@ pub enum LandingOutcome {
     /// A person has asked for it, and the hub's node will try.
     Queued,
     Landed,
+    /// `landed` takes the landing of `checkin` out again.
+    Reverted,
     Conflict,
     /// The merged tree is red, or its check passed a limit.
     CheckFailed,

@@ -31,6 +31,7 @@ fn sample(row: &Row, record: &str, checkin: &str) -> Value {
         (_, "template") => Some("agent"),
         (_, "runner") => Some("command"),
         (_, "program" | "check") => Some("true"),
+        ("revert", "note") => Some("No"),
         (_, "verdict") => Some("pass"),
         (_, "kind") => Some("focus"),
         (_, "what") => Some("templates"),

@@ -80,8 +80,8 @@ fn mark_text(hub: &Hub, input: &Input) -> Result<String> {
 
 /// What a check-in's branch changes in all, and what it was asked to do, for whoever judges it.
 pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
-    let main = hub.repo.resolve_checkin(&hub.repo.main_branch()?)?;
-    let start = match (hub.repo.common_ancestor(checkin, &main)?, hub.repo.artifact(checkin)?) {
+    let base = hub.repo.resolve_checkin(&hub.base_branch_of(checkin)?)?;
+    let start = match (hub.repo.common_ancestor(checkin, &base)?, hub.repo.artifact(checkin)?) {
         (Some(start), _) if start != checkin => Some(start),
         (_, Some(ocx2_fossil::Artifact::Checkin(parsed))) => parsed.parents.into_iter().next(),
         _ => None,

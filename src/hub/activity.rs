@@ -97,6 +97,13 @@ const SIGNALS: &str = "SELECT received AS at, kind, record, sender AS login,
         'hold', 'resume', 'close', 'reopen')
       AND rank IN ('retired', 'developer', 'trusted')";
 
+/// A landing counts as done unless it was reverted, or is itself a revert.
+const IS_DONE: &str = " AND outcome IN ('landed', 'merged') AND NOT EXISTS (
+    SELECT 1 FROM entry AS undo WHERE undo.record = step.record AND +undo.kind = 'landing'
+      AND undo.rank IN ('retired', 'developer', 'trusted')
+      AND undo.message ->> 'reverts' IS NOT NULL AND undo.message ->> 'landed' IS NOT NULL
+      AND step.checkin IN (undo.message ->> 'reverts', undo.message ->> 'landed'))";
+
 /// The columns of `SPENT`, from `first` on.
 fn spent(row: &rusqlite::Row, first: usize) -> rusqlite::Result<Spent> {
     let total = |column: usize| row.get::<_, f64>(first + column);
@@ -164,7 +171,7 @@ impl Window<'_> {
 
     /// How many changes landed, and the newest of them.
     pub fn landed(&self, limit: u32) -> Result<(i64, Vec<Step>)> {
-        let is_done = self.holds("at", "step.record") + " AND outcome IN ('landed', 'merged')";
+        let is_done = self.holds("at", "step.record") + IS_DONE;
         let count = format!("SELECT count(*) FROM ({SIGNALS}) AS step WHERE {is_done}");
         Ok((self.hub.value(&count, [])?.unwrap_or(0), steps(self.hub, SIGNALS, &is_done, limit)?))
     }

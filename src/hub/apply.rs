@@ -1,6 +1,7 @@
 //! Turns arrivals into events, and gives each to the units that it concerns.
 
 pub mod again;
+pub mod attachments;
 pub mod checkins;
 pub mod fields;
 pub mod holds;
@@ -95,16 +96,7 @@ impl<'a> Applier<'a> {
             (event.rank, event.rank_at_receipt) = (Rank::Forged, Rank::Forged);
         }
         match artifact {
-            Artifact::Attachment(attached) if attached.file.is_some() => {
-                // Or a unit that listens and one that speaks would feed each other for ever.
-                let by_unit = "SELECT 1 FROM topic WHERE (topic, record, login) = (?1, ?1, ?2)";
-                if self.hub.value::<bool>(by_unit, [&attached.target, &event.sender])?.is_some() {
-                    return Ok(());
-                }
-                let (record, name) = (attached.target.clone(), attached.name.clone());
-                let what = What::Attachment { record, name };
-                self.tell(&attached.target, &Event { what, ..event }).map(drop)
-            }
+            Artifact::Attachment(attached) => self.attachment(event, attached),
             Artifact::Control(control) => control.tags.iter().try_for_each(|tag| {
                 self.move_to_branch(&event, tag)?;
                 self.mark(&event, control, tag)
@@ -196,7 +188,8 @@ impl<'a> Applier<'a> {
                 self.sql("DELETE FROM unheard WHERE entry = ?1", [entry])?;
             }
             Some(Message::Signal(Signal::Landing(landing))) => {
-                let is_good = [LandingOutcome::Landed, LandingOutcome::Queued];
+                let is_good =
+                    [LandingOutcome::Landed, LandingOutcome::Queued, LandingOutcome::Reverted];
                 attention = !is_good.contains(&landing.outcome) && landing.to.is_empty();
                 self.offers(&event, record, Some(&landing.checkin))?;
                 if landing.outcome == LandingOutcome::Landed {

@@ -14,7 +14,7 @@ use crate::node::Node;
 
 /// Part of the file's name, so that two releases never share an index. Raise it whenever the
 /// tables or the fold change.
-const FORMAT: u32 = 6;
+const FORMAT: u32 = 7;
 
 const SCHEMA: &str = "
 CREATE TABLE cursor(json TEXT NOT NULL);
@@ -38,6 +38,10 @@ CREATE TABLE entry(seq INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, record TE
   sender TEXT NOT NULL, rank TEXT NOT NULL, received INT NOT NULL, kind TEXT, message TEXT);
 CREATE INDEX entry_record ON entry(record, seq);
 CREATE INDEX entry_kind ON entry(kind, seq) WHERE kind IS NOT NULL;
+-- What people have attached to records. A NULL `file` removes the one of that name.
+CREATE TABLE attachment(seq INTEGER PRIMARY KEY, hash TEXT NOT NULL, record TEXT NOT NULL,
+  name TEXT NOT NULL, file TEXT, sender TEXT NOT NULL, rank TEXT NOT NULL);
+CREATE INDEX attachment_record ON attachment(record, seq);
 -- Reports that count.
 CREATE TABLE turn(seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, record TEXT NOT NULL,
   login TEXT NOT NULL, outcome TEXT NOT NULL, runner TEXT, template TEXT, checkin TEXT,

@@ -2,6 +2,8 @@
 
 pub mod activity;
 pub mod apply;
+pub mod attachments;
+pub mod base;
 pub mod budgets;
 pub mod checks;
 pub mod entries;
@@ -21,6 +23,7 @@ pub mod push;
 pub mod ranks;
 pub mod records;
 pub mod remote;
+pub mod reverts;
 pub mod rights;
 pub mod root;
 pub mod settings;

@@ -87,22 +87,20 @@ impl Push {
         if ocx2_fossil::looks_like_artifact(&bytes) {
             bytes.extend(b"\n(ocx2 added this line, so that Fossil takes the file as text.)\n");
         }
-        let hash = self.file(name, bytes)?;
+        let hash = ocx2_fossil::hash(&bytes);
         // Fossil lists only the newest attachment of each name.
         let plain = |it: char| if it.is_alphanumeric() || "._-".contains(it) { it } else { '_' };
         let tail = &name[name.ceil_char_boundary(name.len().saturating_sub(LISTED_BYTES))..];
         let listed = format!("{}-{}", short(&hash), tail.chars().map(plain).collect::<String>());
-        let (target, file) = (record.hash.clone(), Some(hash.clone()));
-        let (date, user) = (self.date(), self.login.clone());
-        self.add(&Artifact::Attachment(Attachment {
-            name: listed,
-            target,
-            file,
-            comment: None,
-            date,
-            user,
-        }))?;
+        self.attach_as(&record.hash, &listed, bytes)?;
         Ok(Attached { name: name.into(), hash })
+    }
+
+    /// Attaches a file under just this name, in place of any other that has it.
+    pub fn attach_as(&mut self, record: &str, name: &str, bytes: Vec<u8>) -> Result<String> {
+        let (file, name, target) = (Some(self.file(name, bytes)?), name.into(), record.into());
+        let (date, user, comment) = (self.date(), self.login.clone(), None);
+        self.add(&Artifact::Attachment(Attachment { name, target, file, comment, date, user }))
     }
 
     pub fn tag(&mut self, checkin: &str, name: &str, value: &str) -> Result<String> {

@@ -18,13 +18,13 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    /// Without `into`, it goes to the branch that its unit proposed, or else to the main one.
+    /// Without `into`, it goes to the branch that its unit proposed, or else to its base branch.
     pub fn new(hub: &Hub, checkin: String, into: Option<String>) -> Result<Self> {
         let (record, login) = hub.maker(&checkin)?.unwrap_or_default();
         let proposed = hub.proposed_branch(&record, &login)?.map(|(branch, _)| branch);
         let into = match into.or(proposed) {
             Some(branch) => branch,
-            None => hub.repo.main_branch()?,
+            None => hub.base_branch_of(&checkin)?,
         };
         Ok(Self { checkin, into, unit: hub.unit(&record, &login)? })
     }

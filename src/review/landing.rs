@@ -8,6 +8,7 @@ pub mod check;
 pub mod commit;
 pub mod line;
 pub mod old_tests;
+pub mod revert;
 pub mod under_way;
 
 use ocx2_protocol::run::Names;

@@ -139,7 +139,7 @@ fn snapshot(hub: &Hub, unit_folder: &UnitFolder, unit: &Unit) -> Result<Option<S
     let merged = checkout.as_ref().and_then(|it| it.merged.clone());
     let base = match checkout.map(|it| it.base).or(unit.checkin.clone()) {
         Some(base) => base,
-        None => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
+        None => hub.repo.resolve_checkin(&hub.base_branch(Some(unit))?)?,
     };
     let ignored = unit.run().map(|run| run.workspace.ignored()).unwrap_or_default();
     let mut tree = Tree::open(&unit_folder.tree(), &ignored)?;

@@ -116,7 +116,7 @@ impl Offer {
         let Candidate { into, unit, .. } = &self.candidate;
         if let Some(unit) = unit.as_ref().filter(|_| !is_asked) {
             let proposed = hub.proposed_branch(&unit.record, &unit.login)?;
-            if proposed == Some((into.clone(), false)) && *into != hub.repo.main_branch()? {
+            if proposed == Some((into.clone(), false)) && *into != hub.base_branch(Some(unit))? {
                 return Ok(Some(format!("its proposal to advance `{into}` is not approved")));
             }
             if unit.needs_person() || unit.stopped || unit.terminated {

@@ -36,6 +36,8 @@ const LOCAL: &str = "local";
 pub struct Options {
     /// The shell line that must pass before anything is committed. Default: the hub's.
     pub check: Option<String>,
+    /// The branch that the work starts from, is reviewed against and lands in. Default: the main one.
+    pub base: Option<String>,
     /// The model that the runner uses.
     pub model: Option<String>,
     /// A model server of your own, such as `http://127.0.0.1:11434`.
@@ -146,6 +148,7 @@ fn written_out(hub: &Hub, request: &RunRequest) -> Result<Value> {
     }
     extensions::extend(hub, &mut json, template.builds(), options.component.as_deref())?;
     add_options(hub, &mut json, options)?;
+    set_base(hub, &mut json, request, &login)?;
     apply(&mut json, options.set.iter().filter(|it| !others::is_adjusted_by(it)))?;
     own::write_into(hub, &mut json, options)?;
     Ok(json)
@@ -212,6 +215,22 @@ fn give_own_branch(json: &mut Value, record: &str) {
     if let Some((login, _)) = branch.rsplit_once('/').filter(|(_, name)| is_record(name)) {
         *branch = format!("{login}/{}", short(record));
     }
+}
+
+/// A unit's branch outlasts its run, so a later run keeps the base that the branch came from.
+fn set_base(hub: &Hub, json: &mut Value, request: &RunRequest, login: &str) -> Result<()> {
+    let workspace = &json["workspace"];
+    let from = match request.options.base.as_deref().map(str::trim) {
+        Some(base) => hub.require_open_branch(base).map(|()| Some(base.to_owned()))?,
+        None if workspace["from"].is_null() && workspace["branch"].is_string() => {
+            hub.unit(request.record, login)?.and_then(|unit| unit.run()?.workspace.from.clone())
+        }
+        None => None,
+    };
+    if let Some(from) = from {
+        merge(json, &json!({"workspace": {"from": from}}));
+    }
+    Ok(())
 }
 
 fn add_options(hub: &Hub, json: &mut Value, options: &Options) -> Result<()> {

@@ -100,7 +100,7 @@ impl Turn {
     fn blame_base(&self, hub: &Hub, base: &str, draft: &mut DraftReport) -> Result<()> {
         let branch = match hub.repo.branch_of(base)? {
             Some(branch) if !hub.is_author(&self.unit.login, base)? => branch,
-            _ => hub.repo.main_branch()?,
+            _ => hub.base_branch(Some(&self.unit))?,
         };
         let mut sentence = format!("The check is red on the base {} too.", short(base));
         if !self.sandbox.run.process.manual {

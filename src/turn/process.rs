@@ -31,6 +31,8 @@ use crate::workspace::working::WorkingCopy;
 pub const OUTPUT_LOG: &str = "output.log";
 /// Earlier turns whose output `$$history$$` holds.
 const HISTORY_TURNS: u32 = 20;
+/// The endings of the attached files that `OCX2_IMAGES` names.
+const IMAGES: [&str; 5] = [".png", ".jpg", ".jpeg", ".gif", ".webp"];
 
 pub struct Finished {
     pub ending: Ending,
@@ -125,6 +127,9 @@ impl Turn {
         let sandbox = &self.sandbox;
         (job.is_process, job.network) = (true, &sandbox.run.sandbox.network);
         job.mounts = projected::mounts(hub, self)?;
+        let mut images = projected::task_paths(hub, self)?;
+        images.retain(|path| IMAGES.iter().any(|ending| path.to_lowercase().ends_with(ending)));
+        job.env.extend((!images.is_empty()).then(|| ("OCX2_IMAGES".into(), images.join(" "))));
         job.values.extend(saved.map(|saved| ("conversation", saved.id.clone())));
         if sandbox.run.process.history {
             job.mounts.push(mount(self.write_history(hub)?, HISTORY, Access::ReadOnly));

@@ -1,5 +1,6 @@
 //! Files that a turn's process is shown but that are no part of its tree or its HOME.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use ocx2_protocol::unit::InputKind;
@@ -13,9 +14,13 @@ use crate::confine::sandbox::mount;
 use crate::context::inputs::{Attached, attachment};
 use crate::git;
 use crate::hub::Hub;
+use crate::hub::attachments::TaskFile;
 use crate::hub::unit_folder::UnitFolder;
 use crate::template::extensions::skills;
 use crate::workspace::no_links::Folder;
+
+/// The most files of a task that a process is shown.
+const TASK_FILES: usize = 100;
 
 pub fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
     let (unit_folder, shown) = (&turn.sandbox.unit_folder, &turn.sandbox.run.workspace.files);
@@ -33,12 +38,38 @@ pub fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
             Access::ReadOnly,
         ));
     }
-    for input in turn.inputs.iter().filter(|input| input.kind == InputKind::Attachment) {
-        if let Some(Attached { content, path }) = attachment(hub, &input.hash)? {
+    let inputs = turn.inputs.iter().filter(|input| input.kind == InputKind::Attachment);
+    let mut attached: BTreeSet<_> = inputs.map(|input| input.hash.clone()).collect();
+    attached.extend(task_files(hub, turn)?.into_iter().map(|file| file.attachment));
+    for hash in attached {
+        if let Some(Attached { content, path }) = attachment(hub, &hash)? {
             mounts.push(mount(kept(hub, unit_folder, &content, false)?, path, Access::ReadOnly));
         }
     }
     Ok(mounts)
+}
+
+/// The newest files of the turn's record. A reviewer gets those of the record that it judges.
+fn task_files(hub: &Hub, turn: &Turn) -> Result<Vec<TaskFile>> {
+    let run = &turn.sandbox.run;
+    let mut files = hub.task_files(&turn.record.hash)?;
+    if run.closing.verdict
+        && let Some((judged, _)) = hub.maker(&turn.base())?
+        && judged != turn.record.hash
+    {
+        files.extend(hub.task_files(&judged)?);
+    }
+    files.retain(|file| file.counts || run.process.outsiders);
+    Ok(files.split_off(files.len().saturating_sub(TASK_FILES)))
+}
+
+/// Where the process finds each of its task's files, once `mounts` has laid them out.
+pub fn task_paths(hub: &Hub, turn: &Turn) -> Result<Vec<String>> {
+    let (folder, mut paths) = (turn.sandbox.unit_folder.0.join("projected"), Vec::new());
+    for file in task_files(hub, turn)?.iter().filter(|it| folder.join(&it.content).exists()) {
+        paths.extend(attachment(hub, &file.attachment)?.map(|it| it.path));
+    }
+    Ok(paths)
 }
 
 /// An artifact as a file beside the workspace.

@@ -53,6 +53,12 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
         Some(budget) => packet::of(hub, &turn.record, Some(&run.login), budget)?.markdown() + "\n",
         None => remembered(hub, turn, last_told.as_ref())? + &thread(hub, turn, told)?,
     };
+    let files = super::projected::task_paths(hub, turn)?;
+    if !files.is_empty() {
+        prompt += "# Attached files\n\nRead those that you need, and look at the images.\n\n";
+        prompt.extend(files.iter().map(|path| format!("- {path}\n")));
+        prompt += "\n";
+    }
     prompt += "# Answer these\n\n";
     for input in
         turn.inputs.iter().filter(|input| input.kind != InputKind::Run || !run.process.waits)

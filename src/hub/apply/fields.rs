@@ -110,7 +110,7 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// A person's run accepts an outsider's record: its fields, and what its opener has written.
+    /// A person's run accepts an outsider's record: its fields, and what its opener has written or attached.
     pub fn accept(&self, record: &str, run: &Event) -> Result<()> {
         let accept = "UPDATE record SET is_accepted = 1, title = coalesce(offered_title, title),
             priority = coalesce(offered_priority, priority), offered_title = NULL,
@@ -120,6 +120,9 @@ impl Applier<'_> {
             let hear = "UPDATE entry SET rank = 'accepted' WHERE record = ?1 AND rank = 'outsider'
                 AND kind IS NULL AND sender = (SELECT opener FROM record WHERE hash = ?1)";
             self.sql(hear, [record])?;
+            let show = "UPDATE attachment SET rank = 'accepted' WHERE record = ?1
+                AND rank = 'outsider' AND sender = (SELECT opener FROM record WHERE hash = ?1)";
+            self.sql(show, [record])?;
         }
         Ok(())
     }

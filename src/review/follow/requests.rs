@@ -126,7 +126,9 @@ impl Requests<'_> {
         let hub = self.hub;
         let judges = hub.judges_at_work()?;
         let mut inputs = judges.iter().flat_map(|judge| &judge.pending);
+        // A pull request is for the main branch, and a backport would bring its own branch along.
         Ok(!inputs.any(|input| input.subject.as_deref() == Some(checkin))
+            && hub.base_branch_of(checkin)? == hub.repo.main_branch()?
             && hub.require_autonomy(NODE_LOGIN, "push a branch upstream").is_ok()
             && Candidate::new(hub, checkin.into(), None)?.unmet(hub, self.settings)?.is_none())
     }

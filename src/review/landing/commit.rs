@@ -80,6 +80,9 @@ pub fn commit(
         );
         let rest = attempt.work_left()?;
         text.extend(rest.iter().map(|rest| format!("{STAYS_OPEN}{rest}.")));
+        let asked = attempt.record.as_ref().map(|record| hub.revert_asked_for(&record.hash));
+        let reverts = asked.transpose()?.flatten();
+        text.extend(reverts.iter().map(|it| format!("{STAYS_OPEN}this reverts {}.", short(it))));
         text.extend(notes.iter().filter(|_| is_last).map(|note| format!("\n\n{note}")));
         // One flaky run is recorded once.
         let flaky = check.flaky.clone().filter(|_| is_last);
@@ -88,6 +91,7 @@ pub fn commit(
             checked: Some(newest.clone()),
             check: Some(Box::new(Check { flaky, ..check.clone() })),
             marks,
+            reverts,
             ..attempt.landing(LandingOutcome::Landed)
         };
         let result = LandingResult { landing, text };
@@ -153,7 +157,7 @@ impl Attempt<'_> {
             self.close_branch(push)?;
         }
         hub.signed_entry(push, record, text, &Signal::Landing(landing.clone()))?;
-        if record.kind == RecordKind::Ticket && is_done {
+        if record.kind == RecordKind::Ticket && is_done && landing.reverts.is_none() {
             hub.follow_fields(push, &record.hash)?;
             push.change_ticket(&record.hash, &[("status", "Closed"), ("resolution", "Fixed")], "")?;
         }

@@ -9,6 +9,7 @@ use crate::hub::signing::check_text;
 use crate::session::asked;
 use crate::template::{Options, RunRequest};
 use crate::tools::common::asking::{self, OrRun, template_from, text_for, title_for};
+use crate::tools::common::attaching::Attaching;
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
@@ -36,6 +37,8 @@ pub struct Create {
     /// The agent program, for a template with no command of its own.
     pub runner: Option<String>,
     #[serde(flatten)]
+    pub files: Attaching,
+    #[serde(flatten)]
     pub options: Options,
 }
 
@@ -55,7 +58,8 @@ impl Tool for Create {
     const SPEC: Spec = Spec::new("create", HelpGroup::Ask, Need::Nothing, Effect::Writes)
         .everywhere()
         .everyday()
-        .words(&["record"]);
+        .words(&["record"])
+        .terminal_only(&["attach"]);
     type Output = OrRun<Created>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
@@ -109,6 +113,7 @@ impl Create {
             let first = push.ticket(&ticket, title, &self.text)?;
             (ticket, Some(first).filter(|_| !self.text.trim().is_empty()))
         };
+        self.files.read(call)?.add(call, &mut push, &record)?;
         hub.send(&push)?;
         asked::nudge(hub, &record)?;
         let written = Written { url: hub.url_of(&hub.record(&record)?), record, entry };
@@ -148,6 +153,7 @@ impl Create {
             return Ok(OrRun::dry(expanded));
         }
         call.require("i", "check in, which posting a run needs")?;
+        self.files.read(call)?.add_for_run(call, &mut opening, &target)?;
         let asked = target.start(hub, opening, text, &expanded)?;
         let written =
             Written { record: asked.record, entry: Some(asked.run.clone()), url: asked.url };

@@ -7,6 +7,7 @@ use crate::session::asked::Asked;
 use crate::session::slots::priority_named;
 use crate::template::{Options, RunRequest};
 use crate::tools::common::asking::{self, OrRun, template_from, text_for, title_for};
+use crate::tools::common::attaching::Attaching;
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 use crate::tools::common::views::announcement;
@@ -33,6 +34,8 @@ pub struct Launch {
     #[serde(default)]
     pub wait: bool,
     #[serde(flatten)]
+    pub files: Attaching,
+    #[serde(flatten)]
     pub options: Options,
 }
 
@@ -49,12 +52,13 @@ impl Tool for Launch {
         .everywhere()
         .everyday()
         .words(&["template", "text"])
-        .terminal_only(&["wait"])
+        .terminal_only(&["wait", "attach"])
         .slow()
         .on_first_page();
     type Output = OrRun<Launched>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
+        let files = self.files.read(call)?;
         let template = template_from(call, &self.template)?;
         let priority = self.priority.as_deref().map(priority_named).transpose()?;
         let mut target = self.record.as_ref().map_or_else(
@@ -85,6 +89,7 @@ impl Tool for Launch {
             }
             None => {}
         }
+        files.add_for_run(call, &mut push, &target)?;
         let asked = target.start(call.hub()?, push, text, &expanded)?;
         let mut waited = None;
         if self.wait {

@@ -11,6 +11,7 @@ use crate::hub::push::Push;
 use crate::hub::records::{Entry, Record};
 use crate::hub::signing::check_text;
 use crate::session::asked;
+use crate::tools::common::attaching::Attaching;
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
@@ -30,6 +31,8 @@ pub struct Post {
     /// Only this login's unit hears it.
     #[serde(default)]
     pub to: Vec<String>,
+    #[serde(flatten)]
+    pub files: Attaching,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -80,6 +83,7 @@ impl Tool for Post {
         .everywhere()
         .everyday()
         .words(&["record", "text"])
+        .terminal_only(&["attach"])
         .on_first_page();
     type Output = Posted;
 
@@ -99,6 +103,7 @@ impl Tool for Post {
         check_text(&text)?;
         let after = self.after.map(|name| entry_on(call, &record, &name)).transpose()?;
         let mut push = Push::from(&call.user()?);
+        self.files.read(call)?.add(call, &mut push, &record.hash)?;
         let entry = push.entry(&record, &text, after.as_ref().map(|it| &*it.hash))?;
         hub.send(&push)?;
         asked::nudge(hub, &record.hash)?;

@@ -2,6 +2,7 @@
 
 pub mod arguments;
 pub mod asking;
+pub mod attaching;
 pub mod call;
 pub mod feed;
 pub mod imported;

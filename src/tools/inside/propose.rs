@@ -20,7 +20,7 @@ const PER_UNIT: u32 = 50;
 #[derive(Deserialize, JsonSchema)]
 pub struct Propose {
     /// The branch that your checked change should advance. Default, if nothing else is asked: the
-    /// main one.
+    /// one that your work started from.
     pub branch: Option<String>,
     /// The title of a new ticket.
     pub ticket: Option<String>,
@@ -81,8 +81,8 @@ impl Tool for Propose {
             return Err(Error::refused(message, "say the rest in your answer"));
         }
         let is_for_a_branch = self.ticket.is_none() && self.launch.is_none();
-        let main = hub.repo.main_branch()?;
-        let branch = is_for_a_branch.then(|| self.branch.unwrap_or(main));
+        let base = hub.base_branch(Some(&turn.unit))?;
+        let branch = is_for_a_branch.then(|| self.branch.unwrap_or(base));
         if let Some(branch) = &branch {
             if turn.branch().is_none_or(|own| own == *branch) {
                 let message = format!("this run commits nothing that could advance `{branch}`");

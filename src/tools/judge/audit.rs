@@ -1,9 +1,10 @@
-use ocx2_protocol::signal::Signal;
+use ocx2_protocol::signal::{Landing, Signal};
 use ocx2_protocol::{NOTE_CHARACTERS, VERDICT_TAG, escape, short};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
+use crate::hub::Hub;
 use crate::hub::push::Push;
 use crate::review::lander::start_lander;
 use crate::session::asked;
@@ -35,6 +36,9 @@ pub struct Audited {
     pub tag: String,
     /// The record that the check-in answers.
     pub record: Option<String>,
+    /// For a `fail` on what has landed: the words that say so, and how to take it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landed: Option<String>,
 }
 
 impl Audit {
@@ -53,6 +57,19 @@ impl Audit {
             other => bad(format!("`{other}` is no verdict"), "give `pass` or `fail`"),
         }
     }
+}
+
+/// `None` unless the check-in has landed and is still in its branch.
+fn offer_to_revert(hub: &Hub, record: &str, checkin: &str) -> Result<Option<String>> {
+    let is_about = |it: &Landing| it.checkin == checkin || it.landed.as_deref() == Some(checkin);
+    let mut landings = hub.landings_on(record)?.into_iter();
+    let last = landings.rfind(|it| it.landed.is_some() && is_about(it));
+    Ok(last.filter(|it| it.reverts.is_none()).map(|_| {
+        format!(
+            "It has already landed, and a verdict does not take it out. `ocx2 revert {} NOTE` does.",
+            short(checkin)
+        )
+    }))
 }
 
 impl Tool for Audit {
@@ -82,11 +99,16 @@ impl Tool for Audit {
             format!("{verdict}: {note}").trim_end(),
         )?;
         let record = hub.maker(&checkin)?.map(|(record, _)| hub.record(&record)).transpose()?;
+        let landed = match record.as_ref().filter(|_| !passed) {
+            Some(record) => offer_to_revert(hub, &record.hash, &checkin)?,
+            None => None,
+        };
         if let Some(record) = &record {
             let text = format!(
-                "Verdict on [{0}]({0}): {verdict}.\n\n{1}",
+                "Verdict on [{0}]({0}): {verdict}.{2}\n\n{1}",
                 short(&checkin),
-                escape::markdown(&note)
+                escape::markdown(&note),
+                landed.as_ref().map(|it| format!(" {it}")).unwrap_or_default()
             );
             let said = Signal::Verdict { checkin: checkin.clone(), passed, tag: tag.clone() };
             hub.signed_entry(&mut push, record, text.trim_end(), &said)?;
@@ -100,10 +122,11 @@ impl Tool for Audit {
         let record = record.map(|record| record.hash);
         asked::nudge(hub, record.as_deref().unwrap_or_default())?;
         start_lander(hub)?;
-        Ok(Audited { checkin, verdict: verdict.into(), note, login, tag, record })
+        Ok(Audited { checkin, verdict: verdict.into(), note, login, tag, record, landed })
     }
 
     fn show(it: &Audited) -> Option<String> {
-        Some(format!("`{}` on {}, by `{}`.", it.verdict, short(&it.checkin), it.login))
+        let landed = it.landed.as_ref().map(|it| format!("\n{it}")).unwrap_or_default();
+        Some(format!("`{}` on {}, by `{}`.{landed}", it.verdict, short(&it.checkin), it.login))
     }
 }

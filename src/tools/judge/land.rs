@@ -21,7 +21,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 pub struct Land {
     /// A hash prefix, a branch for its tip, or a record for its newest check-in.
     pub checkin: String,
-    /// The branch to advance. Default: the one that its agent proposed, or the main one.
+    /// The branch to advance. Default: the one that its agent proposed, or the one that it started from.
     pub into: Option<String>,
     /// Put it in line and return at once; its record then says what came of it.
     #[serde(default)]

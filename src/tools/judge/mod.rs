@@ -3,6 +3,7 @@
 pub mod approve;
 pub mod audit;
 pub mod land;
+pub mod revert;
 pub mod verify;
 
 use super::common::row::Row;
@@ -11,6 +12,7 @@ pub const ROWS: &[Row] = &[
     Row::of::<audit::Audit>(),
     Row::of::<land::Land>(),
     Row::of::<land::RunLander>(),
+    Row::of::<revert::Revert>(),
     Row::of::<approve::Approve>(),
     Row::of::<verify::Verify>(),
 ];

@@ -1,9 +1,10 @@
-use ocx2_protocol::short;
+use ocx2_protocol::{escape, short};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::story::with_judgements;
 use crate::base::error::Result;
+use crate::hub::attachments::TaskFile;
 use crate::hub::records::Record;
 use crate::tools::common::call::Call;
 use crate::tools::common::feed::{self, Said, may_watch};
@@ -34,6 +35,10 @@ pub struct Conversation {
     /// The turns under way on this node. Null for a caller who may not check in.
     pub live: Option<Vec<Printing>>,
     pub may_post: bool,
+    /// What people have attached, oldest first.
+    pub files: Vec<TaskFile>,
+    /// The record has a landing that `revert` would take out.
+    pub has_landed: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -69,6 +74,8 @@ impl Tool for Thread {
             entries,
             next: (found.len() > limit as usize).then(|| self.offset.saturating_add(limit)),
             live: may_watch(call)?.then(|| logins.filter_map(printing).collect()),
+            files: hub.task_files(&record.hash)?,
+            has_landed: hub.has_landing_in_force(&record.hash)?,
             may_post: call.writable_record(&record.hash).is_ok(),
             record,
         })
@@ -76,6 +83,11 @@ impl Tool for Thread {
 
     fn show(it: &Conversation) -> Option<String> {
         let mut text = format!("{} {}\n", short(&it.record.hash), it.record.title);
+        for TaskFile { name, sender, counts, .. } in &it.files {
+            let unheard = if *counts { "" } else { ", which agents are not given" };
+            let name = escape::printable(name).replace('\n', " ");
+            text += &format!("Attached by {sender}: {name}{unheard}\n");
+        }
         text.extend(it.next.map(|next| format!("There are earlier entries: `--offset {next}`.\n")));
         text.extend(it.entries.iter().map(|said| format!("\n{}\n{}", said.heading(), said.body())));
         let live = it.live.iter().flatten();
