@@ -6,7 +6,7 @@ use crate::problem::Problem;
 use crate::request::{Request, pairs};
 use crate::tools::Tools;
 
-/// Names in a query or a form that are no tool's arguments.
+/// The names in a query or a form that are not a tool's arguments.
 const OWN_FIELDS: [&str; 6] = ["csrf", "once", "sent", "json", "format", "back"];
 
 /// What a request asks for.
@@ -53,7 +53,8 @@ impl<'a> Asked<'a> {
         self.fields.iter().filter(|(name, _)| !OWN_FIELDS.contains(&name.as_str()))
     }
 
-    /// Fossil does not check where a request to an extension came from.
+    /// Refuses a write without a valid token, since Fossil does not check where a request to an
+    /// extension came from.
     pub fn check_write(&self, request: &Request, tools: &dyn Tools) -> Result<(), Problem> {
         if !self.is_post {
             return Err(Problem::new(405, &format!("`{}` writes", self.tool), "send it by POST"));

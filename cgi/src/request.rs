@@ -15,7 +15,7 @@ pub struct Request {
     pub accept: String,
     /// The login that Fossil vouches for; `nobody` if the caller has not signed in.
     pub user: String,
-    /// Changes when that login signs out. The tools' side fills it in, from the hub.
+    /// A digest that changes when that login signs out. The tools' side fills it in, from the hub.
     pub sign_in: String,
     /// What Fossil grants this request.
     pub capabilities: Capabilities,

@@ -1,4 +1,5 @@
-//! From a request to a tool's call: what is read, what is checked, and what form the answer takes.
+//! Turns a request into a tool's call: what is read, what is checked, and what form the answer
+//! takes.
 
 use serde_json::{Value, json};
 

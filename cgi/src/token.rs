@@ -7,7 +7,7 @@ pub const LIVE_SECONDS: i64 = 60;
 
 pub struct TokenSigner {
     pub secret: String,
-    /// Unix seconds.
+    /// The time now, in Unix seconds.
     pub now: i64,
 }
 

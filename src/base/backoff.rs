@@ -34,8 +34,8 @@ impl Backoff {
         self.left().is_none_or(|left| left.is_zero())
     }
 
-    /// Forgets failures that lie well in the past. A process that dies soon after each start is
-    /// also seen alive now and then, so being alive is not enough.
+    /// Forgets failures that lie well in the past. Seeing a process alive is not enough for that,
+    /// since one that dies soon after each start is also alive now and then.
     pub fn forget_if_calm(&mut self) {
         if self.next_try.is_some_and(|at| at.elapsed() > LONGEST_DELAY) {
             *self = Self::default();

@@ -14,7 +14,7 @@ pub fn point(step: &str, subject: impl AsRef<std::path::Path>) {
     };
     let name = format!("{step}-{}", subject.as_ref().file_name().unwrap_or_default().display());
     let _ = seen.write_all(format!("{name}\n").as_bytes());
-    // Only up to its own line, since other processes append too.
+    // The file is read only up to this process's own line, since other processes append too.
     let mut so_far = std::fs::read_to_string(folder.join("seen")).unwrap_or_default();
     so_far.truncate(so_far.floor_char_boundary(seen.stream_position().unwrap_or(0) as usize));
     let nth = format!("{name}@{}", so_far.lines().filter(|line| *line == name).count());

@@ -34,7 +34,8 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, &bytes)
 }
 
-/// Replaces a hint in one step, without waiting for the disk: losing it costs only time.
+/// Replaces a cached file in one step. It does not wait for the disk, since losing such a file
+/// costs only time.
 pub fn write_cached(path: &Path, value: &impl Serialize) -> Result<()> {
     let fresh = path.with_extension(format!("{}.new", std::process::id()));
     let bytes = serde_json::to_vec(value).map_err(std::io::Error::from).at(path)?;
@@ -45,7 +46,8 @@ pub fn write_cached(path: &Path, value: &impl Serialize) -> Result<()> {
     Ok(())
 }
 
-/// A hint that is absent or damaged is simply not there. One that cannot be read is logged as well.
+/// Reads a cached file. `None` if it is absent or damaged. A file that cannot be read is logged
+/// too.
 pub fn read_cached<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let bytes = read(path).inspect_err(|error| tracing::warn!("{}", error.explained()));
     serde_json::from_slice(&bytes.ok()??).ok()

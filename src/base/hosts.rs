@@ -82,7 +82,8 @@ pub fn host_allowed(patterns: &[String], host_port: &str) -> bool {
     })
 }
 
-/// An address that is not public must be listed itself: no name or wildcard stands for it.
+/// Whether the patterns allow an address. One that is not public must be listed itself: no name or
+/// wildcard stands for it.
 pub fn address_allowed(patterns: &[String], address: SocketAddr) -> bool {
     is_public(address.ip())
         || patterns.iter().any(|pattern| Host::parse(pattern) == Some(address.into()))

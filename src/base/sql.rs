@@ -14,7 +14,8 @@ use serde::de::DeserializeOwned;
 use super::error::{Error, Result};
 use super::files;
 
-/// A process that is alone with the file reads the whole log before its first query.
+/// The size at which the log is emptied. A process that is alone with the file reads the whole log
+/// before its first query.
 const LOG_BYTES: u64 = 256 << 10;
 const WRITERS_PATIENCE: Duration = Duration::from_secs(600);
 /// The next step of every error that comes from a damaged cache, and of no other.
@@ -88,8 +89,8 @@ impl Cache {
         Ok(())
     }
 
-    /// Leaves a damaged file for an empty one, or for the one that another process has just made.
-    /// Any other error is handed back.
+    /// Replaces a damaged file with an empty one, or switches to the one that another process has
+    /// just made. Any other error is handed back.
     pub fn replace_after(&self, error: Error) -> Result<()> {
         if error.hint != DAMAGED {
             return Err(error);
@@ -139,7 +140,8 @@ pub fn is_damage(error: &rusqlite::Error) -> bool {
         || error.to_string().starts_with("no such table")
 }
 
-/// A probe is a sound query, so a file that finds a mistake in it is damaged too.
+/// Whether an error of the probe query means damage. The probe is a valid query, so an error about
+/// its SQL means that too.
 fn is_unreadable(error: &rusqlite::Error) -> bool {
     is_damage(error) || matches!(error.sqlite_error_code(), None | Some(ErrorCode::Unknown))
 }

@@ -19,12 +19,13 @@ pub fn meanwhile<T>(beat: impl Fn() + Send, work: impl FnOnce() -> T) -> T {
     })
 }
 
-/// A panic in one thread must not keep the others from closing the turn.
+/// Locks a mutex even if it is poisoned. A panic in one thread must not keep the others from
+/// closing the turn.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Looks, ever less often, until something holds or the time is up, and says whether it holds.
+/// Calls `holds`, ever less often, until it is true or the time is up. Returns its last answer.
 pub fn wait_until(most: Duration, mut holds: impl FnMut() -> bool) -> bool {
     let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
     while !holds() {

@@ -15,7 +15,7 @@ use crate::workspace::patterns::Patterns;
 /// Scripts that a package manager runs although no command names them.
 const IMPLIED_SCRIPTS: [&str; 3] = ["test", "install", "prepare"];
 
-/// What a check is made of, on the side of a change that has not been changed.
+/// The files and words that make up a check, as they were before the change.
 pub struct CheckFiles {
     scripts: BTreeSet<String>,
     /// The files of the tools that it runs, such as makefiles.
@@ -24,7 +24,8 @@ pub struct CheckFiles {
     runs_first_target: bool,
     /// Every word of its commands, among them the names of a manifest's scripts.
     words: BTreeSet<String>,
-    /// The setting `check_files`, and whether that asks for what is found here too.
+    /// The paths in the setting `check_files`. The next field says whether it also asks for what is
+    /// found here.
     listed: Patterns,
     takes_found: bool,
 }
@@ -185,8 +186,8 @@ fn starts_tests(change: &Change, text: &str) -> bool {
 }
 
 impl Change<'_> {
-    /// The files that a command may mean by a name. The folder that it runs in is not known, so
-    /// where no file has that very path, each one counts whose path ends so.
+    /// The files that a command may mean by a name. The command's folder is not known, so if no
+    /// file has that very path, every path that ends with the name counts.
     fn files_called(&self, name: &str) -> Vec<String> {
         let is_known = |part: &&str| !part.contains('$') && !["", ".", ".."].contains(part);
         let mut parts = Vec::from_iter(name.rsplit('/').take_while(is_known));

@@ -32,7 +32,7 @@ struct Reader<'a, 'text> {
     depth: usize,
     words: Vec<String>,
     word: String,
-    /// The place of the last command, if its output went into a pipe or a file.
+    /// The index of the last command, if its output went into a pipe or a file.
     passes_on: Option<usize>,
 }
 

@@ -35,7 +35,8 @@ pub enum Loss {
     SwitchedOff(Option<String>),
     /// The file asserts less than it did.
     Shortened,
-    /// A test has changed that cannot be parted from the code around it, to be run as it was.
+    /// A test has changed, and cannot be separated from the code around it to be run in its old
+    /// form.
     Rewritten,
 }
 
@@ -220,7 +221,7 @@ fn blank(text: &mut String, span: Range<usize>) {
     text.replace_range(span, &String::from_iter(spaces));
 }
 
-/// The place of the first of `old` that `new` holds less often than `old` does.
+/// The index of the first item of `old` that `new` holds less often than `old` does.
 fn first_missing<T: std::hash::Hash + Eq>(
     old: impl IntoIterator<Item = T>,
     new: impl IntoIterator<Item = T>,

@@ -139,7 +139,8 @@ fn holds_credentials(hub: &Hub, path: &Path) -> bool {
         || beside_hub
 }
 
-/// Whether a path is one that a wide ceiling does not cover, unless the policy lists it closely.
+/// Whether a path is private: the policy allows it only by listing it closely, and not by listing a
+/// wide folder above it.
 fn is_private(path: &Path, ceiling: &[PathBuf]) -> bool {
     let hidden_in = |home: &PathBuf| match path.strip_prefix(home).map(|rest| rest.iter().next()) {
         Ok(Some(first)) => first.as_encoded_bytes().starts_with(b".").then(|| home.join(first)),
@@ -197,11 +198,12 @@ pub fn network(policy: &Policy, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// A list of hosts, with the node's registries in the place of their name.
+/// A list of hosts, with `$$registries$$` replaced by the node's registries.
 pub fn hosts_of(policy: &Policy, network: &Network) -> Vec<String> {
     let (named, mut hosts): (Vec<_>, Vec<_>) =
         network.hosts().iter().cloned().partition(|host| host == REGISTRIES);
-    // Where a registry is a pattern wider than the ceiling, what is left is the ceiling's own hosts.
+    // If a registry is a wider pattern than the policy's `hosts`, only the policy's own hosts
+    // within it are allowed.
     let narrower = policy.hosts.iter().filter(|host| host_allowed(&policy.registries, host));
     let candidates = policy.registries.iter().chain(narrower);
     let allowed = candidates.filter(|host| reach(policy, "", host).is_ok());
@@ -215,7 +217,8 @@ pub fn reach_registry(policy: &Policy, host: &str) -> bool {
     (takes_any || host_allowed(&policy.registries, host)) && reach(policy, "", host).is_ok()
 }
 
-/// Tokens are counted by a service's proxy, or else read from the runner's own output.
+/// Refuses a limit on tokens unless they can be counted, by a service's proxy or from the runner's
+/// own output.
 fn tokens(run: &Run) -> Result<()> {
     let network = &run.sandbox.network;
     let may_spend = network.is_host() || !network.hosts().is_empty();
@@ -298,7 +301,8 @@ fn secrets(node: &Node, run: &Run) -> Result<()> {
             let why = format!("{} is beyond the node's ceiling", Value::from(name));
             return Err(refuse("secret", why, "secrets"));
         }
-        // A vault that does not open is no fault of the run's. Its turn says so, and it stands.
+        // A vault that does not open is not the run's fault. The run is accepted, and its turn
+        // reports the error.
         let is_unknown = node.vault().list().is_ok_and(|all| all.iter().all(|it| it.name != name));
         // A dry run has not saved a mirror's token.
         if is_unknown && !name.starts_with(mirrors::SECRETS) {

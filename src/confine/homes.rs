@@ -115,7 +115,7 @@ impl LentSignIn {
         Ok(Some(loan))
     }
 
-    /// After a new sign-in, no copy of the one before it may come back.
+    /// Removes the replaced copies. After a new sign-in, no copy of the old one may come back.
     pub fn forget_replaced(&self) -> Result<()> {
         let replaced = self.login_folder.join(REPLACED);
         no_links::remove(&replaced).at(&replaced)

@@ -54,7 +54,8 @@ struct Feed {
     /// Its readers are terminals, which need a carriage return with each new line.
     is_screen: bool,
     keyboard: Option<Keyboard>,
-    /// How far each reader has been sent, by the order in which they came.
+    /// How many bytes each reader has been sent. Readers are numbered in the order in which they
+    /// came.
     readers: BTreeMap<usize, usize>,
     admitted: usize,
     /// The reader who gave the command, and who must miss none of its output.

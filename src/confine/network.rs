@@ -17,7 +17,8 @@ use crate::node::policy::Privacy;
 use crate::proxy::privacy::StandIns;
 use crate::proxy::{Mirrors, Proxy, Service, Settings, Traffic};
 
-/// Below the range that the kernel hands out, and clear of what projects usually listen on.
+/// The first of the proxy's ports. It is below the range that the kernel hands out, and clear of
+/// what projects usually listen on.
 const FIRST_PORT: u16 = 28_100;
 
 /// The sandbox's own name. `[::1]` cannot stand beside it in `no_proxy`, since some HTTP libraries
@@ -28,7 +29,8 @@ const TIME_TO_LEAVE: std::time::Duration = std::time::Duration::from_secs(5);
 
 struct Port {
     number: u16,
-    /// With the host's network it is bound here; otherwise the sandbox binds it and hands it out.
+    /// With the host's network, the port is bound here. Otherwise the sandbox binds it and passes
+    /// the listener out.
     listener: Option<TcpListener>,
     serves: Serves,
 }
@@ -216,7 +218,8 @@ impl ProxyPorts {
     }
 }
 
-/// Kept beside the workspace, so that a resumed conversation has the stand-ins that it had.
+/// The salt of the privacy filter. It is kept beside the workspace, so that a resumed conversation
+/// has the stand-ins that it had.
 fn salt(sandbox: &RunSandbox) -> Result<String> {
     let path = sandbox.unit_folder.0.join("salt.json");
     if let Some(salt) = files::read_cached(&path) {

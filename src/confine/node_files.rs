@@ -1,5 +1,5 @@
 //! Files such as a test's `.env`, which a project needs and must not hold. A run names each one's
-//! place on the node, and the hub never gets its content.
+//! path on the node, and the hub never gets its content.
 
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -48,7 +48,8 @@ pub fn read(path: &str, source: &str) -> Result<(Mode, Vec<u8>)> {
     Ok((if is_executable { Mode::Executable } else { Mode::Plain }, bytes))
 }
 
-/// A mount would hide the checked-in file, and the check would then pass on other bytes.
+/// Refuses a path that is checked in. A mount would hide that file, and the check would then pass
+/// on other bytes.
 pub fn require_untracked(tracked: &Files, path: &str) -> Result<()> {
     let mut above = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
     if !above.any(|it| tracked.contains_key(it)) && !holds_folder(tracked, path) {

@@ -1,4 +1,4 @@
-//! A sandbox: one run's folder, and the one way that any command is run there, confined.
+//! Runs commands in the sandbox of one run. Every confined command of ocx2 is started here.
 
 pub mod refusals;
 
@@ -40,7 +40,7 @@ pub struct RunSandbox {
     given_secrets: Vec<(String, String)>,
     pub refused: Mutex<Refused>,
     running: Mutex<Running>,
-    /// The check's tree serves one check at a time.
+    /// Lets one check run at a time, since all of them use the same tree.
     pub checking: Mutex<()>,
 }
 
@@ -51,13 +51,14 @@ struct Running {
     interrupted: Option<String>,
 }
 
-/// One command to run at a sandbox.
+/// One command to run in a run's sandbox.
 pub struct SandboxCommand<'a> {
     pub command: &'a [String],
     pub tree: &'a Path,
     pub home: &'a Path,
     pub network: &'a Network,
-    /// The run's own process, which alone gets its services, secrets, devices and writable paths.
+    /// It is the run's own process, which alone gets its services, secrets, devices and writable
+    /// paths.
     pub is_process: bool,
     pub mounts: Vec<Mount>,
     /// Values beside the node's usual ones.
@@ -134,7 +135,7 @@ impl RunSandbox {
         Ok(())
     }
 
-    /// Ends whatever runs here, and whatever would start.
+    /// Ends the command that is running, and keeps any other from starting.
     pub fn interrupt(&self, why: String) {
         locked(&self.running).interrupted.get_or_insert(why);
         self.end_all();
@@ -250,7 +251,7 @@ impl RunSandbox {
         Ok(Started { process, sandbox: self, ports, list })
     }
 
-    /// Runs a job with no input, and gives all that it printed as one log.
+    /// Runs a command with no input, and gives all that it printed as one log.
     pub fn run(&self, job: SandboxCommand) -> Result<(Ending, Log)> {
         self.run_metered(job).map(|(ending, log, _)| (ending, log))
     }
@@ -282,7 +283,8 @@ impl Started<'_> {
         for host in &traffic.refused_hosts {
             locked(&self.sandbox.refused).entry(self.list).or_default().insert(host.clone());
         }
-        // A secret may have been saved meanwhile. With a sign-in on loan, its return sees to that.
+        // A secret may have been saved meanwhile. If a sign-in is lent, taking it back renews the
+        // redactor instead.
         if self.sandbox.run.sandbox.homes.is_empty() {
             self.sandbox.renew_redactor(Vec::new())?;
         }
@@ -290,7 +292,7 @@ impl Started<'_> {
     }
 }
 
-/// How a command ended, to follow its name in a sentence.
+/// How a command ended, in words that follow its name in a sentence.
 pub fn describe(ending: &Ending) -> String {
     match ending {
         Ending::Exited(code) => format!("exited with {code}"),

@@ -1,4 +1,4 @@
-//! What a process spent, from the two witnesses that there are: the proxy and the process itself.
+//! What a process spent, by the proxy's count and by the process's own.
 
 use ocx2_protocol::run::Run;
 use ocx2_runners::Usage;
@@ -9,9 +9,10 @@ use crate::hub::unit_folder::UnitFolder;
 use crate::node::policy::Price;
 use crate::proxy::Traffic;
 
-/// The proxy sees each answer of the service `model` exactly once, those for subagents included,
-/// so what that service stated is final. The program's own count serves when it went past the proxy
-/// or the service left some answer's usage out. Only the program knows the cost.
+/// The usage of a process that has ended. The proxy sees each answer of the service `model` exactly
+/// once, those for subagents included, so what that service stated is final. The program's own
+/// count is used if it bypassed the proxy or the service left some answer's usage out. Only the
+/// program knows the cost.
 pub fn whole(run: &Run, traffic: &Traffic, own: &Usage) -> Usage {
     let (stated, guessed) = ((traffic.input_tokens, traffic.output_tokens), traffic.guessed_tokens);
     let is_final =

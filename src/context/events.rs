@@ -12,13 +12,13 @@ pub const KIND: &str = "event";
 const NEWEST: u32 = 200;
 
 pub const FAILURE: &str = "failure";
-/// Ends the failures before it.
+/// An event of this kind ends the failures before it.
 pub const PASSED: &str = "passed";
 pub const BLOCKER: &str = "blocker";
-/// Ends the blockers whose text begins with its own.
+/// An event of this kind ends the blockers whose text begins with its own.
 pub const UNBLOCKED: &str = "unblocked";
 pub const NEXT: &str = "next";
-/// Silences the suggestion that it names, for `seconds`.
+/// An event of this kind silences the suggestion that it names, for `seconds`.
 pub const DISMISS: &str = "dismiss";
 
 pub struct Posted {
@@ -44,7 +44,8 @@ pub fn recent(hub: &Hub, record: &str, outsiders: bool) -> Result<Vec<Posted>> {
     };
     let mut events = newest((i64::MAX, &[][..]))?;
     if let Some(oldest) = events.last() {
-        // An editor's stream of notes must not push out what still stands.
+        // Older blockers, next steps and dismissals are read too, so that an editor's many notes
+        // cannot push them out.
         events.extend(newest((oldest.seq, &[BLOCKER, UNBLOCKED, NEXT, DISMISS][..]))?);
     }
     Ok(events)

@@ -18,7 +18,8 @@ pub fn is_heard(hub: &Hub, entry: &Entry, outsiders: bool) -> Result<bool> {
         Rank::Accepted | Rank::Developer | Rank::Trusted => true,
         _ if outsiders => true,
         Rank::Outsider => false,
-        // Retiring is also how a spammer is banned, so a unit must have heeded it at the time.
+        // A spammer is banned by retiring the login too. So a retired login's entry counts only if
+        // a unit answered it.
         Rank::Retired => hub.is_answered(entry)?,
     })
 }

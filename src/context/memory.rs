@@ -99,7 +99,7 @@ impl Fold {
         let Entry { seq, hash, record, sender, rank, received, .. } = sent;
         let (scope, is_heeded) = (note.scope, rank >= Rank::Developer);
         if let Some(text) = note.text {
-            // A retired login's facts wait for someone who still vouches for them.
+            // A retired login's facts wait until someone who is still heeded accepts them.
             let waits = !is_heeded || (note.proposed && scope == Scope::Semantic);
             if !waits {
                 self.supersede(note.corrects.clone(), scope, seq);

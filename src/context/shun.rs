@@ -17,7 +17,8 @@ pub fn memory(hub: &Hub, named: &Memory) -> Result<Vec<Memory>> {
         versions.push(rest.remove(place));
     }
     let hashes: Vec<_> = versions.iter().map(|it| it.id.clone()).collect();
-    // Even if its last step fails, the memory can no longer be named, so the indexes go now.
+    // The indexes are cleared even if the last step of shunning fails, since the memory can then no
+    // longer be named for another try.
     let shunned = ocx2_fossil::program::shun(hub.repo.path(), &hashes, "a forgotten memory");
     hub.refresh()?;
     search::discard(hub)?;

@@ -10,7 +10,7 @@ const REPEATS: usize = 3;
 const EVIDENCE: usize = 3;
 
 pub struct Suggestion {
-    /// The same for as long as the same thing goes on.
+    /// An id that stays the same for as long as the same thing goes on.
     pub id: String,
     pub advice: String,
     /// The newest entries that show it.
@@ -66,7 +66,7 @@ pub fn all(turns: &[PastTurn], events: &[Posted]) -> Vec<Suggestion> {
     found.into_iter().flatten().collect()
 }
 
-/// Those to show, and how many are in their cooldown.
+/// The suggestions to show, and how many others are dismissed for now.
 pub fn of(turns: &[PastTurn], events: &[Posted], now: i64) -> (Vec<Suggestion>, usize) {
     let dismissals = events::standing(events, events::DISMISS);
     let is_cooling = |suggestion: &Suggestion| {

@@ -1,7 +1,7 @@
 //! Counting tokens without a tokenizer. The count errs high, so a budget holds for any model.
 
 const LETTERS_A_TOKEN: usize = 5;
-/// In hashes and other runs that mix letters with digits.
+/// Characters for each token in hashes and other runs that mix letters with digits.
 const MIXED_A_TOKEN: f64 = 1.4;
 /// A longer run of letters is no word, and splits into small pieces.
 const LONGEST_WORD: usize = 16;

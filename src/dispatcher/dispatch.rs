@@ -55,14 +55,15 @@ pub fn run(hub: Hub, watch: bool) -> Result<()> {
     while !held.is_lost() {
         let mut passed = Ok(None);
         if working.is_none() {
-            // Before the hub is read, so that no write falls between. Its folder may be a new one.
+            // The watcher is made before the hub is read, so that no write is missed. It is made
+            // anew, since the hub's folder may be a new one.
             match watch.then(|| Watcher::new(&repository)).transpose().at(&repository) {
                 Ok(fresh) => watcher = fresh,
                 Err(error) => passed = Err(error),
             }
         }
         match working.take().map_or_else(|| Dispatcher::open(&node_folder, &repository), Ok) {
-            // Another project's hub has taken the path, and that one is for its own `up` to serve.
+            // Another project's hub is now at this path. That hub needs its own `up`.
             Ok(dispatcher) if dispatcher.hub.folder != hub_folder => return Ok(()),
             Ok(Dispatcher { hub, .. }) if hub.node.program()? != std::env::current_exe()? => {
                 drop(held);
@@ -176,7 +177,8 @@ impl Dispatcher {
     }
 
     /// Starts the lander if a check-in is due. Each start counts as a failure until nothing is due
-    /// any more or the hub has news, so a lander that keeps dying is started ever more seldom.
+    /// any more or the hub has received something, so a lander that keeps dying is started ever
+    /// more seldom.
     fn keep_lander(&mut self, has_news: bool) -> Option<Duration> {
         let (hub, trouble) = (&self.hub, Trouble::of_lander(&self.hub));
         if has_news {

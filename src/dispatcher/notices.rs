@@ -1,7 +1,8 @@
 //! Tells notifiers of check-ins and questions that wait for a person.
 //!
-//! The fold cannot: whether a check-in will land by itself depends on the hub's settings, which are
-//! no artifacts. So the node asks the queue, and says so once, in a `waits` message.
+//! The fold cannot do this, because whether a check-in will land by itself depends on the hub's
+//! settings, which are not artifacts. So the node reads the queue, and posts one `waits` message
+//! for each.
 
 use ocx2_protocol::signal::{LandingOutcome, Signal};
 use ocx2_protocol::{NODE_LOGIN, escape};
@@ -11,7 +12,7 @@ use crate::hub::Hub;
 use crate::hub::shown::Shown;
 use crate::review::queue::{self, Item, WaitsFor};
 
-/// More than one record has in the queue.
+/// How many items of the queue are read. No record has as many.
 const ITEMS: u32 = 200;
 
 pub fn announce(hub: &Hub) -> Result<()> {
@@ -37,7 +38,8 @@ fn announce_one(hub: &Hub, record: &str, login: &str, about: String) -> Result<(
     hub.say(NODE_LOGIN, &hub.record(record)?, &text, &Signal::Waits { about }).map(drop)
 }
 
-/// A turn that went wrong, and a landing that no agent can put right, notify by themselves.
+/// Whether a notifier has already been told. A turn that went wrong, and a landing that no agent
+/// can put right, notify by themselves.
 fn was_told(hub: &Hub, record: &str, login: &str, checkin: &str) -> Result<bool> {
     let last = hub.landings_of(record, checkin)?.pop().map(|it| it.landing);
     Ok(last.is_some_and(|it| it.outcome != LandingOutcome::Queued && it.to.is_empty())

@@ -1,5 +1,5 @@
-//! The dispatcher's roll of units that have work: which need a session, and how starting one went.
-//! Only records with news are read again, so a pass costs the same however long the backlog is.
+//! The dispatcher's list of units that have work: which need a session, and how starting one went.
+//! Only changed records are read again, so a pass costs the same however long the backlog is.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
@@ -18,7 +18,8 @@ use crate::session::wake_or_start;
 
 /// While work is due, how often to look for a session that has died.
 const PATROL: Duration = Duration::from_secs(1);
-/// A long roll is patrolled less often, so that patrols take the same share of a processor.
+/// Each unit on the list lengthens the interval by this much, so that patrols take the same share
+/// of a processor.
 const PATROL_PER_UNIT: Duration = Duration::from_millis(20);
 /// How often to look while sessions only wait, for a schedule or the end of a pause.
 const SLOW_PATROL: Duration = Duration::from_secs(30);
@@ -36,14 +37,14 @@ struct State {
 
 #[derive(Default)]
 struct Listed {
-    /// `None` if it could not be read.
+    /// The unit's state, or `None` if it could not be read.
     state: Option<State>,
     /// It needs a session, and has not been seen to have one since the last try.
     is_missing: bool,
     tries: Backoff,
 }
 
-/// What can hold or release a unit with no news on its own record.
+/// The conditions that can hold or release a unit although its own record has not changed.
 #[derive(PartialEq)]
 struct Conditions {
     policy: Policy,
@@ -56,7 +57,7 @@ struct Conditions {
 #[derive(Default)]
 pub struct Roll {
     units: BTreeMap<Key, Listed>,
-    /// As of the last pass. Before the first one it is `None`.
+    /// The conditions at the last pass, or `None` before the first one.
     conditions: Option<Conditions>,
     /// The newest row of the index's `news` that has been passed on.
     passed_on: i64,
@@ -95,9 +96,9 @@ impl Conditions {
 }
 
 impl Roll {
-    /// Wakes or starts the sessions that news concerns, and says whether there was any.
+    /// Wakes or starts the sessions on records that have changed, and says whether any had.
     pub fn pass_on_news(&mut self, hub: &Hub) -> Result<bool> {
-        // Read first, since any process may fold more while the units are read.
+        // This is read first, since any process may fold more while the units are read.
         let newest = hub.newest_change()?;
         let conditions = Conditions::of(hub)?;
         let has_new_conditions = self.conditions.as_ref() != Some(&conditions);
@@ -167,7 +168,8 @@ impl Roll {
         Some(period.max(PATROL_PER_UNIT * self.units.len() as u32))
     }
 
-    /// Sees to one unit. Its error is said on that unit, and holds up no other.
+    /// Wakes or starts one unit's session. An error is reported on that unit, and holds up no
+    /// other.
     fn attend(&mut self, hub: &Hub, key: Key) {
         let before = self.units.remove(&key);
         let (was_listed, mut listed) = (before.is_some(), before.unwrap_or_default());
@@ -186,7 +188,7 @@ impl Roll {
 }
 
 impl Listed {
-    /// Wakes or starts the unit's session as need be, and says whether the unit stays on the roll.
+    /// Wakes or starts the unit's session as need be, and says whether the unit stays on the list.
     fn attend(
         &mut self,
         hub: &Hub,
@@ -208,7 +210,7 @@ impl Listed {
         }
         let state = self.state.insert(state);
         if !state.needs_session() {
-            // It may have a session all the same, which must leave the line or end its turn.
+            // The unit may still have a session, which must leave the line or end its turn.
             if is_news && (was_listed || state.hold != Some(WaitReason::Idle)) {
                 session.poke();
             }

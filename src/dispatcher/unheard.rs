@@ -1,4 +1,4 @@
-//! The one reply to each entry that no unit will take.
+//! Replies once to each entry that no unit will take.
 
 use ocx2_protocol::signal::Signal;
 use ocx2_protocol::{NODE_LOGIN, escape, short};
@@ -10,8 +10,8 @@ use crate::hub::Hub;
 type Untaken = (String, String, String);
 
 pub fn answer(hub: &Hub) -> Result<()> {
-    // Any process may fold more meanwhile. Read in this order, a run that the fold has a closer
-    // reason for is sure to be in both lists.
+    // Any process may fold more meanwhile. With the lists read in this order, a run for which the
+    // fold has a more exact reason is sure to be in both.
     let mut unkept = unkept_runs(hub)?;
     let folded = hub.unheard_entries()?;
     unkept.retain(|(run, ..)| folded.iter().all(|(entry, ..)| entry != run));
@@ -24,7 +24,7 @@ pub fn answer(hub: &Hub) -> Result<()> {
     replies.into_iter().collect()
 }
 
-/// A run for this node, under a login that is not in its care, has no session to refuse it.
+/// The runs for this node whose logins are not in its care. No session exists to refuse them.
 fn unkept_runs(hub: &Hub) -> Result<Vec<Untaken>> {
     let mut logins = hub.unstarted_logins()?;
     logins.retain(|login| !hub.cares_for(login));

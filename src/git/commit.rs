@@ -31,7 +31,7 @@ impl Commit {
     }
 
     pub fn parse(bytes: &[u8]) -> Self {
-        // What is not UTF-8 is nearly always Latin-1. The exact bytes are kept elsewhere.
+        // Text that is not UTF-8 is nearly always Latin-1. The exact bytes are kept elsewhere.
         let latin = |_| bytes.iter().copied().map(char::from).collect();
         let text: String = str::from_utf8(bytes).map_or_else(latin, String::from);
         let text = text.replace('\0', "");

@@ -30,7 +30,8 @@ pub struct Forge {
     /// `OWNER/NAME`.
     repository: String,
     token: Zeroizing<String>,
-    /// Once a rate limit is met nothing more is asked, since a forge may ban who goes on.
+    /// The rate limit that was met. Nothing more is asked after that, since a forge may ban a
+    /// client that goes on.
     rate_limit: OnceCell<Error>,
 }
 
@@ -52,7 +53,7 @@ pub struct Comment {
     pub id: String,
     /// Its issue, in a list of all comments.
     pub number: Option<u64>,
-    /// An account that was deleted has no name.
+    /// The author's account, or `None` if it was deleted.
     pub author: Option<String>,
     pub body: Option<String>,
     pub path: Option<String>,
@@ -78,7 +79,7 @@ pub struct Labelling {
 }
 
 impl Comment {
-    /// As `import --issues` reads it.
+    /// The comment in the form that `import --issues` reads.
     pub fn of_issue(&self) -> Value {
         json!({"id": self.id, "body": self.body, "author": {"login": self.author}})
     }
@@ -143,7 +144,7 @@ impl Forge {
         Self::named(&forge.kind, address.as_deref().unwrap_or(url)).map(Some)
     }
 
-    /// The same, signed in, if `remote` is that repository.
+    /// That forge, signed in, if `remote` is the repository that the hub follows.
     pub fn of(hub: &Hub, login: &str, remote: &Remote) -> Result<Option<Self>> {
         let settings = hub.settings()?;
         let forge =

@@ -1,7 +1,7 @@
 //! The output of `gh issue list --json` as tickets.
 //!
 //! Anyone may have written an issue, and it is posted under the importer's login. So its text is
-//! made inert, and each entry ends in a message of ours: none is ever an order, or starts a turn.
+//! escaped, and each entry ends in a message of ours: none is ever an order, or starts a turn.
 
 use std::collections::BTreeMap;
 
@@ -85,7 +85,8 @@ impl Issue {
         self.number.or_else(|| self.url.as_ref()?.rsplit('/').next()?.parse().ok())
     }
 
-    /// `None` if it states nothing. A state that could mean either is an error.
+    /// Whether the issue is closed, or `None` if it has no state. A state that could mean either is
+    /// an error.
     fn is_closed(&self) -> Result<Option<bool>> {
         let state = self.state.as_deref().unwrap_or_default().trim();
         let word = state.to_lowercase().replace(['_', '-'], " ");
@@ -201,7 +202,8 @@ fn renamed(hub: &Hub, issues: &[(u64, &Issue)]) -> Result<Vec<String>> {
     Ok(votes.into_iter().filter(|it| it.1 >= 0).map(|it| it.0).collect())
 }
 
-/// The client stops at its limits in silence, so a list of just such a length is suspect.
+/// Warnings that the list may be cut short. The client stops at its limits without saying so, so a
+/// list of just such a length is suspect.
 fn signs_of_a_cut(issues: &[(u64, &Issue)]) -> Vec<String> {
     let cure = "`ocx2 import --issues FORGE:HOST/OWNER/NAME` reads every page.";
     let is_full = |issue: &Issue| issue.comments.iter().flatten().count() == LISTED_COMMENTS;

@@ -1,4 +1,4 @@
-//! Git in, git out, and git inside a workspace.
+//! Imports from git, exports to git, and gives a workspace a view of git.
 //!
 //! The hub alone holds all that is needed to give each commit its git hash again: a check-in from
 //! git carries the commit's own bytes, and any other is translated by a fixed rule.

@@ -65,7 +65,7 @@ pub fn unbundle(bytes: &[u8]) -> Option<Vec<Object>> {
     Some(objects)
 }
 
-/// The one error that says an object is absent or malformed, as against a failing disk.
+/// The one error that says an object is absent or malformed, as opposed to a failing disk.
 pub fn damaged(id: &str) -> Error {
     Error::bad_input(
         format!("the git object {id} is missing or damaged"),

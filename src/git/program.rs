@@ -15,7 +15,7 @@ use crate::base::files;
 const CONFIG: &str =
     "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tsharedRepository = 0644\n";
 
-/// Set by a git that runs us from a hook; they would aim a command at the wrong repository.
+/// A git that runs us from a hook sets these. They would aim a command at the wrong repository.
 const AIMING_VARIABLES: [&str; 7] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -73,7 +73,7 @@ impl Git {
         Ok(text(&succeed(&mut self.command(arguments), input)?))
     }
 
-    /// For the commands whose exit code 1 means "no".
+    /// Like `ask`, for the commands whose exit code 1 means "no".
     pub fn maybe(&self, arguments: &[&str]) -> Result<Option<String>> {
         let output = run(&mut self.command(arguments), b"")?;
         match output.status.code() {

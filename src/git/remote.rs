@@ -1,4 +1,4 @@
-//! A git repository of the user's: a path or a URL, and how to be let in.
+//! A git repository of the user's: a path or a URL, and the credential for it.
 
 use std::path::Path;
 use std::process::{Command, Output};
@@ -13,7 +13,7 @@ use crate::base::hosts;
 use crate::hub::Hub;
 use crate::secrets::vault::Use;
 
-/// Takes the place of the user's own helpers, so that none of them stores the secret.
+/// A credential helper that replaces the user's own, so that none of those stores the secret.
 const CREDENTIAL_HELPER: &str = r#"credential.helper=!f() { printf 'username=%s\npassword=%s\n' "$OCX2_GIT_USER" "$OCX2_GIT_PASSWORD"; }; f"#;
 
 pub struct Remote {
@@ -82,8 +82,8 @@ impl Remote {
         Some(Path::new(&self.place)).filter(|path| path.is_absolute())
     }
 
-    /// The places that may have the submodule at `path`, whose `.gitmodules` gives `url`: the user's
-    /// own checkout of it, and then that URL.
+    /// The repositories that may have the submodule at `path`, whose `.gitmodules` gives `url`: the
+    /// user's own checkout of it, and then that URL.
     ///
     /// The project's authors wrote the URL. So it may name a path on this host only if the project
     /// came from one, and the secret goes with it only to the server that the secret is for.
@@ -141,7 +141,7 @@ impl Remote {
         Some(command)
     }
 
-    /// A working tree that has never had a commit, as `cargo new` leaves one.
+    /// Whether this is a working tree that has never had a commit, as `cargo new` leaves one.
     pub fn is_unborn(&self) -> bool {
         let listed = self.inside(&["rev-list", "--all", "--max-count=1"]);
         let listed = listed.and_then(|mut command| program::run(&mut command, b"").ok());

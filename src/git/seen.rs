@@ -58,7 +58,7 @@ impl Rewind {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Seen {
-    /// A ref that has been deleted stays here.
+    /// Where each ref stood. One that has been deleted stays here.
     pub refs: Refs,
     /// By ref, the tips that git moved it away from.
     dropped: BTreeMap<String, Vec<String>>,

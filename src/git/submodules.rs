@@ -1,5 +1,5 @@
-//! Submodules as the hub holds them. A check-in has no place for one, so the files of each pinned
-//! commit are artifacts of their own, and a tag that is named after the commit marks their list.
+//! Submodules as the hub holds them. A check-in cannot hold one, so the files of each pinned commit
+//! are artifacts of their own, and a tag that is named after the commit marks their list.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -10,7 +10,8 @@ pub const PLAIN: u32 = 0o100644;
 pub const EXECUTABLE: u32 = 0o100755;
 pub const LINK: u32 = 0o120000;
 pub const SUBMODULE: u32 = 0o160000;
-/// No longer path can be checked out, and the bound keeps a hostile tree off the stack.
+/// The longest path that can be checked out. The limit also keeps a hostile tree from overflowing
+/// the stack.
 const PATH_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +34,7 @@ pub struct Change {
 #[derive(Default)]
 pub struct Difference {
     pub changes: Vec<Change>,
-    /// The trees that only the new side has at their place.
+    /// The trees that only the new side has at their path.
     pub trees: Vec<String>,
 }
 

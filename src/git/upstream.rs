@@ -18,10 +18,10 @@ use crate::hub::shown::Shown;
 /// Names the record whose work a commit restates.
 pub const RECORD_TRAILER: &str = "Ocx2-Record";
 const KIND: &str = "upstream";
-/// The upstream's commits on the same paths that are tried as a squash of one change.
+/// How many of the upstream's commits on the same paths are tried as a squash of one change.
 const SQUASH_CANDIDATES: &str = "--max-count=200";
 
-/// A record's offers, the latest first. Only one who may check in makes any.
+/// A record's offers, the latest first. They count only from a sender who may check in.
 pub fn offers(hub: &Hub, record: &str) -> Result<Vec<Offered>> {
     hub.messages(record, KIND, Rank::Developer)
 }

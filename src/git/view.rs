@@ -78,7 +78,8 @@ fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
     ])
 }
 
-/// What Fossil cannot hold is not in the tree, and must not show as deleted. Says whether there is any.
+/// Writes git's index without the paths that Fossil cannot hold, which are not in the tree and must
+/// not show as deleted. Says whether there are any.
 fn write_index(mirror: &Mirror, commit: &str, view: &Path) -> Result<bool> {
     let git = |arguments: &[&str], input: &[u8]| {
         let mut command = mirror.git.command(arguments);

@@ -77,7 +77,7 @@ pub struct Step {
     pub hash: String,
 }
 
-/// Each gives a step's columns, and `seq` for the order within a second.
+/// Each of these queries gives a step's columns, and `seq` for the order within a second.
 const TURNS: &str = "SELECT turn.received AS at, 'turn' AS kind, turn.record AS record, login,
     outcome, checkin, message ->> 'summary' AS summary, hash, entry.seq AS seq
     FROM turn JOIN entry ON hash = turn.entry";

@@ -34,7 +34,7 @@ pub struct Applier<'a> {
     ranks: Ranks,
     /// The logins whose ranks this batch has noted in the index.
     ranked: HashSet<String>,
-    /// Units touched by this batch, with when. Each is saved once.
+    /// The units that this batch has changed, each with the time of the change. Each is saved once.
     touched: BTreeMap<Key, (Unit, i64)>,
 }
 
@@ -253,7 +253,8 @@ impl<'a> Applier<'a> {
         if let Some(checkin) = &report.checkin {
             self.offers(event, &unit.record, Some(checkin))?;
         }
-        // Or two notifiers whose commands fail would notify each other for ever.
+        // A notifier's own report notifies nobody. Otherwise two failing notifiers would wake each
+        // other for ever.
         let notifies = unit.topics().iter().any(|topic| topic == ATTENTION);
         let is_offered = "SELECT 1 FROM offer WHERE checkin = ?1 AND open";
         let is_nobodys_red = report.outcome == Outcome::CheckFailed

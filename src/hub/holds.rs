@@ -25,7 +25,7 @@ pub struct Hold {
 }
 
 impl Hold {
-    /// The answer to whatever it keeps from happening.
+    /// The error for whatever this hold keeps from happening.
     pub fn refusal(&self) -> Error {
         let name = short(&self.record);
         let hint = match self.is_hub {
@@ -64,7 +64,8 @@ impl Hub {
         Ok(self.holds_where("record = ?1 AND NOT is_hub", [record])?.pop())
     }
 
-    /// The strictest comes last. There are several only if two were put on at the same moment.
+    /// The holds on the whole hub, the strictest last. There are several only if two were put on at
+    /// the same moment.
     pub fn holds_on_hub(&self) -> Result<Vec<Hold>> {
         self.holds_where("is_hub ORDER BY stops_turns, since", [])
     }

@@ -1,4 +1,4 @@
-//! The index: the fold, kept so that a reader pays only for what is new. It is a hint. When it is
+//! The index: the fold, kept so that a reader pays only for what is new. It is a cache. When it is
 //! missing, damaged or no longer fits the hub, it is folded again from the start.
 
 use ocx2_fossil::{Arrival, Cursor, Repository};
@@ -136,7 +136,8 @@ impl Hub {
     fn fold_news(&self) -> Result<()> {
         loop {
             let before = self.cursor()?;
-            // An artifact that became readable late is folded in its place, as it is from nothing.
+            // An artifact that became readable late belongs earlier in the order, so everything is
+            // folded again.
             let batch = self.batch_after(&before)?.filter(|it| !before.has_passed(&it.arrivals));
             if batch.as_ref().is_some_and(|batch| batch.is_empty(&before)) {
                 return Ok(());
@@ -157,12 +158,12 @@ impl Hub {
         }
     }
 
-    /// `None` if what has been folded no longer fits the hub or the policy.
+    /// The next batch to fold. `None` if what has been folded no longer fits the hub or the policy.
     fn batch_after(&self, cursor: &Cursor) -> Result<Option<Batch>> {
         let Some((arrivals, after)) = self.link.arrivals(&self.repo, cursor)? else {
             return Ok(None);
         };
-        // Read after the arrivals, so that every one of their senders is in it.
+        // The ranks are read after the arrivals, so that they include every sender.
         let ranks = self.ranks()?;
         Ok(self.ranks_hold(&ranks)?.then_some(Batch { arrivals, after, ranks }))
     }
@@ -174,8 +175,8 @@ impl Hub {
         Ok(save.execute([serde_json::to_string(&after)?]).map(drop)?)
     }
 
-    /// All in the caller's transaction: to a reader, half a fold would show old inputs as pending.
-    /// It looks first, since another process may just have done the same.
+    /// Folds everything again, in the caller's transaction, since half a fold would show old inputs
+    /// as pending. It first looks whether another process has just done the same.
     fn fold_anew(&self) -> Result<()> {
         let before = self.cursor()?;
         if self.batch_after(&before)?.is_some_and(|batch| before.has_passed(&batch.arrivals)) {

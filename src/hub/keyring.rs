@@ -18,7 +18,7 @@ pub const PAGE: &str = "ocx2-keys";
 pub struct Keyring {
     /// The root in force, after every handover.
     pub root: Option<String>,
-    /// Other keys that claim its place, each with the artifact that says so.
+    /// Other keys that claim to be the root, each with the artifact that says so.
     pub rivals: Vec<(String, String)>,
     /// From each vouched key to its node.
     pub nodes: BTreeMap<String, String>,
@@ -88,7 +88,8 @@ impl Keyring {
 }
 
 impl Hub {
-    /// From `pinned`, or else the root that this node holds, or else the first that was published.
+    /// Reads the keyring. Its first root is `pinned`, or else the root that this node holds, or
+    /// else the first that was published.
     pub fn keyring(&self, pinned: Option<&str>) -> Result<Keyring> {
         let all = self.statements()?;
         // A damaged root key stops only what needs it to sign.
@@ -112,7 +113,8 @@ impl Hub {
         Ok(roots.rfind(is_own).map(|it| it.signer))
     }
 
-    /// Anyone who may edit the wiki can add a version, so what is not signed is passed over.
+    /// The signed statements on the page. Anyone who may edit the wiki can add a version, so
+    /// unsigned ones are passed over.
     fn statements(&self) -> Result<Vec<Signed>> {
         let mut all = Vec::new();
         for version in self.wiki_versions(PAGE)? {

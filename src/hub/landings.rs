@@ -8,7 +8,7 @@ use crate::base::error::Result;
 
 pub struct LandingEntry {
     pub record: String,
-    /// By the hub's clock, in Unix seconds.
+    /// When the hub received it, in Unix seconds by the hub's clock.
     pub received: i64,
     pub landing: Landing,
 }

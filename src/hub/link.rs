@@ -132,7 +132,7 @@ impl Link for HubFile {
     }
 }
 
-/// What a login needs to push to the hub's own file.
+/// The login and the sync secret with which to push to the hub's own file.
 pub fn sender(repo: &Repository, login: &str) -> Result<Sender> {
     let secret = repo.sync_secret(login)?.ok_or_else(|| {
         let hint = match login {

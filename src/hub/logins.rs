@@ -15,7 +15,7 @@ use crate::base::files;
 use crate::base::random::random_hex;
 use crate::node::policy::Autonomy;
 
-/// Check-in is the least that lets a login push.
+/// The capabilities of an agent's login. Check-in is the least that lets a login push.
 const CAPABILITIES: &str = "i";
 
 /// The logins in a node's care, by its folder for their hub.
@@ -103,7 +103,8 @@ impl Hub {
 }
 
 impl Hub {
-    /// `init --undo` retires the node's login, and only `init` brings it back.
+    /// Fails if the node's login is retired. `init --undo` retires it, and only `init` brings it
+    /// back.
     pub fn require_node_login(&self) -> Result<()> {
         if self.repo.login(NODE_LOGIN)?.is_some_and(|login| login.retired) {
             let message = format!("the login `{NODE_LOGIN}` is retired, as after `init --undo`");

@@ -15,7 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 
 impl Hub {
-    /// It holds one folder for each node that this one has replaced.
+    /// The folder that holds one subfolder for each node that this one has replaced.
     fn replaced_folder(&self) -> PathBuf {
         self.folder.join("replaced")
     }
@@ -35,9 +35,9 @@ impl Hub {
         Ok(is_vouched && node != self.node.name() && self.joined_node(node)?.is_none())
     }
 
-    /// Whether this node seems to stand where the named one stood. That is so if it serves the hub
-    /// although the hub has never vouched for it, or if it holds the root key of a hub that the
-    /// named node set up. A second node that shares the host by design is neither.
+    /// Whether this node seems to be the successor of the named one. That is so if it serves the
+    /// hub although the hub has never vouched for it, or if it holds the root key of a hub that the
+    /// named node set up. A second node that shares the host by design does neither.
     pub fn seems_lost(&self, node: &str) -> Result<bool> {
         let serves_hub = self.link.role() == Role::Hub && self.cares_for(NODE_LOGIN);
         if !serves_hub || self.has_replaced(node) || !self.is_on_this_host(node)? {
@@ -64,7 +64,8 @@ impl Hub {
         let named: BTreeSet<_> = runs.iter().flat_map(|run| &run.node.0).chain(&first).collect();
         let mut lost = Vec::new();
         for name in named {
-            // Only its folder for this hub is gone, with the root key and the logins in its care.
+            // The node itself may be the same, and only its folder for this hub gone, with the root
+            // key and the logins in its care.
             let is_uncared = |run: &Run| run.node.has(own) && !self.cares_for(&run.login);
             let is_own =
                 name == own && first.as_deref() == Some(own) && runs.iter().any(is_uncared);
@@ -86,7 +87,8 @@ impl Hub {
         }))
     }
 
-    /// Takes over a lost node's units, and the root key's part if that is lost too. Lists what changed.
+    /// Takes over a lost node's units, and replaces the root key if that is lost too. Lists what
+    /// changed.
     pub fn replace_node(&self, lost: &str) -> Result<Vec<String>> {
         let (mut changed, is_own) = (Vec::new(), lost == self.node.name());
         if !is_own && !self.is_on_this_host(lost)? {

@@ -9,12 +9,13 @@ use super::Hub;
 use crate::base::error::{Error, Result};
 
 impl Hub {
-    /// The marks that stand on a check-in, oldest first.
+    /// The verdicts and CI tags that stand on a check-in, oldest first.
     pub fn marks(&self, checkin: &str) -> Result<Vec<ResultTag>> {
         self.counted_marks(checkin).map(ResultTag::standing)
     }
 
-    /// Every mark that counts on a check-in, with those that a later one has replaced.
+    /// Every verdict and CI tag that counts on a check-in, even those that a later one has
+    /// replaced.
     pub fn counted_marks(&self, checkin: &str) -> Result<Vec<ResultTag>> {
         let all = "SELECT hash, name, passed, note, sender, rank FROM mark WHERE checkin = ?1 ORDER BY seq";
         self.rows(all, [checkin], |row| {
@@ -73,7 +74,7 @@ impl Hub {
         self.value("SELECT sender FROM checkin WHERE hash = ?1", [checkin])
     }
 
-    /// Why each mark that does not count on a check-in does not.
+    /// For each verdict or CI tag on a check-in that does not count, the reason.
     pub fn discounted(&self, checkin: &str) -> Result<Vec<String>> {
         self.rows("SELECT why FROM discounted WHERE checkin = ?1 LIMIT 5", [checkin], |row| {
             row.get(0)

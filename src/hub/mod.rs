@@ -48,7 +48,8 @@ use crate::base::error::{AtPath, Error, Result};
 use crate::base::sql::Cache;
 use crate::node::Node;
 
-/// Fossil tells a clone only by its remote, which a hub that was moved or never set up may have.
+/// Ends an error about a clone. Fossil tells a clone only by its remote, which a hub may have too
+/// if it was moved or never set up.
 const IF_HUB: &str = "; if it is the hub, run `fossil remote off` on it, then `ocx2 init`";
 
 pub struct Hub {
@@ -57,9 +58,9 @@ pub struct Hub {
     /// What the node keeps for this hub: its logins' homes, its units and its root key.
     pub folder: PathBuf,
     pub link: Box<dyn Link>,
-    /// A hint: the fold of every artifact so far. `index.rs` has its tables.
+    /// A cache of the fold of every artifact so far. `index.rs` has its tables.
     index: Cache,
-    /// During `refresh`, which mends a damaged index itself by starting over.
+    /// True during `refresh`, which mends a damaged index itself by starting over.
     is_folding: Cell<bool>,
 }
 
@@ -71,7 +72,7 @@ impl Hub {
         Ok(hub)
     }
 
-    /// Opens it as the index last saw it.
+    /// Opens a repository file without bringing the index up to date.
     pub fn open_stale(node: Node, path: &Path) -> Result<Self> {
         if !path.exists() {
             let hint = "check `-R`, or make one with `ocx2 init -R FILE`";

@@ -42,7 +42,8 @@ impl Origin {
         Ok(program::set_setting(repo.path(), ROW, Some(&serde_json::to_string(self)?))?)
     }
 
-    /// The setting as a joined node gets it: `from` may be a path, which only this host has.
+    /// The setting as a joined node gets it, without `from`, which may be a path that only this
+    /// host has.
     pub fn shared(self) -> Result<String> {
         Ok(serde_json::to_string(&Self { from: None, ..self })?)
     }

@@ -13,7 +13,8 @@ use crate::base::random::random_hex;
 use crate::node::process_folder::ProcessFolder;
 use crate::node::spawn::shell_word;
 
-/// A mark that each `down` changes: its file, and the variable that a new process gets it in.
+/// A value that each `down` changes: the file that holds it, and the variable in which a new
+/// process gets it.
 const DOWN_MARK: (&str, &str) = ("down.json", "OCX2_DOWN_MARK");
 
 impl Hub {
@@ -28,7 +29,8 @@ impl Hub {
         files::read_cached(&self.folder.join(DOWN_MARK.0)).unwrap_or_default()
     }
 
-    /// `down` finds a process by its lock. One that has yet to take it is told by this.
+    /// Changes that value. `down` finds a process by its lock, and one that has yet to take its
+    /// lock sees this change instead.
     pub fn mark_down(&self) -> Result<()> {
         files::write_cached(&self.folder.join(DOWN_MARK.0), &random_hex(8))
     }

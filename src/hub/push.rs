@@ -25,7 +25,7 @@ const LISTED_BYTES: usize = 200;
 pub struct Push {
     pub login: String,
     artifacts: Vec<Vec<u8>>,
-    /// The hashes that Fossil must take as structure, not as mere content.
+    /// The hashes that Fossil must take as structural artifacts, and not as the content of files.
     structural: Vec<String>,
     latest: Timestamp,
     /// By ticket, the date that a change of its fields must come after.
@@ -209,8 +209,9 @@ pub fn new_ticket() -> String {
 }
 
 impl Hub {
-    /// Has a push date its changes of a ticket's fields after those that the hub has. Fossil's
-    /// pages show the value with the latest date, and an earlier writer's clock may have been ahead.
+    /// Makes a push date its changes of a ticket's fields after those that the hub has. Fossil's
+    /// pages show the value with the latest date, and an earlier writer's clock may have been
+    /// ahead.
     pub fn follow_fields(&self, push: &mut Push, ticket: &str) -> Result<()> {
         let dated = self.value("SELECT dated FROM record WHERE hash = ?1", [ticket])?;
         let dated = dated.and_then(|dated| Timestamp::from_millisecond(dated).ok());

@@ -83,7 +83,8 @@ impl Ranks {
         held.is_some_and(|held| held.id.is_some() && held.id == arrival.sender_id)
     }
 
-    /// All that a login's ranks follow from. A fold holds for as long as this stays the same.
+    /// All that a login's ranks follow from. The index stays valid for as long as this stays the
+    /// same.
     pub fn basis(&self, login: &str) -> String {
         let (rights, lists) = (self.now.get(login), self.works_for.former.len());
         format!("{:?} {rights:?} {:?} {lists}", self.now(login), self.history.former(login))
@@ -101,7 +102,8 @@ impl Hub {
         Ok(Ranks { knows_senders, now, history, works_for })
     }
 
-    /// By the policy as it is now, or processes of different ages would undo each other's folds.
+    /// Reads `works_for` from the policy as it is now. Otherwise processes that started under
+    /// different policies would undo each other's folds.
     fn works_for(&self) -> Result<WorksFor> {
         let (policy, path) = (Policy::path(&self.node.folder), self.folder.join("works-for.json"));
         let read = || {

@@ -40,7 +40,7 @@ impl Record {
 
 #[derive(Clone, Debug)]
 pub struct Entry {
-    /// Its place in the hub's order; it means nothing outside this index.
+    /// Its position in the hub's order. It means nothing outside this index.
     pub seq: i64,
     pub hash: String,
     pub record: String,

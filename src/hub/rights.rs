@@ -41,7 +41,7 @@ pub struct History {
     logins: BTreeMap<String, Recorded>,
 }
 
-/// The logins that are no outsiders now.
+/// The logins that are not outsiders now.
 type Holders = BTreeMap<String, Held>;
 
 impl History {
@@ -74,7 +74,8 @@ impl History {
     }
 }
 
-/// What the hub has received since the last fold. A change that is only now seen lies among these.
+/// What the hub has received since the last fold. A change of rights that is only now seen happened
+/// among these receipts.
 pub struct Unfolded {
     folded: i64,
     arrivals: Vec<Arrival>,
@@ -129,11 +130,13 @@ impl Hub {
             history = self.with_changes(History::parse(stored)?)?;
             Ok(Some(serde_json::to_string(&history)?))
         });
-        // A first record changes no answer, so a hub that cannot be written can still be read.
+        // The first history changes no answer, so failing to save it is no error. A read-only hub
+        // can then still be read.
         if is_first { Ok(history) } else { saved.map(|()| history) }
     }
 
-    /// A repository that ocx2 has only looked at, or that `init --undo` has left, is not written.
+    /// Whether ocx2 may write the history here. It does not in a repository that it has only read,
+    /// or after `init --undo`.
     fn is_in_use(&self, logins: &[Login]) -> bool {
         let node = logins.iter().find(|login| login.name == NODE_LOGIN);
         node.map_or_else(|| !self.logins_in_care().is_empty(), |login| !login.retired)

@@ -16,9 +16,9 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::secrets::keys::{Key, public_key};
 
-/// Artifacts named in one revocation, which must stay a message.
+/// The most artifacts that one revocation names, so that it stays within a message's size.
 const KEPT_IN_ONE: usize = 10_000;
-/// In the node's folder for a hub.
+/// The root key's file, in the node's folder for a hub.
 pub const FILE: &str = "root.key";
 const IF_LOST: &str = "if it is gone for good, run `ocx2 key rotate --root --lost`";
 
@@ -91,7 +91,8 @@ impl Hub {
         self.publish(&revocations(key, keeps).map(|it| (&root, it)).collect::<Vec<_>>())
     }
 
-    /// A new root says again all that the old one said. Unless that is lost, it names its heir.
+    /// Makes a new root key, which signs again all that the old one said. The old key names its
+    /// successor, unless it is lost.
     pub fn replace_root(&self, is_lost: bool) -> Result<String> {
         let _lock = self.lock_root()?;
         let last = if is_lost { self.last_root()? } else { None };
@@ -100,7 +101,8 @@ impl Hub {
             Err(_) if is_lost => None,
             old => Some(old?),
         };
-        // On disk before it is named, so that no crash leaves a root that nobody holds.
+        // The new key is saved before it is published, so that no crash leaves a root that nobody
+        // holds.
         let new = Key::load_or_make(&self.next_root_path())?;
         let vouched = ring.nodes.into_iter().map(|(key, node)| Statement::Vouch { key, node });
         let mut said: Vec<_> = [Statement::Root].into_iter().chain(vouched).collect();

@@ -116,7 +116,8 @@ impl Default for ForgeSettings {
 }
 
 impl ForgeSettings {
-    /// A forge takes no notice of the case of a name, and people write an `@` before one.
+    /// Whether this account is heeded. A forge ignores the case of a name, and people write an `@`
+    /// before one.
     pub fn hears(&self, account: &str) -> bool {
         self.people.iter().any(|it| it.trim().trim_start_matches('@').eq_ignore_ascii_case(account))
     }

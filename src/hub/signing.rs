@@ -25,16 +25,18 @@ pub fn sign(hub: &Hub, sender: &str, on: &str, text: &str, message: &mut Value) 
     if message["ocx"] == "run" {
         refuse_secrets_in(hub, message)?;
     }
-    // A stranger's signature would fail `verify`; an unsigned entry is only unverified.
+    // A signature by a key that the hub has not vouched for would fail `verify`. An unsigned entry
+    // is only unverified.
     let key = hub.signing_key()?;
     if hub.knows_senders() || hub.keyring(None)?.accepts_new(&key.public()) {
-        // The nonce tells saying a thing twice from replaying it.
+        // The nonce shows the difference between a message that was posted twice and one that was
+        // replayed.
         key.attest(message, text, json!({"by": sender, "on": on, "nonce": random_hex(8)}));
     }
     Ok(())
 }
 
-/// With the secret taken out, the run would not do what was asked.
+/// Refuses a run that holds a secret. With the secret redacted, it would not do what was asked.
 fn refuse_secrets_in(hub: &Hub, run: &Value) -> Result<()> {
     hub.node.redactor(Vec::new())?.find(run.to_string().as_bytes()).map_or(Ok(()), |name| {
         Err(Error::refused(
@@ -45,7 +47,8 @@ fn refuse_secrets_in(hub: &Hub, run: &Value) -> Result<()> {
 }
 
 impl Hub {
-    /// A second net, for text that was redacted where it came in. So a lost vault holds up no `stop`.
+    /// Redacts text a second time. If the vault does not open it redacts nothing, so that `stop`
+    /// still works.
     fn spare_redactor(&self) -> Redactor {
         self.node.redactor(Vec::new()).unwrap_or_default()
     }

@@ -22,7 +22,7 @@ pub struct Judgement {
 }
 
 impl Hub {
-    /// Those on a record's check-ins that no entry of the record tells of, oldest first.
+    /// The results on a record's check-ins that no entry of the record reports, oldest first.
     pub fn untold_judgements(&self, record: &str) -> Result<Vec<Judgement>> {
         let untold = "SELECT hash, checkin, name, passed, note, sender, received FROM mark
             WHERE checkin IN (SELECT checkin FROM turn WHERE record = ?1)

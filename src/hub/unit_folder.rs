@@ -47,17 +47,18 @@ impl UnitFolder {
         self.0.join("home")
     }
 
-    /// A check-in and its report, from before they are sent until they are read back.
+    /// The file that holds a check-in and its report, from before they are sent until they are read
+    /// back.
     pub fn outbox(&self) -> PathBuf {
         self.0.join("outbox.json")
     }
 
-    /// There while a turn is under way, and after one that was cut off.
+    /// This file exists while a turn is under way, and after one that was cut off.
     pub fn turn_marker(&self) -> PathBuf {
         self.0.join("turn.json")
     }
 
-    /// What the turn that began last has spent so far.
+    /// The file that says what the newest turn has spent so far.
     pub fn usage_note(&self) -> PathBuf {
         self.0.join("usage.json")
     }
@@ -80,7 +81,8 @@ impl UnitFolder {
         files::remove(&self.0.join(name))?;
         self.at_socket(name, |path| {
             let listener = UnixListener::bind(&path)?;
-            // The folder keeps others out; a sandbox that is shown the socket may be another user.
+            // The folder keeps other users out. The socket itself is open to all, since a sandbox
+            // may run as another user.
             std::fs::set_permissions(path, PermissionsExt::from_mode(0o666)).map(|()| listener)
         })
     }

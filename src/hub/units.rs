@@ -85,7 +85,7 @@ impl Hub {
         self.rows(paused, [], |row| row.try_into())
     }
 
-    /// The reviewers and CIs that will yet mark a check-in.
+    /// The reviewers and CIs that have yet to tag a check-in.
     pub fn judges_at_work(&self) -> Result<Vec<Unit>> {
         let follows = "(record, login) IN (SELECT record, login FROM topic WHERE topic = ?1)";
         let mut judges = Vec::new();

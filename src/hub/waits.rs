@@ -125,7 +125,8 @@ impl Hub {
             "SELECT max(paused_until) FROM unit WHERE account = ?1 AND paused_until IS NOT NULL";
         let paused = self
             .value::<i64>(account, [&run.process.account])?
-            // It then meets the pause itself, and that report brings in its second runner.
+            // A unit that would change runners ignores the account's pause. It meets the pause
+            // itself, and that report brings in its second runner.
             .filter(|until| !unit.changes_runner_for(*until, now))
             .max(unit.paused_until)
             .filter(|until| *until > now);

@@ -8,7 +8,7 @@ const KEPT: usize = 500;
 pub enum Write {
     /// The hash of an artifact that was built. It is named only if the hub turns out to have it.
     Artifact(String),
-    /// A change that is no artifact, in words that follow "it had".
+    /// A change that is not an artifact, in words that follow "it had".
     Change(String),
 }
 

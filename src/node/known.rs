@@ -23,11 +23,11 @@ pub fn list(folder: &Path, repository: &Path) -> Result<()> {
     files::remove(&folder.join(UNDONE))
 }
 
-/// Notes where a hub's file is, if the node has a folder for that hub. It is only a hint.
+/// Notes in a cached file where a hub's file is, if the node has a folder for that hub.
 pub fn note(folder: &Path, repository: &Path) {
     let path = folder.join(NOTE);
     let is_taken = |noted: PathBuf| {
-        // A look at a backup must not take the place of the hub that is being served.
+        // Opening a backup must not replace the path of the hub that is being served.
         noted == repository
             || (noted.exists() && ProcessFolder(folder.join("dispatcher")).is_there())
     };

@@ -38,10 +38,10 @@ struct Saved {
 
 #[derive(Clone, Copy)]
 pub enum Secret<'a> {
-    /// Of the node's own login: Fossil's pages take no sync secret.
+    /// The password of the node's own login. Fossil's pages take no sync secret.
     Password,
     Cookie,
-    /// What signs a login's sync requests.
+    /// The secret that signs a login's sync requests.
     Sync(&'a str),
 }
 

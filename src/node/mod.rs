@@ -58,14 +58,15 @@ impl Node {
         Vault::at(&self.folder)
     }
 
-    /// Takes out every secret in the vault, and `more`.
+    /// A redactor for every secret in the vault, and for `more`.
     pub fn redactor(&self, more: Vec<(String, String)>) -> Result<Redactor> {
         let secrets =
             self.vault().all()?.into_iter().map(|(name, value)| (name, value.to_string()));
         Ok(Redactor::new(secrets.chain(more)))
     }
 
-    /// Named by project code, so that a hub restored elsewhere finds its workspaces again.
+    /// The node's folder for a hub. It is named by project code, so that a hub restored elsewhere
+    /// finds its workspaces again.
     pub fn hub_folder(&self, project_code: &str) -> PathBuf {
         self.folder.join("hubs").join(&ocx2_fossil::hash(project_code.as_bytes())[..16])
     }

@@ -1,5 +1,5 @@
-//! One process to a folder. The lock is on the folder itself, so no file can be deleted to get
-//! round it, and the kernel lets go of it however the process ends.
+//! A folder that one process owns at a time. The lock is on the folder itself, so no file can be
+//! deleted to get round it, and the kernel releases it however the process ends.
 
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
@@ -21,7 +21,7 @@ use crate::base::threads::wait_until;
 #[derive(Clone, Debug)]
 pub struct ProcessFolder(pub PathBuf);
 
-/// What the process says of itself: a hint.
+/// What the process says of itself, in a cached file that may be lost.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ProcessInfo {
@@ -64,7 +64,7 @@ impl ProcessFolder {
         self.0.join("log")
     }
 
-    /// Becomes the folder's process, unless it has one.
+    /// Makes this process the folder's owner. `None` if it already has one.
     pub fn take(&self) -> Result<Option<ProcessLock>> {
         files::make_folder(&self.0)?;
         let folder = File::open(&self.0).at(&self.0)?;
@@ -75,7 +75,8 @@ impl ProcessFolder {
         }
         let card =
             ProcessInfo { pid: Some(std::process::id() as i32), program: std::env::current_exe()? };
-        // A full disk has no room for the card, and the last process's must not pass for this one's.
+        // On a full disk this file cannot be written. The last process's file is then removed, so
+        // that it cannot pass for this one's.
         let card_path = self.0.join("process.json");
         files::write_cached(&card_path, &card).or_else(|_| files::remove(&card_path))?;
         let wake = Wake::listen(&self.wake_pipe()).at(self.wake_pipe())?;
@@ -99,7 +100,7 @@ impl ProcessFolder {
         self.info().is_some()
     }
 
-    /// Whether the process is there, in a cgroup where the kernel holds its turns' limits.
+    /// Whether the process runs, and is in a cgroup where the kernel enforces its turns' limits.
     pub fn is_in_divided_cgroup(&self) -> bool {
         let pid = self.info().and_then(|card| card.pid);
         pid.is_some_and(|pid| ocx2_sandbox::is_in_divided_cgroup(pid as u32))
@@ -116,7 +117,8 @@ impl ProcessFolder {
         }
     }
 
-    /// Ends the process, which every one of ours survives losing nothing, and says if there was one.
+    /// Ends the process, and says whether there was one. Each of our processes can be ended without
+    /// losing anything.
     pub fn end(&self) -> bool {
         let Some(pid) = self.info().and_then(|card| card.pid) else { return false };
         let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);

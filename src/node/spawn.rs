@@ -14,7 +14,8 @@ use crate::base::error::{AtPath, Error, Result};
 use crate::base::threads::wait_until;
 use crate::base::{fault, files};
 
-/// Where programs and toolchains are, and how the network is reached. Never a key.
+/// The variables that say where programs and toolchains are, and how the network is reached. None
+/// holds a key.
 const KEPT_VARIABLES: [&str; 15] = [
     "PATH",
     "HOME",
@@ -42,7 +43,7 @@ impl Node {
             return Ok(accepted);
         }
         let running = env::current_exe()?;
-        // An upgrade has put a new file in this one's place.
+        // The path ends so if an upgrade has replaced the running program's file.
         Ok(running
             .to_str()
             .and_then(|it| it.strip_suffix(" (deleted)"))

@@ -1,4 +1,4 @@
-//! HTTP/1.1 as the sandbox speaks it to us: one bounded request on each connection.
+//! Reads HTTP/1.1 from a sandbox: one request of bounded size on each connection.
 
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
@@ -26,7 +26,8 @@ impl Refusal {
         Refusal { status, reason: format!("ocx2: {reason}") }
     }
 
-    /// The reason is in the status line too, which is all that most clients show of a CONNECT.
+    /// Sends the refusal. The reason is in the status line too, which is all that most clients show
+    /// of a CONNECT.
     pub fn send(&self, mut socket: impl Write) -> io::Result<()> {
         let body = json!({"error": {"type": "ocx2_proxy", "message": self.reason}}).to_string();
         let phrase = self.reason.replace(|c: char| !c.is_ascii_graphic(), " ");
@@ -54,9 +55,9 @@ pub struct Client<'a> {
 pub struct Request {
     pub method: Method,
     pub target: String,
-    /// Only those meant for the far end.
+    /// Only the headers that are meant for the far end.
     pub headers: HeaderMap,
-    /// None if the body comes in chunks.
+    /// The body's length, or `None` if it comes in chunks.
     pub length: Option<u64>,
     pub takes_chunks: bool,
     expects_continue: bool,
@@ -169,7 +170,7 @@ impl Read for Body<'_, '_> {
     }
 }
 
-/// Up to and with the first empty line.
+/// Reads up to and including the first empty line.
 pub fn read_head(reader: &mut impl BufRead) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") {
@@ -210,7 +211,7 @@ pub fn status_line(status: StatusCode) -> String {
     format!("HTTP/1.1 {} {}\r\n", status.as_u16(), status.canonical_reason().unwrap_or(""))
 }
 
-/// Frames `bytes` as a chunk. Nothing gives nothing, since an empty chunk would end the body.
+/// Frames `bytes` as a chunk. Empty input gives no chunk, since an empty chunk would end the body.
 pub fn chunk(bytes: &[u8]) -> Vec<u8> {
     match bytes.len() {
         0 => Vec::new(),

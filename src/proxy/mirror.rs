@@ -174,7 +174,8 @@ pub fn answer(
     pass_back(shared, host, authorization, &head, &mut from_mirror, inside)
 }
 
-/// An error page may quote the request, and a cookie may stand for the credential, so neither is passed back.
+/// Passes a mirror's answer back, without an error's page or any cookie. The page may quote the
+/// request, and a cookie may stand for the credential.
 fn pass_back(
     shared: &Shared,
     host: &Host,

@@ -31,19 +31,20 @@ use self::user_proxy::UserProxy;
 use crate::base::hosts;
 pub use crate::base::hosts::{host_allowed, valid_host};
 
-/// For each listener. Further connections wait their turn.
+/// The most connections of each listener. Further ones wait their turn.
 pub const MAX_CONNECTIONS: usize = 128;
 /// A refusal that asks for a longer wait than this pauses the turn.
 pub const LONG_WAIT_SECONDS: u64 = 60;
 const MAX_NOTED_HOSTS: usize = 50;
-/// A name look-up or a connect cannot be interrupted. Its thread ends alone, having sent nothing.
+/// How long to wait for threads at the end. A name look-up or a connect cannot be interrupted, so
+/// its thread is left to end alone, having sent nothing.
 const GRACE: Duration = Duration::from_millis(500);
 
 type Callback = Box<dyn Fn() + Send + Sync>;
 type Tally = Box<dyn Fn(&Traffic) + Send + Sync>;
 type Connector = Box<dyn Fn(&str, u16) -> Option<TcpStream> + Send + Sync>;
 
-/// The callbacks run on the proxy's threads, and must not block.
+/// What the proxy allows, and its callbacks. Those run on the proxy's threads, and must not block.
 pub struct Settings {
     /// `host:port` or `*.domain:port`.
     pub hosts: Vec<String>,
@@ -51,7 +52,7 @@ pub struct Settings {
     pub mirrors: Mirrors,
     /// If given, a host must be in this list too.
     pub only_hosts: Option<Vec<String>>,
-    /// Input and output together, over all services.
+    /// The limit on input and output tokens together, over all services.
     pub token_limit: Option<u64>,
     pub stand_ins: Option<StandIns>,
     pub on_over_tokens: Callback,
@@ -91,15 +92,16 @@ pub struct Service {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
-    /// What `hosts` lacked. A name that led to a private address is followed by that address.
+    /// The hosts that were refused because `hosts` lacked them. A name that led to a private
+    /// address is followed by that address.
     pub refused_hosts: Vec<String>,
-    /// The listed hosts that took a connection.
+    /// The listed hosts that accepted a connection.
     pub reached_hosts: Vec<String>,
-    /// The listed hosts that took none.
+    /// The listed hosts that accepted no connection.
     pub unreachable_hosts: Vec<String>,
     /// The mirrors that refused the credential that was added for them.
     pub denying_mirrors: Vec<String>,
-    /// Cached input included.
+    /// The input tokens, cached ones included.
     pub input_tokens: u64,
     pub output_tokens: u64,
     /// A guess at the input and output of the answers that stated no usage.
@@ -109,7 +111,7 @@ pub struct Traffic {
     pub paused: bool,
     /// A request to a service still lacked the end of its answer when the process ended.
     pub was_waiting: bool,
-    /// 502 if the service could not be reached.
+    /// The status of a service's last answer, or 502 if it could not be reached.
     pub last_status: Option<u16>,
     pub retry_seconds: Option<u64>,
 }
@@ -119,7 +121,7 @@ pub struct Proxy(Arc<Shared>);
 pub struct Shared {
     settings: Settings,
     outer: UserProxy,
-    /// Made on first use, since it reads the system's certificates.
+    /// The HTTP client. It is made on first use, since it reads the system's certificates.
     agent: OnceLock<ureq::Agent>,
     state: Mutex<State>,
     changed: Condvar,
@@ -131,7 +133,7 @@ struct State {
     stopped: bool,
     /// Requests to services that are being answered.
     open_requests: usize,
-    /// Closing one wakes its listener.
+    /// One pipe for each listener. Closing it wakes that listener.
     alarms: Vec<PipeWriter>,
     sockets: Vec<Weak<TcpStream>>,
     /// How many threads each listener has, its own included.
@@ -191,7 +193,8 @@ impl Proxy {
         state.traffic.clone()
     }
 
-    /// If the host has no thread or descriptor to spare, the listener closes and nothing gets out.
+    /// Serves a listener in the background. If the host has no thread or descriptor to spare, the
+    /// listener closes and nothing gets out.
     fn serve(&self, listener: TcpListener, handler: Handler) {
         let started = io::pipe().and_then(|(stop, alarm)| {
             listener.set_nonblocking(true)?;
@@ -284,7 +287,7 @@ impl Shared {
                     Client::serve(&socket, |client| handler(shared, client))
                 })
             });
-            // Out of descriptors or threads: give others time to end.
+            // The host may be out of descriptors or threads, so other connections get time to end.
             if served.is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock) {
                 thread::sleep(Duration::from_millis(20));
             }
@@ -350,7 +353,8 @@ impl Shared {
         });
     }
 
-    /// Changes the traffic while the proxy runs, then calls back, unlocked, if `change` says to.
+    /// Changes the traffic's record while the proxy runs. If `change` returns true, it then calls
+    /// `callback`, without the lock.
     fn note(&self, callback: &Callback, change: impl FnOnce(&mut Traffic) -> bool) {
         let mut state = self.state();
         if !state.stopped && change(&mut state.traffic) {

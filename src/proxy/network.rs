@@ -45,7 +45,7 @@ fn tunnel(shared: &Shared, client: &mut Client, host: &Host) -> Result<(), Refus
 /// A connection to `host` on which nothing has been said yet.
 pub fn open_tunnel(shared: &Shared, host: &Host) -> Result<Arc<TcpStream>, Refusal> {
     let (socket, hop) = open(shared, host, true)?;
-    // One byte at a time, so that nothing after the proxy's answer is taken.
+    // The answer is read one byte at a time, so that nothing after it is consumed.
     let (mut server, mut from_server) = (&*socket, BufReader::with_capacity(1, &*socket));
     if let Some(Hop { authorization, .. }) = hop {
         let ask = format!("CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n{authorization}\r\n");
@@ -173,7 +173,8 @@ pub fn open(
     if !is_the_hosts && let Some(socket) = (shared.settings.connect_inside)(&host.name, host.port) {
         return Ok((shared.watch(socket)?, None));
     }
-    // Before any look-up, which would itself carry the name out.
+    // The name is checked before any look-up, since a look-up would itself carry it out of the
+    // sandbox.
     if !host_allowed(listed, &host.to_string()) {
         shared.note_refused(host.to_string());
         return Err(Refusal::new(403, format!("{host} is not in this run's sandbox.network")));
@@ -213,7 +214,8 @@ fn resolve(host: &Host) -> io::Result<Vec<SocketAddr>> {
     Ok((host.name.as_str(), host.port).to_socket_addrs()?.collect())
 }
 
-/// A dead address is given up quickly while there are others to try.
+/// Connects to the first address that answers. A dead one is given up quickly while there are
+/// others to try.
 fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     let (last, others) = addresses.split_last().ok_or(io::ErrorKind::AddrNotAvailable)?;
     let attempt =

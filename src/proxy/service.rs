@@ -17,7 +17,7 @@ use super::{Service, Shared};
 use crate::base::hosts::Host;
 use crate::secrets::redact::Redactor;
 
-/// A body is held whole only to put stand-ins into it.
+/// The most bytes of a body that is held whole. That is done only to put stand-ins into it.
 const MAX_HELD_BODY_BYTES: u64 = 32 << 20;
 /// A model may think for a long time before it says anything.
 const SILENCE: Duration = Duration::from_secs(3600);
@@ -101,7 +101,8 @@ impl Route {
         shared.settings.stand_ins.as_ref().filter(|_| !self.service.is_local)
     }
 
-    /// Only where a key belongs: a service may store or show any other header.
+    /// Swaps the dummy key for the real one, but only in the headers where a key belongs. A service
+    /// may store or show any other header.
     fn swap_key(&self, headers: &mut HeaderMap) -> Result<(), Refusal> {
         let Some(key) = &self.service.key else { return Ok(()) };
         let mut swapped = false;
@@ -242,7 +243,7 @@ pub fn with_key(value: &str, dummy: &str, key: &str) -> Option<Zeroizing<String>
     Some(format!("{scheme}{}", BASE64_STANDARD.encode(&*pair)).into())
 }
 
-/// No step may lead up, however a server decodes or splits the path.
+/// Whether no step of a path leads up, however a server decodes or splits it.
 pub fn stays_inside(path: &str) -> bool {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let plain = decode(&decode(path));
@@ -250,7 +251,7 @@ pub fn stays_inside(path: &str) -> bool {
         && !plain.split(['/', '\\', ';', '#', '?']).any(|step| step.trim() == "..")
 }
 
-/// What cannot be read for personal details is not sent.
+/// Hides the personal details in a body. A body that cannot be searched for them is refused.
 fn hide(stand_ins: &StandIns, headers: &HeaderMap, body: impl Read) -> Result<String, Refusal> {
     let mut bytes = Vec::new();
     if body.take(MAX_HELD_BODY_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_HELD_BODY_BYTES {

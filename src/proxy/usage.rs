@@ -19,7 +19,7 @@ const INCLUDES_CACHED: [&str; 2] = ["prompt_tokens", "input_tokens_details"];
 const WORDS: [&str; 8] =
     ["choices", "content", "output", "candidates", "completion", "message", "response", "text"];
 
-/// Reads one answer. Its figures are running totals, so the highest of each counts.
+/// Counts the tokens of one answer. Its figures are running totals, so the highest of each counts.
 #[derive(Default)]
 pub struct Meter {
     lines: Lines,
@@ -100,7 +100,8 @@ impl Meter {
     }
 }
 
-/// A date is measured against the service's own clock, where it gives that. At most a year.
+/// How many seconds the headers ask to wait, at most a year. A date is measured against the
+/// service's own clock, if it gives that.
 pub fn retry_seconds(headers: &HeaderMap) -> Option<u64> {
     let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let number = |name| text(name)?.parse::<f64>().ok().filter(|number| number.is_finite());

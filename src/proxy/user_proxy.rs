@@ -21,7 +21,7 @@ pub struct UserProxy {
 pub struct Hop {
     pub url: String,
     pub host: Host,
-    /// A whole header line, or nothing.
+    /// A whole header line with the proxy's credential, or empty.
     pub authorization: String,
 }
 

@@ -1,4 +1,5 @@
-//! Runs a program that may be broken in any way, so with a time limit and no pipe to hang on.
+//! Runs a program that may be broken in any way. It gets a time limit, and no pipe on which it
+//! could hang.
 
 use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
@@ -15,7 +16,7 @@ pub const LIMIT: Duration = Duration::from_secs(120);
 const OUTPUT_BYTES: u64 = 4 << 20;
 
 pub struct Ran {
-    /// `None` if a signal ended it.
+    /// The exit code, or `None` if a signal ended it.
     pub code: Option<i32>,
     pub out: String,
     pub err: String,

@@ -33,7 +33,7 @@ impl<'a> Builds<'a> {
         Self { node, folder: node.folder.join("releases") }
     }
 
-    /// Whoever stages or switches holds this.
+    /// Takes the lock that is held while a build is staged or switched to.
     pub fn lock(&self) -> Result<File> {
         files::lock(&self.folder.join("lock"))
     }
@@ -42,12 +42,12 @@ impl<'a> Builds<'a> {
         self.folder.join(id).join(PROGRAM)
     }
 
-    /// By its id, or by the name of a link.
+    /// Finds a release by its id, or by the name of a link.
     pub fn get(&self, name: &str) -> Result<Option<Release>> {
         files::read_json(&self.folder.join(name).join(CARD))
     }
 
-    /// Newest first.
+    /// Every release, newest first.
     pub fn all(&self) -> Result<Vec<Release>> {
         let mut all = Vec::new();
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
@@ -114,7 +114,7 @@ impl<'a> Builds<'a> {
         self.prune().map(|()| release)
     }
 
-    /// Gives the release, and whether it was not already the current one.
+    /// Makes a release the current one. Gives the release, and whether that changed anything.
     pub fn accept(&self, name: Option<&str>) -> Result<(Release, bool)> {
         let mut release = self.named(name)?;
         if release.passed.is_none() {
@@ -182,7 +182,8 @@ impl<'a> Builds<'a> {
         ))
     }
 
-    /// Each process looks at the link before its next turn, and an idle one is woken to look now.
+    /// Points the link at a release. Each process looks at the link before its next turn, and an
+    /// idle one is woken to look now.
     fn switch(&self, id: &str) -> Result<()> {
         self.point(CURRENT, id)?;
         for process in self.node.processes() {

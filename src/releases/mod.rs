@@ -1,4 +1,4 @@
-//! Running ocx2 itself: its builds on a node, its health, and its place in the host's start-up.
+//! Looks after ocx2 itself: its builds on a node, and its health.
 
 pub mod bounded;
 pub mod builds;

@@ -1,5 +1,5 @@
-//! The precepts: what no release may break. The build that stages holds them and does the judging,
-//! so a staged build cannot excuse itself.
+//! The precepts: the rules that no release may break. The build that stages a release judges it, so
+//! a staged build cannot excuse itself.
 
 use std::path::Path;
 use std::process::Stdio;

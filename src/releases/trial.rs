@@ -14,7 +14,7 @@ use crate::hub::unit_folder::UnitFolder;
 use crate::node::Node;
 
 pub const CHECK: &str = "grep -qx 42 answer";
-/// In the environment of every command, and so of no sandbox.
+/// This variable is in the environment of every command. It must reach no sandbox.
 pub const CALLERS_VARIABLE: &str = "CALLERS_KEY";
 
 pub struct Trial {
@@ -45,7 +45,8 @@ impl Trial {
         self.folder.path().join(name)
     }
 
-    /// The witness: the hub's own tables, read by the build that judges.
+    /// Opens the hub's own tables, so that the judging build sees for itself what the staged one
+    /// did.
     pub fn hub(&self) -> Result<Repository> {
         Ok(Repository::open(&self.path("hub.fossil"))?)
     }

@@ -112,7 +112,8 @@ impl Candidate {
                 format!("reopen it with `fossil branch reopen {branch}`, if it is still wanted"),
             ));
         }
-        // Landing one side of a unit's fork would close its ticket with the other left behind.
+        // A forked branch of a unit is refused. Landing one side would close its ticket with the
+        // other left behind.
         self.unit.iter().try_for_each(|_| only_tip(hub, &branch).map(drop))?;
         Ok(tip)
     }

@@ -1,4 +1,5 @@
-//! A person's hold on work, and closing and reopening it. Each is one push, so it wins whole.
+//! A person's hold on work, and closing and reopening it. Each is one push, so it takes effect
+//! whole or not at all.
 
 use std::fs::File;
 
@@ -46,7 +47,8 @@ impl Decision<'_> {
         self.send(&push, record)
     }
 
-    /// The hub's hold is a ticket of its own, so that it has a history and Fossil's pages show it.
+    /// Holds the whole hub. The hold is a ticket of its own, so that it has a history and Fossil's
+    /// pages show it.
     pub fn hold_hub(&self, turns: bool) -> Result<Record> {
         let (hub, mut push) = (self.hub, Push::from(self.by));
         let _one_at_a_time = one_decision_at_a_time(hub)?;
@@ -159,7 +161,7 @@ impl Decision<'_> {
         let mut push = Push::from(self.by);
         write(&mut push)?;
         self.send(&push, record)?;
-        // The lock does not reach from another node to the hub's, so there a landing can come between.
+        // The lock covers only this node, so on a joined node a landing can still come between.
         match hub.last_landed(&record.hash)?.filter(|now| landed.as_ref() != Some(now)) {
             Some(entry) if !hub.text(&entry)?.contains(STAYS_OPEN) => {
                 let mut push = Push::from(self.by);
@@ -172,7 +174,7 @@ impl Decision<'_> {
         }
     }
 
-    /// A thread has no fields, so there the message alone decides.
+    /// Sets a ticket's fields. A thread has none, so there the message alone decides.
     fn set(&self, push: &mut Push, record: &Record, fields: &[(&str, &str)]) -> Result<()> {
         if record.kind == RecordKind::Ticket {
             self.hub.follow_fields(push, &record.hash)?;

@@ -20,7 +20,7 @@ use crate::node::spawn;
 
 /// How often a landing that meets a fault is tried again, over two minutes, before a person is told.
 const RETRIES: u32 = 7;
-/// While every check-in that is due waits out a fault, how often to look for a new one.
+/// How often to look for a new check-in, while all that are due wait after a fault.
 const LOOK: Duration = Duration::from_secs(1);
 /// A batch waits for check-ins that are still being judged: as long as this many checks take, but
 /// no longer than `LONGEST_GATHERING`.
@@ -32,7 +32,8 @@ pub fn start_lander(hub: &Hub) -> Result<bool> {
     if hub.lander().is_there() {
         return Ok(true);
     }
-    // A check-in that cannot be judged is for the lander to meet and report, not for this caller.
+    // A check-in that cannot be judged counts as due, so that the lander reports the error and not
+    // this caller.
     let is_due = hub.link.role() == Role::Hub && is_any_due(hub).unwrap_or(true);
     if is_due {
         hub.care_for(NODE_LOGIN)?;
@@ -55,7 +56,8 @@ struct Lander {
 /// Lands all that is due. A check-in that meets a fault waits while the later ones go ahead.
 pub fn land_all(mut hub: Hub) -> Result<()> {
     let mut lander = Lander::default();
-    // It looks once more after giving up its place, or what came due just then would be missed.
+    // The lander looks once more after releasing its lock. Otherwise it would miss what came due
+    // just then.
     while is_any_due(&hub)? {
         let Some(held) = hub.lander().take()?.filter(|_| !hub.has_gone_down()) else { break };
         hub.care_for(NODE_LOGIN)?;
@@ -136,7 +138,8 @@ impl Lander {
             if let Err(error) = followed {
                 tracing::warn!("{}: {}", short(checkin), error.explained());
             }
-            // This matters only if it is still due, whatever the reason.
+            // The failure is counted whatever its reason. That matters only if the check-in is
+            // still due.
             tries.fail();
         }
         Ok(())

@@ -49,7 +49,8 @@ impl Candidate {
         Ok(concerns)
     }
 
-    /// What it does that needs a person's pass, unless it has one. This follows "because it".
+    /// What it does that needs a person's pass, unless it has one, in words that follow "because
+    /// it".
     pub fn reasons_for_a_person(
         &self,
         hub: &Hub,

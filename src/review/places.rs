@@ -34,7 +34,7 @@ impl Places {
     pub fn of(hub: &Hub, settings: &Settings, judges: &[Unit]) -> Result<Self> {
         let mut places = Vec::new();
         for conflict in hub.conflicts_after(hub.now() - PLACE_SECONDS)? {
-            // One that cannot be judged holds up nobody, and `queue` gives the reason.
+            // A conflict that cannot be judged holds up nobody, and `queue` gives the reason.
             places.extend(Place::of(hub, settings, judges, conflict).unwrap_or_default());
         }
         Ok(Self(places))

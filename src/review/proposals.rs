@@ -16,7 +16,8 @@ use crate::node::policy::Autonomy;
 use crate::session::asked::{self, Target};
 use crate::template::{self, Expanded, Options, RunRequest, Template, runner};
 
-/// Agents that are launched by policy can propose in turn, so the policy stops somewhere.
+/// The most proposals that the policy accepts in a day. The agents that it launches can propose in
+/// turn, so there must be a limit.
 const ACCEPTED_A_DAY: i64 = 50;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -36,7 +37,8 @@ pub struct Terms {
     pub options: Options,
 }
 
-/// It follows from the proposal, so that a later proposal's `after` can name the ticket.
+/// The hash of the ticket that a proposal opens. It follows from the proposal, so that a later
+/// proposal's `after` can name the ticket.
 fn ticket_hash(proposed: &Proposed) -> String {
     ocx2_fossil::hash(format!("ticket {}", proposed.entry).as_bytes())[..40].into()
 }
@@ -88,7 +90,8 @@ pub fn decide(
     match work {
         Some((target, Some(run))) => drop(target.start(hub, push, &task, &run)?),
         Some((target, None)) => {
-            // It ends in a block of ours, so that the agent's text is no message under `by`'s name.
+            // The task ends in a block of ours, so that the agent's text cannot become a message
+            // under `by`'s name.
             let task = message::entry(&task, &Signal::Note { to: Names::default() });
             push.ticket(&target.record.hash, &target.record.title, &task)?;
             hub.send(&push)?;
@@ -193,7 +196,8 @@ pub fn accept_by_policy(hub: &Hub) -> Result<()> {
     fault.map_or(Ok(()), Err)
 }
 
-/// Rejects only what cannot be done as it was asked. A busy hub or a full disk may pass.
+/// Accepts a proposal, and rejects it only if it cannot be done as it was asked. A busy hub or a
+/// full disk may pass.
 fn accept_or_reject(hub: &Hub, proposed: &Proposed) -> Result<()> {
     let rule = "By the setting `auto_accept`.";
     match decide(hub, proposed, NODE_LOGIN, Some(&Terms::default()), rule) {

@@ -73,7 +73,7 @@ impl Offer {
             let party = if is_reviewer { WaitsFor::Reviewer } else { WaitsFor::Ci };
             return Ok(Some((party, format!("`{}` has yet to judge {name}", judge.login))));
         }
-        // No agent is at work on it, so whatever is missing takes a person.
+        // No agent is at work on it, so only a person can supply what is missing.
         if let Some(later) = self.candidate.later(hub)?.filter(|_| !is_asked) {
             let why =
                 format!("its branch has gone on to {}, which is the one to land", short(&later));

@@ -172,7 +172,8 @@ impl Offer<'_> {
         Ok(())
     }
 
-    /// The hub's rules for landing hold for leaving too.
+    /// The branch's tip, if it meets the hub's rules for landing. Those apply to pushing upstream
+    /// too.
     fn reviewed_tip(&self, origin: &Origin) -> Result<String> {
         let (hub, branch) = (self.hub, self.branch);
         if branch == origin.trunk {

@@ -9,7 +9,7 @@ pub mod vault;
 use self::redact::Redactor;
 use crate::base::error::{Error, Result};
 
-/// The hub forgets nothing, so what holds one of the vault's secrets never goes in.
+/// Refuses a file that holds one of the vault's secrets, since the hub would keep it for good.
 pub fn refuse_secret(secrets: &Redactor, path: &str, bytes: &[u8]) -> Result<()> {
     let Some(name) = secrets.find(bytes) else { return Ok(()) };
     Err(Error::refused(

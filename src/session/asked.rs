@@ -17,7 +17,8 @@ use crate::hub::{Hub, signing};
 use crate::session;
 use crate::template::Expanded;
 
-/// After one of our own commands has written on a record: wakes what is running, and starts nothing.
+/// Wakes the running sessions after one of our own commands has written on a record. It starts
+/// none.
 pub fn nudge(hub: &Hub, record: &str) -> Result<()> {
     let has_dispatcher = hub.dispatcher().poke();
     for unit in hub.units_on(record)? {
@@ -137,7 +138,7 @@ impl Target {
         })
     }
 
-    /// Checks the run, posts it as the last entry of `parcel`, and sees that it is taken.
+    /// Checks the run, posts it as the last entry of `push`, and sees that it is taken.
     pub fn start(&self, hub: &Hub, push: Push, text: &str, expanded: &Expanded) -> Result<Asked> {
         self.check(hub, expanded)?;
         let mut asked = self.post(hub, push, text, expanded)?;

@@ -40,7 +40,7 @@ pub struct Session {
     pub unit_folder: UnitFolder,
     pub held: ProcessLock,
     tools: &'static dyn GateTools,
-    /// Its place in the node's line, while it waits there.
+    /// Its position in the node's line, while it waits there.
     slot: Option<Slot>,
     trouble: Trouble,
     dispatcher: ProcessFolder,
@@ -48,7 +48,8 @@ pub struct Session {
 
 pub enum Judged {
     Refused(Box<Posted>),
-    /// A turn takes this reading of the unit: a later one could hold a run that was not judged.
+    /// A turn takes the unit as it was read here. A later reading could hold a run that was not
+    /// judged.
     Clear(Box<Unit>),
 }
 
@@ -170,7 +171,8 @@ impl Session {
         match hub.hold(&unit)? {
             Some(hold) if hold.is_final() || !is_mine => return Ok(Next::End),
             None if !is_mine => return Ok(Next::End),
-            // Or a pool would keep an idle session on every node that ever bid for a unit.
+            // The session ends. Otherwise a pool would keep an idle session on every node that ever
+            // claimed the unit.
             Some(WaitReason::Idle) if is_anothers && unit.next_scheduled().is_none() => {
                 return Ok(Next::End);
             }
@@ -202,7 +204,8 @@ impl Session {
         Ok(Next::Again)
     }
 
-    /// `None` while the unit waits in line. A process that stays open holds no slot.
+    /// Takes a slot for a turn, or gives `None` while the unit waits in line. A process that stays
+    /// open holds no slot.
     fn slot_for(
         &mut self,
         hub: &Hub,
@@ -239,11 +242,11 @@ impl Session {
                     Ok(()) => continue,
                 },
             };
-            // Of a pool, only the node that holds the claim may answer.
+            // In a pool, only the node that holds the claim may answer.
             let Some(unit) =
                 claim::take_if(posted.node.0.len() > 1, hub, &self.record, unit.clone())?
             else {
-                // Claiming can bring news of another run.
+                // Another run may have arrived while the claim was made.
                 if self.unit(hub)?.runs != unit.runs {
                     return self.judge_runs(hub);
                 }
@@ -259,12 +262,12 @@ impl Session {
         Ok(Judged::Clear(unit.into()))
     }
 
-    /// One turn, now, whatever would hold a session back.
+    /// Takes one turn now, whatever would make a session wait.
     pub fn take_turn(&self, hub: &Hub, unit: Unit, manual: ManualOptions) -> Result<Posted> {
         self.trouble.clear();
         let posted = turn::take(&self.gate(hub), &self.held.wake, self.tools, unit, manual)?;
         tracing::info!("{}: {}", posted.report.outcome, posted.report.summary);
-        // A report may be another unit's input, and no dispatcher need be running.
+        // A report may be another unit's input, and there may be no dispatcher to wake that unit.
         asked::nudge(hub, &self.record.hash).map(|()| posted)
     }
 }
@@ -301,7 +304,8 @@ pub fn start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
     Ok(presence.info().and_then(|card| card.pid))
 }
 
-/// After work in the foreground, which a run that came meanwhile mistook for its session.
+/// Starts a session for a run that arrived during work in the foreground. That run's sender mistook
+/// the foreground process for a session.
 pub fn start_for_newer_run(hub: &Hub, before: &Unit) -> Result<()> {
     hub.refresh()?;
     let unit = hub.require_unit(&before.record, &before.login)?;

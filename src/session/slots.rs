@@ -1,6 +1,6 @@
-//! The node's cap on parallel turns. Each turn, running or waiting, holds one named pipe open, whose
-//! name is its place in line. The kernel tells the pipe's readers when its holder lets go or dies,
-//! so a turn that waits needs no timer: it sleeps until the one ahead of it moves.
+//! The node's cap on parallel turns. Each turn, running or waiting, holds one named pipe open,
+//! whose name is its position in line. The kernel tells the pipe's readers when its holder lets go
+//! or dies, so a turn that waits needs no timer: it sleeps until the one ahead of it moves.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -42,7 +42,7 @@ pub struct Slot {
     awaited: Vec<File>,
 }
 
-/// One digit, from 1.
+/// A priority as one digit, from 1 for the most urgent.
 fn rank(priority: &str) -> String {
     let known = PRIORITIES.iter().position(|it| priority.trim().eq_ignore_ascii_case(it));
     (known.unwrap_or(2) + 1).to_string()
@@ -130,7 +130,8 @@ impl Slot {
         }
     }
 
-    /// Takes a new pipe instead of renaming its own, because letting go wakes the turn behind.
+    /// Moves to another rank with a new pipe. It does not rename its own, because closing that is
+    /// what wakes the turn behind.
     fn move_to(&mut self, rank: &str) -> Result<()> {
         let name = format!("{rank}{}", &self.name[1..]);
         if name != self.name {
@@ -158,7 +159,8 @@ impl Slot {
                 None => drop(fs::remove_file(path)),
             }
         }
-        // Only the head of the line watches the running turns, so that the end of one wakes one.
+        // Only the head of the line watches the running turns, so that the end of a turn wakes just
+        // one process.
         if !nearest[0].0.starts_with(RUNNING) {
             nearest.truncate(1);
         }

@@ -1,5 +1,5 @@
-//! A lasting fault that keeps this node from working on one unit. It is said on that unit: in a note
-//! that `queue`, `standing` and `wait` read, and once in an entry on the unit's record.
+//! A lasting fault that keeps this node from working on one unit. It is reported on that unit: in a
+//! note that `queue`, `standing` and `wait` read, and once in an entry on the unit's record.
 
 use std::fs;
 use std::path::PathBuf;
@@ -20,9 +20,10 @@ const LASTING: u32 = 3;
 const OPENING: &str = "The node cannot work on this just now, and keeps trying.";
 
 pub struct Trouble {
-    /// It lies outside the process's own folder, which may be what is wrong.
+    /// The note's file. It lies outside the process's own folder, which may be what is wrong.
     note: PathBuf,
-    /// A record and a login. The lander's trouble has none: `queue` says it on all that is in line.
+    /// A record and a login. The lander's trouble has none, and `queue` shows it on everything that
+    /// waits to land.
     unit: Option<(String, String)>,
     /// The processes that keep trying. Once they are gone, the note is out of date.
     triers: Vec<ProcessFolder>,
@@ -66,8 +67,8 @@ impl Trouble {
         let _ = fs::remove_file(&self.note);
     }
 
-    /// Says the fault on the unit, if it has lasted. The fault itself may keep either way of saying
-    /// it from working, so neither depends on the other.
+    /// Reports the fault on the unit, if it has lasted. The fault may itself prevent the note or
+    /// the entry, so neither depends on the other.
     pub fn report(&self, error: &Error, tries: &Backoff, hub: impl FnOnce() -> Result<Hub>) {
         if tries.failures < LASTING {
             return;

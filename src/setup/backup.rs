@@ -57,7 +57,8 @@ fn node_files(hub: &Hub) -> Result<NodeFiles> {
     }
     let secrets = hub.node.vault().secrets_path();
     if secrets.exists() {
-        // Under the vault's lock, so that no rotation comes between the secrets and their key.
+        // The vault is locked, so that no rotation comes between reading the secrets and reading
+        // their key.
         let _lock = files::lock(&secrets.with_file_name("lock"))?;
         for name in ["secrets.json", "master.key", "uses.jsonl"] {
             let path = secrets.with_file_name(name);
@@ -81,7 +82,7 @@ pub fn write(hub: &Hub, path: &Path, passphrase: &str) -> Result<u64> {
     // The unsealed copy stays on the hub's own disk.
     let copy = beside(hub.repo.path())?;
     sql::copy(hub.repo.path(), copy.path())?;
-    // Read after the copy, so that they hold every key that it names.
+    // The node's files are read after the copy is made, so that they hold every key that it names.
     let line = Zeroizing::new(serde_json::to_string(&node_files(hub)?)? + "\n");
     passphrase::seal(passphrase, line.as_bytes().chain(copy.reopen()?), &mut sealed)?;
     sealed.as_file().sync_all().at(path)?;
@@ -135,7 +136,7 @@ pub fn restore(
         files::remove(Path::new(&log))?;
     }
     copy.persist_noclobber(repository).map_err(|failure| failure.error).at(repository)?;
-    // With a mirror's address and at a new path, it would pass for a clone.
+    // The new path is stored. Otherwise a hub that has a mirror's address would pass for a clone.
     let path = repository.canonicalize()?;
     ocx2_fossil::program::set_setting(&path, Repository::HUB_PATH, path.to_str())?;
     Ok(kept)

@@ -28,7 +28,8 @@ pub fn beside(path: &str) -> impl Iterator<Item = String> {
     ["", "-wal", "-shm", "-journal"].into_iter().map(move |suffix| format!("{path}{suffix}"))
 }
 
-/// The outermost paths beneath a folder for which `picks` holds. It is not asked about their insides.
+/// The outermost paths under a folder for which `picks` is true. It is not asked about what they
+/// contain.
 fn outermost(
     folder: &Path,
     prefix: &str,
@@ -42,7 +43,7 @@ fn outermost(
         if picks(&path, is_folder) {
             found.push(path);
         } else if is_folder {
-            // One that cannot be read is either ignored, or named by the snapshot's own error.
+            // A folder that cannot be read is either ignored, or named by the snapshot's own error.
             found.extend(outermost(&entry.path(), &format!("{path}/"), picks).unwrap_or_default());
         }
     }
@@ -78,7 +79,7 @@ fn take_out_unfit_files(snapshot: &mut Snapshot, attributes: &Attributes) -> Vec
     taken
 }
 
-/// Gives the check-in, whether it is new, and what it lacks of the folder.
+/// Commits a folder. Gives the check-in, whether it is new, and the files that were left out.
 pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec<LeftOut>)> {
     let main = hub.repo.main_branch()?;
     let tip = hub.repo.resolve_checkin(&main)?;

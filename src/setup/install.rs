@@ -12,7 +12,7 @@ use crate::node::spawn;
 const MENU: &str = "mainmenu";
 const ITEM: &str = "Agents    /ext/ocx2/   {@r 2}         {}\n";
 
-/// Fossil keeps no row for its own menu, and a row replaces all of it.
+/// Fossil's default menu. Fossil keeps no row for it, and a row replaces the whole menu.
 const STOCK_MENU: &str = "\
 Home      /home        *              {}
 Timeline  /timeline    {o r j}        {}

@@ -29,7 +29,7 @@ pub struct Request<'a> {
     pub password: &'a str,
     /// The logins to take into the node's care.
     pub logins: &'a [String],
-    /// Keep the user's own sync secret too.
+    /// Whether to keep the user's own sync secret too.
     pub remember: bool,
 }
 
@@ -75,7 +75,7 @@ pub fn join(node: &Node, request: &Request) -> Result<Hub> {
     }
     let was_up = ProcessFolder(membership.folder.join("dispatcher")).end();
     let hub = settle(&membership, user)?;
-    // The hub has already checked an admin's.
+    // For an admin, the hub has already checked the name.
     if !is_admin && is_name_taken(&hub, &facts.node.name)? {
         if earlier.is_none() {
             forget(&membership)?;
@@ -174,7 +174,8 @@ fn forget(membership: &Membership) -> Result<()> {
 
 /// Stops working for a hub and forgets its secrets. Workspaces are kept.
 pub fn leave(membership: &Membership) -> Result<()> {
-    // With no clone to work on, the unit would fail and start again for ever.
+    // The systemd unit is removed. With no clone to work on, it would fail and start again for
+    // ever.
     systemd::remove(&membership.folder)?;
     let told = Hub::open(membership.node.clone(), &membership.clone_path()).and_then(|hub| {
         processes::end_all(&hub)?;

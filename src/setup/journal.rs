@@ -40,7 +40,7 @@ pub struct Journal {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Unshown {
     login: String,
-    /// Tells whether someone has set a password since.
+    /// A digest that shows whether someone has set a password since.
     digest: Option<String>,
 }
 
@@ -67,7 +67,7 @@ fn edit(hub: &Hub, change: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> 
     Ok(edited.map_err(ocx2_fossil::Error::from)?)
 }
 
-/// Without a password, no one can act as the login.
+/// Sets or removes a login's password. Without one, no one can act as the login.
 fn set_password(hub: &Hub, login: &str, password: Option<&str>) -> Result<()> {
     let project = hub.repo.project_code()?;
     let secret = password.map(|it| ocx2_fossil::sync_secret(&project, login, it));
@@ -138,7 +138,8 @@ impl Journal {
             changed.push("put the file's mode back as it was".into());
         }
         if !self.had_login && has_node_login(hub)? {
-            // Never deleted: Fossil would give its history to the next login that is made.
+            // The login is never deleted, because Fossil would give its history to the next login
+            // that is made.
             program::set_capabilities(path, NODE_LOGIN, "")?;
             set_password(hub, NODE_LOGIN, None)?;
             changed.push(format!("retired the login `{NODE_LOGIN}`"));
@@ -153,7 +154,8 @@ impl Journal {
         let must_switch = !self.was_wal && is_wal(&hub)?;
         drop(hub);
         if must_switch {
-            // SQLite does not wait for this lock, and a request that passes by holds it.
+            // SQLite does not wait for this lock, and any passing request holds it, so the change
+            // is retried.
             let leave_wal = |sql: Connection| sql.execute_batch("PRAGMA journal_mode = DELETE");
             let deadline = Instant::now() + Duration::from_secs(5);
             ocx2_fossil::between_writers(

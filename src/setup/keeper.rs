@@ -50,7 +50,7 @@ pub fn keep(hub: Hub, port: Option<u16>) -> Result<()> {
             strays::end_homeless(&node_folder, &repository, &hub_folder);
             match Node::at(node_folder.clone()).and_then(|node| Hub::open_stale(node, &repository))
             {
-                // Another project's hub has taken the path.
+                // Another project's hub is now at this path.
                 Ok(hub) if hub.folder != hub_folder => return Ok(()),
                 opened => {
                     if let Err(error) = opened.and_then(|hub| start_again(&hub, port)) {

@@ -13,7 +13,8 @@ use crate::node::spawn;
 use crate::session;
 
 pub fn start_dispatcher(hub: &Hub) -> Result<()> {
-    // One that the hook started does not watch, and an old one has an old PATH.
+    // Any running dispatcher is replaced. One that the hook started does not watch, and an old one
+    // has an old PATH.
     spawn::replace(&hub.dispatcher(), hub.command("dispatch", &["--watch"])?, "dispatcher")
 }
 

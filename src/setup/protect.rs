@@ -41,7 +41,7 @@ pub fn protect(hub: &Hub, journal: &mut Journal) -> Result<Vec<String>> {
     Ok(changed)
 }
 
-/// For a hub that an earlier release readied, or whose file has been opened to others since.
+/// Protects a hub that an earlier release set up, or whose file has been opened to others since.
 pub fn protect_again(hub: &Hub) -> Result<Vec<String>> {
     let _one_init = files::lock(&hub.folder.join("init.lock"))?;
     protect(hub, &mut Journal::read_or_begin(hub)?)
@@ -67,7 +67,8 @@ fn files_of(repository: &Path) -> impl Iterator<Item = (PathBuf, u32)> {
     })
 }
 
-/// A file that is already closed to others keeps its group's rights, since someone chose them.
+/// Takes away other accounts' rights to the hub's files. A file that is already closed to others
+/// keeps its group's rights, since someone chose them.
 fn close_to_others(hub: &Hub, journal: &mut Journal) -> Result<bool> {
     let open: Vec<_> = files_of(hub.repo.path()).filter(|(_, mode)| mode & OTHERS != 0).collect();
     for (path, mode) in &open {

@@ -18,7 +18,8 @@ const PORT_TRIES: u32 = 3;
 const USUAL_PORTS: std::ops::Range<u16> = 8080..8180;
 
 pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
-    // The front server starts Fossil only for a request, which is too late to say that it is missing.
+    // Fossil is tried now. The front server starts it only for a request, which is too late to say
+    // that it is missing.
     ocx2_fossil::program::version()?;
     let served = hub.port().filter(|port| wanted.is_none_or(|it| it == 0 || it == *port));
     if served.is_some() && runs_the_current_program(hub)? {
@@ -39,7 +40,8 @@ pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
     Err(Error::unavailable("the hub's server did not start", hint))
 }
 
-/// The server is the hub's guard, so one from before an upgrade must not stay.
+/// Whether the server runs the current build. It guards the hub, so one from before an upgrade must
+/// not stay.
 fn runs_the_current_program(hub: &Hub) -> Result<bool> {
     let file = |path: PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     let pid = hub.server().info().and_then(|card| card.pid);

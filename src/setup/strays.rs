@@ -82,8 +82,8 @@ pub fn end_all(node_folder: &Path, repository: &Path) -> Vec<Background> {
     end_where(node_folder, repository, |_| true)
 }
 
-/// Ends those whose own folder is gone, and counts them. Such a process cannot be woken, and would
-/// work on the same unit, or hold the same port, as the one that takes its place.
+/// Ends the processes whose own folder is gone, and counts them. Such a process cannot be woken,
+/// and would work on the same unit, or hold the same port, as its successor.
 pub fn end_homeless(node_folder: &Path, repository: &Path, hub_folder: &Path) -> usize {
     let hub_folder = hub_folder.canonicalize().unwrap_or_else(|_| hub_folder.into());
     end_where(node_folder, repository, |process| !process.works_in(&hub_folder)).len()

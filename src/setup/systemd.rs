@@ -17,7 +17,8 @@ fn paths(hub_folder: &Path) -> Result<[PathBuf; 2]> {
     let config = config.ok_or_else(|| {
         Error::unavailable("this account has no home folder", "set XDG_CONFIG_HOME")
     })?;
-    // By the whole path, since two nodes of one account may work on the same hub.
+    // The name comes from the folder's whole path, since two nodes of one account may work on the
+    // same hub.
     let id = ocx2_fossil::hash(hub_folder.as_os_str().as_encoded_bytes());
     let (folder, name) = (config.join("systemd/user"), format!("ocx2-{id:.8}.service"));
     Ok([folder.join(&name), folder.join(format!("{WANTED_BY}.wants")).join(name)])
@@ -44,7 +45,8 @@ pub fn next_step(unit: &Path) -> String {
     )
 }
 
-/// Each command is a script, which finds the accepted release and sets the node's environment.
+/// The text of the systemd unit. Each command is a script, which finds the accepted release and
+/// sets the node's environment.
 fn text(hub: &Hub, user: &str, port: Option<u16>) -> Result<String> {
     let (repository, port) =
         (hub.repo.path().to_string_lossy(), port.map(|it| format!("--port={it}")));

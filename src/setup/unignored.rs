@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::base::error::{Error, Result};
 use crate::git::program;
 
-/// The paths beneath a folder that one repository does not ignore.
+/// The paths under a folder that one repository does not ignore.
 pub struct Unignored(BTreeSet<String>);
 
 impl Unignored {

@@ -1,3 +1,5 @@
+//! The tool that Fossil starts for each request to ocx2's pages.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 

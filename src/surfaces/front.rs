@@ -36,7 +36,7 @@ use super::mcp::block_on;
 use crate::base::error::{Error, Result};
 use crate::tools::common::table::Table;
 
-/// More wait in the kernel's queue.
+/// The most open connections. Further ones wait in the kernel's queue.
 const CONNECTIONS: usize = 256;
 const HEAD_BYTES: usize = 64 << 10;
 /// How long to wait after the host had no descriptor to spare for a connection.
@@ -57,8 +57,8 @@ struct Client {
     _place: OwnedSemaphorePermit,
 }
 
-/// The target that Fossil is asked for. It shows an extension neither of these two headers, so
-/// they go in the query.
+/// The target that Fossil is asked for. Fossil passes neither of these two headers to an extension,
+/// so they go in the query.
 pub fn target_for_fossil(head: &Head) -> String {
     let (path, target) = (head.path(), head.target());
     let asks_for_json = head.header("accept").is_some_and(|it| it.starts_with("application/json"));
@@ -138,7 +138,8 @@ impl FrontServer {
             return reply(plain(403, "Only a file can be a part of another page."));
         }
         let is_live = head.path().strip_suffix("/live").is_some_and(|pages| pages.ends_with(PAGES));
-        // A feed's token, which only a page can give out, stands in for the address.
+        // A request for the live feed may come by any address, since it needs a token that only a
+        // page can give out.
         let is_direct = guard::is_direct(&head, client.socket.local_addr()?.port()) || is_live;
         let verdict = match is_direct && guard::is_own_user(&client.socket) {
             true => Verdict::Pass,
@@ -185,7 +186,8 @@ fn reply(own: Response) -> Result<Reply> {
         .map_err(io::Error::other)?)
 }
 
-/// The cause may name the host's paths, so it goes only to the log.
+/// The reply to a request that failed here. The cause may name the host's paths, so it goes only to
+/// the log.
 fn excuse(cause: Error) -> Reply {
     tracing::warn!("a request was not answered: {cause}");
     reply(plain(503, "The hub cannot answer now. Its server's log says why."))

@@ -22,7 +22,8 @@ pub fn call_of(table: &'static Table, request: &Request) -> Call<'static> {
     call
 }
 
-/// Deleting its secret only ends the tokens that are out.
+/// Loads the signer of the pages' tokens. Deleting its secret only ends the tokens that have been
+/// given out.
 pub fn token_signer(hub: &Hub) -> Result<TokenSigner> {
     let path = hub.folder.join("web.key");
     let read = || files::read_cached::<String>(&path).filter(|secret| secret.len() == 64);

@@ -1,4 +1,4 @@
-//! Templates: from a name and a few wishes to a run that is written out in full.
+//! Templates: turns a name and a few options into a run that is written out in full.
 
 pub mod extensions;
 pub mod made;
@@ -66,9 +66,9 @@ pub struct Options {
 pub struct RunRequest<'a> {
     pub template: &'a Template,
     pub record: &'a str,
-    /// Default: the template's own.
+    /// The login to work under. The default is the template's own.
     pub login: Option<&'a str>,
-    /// Default: the template's own, the hub's, or the first usable one.
+    /// The runner. The default is the template's own, the hub's, or the first usable one.
     pub runner: Option<&'a str>,
     pub options: &'a Options,
 }
@@ -77,7 +77,7 @@ pub struct RunRequest<'a> {
 pub struct Expanded {
     pub json: Value,
     pub run: Run,
-    /// It is added to the run when that is posted.
+    /// How the run was made. It is added to the run when that is posted.
     pub made: Option<Made>,
 }
 
@@ -208,7 +208,8 @@ fn fill<'a>(
     })
 }
 
-/// A run that was saved from `--dry-run` names the branch of the record that it was made for.
+/// Gives a run the branch of this record. One that was saved from `--dry-run` names the branch of
+/// the record that it was made for.
 fn give_own_branch(json: &mut Value, record: &str) {
     let Some(Value::String(branch)) = json.pointer_mut("/workspace/branch") else { return };
     let is_record = |name: &str| name.len() == 10 && name.bytes().all(|it| it.is_ascii_hexdigit());

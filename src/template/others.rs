@@ -45,7 +45,7 @@ pub fn is_adjusted_by(assignment: &str) -> bool {
 pub fn write_out(hub: &Hub, request: &RunRequest, run: &mut Value) -> Result<()> {
     let login = run["login"].as_str().unwrap_or_default().to_owned();
     if let Some(next) = run.get_mut("escalate") {
-        // It looks for skills in a folder of its own.
+        // The second runner looks for skills in a folder of its own.
         let files = write_one(hub, request, "escalate", &login, next)?;
         if files.is_object() {
             merge(run, &json!({"workspace": {"files": files}}));

@@ -168,7 +168,8 @@ fn unknown(name: &str) -> Error {
     Error::bad_input(format!("there is no template `{name}`"), "`ocx2 list templates` shows them")
 }
 
-/// A page that extends its own name adds to the built-in template that it stands in for.
+/// Finds a template by name. A page that extends its own name adds to the built-in template that it
+/// replaces.
 fn lookup(hub: &Hub, name: &str, child: Option<&str>) -> Result<Option<Written>> {
     if child != Some(name)
         && let Some(page) = written::on_page(hub, &format!("{PAGES}{name}"))?

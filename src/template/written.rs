@@ -61,7 +61,7 @@ fn last_block(markdown: &str) -> Option<(usize, &str)> {
 /// Reads no more than a template may be, whatever the source would give.
 fn bounded(source: &str, reader: impl Read) -> Result<Written> {
     let mut bytes = Vec::new();
-    // Room for UTF-16, and for words around the block.
+    // The limit leaves room for UTF-16, and for words around the block.
     let most = 4 * MESSAGE_BYTES;
     reader.take(most as u64 + 1).read_to_end(&mut bytes).map_err(|why| unreadable(source, why))?;
     if bytes.len() > most {

@@ -12,12 +12,12 @@ const FRAMES: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '�
 
 static IS_SHOWN: AtomicBool = AtomicBool::new(false);
 
-/// Gives what takes the spinner off its line, if it is there.
+/// The text that erases the spinner from its line, or nothing if there is no spinner.
 fn erasure() -> &'static str {
     if IS_SHOWN.swap(false, Ordering::SeqCst) { "\r                                \r" } else { "" }
 }
 
-/// A line of its own on standard error.
+/// Prints a line of its own on standard error.
 pub fn say(line: &str) {
     let _one_writer = std::io::stderr().lock();
     eprintln!("{}{line}", erasure());

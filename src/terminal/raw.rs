@@ -6,7 +6,7 @@ use nix::sys::termios::{self, SetArg, Termios};
 pub struct Raw(Termios);
 
 impl Raw {
-    /// `None` if standard input is no terminal.
+    /// Puts the terminal in raw mode. `None` if standard input is not a terminal.
     pub fn enter() -> Option<Self> {
         let before = termios::tcgetattr(std::io::stdin()).ok()?;
         let mut raw = before.clone();
@@ -21,7 +21,7 @@ impl Drop for Raw {
     }
 }
 
-/// Its rows and columns.
+/// The terminal's rows and columns.
 pub fn size() -> (u16, u16) {
     ocx2_sandbox::terminal_size(std::io::stdin()).filter(|(rows, _)| *rows > 0).unwrap_or((24, 80))
 }

@@ -33,7 +33,8 @@ impl Turn {
     /// Checks the tree of a unit that has no branch, such as CI, and says whether it passed.
     pub fn check_base(&self, hub: &Hub, command: &str, draft: &mut DraftReport) -> Result<bool> {
         let snapshot = Snapshot::of(&hub.repo, &self.base())?;
-        // A person's request always runs it, and so does a second CI under a tag of its own.
+        // An earlier result is never reused for a person's request, or for a second CI under a tag
+        // of its own.
         let may_reuse = self.sandbox.run.closing.tag.as_deref() == Some(CI_TAG)
             && self.inputs.last().is_some_and(|input| input.kind == InputKind::Checkin);
         let known = check::known_green(hub, &snapshot, command, Some(&self.unit))?;
@@ -71,8 +72,8 @@ impl Turn {
         Ok(has_passed)
     }
 
-    /// When only a new check-in on the red branch has started this turn: checks that, and says
-    /// whether it is red still. The process then does not start, so the wait costs no model's turn.
+    /// If only a new check-in on the red branch has started this turn, checks that one and says
+    /// whether it is still red. The process then does not start, so waiting costs no model's turn.
     pub fn is_base_still_red(&self, hub: &Hub, draft: &mut DraftReport) -> Result<bool> {
         let ([Input { kind: InputKind::Base, hash, .. }], Some(command)) =
             (&self.inputs[..], &self.sandbox.run.closing.check)

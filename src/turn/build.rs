@@ -40,7 +40,7 @@ struct Build {
     /// A hash of the prepared tree, the command, the environment and the submodules' pins.
     key: String,
     paths: Vec<String>,
-    /// When it ended, by the file system's clock.
+    /// When the build ended, by the file system's clock.
     ended: i64,
     /// Only the main branch's own set-up and its own earlier builds went into it.
     is_from_main: bool,
@@ -75,7 +75,8 @@ impl Builder {
         self.0.join("build.json")
     }
 
-    /// Holds the time at which this folder last held nothing but a build of the main branch.
+    /// The file that holds the time at which this folder last held nothing but a build of the main
+    /// branch.
     fn trusted_until(&self) -> PathBuf {
         self.0.join("build-trusted.json")
     }
@@ -85,7 +86,8 @@ impl Builder {
         let build: Build = files::read_cached(&self.note())?;
         // What was built from a file that is now gone would stay, and pass for current.
         let has_all = build.paths.iter().all(|path| files.contains_key(path));
-        // So would anything that seems newer than the files, after the clock was set back.
+        // After the clock was set back, an old build would seem newer than the files, and pass for
+        // current too.
         let is_past = file_system_time(&self.0).is_ok_and(|now| now >= build.ended);
         (build.key == key && has_all && is_past).then_some(build)
     }
@@ -198,7 +200,7 @@ pub fn forget(unit_folder: &UnitFolder) -> Result<()> {
     files::remove(&Builder(unit_folder.0.clone()).note())
 }
 
-/// Keeps the build in `place` for other checks. Its files have become the main branch's tip.
+/// Keeps the build in `unit_folder` for other checks. Its files have become the main branch's tip.
 pub fn keep_as_main(hub: &Hub, unit_folder: &UnitFolder, files: &Files) {
     let builder = Builder(unit_folder.0.clone());
     let kept = (|| {

@@ -58,7 +58,7 @@ impl Checked {
     }
 }
 
-/// Names all that a check is shown of a snapshot.
+/// A hash of all that a check is shown of a snapshot.
 fn tree_hash(hub: &Hub, snapshot: &Snapshot) -> Result<String> {
     let pins = submodules::pins(hub, &snapshot.base, snapshot.merged.as_deref())?;
     Ok(ocx2_fossil::hash(&serde_json::to_vec(&(&snapshot.files, pins))?))

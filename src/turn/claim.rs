@@ -54,7 +54,8 @@ pub fn take_if(is_pooled: bool, hub: &Hub, record: &Record, unit: Unit) -> Resul
     drop_overtaken_tree(hub, &after).map(|()| Some(after))
 }
 
-/// Once another node has taken a turn, what this one's tree holds was done again there.
+/// Drops this node's tree if another node has taken a turn since, because the tree's work was done
+/// again there.
 fn drop_overtaken_tree(hub: &Hub, unit: &Unit) -> Result<()> {
     let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
     let (Some(last), Some(checkout)) = (&unit.last, Checkout::read(&unit_folder)) else {
@@ -67,7 +68,8 @@ fn drop_overtaken_tree(hub: &Hub, unit: &Unit) -> Result<()> {
 }
 
 pub struct Renewal {
-    /// A third of a claim's life, so that one may be missed. `None` outside a pool.
+    /// How often the claim is renewed: a third of its life, so that one renewal may be missed.
+    /// `None` outside a pool.
     period: Option<Duration>,
     due: Instant,
 }

@@ -98,7 +98,7 @@ impl Turn {
         Ok(true)
     }
 
-    /// Puts the agent's tree on what was prepared, for as long as the answer is held.
+    /// Puts the agent's tree on the prepared tree, for as long as the result is kept.
     pub fn open_tree(&self) -> Result<Option<Arc<Overlays>>> {
         let equipment = locked(&self.equipment);
         let Some((prepared, files)) = &equipment.prepared else { return Ok(None) };

@@ -21,7 +21,7 @@ pub enum Cause {
     Files,
     /// The node lacks something or a registry is down, and no edit can mend that.
     Node,
-    /// The name of the limit that was passed.
+    /// It went over the limit with this name.
     Limit(&'static str),
     /// It was stopped or killed.
     Ended,

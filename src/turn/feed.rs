@@ -75,8 +75,8 @@ impl<'a> Feeder<'a> {
         let own = self.turn.unit.governing().map(|(entry, _)| entry);
         let newer = unit.runs.iter().rev().take_while(|posted| Some(&*posted.hash) != own);
         let mut newer = newer.filter(|it| it.trusted).filter_map(|it| it.run.as_ref().ok());
-        // A newer run governs from the next turn, which the end of input makes way for. One that
-        // only renews the settings is no reason to make a terminal deaf.
+        // A newer run governs from the next turn, so the input ends to make way for it. A terminal
+        // keeps its input if the run only renews the settings.
         if newer.any(|run| run.renews.is_none() || !is_terminal) {
             self.end("a newer run was posted");
             return Ok(());
@@ -131,7 +131,7 @@ struct Line<'a> {
 impl Line<'_> {
     /// Says whether all of it was written before the process ended.
     fn send(&self, bytes: &[u8]) -> bool {
-        // No more than is sure to fit at once, so that a write never blocks.
+        // A chunk is no larger than is sure to fit at once, so that a write never blocks.
         let chunk = if self.is_terminal { 64 } else { 4096 };
         let has_room = || {
             let mut ready = [PollFd::new(self.file.as_fd(), PollFlags::POLLOUT)];

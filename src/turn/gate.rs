@@ -17,7 +17,7 @@ use crate::hub::records::Record;
 use crate::hub::unit_folder::UnitFolder;
 use crate::secrets::redact::Redactor;
 
-/// Paths named in one report, which must itself stay a message.
+/// The most paths that one report names, so that it stays within a message's size.
 const LISTED_PATHS: usize = 1_000;
 
 pub struct Gate<'a> {
@@ -27,12 +27,12 @@ pub struct Gate<'a> {
     pub unit_folder: &'a UnitFolder,
 }
 
-/// A turn's entry before it is sealed.
+/// A turn's entry before it is signed and sent.
 pub struct DraftReport {
     pub report: Report,
     /// The process's own words, as it wrote them.
     pub answer: String,
-    /// What ocx2 has to add, in Markdown that is already inert.
+    /// What ocx2 has to add, in Markdown that is already escaped.
     pub notes: Vec<String>,
     /// Named logs and files to attach.
     pub attachments: Vec<(String, Vec<u8>)>,
@@ -141,7 +141,8 @@ impl Gate<'_> {
     pub fn close(&self, unit: &Unit, mut draft: DraftReport) -> Result<Posted> {
         if draft.report.outcome == Outcome::Interrupted {
             draft.report.on_purpose |= self.is_told_to_end()?;
-            // Nothing but a person starts a manual turn again, so there is no loop to break.
+            // A manual unit never gives up. Only a person starts its turns, so there is no loop to
+            // break.
             let is_manual = unit.run().is_some_and(|run| run.process.manual);
             if unit.interruptions >= 2 && !draft.report.on_purpose && !is_manual {
                 draft.end(Outcome::Failed, "This is the third turn in a row to be cut off by a fault, so it is given up. Write here to try again.");
@@ -224,7 +225,8 @@ impl Gate<'_> {
     fn deliver(&self, push: &Push) -> Result<Posted> {
         let entry = push.last().unwrap_or_default().to_owned();
         let posted = self.hub.send(push).and_then(|()| self.hub.report(&entry));
-        // A later merge that began from the old base would take this work for the tree's own.
+        // The tree's new base is saved. A later merge that began from the old base would take this
+        // work for the tree's own.
         if let Ok((_, report)) = &posted
             && !self.withdraw_if_late(&entry, report)?
             && let Some(base) = &report.checkin

@@ -1,5 +1,5 @@
-//! The tunnel: a socket from a sandbox to its gate. Whoever holds it is that unit and no other.
-//! One line of JSON each way: `{"tool", "args"}`, then `{"ok"}` or `{"error"}`.
+//! A socket from a sandbox to its gate. Whoever holds it is that unit and no other. One line of
+//! JSON each way: `{"tool", "args"}`, then `{"ok"}` or `{"error"}`.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -120,7 +120,7 @@ fn answer(turn: &Turn, caller: &UnixStream) -> Result<Answer> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Answer {
     pub json: Value,
-    /// `None` leaves the layout to the surface.
+    /// The answer as text. `None` leaves the layout to the surface.
     pub text: Option<String>,
     pub failure: Option<Kind>,
 }

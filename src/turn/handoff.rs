@@ -42,7 +42,7 @@ pub struct Returned {
 }
 
 impl Turn {
-    /// A helper's turn is the only kind whose unit has no run of its own.
+    /// Whether this is a helper's turn, which is the only kind whose unit has no run of its own.
     pub fn is_helper(&self) -> bool {
         self.unit.runs.is_empty()
     }
@@ -160,7 +160,7 @@ impl Turn {
         })
     }
 
-    /// The helper's process has a folder of its own, for its HOME and its gate.
+    /// Runs the helper's process. It has a folder of its own, for its HOME and its gate.
     fn work_as(&self, hub: &Hub, helper: &Turn, task: &str, draft: &mut DraftReport) -> Result<()> {
         let (run, folder) = (&helper.sandbox.run, self.sandbox.unit_folder.of_helper());
         let (tree, home) = (self.sandbox.unit_folder.tree(), folder.home());

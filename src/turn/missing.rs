@@ -22,7 +22,8 @@ use crate::template::own::named::Named;
 use crate::workspace::no_links::Folder;
 use crate::workspace::prepared::Prepared;
 
-/// A program that passes on a failure adds a few lines of its own.
+/// How many last lines of output are searched. A program that passes on a failure adds a few lines
+/// of its own.
 const LAST_LINES: usize = 6;
 
 /// The ways in which shells, `env` and `make` say that they did not find a program.
@@ -115,7 +116,8 @@ pub fn in_log(run: &Run, tail: &str, exit_code_agrees: bool) -> Result<Vec<Strin
     Ok(names.into_iter().filter(|name| search.lacks(name)).map(Into::into).collect())
 }
 
-/// Names each program and the command that mends it, to follow the name of a step or the check.
+/// Names each missing program and the command that installs it, in words that follow the name of a
+/// step or the check.
 pub fn described(sandbox: &RunSandbox, names: &[String]) -> String {
     let each = names.iter().map(|name| {
         format!(

@@ -23,7 +23,7 @@ use crate::workspace::working::WorkingCopy;
 #[serde(default)]
 pub struct Checkout {
     pub base: String,
-    /// The tree is still being written, so whatever is in it is ours.
+    /// The tree is still being written, so nothing in it is an agent's work.
     pub is_unfinished: bool,
     /// A check-in that was merged into the tree, and will be the commit's second parent.
     pub merged: Option<String>,
@@ -146,7 +146,7 @@ impl Turn {
         no_links::remove(&old).at(&old)
     }
 
-    /// Without its note, a tree stands where the last report that tells of it says that it does.
+    /// Works out a tree's base when its note is lost, from the last report that names one.
     fn guess_checkout(&self, hub: &Hub) -> Result<Checkout> {
         let base = hub.reported_base(&self.unit)?;
         let mut checkout =
@@ -170,9 +170,9 @@ impl Turn {
             .then(|| format!("The tree no longer holds [{0}]({0}): {why}.", short(own))))
     }
 
-    /// Takes in what others have committed, keeping the tree's own changes. Before the process
-    /// that is also what it starts from and what it was told to merge; after it, only its branch.
-    /// Gives the paths that this put in conflict.
+    /// Merges what others have committed into the tree, keeping the tree's own changes, and gives
+    /// the paths that this put in conflict. Before the process it takes in the unit's branch, what
+    /// it starts from and what it was told to merge. After the process it takes in only the branch.
     pub fn follow(&self, hub: &Hub, is_start: bool) -> Result<Vec<String>> {
         let (mut checkout, mut conflicts) = (locked(&self.checkout), Vec::new());
         let mut merge =
@@ -188,7 +188,7 @@ impl Turn {
         let tip = || self.branch().map_or(Ok(None), |branch| hub.repo.branch_tip(&branch));
         let target = if is_start { Some(self.target(hub)?) } else { tip()? };
         if let Some(target) = target.filter(|target| *target != checkout.base) {
-            // If someone else has made the tree's own merge, theirs takes its place.
+            // If someone else has committed the merge that the tree holds, theirs replaces it.
             let is_made = checkout.merged.as_ref().map(|it| hub.repo.is_ancestor(it, &target));
             let is_made = is_made.transpose()? == Some(true);
             let (ancestor, settled) = match is_made {

@@ -45,7 +45,8 @@ pub struct Finished {
     is_resumed: bool,
 }
 
-/// An agent's own saved conversation: a hint, without which it is given the whole thread again.
+/// An agent's own saved conversation. It is a cache: without it, the agent is given the whole
+/// thread again.
 #[derive(Serialize, Deserialize)]
 struct Conversation {
     runner: Option<String>,
@@ -95,7 +96,8 @@ impl Turn {
         let (runner, totals) = (process.runner.clone(), totals.clone());
         let next = match conversation.clone().filter(|_| may_resume && is_kept) {
             Some(id) => Some(Conversation { runner, id, totals, told }),
-            // A turn that went wrong will be told the same again, but must not be counted again.
+            // After a turn that went wrong, the conversation is given the same entries again. Its
+            // totals are updated, so that no usage is counted twice.
             None => saved.filter(|_| finished.is_resumed).map(|it| Conversation { totals, ..it }),
         };
         next.map_or(Ok(()), |next| files::write_cached(&note, &next))?;
@@ -117,7 +119,7 @@ impl Turn {
         self.manual.terminal.or(by_run.then_some((24, 80)))
     }
 
-    /// Gives a job all that the run's own process has, and the check has not.
+    /// Gives a command all that the run's own process has, and the check has not.
     fn equip<'a>(
         &'a self,
         hub: &Hub,

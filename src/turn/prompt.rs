@@ -35,8 +35,8 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
     if told.is_none() {
         prompt += opening(turn).trim_end();
         prompt += "\n\n";
-        // From the check-in, since the tree's copy is the agent's to rewrite.
-        // A reviewer's come from the main branch, since that check-in is the author's.
+        // The instructions come from the check-in, since the agent can rewrite the tree's copy. A
+        // reviewer's come from the main branch, since its check-in is the author's.
         let source = match turn.sandbox.run.closing.verdict {
             true => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
             false => turn.base(),
@@ -124,7 +124,8 @@ fn opening(turn: &Turn) -> String {
 
 /// The memory in force for the unit; for a resumed conversation, only what has changed since.
 fn remembered(hub: &Hub, turn: &Turn, told: Option<&Entry>) -> Result<String> {
-    // An expiry is no entry, so it is new if it came after the last entry told.
+    // An expiry is not an entry, so it counts as new if it came after the last entry that the agent
+    // was told.
     let (since, told_at) = told.map_or((0, 0), |it| (it.seq, it.received));
     let record = &turn.record.hash;
     if !hub.has_new_memory(since, told_at)? {

@@ -12,7 +12,7 @@ use crate::base::files;
 
 const NAME: &str = ".gitattributes";
 const BUILT_IN: &str = "[attr]binary -diff -merge -text";
-/// Git passes over a longer line.
+/// The longest line that is read. Git passes over a longer one too.
 const LINE_BYTES: usize = 2047;
 
 #[derive(Clone, Debug, PartialEq)]

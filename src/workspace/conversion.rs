@@ -15,7 +15,7 @@ use crate::base::error::Result;
 enum Text {
     #[default]
     Never,
-    /// Unless the content looks binary.
+    /// The file is text unless its content looks binary.
     Guessed,
     Always,
 }
@@ -25,7 +25,7 @@ pub struct Conversion {
     text: Text,
     has_crlf: bool,
     has_ident: bool,
-    /// In upper case. What is stored is UTF-8.
+    /// The working file's encoding, in upper case. What is stored is UTF-8.
     pub encoding: Option<String>,
 }
 

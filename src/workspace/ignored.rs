@@ -14,7 +14,7 @@ use crate::base::files;
 use crate::hub::origin::Origin;
 
 const IGNORE_GLOB: &str = ".fossil-settings/ignore-glob";
-/// Tools' own state, at any depth.
+/// The names under which tools keep their own state, at any depth.
 const NEVER_COMMITTED: [&str; 4] = [".git", ".fslckout", "_FOSSIL_", UNFINISHED];
 
 pub struct Ignored<'a> {
@@ -47,7 +47,8 @@ impl<'a> Ignored<'a> {
         self.lists.pop();
     }
 
-    /// What a merge set aside counts too, so that no pattern can hide a conflict.
+    /// Whether the branch holds a path. A file that a merge set aside counts too, so that no
+    /// pattern can hide a conflict.
     pub fn is_tracked(&self, path: &str, is_folder: bool) -> bool {
         if is_folder {
             holds_folder(self.tracked, path)

@@ -62,7 +62,8 @@ fn interned<T: Copy + Default + Eq + Hash>(old: &[T], new: &[T]) -> InternedInpu
     input
 }
 
-/// The places of the most lines that each text has exactly once, and both in the same order.
+/// The line numbers of the longest series of lines that each text has exactly once, and both in the
+/// same order.
 fn landmarks(old: &[&[u8]], new: &[&[u8]]) -> Vec<(usize, usize)> {
     let input = interned(old, new);
     let mut seen = vec![(0_u32, 0_u32, 0); input.interner.num_tokens() as usize];

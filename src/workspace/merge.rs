@@ -18,9 +18,11 @@ use super::snapshot::{Snapshot, holds_folder};
 use super::tree::Tree;
 use crate::base::error::Result;
 
-/// Ends the name of their side of a file that both changed and that markers cannot hold.
+/// Ends the name under which their side is set aside, if both sides changed a file that cannot hold
+/// markers.
 const THEIRS: &str = "~theirs";
-/// Ends the name of such a file if the conflict is over whether it stays, or where.
+/// Ends the name of a file that is set aside because the conflict is over whether it stays, or
+/// where.
 const UNSETTLED: &str = "~conflict";
 
 /// The paths in conflict, each with a sentence on what the two sides did.
@@ -96,7 +98,7 @@ fn merge_from(
 /// A merge under way.
 struct Merge<'a> {
     stored: &'a dyn Fn(&str) -> Result<Vec<u8>>,
-    /// Ours, as in git.
+    /// The attributes of our side, which are the ones that git would use.
     attributes: Attributes,
     files: Files,
     /// The content that neither side has, by hash.

@@ -29,7 +29,7 @@ pub enum Mirror {
     Adding,
 }
 
-/// Whether this is an overlay's mark that a shared file was removed.
+/// Whether this is a whiteout, the file by which an overlay notes that a shared file was removed.
 pub fn is_whiteout(stat: &FileStat) -> bool {
     kind(stat) == SFlag::S_IFCHR && stat.st_rdev == 0
 }

@@ -46,7 +46,7 @@ impl Folder {
         files::make_folder(parent).map_err(io::Error::other)?;
         let (parent, name) = (Self::open(parent)?, path.file_name().ok_or(Errno::EINVAL)?);
         let folder = parent.made_child(name)?;
-        // One that root has copied or unpacked is root's, and a sandbox could not write in it.
+        // A folder that root has copied or unpacked is root's, and a sandbox could not write in it.
         if ocx2_sandbox::host_owner().is_some() && parent.stat(name)?.st_uid == 0 {
             folder.give_all_to_sandbox()?;
             parent.give_to_sandbox(name)?;
@@ -75,7 +75,8 @@ impl Folder {
     pub fn child(&self, name: &OsStr) -> io::Result<Self> {
         let open = || fcntl::openat(&self.0, name, FOLDER, Mode::empty());
         let folder = open().or_else(|error| {
-            // Tools leave folders that their owner may not enter until it says so.
+            // Some tools leave folders that even their owner may not enter, so the mode is changed
+            // first.
             if error == Errno::EACCES {
                 stat::fchmodat(&self.0, name, Mode::S_IRWXU, FchmodatFlags::NoFollowSymlink)?;
             }
@@ -139,7 +140,7 @@ impl Folder {
         Ok(names)
     }
 
-    /// The path of every plain file beneath, down to a fixed depth, in order.
+    /// The path of every plain file under this folder, down to a fixed depth, in order.
     pub fn plain_files(&self) -> io::Result<Vec<String>> {
         let (mut found, mut folders) = (Vec::new(), vec![String::new()]);
         while let Some(prefix) = folders.pop() {
@@ -255,7 +256,8 @@ impl Folder {
         self.parent_of(path, false).map_or(Ok(()), |(folder, name)| folder.remove(name))
     }
 
-    /// Lifts each folder's folders to the top instead of recursing, so depth costs no stack.
+    /// Empties the folder. It moves inner folders to the top instead of recursing, so depth costs
+    /// no stack.
     fn empty(&self) -> io::Result<()> {
         stat::fchmod(&self.0, Mode::S_IRWXU)?;
         let mut names = self.names()?;
@@ -271,7 +273,8 @@ impl Folder {
                     let lifted = OsString::from(random::random_hex(12));
                     stat::fchmod(folder.child(&inner)?.0, Mode::S_IRWXU)?;
                     match fcntl::renameat(&folder.0, &*inner, &self.0, &*lifted) {
-                        // An overlay moves no shared folder. Those are no deeper than set-up made them.
+                        // An overlay cannot move a shared folder, so that is removed by recursion.
+                        // It is no deeper than set-up made it.
                         Err(Errno::EXDEV) => folder.remove(&inner)?,
                         moved => moved.map(|()| names.push(lifted))?,
                     }
@@ -299,7 +302,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Moves a tree aside first: half of one, left by a crash, would pass for deletions.
+/// Removes a tree, after moving it aside. Half a tree, left by a crash, would pass for deletions.
 pub fn remove_whole(tree: &Path) -> io::Result<()> {
     let aside = tree.with_extension("removed");
     remove(&aside)?;

@@ -16,7 +16,7 @@ const FACTS: &str = "facts.json";
 /// Every user holds a shared lock on this file. Its time of modification is the last use.
 const IN_USE: &str = "in-use";
 const UNFINISHED: &str = "unfinished-";
-/// How many that nobody uses are kept, for branches that began before a manifest changed.
+/// How many unused prepared trees are kept, for branches that began before a manifest changed.
 const SPARE: usize = 2;
 const LONGEST_UNUSED: Duration = Duration::from_secs(7 * 86_400);
 
@@ -71,7 +71,7 @@ impl Prepared {
         self.facts.made.keys().chain(&self.facts.rewritten)
     }
 
-    /// Notes that it also serves the files as its own steps rewrote them.
+    /// Notes that this tree also fits the files as its own steps rewrote them.
     pub fn add_key(&mut self, key: String) -> Result<()> {
         if self.facts.keys.contains(&key) {
             return Ok(());
@@ -80,7 +80,7 @@ impl Prepared {
         files::write_cached(&self.folder.join(FACTS), &self.facts)
     }
 
-    /// `None` if it is being removed, or has lost a part.
+    /// Opens a prepared tree. `None` if it is being removed, or has lost a part.
     fn open(folder: PathBuf) -> Option<Self> {
         let in_use = File::open(folder.join(IN_USE)).ok()?;
         in_use.lock_shared().and_then(|()| in_use.set_modified(SystemTime::now())).ok()?;

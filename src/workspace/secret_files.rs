@@ -8,12 +8,12 @@ use serde::Deserialize;
 
 use super::patterns::Patterns;
 
-/// How much of the text after a telling start is looked at.
+/// How much of the text after one of the `starts` is looked at.
 const WINDOW_BYTES: usize = 200;
 
 #[derive(Deserialize)]
 struct Kind {
-    /// What such a file is, to follow "it looks like".
+    /// What such a file is, in words that follow "it looks like".
     what: String,
     #[serde(default)]
     paths: Patterns,
@@ -32,7 +32,7 @@ struct Rules {
     kinds: Vec<Kind>,
     /// Finds every start in one quick pass, so that the expressions run on little text.
     starts: AhoCorasick,
-    /// For each start: what must follow it, and the place of its kind.
+    /// For each start: what must follow it, and the index of its kind.
     sequels: Vec<(Regex, usize)>,
 }
 
@@ -62,7 +62,7 @@ pub fn resembles(path: &str, bytes: &[u8]) -> Option<&'static str> {
             let window = &bytes[start.end()..bytes.len().min(start.end() + WINDOW_BYTES)];
             let window = String::from_utf8_lossy(window);
             let sequel = then.find(&window).filter(|_| !is_inside_a_word)?;
-            // Manuals mark their sample keys so.
+            // Manuals put `EXAMPLE` in their sample keys.
             (!sequel.as_str().contains("EXAMPLE")).then(|| &kinds[*kind])
         })
     };

@@ -1,7 +1,8 @@
 //! A folder of files, and what each was last seen to hold.
 //!
 //! A file is read again unless its inode, size and change time are as remembered. No process can
-//! set a change time, so an edit cannot hide; one too recent to tell apart is not remembered.
+//! set a change time, so an edit cannot hide; a file that changed too recently for that to be sure
+//! is not remembered.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;

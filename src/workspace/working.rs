@@ -1,7 +1,7 @@
 //! A working copy: the tree and the HOME of one agent or one check, on top of a prepared tree.
 //!
-//! The project's own files always lie in the copy's folder. What set-up made is shown beneath
-//! them by an overlay, or is copied in where the host allows no overlay.
+//! The project's own files always lie in the copy's folder. What set-up made is shown under them by
+//! an overlay, or is copied in where the host allows no overlay.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -35,7 +35,7 @@ pub struct Basis {
     is_copied: bool,
     /// A later prepared tree, whose files were copied in while the overlay was mounted.
     updated_to: Option<String>,
-    /// These count as ignored.
+    /// The paths that set-up made. They count as ignored.
     pub made: Made,
 }
 
@@ -114,7 +114,8 @@ impl WorkingCopy {
             let is_wanted = |path: &&String| !kept.contains_key(*path) && is_lost(&tree, path);
             return self.copy_in(prepared, prepared.paths().filter(is_wanted));
         }
-        // First, so that a kill halfway leaves nothing that could pass for the agent's work.
+        // This is noted first, so that a kill halfway leaves nothing that could pass for the
+        // agent's work.
         basis.made.extend(prepared.facts.made.clone());
         basis.updated_to = Some(prepared.id());
         files::write_cached(&Basis::path(&self.tree), &basis)?;

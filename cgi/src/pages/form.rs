@@ -82,7 +82,8 @@ pub fn call(page: &Page, asked: &Asked) -> Result<Value, Problem> {
     if let Some(name) = each(&schema["required"]).map(words).find(is_blank) {
         return Err(Problem::new(400, &format!("the field `{name}` is blank"), "fill it in"));
     }
-    // With other words in it, the same form is another request.
+    // The id includes the form's fields, since the same form with other words in it is another
+    // request.
     let once = asked.field("once").filter(|_| asked.is_post).map(|once| {
         let form = serde_json::json!([page.request.user, once, asked.tool, fields]);
         ocx2_fossil::hash(form.to_string().as_bytes())

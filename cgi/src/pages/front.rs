@@ -1,4 +1,4 @@
-//! The front page: what needs me?
+//! The front page, which shows what needs a person.
 
 use maud::{Markup, html};
 use serde_json::Value;
@@ -149,7 +149,8 @@ fn actions(page: &Page, item: &Value, back: &str) -> Markup {
                 } @else if item["can_land"] != true && page.may("audit") {
                     (page.form("audit", &[field("checkin"), back], html! {
                         input name="note" placeholder="Note" aria-label="Note";
-                        // Enter in the note would press the first button: a verdict needs a choice.
+                        // Enter in the note would press the first button. That one is disabled,
+                        // since a verdict must be chosen.
                         button disabled hidden {}
                         button name="verdict" value="pass" { "Pass" }
                         button.ocx-quiet name="verdict" value="fail" { "Fail" }

@@ -27,7 +27,7 @@ const TABS: [(&str, &str, &str); 6] = [
 pub struct Page<'a> {
     pub request: &'a Request,
     pub tools: &'a dyn Tools,
-    /// Unix seconds.
+    /// The time now, in Unix seconds.
     pub now: i64,
     token: OnceCell<String>,
 }
@@ -103,7 +103,7 @@ impl<'a> Page<'a> {
         }
     }
 
-    /// Fossil puts its skin round a document that begins so.
+    /// Builds the response. Fossil puts its skin round a document that begins as this one does.
     pub fn respond(&self, status: u16, title: &str, body: Markup) -> Response {
         let here = |page: &str| (self.request.path == page).then_some("page");
         let body = html! {

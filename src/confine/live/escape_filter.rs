@@ -3,12 +3,13 @@
 
 const ESCAPE: u8 = 0x1b;
 const BELL: u8 = 0x07;
-/// No drawing sequence is longer.
+/// The longest sequence that is kept. No drawing sequence is longer.
 const LONGEST: usize = 256;
 
 #[derive(Default)]
 pub struct EscapeFilter {
-    /// Questions to the terminal are dropped too: their asker no longer waits for an answer.
+    /// The output is being replayed. Questions to the terminal are then dropped too, since nothing
+    /// waits for their answers.
     is_replay: bool,
     /// The start of a sequence that is not yet whole.
     held: Vec<u8>,

@@ -1,4 +1,4 @@
-//! What a report says of the turn's dealings with the outside: hosts refused, and bound calls made.
+//! What a report says of the hosts that the proxy refused, and of the bound calls that were made.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -32,7 +32,7 @@ struct Gathering<'a> {
     record: &'a Record,
     unit: Option<&'a Unit>,
     outsiders: bool,
-    /// Both newest first.
+    /// The turns, newest first. The events below are in the same order.
     turns: Vec<PastTurn>,
     events: Vec<Posted>,
 }
@@ -240,7 +240,8 @@ impl Gathering<'_> {
                 Some(entry) => is_heard(self.hub, entry, self.outsiders)?,
                 None => true,
             };
-            // Another record's words are for those who may read that record.
+            // An entry of another record is only named, since its text is for those who may read
+            // that record.
             let text = match entry.filter(|it| it.record != self.record.hash) {
                 Some(entry) => format!("an entry on {}", short(&entry.record)),
                 None => inputs::text(self.hub, input)?,

@@ -18,7 +18,7 @@ use crate::hub::records::Record;
 
 pub const DEFAULT_TOKENS: u32 = 2_000;
 const TOKENS: std::ops::RangeInclusive<u32> = 500..=100_000;
-/// No token is longer than this, so the rest of a text need not be counted.
+/// No token is longer than this, so text past the budget times this length need not be counted.
 const BYTES_A_TOKEN: usize = 8;
 /// Hashes are cut to this many digits, which every command takes.
 const DIGITS: usize = 12;
@@ -94,7 +94,7 @@ const fn section(
     Section { heading, items, share, keep: Keep::Start }
 }
 
-/// In the order that they are given room.
+/// The sections, in the order in which they are given room.
 const SECTIONS: [Section; 10] = [
     section("Goal", 22, |it| &mut it.goal),
     Section { keep: Keep::End, ..section("Last check", 22, |it| &mut it.check) },

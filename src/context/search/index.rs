@@ -1,4 +1,4 @@
-//! The search index: one FTS5 table in a file of its own. It is a hint, made again when it is
+//! The search index: one FTS5 table in a file of its own. It is a cache, made again when it is
 //! missing, damaged or no longer fits the hub.
 
 use std::collections::BTreeMap;
@@ -100,7 +100,8 @@ impl Index {
         sql::rows(&self.0, query, parameters, read)
     }
 
-    /// One transaction a batch, so that a first build which is cut off is not lost.
+    /// Indexes what is new. Each batch is one transaction, so that a first build which is cut off
+    /// is not lost.
     fn catch_up(&self, hub: &Hub, seen: &str) -> Result<()> {
         let mut is_done = false;
         while !is_done {
@@ -129,13 +130,13 @@ impl Index {
         sql::shorten_log(&self.0)
     }
 
-    /// Each time that the index has doubled, puts together what a query reads together.
+    /// Compacts the index each time that it has doubled, so that a query reads fewer pages.
     fn tidy(&self) -> Result<()> {
         let tidied = self.state("tidied")?.and_then(|count| count.parse().ok());
         let count = self.passages_so_far()?;
         if count >= 2 * tidied.unwrap_or(1_000) {
             self.set_state("tidied", &count.to_string())?;
-            // It saves only time, so a disk with no room for it is no failure.
+            // Compacting only saves time, so a disk with no room for it is no failure.
             let _ = self.0.execute_batch("INSERT INTO words(words) VALUES('optimize'); VACUUM");
         }
         Ok(())

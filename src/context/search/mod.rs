@@ -24,7 +24,7 @@ use crate::hub::Hub;
 
 /// Reciprocal rank fusion's usual constant.
 const RANK_OFFSET: f64 = 60.0;
-/// Age costs a hit at most this share of its score: some six places.
+/// Age costs a hit at most this share of its score, which is about six positions in the list.
 const AGE_WEIGHT: f64 = 0.1;
 /// Passages taken from each list for each hit wanted, since policy and grouping drop some.
 const CANDIDATES_A_HIT: usize = 10;
@@ -57,7 +57,8 @@ impl Kind {
         Self::ALL[(id & ((1 << KIND_BITS) - 1)) as usize % Self::ALL.len()]
     }
 
-    /// Talk goes stale soonest. The tree and memory in force are current by definition.
+    /// How much of its freshness a hit of this age has left. Entries go stale soonest, and the tree
+    /// and the memory in force never do.
     fn freshness(self, age_seconds: i64) -> f64 {
         let half_life_days = match self {
             Self::Ticket | Self::Thread => 90.0,
@@ -72,7 +73,7 @@ impl Kind {
 
 pub struct Query<'a> {
     pub text: &'a str,
-    /// Those that were asked for and that the caller may read.
+    /// The kinds that were asked for and that the caller may read.
     pub kinds: Vec<Kind>,
     pub limit: usize,
     pub login: &'a str,
@@ -159,7 +160,8 @@ fn own_hits(
     let mut lists: Vec<Vec<i64>> = vec![matching("AND")?];
     lists.extend(nearest);
     let mut picked = pick(hub, index, query, &lists)?;
-    // Ranking all that has any one word costs far more, so it waits until it is needed.
+    // Ranking every passage that has any one word costs far more, so it is done only if too few
+    // have all the words.
     if terms.len() > 1 && (picked.len() < query.limit || lists[0].len() < query.limit) {
         lists.push(matching("OR")?);
         picked = pick(hub, index, query, &lists)?;
@@ -167,7 +169,8 @@ fn own_hits(
     picked.into_iter().map(|(id, hit)| described(hub, index, query, id, hit, &terms)).collect()
 }
 
-/// Fuses the lists, and keeps the best passage of each place that the caller may see.
+/// Fuses the lists, and keeps the best passage of each record, page or file that the caller may
+/// see.
 fn pick(hub: &Hub, index: &Index, query: &Query, lists: &[Vec<i64>]) -> Result<Vec<(i64, Hit)>> {
     let mut scores = HashMap::<i64, f64>::new();
     for (place, id) in lists.iter().flat_map(|list| list.iter().enumerate()) {
@@ -211,7 +214,7 @@ fn candidate(hub: &Hub, index: &Index, id: i64, score: f64) -> Result<Option<Hit
     Ok(found.pop())
 }
 
-/// An agent finds only what could also reach its prompt.
+/// Whether the caller may find this hit. An agent finds only what could also reach its prompt.
 fn is_heeded(hub: &Hub, query: &Query, hit: &Hit) -> Result<bool> {
     let (Some(outsiders), Some(sender)) = (query.agent_hears_outsiders, &hit.from) else {
         return Ok(true);

@@ -48,12 +48,13 @@ pub struct Sources {
 struct Source {
     /// For a service, with `{query}` where the query goes.
     url: String,
-    /// Sent as a bearer token.
+    /// The vault's secret that is sent as a bearer token.
     secret: Option<String>,
     model: Option<String>,
     /// A service is also asked for agents in sandboxes.
     agents: bool,
-    /// JSON pointers, by `results`, `title`, `url` and `text`, where a service's differ.
+    /// JSON pointers for `results`, `title`, `url` and `text`, where a service's answer differs
+    /// from the usual shape.
     fields: BTreeMap<String, String>,
 }
 
@@ -228,7 +229,8 @@ impl Sources {
     pub fn outside_hits(&self, hub: &Hub, query: &Query, skipped: &mut Vec<Skipped>) -> Vec<Hit> {
         let mut hits = Vec::new();
         for (name, service) in &self.services {
-            // The query is a way out of a sandbox, and the results are outsiders' text.
+            // A service must be opened to agents, because a query can carry data out of a sandbox
+            // and the results are outsiders' text.
             let found = match query.agent_hears_outsiders.is_some() && !service.agents {
                 true => Err(down("it is not open to agents")),
                 false => service.hits(hub, name, query),

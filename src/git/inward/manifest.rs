@@ -7,7 +7,7 @@ use ocx2_fossil::{File, Files, Mode, Repository};
 
 use crate::base::error::Result;
 
-/// A smaller project gains nothing by deltas.
+/// The fewest files for which deltas are used. A smaller project gains nothing by them.
 const FEWEST_FILES: usize = 100;
 
 #[derive(Clone, Default)]
@@ -39,7 +39,7 @@ impl Manifest {
         }
     }
 
-    /// Lists every file once the delta has grown past its worth, by Fossil's own rule of thumb.
+    /// Makes this a new baseline once the delta has grown too large, by Fossil's own rule of thumb.
     pub fn settle(&mut self, allows_deltas: bool) {
         let is_worthless = |baseline: &mut Rc<(String, Files)>| {
             let (whole, delta) = (baseline.1.len(), self.files.len());

@@ -1,4 +1,4 @@
-//! From git to the hub.
+//! Imports from git to the hub.
 
 pub mod manifest;
 pub mod plan;
@@ -103,7 +103,8 @@ impl Import<'_> {
         self.require_kinship(&source, &mirror.pairs())?;
         let origin = self.origin(&source)?;
 
-        // Before the check-ins, since CI may take one of those as soon as it arrives.
+        // Submodules are imported before the check-ins, since CI may take a check-in as soon as it
+        // arrives.
         let submodules = self.submodules(&source, &origin)?;
 
         let _no_landing = files::lock(&hub.folder.join("landing.lock"))?;
@@ -135,7 +136,8 @@ impl Import<'_> {
 
     fn submodules(&self, source: &Source, origin: &Origin) -> Result<Outcome> {
         let (hub, store) = (self.hub, Store::open(&source.git)?);
-        // The settings as they are, so that an import which is refused later settles nothing.
+        // The settings are used as they are stored, so that an import which is refused later
+        // changes none.
         let settled = Origin::of(&hub.repo)?;
         let writer = &mut Writer::new(hub, self.user, &settled, store, Pairs::default(), &[])?;
         Fetcher { hub, writer, progress: self.progress }.run(source, self.remote, &origin.branch)

@@ -28,11 +28,11 @@ pub struct Move {
     /// The hub's name for it.
     pub branch: String,
     pub commit: String,
-    /// The branch's leaves, which `commit` follows or replaces. They must have a child on the branch.
+    /// The branch's leaves that `commit` follows or replaces. Each must get a child on the branch.
     pub absorbs: Vec<String>,
     /// Its leaves that git has rewritten, which are closed.
     pub closes: Vec<String>,
-    /// It is there only to hold what a tag names.
+    /// The branch is closed, and is there only to hold what a tag names.
     pub is_closed: bool,
     /// `commit` is a merge of ours.
     pub is_merge: bool,
@@ -102,7 +102,8 @@ impl<'a> Planner<'a> {
         for (name, tip) in branches {
             let (branch, is_main) =
                 (planner.own_name(origin.across(name), tip)?, *name == origin.branch);
-            // An offer restates the hub's branch as one commit, which is no news to that branch.
+            // An offer restates the hub's branch as one commit, so importing that commit would add
+            // nothing to the branch.
             if planner.moves.iter().any(|planned| planned.branch == branch)
                 || (!is_main && upstream::is_restated(hub, &branch, pairs, (&source.git, tip))?)
             {
@@ -124,7 +125,8 @@ impl<'a> Planner<'a> {
         Ok(planner)
     }
 
-    /// The hub's branch that stood for git's new main one would go out under another name.
+    /// Handles a change of git's main branch. It closes the hub's branch that stood for the new
+    /// one, which would otherwise be exported under another name.
     fn replace_main(&mut self, before: &Origin, main: &str) -> Result<()> {
         let tip = self.source.branches.get(main).filter(|_| before.branch != main);
         let Some(tip) = tip else { return Ok(()) };

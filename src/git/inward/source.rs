@@ -1,4 +1,5 @@
-//! A git repository's branches and tags, fetched beside the mirror, where no one is served them.
+//! A git repository's branches and tags. They are fetched beside the mirror and not into it, so
+//! that no client is served them.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -46,7 +47,7 @@ impl Source {
         source.branches = source.listed(HEADS)?;
         source.tags = source.listed(TAGS)?;
         let said = remote.complaint(&fetched);
-        // With no ref to fetch, git fails in silence.
+        // If there is no ref to fetch, git fails with no message, and that is no error.
         let has_failed = !fetched.status.success() && !said.is_empty();
         let (fault, hint) = if said.contains("mismatched algorithms") {
             ("names its objects by SHA-256".into(), "ocx2 reads only SHA-1 repositories")
@@ -80,7 +81,8 @@ impl Source {
         Ok(lines.map(|(id, name)| (name[prefix.len()..].into(), id.into())).collect())
     }
 
-    /// A server's HEAD names its main branch; a person's names only what they are working on.
+    /// Git's main branch. A server's HEAD names it, but a person's HEAD names only what they are
+    /// working on.
     pub fn main_branch(&self, remote: &Remote) -> Result<String> {
         let listed = remote.run(&self.git, &["ls-remote", "--symref"], &["HEAD"])?;
         let listed = program::text(&listed.stdout);

@@ -90,7 +90,7 @@ impl Fetcher<'_, '_> {
         self.writer.send()
     }
 
-    /// Fetches a pin into `git`, and adds its files to `listing` beneath `prefix`.
+    /// Fetches a pin into `git`, and adds its files to `listing` under `prefix`.
     fn gather(
         &mut self,
         git: &Git,
@@ -140,7 +140,7 @@ fn new_commits(source: &Source, mirror: &Mirror) -> Result<Vec<String>> {
 }
 
 /// Fetches a pinned commit from the user's own checkout of the submodule, or else from its URL.
-/// Gives the place that had it.
+/// Gives the repository that had it.
 fn fetch(git: &Git, parent: &Parent, path: &str, pin: &str) -> Result<Remote> {
     let name = names(parent.git, parent.commit).remove(path);
     let url = name.and_then(|name| {

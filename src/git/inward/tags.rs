@@ -22,7 +22,7 @@ pub struct GitTag {
 
 #[derive(Default)]
 pub struct Tags {
-    /// Those that the hub lacks, or has elsewhere.
+    /// The tags that the hub lacks, or has on another check-in.
     pub fresh: Vec<GitTag>,
     pub left_out: Vec<(String, &'static str)>,
 }
@@ -53,7 +53,7 @@ impl Tags {
         Ok(tags)
     }
 
-    /// Gives how many changed.
+    /// Writes the tags, and gives how many changed.
     pub fn write(&self, hub: &Hub, writer: &mut Writer) -> Result<usize> {
         let placed = refs::tags(&hub.repo, "sym-")?;
         let annotated: HashSet<_> = refs::tags(&hub.repo, ANNOTATION_TAG)?.into_iter().collect();

@@ -1,5 +1,5 @@
-//! Turns commits into check-ins, and sends them in parcels. Each push is whole or absent, so an
-//! import that is cut off goes on from there.
+//! Turns commits into check-ins, and sends them in several pushes. Each push is whole or absent, so
+//! an import that is cut off goes on from there.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -21,7 +21,7 @@ use crate::hub::push::Push;
 use crate::secrets::redact::Redactor;
 use crate::secrets::refuse_secret;
 
-/// A push holds the hub's write lock, so none is large.
+/// The most check-ins in one push. A push holds the hub's write lock, so none may be large.
 const PARCEL_CHECKINS: usize = 200;
 const PARCEL_BYTES: usize = 32 << 20;
 const PADDED: &str = "Fossil would read it as an artifact, so the hub's copy ends in a space";
@@ -95,7 +95,7 @@ impl<'a> Writer<'a> {
             return Ok(());
         }
         self.hub.send(&push)?;
-        // Only now, so that an import which is refused settles nothing.
+        // The origin is saved only now, so that an import which is refused stores nothing.
         self.origin.save(&self.hub.repo)
     }
 

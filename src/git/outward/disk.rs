@@ -1,5 +1,5 @@
-//! Brings a git repository on this host up to the hub. It only ever moves a ref forward, and
-//! puts nothing back that a person has taken out.
+//! Brings a git repository on this host up to date with the hub. It only ever moves a ref forward,
+//! and puts nothing back that a person has taken out.
 
 use ocx2_protocol::short;
 use schemars::JsonSchema;
@@ -43,7 +43,8 @@ pub fn update(hub: &Hub, target: &Remote, all: bool) -> Result<Pushed> {
         ));
     };
     let origin = Origin::of(&hub.repo)?;
-    // Before the mirror, so that a leaf which comes in between does not seem to wait.
+    // The leaves are read before the mirror, so that one which arrives in between does not seem to
+    // wait.
     let mut waiting = refs::open_leaves(&hub.repo, &origin)?;
     let mirror = Mirror::of(hub)?;
     if !is_repository(path) {
@@ -64,7 +65,7 @@ pub fn update(hub: &Hub, target: &Remote, all: bool) -> Result<Pushed> {
     let mut unasked = Refs::new();
     if !all {
         for (name, id) in ours.iter().filter(|it| !theirs.contains_key(it.0)) {
-            // Unrelated work under the same name brings nothing back.
+            // Unrelated work under the same name does not bring a deleted ref back.
             let Some(last) = seen.refs.get(name) else { continue };
             if mirror.git.is_ancestor(last, id).unwrap_or(false) {
                 unasked.insert(name.clone(), "it was deleted there".into());

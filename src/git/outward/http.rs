@@ -12,12 +12,14 @@ use crate::git::program;
 use crate::hub::Hub;
 use crate::node::Node;
 
-/// Of a request, packed or unpacked.
+/// The most bytes of a request, packed or unpacked.
 pub const REQUEST_BYTES: u64 = 50_000_000;
 const SERVICE: &str = "git-upload-pack";
-/// Git shows its user only plain text. Fossil would put that in its skin, if it were in lower case.
+/// The type of an error's text. Git shows its user only plain text, and Fossil would put that in
+/// its skin if the type were in lower case.
 const BARE_TEXT: &str = "Text/Plain";
-/// Every git that we run has these, so none need be started to list them.
+/// The capabilities that are announced. Every git that we run has them, so none need be started to
+/// list them.
 const CAPABILITIES: &[u8] =
     b"000eversion 2\n0013ls-refs=unborn\n0012fetch=shallow\n0017object-format=sha1\n0000";
 const NO_PUSH: &str = "This is a read-only export of a Fossil repository, so it takes no push. \
@@ -30,7 +32,8 @@ pub struct Refusal(pub u16, pub String);
 #[derive(Debug, PartialEq)]
 pub enum Asked {
     Refs,
-    /// How version 2 starts. `up` puts the client's `Git-Protocol` header in the query.
+    /// The first request of protocol version 2. `up` puts the client's `Git-Protocol` header in the
+    /// query.
     Capabilities,
     /// A body of whole packets, and the version of the protocol that it speaks.
     Objects {
@@ -70,7 +73,7 @@ pub fn parse(name: &str, request: &Request, body: Option<Vec<u8>>) -> Result<Ask
     }
 }
 
-/// Fossil drops the header that says a body is packed.
+/// Unpacks a body if it looks packed, since Fossil drops the header that would say so.
 fn unpack(body: Vec<u8>) -> Result<Vec<u8>, Refusal> {
     if !body.starts_with(&[0x1f, 0x8b]) {
         return Ok(body);
@@ -83,7 +86,8 @@ fn unpack(body: Vec<u8>) -> Result<Vec<u8>, Refusal> {
     }
 }
 
-/// Fossil drops the `Git-Protocol` header too, but only version 2 has commands.
+/// Tells the protocol's version from the body, since Fossil drops the `Git-Protocol` header. Only
+/// version 2 has commands.
 fn version_of(mut packets: &[u8]) -> Option<u8> {
     let mut version = None;
     while !packets.is_empty() {
@@ -128,7 +132,7 @@ pub fn answer(request: &Request) -> Result<Response> {
             said(Refusal(403, format!("{needs}, and git cannot sign in until {cure}.")))
         })
     });
-    // The cause may name the host's paths, which are no business of the caller's.
+    // The cause may name the host's paths, so it goes only to the log.
     Ok(served.unwrap_or_else(|error| {
         tracing::warn!("{}", error.explained());
         said(Refusal(

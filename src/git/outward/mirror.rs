@@ -1,4 +1,4 @@
-//! The mirror: the hub's public history as a bare git repository. It is a hint. When it is missing
+//! The mirror: the hub's public history as a bare git repository. It is a cache. When it is missing
 //! or no longer fits the hub, it is made again from the hub alone, with the same hashes.
 
 use std::collections::{HashMap, HashSet};
@@ -63,7 +63,7 @@ impl Mirror {
         Self::with_progress(hub, &|_| ())
     }
 
-    /// The same, saying how far it is if many check-ins are new to it.
+    /// Like `of`, and reports its progress if many check-ins are new to the mirror.
     pub fn with_progress(hub: &Hub, progress: &dyn Fn(&str)) -> Result<Self> {
         let name = ocx2_fossil::hash(hub.repo.path().as_os_str().as_encoded_bytes());
         let folder = hub.folder.join("git").join(format!("{}-{FORMAT}", &name[..16]));
@@ -79,7 +79,8 @@ impl Mirror {
         files::lock(&self.folder.join("mirror.lock"))
     }
 
-    /// Before any change, or a hub restored to the stamp's state would seem to fit.
+    /// Removes the stamp before any change. Otherwise the mirror would seem to fit a hub that was
+    /// restored to the stamp's state.
     fn unstamp(&self) -> Result<()> {
         files::remove(&self.git.0.join("stamp"))
     }
@@ -182,7 +183,8 @@ impl Mirror {
         fs::write(&draft, stamp).and_then(|()| fs::rename(&draft, &note)).at(note)
     }
 
-    /// No object is ever dropped: a closed branch has no ref, but may get children.
+    /// Packs the mirror's objects. None is ever dropped, since a closed branch has no ref but may
+    /// get children.
     fn tidy(&self, new_commits: usize) -> Result<()> {
         let found = fs::read_dir(self.git.objects().join("pack"))?.flatten();
         let packs = found.filter(|it| it.path().extension().is_some_and(|it| it == "pack")).count();
@@ -199,7 +201,7 @@ pub fn packed(refs: &Refs) -> String {
     refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect()
 }
 
-/// Changes whenever what the mirror should hold may have.
+/// A text that changes whenever what the mirror should hold may have changed.
 fn stamp(hub: &Hub) -> Result<String> {
     let query = "SELECT format('%s %d %d %d %d %d',
         (SELECT uuid FROM blob ORDER BY rid DESC LIMIT 1), (SELECT max(rcvid) FROM rcvfrom),

@@ -1,4 +1,4 @@
-//! From the hub to git.
+//! Exports from the hub to git.
 
 pub mod disk;
 pub mod http;

@@ -94,15 +94,15 @@ pub fn clash<'r>(refs: &'r Refs, name: &str) -> Option<&'r String> {
     outer.or_else(first_inner).map(|it| it.0)
 }
 
-/// The first ref of a name wins.
+/// Adds a ref, unless an earlier one has its name or clashes with it.
 fn add(refs: &mut Refs, name: String, id: String) {
     if clash(refs, &name).is_none() {
         refs.entry(name).or_insert(id);
     }
 }
 
-/// Names that become one in git, each with the one that gets it: that which git takes as it is,
-/// or else the first.
+/// The names that lose their ref to another name that is the same in git, each with the winner. The
+/// winner is the name that git takes unchanged, or else the first.
 fn outnamed<'n>(names: impl Iterator<Item = &'n str>) -> BTreeMap<&'n str, &'n str> {
     let mut names: Vec<_> = names.map(|name| (name, ref_name(name))).collect();
     names.sort_by_key(|(name, in_git)| name != in_git);

@@ -53,14 +53,15 @@ impl<'a> Translator<'a> {
         Self { repo, store, last: None }
     }
 
-    /// Private or shunned: absent for good, unlike an artifact that is still on its way.
+    /// Whether an artifact is private or shunned, and so absent for good, unlike one that is still
+    /// on its way.
     fn is_withheld(&self, hash: &str) -> Result<bool> {
         let query = "SELECT 1 FROM shun WHERE CAST(uuid AS TEXT) = ?1
             UNION SELECT 1 FROM private WHERE rid = (SELECT rid FROM blob WHERE uuid = ?1)";
         Ok(!rows(self.repo, query, [hash], |_| Ok(()))?.is_empty())
     }
 
-    /// A new repository's empty first check-in, for which git has no commit.
+    /// Whether this is a new repository's empty first check-in, for which git has no commit.
     fn is_blank(&self, hash: &str) -> bool {
         self.repo.checkin(hash).is_ok_and(|it| it.is_blank() && own_tag(&it, COMMIT_TAG).is_none())
     }
@@ -76,7 +77,8 @@ impl<'a> Translator<'a> {
     pub fn commit(&mut self, hash: &str, pairs: &Pairs) -> Result<Option<String>> {
         let Ok(checkin) = self.repo.checkin(hash) else { return Ok(None) };
         let mut waits = checkin.parents.is_empty() && self.is_blank(hash);
-        // Every parent is part of the hash.
+        // Every parent is part of a commit's hash, so the check-in waits for any that has no commit
+        // yet.
         for parent in checkin.parents.iter().filter(|it| pairs.commit(it).is_none()) {
             waits |= !self.is_blank(parent) && !self.is_withheld(parent)?;
         }

@@ -1,4 +1,5 @@
-//! Sets going again what one unit's report concerns elsewhere: a disputed red, and a red base.
+//! Gives work to other units after one unit's report: a red that it disputes, and a base that it
+//! found red.
 
 use ocx2_protocol::VERDICT_TAG;
 use ocx2_protocol::again::RERUNS_WHEN_DISPUTED;
@@ -10,7 +11,7 @@ use super::{Applier, Key};
 use crate::base::error::Result;
 
 impl Applier<'_> {
-    /// Follows a report that counts, from the unit `key`.
+    /// Acts on a report that counts, from the unit `key`.
     pub fn try_again(&mut self, key: Key, report: &Report) -> Result<()> {
         for input in report.disputes() {
             self.run_ci_again(&key, input)?;

@@ -96,7 +96,8 @@ impl Applier<'_> {
                offered_priority = coalesce(?3, offered_priority) WHERE hash = ?1 AND is_outsiders",
             params![record, title, priority],
         )?;
-        // Fossil's page shows the change, so a record that has agents is told once that they don't.
+        // Fossil's page shows the change, but agents ignore it. A record that has agents is told so
+        // once.
         let matters = title.is_some() || status.is_some_and(|status| closes(status) != is_closed);
         let tell_once = "UPDATE record SET was_told = 1 WHERE hash = ?1 AND NOT was_told
             AND NOT closed AND EXISTS (SELECT 1 FROM topic WHERE topic = ?1)";

@@ -1,4 +1,5 @@
-//! Keeps the holds, which messages and a ticket's fields both put on and lift, and closes threads.
+//! Keeps the index's holds, which both messages and a ticket's fields put on and lift. It also
+//! closes threads.
 
 use ocx2_protocol::control::why_not_live;
 use ocx2_protocol::fold::{Event, Rank, What};
@@ -13,7 +14,8 @@ use crate::base::error::Result;
 const LIFT: &str = "DELETE FROM hold WHERE record = ?1 AND is_hub = ?2";
 
 impl Applier<'_> {
-    /// After a change of a ticket's status or resolution. A reason that a person gave stays.
+    /// Puts a hold on or lifts it, after a change of a ticket's status or resolution. A reason that
+    /// a person gave stays.
     pub fn hold_by_fields(&self, event: &Event, record: &str) -> Result<()> {
         let open = "SELECT status, resolution FROM record WHERE hash = ?1 AND NOT closed";
         let fields: Vec<(String, String)> = self.hub.rows(open, [record], |row| row.try_into())?;

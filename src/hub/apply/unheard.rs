@@ -36,7 +36,8 @@ impl Applier<'_> {
         self.sql(note, [&event.hash, record, why]).map(drop)
     }
 
-    /// A sender who is not heeded is told once on a record, so that no one can make the hub chatter.
+    /// Why an entry's sender is not heeded. Each is told once on a record, so that no one can make
+    /// the hub post many replies.
     fn why_unheeded(&self, heard: &DeliveredEntry) -> Result<Option<String>> {
         let DeliveredEntry { record, event, units, .. } = heard;
         let is_at_work = |unit: &&Unit| !unit.terminated && unit.run().is_some();

@@ -19,9 +19,9 @@ use crate::node::Node;
 use crate::node::membership::{Membership, Secret};
 use crate::node::process_folder::ProcessFolder;
 
-/// With no follower, how old the receive log may be before a reader asks the hub itself.
+/// How old the receive log may be, when no follower runs, before a reader asks the hub itself.
 const FRESH: SignedDuration = SignedDuration::from_millis(500);
-/// How long after a failure readers leave the hub alone.
+/// How long after a failure readers do not ask the hub again.
 const RESPITE: Duration = Duration::from_secs(5);
 /// One wait on the hub: less than the 30 s after which many proxies cut a silent request.
 pub const POLL_SECONDS: u64 = 25;
@@ -56,12 +56,14 @@ impl Joined {
         self.receive_log.heard()
     }
 
-    /// There from a failure to reach the hub until the follower has set the work going again.
+    /// This file exists from a failure to reach the hub until the follower has woken the sessions
+    /// again.
     pub fn missed(&self) -> PathBuf {
         self.membership.folder.join("missed.json")
     }
 
-    /// There once the hub has gone back on what it said, so that the clone may hold more than it.
+    /// This file exists after the hub was restored or shunned an artifact. The clone may then hold
+    /// artifacts that the hub lacks.
     pub fn diverged(&self) -> PathBuf {
         self.membership.folder.join("diverged.json")
     }
@@ -83,7 +85,7 @@ impl Joined {
         }
     }
 
-    /// Waits on the hub for news, for at most `seconds`, and takes it in.
+    /// Waits at most `seconds` for the hub to receive something, and stores the update.
     pub fn poll(&self, seconds: u64) -> Result<()> {
         let before = self.heard()?;
         let news = self.ask(&before, Some(if before.is_partial { 0 } else { seconds }))?;
@@ -142,7 +144,7 @@ impl Joined {
         Ok(cookie)
     }
 
-    /// The receive log names an artifact only once the clone has it.
+    /// Stores an update. The receive log names an artifact only once the clone has it.
     fn take_in(&self, before: &LastAnswer, news: HubUpdate) -> Result<()> {
         let (came, clone) = (Timestamp::now(), self.membership.clone_path());
         match &news.arrived {

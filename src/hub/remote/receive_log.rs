@@ -1,5 +1,5 @@
 //! A joined node's copy of the hub's receive log, so that it can fold while the hub is out of
-//! reach. It is a hint: when it is lost, the hub is asked again from the start.
+//! reach. It is a cache: when it is lost, the hub is asked again from the start.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::base::error::Result;
 use crate::base::sql::{self, Cache, Layout};
 use crate::hub::link::BATCH;
 
-/// Its name holds the format's version.
+/// The file's name, which holds the format's version.
 const FILE: &str = "ledger-1.sqlite";
 /// Answers of the hub that are folded in one transaction of the index.
 const PAGES_AT_ONCE: i64 = 200;
@@ -88,7 +88,8 @@ impl ReceiveLog {
     fn read_after(&self, cursor: &Cursor) -> Result<Option<(Vec<Arrival>, Cursor)>> {
         let _one_state = self.0.unchecked_transaction()?;
         let heard = self.read_heard()?;
-        // Half a history would show old inputs as pending, so nothing is given until it is whole.
+        // Half a history would show old inputs as pending, so nothing is returned until it is
+        // whole.
         if heard.is_partial || heard.cursor == *cursor {
             return Ok(Some((Vec::new(), cursor.clone())));
         }

@@ -16,7 +16,7 @@ use crate::node::Node;
 use crate::node::membership::Membership;
 
 const PAGES: &str = "node/";
-/// The parts of a policy that whoever writes a run needs to know.
+/// The fields of a policy that whoever writes a run needs to know.
 const CEILING: [&str; 10] = [
     "works_for",
     "read_only",
@@ -29,7 +29,8 @@ const CEILING: [&str; 10] = [
     "privacy",
     "autonomy",
 ];
-/// The limits that hang on the host, each with the finding that says whether it holds.
+/// The limits that depend on the host, each with the probe's finding that says whether it is
+/// enforced.
 const PROBED: [(&str, &str); 3] = [
     ("limits.cpu_seconds", "limit-cpu"),
     ("limits.memory_bytes", "limit-memory"),
@@ -91,7 +92,8 @@ impl Hub {
         pages.iter().filter_map(|page| self.joined_node(&page[PAGES.len()..]).transpose()).collect()
     }
 
-    /// A page belongs to whoever wrote it first; the node's own login and an admin may take it.
+    /// Reads a joined node's page. A page belongs to whoever wrote it first, but the node's own
+    /// login and an admin may take it over.
     pub fn joined_node(&self, name: &str) -> Result<Option<Profile>> {
         let mut current: Option<(String, Profile)> = None;
         for version in self.wiki_versions(&format!("{PAGES}{name}"))? {
@@ -126,7 +128,7 @@ impl Hub {
         self.write_own_page(message::entry(&text, &NodePage { profile }))
     }
 
-    /// An empty page is how Fossil says that there is none.
+    /// Writes this node's page. Empty text removes it, since that is how Fossil deletes a page.
     pub fn write_own_page(&self, text: String) -> Result<()> {
         let Some(joined) = self.link.joined() else { return Ok(()) };
         let mut push = Push::from(&joined.membership.login);

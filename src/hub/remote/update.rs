@@ -19,7 +19,7 @@ use crate::hub::rights::History;
 /// The rows of Fossil's `config` table that a node's work depends on. A pull brings none of them.
 const SHARED_SETTINGS: [&str; 4] = ["ocx2-settings", "main-branch", "ignore-glob", "manifest"];
 
-/// What is true of the hub now, and is in no artifact.
+/// What is true of the hub now, and is not stored in any artifact.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Facts {
@@ -54,7 +54,7 @@ impl Hub {
         let arrived = self.repo.arrivals(cursor, BATCH)?;
         let setting = |name: &str| Ok((name.to_owned(), self.repo.setting(name)?));
         let origin = || Ok((origin::ROW.into(), Some(Origin::of(&self.repo)?.shared()?)));
-        // Read after the arrivals, so that every one of their senders is in it.
+        // The logins are read after the arrivals, so that they include every sender.
         let logins = self.repo.logins()?;
         let facts = Facts {
             project_code: self.repo.project_code()?,
@@ -74,7 +74,7 @@ impl Hub {
         self.folder.join("seen")
     }
 
-    /// Notes that a node is following the hub. It is a hint, for `status`.
+    /// Notes in a cached file that a node is following the hub, so that `status` can show it.
     pub fn note_seen(&self, node: &str) -> Result<()> {
         if !validate::is_name(node) {
             return Ok(());

@@ -50,7 +50,8 @@ impl Found {
     }
 }
 
-/// Oldest first. With a record, other tickets are left out; the caller sorts out the rest.
+/// Finds them all, oldest first. With a record, it leaves other tickets out, and the caller filters
+/// the rest.
 pub fn all(hub: &Hub, record: Option<&str>) -> Result<Findings> {
     let query = "SELECT uuid FROM event JOIN blob ON rid = objid
         WHERE type IN ('f', 'g') OR (type = 't' AND (?1 IS NULL OR objid IN (
@@ -101,7 +102,8 @@ fn tags(hash: &str, control: &Control) -> Option<Found> {
             let message = receipt.value.as_deref().and_then(|it| serde_json::from_str(it).ok());
             let message: Value = message.unwrap_or_default();
             let is_added = |tag: &&ocx2_fossil::Tag| tag.kind == ocx2_fossil::TagKind::Add;
-            // Without the tag that it names, the receipt's own value fails as the text.
+            // If the tag that the receipt names is missing, the receipt's own value stands in, and
+            // the signature then fails.
             let signed = message["name"].as_str().and_then(named).filter(is_added);
             (message, signed.unwrap_or(receipt))
         }

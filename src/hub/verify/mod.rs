@@ -157,7 +157,7 @@ fn check_all(
     })
 }
 
-/// Whether a vouched key signed this very message, for this place and this login.
+/// Whether a vouched key signed this very message, for this record or check-in and this login.
 fn signature(ring: &Keyring, found: &Found) -> Result<(), String> {
     let key = check_signature(&found.message, found.field(), &found.text)
         .map_err(|why| format!("it was altered or forged: {why}"))?;
@@ -182,7 +182,7 @@ fn signature(ring: &Keyring, found: &Found) -> Result<(), String> {
     Ok(())
 }
 
-/// What is wrong with an artifact's bytes, to follow its name in a sentence.
+/// What is wrong with an artifact's bytes, in words that follow its name in a sentence.
 fn damage(hub: &Hub, hash: &str) -> Result<Option<&'static str>> {
     if !hub.repo.has(hash)? {
         return Ok(Some("is not in the repository"));

@@ -1,4 +1,5 @@
-//! What a well-signed report must also satisfy: its place in its unit's chain, and what it names.
+//! What a well-signed report must also satisfy: its position in its unit's chain, and what it
+//! names.
 
 use std::collections::HashMap;
 

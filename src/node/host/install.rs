@@ -128,7 +128,8 @@ impl Install {
             };
             self.paths.insert(folder.into());
             if self.roots.insert(folder.into()) {
-                // Where the interpreter was copied in, only the mark says where it came from.
+                // If the interpreter was copied in, only the environment's marker file says where
+                // it came from.
                 let text = fs::read_to_string(folder.join(mark)).unwrap_or_default();
                 let origin = text.lines().filter_map(|line| line.strip_prefix("executable = "));
                 let programs = needed.iter().map(String::as_str).chain(origin);

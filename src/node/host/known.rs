@@ -32,13 +32,14 @@ pub struct Known {
     pub prefix_marks: Vec<String>,
     /// The parts of such a prefix that are shown. Whatever else the user keeps there is not.
     pub prefix_parts: Vec<String>,
-    /// Folders of the account's home that many programs share, and that are therefore no prefix.
+    /// Folders of the account's home that many programs share, and that therefore never count as a
+    /// prefix.
     pub shared_in_home: Vec<String>,
     /// Where an install holds other installs.
     pub inner_installs: Vec<String>,
     /// Where an install keeps its settings, apart from its top folder.
     pub settings_folders: Vec<String>,
-    /// The files and folders in those places that may hold a credential.
+    /// The files and folders in those folders that may hold a credential.
     pub credential_files: Vec<String>,
     /// What such a file must hold, where its program would refuse an empty one.
     pub blank_files: BTreeMap<String, String>,

@@ -29,7 +29,8 @@ const ADDRESS: &str = r"(?x)^(?:
 )";
 const WORD: &str = r"[A-ZÀ-Þ][a-zß-ÿ][A-Za-zÀ-ÿ'-]{0,30}";
 
-/// Beside the countries' two letters. Any ending at all would take in `x@self.weight`.
+/// The endings that count, beside the countries' two letters. Allowing any ending would match
+/// `x@self.weight`.
 const DOMAIN_ENDINGS: &str = "com org net edu gov mil int info biz name pro dev app xyz email \
     mail online site tech cloud page blog shop store club social team systems studio agency \
     design digital network space world zone eus cat example test invalid local internal";
@@ -37,7 +38,7 @@ const DOMAIN_ENDINGS: &str = "com org net edu gov mil int info biz name pro dev 
 pub type Found = Vec<(Range<usize>, &'static str)>;
 
 pub struct Finder {
-    /// Longest first.
+    /// The names to hide, longest first.
     names: Vec<String>,
     phone: Regex,
     address: Regex,
@@ -52,7 +53,7 @@ impl Finder {
         Finder { names, phone: compile(PHONE), address: compile(&ADDRESS.replace("WORD", WORD)) }
     }
 
-    /// Each detail's place and kind, in order.
+    /// Each detail's range and kind, in order.
     pub fn find(&self, text: &str) -> Found {
         if is_encoded(text) {
             return Vec::new();
@@ -78,7 +79,7 @@ impl Finder {
         found
     }
 
-    /// The details that a server would read in a URL, by their places in it as it is written.
+    /// The details that a server would read in a URL, by their ranges in it as it is written.
     pub fn find_in_url(&self, url: &str) -> Found {
         let (plain, places) = decode(url);
         let found = self.scan(&plain).into_iter();
@@ -124,7 +125,7 @@ impl Finder {
         };
         let part_of_more =
             joined(&mut before.chars().rev()) || joined(&mut rest[number.len()..].chars());
-        // A line that a diff adds, or a signed number.
+        // A leading `+` may also begin a line that a diff adds, or a signed number.
         let unsigned = number.trim_start_matches('+');
         let arithmetic = unsigned.parse::<Ipv4Addr>().is_ok()
             || (unsigned.parse::<f64>().is_ok()
@@ -165,7 +166,7 @@ pub fn decode(url: &str) -> (String, Vec<usize>) {
         at += length;
     }
     places.push(at);
-    // One mark for each byte that is not UTF-8, so that the places hold.
+    // Each byte that is not UTF-8 becomes one `?`, so that the offsets stay right.
     let chunks = bytes.utf8_chunks();
     (chunks.map(|it| it.valid().to_owned() + &"?".repeat(it.invalid().len())).collect(), places)
 }
@@ -202,7 +203,8 @@ fn needs_escape(letter: char) -> bool {
     letter.is_control() || "\"\\".contains(letter)
 }
 
-/// An image or a signature in base64, in which a short name turns up by chance.
+/// Whether text is base64, such as an image or a signature, in which a short name turns up by
+/// chance.
 fn is_encoded(text: &str) -> bool {
     let data = text.strip_prefix("data:").and_then(|url| url.split_once(";base64,"));
     let data = data.map_or(text, |(_, data)| data);

@@ -1,7 +1,7 @@
-//! Swaps personal details for stand-ins on the way to a service, and back on the way home.
+//! Swaps personal details for stand-ins on the way to a service, and back in its answer.
 //!
-//! No detail holds a quote, a backslash or a control character, so one can be put back
-//! inside JSON at any depth of quoting.
+//! No detail holds a quote, a backslash or a control character, so one can be put back inside JSON
+//! at any depth of quoting.
 
 pub mod details;
 pub mod events;
@@ -62,7 +62,8 @@ impl StandIns {
     /// Hides the details in a query string or a form.
     pub fn hide_in_form(&self, form: &str) -> String {
         let hide = |part: &str| {
-            // What was never encoded means its `+`, as in a phone number.
+            // In text that was never encoded, a `+` is itself and not a space, as in a phone
+            // number.
             let is_raw = part.starts_with('+') || part.contains('@');
             let part = if is_raw { &self.hide_in_text(part) } else { part };
             let Some((plain, _)) = form_urlencoded::parse(part.as_bytes()).next() else {

@@ -110,7 +110,7 @@ fn privacy(node: &Node) -> Result<String> {
     }
 }
 
-/// Writes to a file that never has a name.
+/// Checks that the disk takes writes, with a file that never has a name.
 pub fn disk(folder: &Path) -> Check {
     let written = tempfile::tempfile_in(folder)
         .and_then(|mut file| file.write_all(&[0; 4096]).and_then(|()| file.sync_all()));

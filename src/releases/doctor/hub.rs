@@ -148,7 +148,8 @@ fn vouched(hub: &Hub) -> Result<String> {
     }
 }
 
-/// Pushes nothing as the login, which the hub allows only if it would take something.
+/// Checks that a login may push, with an empty push. The hub allows that only if it would take a
+/// real one.
 fn login(hub: &Hub, login: &str) -> Result<String> {
     if hub.capabilities(login)?.is_none() {
         return lacks(

@@ -34,7 +34,7 @@ pub struct Check {
 }
 
 impl Check {
-    /// What holds, or else the failure and its fix.
+    /// A passed check with its description, or a failed one with its fix.
     pub fn of(code: &'static str, tried: Result<String>) -> Self {
         let (status, detail, fix) = match tried {
             Ok(detail) => (Status::Ok, detail, None),

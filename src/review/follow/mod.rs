@@ -22,7 +22,7 @@ use crate::hub::Hub;
 use crate::hub::settings::Settings;
 use crate::node::Node;
 
-/// After each failure in a row the forge is left alone twice as long, up to this.
+/// After each failure in a row, the wait before the forge is asked again doubles, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
 /// What is wrong with following now, by the part that it concerns.
@@ -134,7 +134,7 @@ pub fn run(mut hub: Hub) -> Result<()> {
             forge_due = Instant::now() + pause;
             note(&hub, "the forge", failure.as_ref())?;
         }
-        // A poke says that the settings have changed, which may be the cure.
+        // A poke says that the settings have changed, which may have mended the fault.
         if held.wake.wait(Some(interval))? {
             forge_due = Instant::now();
         }

@@ -212,7 +212,8 @@ impl Requests<'_> {
         nudge(hub, &record.hash).map(|()| true)
     }
 
-    /// A log that has expired must not keep the failure itself from being passed on.
+    /// Describes a failed check, with its log if that can be had. An expired log must not keep the
+    /// failure from being passed on.
     fn failed(&self, failure: &Failure) -> String {
         let log = failure.log.as_ref().map(|log| self.forge.text(&["log", log]));
         let log = log.map(|read| read.unwrap_or_else(|error| error.message));

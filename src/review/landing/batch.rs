@@ -39,7 +39,8 @@ struct Batch<'a> {
     set: &'a [String],
     is_wanted: IsWanted<'a>,
     since: i64,
-    /// In their order. Once a line has failed, these are the ones that may be to blame.
+    /// The attempts that still wait, in their order. Once a line has failed, these are the ones
+    /// that may be to blame.
     waiting: Vec<&'a Attempt<'a>>,
     pace: Pace,
     /// The last tree whose failure was confirmed, which is not checked again to blame its last merge.
@@ -53,7 +54,8 @@ struct Batch<'a> {
 enum Pace {
     All,
     Half,
-    /// After a check that hung or could not run. Halving would wait out its limit again and again.
+    /// One at a time, after a check that hung or could not run. Halving would wait out its limit
+    /// again and again.
     One,
 }
 
@@ -131,7 +133,8 @@ impl<'a> Batch<'a> {
         let mut gathered = Gathered { line, command, run };
         for &attempt in &self.waiting[1..] {
             if gathered.line.merges.len() < most {
-                // Whatever keeps it out is met again, and told, when it comes first.
+                // An error is ignored here. It is met again, and reported, when this check-in is
+                // first in line.
                 let _ = self.add_if_it_fits(&now, &mut gathered, attempt, &hubs_run);
             }
         }
@@ -237,7 +240,7 @@ impl<'a> Batch<'a> {
         if let Some((_, _, result)) = known {
             return Ok(Verdict::Failed(result));
         }
-        // These go first, so that the build which is kept is that of the merged tree.
+        // The old tests run first, so that the build which is kept is that of the merged tree.
         let mut old_tests = line.check_old_tests(run)?.filter(|it| it.fault.is_some());
         if let Some(result) = old_tests.take_if(|_| line.merges.len() > 1) {
             return Ok(Verdict::FailedOldTests(result));

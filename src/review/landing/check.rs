@@ -20,7 +20,7 @@ use crate::turn::fault::{Cause, Fault};
 use crate::turn::gate::DraftReport;
 use crate::workspace::snapshot::Snapshot;
 
-/// For a run that sets no limit of its own: a check that hangs must not hold the queue for ever.
+/// The time limit for a run that sets none. A check that hangs must not hold the queue for ever.
 const CHECK_SECONDS: u64 = 3600;
 const TIME_NOTE: &str = "check-time.json";
 
@@ -66,7 +66,7 @@ pub fn are_alike(one: &Run, other: &Run) -> bool {
 }
 
 impl Attempt<'_> {
-    /// What the check runs under: its unit's set-up and limits, and nothing of the agent's reach.
+    /// What the check runs under: its unit's set-up and limits, and none of the agent's access.
     /// `run` is the hub's own for that check, and `set` changes the result, as `FIELD=JSON`.
     pub fn check_run(&self, mut run: Run, set: &[String]) -> Result<Run> {
         if let Some(own) = self.candidate.unit.as_ref().and_then(|unit| unit.run()).cloned() {

@@ -181,7 +181,8 @@ impl Attempt<'_> {
         Ok(has_news.then(|| format!("`{}` has more to answer", now.login)))
     }
 
-    /// As `fossil merge --integrate` does, unless the branch has gone on.
+    /// Closes the check-in's branch as `fossil merge --integrate` does, unless the branch has later
+    /// check-ins.
     fn close_branch(&self, push: &mut Push) -> Result<()> {
         let (repo, checkin) = (&self.hub.repo, &self.candidate.checkin);
         let branch = repo.branch_of(checkin)?.unwrap_or_default();

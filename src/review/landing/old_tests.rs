@@ -18,9 +18,9 @@ use crate::workspace::snapshot::Snapshot;
 #[derive(Clone, Copy, PartialEq)]
 pub enum TestEdits {
     None,
-    /// It edits them, and a person has made or passed it.
+    /// The merge edits tests, and a person has made or passed it.
     Vouched,
-    /// It edits them, and must also pass them as they were.
+    /// The merge edits tests, and must also pass them as they were.
     Unvouched,
 }
 
@@ -30,15 +30,16 @@ fn with_old_tests(hub: &Hub, merged: &Snapshot) -> Result<Option<Snapshot>> {
 }
 
 impl Line<'_> {
-    /// One run of the old tests undoes every edit to them in the line. So it cannot judge a line
-    /// that also has edits which a person wants.
+    /// Whether the line can take a merge with these edits. One run of the old tests undoes every
+    /// edit to them in the line, so it cannot judge a line that also has edits which a person
+    /// wants.
     pub fn can_take(&self, edits: TestEdits) -> bool {
         let mut earlier = self.merges.iter().map(|merge| merge.tests);
         edits == TestEdits::None || earlier.all(|it| it == TestEdits::None || it == edits)
     }
 
-    /// `None` if no merge needs it. An earlier green tag is never relied on, since the branch's
-    /// tests may have changed since.
+    /// Runs the old tests, or gives `None` if no merge needs that. An earlier green tag is never
+    /// relied on, since the branch's tests may have changed since.
     pub fn check_old_tests(&self, run: &Run) -> Result<Option<CheckResult>> {
         let unvouched = self.merges.iter().find(|merge| merge.tests == TestEdits::Unvouched);
         let Some(attempt) = unvouched.map(|merge| merge.attempt) else { return Ok(None) };

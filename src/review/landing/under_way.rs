@@ -1,4 +1,5 @@
-//! Which check-ins are being landed now, and since when. It is a hint for `queue`.
+//! Notes which check-ins are being landed now, and since when, so that `queue` can show it. The
+//! note may be lost.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ const NOTE: &str = "checkins.json";
 #[derive(Serialize, Deserialize)]
 pub struct UnderWay {
     pub checkins: Vec<String>,
-    /// In Unix seconds.
+    /// When the landing began, in Unix seconds.
     pub since: i64,
 }
 
@@ -22,7 +23,8 @@ fn folder(hub: &Hub) -> ProcessFolder {
 }
 
 impl UnderWay {
-    /// Shows it until the result is dropped. A landing goes on even if it cannot be shown.
+    /// Shows the landing in the queue until the result is dropped. It goes on even if it cannot be
+    /// shown.
     pub fn show(&self, hub: &Hub) -> Option<ProcessLock> {
         let folder = folder(hub);
         files::make_folder(&folder.0).ok()?;

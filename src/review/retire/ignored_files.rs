@@ -101,7 +101,7 @@ impl IgnoredFiles {
         Ok(sorted)
     }
 
-    /// The ignored plain files that are no build output. It notes the other ignored paths as lost.
+    /// The ignored plain files that are not build output. It notes the other ignored paths as lost.
     fn search(
         &mut self,
         root: &Folder,
@@ -157,7 +157,7 @@ impl IgnoredFiles {
                     }
                     Ok(SFlag::S_IFREG) => found.push(path),
                     Ok(SFlag::S_IFLNK) => self.lost.push((Reason::Unreadable, path)),
-                    // A pipe, a socket or an overlay's mark of removal holds no work.
+                    // A pipe, a socket or an overlay's whiteout holds no work.
                     _ => {}
                 }
             }

@@ -23,7 +23,7 @@ pub const ATTESTATION: &str = "x-receipt";
 
 pub struct Key(SigningKey);
 
-/// The public half is stored too, so that a changed byte cannot pass for another key.
+/// A key's file. The public half is stored too, so that a changed byte cannot pass for another key.
 #[derive(Serialize, Deserialize)]
 struct KeyFile {
     v: u32,

@@ -26,7 +26,8 @@ pub fn of(value: &str) -> Vec<Vec<u8>> {
     forms.iter().flat_map(unwrapped).collect()
 }
 
-/// Alone, and at each alignment inside a longer text, less the characters that its neighbours share.
+/// A value in base64: alone, and at each alignment inside a longer text, less the characters that
+/// its neighbours share.
 fn base64_forms(value: &str) -> Vec<String> {
     let inside = |shift: usize| {
         let encoded = BASE64_STANDARD_NO_PAD.encode(" ".repeat(shift) + value);
@@ -41,7 +42,8 @@ fn base64_forms(value: &str) -> Vec<String> {
     forms.into_iter().flat_map(variants).collect()
 }
 
-/// Encoders differ in the punctuation that they keep, in letter case and in how they write a space.
+/// A value in percent encoding. Encoders differ in the punctuation that they keep, in letter case
+/// and in how they write a space.
 fn percent_forms(value: &str) -> Vec<String> {
     let mut forms = vec![value.bytes().map(|byte| format!("%{byte:02X}")).collect()];
     for kept in ["", "-._~", "-._~/", "-._*", "-._~!'()*", "-._~!'()*;/?:@&=+$,#"] {
@@ -60,7 +62,7 @@ fn percent_forms(value: &str) -> Vec<String> {
     forms
 }
 
-/// Once and twice, since an agent's output is JSON that often quotes JSON.
+/// A value escaped as JSON once and twice, since an agent's output is JSON that often quotes JSON.
 fn json_forms(value: &str) -> Vec<String> {
     let escape = |text: &str| {
         let quoted = serde_json::Value::from(text).to_string();

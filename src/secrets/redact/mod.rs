@@ -56,7 +56,7 @@ impl Redactor {
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
     }
 
-    /// Every string in `json`.
+    /// Redacts every string in `json`.
     pub fn json(&self, json: &mut Value) {
         match json {
             Value::String(text) => *text = self.text(text),
@@ -112,7 +112,7 @@ impl Patterns {
         (output, view.raw_offset(hold))
     }
 
-    /// The first place at or after `from` where the rest of `text` begins a longer form.
+    /// The first offset at or after `from` where the rest of `text` begins a longer form.
     fn unfinished(&self, text: &[u8], from: usize) -> usize {
         let begins_form = |rest: &[u8]| {
             let next = self.forms.partition_point(|(form, _)| form.as_slice() <= rest);
@@ -124,7 +124,8 @@ impl Patterns {
     }
 }
 
-/// Gives the same bytes however its input is cut, and holds back only what may begin a secret.
+/// Redacts a stream. It gives the same bytes however its input is cut, and holds back only what may
+/// begin a secret.
 pub struct RedactStream {
     redactor: Redactor,
     /// The last line's worth of what was given out, and then what is held back.
@@ -172,7 +173,8 @@ pub fn secrets_in_json(bytes: &[u8]) -> Vec<String> {
     found
 }
 
-/// Ids, times, paths and model names must not count: a tree that holds a secret is not committed.
+/// Whether a field holds a token. Ids, times, paths and model names must not count, since a tree
+/// that holds a secret is not committed.
 fn is_token(field: &str, text: &str) -> bool {
     let field = field.to_ascii_lowercase();
     let named = ["token", "key", "secret", "password", "access", "refresh"]

@@ -85,7 +85,7 @@ impl Vault {
         Ok(listed.collect())
     }
 
-    /// Works on a damaged value too, and leaves the others as they are.
+    /// Removes a secret, even a damaged one, and leaves the others as they are.
     pub fn remove(&self, name: &str) -> Result<()> {
         let mut opened = self.open()?.ok_or_else(|| unknown(name))?;
         opened.secrets.values.remove(name).ok_or_else(|| unknown(name))?;
@@ -113,12 +113,13 @@ impl Vault {
         self.all().map(drop)
     }
 
-    /// Every name and value, for the redactor. This is no use of them, and is not logged.
+    /// Every name and value, for the redactor. This does not count as a use, and is not logged.
     pub fn all(&self) -> Result<Vec<(String, Zeroizing<String>)>> {
         self.open()?.map_or(Ok(Vec::new()), |opened| self.values(&opened))
     }
 
-    /// It may be a link, to keep the key on another disk than the secrets and their backups.
+    /// The master key's file. It may be a link, to keep the key on another disk than the secrets
+    /// and their backups.
     pub fn key_path(&self) -> PathBuf {
         let usual = self.folder.join("master.key");
         usual.read_link().map_or(usual, |target| self.folder.join(target))

@@ -50,7 +50,7 @@ impl MasterKey {
         MasterKey(Zeroizing::new(random()))
     }
 
-    /// No key if there is no file, and two in the middle of a rotation.
+    /// Reads the master keys: none if there is no file, and two in the middle of a rotation.
     pub fn load(path: &Path) -> Result<Vec<MasterKey>> {
         #[derive(Deserialize)]
         struct KeyFile {
@@ -93,7 +93,7 @@ impl MasterKey {
     }
 }
 
-/// Authenticated with each value, so that it cannot be moved to another name.
+/// The data that is authenticated with each value, so that a value cannot be moved to another name.
 fn binding(name: &str) -> Vec<u8> {
     format!("ocx2 vault {FORMAT} {name}").into_bytes()
 }

@@ -22,7 +22,8 @@ pub fn main(table: &'static Table) -> ExitCode {
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
-        // Or a log line that a full disk refuses would end the process with a panic.
+        // Errors of the logger are ignored. Otherwise a log line that a full disk refuses would end
+        // the process with a panic.
         .log_internal_errors(false)
         .with_max_level(log_level())
         .init();
@@ -82,7 +83,7 @@ fn try_the_check(call: &Call) {
     ));
 }
 
-/// A reader that has gone away, as `head` does, is no error.
+/// Prints to standard output. A reader that has gone away, as `head` does, is no error.
 fn print(text: &str) {
     if !text.is_empty() {
         let _ = writeln!(std::io::stdout(), "{}", text.strip_suffix('\n').unwrap_or(text));

@@ -36,10 +36,10 @@ const FILE_HEADERS: [(&str, &str); 4] = [
 ];
 
 /// A browser opens a connection for some tags whatever the content policy says, and this stops it.
-/// It also breaks links to other hosts, so a page that has none of those tags goes without.
+/// It also breaks links to other hosts, so only a page that has such a tag gets it.
 const NO_CONNECTIONS: (&str, &str) = ("Connection-Allowlist", "(response-origin);redirects=allow");
 const CONNECTING_TAGS: [&str; 6] = ["link", "iframe", "frame", "fencedframe", "object", "embed"];
-/// A skin has these. Of two attributes with one name, a browser takes the first.
+/// The connecting tags that a skin has. Of two attributes with one name, a browser takes the first.
 const HARMLESS_TAGS: [&str; 3] =
     ["link rel=\"stylesheet\"", "link rel=\"alternate\"", "link rel=\"icon\""];
 /// A longer page is taken to have a connecting tag.

@@ -22,7 +22,7 @@ pub fn is_form(head: &Head) -> bool {
 }
 
 impl FrontServer {
-    /// Gives Fossil's last reply.
+    /// Sends a form until Fossil is not busy, and gives Fossil's last reply.
     pub(super) fn submit_form(
         &self,
         mut head: Head,
@@ -35,7 +35,7 @@ impl FrontServer {
         sent.take(head.content_length()).read_to_end(&mut form)?;
         let (form, mut is_repeat) = (Bytes::from(form), false);
         let attempt = || {
-            // Whoever left has cancelled the form, or has submitted it anew.
+            // A client that has left has cancelled the form, or has submitted it again.
             if std::mem::replace(&mut is_repeat, true) && has_left(client) {
                 return Err(io::Error::from(io::ErrorKind::ConnectionAborted));
             }
@@ -48,7 +48,8 @@ impl FrontServer {
     }
 }
 
-/// The socket does not block, so an open one with nothing to read gives `WouldBlock`.
+/// Whether the client has closed the connection. The socket does not block, so an open one with
+/// nothing to read gives `WouldBlock`.
 fn has_left(client: &Client) -> bool {
     client
         .socket

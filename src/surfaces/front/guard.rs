@@ -53,7 +53,7 @@ pub fn is_own_user(client: &TcpStream) -> bool {
 }
 
 /// Whether the request was addressed to this very port: not passed on by a proxy, sent to a name
-/// that merely resolves to loopback, or made by another sandbox's page in the user's browser.
+/// that merely resolves to loopback, or made by another site's page in the user's browser.
 pub fn is_direct(head: &Head, port: u16) -> bool {
     let host = head.header("host").unwrap_or_default();
     let name = host.strip_suffix(&format!(":{port}")).unwrap_or(host);
@@ -61,7 +61,7 @@ pub fn is_direct(head: &Head, port: u16) -> bool {
         || name.trim_matches(['[', ']']).parse().is_ok_and(|it: IpAddr| it.is_loopback());
     let is_another_sites = head.header("sec-fetch-site").is_some_and(|it| it.ends_with("-site"))
         && head.header("sec-fetch-dest") != Some("document");
-    // That is how nginx passes a request on if it is told to add no header.
+    // nginx passes a request on in this form if it is told to add no header.
     let is_proxied = (head.0.version == Version::HTTP_10
         && head.header("connection") == Some("close"))
         || PROXY_HEADERS.iter().any(|it| head.has_header_starting(it));
@@ -70,7 +70,7 @@ pub fn is_direct(head: &Head, port: u16) -> bool {
 
 /// Judges any request that is not the node's own user's. It reads `body` only if it does not pass.
 pub fn judge(hub: &Repository, head: &Head, body: impl Read) -> Result<Verdict> {
-    // Settings that cannot be read publish nothing.
+    // If the settings cannot be read, the hub does not count as public.
     if is_signed_in(hub, head)? || Settings::of(hub).is_ok_and(|settings| settings.public) {
         return Ok(Verdict::Pass);
     }

@@ -17,7 +17,8 @@ use crate::tools::common::feed::{Feed, may_watch};
 use crate::tools::common::row::Surface;
 use crate::tools::common::table::Table;
 
-/// Fewer than the front server's connections, so that open pages can never keep a sync out.
+/// The most open feeds. It is below the front server's connections, so that open pages can never
+/// keep a sync out.
 const FEEDS: usize = 128;
 /// Keeps a proxy from closing a quiet feed, and finds readers that have gone.
 const HEARTBEAT: Duration = Duration::from_secs(10);

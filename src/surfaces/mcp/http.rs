@@ -16,7 +16,7 @@ use super::{Server, block_on};
 use crate::base::error::Result;
 
 impl Server {
-    /// Until the process is ended. It keeps no sessions, so a client outlives a restart.
+    /// Serves until the process is ended. It keeps no sessions, so a client outlives a restart.
     pub fn serve_http(self, listener: std::net::TcpListener, token: &str) -> Result<()> {
         let port = listener.local_addr()?.port();
         let config = StreamableHttpServerConfig::default()

@@ -20,7 +20,8 @@ pub fn tool(row: &Row, surface: Surface) -> Tool {
         .with_annotations(hints)
 }
 
-/// Its type, its choices and the first paragraph of its help. Null is the same as left out.
+/// An argument's type, its choices and the first paragraph of its help. Null is the same as left
+/// out.
 fn argument(schema: &Value) -> Map<String, Value> {
     let is_null = |it: &&Value| it.is_null() || *it == "null" || it["type"] == "null";
     let others = |list: &Value| -> Vec<Value> {

@@ -44,7 +44,8 @@ impl Server {
         }
     }
 
-    /// A new one each time, so that it sees the hub and the caller's capabilities as they are now.
+    /// Makes a new call each time, so that it sees the hub and the caller's capabilities as they
+    /// are now.
     fn caller(&self) -> Call<'static> {
         Call::new(self.table, self.surface, self.repository.clone(), self.user.clone())
     }
@@ -77,7 +78,7 @@ impl Server {
         self.caller().tool(row.spec.name, arguments.into())
     }
 
-    /// Until the client closes standard input.
+    /// Serves until the client closes standard input.
     pub fn serve_standard_streams(self) -> Result<()> {
         block_on(async {
             match self.serve(rmcp::transport::stdio()).await {
@@ -101,7 +102,7 @@ pub fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     result
 }
 
-/// Tools block, on the hub or at the gate.
+/// Runs work on a thread of its own, since tools block on the hub or at the gate.
 async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, ErrorData> {

@@ -1,3 +1,5 @@
+//! The tool `mcp`, which starts the MCP server.
+
 use std::net::TcpListener;
 
 use schemars::JsonSchema;
@@ -39,7 +41,7 @@ impl Tool for Mcp {
             Error::unavailable(format!("port {port}: {error}"), "name another, or 0 for any")
         })?;
         let url = format!("http://{}/mcp", listener.local_addr()?);
-        // The same at each start, so that a client is set up once.
+        // The token is the same at each start, so that a client is set up once.
         let token = web::token_signer(call.hub()?)?.lasting(&["mcp", &call.user()?]);
         match call.is_json {
             true => println!("{}", json!({"url": url, "token": token})),

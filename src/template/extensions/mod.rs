@@ -20,9 +20,9 @@ use crate::hub::Hub;
 
 /// Where a run pins the page of each plugin that has servers.
 pub const PLUGINS: &str = "~/.ocx2/plugins/";
-/// For runners that look nowhere by themselves.
+/// The folder of skills for a runner that names none of its own.
 const USUAL_SKILLS: &str = "~/.agents/skills";
-/// Each is a mount in every turn's sandbox.
+/// The most files of skills. Each is a mount in every turn's sandbox.
 const MOST_SKILL_FILES: usize = 300;
 const GATEWAY: &str = "Plugins offer more tools. Find one with `ocx2 gateway-search WORDS`, read \
     its arguments with `ocx2 gateway-describe TOOL`, and use it with `ocx2 gateway-call TOOL JSON`.";
@@ -47,8 +47,8 @@ pub struct Extensions {
 }
 
 impl Extensions {
-    /// The plugins that `applies` picks, and the skills of the project and of those plugins.
-    /// Only for a run that `is_here` does this node's policy count.
+    /// The plugins that `applies` picks, and the skills of the project and of those plugins. This
+    /// node's policy counts only if the run `is_here`.
     pub fn read(hub: &Hub, is_here: bool, applies: impl Fn(&Plugin) -> bool) -> Result<Self> {
         let mut all = Self::default();
         for plugin in pages::all::<Plugin>(hub, &mut all.broken)? {
@@ -87,7 +87,7 @@ impl Extensions {
         Ok(())
     }
 
-    /// Projects skills and servers into an agent's run, and gives the words that introduce them.
+    /// Adds skills and servers to an agent's run, and gives the words that introduce them.
     fn equip(&self, hub: &Hub, runner: &str, run: &mut Value) -> Vec<String> {
         let granted = run["process"]["tools"].as_array();
         let may_call = granted.is_none_or(|tools| tools.contains(&json!("gateway-call")));

@@ -62,7 +62,7 @@ pub struct Component {
     pub instructions: String,
 }
 
-/// Reads a fragment as a node would read it in a run, so that one record cannot break every run.
+/// Reads a fragment as a node would read it in a run, so that one bad page cannot break every run.
 fn as_run(fragment: &Value) -> Result<Run, String> {
     let process = json!({"command": ["true"]});
     let mut run = json!({"ocx": "run", "v": VERSION, "login": "ocx2-trial", "process": process});

@@ -33,12 +33,12 @@ pub fn folders(tree: &Files) -> BTreeSet<String> {
     names.map(|name| format!("{FOLDER}{name}")).collect()
 }
 
-/// A card as every runner can read it, however its editor saved it.
+/// A `SKILL.md` in the form that every runner can read, however its editor saved it.
 pub fn clean(bytes: &[u8]) -> Result<String> {
     Ok(files::text(bytes)?.replace("\r\n", "\n").trim_start().into())
 }
 
-/// One field of a card's front matter, with the indented lines that continue it.
+/// One field of a `SKILL.md`'s front matter, with the indented lines that continue it.
 fn field(front: &str, name: &str) -> Option<String> {
     let value_of = |line: &str| {
         let (key, value) = line.split_once(':')?;

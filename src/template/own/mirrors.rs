@@ -12,7 +12,8 @@ use crate::node::host;
 use crate::node::host::mirrors::known::KNOWN;
 use crate::node::host::mirrors::{Settings, secret_name};
 
-/// Some tools bring their own list of certificates, which lacks what this host has been told to trust.
+/// Points tools at the host's certificates. Some bring their own list, which lacks what this host
+/// has been told to trust.
 pub fn add_certificate_variables(run: &mut Value) {
     for variable in &KNOWN.certificate_variables {
         add_variable(run, variable, "$$certificates$$".into());

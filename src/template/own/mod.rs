@@ -34,7 +34,8 @@ pub fn write_into(hub: &Hub, run: &mut Value, options: &Options) -> Result<()> {
     add_programs(hub, run, &named, is_for_this_node);
     if steps.iter().any(|step| step["network"].is_array() || step["network"] == "host") {
         mirrors::add_certificate_variables(run);
-        // Another node's user has other mirrors. A run that lists its own, or none, keeps to that.
+        // Mirrors are added only for this node, since another node's user has other ones. A run
+        // that lists its own, or none, keeps to that.
         if is_for_this_node && run["workspace"]["mirrors"].is_null() {
             // Only the steps count, so that runs with other checks share one prepared tree.
             let named = Named::by(&set_up, &hub.repo, tip.as_deref());

@@ -11,7 +11,7 @@ use crate::base::files::decode;
 use crate::node::host::known::{Format, KNOWN, Scripts};
 use crate::node::host::{fits, shell};
 
-/// Bounds the work for a project whose scripts call each other without end.
+/// The most scripts that are read, in case a project's scripts call each other without end.
 const MOST_SCRIPTS: usize = 1000;
 const MOST_DEPTH: usize = 16;
 /// Commands whose arguments are only text.
@@ -28,7 +28,7 @@ pub struct Named {
 struct Walk<'a> {
     repo: &'a Repository,
     checkin: Option<&'a str>,
-    /// Read only when a line leads into the project.
+    /// The project's files. They are read only when a line leads into the project.
     files: OnceCell<Files>,
     /// Each file, or part of a file, that has been read.
     seen: BTreeSet<(String, String)>,

@@ -10,7 +10,7 @@ use crate::base::files;
 
 const KINDS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/projects.rs"));
 
-/// Globs beneath a folder, each with a regular expression. A folder shows these signs if any file
+/// Globs under a folder, each with a regular expression. A folder shows these signs if any file
 /// that a glob names holds its expression.
 pub type Signs = BTreeMap<String, String>;
 
@@ -23,9 +23,9 @@ pub struct Kind {
     pub manifests: Signs,
     /// What a subfolder must show as well, where many hold a manifest that sets nothing up.
     pub side_manifests: Signs,
-    /// What shows that a project sets up the projects beneath it.
+    /// What shows that a project sets up the projects under it.
     pub workspace: Signs,
-    /// What shows that a project stands by itself, even beneath a workspace.
+    /// What shows that a project stands by itself, even under a workspace.
     pub apart: Signs,
     /// Projects of other kinds use this tool too, so their own check is the better suggestion.
     pub is_general: bool,
@@ -37,7 +37,8 @@ pub struct Kind {
     pub path: Vec<String>,
     /// A fragment of a run.
     pub run: Map<String, Value>,
-    /// The first that is chosen applies, or else the first that is hinted at, or else the last.
+    /// The recipes. The first whose `chosen_by` signs are there applies, or else the first whose
+    /// `hinted_by` signs are, or else the last.
     pub recipes: Vec<Recipe>,
 }
 

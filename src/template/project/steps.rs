@@ -31,7 +31,7 @@ impl Project<'_> {
         }
     }
 
-    /// The folder, beneath HOME, where this project's steps keep their tools and notes.
+    /// The folder, under HOME, where this project's steps keep their tools and notes.
     pub fn own_folder(&self) -> String {
         format!(".cache/recipes/{}/{}_", self.kind.name, self.prefix)
     }

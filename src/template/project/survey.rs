@@ -48,7 +48,7 @@ fn broken(pattern: &str, error: &dyn std::fmt::Display) -> Error {
     )
 }
 
-/// Whether a shell line has a folder, or a path beneath it, among its words.
+/// Whether a shell line has a folder, or a path under it, among its words.
 fn names(check: &str, prefix: &str) -> bool {
     let words = check.split(|it: char| it.is_whitespace() || "=;&|()'\"".contains(it));
     words.map(|word| word.trim_start_matches("./")).any(|word| {

@@ -170,7 +170,7 @@ pub fn require_usable(hub: &Hub, runner: &Runner, login: &str) -> Result<()> {
     served(hub, runner, login).map(drop)
 }
 
-/// The runners that may be taken unasked, most preferred first. Never empty.
+/// The runners that may be taken when none is named, most preferred first. The list is never empty.
 pub fn usable(hub: &Hub, login: &str) -> Result<Vec<Runner>> {
     let mut runners = all(hub)?;
     runners.retain(|it| it.preference.is_some() && require_usable(hub, it, login).is_ok());

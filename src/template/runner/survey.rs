@@ -98,7 +98,8 @@ impl RunnerView {
     }
 }
 
-/// Asked once for each build of the program, since some take seconds to answer.
+/// The program's version. It is asked once for each build of the program, since some take seconds
+/// to answer.
 fn version(hub: &Hub, runner: &Runner) -> Option<String> {
     let program = host::which(known::program(runner).filter(|_| !runner.version.is_empty())?)?;
     let file = program.metadata().ok()?;

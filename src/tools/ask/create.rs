@@ -1,3 +1,5 @@
+//! The tool `create`, which opens a record, or writes a run from a template.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,3 +1,5 @@
+//! The tool `event`, which notes something that happened in an editor, a shell or a script.
+
 use ocx2_protocol::memory::Event;
 use ocx2_protocol::{VERSION, escape, short, validate};
 use schemars::JsonSchema;
@@ -13,7 +15,8 @@ use crate::tools::common::subject::{self, ALL_SURFACES};
 
 const WINDOW_SECONDS: u32 = 300;
 const COOLDOWN_SECONDS: u32 = 3_600;
-/// Of a longer text the end is kept, where a failing command says why.
+/// The most bytes of an event's text. Of a longer one the end is kept, since that is where a
+/// failing command says why.
 const TEXT_BYTES: usize = 4_000;
 
 /// Notes a piece of work on a record, for its packet. It starts no turn.

@@ -1,3 +1,5 @@
+//! The tool `launch`, which opens a ticket and starts an agent on it.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

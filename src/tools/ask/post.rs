@@ -1,3 +1,5 @@
+//! The tool `post`, which adds an entry to a record.
+
 use ocx2_protocol::run::Names;
 use ocx2_protocol::signal::Signal;
 use ocx2_protocol::{message, short};

@@ -126,7 +126,7 @@ impl<'a> Call<'a> {
             return Ok(granted.clone());
         }
         let hub = self.hub()?;
-        // Whoever has a clone has all that is in it; the hub judges what is pushed from it.
+        // Whoever has a clone can read all that is in it. The hub judges what is pushed from it.
         if !hub.knows_senders() {
             return Ok(Capabilities::parse("s"));
         }
@@ -134,8 +134,8 @@ impl<'a> Call<'a> {
         let unknown =
             || Error::refused(format!("the hub has no login `{user}`"), "name one with `--user`");
         let capabilities = hub.capabilities(&user)?.ok_or_else(unknown)?;
-        // A login that Fossil would not let in still inherits letters, and its MCP client may
-        // outlast it.
+        // A login that can no longer sign in still inherits capabilities, and its MCP client may
+        // still be running.
         let is_judged = self.surface == Surface::Mcp && hub.link.role() == Role::Hub;
         if is_judged
             && !["nobody", "anonymous"].contains(&&*user)
@@ -184,7 +184,8 @@ impl<'a> Call<'a> {
         Ok(self.hub()?.node.policy.rank(&login) == Rank::Trusted)
     }
 
-    /// Whoever calls over MCP is an agent, even under a person's login.
+    /// Fails for a caller that is an agent. Whoever calls over MCP is one, even under a person's
+    /// login.
     pub fn require_person(&self, to_do: &str) -> Result<()> {
         let autonomy = self.hub()?.node.policy.autonomy;
         if self.surface != Surface::Mcp || autonomy == Autonomy::Full {
@@ -242,7 +243,8 @@ impl<'a> Call<'a> {
     /// A record that the caller may add an entry to.
     pub fn writable_record(&self, name: &str) -> Result<Record> {
         let record = self.record(name)?;
-        // Check-in lets a login push any entry with stock Fossil.
+        // The check-in capability is enough, since it lets a login push any entry with stock
+        // Fossil.
         match record.kind {
             RecordKind::Ticket => self.require("ci", "comment on tickets")?,
             RecordKind::Thread => self.require("4i", "post to the forum unmoderated")?,

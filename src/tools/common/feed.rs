@@ -85,7 +85,7 @@ pub struct Feed<'a> {
 }
 
 impl<'a> Feed<'a> {
-    /// From now on.
+    /// A feed of what happens from now on.
     pub fn new(hub: &'a Hub, shown: Shown, shows_output: bool) -> Result<Self> {
         let seq = hub.newest_seq()?;
         let redactor = hub.node.redactor(Vec::new()).unwrap_or_default();
@@ -150,7 +150,8 @@ fn connect(hub: &Hub, record: &str, login: &str) -> Option<UnixStream> {
 pub fn recent(hub: &Hub, record: &str, login: &str) -> Option<String> {
     let (mut output, start) = (connect(hub, record, login)?, Instant::now());
     let (mut bytes, mut buffer) = (Vec::new(), [0; 64 << 10]);
-    // The feed has no mark between what is recent and what is new: a pause stands for one.
+    // Nothing in the feed separates recent output from new output, so a pause is taken as the end
+    // of what is recent.
     output.set_read_timeout(Some(Duration::from_millis(40))).ok()?;
     while let Ok(count @ 1..) = output.read(&mut buffer) {
         bytes.extend(&buffer[..count]);
@@ -213,13 +214,14 @@ impl Said {
         format!("{}, {}{}", self.sender, clock_time(self.at), about.unwrap_or_default())
     }
 
-    /// Set in, so that no text can pass for another entry's heading.
+    /// The text, indented so that none of it can pass for another entry's heading.
     pub fn body(&self) -> String {
         self.text.trim().lines().map(|line| format!("  {line}\n")).collect()
     }
 }
 
-/// Live output is not on the hub, so being able to read the record is not enough.
+/// Whether the caller may see live output. That is not on the hub, so the right to read the record
+/// is not enough.
 pub fn may_watch(call: &Call) -> Result<bool> {
     Ok(call.capabilities()?.has('i'))
 }

@@ -93,11 +93,11 @@ pub struct Spec {
     pub words: &'static [&'static str],
     /// The arguments that only the command line takes: host paths, terminals, and long waits.
     pub terminal_only: &'static [&'static str],
-    /// In MCP's default list.
+    /// MCP lists the tool by default.
     pub is_everyday: bool,
     /// `ocx2 help` lists it without `--all`.
     pub is_on_first_page: bool,
-    /// It may take long and leaves the terminal alone meanwhile, so the command line shows progress.
+    /// The tool may take long and prints nothing meanwhile, so the command line shows progress.
     pub is_slow: bool,
     /// ocx2's own agent offers it. Every tool on offer costs a small model context and accuracy.
     pub is_for_small_models: bool,
@@ -106,7 +106,7 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// A tool of the command line alone.
+    /// A tool that only the command line offers.
     pub const fn new(name: &'static str, group: HelpGroup, need: Need, effect: Effect) -> Self {
         let surfaces = &[Surface::Terminal];
         Self {
@@ -129,7 +129,7 @@ impl Spec {
         Self { surfaces, ..self }
     }
 
-    /// On the command line, the web and MCP.
+    /// Offers the tool on the command line, the web and MCP.
     pub const fn everywhere(self) -> Self {
         self.on(&[Surface::Terminal, Surface::Web, Surface::Mcp])
     }
@@ -214,7 +214,8 @@ impl Row {
         if surface != Surface::Terminal {
             fields.retain(|name, _| !self.spec.terminal_only.contains(&name.as_str()));
         }
-        // Only a web form needs this mark, and some MCP clients refuse keywords that they do not know.
+        // Only a web form needs this keyword, and some MCP clients refuse keywords that they do not
+        // know.
         if surface != Surface::Web {
             for field in fields.values_mut().filter_map(Value::as_object_mut) {
                 field.shift_remove(PROSE_MARK);

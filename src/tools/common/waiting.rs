@@ -19,7 +19,7 @@ use crate::hub::unit_folder::UnitFolder;
 use crate::hub::waits::WaitReason;
 use crate::session::trouble::Trouble;
 
-/// How long work may lie with no process to take it before waiting is given up.
+/// How long work may wait with no process to take it, before the caller stops waiting.
 const UNATTENDED: Duration = Duration::from_secs(5);
 /// The longest wait of a caller that cannot be interrupted.
 pub const REMOTE_SECONDS: u64 = 50;
@@ -72,7 +72,7 @@ fn failure_among(hub: &Hub, units: &[Unit]) -> Result<Option<Kind>> {
     let mut outcomes = Vec::new();
     for unit in units {
         outcomes.extend(match hub.hold(unit)? {
-            // A unit that another's turn paused has no report of its own to say so.
+            // A unit that was paused by another unit's turn has no report of its own to say so.
             Some(WaitReason::Paused(_) | WaitReason::Budget(_)) => Some(Outcome::Paused),
             _ => unit.last.as_ref().map(|last| last.outcome),
         });

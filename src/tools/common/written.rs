@@ -15,7 +15,8 @@ const NAMED: usize = 5;
 /// Runs a tool. If it fails, its error also says what reached the hub.
 pub fn telling<T>(call: &Call, spec: &Spec, tool: impl FnOnce() -> Result<T>) -> Result<T> {
     let (result, writes) = writes::during(tool);
-    // What a long-lived process has written in its life has no bearing on its last error.
+    // The writes of a long-lived process are not listed, since they have no bearing on its last
+    // error.
     if writes.is_empty() || spec.group == HelpGroup::Plumbing || spec.name == "serve" {
         return result;
     }
@@ -37,7 +38,8 @@ fn with_writes(mut error: Error, hub: &Hub, spec: &Spec, writes: &[Write]) -> Er
     let more = if done.len() > NAMED { ", and more" } else { "" };
     let cause = error.message.trim_end_matches('.');
     error.message = format!("{cause}. By then it had {}{more}", named.join(", "));
-    // Other tools finish their work when they are run again. These would ask for it twice.
+    // Other tools finish their work when they are run again. The tools that ask for work would ask
+    // for it twice.
     if let Some(record) =
         done.iter().find_map(|it| it.1.as_ref()).filter(|_| spec.group == HelpGroup::Ask)
     {

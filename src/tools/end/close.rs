@@ -1,3 +1,5 @@
+//! The tools `close` and `reopen`, which close a record and open it again.
+
 use ocx2_protocol::short;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,3 +1,5 @@
+//! The tools `hold` and `resume`, which put a hold on work and lift it.
+
 use ocx2_protocol::short;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -29,7 +29,8 @@ fn checked_note(note: &str) -> Result<String> {
     Ok(escape::printable(note.trim()))
 }
 
-/// Lifting a hold lets work land, so it is a person's to do, as landing is.
+/// Fails unless the caller is a person. Lifting a hold lets work land, so it is a person's
+/// decision, as landing is.
 fn require_person_to_lift(call: &Call) -> Result<()> {
     call.require_person("lift a hold")
 }

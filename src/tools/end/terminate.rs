@@ -1,3 +1,5 @@
+//! The tools `terminate` and `collect`, which remove units' workspaces.
+
 use ocx2_protocol::short;
 use ocx2_protocol::unit::Unit;
 use schemars::JsonSchema;

@@ -1,3 +1,5 @@
+//! The tool `context`, which gives a record's continuity packet.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,3 +1,5 @@
+//! The tool `handoff`, which gives a subtask to a helper.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -1,3 +1,5 @@
+//! The tool `listen`, which makes a unit follow another record.
+
 use ocx2_protocol::short;
 use ocx2_protocol::signal::Signal;
 use schemars::JsonSchema;

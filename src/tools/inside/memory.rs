@@ -1,3 +1,5 @@
+//! The tool `memory`, which keeps and reads agents' notes.
+
 use ocx2_protocol::memory::{Note, Scope};
 use ocx2_protocol::{escape, short};
 use schemars::JsonSchema;

@@ -1,3 +1,5 @@
+//! The tool `propose`, which lets an agent ask for what it may not do itself.
+
 use ocx2_protocol::run::Names;
 use ocx2_protocol::signal::{Proposal, Signal};
 use ocx2_protocol::text::summary;

@@ -1,3 +1,5 @@
+//! The tool `report`, which sets a turn's answer.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,3 +1,5 @@
+//! The tool `approve`, which accepts a proposal or lets a unit take its next turn.
+
 use ocx2_protocol::signal::Signal;
 use ocx2_protocol::unit::Approval;
 use ocx2_protocol::{escape, short};

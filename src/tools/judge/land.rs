@@ -1,3 +1,5 @@
+//! The tools `land` and `lander`, which merge, check and commit check-ins.
+
 use ocx2_protocol::signal::{Landing, LandingOutcome};
 use ocx2_protocol::{escape, short};
 use schemars::JsonSchema;
@@ -67,7 +69,8 @@ impl Tool for Land {
         hub.require_autonomy(&by, "land")?;
         call.require_person("land")?;
         candidate.ready(hub)?;
-        // Only an open record can hold a place in line, and `--set` is not kept there.
+        // Only a check-in on an open record can wait in the lander's line, and `--set` is not kept
+        // there.
         let is_open = record.as_ref().map(|it| hub.is_closed(it)).transpose()? == Some(false);
         let LandingResult { landing, text } = match self.background {
             true if !self.set.is_empty() => {

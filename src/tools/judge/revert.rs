@@ -1,3 +1,5 @@
+//! The tool `revert`, which takes a landing out again.
+
 use ocx2_protocol::signal::Landing;
 use ocx2_protocol::{NOTE_CHARACTERS, escape, short};
 use schemars::JsonSchema;

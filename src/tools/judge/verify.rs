@@ -1,3 +1,5 @@
+//! The tool `verify`, which checks signatures and chains of receipts.
+
 use ocx2_protocol::short;
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,3 +1,5 @@
+//! The tools `export` and `ext-git`, which give the hub's history to git.
+
 use ocx2_protocol::upstream::Offered;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

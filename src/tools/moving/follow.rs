@@ -1,3 +1,5 @@
+//! The tool `follow`, which runs the process that follows the hub's upstream.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -1,3 +1,5 @@
+//! The tool `import`, which brings git history and issues into the hub.
+
 use std::io::Read;
 use std::path::Path;
 
@@ -18,7 +20,7 @@ use crate::tools::common::call::Call;
 use crate::tools::common::imported::describe;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
-/// Room for some tens of thousands of issues with their comments.
+/// The most bytes of a file of issues: enough for some tens of thousands with their comments.
 const ISSUES_BYTES: u64 = 128 << 20;
 
 /// Brings in a git repository's new commits, branches and tags, or a tracker's issues.
@@ -71,7 +73,8 @@ impl Tool for Import {
                 let forge =
                     Forge::named(kind, address)?.with_secret(hub, &user, self.secret.as_deref())?;
                 let all = serde_json::to_string(&forge.all_issues()?)?;
-                // Every page was read, so no length of a list is a sign of a cut.
+                // Every page was read, so the warnings about a list that may be cut short do not
+                // apply.
                 Some(Tickets { warnings: Vec::new(), ..issues::import(hub, &user, &all)? })
             }
             (None, Some(name)) => Some(issues::import(hub, &user, &read(name)?)?),
@@ -114,7 +117,7 @@ impl Tool for Import {
     }
 }
 
-/// A git bundle is a file too, but starts with `#`.
+/// Whether a name is that of a JSON file. A git bundle is a file too, but starts with `#`.
 fn is_json(name: &str) -> bool {
     let mut start = Vec::new();
     let read = std::fs::File::open(name).and_then(|it| it.take(64).read_to_end(&mut start));

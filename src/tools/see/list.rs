@@ -1,3 +1,5 @@
+//! The tool `list`, which lists tools, records, templates or runners.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,3 +1,5 @@
+//! The tool `search`, which searches the hub.
+
 use ocx2_protocol::short;
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,3 +1,5 @@
+//! The tool `sessions`, which shows this node's processes.
+
 use std::io::{Read, Seek, SeekFrom};
 
 use ocx2_protocol::escape::printable;

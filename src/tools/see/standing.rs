@@ -1,3 +1,5 @@
+//! The tool `standing`, which says where the work on a record stands.
+
 use ocx2_protocol::short;
 use ocx2_protocol::unit::{LastTurn, Unit};
 use schemars::JsonSchema;

@@ -1,3 +1,5 @@
+//! The tool `status`, which shows the state of the hub and its nodes.
+
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
@@ -18,7 +20,7 @@ use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
 use crate::tools::common::views::{PAGE, UnitView};
 
-/// A joined node asks at least every 25 s while it is up.
+/// How long a joined node may be silent and still count as up. It asks at least every 25 s.
 const SILENT: SignedDuration = SignedDuration::from_secs(60);
 
 /// Shows a hub with all its nodes and units. With no hub named, every hub of this node.
@@ -108,7 +110,7 @@ fn of_one_hub(call: &Call) -> Result<Overview> {
     call.require_need(Need::Read)?;
     let (hub, listed) = (call.hub()?, Units::default().run(call)?);
     let mut nodes = nodes(hub)?;
-    // A ceiling names the host's paths and secrets, which only who can post a run needs to know.
+    // A node's policy names the host's paths and secrets, so only those who may post a run see it.
     if !call.capabilities()?.has('i') {
         nodes.iter_mut().for_each(|node| node.profile.ceiling.clear());
     }

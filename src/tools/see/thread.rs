@@ -1,3 +1,5 @@
+//! The tool `thread`, which shows a record's entries.
+
 use ocx2_protocol::{escape, short};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

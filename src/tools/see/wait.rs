@@ -1,3 +1,5 @@
+//! The tool `wait`, which waits until a record's agents have answered.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 

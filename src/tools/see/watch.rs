@@ -1,3 +1,5 @@
+//! The tool `watch`, which prints new entries and agents' output as they come.
+
 use std::io::Write;
 
 use ocx2_protocol::escape::printable;

@@ -1,3 +1,5 @@
+//! The tool `automate`, which sets up a reviewer, CI and automatic landing.
+
 use ocx2_protocol::signal::CI_TAG;
 use ocx2_protocol::unit::Unit;
 use ocx2_protocol::{NODE_LOGIN, short};

@@ -1,3 +1,5 @@
+//! The tools `backup` and `restore`, which save the hub with the node's keys and bring them back.
+
 use std::fs::File;
 use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
@@ -19,7 +21,8 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 const LEAST_CHARACTERS: usize = 12;
 const MOST_BYTES: u64 = 4096;
 
-/// Without the byte order mark and the blank space that editors and `echo` put around it.
+/// Reads a passphrase, without the byte order mark and the blank space that editors and `echo` put
+/// around it.
 fn read_passphrase(prompt: &str) -> Result<Zeroizing<String>> {
     let (input, mut bytes) = (std::io::stdin(), Zeroizing::new(Vec::new()));
     if input.is_terminal() {

@@ -1,3 +1,5 @@
+//! The tool `check`, which runs set-up and the project's check.
+
 use ocx2_protocol::report::{Check, Unfinished};
 use ocx2_protocol::signal::CI_TAG;
 use ocx2_runners::edit::splice;
@@ -62,7 +64,7 @@ impl RunCheck {
         let (turn, hub) = (call.turn()?, call.hub()?);
         let unnamed = || Error::unavailable("this run names no check", "do without it");
         let command = turn.sandbox.run.closing.check.as_ref().ok_or_else(unnamed)?;
-        // Waiting for a long check is not being idle.
+        // The turn is not idle while it waits for a long check.
         meanwhile(
             || turn.sandbox.touch(),
             || turn.check_now(hub, command, |snapshot| self.try_edit(hub, snapshot)),

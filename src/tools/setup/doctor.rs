@@ -1,3 +1,5 @@
+//! The tool `doctor`, which tries each thing that ocx2 needs.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +36,7 @@ impl Tool for Doctor {
 
     fn run(self, call: &Call) -> Result<Examined> {
         let (mut checks, folder) = (doctor::of_host(), Node::named_folder()?);
-        // Opening a node makes it, so one that is not there yet is tried as a stand-in.
+        // Opening a node makes it. So if there is none yet, a temporary one is tried instead.
         let is_made = self.fix || Policy::path(&folder).exists();
         let stand_in = (!is_made).then(tempfile::tempdir).transpose()?;
         match Node::at(stand_in.as_ref().map_or(folder, |it| it.path().into())) {

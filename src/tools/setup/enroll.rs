@@ -1,3 +1,5 @@
+//! The tool `enroll`, which is the hub's side of a node's joining.
+
 use std::collections::BTreeMap;
 
 use ocx2_fossil::program;
@@ -11,7 +13,7 @@ use crate::setup::join::{self, Enrolled};
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
 
-/// To clone, and to push its own page.
+/// The capabilities of a joined node's login: to clone, and to push its own page.
 const CAPABILITIES: &str = "gi";
 const SHORTEST_PASSWORD: usize = 32;
 

@@ -1,3 +1,5 @@
+//! The tool `feed`, which tells a joined node what the hub has received.
+
 use std::time::{Duration, Instant};
 
 use ocx2_fossil::Cursor;
@@ -12,7 +14,7 @@ use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
 
 const LONGEST_WAIT: u64 = 50;
-/// How often to look when the host has no watch to spare.
+/// How often to look at the hub when the host has no inotify watch to spare.
 const BLIND_PAUSE: Duration = Duration::from_millis(250);
 
 /// Tells a joined node who sent what since its cursor, waiting for news if there is none.

@@ -1,3 +1,5 @@
+//! The tool `init`, which makes a hub.
+
 use std::path::{Path, PathBuf};
 
 use ocx2_fossil::{Repository, program};
@@ -201,7 +203,8 @@ impl Init {
             }
             made.changed.push("made the repository".into());
         }
-        // First, so that a project which is refused leaves an existing repository as it was.
+        // The project is brought in first, so that one which is refused leaves an existing
+        // repository as it was.
         self.bring_in(call, project, &mut made)?;
         journal.save(hub)?;
         self.equip(call, &mut journal, &mut made)?;
@@ -299,7 +302,8 @@ impl Init {
         }
         let mut made = Made::default();
         let journal = {
-            // Its own call, whose handle on the file is closed before the journal mode changes.
+            // This uses a call of its own, so that its handle on the file is closed before the
+            // journal mode changes.
             let call =
                 Call::new(call.table, call.surface, call.repository.clone(), call.user.clone());
             let hub = call.hub()?;

@@ -1,3 +1,5 @@
+//! The tool `key`, which manages the keys that sign receipts.
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -98,7 +100,8 @@ impl Tool for Keys {
 }
 
 impl Keys {
-    /// An option that would be passed over could leave someone thinking that a key was dealt with.
+    /// Refuses an option that the action does not use. Ignoring it could leave someone thinking
+    /// that a key was dealt with.
     fn check(&self, action: Action) -> Result<()> {
         let fault = match matches!(action, Action::Vouch | Action::Revoke) {
             true if self.key.is_none() => "the key is missing",
@@ -153,10 +156,12 @@ fn signed_by(hub: &Hub, key: &str, since: Option<Timestamp>) -> Result<Vec<Strin
     Ok(kept)
 }
 
-/// The old key is destroyed, not revoked: a turn under way may already have signed with it.
+/// Replaces the node's key. The old one is destroyed but not revoked, since a turn under way may
+/// already have signed with it.
 fn rotate(hub: &Hub) -> Result<()> {
     Key::replace(&hub.node.folder.join("node.key"))?;
     hub.signing_key()?;
-    // Or `node join` would take the page with the old key for another node's.
+    // The node's page is updated. Otherwise `node join` would take the page with the old key for
+    // another node's.
     roster::announce_everywhere(&hub.node)
 }

@@ -1,3 +1,5 @@
+//! The tool `node`, which shows and changes this node, and joins it to a hub.
+
 use std::io::{BufRead, IsTerminal, Read};
 use std::path::PathBuf;
 

@@ -1,3 +1,5 @@
+//! The tool `secret`, which manages the node's vault.
+
 use std::io::{IsTerminal, Read};
 
 use nix::sys::termios::{self, LocalFlags, SetArg};
@@ -108,7 +110,8 @@ impl Tool for Secret {
 }
 
 impl Secret {
-    /// An option that was passed over would leave someone thinking that a key had been tried.
+    /// Refuses an option that the action does not use. Ignoring it would leave someone thinking
+    /// that a key had been tried.
     fn check_options(&self, action: Action) -> Result<()> {
         let can_try = action == Action::Set || (action == Action::Check && self.name.is_some());
         let fault = match (&self.url, &self.header) {
@@ -145,7 +148,8 @@ impl Secret {
     }
 }
 
-/// Without the byte order mark and the blank space that editors and `echo` put around it.
+/// Reads a secret's value, without the byte order mark and the blank space that editors and `echo`
+/// put around it.
 fn read_value(name: &str) -> Result<Zeroizing<String>> {
     let (input, mut bytes) = (std::io::stdin(), Zeroizing::new(Vec::new()));
     if input.is_terminal() {
@@ -169,7 +173,7 @@ pub fn ask_unseen(prompt: &str) -> Result<Zeroizing<Vec<u8>>> {
     let (input, mut bytes) = (std::io::stdin(), Zeroizing::new(vec![0; MAX_VALUE_BYTES]));
     let before = termios::tcgetattr(&input)?;
     let mut silent = before.clone();
-    // Without signals, so that Ctrl-C cannot leave the terminal silent.
+    // Signals are turned off too, so that Ctrl-C cannot leave the terminal without its echo.
     silent.local_flags.remove(LocalFlags::ECHO | LocalFlags::ISIG);
     silent.control_chars[termios::SpecialCharacterIndices::VEOL as usize] = CTRL_C;
     termios::tcsetattr(&input, SetArg::TCSAFLUSH, &silent)?;

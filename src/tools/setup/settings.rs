@@ -1,3 +1,5 @@
+//! The tool `settings`, which shows and changes the hub's settings.
+
 use ocx2_protocol::fragment;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,3 +1,5 @@
+//! The tool `signin`, which runs an agent program's own sign-in.
+
 use std::io::{self, Write};
 
 use ocx2_protocol::fragment::merge;
@@ -19,7 +21,8 @@ use crate::terminal::raw;
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
-/// A shorter run of letters after a token's beginning is only an example in the program's own text.
+/// The fewest characters that follow a token's prefix. A shorter run is only an example in the
+/// program's own text.
 const SHORTEST_TOKEN_END: usize = 12;
 
 /// Runs a vendor's own sign-in for an agent's login, once, so that a subscription works.
@@ -86,7 +89,8 @@ impl Tool for Signin {
         let no_turn_has_it = LentSignIn::wait(unit_folder.0.clone(), || true)?;
         let by_token = runner.access.iter().find(|way| way.token.is_some());
         let mut catcher = by_token.and_then(|way| way.token.as_deref()).map(Catcher::new);
-        // A vault that does not open is found out before the person has gone through the sign-in.
+        // The vault is checked first, so that the person does not sign in only to find that it does
+        // not open.
         hub.node.vault().check()?;
         let sandbox = RunSandbox::new(hub, unit_folder, "", run)?;
         let ending = converse(&sandbox, catcher.as_mut())?;

@@ -60,7 +60,7 @@ impl Tool for Up {
     fn run(self, call: &Call) -> Result<Running> {
         let hub = operated_hub(call)?;
         hub.require_senders()?;
-        // First, since the group can be divided only while this is its one process.
+        // This comes first, since the cgroup can be divided only while this is its one process.
         if self.foreground
             && let Err(error) = ocx2_sandbox::divide_own_cgroup()
         {
@@ -86,7 +86,8 @@ impl Tool for Up {
             hub.way_back()?.inspect(|way_back| tracing::warn!("{way_back}"));
         }
         if serves {
-            // Joined nodes and bookmarks know the hub by its port.
+            // The last port is used again if it is free, since joined nodes and bookmarks know the
+            // hub by it.
             let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
             let last = hub.last_port().filter(|_| hub.url().is_none()).filter(is_free);
             server::start(hub, self.port.or(last))?;
@@ -161,8 +162,8 @@ impl Tool for Down {
 }
 
 impl Down {
-    /// The processes wait for a hub that is away or cannot be read, and must still be endable.
-    /// Gives `None` if there were none.
+    /// Ends the processes when the hub is away or cannot be read, since they would go on waiting
+    /// for it. Gives `None` if there were none.
     fn end_without_hub(&self, call: &Call) -> Result<Option<Ended>> {
         let node = Node::open()?;
         let repository = canonical(&std::path::absolute(call.repository_path(&node)?)?);

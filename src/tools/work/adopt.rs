@@ -125,7 +125,7 @@ fn take(call: &Call, target: &Target, login: &str) -> Result<()> {
     let run = json!({
         "ocx": "run", "v": VERSION, "node": call.hub()?.node.name(), "login": login,
         "template": ADOPTED, "subscriptions": [{"record": "self"}],
-        // Manual, so no node ever starts this command.
+        // The run is manual, so no node ever starts this command.
         "process": {"command": ["false"], "manual": true, "input": "none"},
     });
     let expanded = template::finish(run)?;

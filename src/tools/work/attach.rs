@@ -1,3 +1,5 @@
+//! The tool `attach`, which joins a turn's live output.
+
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -14,7 +16,7 @@ use crate::hub::waits::WaitReason;
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
-/// How long a unit that is due may be without a session before waiting is given up.
+/// How long a unit that is due may be without a session, before this command stops waiting.
 const UNATTENDED: Duration = Duration::from_secs(5);
 
 /// Joins a run's terminal, with its recent output. Ctrl-\ detaches, and the run goes on.

@@ -14,7 +14,7 @@ use crate::confine::live::escape_filter::EscapeFilter;
 use crate::confine::live::{END_FRAME, keys_frame, size_frame};
 use crate::terminal::raw;
 
-/// Ctrl-\.
+/// The key that detaches: Ctrl-\.
 const DETACH_KEY: u8 = 0x1c;
 /// How often the terminal's size and the keyboard's state are looked at.
 const GLANCE: Duration = Duration::from_millis(100);
@@ -26,9 +26,9 @@ const RESET: &str = "\x1b7\x1b[?1047l\x1b[r\x1b8\x1b[m\x1b[?25h\x1b[?1;1000;1002
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Keys {
-    /// Another's terminal, which outlives this command.
+    /// The keys go to another command's terminal, which outlives this command.
     Joined,
-    /// The same, but only the detach key is heeded.
+    /// As `Joined`, but only the detach key is heeded.
     Watched,
     /// The terminal of this command's own process.
     Own,
@@ -115,7 +115,7 @@ impl Typist {
                 let _ = frames.send(keys_frame(&buffer[..detach.unwrap_or(count)]));
             }
             if detach.is_some() {
-                // Lets the keys before it go out.
+                // The pause lets the keys before the detach key go out.
                 std::thread::sleep(GLANCE);
                 return self.has_detached.store(true, Ordering::SeqCst);
             }

@@ -1,3 +1,5 @@
+//! The tool `run`, which takes a unit's turn by hand.
+
 use std::io::{IsTerminal, stdin, stdout};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -31,7 +33,7 @@ use crate::turn::{Checkout, ManualOptions, claim};
 use crate::workspace::no_links;
 
 const SHELL: &str = "command -v bash >/dev/null && exec bash; exec sh";
-/// A turn whose report is on the hub is over in a moment.
+/// How long to wait for a turn whose report is already on the hub. Such a turn ends in a moment.
 const CLOSING: Duration = Duration::from_secs(3);
 
 /// Starts a run here and now, or runs your own command in its sandbox.
@@ -197,7 +199,7 @@ impl RunNow {
     }
 }
 
-/// Neither a closed terminal nor a closed page may end the run.
+/// Starts the run in the background, so that neither a closed terminal nor a closed page ends it.
 fn in_background(call: &Call, subject: &Subject, unit_folder: &UnitFolder) -> Result<Ran> {
     let (hub, record, login) = (call.hub()?, &subject.record.hash, &subject.login);
     let command = hub.command("run", &["--user", &call.user()?, &subject.message])?;

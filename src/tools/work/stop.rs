@@ -1,3 +1,5 @@
+//! The tools `stop` and `restart`, which stop a unit and start it again.
+
 use std::time::Duration;
 
 use ocx2_protocol::signal::Signal;

@@ -22,7 +22,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// From a run's entry, a report's, or a record that has just one unit.
+    /// Finds the subject from a run's entry, a report's entry, or a record that has just one unit.
     pub fn find(call: &Call, name: &str) -> Result<Self> {
         let (hub, record) = (call.hub()?, call.writable_record(name)?);
         let entry = hub.entry(name).ok().filter(|entry| entry.record == record.hash);
@@ -107,7 +107,7 @@ impl Subject {
         unit
     }
 
-    /// Whether a tree that stands at `base` is another turn's than the one that was named.
+    /// Whether a tree that stands at `base` belongs to another turn than the one that was named.
     pub fn is_elsewhere(&self, base: &str) -> bool {
         self.base.as_ref().is_some_and(|own| own != base)
     }

@@ -13,7 +13,7 @@ use crate::hub::push::Push;
 use crate::turn::gate::{DraftReport, Gate};
 
 impl Gate<'_> {
-    /// Before a turn is sealed: if its claim has lapsed, drops its check-in and tags and says why.
+    /// If the turn's claim has lapsed, drops its check-in and tags from the draft and says why.
     pub fn disown_if_late(&self, unit: &Unit, draft: &mut DraftReport) -> Result<()> {
         let Some(claim) = unit.claim.as_ref().filter(|_| draft.report.command.is_none()) else {
             return Ok(());
@@ -34,8 +34,8 @@ impl Gate<'_> {
         Ok(())
     }
 
-    /// After a report is sent: a claim can also lapse while the report is on its way. Says whether
-    /// it did, in which case the turn's changes are still the tree's own.
+    /// Withdraws a report whose claim lapsed while it was on its way, and says whether it did. The
+    /// turn's changes are then still the tree's own.
     pub fn withdraw_if_late(&self, entry: &str, report: &Report) -> Result<bool> {
         if !self.hub.is_late(entry)? {
             return Ok(false);

@@ -66,7 +66,7 @@ impl Drop for Servers {
 
 #[derive(Default)]
 pub struct Gateway {
-    /// `None` once the process has ended, after which nothing may start.
+    /// The servers' sandboxes. `None` once the process has ended, after which nothing may start.
     sandboxes: Mutex<Option<BTreeMap<String, Confined>>>,
     upstreams: Mutex<BTreeMap<String, Upstream>>,
     results: Mutex<BTreeMap<usize, String>>,
@@ -161,7 +161,7 @@ impl Gateway {
             }
             work(&upstreams[name])
         };
-        // Waiting for a slow server is not being idle.
+        // The turn is not idle while it waits for a slow server.
         let done = meanwhile(|| turn.sandbox.touch(), connect_and_work);
         if upstreams.contains_key(name) && !done.as_ref().is_err_and(upstream::is_lost) {
             return done;

@@ -25,7 +25,7 @@ use crate::workspace::working::WorkingCopy;
 #[derive(Default)]
 pub struct Given {
     files: Files,
-    /// The content of the files that are no artifacts, by hash.
+    /// The content of the files that are not artifacts, by hash.
     contents: HashMap<String, Vec<u8>>,
     padded: BTreeSet<String>,
     /// The paths that are mounted: submodules, and single files.
@@ -64,8 +64,8 @@ pub fn forget(copy: &WorkingCopy) -> Result<()> {
 }
 
 impl Given {
-    /// All but the node's files. Set-up gets only this, since it has the network and its result
-    /// is shared.
+    /// All that a tree is given, except the node's files. Set-up gets only this, since it has the
+    /// network and its result is shared.
     pub fn by_the_hub(hub: &Hub, base: &str, merged: Option<&str>) -> Result<Self> {
         let (mut given, tracked) = (Self::default(), hub.repo.files(base)?);
         let is_free = |path: &str| !tracked.contains_key(path) && !holds_folder(&tracked, path);

@@ -36,7 +36,7 @@ pub struct Failure {
     hosts: BTreeSet<String>,
 }
 
-/// The outer error is the node's own. The inner one is a step's.
+/// The result of set-up. The outer error is the node's own, and the inner one is a step's.
 pub type SetUp<T> = Result<std::result::Result<T, Box<Failure>>>;
 
 fn shared(hub: &Hub) -> Store {

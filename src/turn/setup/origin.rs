@@ -105,7 +105,8 @@ impl Origin {
         };
         match (read(old), read(new)) {
             (Some(old), Some(new)) => rest(old) == rest(new),
-            // The tool will refuse it too, and its error is what the agent needs.
+            // An edit that cannot be parsed counts as data. The tool will refuse it too, and its
+            // error is what the agent needs.
             (Some(_), None) => true,
             (None, _) => false,
         }

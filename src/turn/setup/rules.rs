@@ -22,7 +22,7 @@ pub struct Rules {
     pub describes_build: Vec<String>,
     /// A file that the check names describes the build too, if it has one of these endings or none.
     pub script_endings: Vec<String>,
-    /// Output which shows that a check stumbled over what its last run left.
+    /// Output which shows that a check failed because of files that its last run left.
     leftover_in_the_way: String,
 }
 
@@ -40,7 +40,8 @@ fn is_found(pattern: &str, text: &str) -> bool {
     regex_lite::Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
 }
 
-/// Whether a glob matches this very name. Unlike in `files`, a folder stands for nothing in it.
+/// Whether a glob matches this very name. Unlike in `files`, a folder's name does not match what is
+/// in that folder.
 pub fn is_match(glob: &str, name: &str) -> bool {
     Glob::new(glob).is_ok_and(|glob| glob.compile_matcher().is_match(name))
 }

@@ -1,4 +1,4 @@
-//! Runs steps in a tree that is being prepared, and takes stock of what they made.
+//! Runs steps in a tree that is being prepared, and lists what they made.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +26,7 @@ use crate::workspace::working::WorkingCopy;
 /// Tells a step that the files which it names are an agent's: `1`, or `approved`.
 const EDITED: &str = "OCX2_EDITED";
 
-/// What holds a step that runs after an agent's edit has been laid out.
+/// The limits on a step that runs after an agent's edit has been laid out.
 pub struct Restraint {
     /// Of the step's own hosts, it may reach only these.
     pub hosts: Vec<String>,
@@ -61,7 +61,8 @@ impl<'a> Staging<'a> {
             changed.iter().partition(|path| view.files.contains_key(*path));
         gone.iter().try_for_each(|path| tree.remove(path))?;
         let present = present.into_iter().map(|path| (path.clone(), view.files[path].clone()));
-        // The main branch's rules, since an agent's own could turn a data edit into other bytes.
+        // The main branch's `.gitattributes` apply, since an agent's own could turn a data edit
+        // into other bytes.
         let rules = hub.repo.files(&hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
         tree.check_out(&present.collect(), &rules, |hash| view.content(&hub.repo, hash))?;
         (self.base, self.files) = (view.base.clone(), view.files.clone());

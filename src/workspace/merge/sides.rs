@@ -26,7 +26,7 @@ fn folders_above(path: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Side {
-    /// It looks for renames only if they could matter to what `other` did.
+    /// Reads one side. It looks for renames only if they could matter to what `other` did.
     pub fn new(
         old: &Files,
         files: &Files,
@@ -50,7 +50,7 @@ impl Side {
     }
 
     /// Moves the new files that lie in a folder which `other` renamed. Gives those that have no
-    /// one place to go to, each with what `other` did.
+    /// single folder to go to, each with what `other` did.
     pub fn follow_folders(&mut self, old: &Files, other: &Self) -> Vec<(String, String)> {
         let (mut moved, mut stuck) = (HashMap::new(), Vec::new());
         let added = self.files.keys().filter(|path| !old.contains_key(*path));

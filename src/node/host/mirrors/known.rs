@@ -38,7 +38,7 @@ pub struct Tool {
     pub expands_variables: bool,
     /// A later file overrides an earlier one.
     pub files: Vec<Place>,
-    /// Where a sandbox gets what is followed of them.
+    /// The path at which a sandbox gets the followed keys of those files.
     pub shown_as: Option<String>,
     #[serde(default)]
     pub reads_netrc: bool,
@@ -47,7 +47,7 @@ pub struct Tool {
     pub variables: Roles,
     /// The keys and variables whose URL gets a credential that has neither a name nor a URL.
     pub unnamed: Option<Pattern>,
-    /// Variables for a tool that asks for nothing unless it believes that it has a token.
+    /// Variables for a tool that sends no request unless it believes that it has a token.
     #[serde(default)]
     pub with_token: BTreeMap<String, String>,
 }

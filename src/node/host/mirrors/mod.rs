@@ -19,7 +19,7 @@ pub const SECRETS: &str = "mirror.";
 
 #[derive(Default)]
 pub struct Settings {
-    /// By URL.
+    /// The mirrors, by URL.
     pub mirrors: BTreeMap<String, Found>,
     /// Folders of this host that serve as mirrors.
     pub folders: BTreeSet<PathBuf>,
@@ -34,7 +34,8 @@ pub struct Settings {
 pub struct Found {
     /// The value of the header `Authorization`.
     pub authorization: Option<String>,
-    /// A setting sends a tool there. Otherwise it is known only as the owner of a credential.
+    /// A setting sends a tool to this mirror. Otherwise it is known only as the owner of a
+    /// credential.
     pub is_named: bool,
     /// The variables that its tool needs if it has a credential.
     pub with_token: BTreeMap<String, String>,
@@ -79,7 +80,7 @@ pub fn variables_to_pass_on() -> impl Iterator<Item = (String, String)> {
         if KNOWN.certificate_variables.contains(&name) || places.any(|it| it.reads(&name)) {
             return Some((name, value));
         }
-        // It is written into a shell script as well.
+        // The name must be plain, since it is also written into a shell script.
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         let (role, _) =
             KNOWN.tools.values().filter(|_| is_plain).find_map(|it| it.variables.of(&name))?;
