@@ -35,6 +35,8 @@ pub const NODE_LOGIN: &str = "ocx2";
 /// The tag that holds a verdict: `pass: NOTE` or `fail: NOTE`.
 pub const VERDICT_TAG: &str = "audited";
 pub const NOTE_CHARACTERS: usize = 4_000;
+/// The most that a verdict's comments on lines may hold, beside its note.
+pub const COMMENT_CHARACTERS: usize = 50_000;
 
 /// The first ten digits of a hash, as Fossil shows it.
 pub fn short(hash: &str) -> &str {

@@ -8,6 +8,9 @@ use serde_json::{Map, Value};
 
 use super::run::Names;
 
+/// The attachment that holds what a turn left uncommitted.
+pub const UNCOMMITTED_PATCH: &str = "uncommitted.patch";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
@@ -90,6 +93,9 @@ pub struct Report {
     /// The branch of `checkin`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
+    /// With `checkin`: what its whole branch does to tests and the check, and its new binary files and dependencies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notices: Option<Vec<String>>,
     /// The check-in that the tree began at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<String>,

@@ -5,6 +5,7 @@ mod batches;
 mod bench;
 mod ci;
 mod control;
+mod diff;
 mod ending;
 mod instructions;
 mod landing;

@@ -2,7 +2,11 @@
 //! its tests, its check, its workflows and its agents' instructions. It reads the hub alone.
 
 pub mod check;
+pub mod comments;
 pub mod instructions;
+pub mod listing;
+pub mod notices;
+pub mod patch;
 pub mod rules;
 pub mod shell;
 pub mod source;

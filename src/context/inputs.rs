@@ -8,6 +8,8 @@ use ocx2_protocol::unit::{Input, InputKind};
 use ocx2_protocol::{VERDICT_TAG, escape, short};
 
 use crate::base::error::Result;
+use crate::change::Change;
+use crate::change::comments::Note;
 use crate::change::instructions::Instructions;
 use crate::hub::Hub;
 use crate::workspace::snapshot::Snapshot;
@@ -73,7 +75,7 @@ fn mark_text(hub: &Hub, input: &Input) -> Result<String> {
     let detail = if note.is_empty() || note == CUT_OFF {
         hub.check_output(&input.sender, checkin)?.unwrap_or_default()
     } else {
-        note
+        Note::read(hub, checkin, &note)?.with_code()
     };
     Ok(format!("Your check-in {} {what}:\n\n{detail}", short(checkin)))
 }
@@ -108,6 +110,16 @@ pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
         for entry in hub.requests(&record)? {
             text += &text::quoted(&entry_text(hub, &entry.hash)?);
         }
+    }
+    let settings = hub.settings()?;
+    let change = Change::between(hub, &settings, base_files.clone(), files.clone())?;
+    let notices = change.notices(settings.check.as_deref().unwrap_or_default())?;
+    if !notices.is_empty() {
+        let lines = String::from_iter(notices.iter().map(|notice| format!("It {notice}.\n")));
+        text += &format!(
+            "A green check says nothing about these, so judge each:\n\n{}",
+            text::quoted(&lines)
+        );
     }
     text += &format!("Its changes:\n\n{}", diff_of(false)?);
     let to_instructions = diff_of(true)?;

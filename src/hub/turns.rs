@@ -35,6 +35,12 @@ impl Hub {
         self.messages_in(newest, params![record, limit])
     }
 
+    /// The text and the report of the turn that made a check-in.
+    pub fn report_of(&self, record: &str, checkin: &str) -> Result<Option<(String, Report)>> {
+        let made = "SELECT entry FROM turn WHERE record = ?1 AND checkin = ?2 ORDER BY seq LIMIT 1";
+        self.value::<String>(made, [record, checkin])?.map(|entry| self.report(&entry)).transpose()
+    }
+
     /// The entry of the newest report on a record, or of one login's. A person's own command
     /// answers no input, so it is passed over.
     pub fn newest_answer(&self, record: &str, login: Option<&str>) -> Result<Option<String>> {

@@ -1,11 +1,11 @@
 //! What happens to work after its turn: verdicts, proposals, landing, and putting it away.
 
 pub mod candidate;
+pub mod compared;
 pub mod control;
 pub mod follow;
 pub mod lander;
 pub mod landing;
-pub mod patch;
 pub mod person;
 pub mod places;
 pub mod proposals;

@@ -50,6 +50,9 @@ pub struct Item {
     pub proposal: Option<String>,
     /// The check-in meets the hub's policy for landing.
     pub can_land: bool,
+    /// What the check-in does to tests and the check, and its new binary files and dependencies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 pub struct Page {
@@ -105,6 +108,7 @@ fn item(
         checkin: None,
         proposal: None,
         can_land: false,
+        notices: Vec::new(),
     })
 }
 
@@ -166,7 +170,9 @@ fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
             Ok(None) => why_not_landed(hub, &candidate.into, under_way.as_ref()),
             Err(error) => (WaitsFor::Person, format!("it cannot be judged: {}", error.explained())),
         };
+        let report = hub.report_of(&unit.record, &candidate.checkin)?;
         items.push(Some(Item {
+            notices: report.and_then(|(_, report)| report.notices).unwrap_or_default(),
             checkin: Some(candidate.checkin.clone()),
             can_land: matches!(offer.unfit(hub, &settings), Ok(None)),
             ..item(hub, "checkin", (&unit.record, &unit.login), waits, offer.since)?

@@ -12,9 +12,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::ignored_files::IgnoredFiles;
-use super::patch;
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::threads::wait_until;
+use crate::change::patch;
 use crate::confine::{homes, node_files};
 use crate::context::inputs::entry_text;
 use crate::hub::Hub;

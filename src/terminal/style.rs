@@ -13,7 +13,7 @@ pub fn is_styled(stream: &impl IsTerminal) -> bool {
         && variable("TERM").is_some_and(|term| term != "dumb")
 }
 
-fn styled(code: u8, text: &str) -> String {
+pub fn styled(code: u8, text: &str) -> String {
     if is_styled(&std::io::stdout()) { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() }
 }
 

@@ -2,7 +2,7 @@
 
 use ocx2_protocol::report::Outcome;
 use ocx2_protocol::text::summary;
-use ocx2_protocol::{NOTE_CHARACTERS, VERDICT_TAG, escape, short, verdict};
+use ocx2_protocol::{COMMENT_CHARACTERS, NOTE_CHARACTERS, VERDICT_TAG, escape, short, verdict};
 use ocx2_runners::Trouble;
 use ocx2_sandbox::Ending;
 
@@ -109,7 +109,8 @@ impl Turn {
         let (word, note) = verdict::read(&answer).ok_or_else(|| {
             Error::failed("The answer holds no verdict", "it must begin with `pass:` or `fail:`")
         })?;
-        let note: String = escape::printable(note).chars().take(NOTE_CHARACTERS).collect();
+        let note: String =
+            escape::printable(note).chars().take(NOTE_CHARACTERS + COMMENT_CHARACTERS).collect();
         let verdict = format!("{word}: {note}");
         hub.signed_tag(&mut draft.push, &self.base(), VERDICT_TAG, verdict.trim_end())?;
         draft.notes.push(format!("Verdict on [{0}]({0}): {word}.", short(&self.base())));
@@ -134,7 +135,11 @@ impl Turn {
         }
         if !report.files.is_empty() && report.checkin.is_none() {
             draft.notes.push(format!("Kept in the tree, not committed: {}.", named(&report.files)));
+            if let Err(error) = self.attach_uncommitted(hub, draft) {
+                tracing::warn!("the uncommitted changes are not attached: {}", error.explained());
+            }
         }
+        let report = &mut draft.report;
         if report.summary.is_empty() {
             report.summary = summary(&draft.redactor.text(&draft.answer));
         }

@@ -12,6 +12,7 @@ use super::{Checkout, Turn, guards};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::threads::locked;
+use crate::change::Change;
 use crate::hub::Hub;
 use crate::workspace::snapshot::Snapshot;
 
@@ -129,10 +130,14 @@ impl Turn {
                 escape::code(check)
             ),
         );
-        let binaries = new_binaries(snapshot);
-        if !binaries.is_empty() {
-            draft.notes.insert(1, format!("It adds binary files: {}.", named(&binaries)));
-        }
+        // A setting with a bad pattern holds up the landing, and must not cost the commit too.
+        draft.report.notices = notices(hub, snapshot, check).ok();
+        let said = draft.report.notices.iter().flatten();
+        let said = said.map(|notice| escape::markdown(&format!("It {notice}.")));
+        let files = Some(&draft.report.files).filter(|files| !files.is_empty());
+        let files = files.map(|files| format!("Files: {}.", named(files)));
+        let said = Vec::from_iter(files.into_iter().chain(said));
+        draft.notes.splice(1..1, said);
         if !checkout.conflicts.is_empty() {
             let paths = Vec::from_iter(checkout.conflicts);
             draft.notes.insert(1, format!("It settles merge conflicts in {}.", named(&paths)));
@@ -143,11 +148,17 @@ impl Turn {
     }
 }
 
-/// The added files that no diff can show a reviewer.
-fn new_binaries(snapshot: &Snapshot) -> Vec<String> {
-    let is_new_binary = |path: &String| {
-        let bytes = snapshot.files.get(path).and_then(|file| snapshot.contents.get(&file.hash));
-        !snapshot.base_files.contains_key(path) && bytes.is_some_and(|bytes| bytes.contains(&0))
-    };
-    snapshot.changed().into_iter().filter(is_new_binary).collect()
+/// What a reviewer should know of all that the branch would bring to the main one.
+fn notices(hub: &Hub, snapshot: &Snapshot, check: &str) -> Result<Vec<String>> {
+    let main = hub.repo.resolve_checkin(&hub.repo.main_branch()?)?;
+    let start_of = |checkin: &String| hub.repo.common_ancestor(&main, checkin);
+    let mut start = start_of(&snapshot.base)?.unwrap_or(main.clone());
+    if let Some(merged) = snapshot.merged.as_ref().map(start_of).transpose()?.flatten()
+        && hub.repo.is_ancestor(&start, &merged)?
+    {
+        start = merged;
+    }
+    let mut change = Change::in_snapshot(hub, &hub.settings()?, snapshot)?;
+    change.old = hub.repo.files(&start)?;
+    change.notices(check)
 }

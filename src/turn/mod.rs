@@ -24,6 +24,7 @@ pub mod projected;
 pub mod prompt;
 pub mod refusals;
 pub mod setup;
+pub mod uncommitted;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};

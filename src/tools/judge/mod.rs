@@ -2,6 +2,7 @@
 
 pub mod approve;
 pub mod audit;
+pub mod diff;
 pub mod land;
 pub mod revert;
 pub mod verify;
@@ -9,6 +10,7 @@ pub mod verify;
 use super::common::row::Row;
 
 pub const ROWS: &[Row] = &[
+    Row::of::<diff::Diff>(),
     Row::of::<audit::Audit>(),
     Row::of::<land::Land>(),
     Row::of::<land::RunLander>(),

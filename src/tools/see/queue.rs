@@ -66,7 +66,17 @@ impl Tool for Queue {
         let more = it.next.map(|next| format!("There is more: `--offset {next}`."));
         Some(match (it.items.is_empty(), more) {
             (true, None) => "Nothing waits.".into(),
-            (_, more) => table(&it.items) + &more.unwrap_or_default(),
+            (_, more) => table(&it.items) + &notices(&it.items) + &more.unwrap_or_default(),
         })
     }
+}
+
+/// A line for each thing that a waiting check-in does, which a green check says nothing about.
+fn notices(items: &[queue::Item]) -> String {
+    let mut lines = String::new();
+    for item in items {
+        let name = ocx2_protocol::short(item.checkin.as_deref().unwrap_or_default());
+        lines.extend(item.notices.iter().map(|notice| format!("{name} {notice}.\n")));
+    }
+    lines
 }
