@@ -1,5 +1,6 @@
 // A person's visits to the pages. `browser.rs` sets each hub up, and starts this in its folder.
 const assert = require("node:assert/strict");
+const { execFileSync } = require("node:child_process");
 const fs = require("node:fs");
 const { chromium } = require("playwright-core");
 
@@ -29,6 +30,38 @@ async function reloadUntil(page, selector, hasText) {
   }
 }
 
+/** Runs a command on the hub, as its admin. @param {string[]} words */
+const ocx2 = (...words) => execFileSync(process.env.PROGRAM_UNDER_TEST ?? "", ["-R", "hub.fossil", ...words]);
+
+/** @param {Page} page */
+async function signIn(page) {
+  await page.fill("[name=u]", "boss");
+  await page.fill("[name=p]", password);
+  await page.click("[name=in]");
+}
+
+/** Whether a box has more than it can show, and is scrolled to the end of it. @param {Element} box */
+const showsItsEnd = (box) =>
+  box.scrollHeight > box.clientHeight &&
+  box.children[0].getBoundingClientRect().bottom <= box.getBoundingClientRect().bottom;
+
+/** Draws a feed's output by writing the whole panel again for each event, as release 0.1.0 did. */
+function redrawOnEachEvent() {
+  const listen = EventSource.prototype.addEventListener;
+  /** @this {EventSource} @param {string} name @param {any} listener */
+  EventSource.prototype.addEventListener = function (name, listener) {
+    /** @param {any} event */
+    const redraw = (event) => {
+      const panel = /** @type {HTMLElement} */ (document.querySelector("#ocx-live pre"));
+      panel.style.display = "block";
+      const isAtEnd = panel.scrollHeight - panel.scrollTop - panel.clientHeight < 40;
+      panel.textContent = (panel.textContent + JSON.parse(event.data).text).slice(-100000);
+      if (isAtEnd) panel.scrollTop = panel.scrollHeight;
+    };
+    listen.call(this, name, name === "output" ? redraw : listener);
+  };
+}
+
 /** @type {Record<string, (page: Page) => Promise<void>>} */
 const visits = {
   async mainJob(page) {
@@ -40,9 +73,10 @@ const visits = {
     await page.fill("[name=program]", given);
     await press(page, "Preview");
     await see(page, "#ocx-preview", "grep -qx 42 answer.txt");
+    assert(await page.locator("#ocx-preview").evaluate((it) => it.getBoundingClientRect().top < innerHeight));
     await shoot(page, "launch");
     const feed = page.waitForResponse((it) => it.url().includes("/ext/ocx2/live"));
-    await press(page, "Launch");
+    await page.getByRole("button", { name: "Launch", exact: true }).dblclick();
     assert.equal((await feed).headers()["content-type"], "text/event-stream");
 
     await see(page, "#ocx-live pre", "Reading answer.txt");
@@ -54,20 +88,27 @@ const visits = {
     await see(page, "article.good", "Signed receipt");
     await press(page, "Reply");
     await see(page, "article", "Is anything else wrong?");
+    assert.equal(await page.inputValue(".ocx-reply textarea"), "", "a reply that was sent came back");
     await see(page, "article .ocx-badge", "answered");
     await shoot(page, "record");
     const record = page.url();
     await follow(page, "Read the diff");
-    await see(page, "ins", "2");
+    await see(page, ".ocx", "answer.txt");
 
     await follow(page, "Agents");
     await see(page, "section", "Waiting for review");
+    for (const words of ["Set it to 42.", "check passed", "1 file +1 −1", "it needs a verdict"]) {
+      await see(page, ".ocx-row", words);
+    }
     await shoot(page, "front");
     await page.fill("[name=note]", "It reads well.");
+    ocx2("launch", "agent", "Another task", "--runner", "command", "--program", "exit 1");
+    await see(page, ".ocx-row", "Another task");
+    assert.equal(await page.locator("[name=note]:focus").inputValue(), "It reads well.");
     await press(page, "Pass");
     await press(page, "Land");
     await page.goto(record);
-    await see(page, "article .ocx-badge", "landed");
+    await see(page, "#ocx-state .ocx-badge", "landed");
     await follow(page, "ticket");
     await see(page, "body", "Set it to 42.");
   },
@@ -114,11 +155,16 @@ const visits = {
         await page.goto(`${url}/ext/ocx2/${address}`);
         await see(page, ".ocx", words);
         await isUntouched();
+        await shoot(page, `${skin}-${address.split("?")[0] || "front"}`);
+        if (address.startsWith("thread")) {
+          assert(await page.locator("pre.ocx-tail").first().evaluate(showsItsEnd), "the red check");
+          const isInView = (/** @type {Element} */ it) => it.getBoundingClientRect().top < innerHeight;
+          assert(await page.locator("article").last().evaluate(isInView), "the newest entry");
+        }
         await page.locator(".ocx details").evaluateAll((all) => all.forEach((it) => it.setAttribute("open", "")));
         const fits = (/** @type {Element} */ it) =>
           it.scrollWidth <= it.clientWidth && it.getBoundingClientRect().right <= innerWidth;
         assert(await page.locator(".ocx").evaluate(fits), `${address} is wider than ${width}`);
-        await shoot(page, `${skin}-${address.split("?")[0] || "front"}`);
       }
     }
   },
@@ -152,6 +198,63 @@ const visits = {
     await see(page, "#ocx-live pre", "Reading answer.txt");
     tellAgent("go");
     await see(page, "article.good", "Set it to 42.");
+
+    await page.fill(".ocx-reply textarea", "Typed before the sign-in ran out");
+    await page.context().clearCookies();
+    await press(page, "Reply");
+    await follow(page, "Sign in");
+    await signIn(page);
+    assert.equal(await page.inputValue("[name=text]"), "Typed before the sign-in ran out");
+    await press(page, "post");
+    await see(page, "article", "Typed before the sign-in ran out");
+  },
+
+  async realAgent(page) {
+    await page.setViewportSize({ width: 390, height: 700 });
+    await follow(page, "Fix the answer");
+    await see(page, "#ocx-live pre", "sleep 600");
+    const draft = "Half a thought";
+    await page.fill(".ocx-reply textarea", draft);
+    await page.click("text=Restart…");
+    await shoot(page, "phone-working");
+    await press(page, "Restart now");
+    await see(page, "article", "which cut its turn off");
+    await press(page, "Stop");
+    await see(page, "#ocx-state", "stopped");
+    assert.equal(await page.inputValue(".ocx-reply textarea"), draft);
+
+    await page.context().clearCookies();
+    await press(page, "Reply");
+    await signIn(page);
+    assert.equal(await page.inputValue("[name=text]"), draft);
+    await press(page, "post");
+    await see(page, "article", draft);
+    await follow(page, "add an agent");
+    assert.equal(await page.inputValue("[name=login]"), "agent2");
+    await follow(page, "Inbox");
+    await see(page, "section", "Stopped or stuck");
+    ocx2("down");
+    await see(page, "#ocx-stale:visible", "The hub does not answer");
+    await shoot(page, "phone-down");
+  },
+
+  /** Prints the milliseconds that the page's main thread works for an agent's flood of output. */
+  async flood(page) {
+    const [record, way] = given.split(" ");
+    if (way === "redraw") await page.addInitScript(redrawOnEachEvent);
+    await page.goto(`${url}/ext/ocx2/thread?record=${record}`);
+    await page.waitForTimeout(1000);
+    await see(page, "#ocx-live pre", "ready");
+    const tools = await page.context().newCDPSession(page);
+    await tools.send("Performance.enable", { timeDomain: "threadTicks" });
+    const seconds = async () =>
+      (await tools.send("Performance.getMetrics")).metrics.find((it) => it.name === "TaskDuration")?.value ?? NaN;
+    const before = await seconds();
+    tellAgent("go");
+    const hasEnded = () => document.querySelector("#ocx-live pre")?.textContent?.endsWith("the end\n");
+    await page.waitForFunction(hasEnded, null, { polling: 250, timeout: 250_000 });
+    console.log(((await seconds()) - before) * 1000);
+    if (way !== "redraw") assert(await page.locator("#ocx-live pre").evaluate(showsItsEnd));
   },
 };
 
@@ -165,9 +268,7 @@ async function main() {
   page.setDefaultTimeout(90_000);
   try {
     await page.goto(`${url}/login`);
-    await page.fill("[name=u]", "boss");
-    await page.fill("[name=p]", password);
-    await page.click("[name=in]");
+    await signIn(page);
     await follow(page, "Agents");
     await visits[visit](page);
   } catch (error) {

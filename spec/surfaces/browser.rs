@@ -5,16 +5,17 @@ use std::net::{TcpListener, TcpStream};
 use serde_json::json;
 
 use super::{FIX, GATED, Running, node_program, packages};
-use crate::support::{World, eventually, run, text, tools};
+use crate::support::model::{Model, Reply};
+use crate::support::{PROGRAM, World, eventually, run, text, tools};
 
 const HERE: &str = env!("CARGO_MANIFEST_DIR");
 
 /// With `OCX2_SCREENSHOTS`, the pictures are kept in that folder.
-fn browse(world: &World, url: &str, visit: &str, given: &str) {
+pub fn browse(world: &World, url: &str, visit: &str, given: &str) -> String {
     let shots = std::env::var_os("OCX2_SCREENSHOTS").map_or(world.path("shots"), Into::into);
     let mut node = node_program(world, "node");
-    node.arg(format!("{HERE}/spec/surfaces/browser.cjs"));
-    run(node.args([visit, url, world.login("boss", "s"), given]).arg(shots), b"").exits(0);
+    node.arg(format!("{HERE}/spec/surfaces/browser.cjs")).env("PROGRAM_UNDER_TEST", PROGRAM);
+    run(node.args([visit, url, world.login("boss", "s"), given]).arg(shots), b"").exits(0).out
 }
 
 fn free_port() -> u16 {
@@ -49,7 +50,21 @@ fn a_maintainer_launches_watches_replies_reviews_and_lands_behind_a_proxy() {
     let (_proxy, url) = behind_proxy(&world, &world.up());
     browse(&world, &url, "mainJob", GATED);
     assert_eq!(world.cat("trunk", "answer.txt"), "42\n");
-    assert_eq!(world.sql("SELECT status FROM ticket").len(), 1, "the preview wrote nothing");
+    assert_eq!(
+        world.sql("SELECT status FROM ticket").len(),
+        2,
+        "a preview or a second click wrote"
+    );
+}
+
+#[test]
+fn on_a_phone_a_person_watches_claude_code_and_no_button_loses_a_draft() {
+    let (world, model) = (World::new(), Model::start(|_| Reply::Shell("sleep 600".into())));
+    run(&mut world.command(&["secret", "set", "ANTHROPIC_API_KEY"]), b"sk-test-0123456789")
+        .exits(0);
+    let (url, upstream) = (world.up(), format!("sandbox.services.model.upstream={}", model.url()));
+    world.ok(&["launch", "agent", "Fix the answer", "--runner", "claude", "--set", &upstream]);
+    browse(&world, &url, "realAgent", "");
 }
 
 #[test]
@@ -80,7 +95,7 @@ fn every_page_fits_a_phone_and_a_dark_skin_and_agents_text_stays_text() {
     );
     let odd = world.ticket("<b id=planted>Odd</b> & \"markup\"");
     let says = format!("cat <<'END'\n{markup}\nEND\ntouch '<img id=planted src=x>'");
-    world.turn(&odd, &says, &["--check", "echo '<img id=planted src=x>'; false"]);
+    world.turn(&odd, &says, &["--check", "seq 99; echo '<img id=planted src=x>'; false"]);
     world.turn(&world.ticket("Make the answer 42"), FIX, &[]);
     world.ok(&["stage", "--checkin", "trunk"]);
     let url = world.up();
@@ -89,7 +104,8 @@ fn every_page_fits_a_phone_and_a_dark_skin_and_agents_text_stays_text() {
     assert!(decoy.accept().is_err(), "a page fetched an agent's address");
 }
 
-/// With no door in front of Fossil, the page falls back to asking again.
+/// With no door in front of Fossil, the page falls back to asking again. Serving the hub's folder
+/// puts the hub under the prefix `/hub`.
 #[test]
 fn output_still_arrives_behind_the_users_own_server() {
     let world = World::new();
@@ -99,9 +115,10 @@ fn output_still_arrives_behind_the_users_own_server() {
     let (port, extensions) = (free_port(), world.place(&record, "bot").join("../../ext"));
     let mut fossil = world.program("fossil");
     fossil.args(["server", "--nojail", "--port", &format!("127.0.0.1:{port}"), "--extroot"]);
-    let _server = Running::start(fossil.arg(extensions.canonicalize().unwrap()).arg(world.hub()));
+    let _server =
+        Running::start(fossil.arg(extensions.canonicalize().unwrap()).arg(world.path("")));
     eventually("Fossil", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-    browse(&world, &format!("http://127.0.0.1:{port}"), "ownServer", &record);
+    browse(&world, &format!("http://127.0.0.1:{port}/hub"), "ownServer", &record);
     assert_eq!(text(&world.reports(&record)[0]["outcome"]), "committed");
 }
 

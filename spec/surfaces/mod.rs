@@ -7,6 +7,7 @@ mod forms;
 mod help;
 mod live;
 mod mcp;
+mod pages;
 mod parity;
 mod requests;
 mod rights;

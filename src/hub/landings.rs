@@ -1,6 +1,5 @@
 //! Finds landings' entries in the index.
 
-use ocx2_protocol::report::Report;
 use ocx2_protocol::signal::Landing;
 
 use super::Hub;
@@ -26,13 +25,6 @@ impl Hub {
     pub fn landings_of(&self, record: &str, checkin: &str) -> Result<Vec<LandingEntry>> {
         let own = "record = ?1 AND +kind = 'landing' AND message ->> 'checkin' = ?2";
         self.landings_where(own, [record, checkin])
-    }
-
-    /// The report of the turn that made a check-in.
-    pub fn report_of_checkin(&self, record: &str, checkin: &str) -> Result<Option<Report>> {
-        let own = "entry WHERE record = ?1 AND +kind = 'report' AND message ->> 'checkin' = ?2
-            AND hash IN (SELECT entry FROM turn WHERE record = ?1) ORDER BY seq LIMIT 1";
-        Ok(self.messages_in(own, [record, checkin])?.pop().map(|(_, report)| report))
     }
 
     fn landings_where(

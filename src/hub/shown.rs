@@ -19,6 +19,10 @@ pub(super) const AWAITS_REPLY: &str = "outcome = 'answered' AND state ->> 'has_l
 /// A condition on the `hold` table. A ticket that was deferred with no agent on it holds nothing up.
 const HOLDS_WORK: &str = "(is_said OR EXISTS (SELECT 1 FROM unit WHERE unit.record = hold.record))";
 
+/// An order of the `offer` table, in which unjudged check-ins cannot hide one that has a pass.
+const PASSED_FIRST: &str = "EXISTS (SELECT 1 FROM mark
+    WHERE mark.checkin = offer.checkin AND name = 'audited' AND passed) DESC, since";
+
 /// Where a record stands.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -81,7 +85,7 @@ impl Rows<'_> {
             Part::Questions => ("unit", AWAITS_REPLY, "changed"),
             Part::Troubles => ("unit", "needs_person", "changed"),
             Part::Proposals => ("proposal", "accepted IS NULL", "since"),
-            Part::Checkins => ("offer", "open", "since"),
+            Part::Checkins => ("offer", "open", PASSED_FIRST),
             Part::Turns => ("unit", "waiting", "changed"),
         };
         let is_open = if table == "unit" { ON_OPEN_RECORD } else { "1" };

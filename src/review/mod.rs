@@ -6,6 +6,7 @@ pub mod control;
 pub mod follow;
 pub mod lander;
 pub mod landing;
+pub mod overview;
 pub mod person;
 pub mod places;
 pub mod proposals;

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::landing::under_way::UnderWay;
+use super::overview::Review;
 use super::places::Places;
 use super::unattended::Offer;
 use crate::base::error::Result;
@@ -50,6 +51,9 @@ pub struct Item {
     pub proposal: Option<String>,
     /// The check-in meets the hub's policy for landing.
     pub can_land: bool,
+    /// For a check-in: what its reviewer wants to know first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
     /// What the check-in does to tests and the check, and its new binary files and dependencies.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
@@ -108,6 +112,7 @@ fn item(
         checkin: None,
         proposal: None,
         can_land: false,
+        review: None,
         notices: Vec::new(),
     })
 }
@@ -170,11 +175,16 @@ fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
             Ok(None) => why_not_landed(hub, &candidate.into, under_way.as_ref()),
             Err(error) => (WaitsFor::Person, format!("it cannot be judged: {}", error.explained())),
         };
+        let review = Review::of(hub, &settings, &offer, &unit.record)?;
+        let with_agent = review.why_sent_back(&unit.login).filter(|_| waits.0 == WaitsFor::Agent);
+        let is_futile = with_agent.is_some() || review.has_conflict();
+        let waits = (waits.0, with_agent.unwrap_or(waits.1));
         let report = hub.report_of(&unit.record, &candidate.checkin)?;
         items.push(Some(Item {
             notices: report.and_then(|(_, report)| report.notices).unwrap_or_default(),
             checkin: Some(candidate.checkin.clone()),
-            can_land: matches!(offer.unfit(hub, &settings), Ok(None)),
+            review: Some(review),
+            can_land: !is_futile && matches!(offer.unfit(hub, &settings), Ok(None)),
             ..item(hub, "checkin", (&unit.record, &unit.login), waits, offer.since)?
         }));
     }

@@ -1,5 +1,7 @@
 //! Activity as pictures: each unit's turns along a line of time, and usage by the hour or day.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
@@ -7,7 +9,8 @@ use super::page::Page;
 use super::parts::{ago, badge, checkin, clock, duration, each, number, tone, words};
 use crate::asked::Asked;
 
-const PERIODS: [(&str, &str); 3] = [("24h", "Day"), ("7d", "Week"), ("30d", "Month")];
+const PERIODS: [(&str, &str); 4] =
+    [("today", "Today"), ("24h", "Day"), ("7d", "Week"), ("30d", "Month")];
 const BARS: i64 = 60;
 const STEPS_LISTED: usize = 30;
 
@@ -40,9 +43,19 @@ pub fn show(page: &Page, period: &Value, asked: &Asked) -> Markup {
             }
         }
         div.ocx-totals { @for (figure, label) in totals { div { strong { (figure) } (label) } } }
+        @if each(&period["done"]).next().is_some() {
+            section {
+                h2 { "What landed" }
+                div.ocx-list { @for it in each(&period["done"]) { (step(page, it)) } }
+            }
+        }
         @if spent["turns"] == 0 { p.ocx-empty { "No turn was taken in this period." } } @else {
             section { h2 { "Turns" } (lanes(page, period)) }
             section { (usage(period)) }
+            (costs(period, "agent", "login", |unit| html! { (words(&unit["login"])) }))
+            (costs(period, "ticket", "record", |unit| html! {
+                a href=(page.newest(words(&unit["record"]))) { (words(&unit["title"])) }
+            }))
             section {
                 h2 { "Latest steps" }
                 div.ocx-list { @for it in each(&period["steps"]).take(STEPS_LISTED) { (step(page, it)) } }
@@ -53,6 +66,47 @@ pub fn show(page: &Page, period: &Value, asked: &Asked) -> Markup {
 
 fn tokens(spent: &Value) -> i64 {
     whole(&spent["input_tokens"]).saturating_add(whole(&spent["output_tokens"]))
+}
+
+/// What the units that share the field `key` have spent together, the dearest first.
+fn costs(period: &Value, noun: &str, key: &str, name: impl Fn(&Value) -> Markup) -> Markup {
+    let mut groups = BTreeMap::<&str, Vec<&Value>>::new();
+    for unit in each(&period["units"]) {
+        groups.entry(words(&unit[key])).or_default().push(unit);
+    }
+    let sum = |units: &[&Value], field: &str| units.iter().map(|it| whole(&it[field])).sum::<i64>();
+    let used = |units: &[&Value]| units.iter().map(|it| tokens(it)).sum::<i64>();
+    let cost = |units: &[&Value]| {
+        units.iter().fold(0.0, |usd, it| usd + it["cost_usd"].as_f64().unwrap_or(0.0))
+    };
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by(|a, b| cost(b).total_cmp(&cost(a)).then(used(b).cmp(&used(a))));
+    let listed: i64 = groups.iter().map(|units| sum(units, "turns")).sum();
+    html! {
+        section {
+            h2 { "Cost by " (noun) }
+            div.ocx-table { table {
+                tr { th { (noun) } th { "turns" } th { "tokens" } th { "cost" } }
+                @for units in &groups {
+                    tr {
+                        td { (name(units[0])) }
+                        td { (sum(units, "turns")) }
+                        td { (number(&json!(used(units)))) }
+                        td {
+                            @match (cost(units), sum(units, "unknown_costs")) {
+                                (usd, 0) => (format!("${usd:.2}")),
+                                (usd, _) if usd > 0.0 => (format!("${usd:.2} or more")),
+                                _ => "unknown",
+                            }
+                        }
+                    }
+                }
+            } }
+            @if listed < whole(&period["spent"]["turns"]) {
+                p { small { "This covers " (listed) " of the period's turns. A shorter period shows all." } }
+            }
+        }
+    }
 }
 
 fn axis(from: i64, to: i64) -> Markup {
@@ -79,7 +133,7 @@ fn lanes(page: &Page, period: &Value) -> Markup {
                     svg height="24" role="img" aria-label={(unit["turns"]) " turns"} {
                         line x1="0" x2="100%" y1="12" y2="12" {}
                         @for turn in turns.clone().rev().filter(is_own) {
-                            a href={(address) "#entry-" (words(&turn["hash"]))} {
+                            a href=(page.entry(words(&unit["record"]), words(&turn["hash"]))) {
                                 circle class=(tone(words(&turn["outcome"]))) cx=(across(turn)) cy="12" r="6" {
                                     title { (words(&turn["outcome"])) ": " (words(&turn["summary"])) }
                                 }
@@ -124,7 +178,7 @@ fn usage(period: &Value) -> Markup {
 fn step(page: &Page, step: &Value) -> Markup {
     html! {
         div.ocx-row { div {
-            a.ocx-title href=(page.record(words(&step["record"]))) { (words(&step["title"])) }
+            a.ocx-title href=(page.newest(words(&step["record"]))) { (words(&step["title"])) }
             div.ocx-facts {
                 (badge(words(&step["outcome"])))
                 span { (words(&step["kind"])) " by " (words(&step["login"])) }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::page::Page;
-use super::parts::{badge, each, more, words};
+use super::parts::{badge, each, more, restart, words};
 use super::plain;
 use crate::asked::Asked;
 use crate::problem::Problem;
@@ -38,7 +38,7 @@ pub fn show(page: &Page, asked: &Asked) -> Result<Markup, Problem> {
                             }
                         }
                         @if session["record"].is_string() {
-                            div.ocx-actions.ocx-quiet { (page.button("Restart", "restart", &named)) }
+                            div.ocx-actions.ocx-quiet { (restart(page, &named, words(&session["state"]))) }
                         }
                     }
                 }

@@ -9,6 +9,7 @@ mod page;
 mod parts;
 mod plain;
 mod record;
+mod review_row;
 mod search;
 mod text;
 
@@ -17,7 +18,7 @@ use serde_json::Value;
 
 use self::form::call;
 pub use self::page::Page;
-use self::page::problem;
+use self::page::problem_with;
 use self::parts::words;
 use crate::asked::Asked;
 use crate::problem::Problem;
@@ -27,7 +28,7 @@ pub(crate) fn answer(page: &Page, asked: &Asked) -> Result<Response, Problem> {
     let (title, body) = match (asked.tool, asked.field("record")) {
         ("", None) => ("Agents", front::all(page)?),
         ("" | "standing" | "thread", Some(record)) => {
-            ("Conversation", record::show(page, record, asked.field("offset"))?)
+            ("Conversation", record::show(page, record, asked)?)
         }
         ("queue", _) => ("Queue", front::queue(page, &call(page, asked)?, asked)),
         ("activity", _) => ("Activity", activity::show(page, &call(page, asked)?, asked)),
@@ -51,6 +52,16 @@ fn by_form(page: &Page, asked: &Asked) -> Result<Response, Problem> {
     let show = |status, above: Markup, below: Markup| {
         Ok(page.respond(status, title, html! { (above) (form()) (below) }))
     };
+    let refuse = |mut failure: Problem| {
+        if failure.hint.contains("`ocx2 list runners` says") {
+            failure.hint = "set one up as the note below says".into();
+        }
+        let typed: Vec<_> = asked.arguments().filter(|it| !it.1.is_empty()).cloned().collect();
+        show(failure.status, problem_with(page, &failure, &typed), html! {})
+    };
+    if offer.writes && asked.is_post && page.request.user == "nobody" {
+        return refuse(Problem::new(403, "you are not signed in", "sign in, and send it again"));
+    }
     if !offer.is_allowed {
         let message = format!("`{}` may not use `{}`", page.request.user, asked.tool);
         return Err(Problem::new(403, &message, "sign in as a login that may, or ask an admin"));
@@ -61,19 +72,36 @@ fn by_form(page: &Page, asked: &Asked) -> Result<Response, Problem> {
     let checked = if offer.writes { asked.check_write(page.request, page.tools) } else { Ok(()) };
     let answer = match checked.and_then(|()| call(page, asked)) {
         Ok(answer) => answer,
-        Err(failure) => return show(failure.status, problem(page, &failure), html! {}),
+        Err(failure) => return refuse(failure),
     };
     if answer["ocx"] == "run" {
-        return show(200, html! {}, launch::preview(&answer));
+        return show(200, launch::preview(&answer), html! {});
     }
+    // `sent` tells the next page that the hub has taken what was typed.
+    let sent = ("sent", asked.tool);
     let next = match (asked.field("back"), answer["record"].as_str()) {
         _ if !offer.writes => None,
-        (Some("front"), _) => Some(page.link("", &[])),
-        (Some(record), _) | (None, Some(record)) => Some(page.record(record)),
+        (Some("front"), _) => Some(page.link("", &[sent])),
+        (Some(record), _) | (None, Some(record)) => {
+            Some(page.link("thread", &[("record", record), sent]) + "#newest")
+        }
         (None, None) => None,
     };
-    match next {
-        Some(next) => Ok(Response::redirect(&next)),
-        None => show(200, html! {}, plain::answer(page, &answer)),
+    match (next, answer["notice"].as_str()) {
+        (Some(next), None) => Ok(Response::redirect(&next)),
+        (Some(next), Some(notice)) => Ok(page.respond(
+            200,
+            title,
+            html! {
+                div #ocx-sent .ocx-notice role="status" {
+                    p.ocx-why { (text::line(notice)) }
+                    p { a href=(next) { "Go on" } }
+                }
+            },
+        )),
+        (None, _) if offer.writes => {
+            show(200, html! {}, html! { div #ocx-sent { (plain::answer(page, &answer)) } })
+        }
+        (None, _) => show(200, html! {}, plain::answer(page, &answer)),
     }
 }

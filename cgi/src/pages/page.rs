@@ -60,7 +60,17 @@ impl<'a> Page<'a> {
         self.link("thread", &[("record", record)])
     }
 
-    /// A form that calls a tool which writes.
+    /// A record's page, scrolled to its newest entry.
+    pub fn newest(&self, record: &str) -> String {
+        self.record(record) + "#newest"
+    }
+
+    /// A record's page that holds one entry, scrolled to it.
+    pub fn entry(&self, record: &str, entry: &str) -> String {
+        self.link("thread", &[("record", record), ("entry", entry)]) + "#entry-" + entry
+    }
+
+    /// A form that calls a tool which writes. It counts once, however often it is sent.
     pub fn form(&self, tool: &str, hidden: &[(&str, &str)], inside: Markup) -> Markup {
         let token = self.token.get_or_init(|| {
             let signer = self.tools.signer();
@@ -68,8 +78,11 @@ impl<'a> Page<'a> {
                 .map(|it| it.make(&["form", &self.request.user], FORM_SECONDS))
                 .unwrap_or_default()
         });
+        // A sign-in on the way keeps only the address, so that names the form's subject too.
+        let mut subject = hidden.to_vec();
+        subject.retain(|(name, value)| ["record", "checkin"].contains(name) && !value.is_empty());
         html! {
-            form method="post" action=(self.link(tool, &[])) {
+            form method="post" action=(self.link(tool, &subject)) {
                 input type="hidden" name="csrf" value=(token);
                 // Fossil draws a new nonce for each page.
                 input type="hidden" name="once" value=(ocx2_fossil::hash(self.request.nonce.as_bytes()));
@@ -113,6 +126,7 @@ impl<'a> Page<'a> {
                 }
             }
             (self.hub_hold())
+            p #ocx-stale role="status" hidden {}
             (body)
         };
         // Fossil fills in `$ROOT` and its like, wherever they stand.
@@ -120,7 +134,7 @@ impl<'a> Page<'a> {
         let whole = html! {
             div.fossil-doc data-title=(title) {
                 style { (PreEscaped(STYLE)) }
-                div.ocx { (body) }
+                div.ocx.ocx-after-action[self.request.parameter("sent").is_some()] { (body) }
                 script nonce=(self.request.nonce) { (PreEscaped(SCRIPT)) }
             }
         };
@@ -128,16 +142,29 @@ impl<'a> Page<'a> {
     }
 }
 
+/// The longest address that a sign-in carries, with what was typed in it.
+const ADDRESS_BYTES: usize = 2_000;
+
 pub fn problem(page: &Page, problem: &Problem) -> Markup {
+    problem_with(page, problem, &page.request.query)
+}
+
+/// Signing in leads back to this page with `fields` filled in.
+pub fn problem_with(page: &Page, problem: &Problem, fields: &[(String, String)]) -> Markup {
     let request = page.request;
-    let query: Vec<_> = request.query.iter().map(|(name, value)| (&**name, &**value)).collect();
-    let here = page.link(&request.path, &query);
+    // Fossil puts the hub's top and a slash before this address.
+    let address = |fields: &[(String, String)]| {
+        let query: Vec<_> = fields.iter().map(|(name, value)| (&**name, &**value)).collect();
+        format!("{}/{}?{}", &PAGES[1..], request.path, crate::request::encoded(&query))
+    };
+    let whole = Some(address(fields)).filter(|it| it.len() <= ADDRESS_BYTES);
+    let here = whole.unwrap_or_else(|| address(&request.query));
     html! {
         div.ocx-problem role="alert" {
-            p { strong { (text::line(&problem.message)) } }
+            p.ocx-why { strong { (text::line(&problem.message)) } }
             p { "Next: " (text::line(&problem.hint)) }
             @if problem.status == 403 && request.user == "nobody" {
-                p { a href=(page.fossil("/login", &[("g", &here)])) { "Sign in" } }
+                p { a href=(page.fossil("/login", &[("g", here.trim_end_matches('?'))])) { "Sign in" } }
             }
         }
     }

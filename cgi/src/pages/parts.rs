@@ -20,7 +20,7 @@ pub fn short(hash: &str) -> &str {
 /// The colour of an outcome or a state.
 pub fn tone(word: &str) -> &'static str {
     match word {
-        "committed" | "answered" | "landed" | "pass" | "passed" | "green" | "current" => "good",
+        "committed" | "landed" | "pass" | "passed" | "green" | "current" => "good",
         "failed" | "check-failed" | "over-limit" | "refused" | "conflict" | "fail" | "red" => "bad",
         "unchecked" | "interrupted" | "paused" | "stopped" | "approval" | "staged" => "warn",
         "working" | "pending" | "queued" => "busy",
@@ -67,6 +67,33 @@ pub fn number(value: &Value) -> String {
 /// Fossil's page of a check-in, which has its diff.
 pub fn checkin(page: &Page, hash: &str, label: &str) -> Markup {
     html! { a href=(page.fossil("/info", &[("name", hash)])) { (label) } }
+}
+
+/// The review page of a check-in.
+pub fn diff(page: &Page, hash: &str, label: &str) -> Markup {
+    html! { a href=(page.link("diff", &[("checkin", hash)])) { (label) } }
+}
+
+/// A count with its noun, as in "1 file" or "2 files".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The button that restarts a unit. It asks first unless the unit is known to be at rest.
+pub fn restart(page: &Page, named: &[(&str, &str)], state: &str) -> Markup {
+    html! {
+        @if ["stopped", "paused"].contains(&state) {
+            (page.button("Restart", "restart", named))
+        } @else if page.may("restart") {
+            details.ocx-confirm {
+                summary { "Restart…" }
+                (page.form("restart", named, html! {
+                    small { "This cuts off a turn that is under way." }
+                    button { "Restart now" }
+                }))
+            }
+        }
+    }
 }
 
 /// Fossil's own pages about a record. `/info` knows a ticket from a thread.

@@ -5,21 +5,36 @@ use serde_json::Value;
 
 use super::page::Page;
 use super::parts::{
-    ago, badge, checkin, duration, each, fossil_links, more, number, raw, short, tone, words,
+    ago, badge, checkin, duration, each, fossil_links, more, number, raw, restart, short, tone,
+    words,
 };
 use super::{front, text};
+use crate::asked::Asked;
 use crate::problem::Problem;
 use crate::token::LIVE_SECONDS;
 
-pub fn show(page: &Page, name: &str, offset: Option<&str>) -> Result<Markup, Problem> {
-    let thread = page.read("thread", &[("record", name), ("offset", offset.unwrap_or("0"))])?;
+/// The entries that were asked for, by their offset or by one of them, and whether they are the newest.
+fn entries(page: &Page, record: &str, asked: &Asked) -> Result<(Value, bool), Problem> {
+    let mut offset = asked.field("offset").unwrap_or("0").to_owned();
+    loop {
+        let thread = page.read("thread", &[("record", record), ("offset", &offset)])?;
+        let lacks = |wanted: &str| each(&thread["entries"]).all(|it| it["entry"] != wanted);
+        if thread["next"].is_null() || !asked.field("entry").is_some_and(lacks) {
+            return Ok((thread, offset == "0"));
+        }
+        offset = thread["next"].to_string();
+    }
+}
+
+pub fn show(page: &Page, name: &str, asked: &Asked) -> Result<Markup, Problem> {
+    let (thread, is_newest) = entries(page, name, asked)?;
     let (record, kind) = (words(&thread["record"]), words(&thread["kind"]));
     let stands = page.read("standing", &[("record", record)])?;
     let queue = page.read("queue", &[("record", record)])?;
     let has_button =
         |it: &&Value| ["checkin", "proposal", "approval", "hold"].contains(&words(&it["kind"]));
     let waiting: Vec<_> = each(&queue["items"]).filter(has_button).collect();
-    let is_newest = offset.is_none_or(|offset| offset == "0");
+    let said: Vec<_> = each(&thread["entries"]).collect();
     let here = [("record", record)];
     Ok(html! {
         div #ocx-head {
@@ -38,15 +53,20 @@ pub fn show(page: &Page, name: &str, offset: Option<&str>) -> Result<Markup, Pro
             }
         }
         (more(page, "Earlier entries", "thread", &here, &thread["next"]))
-        div #ocx-thread { @for it in each(&thread["entries"]) { (entry(page, it)) } }
+        div #ocx-thread {
+            @for (place, it) in said.iter().enumerate() {
+                @if place + 1 == said.len() { div #newest {} }
+                (entry(page, it, is_after_red(it, &said[..place])))
+            }
+        }
         @if is_newest {
             div #ocx-live data-feed=[feed(page, &thread)] {
                 @for live in each(&thread["live"]) {
-                    pre data-login=(words(&live["login"])) { (words(&live["output"])) }
+                    pre data-login=(words(&live["login"])) { samp { span { (words(&live["output"])) } } }
                 }
             }
         } @else {
-            p.ocx-more { a href=(page.record(record)) { "Newest entries" } }
+            p.ocx-more { a href=(page.newest(record)) { "Newest entries" } }
         }
         div #ocx-state .ocx-list {
             @for item in waiting { (front::row(page, item, record)) }
@@ -60,8 +80,32 @@ pub fn show(page: &Page, name: &str, offset: Option<&str>) -> Result<Markup, Pro
                     button { "Reply" }
                 }))
             }
+        } @else {
+            (comment_link(page, record, kind))
         }
     })
+}
+
+/// Fossil takes a comment from those who may not check in only through its own form.
+fn comment_link(page: &Page, record: &str, kind: &str) -> Markup {
+    let (letters, address) = match kind {
+        "ticket" => ("cw", page.fossil("/tktedit", &[("name", record)])),
+        _ => ("34", page.fossil("/forumedit", &[("fpid", record), ("reply", "1")])),
+    };
+    html! {
+        @if letters.chars().any(|letter| page.request.capabilities.has(letter)) {
+            p.ocx-more { a href=(address) { "Add a comment" } }
+        }
+    }
+}
+
+/// Whether a turn left no change after a red check, in that turn or in its sender's one before.
+fn is_after_red(entry: &Value, earlier: &[&Value]) -> bool {
+    let is_own = |it: &&&Value| it["kind"] == "report" && it["sender"] == entry["sender"];
+    let before = earlier.iter().rev().find(is_own);
+    entry["message"]["outcome"] == "answered"
+        && (entry["message"]["check"]["passed"] == false
+            || before.is_some_and(|it| it["message"]["outcome"] == "check-failed"))
 }
 
 /// The address of the record's live feed, good for a minute, and until this login signs out.
@@ -76,40 +120,43 @@ fn feed(page: &Page, thread: &Value) -> Option<String> {
 fn unit(page: &Page, unit: &Value) -> Markup {
     let named = ["record", "login"].map(|name| (name, words(&unit[name])));
     let state = words(&unit["state"]);
+    let is_over = ["closed", "terminated"].contains(&state);
+    let is_landed = is_over && unit["landed"] == true;
     html! {
-        div.ocx-row {
+        div.ocx-row id={"unit-" (words(&unit["login"]))} {
             div {
-                strong { (words(&unit["login"])) } " " (badge(state))
+                strong { (words(&unit["login"])) } " " (badge(if is_landed { "landed" } else { state }))
                 div.ocx-facts {
                     @if let Some(runner) = unit["runner"].as_str() { span { "runner " (runner) } }
                     @if let (Some(branch), true) = (unit["branch"].as_str(), unit["checkin"].is_string()) {
                         a href=(page.fossil("/timeline", &[("r", branch)])) { (branch) }
                     }
-                    @if state != "idle" { span { (text::line(words(&unit["why"]))) } }
+                    @if state != "idle" && !is_landed { span { (text::line(words(&unit["why"]))) } }
                 }
             }
-            @if !["closed", "terminated", "refused"].contains(&state) {
+            @if !is_over && state != "refused" {
                 div.ocx-actions.ocx-quiet {
                     @if state != "stopped" { (page.button("Stop", "stop", &named)) }
-                    (page.button("Restart", "restart", &named))
+                    (restart(page, &named, state))
                 }
             }
         }
     }
 }
 
-fn entry(page: &Page, entry: &Value) -> Markup {
+fn entry(page: &Page, entry: &Value, is_undone: bool) -> Markup {
     let (hash, kind, message) = (words(&entry["entry"]), words(&entry["kind"]), &entry["message"]);
     let outcome = words(&message["outcome"]);
     html! {
-        article id={"entry-" (hash)} class={"ocx-entry " (tone(outcome))} {
+        article id={"entry-" (hash)} class={"ocx-entry " (if is_undone { "warn" } else { tone(outcome) })} {
             div.ocx-facts {
                 strong { (words(&entry["sender"])) }
                 (badge(outcome))
+                @if is_undone { span.ocx-badge.warn { "no change is left after a red check" } }
                 @if message["unsandboxed"] == true { (badge("unsandboxed")) }
                 a href=(page.fossil("/info", &[("name", hash)])) { (ago(page, &entry["at"])) }
             }
-            (text::markdown(words(&entry["text"])))
+            (text::folded(words(&entry["text"])))
             @match kind {
                 "" => {}
                 "verdict" | "ci" => (checkin(page, words(&message["checkin"]), "Read the diff")),
@@ -127,12 +174,12 @@ fn check(check: &Value) -> Markup {
     let (has_passed, tail) = (check["passed"] == true, words(&check["tail"]));
     html! {
         @if check.is_object() {
-            details {
+            details open[!has_passed] {
                 summary {
                     "Check " (if has_passed { "passed" } else { "failed" }) ": "
                     code { (words(&check["command"])) }
                 }
-                pre { (if tail.is_empty() { "It printed nothing." } else { tail }) }
+                pre.ocx-tail { samp { (if tail.is_empty() { "It printed nothing." } else { tail }) } }
             }
         }
     }
@@ -145,7 +192,13 @@ fn report(page: &Page, report: &Value, entry: &Value) -> Markup {
         @if each(&report["files"]).next().is_some() {
             div.ocx-facts.ocx-files {
                 @for file in each(&report["files"]) { code { (words(file)) } }
-                @if let Some(hash) = commit { (checkin(page, hash, "Read the diff")) }
+                @if page.may("diff") {
+                    @let query = match commit {
+                        Some(hash) => [("checkin", hash), ("turn", "true")],
+                        None => [("checkin", words(&report["record"])), ("uncommitted", "true")],
+                    };
+                    a href=(page.link("diff", &query)) { "Read the diff" }
+                }
             }
         }
         (check(&report["check"]))

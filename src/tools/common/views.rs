@@ -31,6 +31,8 @@ pub struct UnitView {
     pub pid: Option<i32>,
     /// How its last turn ended.
     pub outcome: Option<Outcome>,
+    /// Its newest check-in has landed.
+    pub landed: bool,
     pub title: String,
     /// Why it takes no turn just now.
     pub why: Option<String>,
@@ -47,7 +49,10 @@ impl UnitView {
             None if !is_working => hub.why_stranded(unit)?,
             hold => hold.as_ref().map(WaitReason::to_string),
         };
+        let landings =
+            unit.checkin.as_ref().map(|it| hub.landings_of(&unit.record, it)).transpose()?;
         Ok(Self {
+            landed: landings.iter().flatten().any(|it| it.landing.landed.is_some()),
             record: unit.record.clone(),
             login: unit.login.clone(),
             state: hold

@@ -78,7 +78,8 @@ impl Tool for Thread {
             live: may_watch(call)?.then(|| logins.filter_map(printing).collect()),
             files: hub.task_files(&record.hash)?,
             has_landed: hub.has_landing_in_force(&record.hash)?,
-            may_post: call.writable_record(&record.hash).is_ok(),
+            // Fossil drops a push from a login that has no password or may not check in.
+            may_post: call.capabilities()?.has('i') && call.user()? != "nobody",
             record,
         })
     }
