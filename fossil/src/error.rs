@@ -1,4 +1,4 @@
-//! What went wrong, and the next step.
+//! This crate's errors. Each says what went wrong, and the next step.
 
 use std::fmt::Display;
 use std::io;
@@ -53,7 +53,7 @@ impl Error {
         let mentions = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
         let said: String = said.split_whitespace().collect::<Vec<_>>().join(" ");
         let said: String = said.chars().filter(|c| !c.is_control()).take(500).collect();
-        // The last is two first requests that race to note the hub's URL.
+        // The third text appears when two first requests race to store the hub's URL.
         if mentions(&["database is locked", "sqlite_busy", "unique constraint failed: config.name"])
         {
             Self::unavailable(LOCKED, "wait for that program to finish, then try again")

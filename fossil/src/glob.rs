@@ -39,7 +39,7 @@ impl Glob {
     }
 }
 
-/// None for a pattern with an unclosed set, which matches nothing.
+/// Gives `None` for a pattern with an unclosed set, since that matches nothing.
 fn compile(pattern: &str) -> Option<Vec<Piece>> {
     let mut pieces = Vec::new();
     let mut chars = pattern.chars().peekable();

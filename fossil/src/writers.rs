@@ -26,7 +26,8 @@ pub fn between_writers<T>(mut attempt: impl FnMut() -> T, met_a_writer: impl Fn(
 }
 
 /// Whether this error page says that a form may be sent again: it failed at the statement with
-/// which storing an artifact, or rejecting a held one, begins. A later one could follow a commit.
+/// which storing an artifact, or rejecting a held one, begins. A later statement could have failed
+/// after a commit.
 pub fn form_met_a_writer(page: &str) -> bool {
     let locked = "\"generalError\">Database error: database is locked: {";
     page.split_once(locked).is_some_and(|(_, statement)| {
@@ -34,7 +35,8 @@ pub fn form_met_a_writer(page: &str) -> bool {
     })
 }
 
-/// Empties a file's write-ahead log. SQLite says in a row, not by an error, that it could not.
+/// Empties a file's write-ahead log. If SQLite cannot, it says so in a result row and not with an
+/// error.
 pub fn empty_log(file: &rusqlite::Connection) -> Result<()> {
     let in_use = || file.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
     if between_writers(in_use, |in_use| *in_use == Ok(true))? {

@@ -1,4 +1,5 @@
-//! Changes in, a poke out: the after-receive hook, the file watcher and the pipe that both poke.
+//! Tells a process that a repository has changed. The after-receive hook and the file watcher both
+//! do so by a poke, which is one byte written to a named pipe.
 
 mod locks;
 mod wake;
@@ -30,7 +31,8 @@ pub fn hand_on(fifo: &Path, start: impl FnOnce()) {
     discard_input();
 }
 
-/// Leaving while Fossil still writes would break its pipe.
+/// Reads Fossil's input to the hook, because exiting while Fossil still writes would break its
+/// pipe.
 fn discard_input() {
     let input = io::stdin();
     if input.is_terminal() {

@@ -70,7 +70,8 @@ fn open(fifo: &Path, read: bool) -> io::Result<File> {
         let message = format!("{} is not a named pipe; remove it", fifo.display());
         Err(io::Error::new(ErrorKind::AlreadyExists, message))
     };
-    // Before, since opening a device can act on it; after, since the name can change hands.
+    // The type is checked before opening, since opening a device can act on it. It is checked again
+    // afterwards, since the name may have been given to another file.
     require_fifo(fs::symlink_metadata(fifo)?)?;
     let flags = OFlag::O_NONBLOCK | OFlag::O_NOFOLLOW | OFlag::O_NOCTTY;
     let pipe = OpenOptions::new().read(read).write(true).custom_flags(flags.bits()).open(fifo)?;

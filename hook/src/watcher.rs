@@ -15,7 +15,7 @@ use crate::locks_on;
 /// Milliseconds after the last write at which to look again. In WAL mode a commit becomes
 /// visible through shared memory, after the disk has synced and with no event of its own.
 const LOOKS: [u64; 9] = [1, 3, 8, 20, 50, 150, 500, 1_500, 5_000];
-/// The looks go on at this pace for as long as a slow disk keeps the writer from finishing.
+/// The interval of further looks, for as long as a slow disk keeps the writer from finishing.
 const WHILE_WRITING: Duration = Duration::from_secs(1);
 /// The byte of the shared memory file that SQLite's one writer locks.
 const WRITE_LOCK: u64 = 120;
@@ -25,7 +25,7 @@ pub struct Watcher {
     inotify: Inotify,
     names: [OsString; 2],
     shared_memory: PathBuf,
-    /// The looks still owed, soonest last.
+    /// The times of the looks that are still to come, soonest last.
     looks: Mutex<Vec<Instant>>,
 }
 
@@ -39,7 +39,8 @@ impl Watcher {
         log.push("-wal");
         shared_memory.push("-shm");
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
-        // The folder, since the log comes and goes. Mere readers create and close it too.
+        // The folder is watched, since the log file comes and goes. Creating and closing are left
+        // out, because readers do both too.
         inotify.add_watch(folder, AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_MOVED_TO)?;
         let (names, shared_memory) = ([name.to_owned(), log], folder.join(shared_memory));
         Ok(Self { inotify, names, shared_memory, looks: Mutex::default() })

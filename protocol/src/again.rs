@@ -1,4 +1,5 @@
-//! What is tried again with nobody there: a review that failed, and work that a red base held up.
+//! Decides what is tried again without a person: a review that failed, and work that was held up
+//! because its base was red.
 
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +72,7 @@ impl Unit {
         })
     }
 
-    /// A check-in on the branch that was red may have mended it, so the unit takes it in.
+    /// Gives the unit a new check-in on the branch that was red, since that may have mended it.
     pub(crate) fn hear_new_base(&mut self, event: &Event, branch: &str) {
         let is_awaited = self.red_base.as_ref().is_some_and(|red| red.branch == branch);
         if is_awaited && event.rank >= Rank::Developer {

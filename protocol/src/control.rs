@@ -11,7 +11,8 @@ use super::unit::Unit;
 /// Fossil's statuses, other than `Closed`, which say that no work is wanted now.
 const RESTING: [&str; 3] = ["Deferred", "Fixed", "Tested"];
 
-/// Why a ticket that is not closed is no live work. A project's own statuses count as live.
+/// Why no work is wanted on a ticket that is not closed. `None` if work is wanted, as it is under
+/// any status of a project's own.
 pub fn why_not_live(status: &str, resolution: &str) -> Option<String> {
     let resolution = resolution.trim();
     if !resolution.is_empty() && !resolution.eq_ignore_ascii_case("open") {
@@ -27,8 +28,8 @@ pub fn question_in(answer: &str) -> String {
 }
 
 impl Unit {
-    /// Whether it takes no input at all. One whose workspace went with its record's closing still
-    /// keeps its inputs, for when the record is reopened.
+    /// Whether the unit takes no input at all. A unit that was terminated only because its record
+    /// closed keeps its inputs, in case the record is reopened.
     pub(crate) fn is_ended(&self) -> bool {
         self.terminated && !self.until_reopened
     }

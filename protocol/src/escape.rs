@@ -169,7 +169,7 @@ pub fn as_written(text: &str) -> String {
     out + &restore(&text[done..])
 }
 
-/// An inert text as its author wrote it, near enough, for a model or a terminal to read.
+/// Undoes the escaping of a text, closely enough for a model or a terminal to read it.
 pub fn restore(text: &str) -> String {
     let mut text = (text.replace("<pre><code>", "```\n").replace("</code></pre>", "\n```"))
         .replace("<code>", "`")

@@ -14,11 +14,11 @@ use super::validate;
 pub struct Event {
     pub hash: String,
     pub sender: String,
-    /// What starts or passes work: the lower of the sender's ranks at receipt and now.
+    /// The rank for starting or passing work: the lower of the sender's ranks at receipt and now.
     pub rank: Rank,
-    /// What ends or fails work, which a later loss of rights must not undo.
+    /// The rank for ending or failing work, which a later loss of rights must not undo.
     pub rank_at_receipt: Rank,
-    /// By the hub's clock, in Unix seconds.
+    /// When the hub received it, in Unix seconds by the hub's clock.
     pub received: i64,
     pub what: What,
 }
@@ -115,7 +115,8 @@ impl Unit {
         named.map(|it| if it == "self" { &self.record } else { it }) == Some(record)
     }
 
-    /// If a subscription takes the event: whether that one feeds.
+    /// `None` if no subscription takes the event. Otherwise, whether that subscription feeds a
+    /// running process.
     fn subscribed(&self, event: &Event, wants: impl Fn(&Subscription) -> bool) -> Option<bool> {
         let admits = |from: &Names| {
             from.has("*")
@@ -187,7 +188,7 @@ impl Unit {
             }
             _ => return,
         };
-        // A job has no subscription: it runs for requests, and for nothing that is merely said.
+        // A job has no subscription. It runs for requests, and not for other entries.
         let is_job =
             self.run().is_some_and(|run| run.subscriptions.is_empty() && run.process.waits);
         if !to.has(&self.login) || event.rank < needs || (is_job && kind != InputKind::Request) {
@@ -271,7 +272,8 @@ impl Unit {
 
     /// In a pool, a report counts only if its claim was current when the hub received it.
     pub fn is_late(&self, report: &Report, received: i64) -> bool {
-        // A run that a newer one has replaced is no longer known, so its claim must tell.
+        // A run that a newer one has replaced is no longer known. The report's claim then shows
+        // whether it was pooled.
         let run = self.runs.iter().find(|posted| posted.hash == report.run);
         let is_pooled = run.map_or(report.claim.is_some(), |posted| posted.node.0.len() > 1);
         let holds =
@@ -297,7 +299,8 @@ impl Unit {
         self.last =
             Some(LastTurn { entry, outcome: report.outcome, summary, received: event.received });
         let in_a_row = |count: u64, outcome| if report.outcome == outcome { count + 1 } else { 0 };
-        // Only faults count towards giving up. Reports from 0.1.0 do not say which were none.
+        // Only interruptions by a fault count towards giving up. Reports from 0.1.0 do not say
+        // which were on purpose.
         if report.outcome != Outcome::Interrupted || !(report.on_purpose || self.stopped) {
             self.interruptions = in_a_row(self.interruptions, Outcome::Interrupted);
         }
@@ -311,7 +314,7 @@ impl Unit {
             !report.answers.contains(&input.hash)
                 || self.put_off.iter().any(|it| it.input == input.hash)
         });
-        // With a base, it was the turn's changes that were refused, and the run stands.
+        // A refusal that names a base is about the turn's changes, so the run itself stays.
         if report.outcome == Outcome::Refused && report.base.is_none() {
             self.runs.retain(|posted| posted.hash != report.run);
             if self.runs.is_empty() {
@@ -321,7 +324,8 @@ impl Unit {
         }
         if let Some(accepted) = self.runs.iter().position(|posted| posted.hash == report.run) {
             self.runs.drain(..accepted);
-            // Its turns stay on the record, but no more are taken until someone restarts it.
+            // If the run's sender has lost its rights, the unit's turns stay on the record, but it
+            // takes no more until someone restarts it.
             self.stopped |= self.runs[0].is_orphaned && !self.runs[0].trusted;
             self.runs[0].trusted = true;
         }

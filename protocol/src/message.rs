@@ -24,7 +24,7 @@ pub enum Message {
     Signal(Signal),
     /// It looks like a message, but does not parse.
     Broken(String),
-    /// A kind that the fold does not read.
+    /// A kind of message that the fold does not read.
     Other,
 }
 
@@ -182,7 +182,7 @@ pub fn read_run(json: &Value) -> Result<Run, String> {
     Ok(run)
 }
 
-/// Drops `x-` fields, and nulls, which mean the default.
+/// Drops `x-` fields, and drops nulls, which mean the default.
 fn drop_ignored(json: &mut Value) {
     match json {
         Value::Array(items) => items.iter_mut().for_each(drop_ignored),

@@ -1,4 +1,4 @@
-//! The messages about nodes, their keys and their builds. None stands in an entry.
+//! The messages about nodes, their keys and their builds. None of them is posted in an entry.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -60,7 +60,8 @@ pub struct ProposalState {
 }
 
 /// Offers and proposals. An entry touches only those of its own record, the offer of the check-in
-/// that it names, and those of the record whose proposal it decides. A cache need load no others.
+/// that it names, and those of the record whose proposal it decides. So a cache can fold an entry
+/// without loading any others.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Offers {
     pub offers: Vec<Offered>,
@@ -138,7 +139,7 @@ impl Offers {
                     proposal.accepted = proposal.accepted.or(is_met);
                 }
             }
-            // Its `old-tests` tag holds it back, and only until a person passes it.
+            // The offer stays open. Its `old-tests` tag holds it back until a person passes it.
             (LandingOutcome::Held, _) => {}
             _ => {
                 if let Some(offer) = self.offer_of(checkin) {

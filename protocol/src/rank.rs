@@ -1,17 +1,18 @@
-//! How far a sender is heeded.
+//! Ranks: how much a sender's entries count.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     /// The artifact names one user and the hub received it from another.
     Forged,
     Outsider,
-    /// An outsider's words on their own record, which a launch there has accepted.
+    /// The entry is an outsider's, on their own record, and a launch on that record has accepted
+    /// it.
     Accepted,
-    /// It can no longer check in. What it stopped stays stopped.
+    /// The sender can no longer check in. What it stopped stays stopped.
     Retired,
-    /// It may check in.
+    /// The sender may check in.
     Developer,
-    /// The node works for it.
+    /// The node works for the sender.
     Trusted,
 }
 

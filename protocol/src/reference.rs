@@ -66,7 +66,8 @@ fn other_kinds(kinds: &Value) -> impl Iterator<Item = &str> {
     list(kinds).filter_map(target).filter(|name| name.starts_with(char::is_lowercase))
 }
 
-/// A layer that refuses unknown fields still lets `x-` ones by, and reads `null` as the default.
+/// Lets a layer's schema accept `x-` fields and `null`, as the parser does although it refuses
+/// other unknown fields.
 fn admit_ignored(layer: &mut Value) {
     if layer["additionalProperties"] != false {
         return;

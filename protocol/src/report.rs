@@ -193,7 +193,7 @@ pub enum Unfinished {
 }
 
 impl Check {
-    /// How it ended, to follow "The check".
+    /// How the check ended, in words that follow "The check".
     pub fn ending(&self) -> &'static str {
         match self.unfinished {
             None if self.passed => "passed",

@@ -27,9 +27,9 @@ pub struct ResultTag {
 /// What the hub knows of a tag's sender when the tag arrives.
 pub struct Sender {
     pub rank_now: Rank,
-    /// It delivered the check-in, or is named in it.
+    /// The sender delivered the check-in, or is named in it.
     pub is_author: bool,
-    /// It has a unit whose run closes with this tag.
+    /// The sender has a unit whose run closes with this tag.
     pub runs_ci: bool,
 }
 
@@ -52,7 +52,7 @@ impl ResultTag {
         Some(Self { hash, name: tag.name.clone(), passed, note: note.trim().into(), sender, rank })
     }
 
-    /// Why it does not count, if it does not.
+    /// Why the tag does not count, or `None` if it counts.
     pub fn objection(
         &self,
         event: &Event,
@@ -73,7 +73,8 @@ impl ResultTag {
                 "is dated in the future".into()
             }
             _ if self.is_verdict() && known.is_author => format!("is from the author, `{sender}`"),
-            // Whoever lands sets `old-tests`. A false green gains nothing, as landing runs them anew.
+            // Anyone who lands may set `old-tests`. A false green gains nothing, since landing runs
+            // those tests again.
             _ if self.is_verdict() || self.is_old_tests() || known.runs_ci => return None,
             _ => format!("is from `{sender}`, which runs no CI"),
         };
@@ -85,8 +86,9 @@ impl ResultTag {
         self.is_verdict() || self.name == CI_TAG
     }
 
-    /// Only a person can say whether a test was meant to change, so its agent is not told. A `fail`
-    /// outlives its sender's rights, but it then starts no turn.
+    /// Whether the unit that made the check-in gets this tag as an input. It does not get
+    /// `old-tests`, since only a person can say whether a test was meant to change. A `fail` still
+    /// counts after its sender has lost their rights, but it then starts no turn.
     pub fn is_told_to_maker(&self) -> bool {
         !self.is_old_tests() && self.rank >= Rank::Developer
     }
@@ -95,7 +97,8 @@ impl ResultTag {
         self.name == VERDICT_TAG
     }
 
-    /// Unlike a CI's red, this one only asks for a person's pass, since a test may rightly change.
+    /// Whether this is the `old-tests` tag. Unlike a CI's red, its red only asks for a person's
+    /// pass, since a test may rightly change.
     pub fn is_old_tests(&self) -> bool {
         self.name == OLD_TESTS_TAG
     }
@@ -110,8 +113,8 @@ impl ResultTag {
         standing
     }
 
-    /// A CI's newest word stands. A reviewer's stands until that reviewer gives another, or a
-    /// login that the node works for overrules a `fail`.
+    /// Whether this tag replaces an earlier one. A CI's newest result always does. A verdict stands
+    /// until that reviewer gives another, or a login that the node works for overrules a `fail`.
     fn replaces(&self, earlier: &Self) -> bool {
         let overrules = self.rank == Rank::Trusted && self.passed && !earlier.passed;
         self.name == earlier.name

@@ -7,7 +7,8 @@ use ocx2_runners::Reading;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Declares a layer: every field has a default, and an unknown one may be a restriction.
+/// Declares a layer of the run. Every field has a default. An unknown field is refused, since it
+/// may be a restriction.
 macro_rules! layers {
     ($($layer:item)*) => {$(
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -333,7 +334,7 @@ impl Workspace {
 }
 
 impl Step {
-    /// The first line of its command, without the mark of a comment.
+    /// The first line of its command, without a leading `#`.
     pub fn name(&self) -> &str {
         self.command.trim().lines().next().unwrap_or_default().trim_start_matches(['#', ' '])
     }

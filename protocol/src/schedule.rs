@@ -4,7 +4,7 @@ use croner::Cron;
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, Unit};
 
-/// The seconds by which a joined node's idea of the hub's clock may be off.
+/// The seconds by which a joined node's estimate of the hub's clock may be off.
 const CLOCK_NOISE: i64 = 5;
 
 fn period(schedule: &str) -> Option<i64> {

@@ -12,7 +12,7 @@ use super::run::Names;
 pub const CI_TAG: &str = "ci";
 /// The tag that says whether a check-in that edits tests passes them as they were.
 pub const OLD_TESTS_TAG: &str = "old-tests";
-/// A check's tag has this value, in place of `green` or `red`, if the check passed a limit.
+/// A check's tag has this value, in place of `green` or `red`, if the check went over a limit.
 pub const CUT_OFF: &str = "cut-off";
 
 /// What a failing tag with this note says of a check-in.
@@ -198,7 +198,7 @@ impl Signal {
 }
 
 impl Proposal {
-    /// What it asks for, to follow "proposes".
+    /// What it asks for, in words that follow "proposes".
     pub fn described(&self) -> String {
         if let Some(SetUpRequest { files, hosts, runs_code, .. }) = &self.set_up {
             let files = Vec::from_iter(files.keys().map(|path| format!("`{path}`"))).join(", ");

@@ -25,11 +25,11 @@ pub struct Unit {
     pub listens: Vec<String>,
     pub stopped: bool,
     pub terminated: bool,
-    /// It was terminated because its record closed, and goes on if that is reopened.
+    /// The unit was terminated because its record closed. It goes on if the record is reopened.
     pub until_reopened: bool,
     /// It answered with no change, and no person has replied.
     pub has_last_word: bool,
-    /// The last turn took no input, so another would only repeat it.
+    /// The last turn took no input, so another turn would only repeat it.
     pub stalled: bool,
     pub approval: Approval,
     pub paused_until: Option<i64>,
@@ -38,7 +38,7 @@ pub struct Unit {
     /// While the second runner works in the first one's place: when the first one's pause ends.
     pub first_paused_until: Option<i64>,
     pub claim: Option<Claim>,
-    /// Each of these counts turns in a row.
+    /// How many turns in a row were interrupted. The counts below are of turns in a row too.
     pub interruptions: u64,
     pub pauses: u64,
     pub outages: u64,
@@ -67,7 +67,7 @@ pub struct PostedRun {
     pub node: Names,
     /// The run, or why it is not one.
     pub run: Result<Run, String>,
-    /// Its sender is one that the node works for, or a report has since accepted it.
+    /// The node works for the run's sender, or a report has since accepted the run.
     pub trusted: bool,
     /// The node worked for its sender at receipt, and that login may no longer check in.
     pub is_orphaned: bool,
@@ -236,7 +236,7 @@ impl Unit {
         let mut room = run.process.inputs.unwrap_or(INPUTS_PER_TURN);
         let one_subject = run.workspace.branch.is_none() && !run.is_fed();
         let mut inputs: Vec<Input> = Vec::new();
-        // A person's own `turn` takes what was put off, if there is nothing else.
+        // A person's own `turn` takes the inputs that were put off, if there are no others.
         let takes_all = self.put_off_until(now).is_some();
         let offered =
             self.pending.iter().filter(|it| takes_all || self.offered_again(it, now).is_none());
@@ -264,13 +264,14 @@ impl Unit {
                 Outcome::CheckFailed => !retries && !only_tags,
                 Outcome::Failed | Outcome::OverLimit => !retries,
                 Outcome::Refused | Outcome::Unchecked => true,
-                // Once, when waiting has plainly stopped helping.
+                // A person is told once, at the third pause in a row, when waiting has plainly not
+                // helped.
                 Outcome::Paused => self.pauses == 3,
                 Outcome::Committed | Outcome::Answered | Outcome::Interrupted => false,
             }
     }
 }
 
-/// Topics beside records' hashes.
+/// The topics that are not a record's hash.
 pub const CHECKINS: &str = "checkins";
 pub const ATTENTION: &str = "attention";

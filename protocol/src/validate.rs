@@ -38,8 +38,8 @@ pub fn is_name(name: &str) -> bool {
     starts_well && name.len() <= 64 && name.bytes().all(allowed)
 }
 
-/// A relative path that stays beneath where it starts.
-pub fn is_beneath(path: &str) -> bool {
+/// Whether a path is relative and stays inside the folder where it starts.
+pub fn stays_inside(path: &str) -> bool {
     let mut parts = Path::new(path).components();
     !path.is_empty() && !path.contains('\0') && parts.all(|it| matches!(it, Component::Normal(_)))
 }
@@ -99,7 +99,7 @@ fn runner(prefix: &str, sandbox: &Sandbox, process: &Process) -> Checked {
 }
 
 fn in_home(path: &str) -> bool {
-    path.strip_prefix("~/").is_some_and(is_beneath)
+    path.strip_prefix("~/").is_some_and(stays_inside)
 }
 
 fn network(field: &str, network: &Network) -> Checked {
@@ -120,7 +120,7 @@ fn workspace(run: &Run) -> Checked {
         !name.is_empty() && !name.contains(|it: char| it.is_whitespace() || it.is_control())
     };
     ensure(workspace.branch.iter().all(is_branch), "workspace.branch", "not a branch's name")?;
-    let is_cache = |path: &String| in_home(path) || is_beneath(path) && path != "~";
+    let is_cache = |path: &String| in_home(path) || stays_inside(path) && path != "~";
     let rule = "needs paths beneath the tree, or `~/path`";
     ensure(workspace.caches.iter().all(is_cache), "workspace.caches", rule)?;
     let is_file = |(path, hash): (&String, &String)| in_home(path) && is_hash(hash);

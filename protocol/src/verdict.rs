@@ -83,7 +83,7 @@ fn is_label(word: &str) -> bool {
     word.eq_ignore_ascii_case("verdict")
 }
 
-/// What Markdown and punctuation put around the word.
+/// Whether a character is Markdown or punctuation that may stand around the verdict's word.
 fn is_mark(character: char) -> bool {
     character.is_whitespace() || "*_#:.,!-–—".contains(character)
 }

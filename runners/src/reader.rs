@@ -8,7 +8,7 @@ use crate::{Pick, Reading, head};
 
 /// Of a longer answer, the beginning and the end are kept.
 const ANSWER_BYTES: usize = 4 << 20;
-/// Room for a whole answer with its escapes. A longer line is passed over.
+/// The longest line that is read. It has room for a whole answer with its escapes.
 const LINE_BYTES: usize = 2 * ANSWER_BYTES;
 const ERROR_BYTES: usize = 2000;
 const PROGRESS_BYTES: usize = 200;
@@ -24,9 +24,9 @@ pub struct ParsedOutput {
     /// How many lines of JSON were too long to be read.
     pub long_lines: usize,
     pub conversation: Option<String>,
-    /// This turn's own.
+    /// The usage of this turn alone.
     pub usage: Usage,
-    /// The conversation's so far: pass it to the next turn's `finish`.
+    /// The usage of the conversation so far. Pass it to the next turn's `finish`.
     pub totals: Usage,
     pub trouble: Option<Trouble>,
     /// When a rate limit lifts, in Unix seconds.
@@ -65,14 +65,14 @@ pub struct Reader {
     reading: Reading,
     /// The unfinished line, or the whole of a text answer.
     pending: Vec<u8>,
-    heard: ParsedOutput,
+    output: ParsedOutput,
     retry_seconds: Option<u64>,
 }
 
 impl Reader {
     pub fn new(reading: &Reading) -> Self {
         let reading = reading.clone();
-        Self { reading, pending: Vec::new(), heard: ParsedOutput::default(), retry_seconds: None }
+        Self { reading, pending: Vec::new(), output: ParsedOutput::default(), retry_seconds: None }
     }
 
     /// Takes more output, and returns the lines that it adds to a live feed.
@@ -81,7 +81,7 @@ impl Reader {
         if self.reading.is_text() {
             self.pending.extend_from_slice(bytes);
             if self.pending.len() > 2 * ANSWER_BYTES {
-                self.heard.left_out += drop_middle(&mut self.pending);
+                self.output.left_out += drop_middle(&mut self.pending);
             }
             return progress;
         }
@@ -97,26 +97,27 @@ impl Reader {
     /// `totals_before` is the last turn's `totals`, or empty for a new conversation.
     pub fn finish(mut self, totals_before: &Usage) -> ParsedOutput {
         if self.reading.is_text() {
-            let (bytes, heard) = (std::mem::take(&mut self.pending), &mut self.heard);
-            (heard.answer, heard.left_out) = both_ends(bytes, heard.left_out);
+            let (bytes, output) = (std::mem::take(&mut self.pending), &mut self.output);
+            (output.answer, output.left_out) = both_ends(bytes, output.left_out);
         } else {
             self.end_line();
         }
-        let mut heard = self.heard;
-        heard.totals = totals_before.clone();
-        for (key, used) in &mut heard.usage {
-            let total = heard.totals.entry(key.clone()).or_default();
+        let mut output = self.output;
+        output.totals = totals_before.clone();
+        for (key, used) in &mut output.usage {
+            let total = output.totals.entry(key.clone()).or_default();
             if !self.reading.cumulative.contains(key) {
                 *total += *used;
             } else if *used >= *total {
                 (*used, *total) = (*used - *total, *used);
             } else if *used > 0.0 {
-                // The program began to count again. A zero is only a turn that failed early.
+                // A lower total means that the program began to count again. A zero only means that
+                // the turn failed early.
                 *total = *used;
             }
             *used = (*used * 1e9).round() / 1e9;
         }
-        heard
+        output
     }
 
     fn keep(&mut self, bytes: &[u8], most: usize) {
@@ -126,7 +127,7 @@ impl Reader {
 
     fn end_line(&mut self) -> Option<String> {
         let parsed = serde_json::from_slice::<Value>(&self.pending);
-        self.heard.long_lines += usize::from(parsed.is_err() && self.pending.len() == LINE_BYTES);
+        self.output.long_lines += usize::from(parsed.is_err() && self.pending.len() == LINE_BYTES);
         self.pending.clear();
         let line = parsed.ok()?;
         let text = |pick: &Option<Pick>| pick.as_ref()?.text(&line);
@@ -134,23 +135,23 @@ impl Reader {
         let reading = &self.reading;
 
         if let Some(answer) = text(&reading.answer) {
-            (self.heard.answer, self.heard.left_out) = both_ends(answer.into(), 0);
-            self.heard.trouble = None;
+            (self.output.answer, self.output.left_out) = both_ends(answer.into(), 0);
+            self.output.trouble = None;
         }
         if let Some(id) = text(&reading.conversation).filter(|id| is_id(id)) {
-            self.heard.conversation = Some(id);
+            self.output.conversation = Some(id);
         }
         for (key, picks) in &reading.usage {
             let numbers = picks.iter().filter_map(|pick| pick.number(&line));
             if let Some(sum) = numbers.reduce(|sum, n| sum + n) {
-                let used = self.heard.usage.entry(key.clone()).or_default();
+                let used = self.output.usage.entry(key.clone()).or_default();
                 *used = if reading.cumulative.contains(key) { sum } else { *used + sum };
             }
         }
         self.retry_seconds = number(&reading.retry_seconds).or(self.retry_seconds);
-        self.heard.retry_at = number(&reading.retry_at).or(self.heard.retry_at);
+        self.output.retry_at = number(&reading.retry_at).or(self.output.retry_at);
         if let Some(message) = reading.error.iter().find_map(|pick| pick.text(&line)) {
-            self.heard.trouble = Some(self.classify(&message, number(&reading.status)));
+            self.output.trouble = Some(self.classify(&message, number(&reading.status)));
             return one_line(&message);
         }
         let shown: Vec<_> = reading.progress.iter().filter_map(|pick| pick.text(&line)).collect();

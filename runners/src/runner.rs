@@ -33,9 +33,10 @@ pub struct Runner {
     pub secret: Option<String>,
     /// Its fragment of a run.
     pub run: Value,
-    /// Ways to reach the model; the first that is usable is merged. Empty: none is needed.
+    /// Ways to reach the model. The first usable one is merged into the run. The list is empty if
+    /// none is needed.
     pub access: Vec<Access>,
-    /// Merged when a model is named.
+    /// A fragment that is merged into the run when a model is named.
     pub with_model: Value,
 }
 

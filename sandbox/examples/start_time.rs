@@ -13,7 +13,7 @@ const RUNS: usize = 41;
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     ocx2_sandbox::enter_if_helper();
     let (command, rival) = (["/bin/true".to_owned()], Vec::from_iter(std::env::args().skip(1)));
-    // A workspace under a private folder is the dearest kind for root to mount.
+    // A workspace under a private folder is the slowest kind for root to mount.
     let private = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
     let host = private.path().join("work");
     std::fs::create_dir(&host)?;
@@ -36,7 +36,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             assert!(Command::new(program).args(arguments).status()?.success());
             times[4].push(since(began));
         }
-        // So that no side meets the cold caches that the rival leaves.
+        // An untimed run comes first, so that no side meets the cold caches that the other command
+        // leaves.
         plain.bare_command(&command)?.status()?;
         let mut bare = plain.bare_command(&command)?;
         let began = Instant::now();

@@ -36,12 +36,12 @@ const FORBIDDEN: &[c_long] = &[
     libc::SYS_add_key,
     libc::SYS_keyctl,
     libc::SYS_request_key,
-    // Wide ways into the kernel.
+    // Calls that expose much of the kernel.
     libc::SYS_bpf,
     libc::SYS_perf_event_open,
     libc::SYS_userfaultfd,
     libc::SYS_fanotify_init,
-    // Running the machine.
+    // Calls that administer the machine.
     libc::SYS_init_module,
     libc::SYS_finit_module,
     libc::SYS_delete_module,
@@ -62,7 +62,8 @@ const HIDDEN: &[c_long] = &[
     libc::SYS_io_uring_register,
 ];
 
-/// The rest include AF_VSOCK, which reaches a virtual machine's host from any network namespace.
+/// The socket families that are allowed. The others include AF_VSOCK, which reaches a virtual
+/// machine's host from any network namespace.
 const SOCKET_FAMILIES: &[i32] = &[libc::AF_UNIX, libc::AF_INET, libc::AF_INET6];
 
 const ALLOW: sock_filter = verdict(libc::SECCOMP_RET_ALLOW);
@@ -89,7 +90,7 @@ fn program() -> Vec<sock_filter> {
     let no_user_namespace =
         [&[argument(0)], &*when(BPF_JSET, libc::CLONE_NEWUSER as u32, &[forbid]), &[ALLOW]]
             .concat();
-    // The kernel reads only the low half of a request, and so does this.
+    // The kernel reads only the low half of an ioctl's request, and so does this filter.
     let mut no_typing = vec![argument(1)];
     no_typing.extend(
         [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD]

@@ -29,10 +29,11 @@ pub(crate) struct Cgroups {
     name: String,
     folders: Vec<PathBuf>,
     /// A process joins the groups by writing `0` to each of these.
-    pub doors: Vec<File>,
+    pub join_files: Vec<File>,
 }
 
-/// A number that the kernel keeps for a group, and the value above which the limit has been passed.
+/// A number that the kernel keeps for a group, and the value above which the limit has been
+/// exceeded.
 pub(crate) struct Counter {
     pub version: u8,
     file: PathBuf,
@@ -58,11 +59,11 @@ impl Cgroups {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let name =
             format!("{PREFIX}{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed));
-        Self { name, folders: Vec::new(), doors: Vec::new() }
+        Self { name, folders: Vec::new(), join_files: Vec::new() }
     }
 
-    /// Puts one limit in the kernel's hands, if this host lets us.
-    pub fn hold(&mut self, resource: Resource, limit: u64) -> Option<Counter> {
+    /// Has the kernel enforce one limit, if this host allows that.
+    pub fn enforce(&mut self, resource: Resource, limit: u64) -> Option<Counter> {
         let controller = match resource {
             Resource::Cpu => "cpuacct",
             Resource::Memory => "memory",
@@ -94,12 +95,12 @@ impl Cgroups {
             return Err(io::ErrorKind::Unsupported.into());
         }
         // Moving a lone thread through `tasks` spares a machine-wide lock.
-        let door = OpenOptions::new().write(true).open(folder.join(if version == 1 {
+        let join_file = OpenOptions::new().write(true).open(folder.join(if version == 1 {
             "tasks"
         } else {
             "cgroup.procs"
         }));
-        self.doors.push(door.inspect_err(|_| drop(fs::remove_dir(folder)))?);
+        self.join_files.push(join_file.inspect_err(|_| drop(fs::remove_dir(folder)))?);
         self.folders.push(folder.into());
         Ok(())
     }
@@ -142,7 +143,8 @@ pub fn divide_own_cgroup() -> io::Result<()> {
     own_group("").map_or(Ok(()), |group| divide(&group, std::process::id()))
 }
 
-/// Whether a process runs in a divided group, where the kernel holds the limits of its sandboxes.
+/// Whether a process runs in a divided group, where the kernel enforces the limits of its
+/// sandboxes.
 pub fn is_in_divided_cgroup(pid: u32) -> bool {
     let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
     groups

@@ -22,7 +22,7 @@ use crate::file_rules::Grant;
 /// The kernel's bound on descriptors in one message.
 const MOST_DESCRIPTORS: usize = 253;
 pub(crate) const MOST_LISTENERS: usize = 200;
-/// Above what `execve` takes as arguments and environment.
+/// More than `execve` takes as arguments and environment together.
 const MOST_BYTES: usize = 64 << 20;
 
 #[derive(Serialize, Deserialize)]

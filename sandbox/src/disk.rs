@@ -22,8 +22,8 @@ use crate::sample::Tree;
 const DEEPEST: usize = 200;
 /// An empty file still takes an inode and a name.
 const SMALLEST_FILE: u64 = 512;
-/// Others' use of the disk could hide the passing of a smaller limit, so such a limit is held by walking the mounts at
-/// the start, at the end and every few seconds.
+/// Others' use of the disk could hide that a smaller limit has been exceeded. Such a limit is
+/// therefore enforced by walking the mounts at the start, at the end and every few seconds.
 const SMALL_LIMIT: u64 = 1 << 30;
 /// No disk is expected to fill faster than this many bytes a second.
 const FASTEST_WRITING: f64 = 4e9;
@@ -82,7 +82,8 @@ impl Disk {
         disk
     }
 
-    /// Walks the mounts only if the limit could have been passed.
+    /// Whether the mounts have grown past the limit. It walks them only if that could have
+    /// happened.
     pub fn is_over(&mut self, tree: &Tree, has_ended: bool) -> bool {
         let before = std::mem::replace(&mut self.spaces, spaces(&self.devices));
         let falls = before.iter().zip(&self.spaces).map(|(a, b)| a.free.saturating_sub(b.free));
@@ -133,7 +134,8 @@ fn spaces(devices: &BTreeMap<u64, PathBuf>) -> Vec<Space> {
     devices.values().filter_map(|path| Space::of(path)).collect()
 }
 
-/// Goes by descriptors and follows no link, since the sandbox changes the tree meanwhile.
+/// A walk of the mounts. It goes by descriptors and follows no link, since the sandbox changes the
+/// tree meanwhile.
 #[derive(Default)]
 struct Walk {
     /// Files that last changed before this Unix second are not counted.

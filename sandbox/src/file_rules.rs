@@ -1,7 +1,7 @@
-//! Landlock: a second wall behind the mounts.
+//! Landlock: a second limit on file access, in case the mounts fail.
 //!
-//! It also stops what a read-only mount does not: writing to a named pipe in it and, on newer kernels, connecting to
-//! a socket in it or to one of the host's abstract sockets.
+//! It also stops what a read-only mount does not: writing to a named pipe in it and, on newer
+//! kernels, connecting to a socket in it or to one of the host's abstract sockets.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,8 @@ use landlock::{
 
 use crate::error::{Error, Result};
 
-/// Under the first version no file may move between folders, which every build does.
+/// The oldest version that will do. Under version 1 no file may move between folders, which every
+/// build needs.
 const OLDEST: ABI = ABI::V2;
 const NEWEST: ABI = ABI::V9;
 

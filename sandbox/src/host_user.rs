@@ -1,8 +1,9 @@
-//! Giving up root before bubblewrap starts, without losing the way to the mounts.
+//! Gives up root before bubblewrap starts, and keeps the mounts reachable.
 //!
-//! A sandbox started by root could read root's files in its mounts, whatever its uid looks like inside. So bubblewrap
-//! runs as an unprivileged user. That user cannot pass through a folder such as /root, so root first makes a private
-//! mount namespace and shows each such path there under a name that anyone can reach.
+//! A sandbox started by root could read root's files in its mounts, whatever its uid looks like
+//! inside. So bubblewrap runs as an unprivileged user. That user cannot pass through a folder such
+//! as /root, so root first makes a private mount namespace and shows each such path there under a
+//! name that anyone can reach.
 
 use std::ffi::CString;
 use std::fs::{self, Metadata};
@@ -27,7 +28,8 @@ use crate::os::checked;
 
 /// No distribution hands this id out, unlike `nobody`, which daemons share. It fits a container's 16 bits.
 const UNPRIVILEGED_ID: u32 = 65_530;
-/// Every host has this folder, and bubblewrap needs nothing from it.
+/// The folder in which those paths are shown. Every host has it, and bubblewrap needs nothing from
+/// it.
 const STAGE: &str = "/dev/shm";
 
 /// The host uid and gid that sandboxes run as, if they are not the caller's. It must own what a sandbox writes.
@@ -80,7 +82,7 @@ impl Stage {
         Ok(place)
     }
 
-    /// Makes `command` set the stage and give up root just before it starts.
+    /// Makes `command` mount the paths under `STAGE` and give up root, just before it starts.
     pub fn enter_with(mut self, command: &mut Command) {
         let Some((uid, gid)) = self.owner else { return };
         let maps = id_maps((uid, gid));
@@ -101,7 +103,7 @@ impl Stage {
     fn set(&mut self) -> io::Result<()> {
         const NONE: Option<&str> = None;
         mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
-        // Every path is taken up before the stage is laid, since the stage may cover some.
+        // Every path is opened before `STAGE` is mounted, since that mount may cover some of them.
         self.paths.iter_mut().try_for_each(Staged::take_up)?;
         mount(Some("tmpfs"), STAGE, Some("tmpfs"), MsFlags::MS_NOSUID, Some("mode=755"))?;
         self.paths.iter().try_for_each(Staged::put_down)
@@ -113,7 +115,8 @@ pub(crate) fn id_maps((uid, gid): (u32, u32)) -> [(&'static str, String); 2] {
     [("uid_map", uid), ("gid_map", gid)].map(|(file, id)| (file, format!("0 0 1\n{id} {id} 1\n")))
 }
 
-/// A container's root often may not mount. It may in a user namespace, whose maps only a process outside can write.
+/// Enters a private mount namespace. A container's root often may not mount, except in a user
+/// namespace, whose maps only a process outside it can write.
 pub(crate) fn enter_mount_namespace(maps: &[(&str, String)]) -> io::Result<()> {
     match unshare(CloneFlags::CLONE_NEWNS) {
         Err(Errno::EPERM) => {}

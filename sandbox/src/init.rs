@@ -90,7 +90,8 @@ fn serve(channel: &UnixStream) -> io::Result<()> {
 fn confine(order: &Order, loopback: OwnedFd) -> Result<(Handles, [OwnedFd; 3])> {
     os::close_others_on_exec().trying_to("close inherited descriptors")?;
     for signal in 1..=libc::SIGRTMAX() {
-        // SAFETY: the default action runs no code of ours. With no handler, process 1 is deaf to its own namespace.
+        // SAFETY: the default action runs no code of ours. With no handler, process 1 gets no
+        // signal from its own namespace.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
     // If memory runs out all the same, the kernel then kills in a sandbox before it kills the hub.
@@ -112,8 +113,8 @@ fn confine(order: &Order, loopback: OwnedFd) -> Result<(Handles, [OwnedFd; 3])> 
     setrlimit(Resource::RLIMIT_CORE, 0, 0).trying_to("turn off core dumps")?;
     if let Some(most) = order.most_tasks {
         getrlimit(Resource::RLIMIT_NPROC)
-            .and_then(|(_, ceiling)| {
-                setrlimit(Resource::RLIMIT_NPROC, most.min(ceiling), most.min(ceiling))
+            .and_then(|(_, hard_limit)| {
+                setrlimit(Resource::RLIMIT_NPROC, most.min(hard_limit), most.min(hard_limit))
             })
             .trying_to("limit processes")?;
     }

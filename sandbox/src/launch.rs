@@ -1,4 +1,4 @@
-//! Starting bubblewrap, and waiting until the sandbox stands.
+//! Starts bubblewrap, and waits until the sandbox is ready.
 
 use std::fs;
 use std::io::{ErrorKind, Read};
@@ -86,7 +86,7 @@ impl Sandbox {
         drop(bwrap);
 
         let mut running = Bubblewrap { child, channel };
-        let handles = running.place(&order)?;
+        let handles = running.send_order(&order)?;
         Ok(Process::new(running, handles, io, self.limits, meter))
     }
 
@@ -126,7 +126,7 @@ pub(crate) struct Bubblewrap {
 }
 
 impl Bubblewrap {
-    fn place(&mut self, order: &Order) -> Result<Handles> {
+    fn send_order(&mut self, order: &Order) -> Result<Handles> {
         let reply = (|| {
             self.channel.set_read_timeout(Some(LONGEST_START))?;
             self.channel.set_write_timeout(Some(LONGEST_START))?;

@@ -14,7 +14,7 @@ use crate::{Access, Mount, PROGRAM, Sandbox};
 
 const SCRATCH_BYTES: u64 = 2 << 30;
 const SHARED_MEMORY_BYTES: u64 = 1 << 30;
-/// The caller's own sockets lie here.
+/// The folder in the sandbox that holds the caller's own sockets.
 const RUN: &str = "/run/ocx2";
 
 #[derive(Default)]
@@ -152,8 +152,9 @@ fn check_inside(path: &Path) -> Result<()> {
     Err(Error::new(message, "Give an absolute UTF-8 path below /, with no `..` in it."))
 }
 
-/// An earlier turn may have left a link on the way to either end of a mount. At the host's end it would choose what is
-/// mounted. At the other it could steer bubblewrap, which makes mount points while it still sees the host.
+/// Fails if a link lies on the way to either end of a mount, as an earlier turn may have left one.
+/// At the host's end it would choose what is mounted. At the other it could steer bubblewrap, which
+/// makes mount points while it still sees the host.
 fn check_no_link_leads_to(sandbox: &Sandbox, mount: &Mount, earlier: &[&Mount]) -> Result<()> {
     let place = earlier
         .iter()

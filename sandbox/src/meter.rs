@@ -1,4 +1,5 @@
-//! The limits that must be measured: each by a cgroup where one can be had, and else by sampling.
+//! The limits that must be measured. Each is measured by a cgroup if the host allows one, and
+//! otherwise by sampling.
 
 pub(crate) mod share;
 
@@ -16,8 +17,8 @@ const INTERVAL: Duration = Duration::from_millis(100);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(2);
 /// When the host runs out of memory, a sandbox that holds more than this part of its limit is ended.
 const PARTS_OF_THE_MEMORY: u64 = 16;
-/// Without a cgroup a refused fork leaves no trace, so the hard stop lies a little past the limit, where a sample
-/// can see that it was passed.
+/// Without a cgroup a refused fork leaves no trace, so the hard stop lies a little past the limit,
+/// where a sample can see that it was exceeded.
 const SPARE_TASKS: u64 = 8;
 
 pub(crate) struct Meter {
@@ -77,7 +78,7 @@ impl Meter {
                 name,
                 resource,
                 limit,
-                counter: cgroups.hold(resource, limit),
+                counter: cgroups.enforce(resource, limit),
             })
         })
         .collect();
@@ -86,9 +87,9 @@ impl Meter {
         let disk = limits
             .disk_bytes
             .map(|limit| Disk::new(writable.map(|mount| mount.host.clone()), limit));
-        let doors = std::mem::take(&mut cgroups.doors);
+        let join_files = std::mem::take(&mut cgroups.join_files);
         let next_look = Instant::now() + interval(disk.as_ref());
-        (Self { gauges, disk, next_look, _cgroups: cgroups }, doors)
+        (Self { gauges, disk, next_look, _cgroups: cgroups }, join_files)
     }
 
     /// The RLIMIT_NPROC that stands in for a cgroup. The kernel counts it for each user namespace, init included.
@@ -100,7 +101,8 @@ impl Meter {
         gauge.map(|gauge| gauge.limit.saturating_add(1 + SPARE_TASKS))
     }
 
-    /// Measures if it is time to. Returns the time to the next look, or the limit that has been passed.
+    /// Measures if it is time to. Returns the time to the next look, or the limit that has been
+    /// exceeded.
     pub fn look(&mut self, tree: &mut Tree) -> Result<Option<Duration>, &'static str> {
         if self.gauges.is_empty() && self.disk.is_none() {
             return Ok(None);
@@ -126,7 +128,7 @@ impl Meter {
         gauge.or_else(|| self.disk.as_mut()?.is_over(tree, has_ended).then_some("disk_bytes"))
     }
 
-    /// How a measured limit is held, for people.
+    /// Says in words how a measured limit is enforced.
     pub fn mechanism(&self, name: &str) -> Option<String> {
         let gauge = self.gauges.iter().find(|gauge| gauge.name == name)?;
         let sampling = format!(

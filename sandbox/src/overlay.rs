@@ -1,7 +1,8 @@
-//! Shows a shared folder's files beneath a sandbox's own, so that no byte has to be copied.
+//! Shows a shared folder's files under a sandbox's own, so that no byte has to be copied.
 //!
-//! Each overlay is mounted on its own upper folder, in a mount namespace that only descriptors keep alive. The host
-//! therefore sees no mount, nothing is left to unmount after a crash, and several sandboxes can share one overlay.
+//! Each overlay is mounted on its own upper folder, in a mount namespace that only descriptors keep
+//! alive. The host therefore sees no mount, nothing is left to unmount after a crash, and several
+//! sandboxes can share one overlay.
 
 use std::fs::{self, File};
 use std::io;
@@ -26,9 +27,9 @@ const USER_NAMESPACE: &str = "/proc/self/ns/user";
 /// One overlay. All three folders exist, and the last two are on one file system.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layers {
-    /// Is never changed.
+    /// The lower folder, which is never changed.
     pub shared: PathBuf,
-    /// Takes every change.
+    /// The upper folder, which takes every change.
     pub own: PathBuf,
     /// An empty folder for the kernel's use.
     pub work: PathBuf,
@@ -63,7 +64,7 @@ impl Overlays {
         Ok(Self { user, mounts, tops: layers.iter().map(|it| it.own.clone()).zip(list).collect() })
     }
 
-    /// The name by which this process finds at a host path what a sandbox finds there.
+    /// The path through which this process sees what a sandbox sees at the host path `path`.
     pub fn view(&self, path: &Path) -> PathBuf {
         let covered = self.tops.iter().find_map(|(own, top)| {
             let top = PathBuf::from(format!("/proc/self/fd/{}", top.as_raw_fd()));

@@ -14,7 +14,8 @@ pub struct Finding {
     pub fix: String,
 }
 
-/// Starts a few short sandboxes and says what holds. It stops at the first thing that the rest depend on.
+/// Starts a few short sandboxes and says what works. It stops at the first failure that the rest
+/// depend on.
 pub fn probe() -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut note = |code, result: Result<String>| {
@@ -64,7 +65,7 @@ fn confinement() -> Result<String> {
     Ok(format!("a sandbox starts, with no capabilities, as host uid {uid}"))
 }
 
-/// No sandbox starts without Landlock, so all that is left to say is how much this kernel has of it.
+/// Says how much of Landlock this kernel has. It has some, since no sandbox starts without it.
 fn landlock() -> Result<String> {
     let version = file_rules::version();
     let scopes = match version {

@@ -37,9 +37,9 @@ pub enum Ending {
     /// The exit code, or 128 plus the signal.
     Exited(i32),
     NotStarted(String),
-    /// The name of the field of [`Limits`].
+    /// A limit was exceeded. This holds the name of its field in [`Limits`].
     OverLimit(&'static str),
-    /// By [`Control::end`].
+    /// The caller ended it, by [`Control::end`].
     Ended,
 }
 
@@ -158,7 +158,8 @@ impl Process {
         Control(Arc::downgrade(&self.shared))
     }
 
-    /// Hands all output to `output` and holds the limits, until every process of the sandbox is gone.
+    /// Hands all output to `output` and enforces the limits, until every process of the sandbox is
+    /// gone.
     ///
     /// Limits are looked at between calls of `output`, so it should not block for long.
     pub fn wait(mut self, mut output: impl FnMut(Stream, &[u8])) -> Result<Ending> {
@@ -192,7 +193,8 @@ impl Process {
         })
     }
 
-    /// How long nothing needs looking at, or the limit that has been passed.
+    /// How long the caller may sleep before the next look at the limits, or the limit that has been
+    /// exceeded.
     fn patience(&mut self) -> std::result::Result<Option<Duration>, &'static str> {
         if self.printed_too_much() {
             return Err("output_bytes");
@@ -244,7 +246,7 @@ impl Process {
         });
     }
 
-    /// What init says of the command, unless a limit was passed since the last look.
+    /// What init says of the command, unless a limit was exceeded since the last look.
     fn outcome(&mut self) -> Ending {
         let code = match channel::receive(&self.bubblewrap.channel) {
             Ok((Outcome::NotStarted(reason), _)) => return Ending::NotStarted(reason),
@@ -255,7 +257,8 @@ impl Process {
         self.meter.look_last(&mut self.tree).map_or(Ending::Exited(code), Ending::OverLimit)
     }
 
-    /// The kernel reports the end of a namespace's process 1 only after all the others are gone.
+    /// Kills every process and waits. The kernel reports the end of a namespace's process 1 only
+    /// after all the others are gone.
     fn kill(&self) -> Result<()> {
         os::kill(&self.shared.init);
         readable([self.shared.init.as_fd()].into_iter(), None).map(drop)
@@ -277,7 +280,7 @@ fn readable<'a>(
         sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
     let began = Instant::now();
     loop {
-        // Rounded up, or the last millisecond would be a busy loop.
+        // The time is rounded up. Otherwise the last millisecond would be a busy loop.
         let left = patience
             .map(|patience| patience.saturating_sub(began.elapsed()).as_micros().div_ceil(1000));
         match poll(

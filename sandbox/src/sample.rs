@@ -66,7 +66,8 @@ impl Tree {
             // A mapped file of /tmp is in both figures.
             private + shared.max(files)
         };
-        // The quick figure counts a page once for each process that maps it, so the slow one has the last word.
+        // The quick figure counts a page once for each process that maps it, so the slow and exact
+        // one must confirm it.
         total(resident) > limit
             && total(|process| proportional(process).or_else(|| resident(process))) > limit
     }
@@ -110,7 +111,7 @@ fn stat_sum(process: &Path, first: usize, count: usize) -> u64 {
     fields.skip(first - 3).take(count).filter_map(|field| field.parse::<u64>().ok()).sum()
 }
 
-/// A process's name need not be UTF-8.
+/// Reads a file of /proc leniently, since a process's name need not be UTF-8.
 fn read(file: &Path) -> Option<String> {
     fs::read(file).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }

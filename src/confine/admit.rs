@@ -72,7 +72,7 @@ fn paths(hub: &Hub, run: &Run) -> Result<()> {
         return Err(refuse("sandbox.read_only", why, "programs"));
     }
     let node_files = node_files::listed(run).map(|(_, source)| source.clone()).collect();
-    for (name, field, asked, ceiling) in [
+    for (name, field, asked, allowed_paths) in [
         ("sandbox.read_only", "read_only", &sandbox.read_only, &policy.read_only),
         ("sandbox.read_write", "read_write", &sandbox.read_write, &policy.read_write),
         ("sandbox.devices", "devices", &sandbox.devices, &policy.devices),
@@ -92,10 +92,10 @@ fn paths(hub: &Hub, run: &Run) -> Result<()> {
                         Some("holds the hub's file or the node's keys")
                     }
                     _ if is_installed => None,
-                    _ if !ceiling.iter().any(|allowed| real.starts_with(allowed)) => {
+                    _ if !allowed_paths.iter().any(|allowed| real.starts_with(allowed)) => {
                         Some("is beyond the node's ceiling")
                     }
-                    _ if field != "devices" && is_private(&real, ceiling) => {
+                    _ if field != "devices" && is_private(&real, allowed_paths) => {
                         Some("is private to this host unless the policy lists it")
                     }
                     _ => None,
@@ -141,7 +141,7 @@ fn holds_credentials(hub: &Hub, path: &Path) -> bool {
 
 /// Whether a path is private: the policy allows it only by listing it closely, and not by listing a
 /// wide folder above it.
-fn is_private(path: &Path, ceiling: &[PathBuf]) -> bool {
+fn is_private(path: &Path, allowed_paths: &[PathBuf]) -> bool {
     let hidden_in = |home: &PathBuf| match path.strip_prefix(home).map(|rest| rest.iter().next()) {
         Ok(Some(first)) => first.as_encoded_bytes().starts_with(b".").then(|| home.join(first)),
         _ => home.starts_with(path).then(|| path.into()),
@@ -150,7 +150,7 @@ fn is_private(path: &Path, ceiling: &[PathBuf]) -> bool {
     let socket = path.metadata().is_ok_and(|it| it.file_type().is_socket()).then(|| path.into());
     let private = host::homes().iter().find_map(hidden_in).or(system).or(socket);
     let is_listed = |private: PathBuf| {
-        ceiling.iter().any(|it| it.starts_with(&private) && path.starts_with(it))
+        allowed_paths.iter().any(|it| it.starts_with(&private) && path.starts_with(it))
     };
     private.is_some_and(|private| !is_listed(private))
         && !host::toolchains().iter().any(|it| path.starts_with(it))

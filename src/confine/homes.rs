@@ -85,9 +85,9 @@ impl LentSignIn {
                 "try again when it ends",
             )
         })?;
-        let mut loan = Self { login_folder, secrets: Vec::new(), _lock: lock };
-        loan.take_back(false)?;
-        Ok(loan)
+        let mut sign_in = Self { login_folder, secrets: Vec::new(), _lock: lock };
+        sign_in.take_back(false)?;
+        Ok(sign_in)
     }
 
     pub fn lend(hub: &Hub, sandbox: &RunSandbox) -> Result<Option<Self>> {
@@ -95,24 +95,24 @@ impl LentSignIn {
         if names.is_empty() {
             return Ok(None);
         }
-        let mut loan =
+        let mut sign_in =
             Self::wait(hub.login_folder(&sandbox.run.login), || sandbox.interruption().is_some())?;
         let to = sandbox.unit_folder.home();
         let names: Vec<String> =
             names.iter().map(|name| name.trim_start_matches("~/").into()).collect();
         for name in &names {
             let (folder, last) = Folder::make(&to)?.parent_of(name, true).at(name)?;
-            match read(&loan.login_folder, name) {
+            match read(&sign_in.login_folder, name) {
                 Some(bytes) => {
-                    loan.note_secrets(&bytes);
+                    sign_in.note_secrets(&bytes);
                     folder.write(last, &bytes, 0o600).at(name)?;
                 }
                 None => folder.remove(last).at(name)?,
             }
         }
-        files::write_json(&loan.login_folder.join("lent.json"), &Note { to, files: names })?;
-        sandbox.renew_redactor(loan.secrets.clone())?;
-        Ok(Some(loan))
+        files::write_json(&sign_in.login_folder.join("lent.json"), &Note { to, files: names })?;
+        sandbox.renew_redactor(sign_in.secrets.clone())?;
+        Ok(Some(sign_in))
     }
 
     /// Removes the replaced copies. After a new sign-in, no copy of the old one may come back.

@@ -41,7 +41,7 @@ pub struct Live(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     feed: Mutex<Feed>,
-    news: Condvar,
+    changed: Condvar,
 }
 
 #[derive(Default)]
@@ -97,13 +97,13 @@ pub fn callers(listener: &UnixListener) -> impl Iterator<Item = UnixStream> {
 
 impl Live {
     fn when(&self, holds: impl Fn(&Feed) -> bool) -> MutexGuard<'_, Feed> {
-        let waited = self.0.news.wait_while(locked(&self.0.feed), |feed| !holds(feed));
+        let waited = self.0.changed.wait_while(locked(&self.0.feed), |feed| !holds(feed));
         waited.unwrap_or_else(PoisonError::into_inner)
     }
 
     fn change(&self, change: impl FnOnce(&mut Feed)) {
         change(&mut locked(&self.0.feed));
-        self.0.news.notify_all();
+        self.0.changed.notify_all();
     }
 
     pub fn push(&self, bytes: &[u8]) {
@@ -125,7 +125,7 @@ impl Live {
         feed.written += feed.recent.len() - before;
         let over = feed.recent.len().saturating_sub(RECENT_BYTES);
         feed.recent.drain(..over);
-        self.0.news.notify_all();
+        self.0.changed.notify_all();
     }
 
     /// Says that the turn's process will have a terminal.
@@ -140,7 +140,7 @@ impl Live {
     /// Waits for the first reader, and from now on goes no faster than that one reads.
     pub fn wait_for_owner(&self) {
         let feed = locked(&self.0.feed);
-        let waited = self.0.news.wait_timeout_while(feed, PATIENCE, |feed| feed.admitted == 0);
+        let waited = self.0.changed.wait_timeout_while(feed, PATIENCE, |feed| feed.admitted == 0);
         waited.unwrap_or_else(PoisonError::into_inner).0.owner = Some(0);
     }
 
@@ -170,7 +170,7 @@ impl Live {
         let (id, start) = (feed.admitted, feed.written - feed.recent.len());
         feed.admitted += 1;
         feed.readers.insert(id, start);
-        self.0.news.notify_all();
+        self.0.changed.notify_all();
         let (live, reader) = (self.clone(), Arc::new(reader));
         let (sender, output) = (live.clone(), reader.clone());
         thread::spawn(move || {
@@ -205,7 +205,7 @@ impl Live {
             let (written, is_replay) = (feed.written, feed.is_screen && sent < replayed_to);
             feed.readers.insert(id, written);
             drop(feed);
-            self.0.news.notify_all();
+            self.0.changed.notify_all();
             reader.write_all(&if is_replay { EscapeFilter::replay(&bytes) } else { bytes })?;
         }
     }

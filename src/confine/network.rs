@@ -56,15 +56,19 @@ pub struct ProxyPorts {
 }
 
 impl ProxyPorts {
-    pub fn plan(sandbox: &RunSandbox, job: &SandboxCommand, has_mirrors: bool) -> Result<Self> {
+    pub fn plan(
+        sandbox: &RunSandbox,
+        sandboxed: &SandboxCommand,
+        has_mirrors: bool,
+    ) -> Result<Self> {
         let mut ports =
-            Self { hosts: hosts_of(&sandbox.node.policy, job.network), ..Self::default() };
-        ports.only_hosts = job.only_hosts.clone();
+            Self { hosts: hosts_of(&sandbox.node.policy, sandboxed.network), ..Self::default() };
+        ports.only_hosts = sandboxed.only_hosts.clone();
         if has_mirrors {
             ports.add_mirrors(sandbox)?;
         }
         let own_proxy = variable("https_proxy").or_else(|| variable("all_proxy"));
-        let own_proxy = own_proxy.filter(|_| job.network.is_host());
+        let own_proxy = own_proxy.filter(|_| sandboxed.network.is_host());
         // The password of the user's own proxy is added outside, like any other key.
         if own_proxy.as_ref().is_some_and(|url| url.contains('@')) {
             ports.hosts.push("*".into());
@@ -74,10 +78,10 @@ impl ProxyPorts {
             |name: &str| ports.hosts.iter().any(|host| is_loopback(host) && host.starts_with(name));
         let direct: Vec<_> =
             ["127.0.0.1", "localhost"].into_iter().filter(|name| !is_listed(name)).collect();
-        let has_list = !ports.hosts.is_empty() || !job.network.hosts().is_empty();
-        let port = has_list.then(|| ports.add_port(job, Serves::Network)).transpose()?;
+        let has_list = !ports.hosts.is_empty() || !sandboxed.network.hosts().is_empty();
+        let port = has_list.then(|| ports.add_port(sandboxed, Serves::Network)).transpose()?;
         if let Some(proxy) = port.map(|port| format!("http://127.0.0.1:{port}")).or(own_proxy) {
-            let own_exceptions = variable("no_proxy").filter(|_| job.network.is_host());
+            let own_exceptions = variable("no_proxy").filter(|_| sandboxed.network.is_host());
             let exempt: Vec<_> = direct
                 .iter()
                 .copied()
@@ -88,10 +92,11 @@ impl ProxyPorts {
             ports.values.insert("no_proxy".into(), exempt.join(","));
         }
         let policy = &sandbox.node.policy;
-        if policy.privacy == Privacy::Standard && job.is_process {
+        if policy.privacy == Privacy::Standard && sandboxed.is_process {
             ports.stand_ins = Some(StandIns::salted(&policy.private_names, &salt(sandbox)?));
         }
-        for (name, service) in sandbox.run.sandbox.services.iter().filter(|_| job.is_process) {
+        for (name, service) in sandbox.run.sandbox.services.iter().filter(|_| sandboxed.is_process)
+        {
             let (upstream, key) = match &service.model {
                 Some(model) => {
                     let lease = serve_model(sandbox, model)?;
@@ -108,7 +113,7 @@ impl ProxyPorts {
             let dummy_key = format!("ocx2-dummy-{}", random_hex(12));
             ports.values.insert(format!("service.{name}.key"), dummy_key.clone());
             let port = ports.add_port(
-                job,
+                sandboxed,
                 Serves::Service(Service {
                     upstream,
                     dummy_key,
@@ -153,9 +158,9 @@ impl ProxyPorts {
         self.mirrors.authority()
     }
 
-    fn add_port(&mut self, job: &SandboxCommand, serves: Serves) -> Result<u16> {
+    fn add_port(&mut self, sandboxed: &SandboxCommand, serves: Serves) -> Result<u16> {
         let listener =
-            job.network.is_host().then(|| TcpListener::bind("127.0.0.1:0")).transpose()?;
+            sandboxed.network.is_host().then(|| TcpListener::bind("127.0.0.1:0")).transpose()?;
         let number = match &listener {
             Some(listener) => listener.local_addr()?.port(),
             None => FIRST_PORT + self.ports.len() as u16,

@@ -70,7 +70,7 @@ pub fn write_out(hub: &Hub, listed: &mut Value) -> Result<()> {
     let (tracked, mut sources) = (main_files(hub)?, Map::new());
     for path in paths {
         let path = path.as_str().unwrap_or_default().trim_start_matches("./");
-        if !validate::is_beneath(path) {
+        if !validate::stays_inside(path) {
             let message = format!("`{FIELD}`: `{path}` is not a path beneath the current folder");
             let hint = r#"run this in the project's folder, or give a map: {".env": "/full/path"}"#;
             return Err(Error::bad_input(message, hint));

@@ -168,18 +168,20 @@ impl RunSandbox {
         self.node.vault().get(name, &Use { record: &self.record, login: &self.run.login, purpose })
     }
 
-    fn mounts(&self, job: &SandboxCommand, shown: Vec<Mount>) -> Result<Vec<Mount>> {
-        Folder::make(job.tree).at(job.tree)?;
-        Folder::make(job.home).at(job.home)?;
-        let tree_access = if job.is_process && self.run.workspace.read_only {
+    fn mounts(&self, sandboxed: &SandboxCommand, shown: Vec<Mount>) -> Result<Vec<Mount>> {
+        Folder::make(sandboxed.tree).at(sandboxed.tree)?;
+        Folder::make(sandboxed.home).at(sandboxed.home)?;
+        let tree_access = if sandboxed.is_process && self.run.workspace.read_only {
             Access::ReadOnly
         } else {
             Access::ReadWrite
         };
-        let mut mounts =
-            vec![mount(job.tree, TREE, tree_access), mount(job.home, HOME, Access::ReadWrite)];
+        let mut mounts = vec![
+            mount(sandboxed.tree, TREE, tree_access),
+            mount(sandboxed.home, HOME, Access::ReadWrite),
+        ];
         mounts.extend(shown);
-        if job.is_process {
+        if sandboxed.is_process {
             let confined = &self.run.sandbox;
             for (paths, access) in
                 [(&confined.read_write, Access::ReadWrite), (&confined.devices, Access::Device)]
@@ -189,14 +191,14 @@ impl RunSandbox {
                 );
             }
         }
-        mounts.extend(job.mounts.iter().cloned());
+        mounts.extend(sandboxed.mounts.iter().cloned());
         Ok(mounts)
     }
 
-    pub fn start(&self, job: SandboxCommand) -> Result<Started<'_>> {
+    pub fn start(&self, sandboxed: SandboxCommand) -> Result<Started<'_>> {
         let view = View::of(&self.run.sandbox.read_only)?;
-        let list = List::of(&self.run, &job);
-        let mut ports = ProxyPorts::plan(self, &job, list.has_mirrors(&self.run))?;
+        let list = List::of(&self.run, &sandboxed);
+        let mut ports = ProxyPorts::plan(self, &sandboxed, list.has_mirrors(&self.run))?;
         let mut lookup = |name: &str| -> Result<Option<Value>> {
             Ok(Some(match (name, name.strip_prefix("secret.")) {
                 ("home", _) => json!(HOME),
@@ -204,8 +206,8 @@ impl RunSandbox {
                 ("path", _) => json!(view.search_path()),
                 ("certificates", _) => json!(CERTIFICATES),
                 ("limits.tokens", _) => json!(self.run.limits.tokens),
-                (_, Some(secret)) if job.is_process => json!(*self.secret(secret, "value")?),
-                _ => match job.values.get(name).or(ports.values.get(name)) {
+                (_, Some(secret)) if sandboxed.is_process => json!(*self.secret(secret, "value")?),
+                _ => match sandboxed.values.get(name).or(ports.values.get(name)) {
                     Some(value) => json!(value),
                     None => {
                         return Ok(
@@ -215,25 +217,28 @@ impl RunSandbox {
                 },
             }))
         };
-        let command: Vec<_> =
-            job.command.iter().map(|word| fill_text(word, &mut lookup)).collect::<Result<_>>()?;
+        let command: Vec<_> = sandboxed
+            .command
+            .iter()
+            .map(|word| fill_text(word, &mut lookup))
+            .collect::<Result<_>>()?;
         let limits = &self.run.limits;
         let mut env = values::environment(&self.run.process.env, &mut lookup)?;
-        env.extend(job.env.clone());
+        env.extend(sandboxed.env.clone());
         let share = Limits::share_of_host(&self.node.folder);
         let confined = Sandbox {
             env,
-            overlays: overlays_on(job.tree),
-            mounts: self.mounts(&job, self.shown(&view, ports.authority())?)?,
+            overlays: overlays_on(sandboxed.tree),
+            mounts: self.mounts(&sandboxed, self.shown(&view, ports.authority())?)?,
             links: view.links,
-            host_network: job.network.is_host(),
+            host_network: sandboxed.network.is_host(),
             listen: ports.ports_inside(),
             workdir: TREE.into(),
             user: self.run.login.clone(),
             home: HOME.into(),
             limits: Limits {
                 seconds: limits.seconds,
-                idle_seconds: limits.idle_seconds.filter(|_| job.is_process),
+                idle_seconds: limits.idle_seconds.filter(|_| sandboxed.is_process),
                 cpu_seconds: limits.cpu_seconds,
                 memory_bytes: limits.memory_bytes.or(share.memory_bytes),
                 processes: limits.processes.or(share.processes),
@@ -241,7 +246,7 @@ impl RunSandbox {
                 disk_bytes: limits.disk_bytes.or(share.disk_bytes),
             },
         };
-        let mut process = confined.start(&command, job.io)?;
+        let mut process = confined.start(&command, sandboxed.io)?;
         ports.connect(self, &mut process);
         let mut running = locked(&self.running);
         if running.interrupted.is_some() {
@@ -252,13 +257,13 @@ impl RunSandbox {
     }
 
     /// Runs a command with no input, and gives all that it printed as one log.
-    pub fn run(&self, job: SandboxCommand) -> Result<(Ending, Log)> {
-        self.run_metered(job).map(|(ending, log, _)| (ending, log))
+    pub fn run(&self, sandboxed: SandboxCommand) -> Result<(Ending, Log)> {
+        self.run_metered(sandboxed).map(|(ending, log, _)| (ending, log))
     }
 
     /// Like `run`, and also says what passed through the proxy.
-    pub fn run_metered(&self, job: SandboxCommand) -> Result<(Ending, Log, Traffic)> {
-        let mut started = self.start(job)?;
+    pub fn run_metered(&self, sandboxed: SandboxCommand) -> Result<(Ending, Log, Traffic)> {
+        let mut started = self.start(sandboxed)?;
         started.process.input = None;
         let mut log = Log::default();
         let (ending, traffic) = started.wait(|_, bytes| {

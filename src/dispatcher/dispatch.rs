@@ -43,7 +43,7 @@ struct Dispatcher {
 /// Runs until it is ended or its folder is deleted. Returns at once if the hub has a dispatcher.
 pub fn run(hub: Hub, watch: bool) -> Result<()> {
     hub.require_senders()?;
-    let Some(held) = hub.dispatcher().take()? else { return Ok(()) };
+    let Some(lock) = hub.dispatcher().take()? else { return Ok(()) };
     if let Some(joined) = hub.link.joined() {
         let (membership, wake) = (joined.membership.clone(), hub.dispatcher().wake_pipe());
         std::thread::spawn(move || follower::run(&membership, &wake));
@@ -52,7 +52,7 @@ pub fn run(hub: Hub, watch: bool) -> Result<()> {
     let repository = hub.repo.path().to_owned();
     drop(hub);
     let (mut working, mut watcher, mut faults) = (None, None, Backoff::default());
-    while !held.is_lost() {
+    while !lock.is_lost() {
         let mut passed = Ok(None);
         if working.is_none() {
             // The watcher is made before the hub is read, so that no write is missed. It is made
@@ -66,7 +66,7 @@ pub fn run(hub: Hub, watch: bool) -> Result<()> {
             // Another project's hub is now at this path. That hub needs its own `up`.
             Ok(dispatcher) if dispatcher.hub.folder != hub_folder => return Ok(()),
             Ok(Dispatcher { hub, .. }) if hub.node.program()? != std::env::current_exe()? => {
-                drop(held);
+                drop(lock);
                 let arguments: &[&str] = if watch { &["--watch"] } else { &[] };
                 return Err(hub.command("dispatch", arguments)?.exec().into());
             }
@@ -77,7 +77,7 @@ pub fn run(hub: Hub, watch: bool) -> Result<()> {
             Err(error) => passed = Err(error),
         }
         let timer = after_try(&mut faults, passed);
-        if let Err(error) = sleep(&held.wake, watcher.as_ref(), timer) {
+        if let Err(error) = sleep(&lock.wake, watcher.as_ref(), timer) {
             (working, watcher) = (None, None);
             std::thread::sleep(after_try(&mut faults, Err(error)).unwrap_or_default());
         }
@@ -143,18 +143,22 @@ impl Dispatcher {
         self.hub.node = Node::at(self.hub.node.folder.clone())?;
         let hub = &self.hub;
         hub.refresh()?;
-        let has_news = self.roll.pass_on_news(hub)?;
+        let has_changes = self.roll.pass_on_changes(hub)?;
         let mut timers = vec![self.roll.patrol(hub)];
         if hub.link.role() == Role::Hub && hub.cares_for(NODE_LOGIN) {
-            if has_news || self.replies.left() == Some(Duration::ZERO) {
+            if has_changes || self.replies.left() == Some(Duration::ZERO) {
                 let said = unheard::answer(hub).and(notices::announce(hub));
                 after_try(&mut self.replies, said.map(|()| None));
             }
-            if has_news || self.proposals.is_due() {
+            if has_changes || self.proposals.is_due() {
                 after_try(&mut self.proposals, accept_by_policy(hub).map(|()| None));
             }
             timers.push(places::next_lapse(hub)?);
-            timers.extend([self.replies.left(), self.proposals.left(), self.keep_lander(has_news)]);
+            timers.extend([
+                self.replies.left(),
+                self.proposals.left(),
+                self.keep_lander(has_changes),
+            ]);
             timers.push(self.keep_upstream_follower()?);
         }
         Ok(timers.into_iter().flatten().min())
@@ -179,9 +183,9 @@ impl Dispatcher {
     /// Starts the lander if a check-in is due. Each start counts as a failure until nothing is due
     /// any more or the hub has received something, so a lander that keeps dying is started ever
     /// more seldom.
-    fn keep_lander(&mut self, has_news: bool) -> Option<Duration> {
+    fn keep_lander(&mut self, has_changes: bool) -> Option<Duration> {
         let (hub, trouble) = (&self.hub, Trouble::of_lander(&self.hub));
-        if has_news {
+        if has_changes {
             self.landers = Backoff::default();
             trouble.clear();
         }

@@ -40,10 +40,10 @@ fn follow(
     loop {
         joined.poll(seconds)?;
         on_answer();
-        let heard = joined.heard().map(|heard| Some((heard.cursor, heard.facts)))?;
-        if heard != passed_on {
+        let last = joined.last_answer().map(|last| Some((last.cursor, last.facts)))?;
+        if last != passed_on {
             ocx2_hook::poke(wake);
-            passed_on = heard;
+            passed_on = last;
         }
         if joined.missed().exists() {
             files::remove(&joined.missed())?;

@@ -18,8 +18,8 @@ use crate::session::wake_or_start;
 
 /// While work is due, how often to look for a session that has died.
 const PATROL: Duration = Duration::from_secs(1);
-/// Each unit on the list lengthens the interval by this much, so that patrols take the same share
-/// of a processor.
+/// A long list is patrolled less often, by this much for each unit, so that patrols take the same
+/// share of a processor.
 const PATROL_PER_UNIT: Duration = Duration::from_millis(20);
 /// How often to look while sessions only wait, for a schedule or the end of a pause.
 const SLOW_PATROL: Duration = Duration::from_secs(30);
@@ -97,7 +97,7 @@ impl Conditions {
 
 impl Roll {
     /// Wakes or starts the sessions on records that have changed, and says whether any had.
-    pub fn pass_on_news(&mut self, hub: &Hub) -> Result<bool> {
+    pub fn pass_on_changes(&mut self, hub: &Hub) -> Result<bool> {
         // This is read first, since any process may fold more while the units are read.
         let newest = hub.newest_change()?;
         let conditions = Conditions::of(hub)?;
@@ -204,21 +204,21 @@ impl Listed {
             return Ok(false);
         };
         let state = State { hold: hub.hold(&unit)?, priority: hub.record(record)?.priority, unit };
-        let is_news = before.as_ref() != Some(&state);
-        if is_news && before.is_some() {
+        let has_changed = before.as_ref() != Some(&state);
+        if has_changed && before.is_some() {
             self.tries = Backoff::default();
         }
         let state = self.state.insert(state);
         if !state.needs_session() {
             // The unit may still have a session, which must leave the line or end its turn.
-            if is_news && (was_listed || state.hold != Some(WaitReason::Idle)) {
+            if has_changed && (was_listed || state.hold != Some(WaitReason::Idle)) {
                 session.poke();
             }
             return Ok(matches!(state.hold, Some(WaitReason::After(_))));
         }
         self.is_missing = !session.is_there();
         let is_to_start = self.is_missing && self.tries.is_due();
-        if !is_news && !is_to_start {
+        if !has_changed && !is_to_start {
             return Ok(true);
         }
         wake_or_start(hub, record, login)?;

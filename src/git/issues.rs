@@ -21,7 +21,7 @@ const TEXT_CHARACTERS: usize = 100_000;
 /// The tracker's client gives this many comments of an issue, and by default `LISTED` issues.
 const LISTED_COMMENTS: usize = 100;
 const LISTED: usize = 30;
-const PARCEL_ENTRIES: usize = 500;
+const PUSH_ENTRIES: usize = 500;
 /// The words that trackers have for an issue that needs work, and for one that does not.
 const OPEN: &str = "open, opened, reopened, new, active, todo, in progress, on hold";
 const CLOSED: &str =
@@ -138,7 +138,7 @@ impl Issue {
         let plain = Mark { number, url: self.url.clone(), ..Mark::default() };
         let is_closed = self.is_closed()?;
         let was_closed = marks.iter().find_map(|it| it.closed);
-        let news = Mark {
+        let changes = Mark {
             title: Some(digest(&self.title))
                 .filter(|it| marks.iter().find_map(|old| old.title.as_ref()) != Some(it)),
             body: (self.body.as_deref().map(digest))
@@ -151,12 +151,12 @@ impl Issue {
         let title = escape::printable(&self.title).replace('\n', " ");
         let mut fields = Vec::new();
         fields.extend(marks.is_empty().then_some(("type", "Feature_Request")));
-        fields.extend(news.title.as_ref().map(|_| ("title", title.trim())));
-        fields.extend(news.closed.map(|it| ("status", if it { "Closed" } else { "Open" })));
-        if !fields.is_empty() || news.body.is_some() || self.is_elsewhere(marks) {
-            let body = self.body.as_deref().filter(|_| news.body.is_some()).unwrap_or_default();
+        fields.extend(changes.title.as_ref().map(|_| ("title", title.trim())));
+        fields.extend(changes.closed.map(|it| ("status", if it { "Closed" } else { "Open" })));
+        if !fields.is_empty() || changes.body.is_some() || self.is_elsewhere(marks) {
+            let body = self.body.as_deref().filter(|_| changes.body.is_some()).unwrap_or_default();
             let text = format!("{}\n\n{}", self.heading(number, marks.is_empty()), quoted(body));
-            push.change_ticket(ticket, &fields, &message::entry(text.trim_end(), &news))?;
+            push.change_ticket(ticket, &fields, &message::entry(text.trim_end(), &changes))?;
         }
         for comment in self.comments.iter().flatten() {
             let body = comment.body.as_deref().unwrap_or_default();
@@ -249,7 +249,7 @@ pub fn import(hub: &Hub, user: &str, text: &str) -> Result<Tickets> {
     let renamed = renamed(hub, &numbered)?;
     for (number, issue) in numbered {
         // Two trackers' issues of one number are told apart by what the hub has of the first.
-        if last.replace(number) == Some(number) || push.artifacts().len() >= PARCEL_ENTRIES {
+        if last.replace(number) == Some(number) || push.artifacts().len() >= PUSH_ENTRIES {
             hub.send(&std::mem::replace(&mut push, Push::from(user)))?;
         }
         let ((ticket, marks), before) =

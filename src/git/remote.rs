@@ -18,7 +18,7 @@ const CREDENTIAL_HELPER: &str = r#"credential.helper=!f() { printf 'username=%s\
 
 pub struct Remote {
     /// A URL, or an absolute path.
-    place: String,
+    location: String,
     secret: Option<Zeroizing<String>>,
 }
 
@@ -61,14 +61,14 @@ impl Remote {
             let hint = "name a git repository's path or URL";
             return Err(Error::bad_input(format!("`{name}` is no path or URL"), hint));
         }
-        let place = match is_url(name) {
+        let location = match is_url(name) {
             true => name.into(),
             false => {
                 let path = Path::new(name).canonicalize().or_else(|_| std::path::absolute(name));
                 path.at(name)?.to_string_lossy().into_owned()
             }
         };
-        Ok(Self { place, secret: None })
+        Ok(Self { location, secret: None })
     }
 
     /// Signs in with a secret from the vault: a token, or `NAME:PASSWORD`.
@@ -79,7 +79,7 @@ impl Remote {
     }
 
     pub fn path(&self) -> Option<&Path> {
-        Some(Path::new(&self.place)).filter(|path| path.is_absolute())
+        Some(Path::new(&self.location)).filter(|path| path.is_absolute())
     }
 
     /// The repositories that may have the submodule at `path`, whose `.gitmodules` gives `url`: the
@@ -92,26 +92,27 @@ impl Remote {
         let checkout = checkout.map(|folder| folder.to_string_lossy().into_owned());
         let origin = self.inside(&["config", "--get", "remote.origin.url"]);
         let origin = origin.and_then(|mut git| program::succeed(&mut git, b"").ok());
-        let origin = origin.map_or(self.place.clone(), |url| program::text(&url));
+        let origin = origin.map_or(self.location.clone(), |url| program::text(&url));
         let is_allowed = |url: &String| match url.split_once("://") {
             Some(("http" | "https" | "ssh" | "git", _)) => true,
-            Some(("file", _)) => self.path().is_some() || self.place.starts_with("file://"),
+            Some(("file", _)) => self.path().is_some() || self.location.starts_with("file://"),
             Some(_) => false,
             None if url.starts_with('/') => !is_url(&origin) || origin.starts_with("file://"),
             None => is_url(url) && !url.contains("::") && !url.starts_with('-'),
         };
         let url = url.map(|url| resolved(&origin, url)).filter(is_allowed);
-        let remote = |place: String| {
-            let is_same_server = server(&place).is_some_and(|it| Some(it) == server(&self.place));
-            Self { secret: self.secret.clone().filter(|_| is_same_server), place }
+        let remote = |location: String| {
+            let is_same_server =
+                server(&location).is_some_and(|it| Some(it) == server(&self.location));
+            Self { secret: self.secret.clone().filter(|_| is_same_server), location }
         };
         checkout.into_iter().chain(url).map(remote).collect()
     }
 
     /// Its name without a web URL's credentials, fit to be shown or stored.
     pub fn shown(&self) -> String {
-        let is_ssh = self.place.split(':').next().is_some_and(|scheme| scheme.contains("ssh"));
-        if is_ssh { self.place.clone() } else { hosts::without_login(&self.place) }
+        let is_ssh = self.location.split(':').next().is_some_and(|scheme| scheme.contains("ssh"));
+        if is_ssh { self.location.clone() } else { hosts::without_login(&self.location) }
     }
 
     /// Runs `git ARGUMENTS -- PLACE REFSPECS` in one of the node's repositories.
@@ -124,7 +125,7 @@ impl Remote {
             command.args(["-c", "credential.helper=", "-c", CREDENTIAL_HELPER]);
             command.env("OCX2_GIT_USER", user).env("OCX2_GIT_PASSWORD", password);
         }
-        program::run(command.args(arguments).arg("--").arg(&self.place).args(refspecs), b"")
+        program::run(command.args(arguments).arg("--").arg(&self.location).args(refspecs), b"")
     }
 
     /// Its refs, HEAD among them. One that cannot be asked has none.
@@ -150,7 +151,7 @@ impl Remote {
     }
 
     pub fn complaint(&self, output: &Output) -> String {
-        program::complaint(output).replace(&self.place, &self.shown())
+        program::complaint(output).replace(&self.location, &self.shown())
     }
 
     pub fn unreachable(&self, output: &Output) -> Error {

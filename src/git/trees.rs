@@ -77,10 +77,10 @@ fn folder(entry: Option<&Entry>) -> Option<&str> {
 
 pub fn compare(store: &mut Store, old: Option<&str>, new: &str) -> Result<Difference> {
     let mut difference = Difference::default();
-    compare_beneath(store, old, Some(new), b"", &mut difference).map(|()| difference)
+    compare_under(store, old, Some(new), b"", &mut difference).map(|()| difference)
 }
 
-fn compare_beneath(
+fn compare_under(
     store: &mut Store,
     old: Option<&str>,
     new: Option<&str>,
@@ -98,7 +98,7 @@ fn compare_beneath(
     let differs = |name: &&Vec<u8>| old.get(*name) != new.get(*name);
     for name in old.keys().chain(new.keys()).filter(differs).collect::<BTreeSet<_>>() {
         let (old, new, path) = (old.get(name), new.get(name), [prefix, name].concat());
-        compare_beneath(store, folder(old), folder(new), &[&path, &b"/"[..]].concat(), found)?;
+        compare_under(store, folder(old), folder(new), &[&path, &b"/"[..]].concat(), found)?;
         let file = |entry: Option<&Entry>| entry.filter(|it| it.mode != FOLDER).cloned();
         let (old, new) = (file(old), file(new));
         if old != new {
@@ -119,14 +119,16 @@ pub fn edit(store: &mut Store, tree: Option<&str>, edits: Vec<Edit>) -> Result<S
 
 fn edited(store: &mut Store, tree: Option<&str>, edits: Vec<Edit>) -> Result<Entries> {
     let mut entries = read(store, tree)?;
-    let (mut here, mut beneath) = (Vec::new(), BTreeMap::<_, Vec<Edit>>::new());
+    let (mut here, mut in_folders) = (Vec::new(), BTreeMap::<_, Vec<Edit>>::new());
     for (path, entry) in edits {
         match path.split_once('/') {
-            Some((name, rest)) => beneath.entry(name.as_bytes()).or_default().push((rest, entry)),
+            Some((name, rest)) => {
+                in_folders.entry(name.as_bytes()).or_default().push((rest, entry))
+            }
             None => here.push((path.as_bytes(), entry)),
         }
     }
-    for (name, edits) in beneath {
+    for (name, edits) in in_folders {
         let before = folder(entries.get(name));
         let after = edited(store, before, edits)?;
         if !after.is_empty() {

@@ -78,8 +78,8 @@ fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
     ])
 }
 
-/// Writes git's index without the paths that Fossil cannot hold, which are not in the tree and must
-/// not show as deleted. Says whether there are any.
+/// Writes git's index. The paths that Fossil cannot hold are not in the tree, so git is told to
+/// skip them and not show them as deleted. Says whether there are any.
 fn write_index(mirror: &Mirror, commit: &str, view: &Path) -> Result<bool> {
     let git = |arguments: &[&str], input: &[u8]| {
         let mut command = mirror.git.command(arguments);

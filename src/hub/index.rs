@@ -128,12 +128,12 @@ impl Hub {
     /// Folds whatever the hub has received since the last call, by any process.
     pub fn refresh(&self) -> Result<()> {
         self.is_folding.set(true);
-        let folded = self.index.mending(|| self.fold_news());
+        let folded = self.index.mending(|| self.fold_new_arrivals());
         self.is_folding.set(false);
         folded
     }
 
-    fn fold_news(&self) -> Result<()> {
+    fn fold_new_arrivals(&self) -> Result<()> {
         loop {
             let before = self.cursor()?;
             // An artifact that became readable late belongs earlier in the order, so everything is

@@ -121,8 +121,8 @@ impl Hub {
         let listed = listed.unwrap_or_else(|| self.node.policy.works_for.clone());
         let mut known = known.unwrap_or(WorksFor { logins: listed.clone(), former: Vec::new() });
         if known.logins != listed {
-            let heard = self.link.joined().map(|joined| joined.heard()).transpose()?;
-            let ahead = SignedDuration::from_millis(heard.map_or(0, |it| it.ahead_milliseconds));
+            let last = self.link.joined().map(|joined| joined.last_answer()).transpose()?;
+            let ahead = SignedDuration::from_millis(last.map_or(0, |it| it.ahead_milliseconds));
             let edited = Timestamp::try_from(policy.metadata()?.modified()?);
             let edited = edited.and_then(|it| it.checked_add(ahead)).unwrap_or(Timestamp::MAX);
             let (logins, receipt) =

@@ -18,18 +18,18 @@ pub const ROW: &str = "ocx2-rights";
 
 /// A login's rights, and its row in Fossil's `user` table, which stays when it is renamed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Held {
+pub struct HeldRights {
     pub rights: Rights,
     pub id: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Recorded {
-    held: Held,
+    held: HeldRights,
     /// When `held` was recorded, in Unix seconds.
     noted: i64,
     /// What it held before, oldest first, each with the last receipt that this applies to.
-    former: Vec<(i64, Held)>,
+    former: Vec<(i64, HeldRights)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,15 +42,15 @@ pub struct History {
 }
 
 /// The logins that are not outsiders now.
-type Holders = BTreeMap<String, Held>;
+type Holders = BTreeMap<String, HeldRights>;
 
 impl History {
-    pub fn former(&self, login: &str) -> &[(i64, Held)] {
+    pub fn former(&self, login: &str) -> &[(i64, HeldRights)] {
         self.logins.get(login).map_or(&[], |recorded| &recorded.former)
     }
 
     /// What a login held at a receipt, if that has changed since.
-    pub fn held_at(&self, login: &str, receipt: i64) -> Option<Held> {
+    pub fn held_at(&self, login: &str, receipt: i64) -> Option<HeldRights> {
         self.former(login).iter().find(|(until, _)| receipt <= *until).map(|(_, held)| *held)
     }
 
@@ -113,7 +113,7 @@ impl Hub {
     /// The history, with every change that `logins` shows recorded in it.
     pub fn rights_history(&self, logins: &[Login]) -> Result<History> {
         if let Some(joined) = self.link.joined() {
-            return Ok(joined.heard()?.facts.rights);
+            return Ok(joined.last_answer()?.facts.rights);
         }
         if self.link.role() == Role::Clone {
             return Ok(History::default());
@@ -146,7 +146,7 @@ impl Hub {
         let holders = logins.iter().filter(|login| Rights::of(login) != Rights::Outsider);
         let held = |login: &Login| {
             let id = self.repo.login_id(&login.name)?;
-            Ok((login.name.clone(), Held { rights: Rights::of(login), id }))
+            Ok((login.name.clone(), HeldRights { rights: Rights::of(login), id }))
         };
         holders.map(held).collect()
     }

@@ -34,7 +34,7 @@ fn path_folders() -> Vec<PathBuf> {
 }
 
 pub fn toolchain(name: &str) -> Option<PathBuf> {
-    toolchains::ALL.get(name)?.place()
+    toolchains::ALL.get(name)?.location()
 }
 
 /// The parts of the installed toolchains that any sandbox may read.

@@ -73,12 +73,12 @@ impl ProcessFolder {
             Err(TryLockError::Error(error)) => return Err(error).at(&self.0),
             Ok(()) => {}
         }
-        let card =
+        let info =
             ProcessInfo { pid: Some(std::process::id() as i32), program: std::env::current_exe()? };
         // On a full disk this file cannot be written. The last process's file is then removed, so
         // that it cannot pass for this one's.
-        let card_path = self.0.join("process.json");
-        files::write_cached(&card_path, &card).or_else(|_| files::remove(&card_path))?;
+        let info_path = self.0.join("process.json");
+        files::write_cached(&info_path, &info).or_else(|_| files::remove(&info_path))?;
         let wake = Wake::listen(&self.wake_pipe()).at(self.wake_pipe())?;
         // Unlike the lock above, this one can be looked at without being taken.
         fcntl(&folder, FcntlArg::F_OFD_SETLK(&whole(libc::F_RDLCK))).at(&self.0)?;
@@ -102,7 +102,7 @@ impl ProcessFolder {
 
     /// Whether the process runs, and is in a cgroup where the kernel enforces its turns' limits.
     pub fn is_in_divided_cgroup(&self) -> bool {
-        let pid = self.info().and_then(|card| card.pid);
+        let pid = self.info().and_then(|info| info.pid);
         pid.is_some_and(|pid| ocx2_sandbox::is_in_divided_cgroup(pid as u32))
     }
 
@@ -120,10 +120,10 @@ impl ProcessFolder {
     /// Ends the process, and says whether there was one. Each of our processes can be ended without
     /// losing anything.
     pub fn end(&self) -> bool {
-        let Some(pid) = self.info().and_then(|card| card.pid) else { return false };
+        let Some(pid) = self.info().and_then(|info| info.pid) else { return false };
         let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
         wait_until(Duration::from_secs(10), || {
-            self.info().is_none_or(|card| card.pid != Some(pid))
+            self.info().is_none_or(|info| info.pid != Some(pid))
         });
         true
     }

@@ -82,14 +82,14 @@ pub fn detached(mut command: Command, log: &Path) -> Result<u32> {
 }
 
 /// Starts a command as a folder's process, in place of any other, and waits until it is there.
-pub fn replace(presence: &ProcessFolder, command: Command, name: &str) -> Result<()> {
-    presence.end();
-    let pid = detached(command, &presence.log())?;
+pub fn replace(process_folder: &ProcessFolder, command: Command, name: &str) -> Result<()> {
+    process_folder.end();
+    let pid = detached(command, &process_folder.log())?;
     let is_gone = || !Path::new(&format!("/proc/{pid}")).exists();
-    wait_until(Duration::from_secs(20), || presence.is_there() || is_gone());
-    let hint = format!("read {}", presence.log().display());
+    wait_until(Duration::from_secs(20), || process_folder.is_there() || is_gone());
+    let hint = format!("read {}", process_folder.log().display());
     let failure = || Error::unavailable(format!("the {name} did not start"), hint);
-    presence.is_there().then_some(()).ok_or_else(failure)
+    process_folder.is_there().then_some(()).ok_or_else(failure)
 }
 
 pub fn shell_word(word: impl AsRef<Path>) -> String {

@@ -120,7 +120,7 @@ pub struct Proxy(Arc<Shared>);
 
 pub struct Shared {
     settings: Settings,
-    outer: UserProxy,
+    user_proxy: UserProxy,
     /// The HTTP client. It is made on first use, since it reads the system's certificates.
     agent: OnceLock<ureq::Agent>,
     state: Mutex<State>,
@@ -146,9 +146,9 @@ impl Proxy {
         Self::behind(settings, UserProxy::from(|name| std::env::var(name).ok()))
     }
 
-    fn behind(settings: Settings, outer: UserProxy) -> Proxy {
+    fn behind(settings: Settings, user_proxy: UserProxy) -> Proxy {
         let (agent, state, changed) = Default::default();
-        Proxy(Arc::new(Shared { settings, outer, agent, state, changed }))
+        Proxy(Arc::new(Shared { settings, user_proxy, agent, state, changed }))
     }
 
     /// Serves an HTTP proxy for the listed hosts, in the background.

@@ -183,7 +183,7 @@ pub fn open(
         shared.note_refused(host.to_string());
         return Err(Refusal::new(403, format!("the main branch's set-up does not use {host}")));
     }
-    let hop = shared.outer.hop(host, secure)?;
+    let hop = shared.user_proxy.hop(host, secure)?;
     let (found, may_be_private) = (resolve(host), shared.settings.mirrors.may_be_private(host));
     let (allowed, barred): (Vec<_>, Vec<_>) = found
         .iter()

@@ -41,9 +41,9 @@ pub fn status_of<'a>(
 ) -> Result<u16, String> {
     let uri = parse_upstream(url).ok_or("it is not an http or https URL")?;
     let host = Host::of(&uri).ok_or("it has no host")?;
-    let outer = UserProxy::from(|name| std::env::var(name).ok());
+    let user_proxy = UserProxy::from(|name| std::env::var(name).ok());
     let unusable = "this host's proxy setting is not an http:// URL";
-    let hop = outer.hop(&host, uri.scheme_str() == Some("https")).map_err(|_| unusable)?;
+    let hop = user_proxy.hop(&host, uri.scheme_str() == Some("https")).map_err(|_| unusable)?;
     let hop = hop.map(|hop| ureq::Proxy::new(&hop.url)).transpose().map_err(|_| unusable)?;
     let request = ocx2_fossil::http_agent().get(uri);
     let request = headers.fold(request, |request, (name, value)| request.header(name, value));
@@ -130,7 +130,7 @@ impl Route {
         let stand_ins = self.stand_ins(shared);
         let uri = self.locate(request, stand_ins)?;
         let host = Host::of(&uri).ok_or_else(|| Refusal::new(502, "the upstream has no host"))?;
-        let hop = shared.outer.hop(&host, uri.scheme_str() == Some("https"))?;
+        let hop = shared.user_proxy.hop(&host, uri.scheme_str() == Some("https"))?;
         let hop = hop.map(|hop| ureq::Proxy::new(&hop.url)).transpose();
         let hop =
             hop.map_err(|_| Refusal::new(502, "the node's own proxy setting is not a URL"))?;

@@ -66,14 +66,14 @@ impl<'a> Builds<'a> {
     /// How many of the node's processes run a release.
     pub fn users(&self, id: &str) -> usize {
         let program = self.program(id).canonicalize().ok();
-        let cards = self.node.processes().into_iter().filter_map(|process| process.info());
-        cards.filter(|card| Some(&card.program) == program.as_ref()).count()
+        let infos = self.node.processes().into_iter().filter_map(|process| process.info());
+        infos.filter(|info| Some(&info.program) == program.as_ref()).count()
     }
 
     /// The build that the node's work runs on now.
     fn live(&self) -> Result<PathBuf> {
         let running = self.node.processes().into_iter().filter_map(|process| process.info());
-        let running = running.map(|card| card.program).find(|program| program.exists());
+        let running = running.map(|info| info.program).find(|program| program.exists());
         running.filter(|_| !self.program(CURRENT).exists()).map_or_else(|| self.node.program(), Ok)
     }
 

@@ -59,27 +59,27 @@ pub fn land_all(mut hub: Hub) -> Result<()> {
     // The lander looks once more after releasing its lock. Otherwise it would miss what came due
     // just then.
     while is_any_due(&hub)? {
-        let Some(held) = hub.lander().take()?.filter(|_| !hub.has_gone_down()) else { break };
+        let Some(lock) = hub.lander().take()?.filter(|_| !hub.has_gone_down()) else { break };
         hub.care_for(NODE_LOGIN)?;
         loop {
             let has_waited = |checkin: &str| lander.tried.get(checkin).is_none_or(Backoff::is_due);
             let most = if lander.is_wary { 1 } else { BATCH };
             let offers = due(&hub, has_waited, most).unwrap_or_default();
             if let Some(left) = lander.time_to_gather(&hub, &offers, most)? {
-                held.wake.wait(Some(left.min(LOOK)))?;
+                lock.wake.wait(Some(left.min(LOOK)))?;
             } else if !offers.is_empty() {
                 lander.land(&hub, &offers)?;
             } else if is_any_due(&hub)? {
-                held.wake.wait(Some(LOOK))?;
+                lock.wake.wait(Some(LOOK))?;
             } else {
                 break;
             }
-            if held.is_lost() {
+            if lock.is_lost() {
                 return Ok(());
             }
             hub = reopened(&hub)?;
         }
-        drop(held);
+        drop(lock);
         hub.refresh()?;
     }
     Ok(())

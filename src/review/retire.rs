@@ -50,7 +50,7 @@ pub struct Retired {
 pub enum Leftovers {
     Save,
     Discard,
-    /// Only say what they are.
+    /// Only says what is left over, and removes nothing.
     Look,
 }
 
@@ -105,7 +105,7 @@ pub fn retire(
     }
     let had_session = session::end(hub, &record.hash, login)?;
     // While this is held no session starts, so the tree stays as it is read.
-    let held = unit_folder.session().take()?.ok_or_else(is_working)?;
+    let lock = unit_folder.session().take()?.ok_or_else(is_working)?;
     match save(hub, record, login, by, leftovers) {
         Ok(retired) => {
             let removed = no_links::remove_whole(&unit_folder.tree());
@@ -115,7 +115,7 @@ pub fn retire(
                 .map(|()| retired)
         }
         Err(error) => {
-            drop(held);
+            drop(lock);
             if had_session {
                 session::start(hub, &record.hash, login)?;
             }
@@ -124,7 +124,8 @@ pub fn retire(
     }
 }
 
-/// The tree, unless it holds no one's work: CI and jobs leave only output, and write it anew.
+/// A snapshot of the tree, unless it holds no one's work. CI and jobs leave only output, which they
+/// write anew.
 fn snapshot(hub: &Hub, unit_folder: &UnitFolder, unit: &Unit) -> Result<Option<Snapshot>> {
     let is_scratch = unit.run().is_some_and(|run| {
         run.workspace.branch.is_none() && run.process.waits && !run.process.terminal
@@ -233,7 +234,7 @@ fn attach(hub: &Hub, record: &Record, by: &str, name: &str, patch: &[u8]) -> Res
     Ok(hash)
 }
 
-/// Fails rather than leave anything out.
+/// A patch of all the tree's changes. It fails rather than leave anything out.
 fn whole_patch(
     hub: &Hub,
     unit_folder: &UnitFolder,

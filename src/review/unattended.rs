@@ -70,8 +70,8 @@ impl Offer {
             |judge: &&Unit| judge.pending.iter().any(|it| it.subject.as_ref() == Some(checkin));
         if let Some(judge) = judges.iter().find(holds_it) {
             let is_reviewer = judge.run().is_some_and(|run| run.closing.verdict);
-            let party = if is_reviewer { WaitsFor::Reviewer } else { WaitsFor::Ci };
-            return Ok(Some((party, format!("`{}` has yet to judge {name}", judge.login))));
+            let waits_for = if is_reviewer { WaitsFor::Reviewer } else { WaitsFor::Ci };
+            return Ok(Some((waits_for, format!("`{}` has yet to judge {name}", judge.login))));
         }
         // No agent is at work on it, so only a person can supply what is missing.
         if let Some(later) = self.candidate.later(hub)?.filter(|_| !is_asked) {

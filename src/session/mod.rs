@@ -38,7 +38,7 @@ pub struct Session {
     pub record: Record,
     pub login: String,
     pub unit_folder: UnitFolder,
-    pub held: ProcessLock,
+    pub lock: ProcessLock,
     tools: &'static dyn GateTools,
     /// Its position in the node's line, while it waits there.
     slot: Option<Slot>,
@@ -71,11 +71,11 @@ impl Session {
         hub.require_senders()?;
         ocx2_sandbox::require()?;
         let unit_folder = UnitFolder::of(hub, &record.hash, login);
-        let Some(held) = unit_folder.session().take()? else {
+        let Some(lock) = unit_folder.session().take()? else {
             let pid = unit_folder
                 .session()
                 .info()
-                .and_then(|card| card.pid)
+                .and_then(|info| info.pid)
                 .map(|pid| format!(" (pid {pid})"));
             let record = short(&record.hash);
             return Err(Error::refused(
@@ -90,7 +90,7 @@ impl Session {
             record,
             login: login.into(),
             unit_folder,
-            held,
+            lock,
             tools,
             slot: None,
             trouble,
@@ -110,8 +110,8 @@ impl Session {
     pub fn serve(mut self, node_folder: &Path, repository: &Path) -> Result<()> {
         let open_hub = || Hub::open(Node::at(node_folder.into())?, repository);
         let mut setbacks = Backoff::default();
-        while !self.held.is_lost() {
-            self.held.wake.drain();
+        while !self.lock.is_lost() {
+            self.lock.wake.drain();
             let next = open_hub().and_then(|hub| self.look(&hub));
             if next.is_ok() {
                 setbacks = Backoff::default();
@@ -132,7 +132,7 @@ impl Session {
                 // A busy hub or a full disk may pass, and what the turn saved is sent then.
                 Err(error) if error.kind == Kind::Unavailable || !repository.exists() => {
                     self.slot = None;
-                    if setbacks.fail() && !self.held.is_lost() {
+                    if setbacks.fail() && !self.lock.is_lost() {
                         tracing::warn!("{}", error.explained());
                         self.trouble.report(&error, &setbacks, open_hub);
                     }
@@ -143,8 +143,8 @@ impl Session {
             };
             ocx2_sandbox::trim_memory();
             match &mut self.slot {
-                Some(slot) => slot.wait(&self.held.wake),
-                None => drop(self.held.wake.wait(timer)?),
+                Some(slot) => slot.wait(&self.lock.wake),
+                None => drop(self.lock.wake.wait(timer)?),
             }
         }
         let message = format!("the unit's folder {} was deleted", self.unit_folder.0.display());
@@ -265,7 +265,7 @@ impl Session {
     /// Takes one turn now, whatever would make a session wait.
     pub fn take_turn(&self, hub: &Hub, unit: Unit, manual: ManualOptions) -> Result<Posted> {
         self.trouble.clear();
-        let posted = turn::take(&self.gate(hub), &self.held.wake, self.tools, unit, manual)?;
+        let posted = turn::take(&self.gate(hub), &self.lock.wake, self.tools, unit, manual)?;
         tracing::info!("{}: {}", posted.report.outcome, posted.report.summary);
         // A report may be another unit's input, and there may be no dispatcher to wake that unit.
         asked::nudge(hub, &self.record.hash).map(|()| posted)
@@ -278,30 +278,30 @@ fn serve_command(hub: &Hub, record: &str, login: &str) -> Result<Command> {
 
 /// Makes sure that a unit has a session and that it is awake, and gives its pid.
 pub fn wake_or_start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
-    let presence = UnitFolder::of(hub, record, login).session();
-    if presence.poke() {
-        return Ok(presence.info().and_then(|card| card.pid));
+    let process_folder = UnitFolder::of(hub, record, login).session();
+    if process_folder.poke() {
+        return Ok(process_folder.info().and_then(|info| info.pid));
     }
-    presence.end_if_deaf();
-    let pid = spawn::detached(serve_command(hub, record, login)?, &presence.log())?;
+    process_folder.end_if_deaf();
+    let pid = spawn::detached(serve_command(hub, record, login)?, &process_folder.log())?;
     Ok(Some(pid as i32))
 }
 
 /// Like `wake_or_start`, but returns only once the session has begun, or has already ended.
 pub fn start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
-    let presence = UnitFolder::of(hub, record, login).session();
+    let process_folder = UnitFolder::of(hub, record, login).session();
     // A session that this command started would run outside the cgroup that holds turns' limits.
     if hub.dispatcher().is_in_divided_cgroup()
         && !ocx2_sandbox::is_in_divided_cgroup(std::process::id())
         && hub.dispatcher().poke()
     {
-        wait_until(Duration::from_secs(2), || presence.poke());
-        return Ok(presence.info().and_then(|card| card.pid));
+        wait_until(Duration::from_secs(2), || process_folder.poke());
+        return Ok(process_folder.info().and_then(|info| info.pid));
     }
     let pid = wake_or_start(hub, record, login)?;
     let is_gone = || !pid.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists());
-    wait_until(Duration::from_secs(10), || presence.is_there() || is_gone());
-    Ok(presence.info().and_then(|card| card.pid))
+    wait_until(Duration::from_secs(10), || process_folder.is_there() || is_gone());
+    Ok(process_folder.info().and_then(|info| info.pid))
 }
 
 /// Starts a session for a run that arrived during work in the foreground. That run's sender mistook

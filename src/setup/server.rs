@@ -44,7 +44,7 @@ pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
 /// not stay.
 fn runs_the_current_program(hub: &Hub) -> Result<bool> {
     let file = |path: PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    let pid = hub.server().info().and_then(|card| card.pid);
+    let pid = hub.server().info().and_then(|info| info.pid);
     Ok(pid.and_then(|pid| file(format!("/proc/{pid}/exe").into())) == file(hub.node.program()?))
 }
 
@@ -85,7 +85,7 @@ fn start_on(hub: &Hub, port: u16) -> Result<bool> {
 /// Ends the server and the requests that it is answering, and says whether there was one.
 pub fn end(hub: &Hub) -> bool {
     let (server, port) = (hub.server(), hub.port());
-    let Some(pid) = server.info().and_then(|card| card.pid) else { return false };
+    let Some(pid) = server.info().and_then(|info| info.pid) else { return false };
     let _ = killpg(Pid::from_raw(pid), Signal::SIGKILL);
     server.end();
     wait_until(Duration::from_secs(5), || {

@@ -138,8 +138,8 @@ impl FrontServer {
             return reply(plain(403, "Only a file can be a part of another page."));
         }
         let is_live = head.path().strip_suffix("/live").is_some_and(|pages| pages.ends_with(PAGES));
-        // A request for the live feed may come by any address, since it needs a token that only a
-        // page can give out.
+        // A request for the live feed counts as direct, whatever its address, since it needs a
+        // token that only a page can give out.
         let is_direct = guard::is_direct(&head, client.socket.local_addr()?.port()) || is_live;
         let verdict = match is_direct && guard::is_own_user(&client.socket) {
             true => Verdict::Pass,

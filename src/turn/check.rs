@@ -142,8 +142,9 @@ pub fn run_on(
             &snapshot.base,
             snapshot.merged.as_deref(),
         )?);
-        let job = SandboxCommand::new(&line, &copy.tree, &copy.home, &sandbox.run.closing.network);
-        let (ending, log) = sandbox.run(SandboxCommand { mounts, ..job })?;
+        let sandboxed =
+            SandboxCommand::new(&line, &copy.tree, &copy.home, &sandbox.run.closing.network);
+        let (ending, log) = sandbox.run(SandboxCommand { mounts, ..sandboxed })?;
         let what = format!("The check `{command}`");
         let fault = (ending != Ending::Exited(0)).then(|| Fault::of(sandbox, &what, &ending, &log));
         if fault.as_ref().is_none_or(|fault| fault.cause == Cause::Red) {

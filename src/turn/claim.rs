@@ -54,8 +54,8 @@ pub fn take_if(is_pooled: bool, hub: &Hub, record: &Record, unit: Unit) -> Resul
     drop_overtaken_tree(hub, &after).map(|()| Some(after))
 }
 
-/// Drops this node's tree if another node has taken a turn since, because the tree's work was done
-/// again there.
+/// Has this node's tree written anew if another node has taken a turn since, because the tree's
+/// work was done again there.
 fn drop_overtaken_tree(hub: &Hub, unit: &Unit) -> Result<()> {
     let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
     let (Some(last), Some(checkout)) = (&unit.last, Checkout::read(&unit_folder)) else {

@@ -53,11 +53,11 @@ impl Turn {
 
     /// Takes the answer, usage and logs, and says whether the process finished its work.
     pub fn read_out(&self, hub: &Hub, finished: Finished, draft: &mut DraftReport) -> bool {
-        let Finished { ending, heard, traffic, .. } = &finished;
+        let Finished { ending, parsed, traffic, .. } = &finished;
         let (run, is_by_hand) = (&self.sandbox.run, self.manual.command.is_some());
-        let is_clean = *ending == Ending::Exited(0) && heard.trouble.is_none();
+        let is_clean = *ending == Ending::Exited(0) && parsed.trouble.is_none();
         let is_over_tokens = traffic.over_tokens
-            || heard.trouble == Some(Trouble::OverTokens)
+            || parsed.trouble == Some(Trouble::OverTokens)
             || run.limits.tokens.is_some_and(|most| draft.report.tokens() > most);
         match (ending, finished.pause()) {
             (Ending::OverLimit(limit), None) => draft.over_limit(limit, "The process"),
@@ -65,19 +65,19 @@ impl Turn {
             _ if is_clean => draft.report.outcome = Outcome::Answered,
             (_, Some(pause)) => self.pause(hub.now(), pause, &finished, draft),
             _ => {
-                let why = heard.trouble.as_ref().and_then(Trouble::message);
+                let why = parsed.trouble.as_ref().and_then(Trouble::message);
                 let cause = why.map_or(".".into(), |why| format!(": {why}"));
                 draft.end(Outcome::Failed, &format!("The process {}{cause}", describe(ending)));
             }
         }
-        let Finished { ending, heard, output, errors, .. } = finished;
+        let Finished { ending, parsed, output, errors, .. } = finished;
         let has_finished = draft.report.outcome == Outcome::Answered;
         let is_answer = !(run.closing.tail || run.process.terminal || is_by_hand);
         // What a process printed before it failed is no answer.
         draft.answer = locked(&self.answer).take().unwrap_or_else(|| {
             if is_answer && has_finished {
-                draft.notes.extend(note_of_loss(heard.left_out, heard.long_lines));
-                heard.answer
+                draft.notes.extend(note_of_loss(parsed.left_out, parsed.long_lines));
+                parsed.answer
             } else {
                 String::new()
             }

@@ -66,7 +66,8 @@ impl Turn {
         for (path, why) in snapshot.left_out.iter().take(20) {
             draft.notes.push(format!("Left out {}: {why}.", escape::code(path)));
         }
-        // A turn that changed nothing names them only if they are news.
+        // A turn that changed nothing names the ignored paths only if they differ from the last
+        // ones named.
         let last_named = self.sandbox.unit_folder.0.join("ignored.json");
         let has_news = || files::read_cached(&last_named).as_ref() != Some(&snapshot.ignored);
         if !snapshot.ignored.is_empty() && (has_changes || has_news()) {

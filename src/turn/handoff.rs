@@ -166,8 +166,9 @@ impl Turn {
         let (tree, home) = (self.sandbox.unit_folder.tree(), folder.home());
         let mut sandbox = RunSandbox::new(hub, folder, &self.record.hash, run.clone())?;
         sandbox.live = self.sandbox.live.clone();
-        let mut job = SandboxCommand::new(&run.process.command, &tree, &home, &run.sandbox.network);
-        job.is_process = true;
+        let mut sandboxed =
+            SandboxCommand::new(&run.process.command, &tree, &home, &run.sandbox.network);
+        sandboxed.is_process = true;
         let prompt = format!(
             "You are `{}`, helping `{}` with one subtask in the current folder. {}\n\n\
              # Answer these\n\n{}",
@@ -187,10 +188,17 @@ impl Turn {
         };
         let finished = meanwhile(follow_the_caller, || {
             let end_its_checks = || helper.sandbox.interrupt("its helper ended".into());
-            helper.run_job(&sandbox, job, vec![(None, prompt.into())], None, None, end_its_checks)
+            helper.run_sandboxed(
+                &sandbox,
+                sandboxed,
+                vec![(None, prompt.into())],
+                None,
+                None,
+                end_its_checks,
+            )
         })?;
         locked(&helper.sandbox.refused).append(&mut locked(&sandbox.refused));
-        draft.report.usage = spent::reported(&finished.heard.usage);
+        draft.report.usage = spent::reported(&finished.parsed.usage);
         helper.read_out(hub, finished, draft);
         Ok(())
     }

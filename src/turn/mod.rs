@@ -70,7 +70,7 @@ pub struct Turn {
     tools: &'static dyn GateTools,
     pub checkout: Mutex<Checkout>,
     pub equipment: Mutex<Equipment>,
-    /// Held while a bound check sets up, since that writes into the process's tree.
+    /// A bound check holds this lock while it sets up, since that writes into the process's tree.
     setting_up: Mutex<()>,
     /// The entry's text, if the bound `report` has set it.
     pub answer: Mutex<Option<String>>,
@@ -78,7 +78,7 @@ pub struct Turn {
     calls: Mutex<Option<String>>,
 }
 
-/// Takes one turn. `wake` is poked whenever the hub has news for the unit.
+/// Takes one turn. `wake` is poked whenever the hub has received something for the unit.
 pub fn take(
     gate: &Gate,
     wake: &ocx2_hook::Wake,

@@ -16,7 +16,7 @@ const LONGEST_STATED_WAIT: i64 = 7 * 86_400;
 impl Finished {
     /// What kept the provider from answering, by the program's words or the proxy's last status.
     pub fn pause(&self) -> Option<Pause> {
-        Some(match (&self.ending, &self.heard.trouble, self.traffic.last_status) {
+        Some(match (&self.ending, &self.parsed.trouble, self.traffic.last_status) {
             (Ending::OverLimit("idle_seconds"), ..) if self.traffic.was_waiting => Pause::Outage,
             (Ending::OverLimit(_), ..) | (Ending::Exited(0), None, _) => return None,
             (_, Some(Trouble::SignedOut(_)), _) | (.., Some(401)) => Pause::SignedOut,
@@ -29,9 +29,9 @@ impl Finished {
 
     /// How many seconds from `now` the provider says to wait.
     fn stated_wait(&self, now: i64) -> Option<i64> {
-        let (until, seconds) = match self.heard.trouble {
+        let (until, seconds) = match self.parsed.trouble {
             Some(Trouble::RateLimited { retry_seconds, .. }) => {
-                (self.heard.retry_at, retry_seconds)
+                (self.parsed.retry_at, retry_seconds)
             }
             _ => (None, None),
         };
@@ -42,7 +42,7 @@ impl Finished {
 
     /// The provider's words, or else what the proxy saw.
     fn providers_words(&self) -> String {
-        match (self.heard.trouble.as_ref().and_then(Trouble::message), self.traffic.last_status) {
+        match (self.parsed.trouble.as_ref().and_then(Trouble::message), self.traffic.last_status) {
             (Some(words), _) => format!("\"{}\"", words.trim()),
             (None, Some(status @ 400..)) if !matches!(self.ending, Ending::OverLimit(_)) => {
                 format!("it answered {status}")

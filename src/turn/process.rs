@@ -36,7 +36,7 @@ const IMAGES: [&str; 5] = [".png", ".jpg", ".jpeg", ".gif", ".webp"];
 
 pub struct Finished {
     pub ending: Ending,
-    pub heard: ParsedOutput,
+    pub parsed: ParsedOutput,
     pub traffic: Traffic,
     pub output: Log,
     pub errors: Log,
@@ -71,26 +71,26 @@ impl Turn {
         let saved = files::read_cached::<Conversation>(&note)
             .filter(|it| may_resume && it.runner == process.runner);
         let told = hub.newest_entries(&self.record.hash, true, 1, 0)?.pop().map(|it| it.hash);
-        let loan = LentSignIn::lend(hub, &self.sandbox)?;
+        let sign_in = LentSignIn::lend(hub, &self.sandbox)?;
         let later = Mutex::new(later);
         let finished = self.start_and_wait(hub, saved.as_ref(), &later).and_then(|finished| {
             let is_lost = saved.is_some()
                 && matches!(finished.ending, Ending::Exited(1..))
-                && finished.heard.usage.values().all(|used| *used <= 0.0)
-                && finished.heard.trouble != Some(Trouble::OverTokens)
+                && finished.parsed.usage.values().all(|used| *used <= 0.0)
+                && finished.parsed.trouble != Some(Trouble::OverTokens)
                 && finished.pause().is_none();
             if is_lost { self.start_and_wait(hub, None, &later) } else { Ok(finished) }
         });
         // What was spent is noted first, so that it is reported even if a later step fails.
-        let heard = finished.as_ref().map(|finished| &finished.heard).ok();
-        draft.report.usage = heard.map(|it| spent::reported(&it.usage)).unwrap_or_default();
-        if let Some(loan) = loan {
+        let parsed = finished.as_ref().map(|finished| &finished.parsed).ok();
+        draft.report.usage = parsed.map(|it| spent::reported(&it.usage)).unwrap_or_default();
+        if let Some(sign_in) = sign_in {
             let is_refused =
-                heard.is_some_and(|heard| matches!(heard.trouble, Some(Trouble::SignedOut(_))));
-            draft.notes.extend(loan.end(&self.sandbox, is_refused)?);
+                parsed.is_some_and(|parsed| matches!(parsed.trouble, Some(Trouble::SignedOut(_))));
+            draft.notes.extend(sign_in.end(&self.sandbox, is_refused)?);
         }
         let finished = finished?;
-        let ParsedOutput { conversation, totals, trouble, usage, .. } = &finished.heard;
+        let ParsedOutput { conversation, totals, trouble, usage, .. } = &finished.parsed;
         // A paused conversation holds work as soon as the model has answered once.
         let is_kept = trouble.is_none() || (finished.pause().is_some() && !usage.is_empty());
         let (runner, totals) = (process.runner.clone(), totals.clone());
@@ -123,19 +123,21 @@ impl Turn {
     fn equip<'a>(
         &'a self,
         hub: &Hub,
-        job: &mut SandboxCommand<'a>,
+        sandboxed: &mut SandboxCommand<'a>,
         saved: Option<&Conversation>,
     ) -> Result<()> {
         let sandbox = &self.sandbox;
-        (job.is_process, job.network) = (true, &sandbox.run.sandbox.network);
-        job.mounts = projected::mounts(hub, self)?;
+        (sandboxed.is_process, sandboxed.network) = (true, &sandbox.run.sandbox.network);
+        sandboxed.mounts = projected::mounts(hub, self)?;
         let mut images = projected::task_paths(hub, self)?;
         images.retain(|path| IMAGES.iter().any(|ending| path.to_lowercase().ends_with(ending)));
-        job.env.extend((!images.is_empty()).then(|| ("OCX2_IMAGES".into(), images.join(" "))));
-        job.values.extend(saved.map(|saved| ("conversation", saved.id.clone())));
+        sandboxed
+            .env
+            .extend((!images.is_empty()).then(|| ("OCX2_IMAGES".into(), images.join(" "))));
+        sandboxed.values.extend(saved.map(|saved| ("conversation", saved.id.clone())));
         if sandbox.run.process.history {
-            job.mounts.push(mount(self.write_history(hub)?, HISTORY, Access::ReadOnly));
-            job.values.insert("history", HISTORY.into());
+            sandboxed.mounts.push(mount(self.write_history(hub)?, HISTORY, Access::ReadOnly));
+            sandboxed.values.insert("history", HISTORY.into());
         }
         Ok(())
     }
@@ -153,22 +155,22 @@ impl Turn {
         let copy = WorkingCopy::within(&sandbox.unit_folder.0);
         let copy @ WorkingCopy { tree, home } =
             as_check.as_ref().map_or(&copy, |(laid, _)| &laid.copy);
-        let mut job = SandboxCommand::new(command, tree, home, &sandbox.run.closing.network);
+        let mut sandboxed = SandboxCommand::new(command, tree, home, &sandbox.run.closing.network);
         if self.manual.as_check {
-            job.mounts = view::of(hub, tree, &self.base());
+            sandboxed.mounts = view::of(hub, tree, &self.base());
         } else {
-            self.equip(hub, &mut job, saved)?;
+            self.equip(hub, &mut sandboxed, saved)?;
         }
         let _overlays = self.open_tree()?;
         let Checkout { base, merged, .. } = threads::locked(&self.checkout).clone();
-        job.mounts.extend(given::mounts(hub, &sandbox.run, copy, &base, merged.as_deref())?);
+        sandboxed.mounts.extend(given::mounts(hub, &sandbox.run, copy, &base, merged.as_deref())?);
         let first = feed::first(hub, self, saved.and_then(|saved| saved.told.as_deref()))?;
         if self.manual.has_keyboard {
             sandbox.live.wait_for_owner();
         }
         let later = Some(later).filter(|_| sandbox.run.is_fed() && self.manual.command.is_none());
         let servers = Servers::open(self);
-        self.run_job(sandbox, job, first, later, saved.map(|it| &it.totals), || {
+        self.run_sandboxed(sandbox, sandboxed, first, later, saved.map(|it| &it.totals), || {
             sandbox.live.set_keyboard(None);
             servers.end();
         })
@@ -177,10 +179,10 @@ impl Turn {
     /// Runs this turn's process in `sandbox`, with this turn's bound tools. It is given `first`,
     /// and then what comes from `later`. `totals` is the usage of the conversation that it resumes.
     /// `on_end` must end whatever a bound call may still be waiting for.
-    pub fn run_job(
+    pub fn run_sandboxed(
         &self,
         sandbox: &RunSandbox,
-        mut job: SandboxCommand,
+        mut sandboxed: SandboxCommand,
         first: Vec<(Option<Input>, Vec<u8>)>,
         later: Option<&Mutex<Receiver<Portion>>>,
         totals: Option<&Usage>,
@@ -188,14 +190,14 @@ impl Turn {
     ) -> Result<Finished> {
         let (process, terminal) = (&sandbox.run.process, self.terminal());
         let gate = sandbox.unit_folder.listen(gate_socket::SOCKET)?;
-        if job.is_process {
+        if sandboxed.is_process {
             let socket = sandbox.unit_folder.0.join(gate_socket::SOCKET);
-            job.mounts.push(mount(socket, gate_socket::INSIDE, Access::ReadWrite));
+            sandboxed.mounts.push(mount(socket, gate_socket::INSIDE, Access::ReadWrite));
         }
         if let Some((rows, columns)) = terminal {
-            job.io = Io::Terminal { rows, columns };
+            sandboxed.io = Io::Terminal { rows, columns };
         }
-        let mut started = sandbox.start(job)?;
+        let mut started = sandbox.start(sandboxed)?;
         let input = started.process.input.take();
         if let Some(file) =
             input.as_ref().filter(|_| terminal.is_some() || self.manual.has_keyboard)
@@ -243,11 +245,11 @@ impl Turn {
             (waited, writer.join().ok().flatten().unwrap_or_default())
         });
         let (ending, traffic) = waited?;
-        let mut heard = reader.finish(totals.unwrap_or(&Usage::new()));
-        let usage = spent::whole(&sandbox.run, &traffic, &heard.usage);
-        heard.usage = spent::priced(usage, sandbox.node.policy.price(&sandbox.run));
-        spent::note(&sandbox.unit_folder, &heard.usage);
-        Ok(Finished { ending, heard, traffic, output, errors, fed, is_resumed: totals.is_some() })
+        let mut parsed = reader.finish(totals.unwrap_or(&Usage::new()));
+        let usage = spent::whole(&sandbox.run, &traffic, &parsed.usage);
+        parsed.usage = spent::priced(usage, sandbox.node.policy.price(&sandbox.run));
+        spent::note(&sandbox.unit_folder, &parsed.usage);
+        Ok(Finished { ending, parsed, traffic, output, errors, fed, is_resumed: totals.is_some() })
     }
 
     /// Gathers the unit's earlier output from the record, so that any node can carry on.

@@ -64,7 +64,7 @@ pub struct Tree {
     /// What set-up made counts as ignored too, but a plain file only while it is as it was made.
     made: Made,
     seen: HashMap<String, (Stamp, String)>,
-    has_news: bool,
+    is_unsaved: bool,
 }
 
 #[derive(Default)]
@@ -85,19 +85,19 @@ impl Tree {
             also_ignored: also_ignored.iter().map(|it| it.trim_end_matches('/').into()).collect(),
             made: Basis::of(path).made,
             seen,
-            has_news: false,
+            is_unsaved: false,
         })
     }
 
     /// A tree that is only to be read, such as a person's own project.
     pub fn borrow(path: &Path, also_ignored: Vec<String>) -> Result<Self> {
         let (root, (made, seen)) = (Folder::open(path).at(path)?, Default::default());
-        Ok(Self { path: path.into(), root, also_ignored, made, seen, has_news: false })
+        Ok(Self { path: path.into(), root, also_ignored, made, seen, is_unsaved: false })
     }
 
     /// Saves what was seen. Call it before any sandbox may write here again.
     pub fn remember(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.has_news) {
+        if !std::mem::take(&mut self.is_unsaved) {
             return Ok(());
         }
         let hint = self.path.with_extension("seen");
@@ -122,7 +122,7 @@ impl Tree {
         }
         let hash = ocx2_fossil::hash(&content(folder, name, mode).at(path)?);
         self.seen.insert(path.into(), (stamp(stat), hash.clone()));
-        self.has_news = true;
+        self.is_unsaved = true;
         Ok(File { hash, mode })
     }
 
@@ -331,7 +331,7 @@ impl Tree {
         }
         .at(path)?;
         self.seen.insert(path.into(), (stamp(&folder.stat(name)?), file.hash.clone()));
-        self.has_news = true;
+        self.is_unsaved = true;
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::hashes::md5;
 
-/// `Z`, a space, 32 digits and a newline.
+/// The length of the checksum card: `Z`, a space, 32 digits and a newline.
 const CHECKSUM_CARD: usize = 35;
 
 pub(super) struct Card<'a> {
@@ -13,7 +13,7 @@ pub(super) struct Card<'a> {
     pub rest: Cow<'a, str>,
 }
 
-/// The cards before the checksum, if that is right and they are in order.
+/// The cards before the checksum. `None` if the checksum is wrong or the cards are out of order.
 pub(super) fn split(bytes: &[u8]) -> Option<Vec<Card<'_>>> {
     let mut body = checked(from_first_card(bytes)?)?;
     let mut cards: Vec<Card> = Vec::new();

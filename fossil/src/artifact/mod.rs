@@ -27,7 +27,8 @@ pub struct Checkin {
     pub comment: String,
     pub date: Timestamp,
     pub user: String,
-    /// With a `baseline`, only what differs from it; an empty hash then removes the file.
+    /// With a `baseline`, this holds only the files that differ from it. An empty hash then removes
+    /// a file.
     pub files: Files,
     /// The primary parent, then those merged in.
     pub parents: Vec<String>,
@@ -58,7 +59,7 @@ pub enum Mode {
 pub struct Tag {
     pub kind: TagKind,
     pub name: String,
-    /// None for the artifact that carries the tag.
+    /// The tagged artifact. `None` means the artifact that carries the tag.
     pub target: Option<String>,
     pub value: Option<String>,
 }
@@ -104,7 +105,7 @@ pub struct Attachment {
     pub name: String,
     /// A ticket, a tech note or the name of a wiki page.
     pub target: String,
-    /// None removes the attachment.
+    /// The hash of the attached file. `None` removes the attachment.
     pub file: Option<String>,
     pub comment: Option<String>,
     pub date: Timestamp,

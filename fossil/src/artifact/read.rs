@@ -1,4 +1,4 @@
-//! From cards to an artifact.
+//! Turns a list of cards into an artifact.
 
 use std::collections::BTreeMap;
 
@@ -123,7 +123,7 @@ fn tag(card: &str) -> Option<Tag> {
     Some(Tag { kind, name: signed[1..].to_owned(), target, value: words.next().map(unescape) })
 }
 
-/// A path that cannot lead out of a tree.
+/// Accepts a path only if it cannot lead out of a tree.
 fn path(word: &str) -> Option<String> {
     Some(unescape(word)).filter(|path| !path.split('/').any(|part| matches!(part, "" | "." | "..")))
 }
@@ -132,7 +132,8 @@ fn hash(word: &str) -> Option<String> {
     Some(word.to_ascii_lowercase()).filter(|word| is_hash(word))
 }
 
-/// The outer None is a word that is no hash.
+/// Reads a hash that may be left out. The outer `None` means that the word is there but is not a
+/// hash.
 fn optional_hash(word: Option<&str>) -> Option<Option<String>> {
     word.map_or(Some(None), |word| hash(word).map(Some))
 }

@@ -1,4 +1,4 @@
-//! From an artifact to cards, refusing whatever Fossil would drop or alter.
+//! Turns an artifact into cards, and refuses whatever Fossil would drop or alter.
 
 use std::fmt::Display;
 
@@ -43,7 +43,7 @@ pub(super) fn artifact(artifact: &Artifact) -> Result<Vec<u8>> {
     Ok(text.into_bytes())
 }
 
-/// The lines so far, under each letter.
+/// The lines written so far, grouped by their card's letter.
 #[derive(Default)]
 struct Cards([String; 26]);
 

@@ -26,7 +26,7 @@ pub fn use_wal(path: &Path) -> Result<()> {
     Err(Error::unavailable("cannot use a write-ahead log", "move it to a local disk").at(path))
 }
 
-/// None removes the setting.
+/// Writes a setting, or removes it if `value` is `None`.
 pub fn set_setting(path: &Path, name: &str, value: Option<&str>) -> Result<()> {
     edit(path, |repository| write_setting(repository, name, value))
 }
@@ -66,7 +66,7 @@ pub fn create_login(path: &Path, login: &str, capabilities: &str, password: &str
     })
 }
 
-/// Also signs the login out wherever it is signed in.
+/// Sets a login's password, which also signs it out everywhere.
 pub fn set_password(path: &Path, login: &str, password: &str) -> Result<()> {
     edit(path, |repository| {
         let secret = crate::sync_secret(&repository.project_code()?, login, password);

@@ -6,7 +6,7 @@ use super::{QUICK, Run};
 use crate::names::CHECKOUT_DATABASES;
 use crate::{Error, Result, open_checkout_repository};
 
-/// The files beneath `folder` that its checkout manages or does not ignore, by their paths from
+/// The files under `folder` that its checkout manages or does not ignore, by their paths from
 /// `folder`, which must be canonical. `None` if the folder lies in no checkout.
 pub fn unignored_files(folder: &Path) -> Result<Option<Vec<String>>> {
     let is_top = |top: &&Path| CHECKOUT_DATABASES.iter().any(|name| top.join(name).is_file());

@@ -44,7 +44,8 @@ pub fn create_repository(path: &Path, admin: &str, project_name: &str) -> Result
     Ok(password)
 }
 
-/// Answers one request on its standard input and output, and runs the extensions in `extroot`.
+/// A command that answers one request on its standard input and output, and runs the extensions in
+/// `extroot`.
 pub fn http_command(path: &Path, extroot: &Path) -> Command {
     let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let mut command = run::command(&run::find().unwrap_or_else(|_| "fossil".into()));

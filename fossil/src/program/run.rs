@@ -1,4 +1,4 @@
-//! One bounded run of `fossil`, apart from the user's environment, home and checkout.
+//! Runs `fossil` once, with a time limit and without the user's environment, home or checkout.
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -30,7 +30,7 @@ impl Run {
         Ok(Self { command, _home: Some(home) })
     }
 
-    /// For the commands that never open Fossil's global settings.
+    /// A run with no home folder, for the commands that never open Fossil's global settings.
     pub fn homeless(arguments: &[&str]) -> Result<Self> {
         let mut command = command(&find()?);
         command.args(arguments).arg("--nocgi");
@@ -42,7 +42,7 @@ impl Run {
         self
     }
 
-    /// Hands on those of these variables that are set.
+    /// Passes these environment variables on to Fossil, if they are set.
     pub fn inherit(mut self, names: &[&str]) -> Self {
         self.command.envs(names.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         self
@@ -76,7 +76,7 @@ impl Run {
         })
     }
 
-    /// What it printed, if it exits with 0.
+    /// Gives what Fossil printed, or an error unless it exits with 0.
     pub fn succeed(self, input: &[&[u8]], limit: Duration) -> Result<String> {
         let Output { status, stdout, stderr } = self.output(input, limit)?;
         let said = String::from_utf8_lossy(&[stderr, stdout].concat()).into_owned();

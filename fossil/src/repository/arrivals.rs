@@ -1,8 +1,8 @@
 //! What the repository received, from whom and in which order.
 //!
 //! Fossil has no log to follow. A blob's row number only grows, but a row can be made long before
-//! it can be read: a phantom, a held post, a delta without its base. So a cursor is the highest
-//! row that was dealt with, and the rows below it that still wait.
+//! it can be read: a phantom, a held post, a delta without its base. A cursor therefore holds the
+//! highest row that was read, and the rows below it that are not yet readable.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -24,16 +24,17 @@ pub struct Arrival {
     /// It came in a signed sync request, which Fossil takes only from a login that may check in.
     #[serde(default)]
     pub was_pushed: bool,
-    /// Shared by all that came in one push.
+    /// The row of Fossil's receive log. All artifacts of one push share it.
     pub receipt: i64,
-    /// By the clock of the repository's host.
+    /// When it was received, by the clock of the repository's host.
     pub received: Timestamp,
 }
 
-/// A place in one repository's arrivals. The default is the start.
+/// A position in one repository's arrivals. The default is the start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cursor {
-    /// Always a public row: Fossil deletes a rejected post and gives its number to the next blob.
+    /// The highest row that was read. It is always a public one, because Fossil deletes a rejected
+    /// post and gives its number to the next blob.
     row: i64,
     receipt: i64,
     waiting: BTreeSet<i64>,
@@ -42,23 +43,23 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// The newest receipt that has been given out.
+    /// The newest receipt among the arrivals that have been read.
     pub fn receipt(&self) -> i64 {
         self.receipt
     }
 
     /// Whether one of the next arrivals became readable late, as a post does that a moderator held.
-    /// A reader that began now would get it among those that have already been given out.
+    /// A reader that began now would get it earlier, among the arrivals before this cursor.
     pub fn has_passed(&self, next: &[Arrival]) -> bool {
         *self != Self::default() && next.iter().any(|arrival| arrival.receipt <= self.receipt)
     }
 }
 
-/// A blob, with what decides whether and when it is given out.
+/// A blob, with the fields that decide whether and when `arrivals` returns it.
 struct Blob {
     row: i64,
     public: bool,
-    /// Some for a crosslinked artifact: the date that it claims.
+    /// The date that a crosslinked artifact claims. `None` for any other blob.
     date: Option<f64>,
     arrival: Arrival,
 }
@@ -88,7 +89,8 @@ const INCOMPLETE: &str = "WITH RECURSIVE absent(rid) AS (
     UNION ALL SELECT rid FROM orphan WHERE (SELECT 1 FROM event WHERE objid = orphan.rid) IS NULL";
 
 impl Repository {
-    /// Some once the artifact is public and Fossil has taken it in: the proof of a write.
+    /// Gives an artifact's arrival once it is public and Fossil has crosslinked it. This proves a
+    /// write.
     pub fn arrival(&self, hash: &str) -> Result<Option<Arrival>> {
         Ok(in_order(self.blobs("uuid = ?", [hash])?).pop())
     }

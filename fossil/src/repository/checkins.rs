@@ -50,7 +50,7 @@ impl Repository {
         Ok(self.leaves(branch)?.into_iter().next())
     }
 
-    /// True for a closed branch too.
+    /// Whether the branch exists, open or closed.
     pub fn branch_exists(&self, branch: &str) -> Result<bool> {
         Ok(self.newest_on(branch)?.is_some())
     }
@@ -119,7 +119,8 @@ impl Repository {
         Ok(old == new || self.value::<bool>(&query, [new, old])?.is_some())
     }
 
-    /// Whether a check-in leads to a later one on `branch`. For a young one that is quick to tell.
+    /// Whether a check-in is an ancestor of a later one on `branch`. This is quick for a recent
+    /// check-in.
     pub fn leads_on_to(&self, checkin: &str, branch: &str) -> Result<bool> {
         let query = format!(
             "WITH RECURSIVE later(rid) AS (
@@ -139,7 +140,8 @@ impl Repository {
         Ok(self.value(&query, [checkin])? == Some(true))
     }
 
-    /// The shared ancestor that leads to no other; of several, the newest.
+    /// The shared ancestor that has no other shared one after it. If there are several, it is the
+    /// newest.
     pub fn common_ancestor(&self, a: &str, b: &str) -> Result<Option<String>> {
         let nearest = newest_first(
             "SELECT rid FROM shared EXCEPT

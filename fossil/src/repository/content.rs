@@ -24,7 +24,7 @@ impl Repository {
         })
     }
 
-    /// Whether `content` would find it.
+    /// Whether `content` would find this artifact.
     pub fn has(&self, hash: &str) -> Result<bool> {
         // A loop of deltas is left to the query below, so that it is `content` that reports it.
         if let Some(unpacked) = self.unpacked.borrow_mut().as_mut()
@@ -42,7 +42,7 @@ impl Repository {
         Ok(self.value(query, [hash])?.unwrap_or(false))
     }
 
-    /// None if it is absent or is no structural artifact.
+    /// Parses a structural artifact. `None` if it is absent or is not structural.
     pub fn artifact(&self, hash: &str) -> Result<Option<Artifact>> {
         Ok(self.stored(hash)?.and_then(|bytes| Artifact::parse(&bytes)))
     }
@@ -110,7 +110,8 @@ impl Repository {
             FROM blob WHERE uuid = ?1 AND size >= 0 AND rid NOT IN private";
         let later = "SELECT CAST(uuid AS TEXT), iif(?2, content, NULL), (SELECT srcid FROM delta WHERE rid = blob.rid)
             FROM blob WHERE rid = ?1 AND size >= 0";
-        // Fossil turns old versions into deltas as new ones come, so the links must be of one time.
+        // Fossil turns old versions into deltas as new ones arrive, so the whole chain is read in
+        // one transaction.
         self.snapshot(|| {
             let (mut chain, mut seen) = (Vec::new(), HashSet::new());
             let mut next = self.rows(first, (hash, with_content), link)?.pop();

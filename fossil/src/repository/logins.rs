@@ -11,7 +11,7 @@ pub(crate) const CATEGORIES: [&str; 4] = ["nobody", "anonymous", "reader", "deve
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Login {
     pub name: String,
-    /// Its own and those that it inherits.
+    /// Its own capabilities and those that it inherits.
     pub capabilities: Capabilities,
     /// It has no password and no letters of its own, and is kept only for its history.
     pub retired: bool,
@@ -37,7 +37,7 @@ impl Repository {
             if name != "nobody" {
                 letters += &of("anonymous")?;
             }
-            // Each of the two may name the other.
+            // `reader` comes twice, because each of the two categories may include the other.
             for (letter, category) in [('u', "reader"), ('v', "developer"), ('u', "reader")] {
                 if letters.contains(letter) {
                     letters += &of(category)?;
@@ -61,7 +61,7 @@ impl Repository {
         Ok(self.value(query, names)?.flatten())
     }
 
-    /// What signs this login's sync requests. None if it cannot sync.
+    /// The secret that signs this login's sync requests. `None` if it cannot sync.
     pub fn sync_secret(&self, login: &str) -> Result<Option<String>> {
         let stored = self.password(login)?.filter(|_| !CATEGORIES.contains(&login));
         // Fossil keeps a new repository's first password in the clear.

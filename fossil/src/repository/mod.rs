@@ -28,8 +28,8 @@ pub use logins::Login;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// While one is open, this process must not open the file by other means: closing that
-/// descriptor would drop SQLite's locks.
+/// An open repository. While one is open, this process must not open the file by other means,
+/// because closing that descriptor would drop SQLite's locks.
 #[derive(Debug)]
 pub struct Repository {
     path: PathBuf,
@@ -76,7 +76,7 @@ impl Repository {
         connect().map_err(|error| error.at(&path))
     }
 
-    /// Absolute, with links resolved.
+    /// The file's absolute path, with links resolved.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -85,7 +85,7 @@ impl Repository {
         &self.sql
     }
 
-    /// For the settings of a connection that need it alone, such as a progress handler.
+    /// The connection, for settings that need exclusive access to it, such as a progress handler.
     pub fn sql_mut(&mut self) -> &mut Connection {
         &mut self.sql
     }
@@ -98,7 +98,8 @@ impl Repository {
         Ok(self.value("SELECT CAST(value AS TEXT) FROM config WHERE name = ?", [name])?.flatten())
     }
 
-    /// A hub that has pushed to a mirror has a remote too, but it is where `HUB_PATH` says.
+    /// Whether the file is a clone. A hub that has pushed to a mirror has a remote too, but a hub
+    /// lies at the path in `HUB_PATH`.
     pub fn is_clone(&self) -> Result<bool> {
         Ok(self.setting("last-sync-url")?.is_some()
             && self.setting(Self::HUB_PATH)?.as_deref() != Some(&self.path.to_string_lossy()))

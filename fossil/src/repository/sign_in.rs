@@ -36,7 +36,7 @@ impl Repository {
     }
 
     /// A digest that changes when the login signs out, is disabled or gets another password.
-    pub fn sign_in_mark(&self, login: &str) -> Result<String> {
+    pub fn sign_in_digest(&self, login: &str) -> Result<String> {
         let state = (self.cookie(login)?, self.sync_secret(login)?, self.may_sign_in(login)?);
         Ok(hash(serde_json::json!(state).to_string().as_bytes()))
     }

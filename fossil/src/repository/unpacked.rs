@@ -9,30 +9,31 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::Repository;
 
-/// For versions that a walk has passed, and that are still to be asked for.
+/// The most bytes to keep of versions that a walk has passed and that nobody has asked for yet.
 const AHEAD_BYTES: usize = 192 << 20;
-/// For versions that have been asked for, which may be asked for again or be the next one's source.
+/// The most bytes to keep of versions that were asked for. They may be asked for again, or be the
+/// next one's source.
 const READ_BYTES: usize = 16 << 20;
 /// Every version of a chain as short as this is kept.
 const SHORT_CHAIN: usize = 16;
 
 #[derive(Debug, Default)]
 pub(super) struct Unpacked {
-    ahead: Shelf,
-    read: Shelf,
+    ahead: ContentCache,
+    read: ContentCache,
     /// The artifacts whose chains are known to have no gap.
     pub whole: HashSet<String>,
 }
 
-/// Contents by hash. The oldest go first.
+/// Unpacked contents by hash. The oldest are dropped first.
 #[derive(Debug, Default)]
-struct Shelf {
+struct ContentCache {
     contents: HashMap<String, Vec<u8>>,
     order: VecDeque<String>,
     bytes: usize,
 }
 
-impl Shelf {
+impl ContentCache {
     fn put(&mut self, hash: &str, content: &[u8], most_bytes: usize) {
         if content.len() > most_bytes || self.contents.contains_key(hash) {
             return;

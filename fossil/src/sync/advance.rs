@@ -25,8 +25,8 @@ enum Claim {
 }
 
 impl Repository {
-    /// Pushes to this file if `tip` is still the only leaf of `branch` and `holds` is true, and says
-    /// whether it did. No artifact arrives between those two looks and the push.
+    /// Pushes to this file if `tip` is still the only leaf of `branch` and `holds` is true, and
+    /// says whether it did. No artifact arrives between those two tests and the push.
     pub fn push_onto(
         &self,
         branch: &str,

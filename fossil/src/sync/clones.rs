@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Repository, Result, hash};
 
 const PULL_LIMIT: Duration = Duration::from_secs(15 * 60);
 const CLONE_LIMIT: Duration = Duration::from_secs(4 * 60 * 60);
-/// How the warnings start that are no failure: a fork, a skewed clock, a recovered log.
+/// How the warnings begin that do not mean a failure: a fork, a skewed clock, a recovered log.
 const NOTICES: [&str; 4] = ["***", "use \"fossil leaves", "SQLITE_NOTICE", "SQLITE_WARNING"];
 
 /// Clones a hub, whole or not at all. The clone remembers the URL and the login, but no secret.
@@ -85,7 +85,7 @@ fn exchange(mut run: Run, url: &str, sender: &Sender, limit: Duration) -> Result
     let line = hub.with_user(&format!("{}:{}@", encoded_login(sender), sender.secret)) + "\n";
     let output =
         run.inherit(&["SSL_CERT_FILE", "SSL_CERT_DIR"]).output(&[line.as_bytes()], limit)?;
-    // A pull exits with 0 even when it is refused or cut off, so only its words tell.
+    // A pull exits with 0 even when it is refused or cut off, so only its output shows a failure.
     let [errors, progress] = [&output.stderr, &output.stdout].map(|o| String::from_utf8_lossy(o));
     let harmless =
         |line: &str| line.trim().is_empty() || NOTICES.iter().any(|n| line.starts_with(n));

@@ -15,9 +15,9 @@ pub const CARD_COOKIE: &str = "x-f-l-c";
 const START_BYTES: u64 = 16 << 10;
 
 pub enum SyncRequest {
-    /// With the whole body, as it was sent.
+    /// The request is signed. This holds its whole body, as it was sent.
     Signed(Vec<u8>),
-    /// With the cards of the reply that refuses it.
+    /// The request is refused. This holds the cards of the reply that says so.
     Refused(String),
 }
 

@@ -162,7 +162,7 @@ impl HubUrl {
         self.scheme == "http" && !self.is_loopback
     }
 
-    /// `user` is empty or ends in `@`.
+    /// The URL with `user` before its host. `user` is empty or ends in `@`.
     pub(super) fn with_user(&self, user: &str) -> String {
         format!("{}://{user}{}", self.scheme, self.place)
     }

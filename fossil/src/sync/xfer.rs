@@ -30,7 +30,7 @@ pub(super) fn deliver(endpoint: &Endpoint, request: &[u8], login: &str) -> Resul
     })
 }
 
-/// What the hub's receive log will know a request by: the third word of its login card.
+/// The nonce by which the hub's receive log will know a request: the third word of its login card.
 pub(super) fn nonce_of(request: &[u8]) -> String {
     String::from_utf8_lossy(request.split(|byte| *byte == b' ').nth(2).unwrap_or_default()).into()
 }
@@ -79,7 +79,8 @@ fn ask_file(path: &Path, request: &[u8]) -> Result<Reply> {
     });
     match reply {
         Some(reply) if reply.status == 200 || text.contains("SQLITE_") => Ok(reply),
-        // Of a file that is no repository, Fossil says only "not found".
+        // Fossil says only "not found" of a file that is not a repository. Opening the file gives a
+        // better error.
         Some(reply) => crate::Repository::open(&path).map(|_| reply),
         None => {
             let said = String::from_utf8_lossy(&output.stderr);

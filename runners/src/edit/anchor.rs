@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::{Change, Line, ambiguous, filled_lines, marker};
 
-/// `within` is the text that `old` named. Its ends anchor the pieces that no marker leads or
-/// follows; the ends of a whole file do so only for lines added there.
+/// Works out the changes that an abbreviated edit means. `within` is the text that `old` named. Its
+/// ends anchor the pieces that no marker leads or follows; the ends of a whole file do so only for
+/// lines added there.
 pub fn changes(text: &str, within: Option<Range<usize>>, new: &str) -> Result<Vec<Change>, String> {
     let named = within.is_some();
     let lines = filled_lines(text, within.unwrap_or(0..text.len()));

@@ -14,7 +14,7 @@ const PHRASE: &str = concat!(
     r"(?:the )?rest of (?:the )?(?:code|file|function|class)",
     r"(?: (?:is |remains |stays )?(?:unchanged|the same|here))?)"
 );
-/// A whole comment such as "other methods remain the same".
+/// Matches a whole comment such as "other methods remain the same".
 const STAYS: &str = concat!(
     r"(?:(?:the |all )?(?:rest|other|remaining|existing)(?: of(?: the)?)?",
     r"(?: (?:code|file|class|classes|functions?|methods?|imports|tests|lines))?|everything else)",

@@ -34,7 +34,7 @@ pub enum How {
     Whole,
 }
 
-/// Bytes of the text with plain newlines, and what takes their place.
+/// A range of the text, counted with plain newlines, and what replaces it.
 type Change = (Range<usize>, String);
 
 /// Replaces the one place that reads `old` with `new`. Without `old`, `new` is the whole file,
@@ -134,7 +134,7 @@ fn filled_lines(text: &str, part: Range<usize>) -> Vec<Line<'_>> {
     lines.filter(|line| !line.text.trim().is_empty()).collect()
 }
 
-/// The refusal of something that fits at each of `places`.
+/// The error for an edit that matches at each of `places`.
 fn ambiguous(what: &str, text: &str, places: &[usize]) -> String {
     let candidate = |&at: &usize| {
         let n = text[..at].matches('\n').count();

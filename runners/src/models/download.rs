@@ -1,4 +1,5 @@
-//! One file from the hub: resumed where it stopped, and kept only if its hash is right.
+//! Downloads one file from the model hub. It resumes where it stopped, and keeps the file only if
+//! its hash is right.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -16,7 +17,7 @@ use super::{Result, at};
 const ANSWER: Duration = Duration::from_secs(60);
 /// A stalled transfer is noticed after this long. One that is moving simply resumes.
 const STRETCH: Duration = Duration::from_secs(120);
-/// Seconds between the tries at a hub that says it is busy.
+/// Seconds between the tries at a model hub that says it is busy.
 const PAUSES: [u64; 4] = [1, 3, 9, 27];
 
 pub fn get(agent: &ureq::Agent, url: &str, hash: Option<&str>, to: &Path, bar: bool) -> Result<()> {
@@ -56,7 +57,7 @@ fn resume(agent: &ureq::Agent, url: &str, file: &File, had: u64, bar: &ProgressB
     let had = match response.status().as_u16() {
         206 => had,
         200 => file.set_len(0).map(|()| 0).map_err(|error| error.to_string())?,
-        // Nothing lies past what we have; the hash will tell.
+        // The file has no bytes past those that we have. Its hash will show whether it is whole.
         416 => return Ok(()),
         status => return Err(format!("{url} answered {status}")),
     };
@@ -66,7 +67,8 @@ fn resume(agent: &ureq::Agent, url: &str, file: &File, had: u64, bar: &ProgressB
     copied.map(drop).map_err(|error| format!("{url}: {error}; fetch again to resume"))
 }
 
-/// The hub states a large file's SHA-256 before it redirects to where the file is stored.
+/// Asks for a file's hash. The model hub states a large file's SHA-256 before it redirects to where
+/// the file is stored.
 fn hubs_hash(agent: &ureq::Agent, url: &str) -> Result<String> {
     let response = patiently(url, || {
         let request = agent.head(url).config().max_redirects(0).http_status_as_error(false);

@@ -22,7 +22,7 @@ pub enum Number {
 }
 
 impl Number {
-    /// The size of `count` of them.
+    /// The size in bytes of `count` numbers of this type.
     pub fn bytes(self, count: u64) -> u64 {
         match self {
             Self::F32 => 4 * count,
@@ -34,7 +34,7 @@ impl Number {
 
 pub struct Tensor<'a> {
     pub name: &'a str,
-    /// Outermost first.
+    /// The tensor's dimensions, outermost first.
     pub shape: &'a [u64],
     pub number: Number,
 }

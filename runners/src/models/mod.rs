@@ -24,12 +24,12 @@ pub type Result<T> = std::result::Result<T, String>;
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     pub name: String,
-    /// `default` may stand for it when fetching.
+    /// Fetching `default` may fetch this model.
     #[serde(default)]
     pub default: bool,
     pub repository: String,
     pub revision: String,
-    /// Each file's SHA-256. Without one, the hub's own is used.
+    /// Each file's SHA-256. Where none is given, the one that the model hub states is used.
     pub files: BTreeMap<String, Option<String>>,
 }
 
@@ -92,8 +92,9 @@ pub fn resolve(folder: &Path, name: &str) -> Result<String> {
     found.map(|model| model.name).ok_or(format!("this node has not fetched the model `{name}`"))
 }
 
-/// Gets `default`, a name of the catalogue, `OWNER/REPOSITORY/FILE.gguf` from the hub, a GGUF
-/// file or a safetensors folder. `progress` draws a bar on a terminal. `HF_ENDPOINT` moves the hub.
+/// Gets `default`, a name of the catalogue, `OWNER/REPOSITORY/FILE.gguf` from the hub, a GGUF file
+/// or a safetensors folder. `progress` draws a bar on a terminal. `HF_ENDPOINT` names another model
+/// hub.
 pub fn fetch(folder: &Path, what: &str, agent: &ureq::Agent, progress: bool) -> Result<Fetched> {
     let hub = std::env::var("HF_ENDPOINT").ok().filter(|hub| !hub.is_empty());
     fetch_from(&hub.unwrap_or_else(|| server::Setup::read().hub), folder, what, agent, progress)

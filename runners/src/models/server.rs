@@ -103,7 +103,8 @@ pub fn keep(folder: &Path, name: &str) -> Result<()> {
 
 pub fn keep_for(folder: &Path, name: &str, idle: Duration) -> Result<()> {
     let name = &resolve(folder, name)?;
-    // Declared in this order so that the server ends first and waiting turns go on last.
+    // The locks are declared in this order so that the server ends first, and waiting turns go on
+    // last.
     let leases = working_file(folder, name, "leases")?;
     let alive = working_file(folder, name, "keeper")?;
     alive.lock().map_err(at(folder))?;

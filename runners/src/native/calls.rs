@@ -15,9 +15,9 @@ files before you change them. Make small edits, copying `old` exactly from the f
 rather than its tests. When you are done, reply in a few words and call no tool.";
 
 const STEPS: usize = 100;
-/// Replies in a row that get nowhere, before the turn is given up.
+/// How many useless replies in a row make the agent give up the turn.
 const FAULTS: usize = 5;
-/// Times that an answer is sent back because the check is red.
+/// How many times an answer is sent back to the model because the check is red.
 const RED_CHECKS: usize = 3;
 const CALLS_A_REPLY: usize = 16;
 const CALLS_REMEMBERED: usize = 4;
@@ -147,7 +147,8 @@ impl Work<'_> {
         checkable.then(|| red_check(self.tools).ok().flatten())?
     }
 
-    /// Small models often write a call as their whole reply, in a fence or in tags.
+    /// Reads a call out of a reply's text. Small models often write one as their whole reply, in a
+    /// fence or in tags.
     fn written_as_text(&self, text: &str) -> Option<Call> {
         let (start, end) = (text.find('{')?, text.rfind('}')?);
         let lead = text[..start].trim();

@@ -9,11 +9,12 @@ use super::stream::{self, Reply};
 use super::{Failure, Options};
 use crate::{direct, head};
 
-/// A backstop for one reply; the run's own time limits are the usual way to end a slow one.
+/// The longest wait for one reply. The run's own time limits usually end a slow one sooner.
 const REPLY_SECONDS: u64 = 1800;
 const PROBE_SECONDS: u64 = 30;
 const REPLY_BYTES: u64 = 16 << 20;
-/// Assumed of a server that does not say, until it refuses a request as too long.
+/// The context window that is assumed of a server that states none, until it refuses a request as
+/// too long.
 const WINDOW: u64 = 32_768;
 const SMALLEST_WINDOW: u64 = 4096;
 
@@ -27,7 +28,7 @@ pub struct Client<'a> {
 
 pub struct Server {
     pub takes_tools: bool,
-    /// In tokens.
+    /// The context window, in tokens.
     pub window: usize,
 }
 
@@ -37,7 +38,7 @@ impl<'a> Client<'a> {
     }
 
     pub fn print(&mut self, line: Value) {
-        // With the reader gone there is nobody to tell.
+        // A write fails only if the reader is gone, and then there is nobody to tell.
         let _ = writeln!(self.out, "{line}").and_then(|()| self.out.flush());
     }
 
@@ -45,7 +46,8 @@ impl<'a> Client<'a> {
         self.print(json!({"type": "note", "text": text}));
     }
 
-    /// llama.cpp drops tools in silence, but says so in `/props`. Other servers refuse them aloud.
+    /// Finds out what the server can do. llama.cpp ignores tools without an error, but says so in
+    /// `/props`. Other servers refuse them with an error.
     pub fn probe(&mut self) -> Result<Server, Failure> {
         if !self.options.endpoint.starts_with("http://") {
             let hint = "the endpoint must begin http://; reach any other through a service";
@@ -71,7 +73,8 @@ impl<'a> Client<'a> {
         })
     }
 
-    /// Some servers cut a long conversation in silence, and state a window only for a loaded model.
+    /// The window of a server that cuts a long conversation without an error. Such a server states
+    /// it only for a loaded model.
     fn silent_window(&self) -> Result<Option<u64>, Failure> {
         let loaded = self.get("/api/ps")?;
         let Some(loaded) = loaded["models"].as_array() else { return Ok(None) };
@@ -104,7 +107,7 @@ impl<'a> Client<'a> {
         }
         let mut noted = Instant::now();
         let reply = stream::read(BufReader::new(stream), &mut || {
-            // A slow reply is not an idle turn.
+            // The note keeps a slow reply from counting as an idle turn.
             if noted.elapsed() > Duration::from_secs(10) {
                 self.note("The model is still writing.");
                 noted = Instant::now();
@@ -115,7 +118,8 @@ impl<'a> Client<'a> {
         self.print(json!({"type": "usage", "input_tokens": input, "output_tokens": output}));
         self.spent += input + output;
         self.last_input = input;
-        // The gate ends a turn that is over its limit, and that must not fall in mid-edit.
+        // The agent stops itself here. Otherwise the gate could end the turn for its limit in the
+        // middle of an edit.
         if self.spent > limit { Err(self.over(limit)) } else { Ok(reply) }
     }
 
@@ -123,7 +127,7 @@ impl<'a> Client<'a> {
         format!("limits.tokens is spent: {} of {limit} used", self.spent).into()
     }
 
-    /// Null where the server has no such page.
+    /// Gets one of the server's pages as JSON. It is null if the server has no such page.
     fn get(&self, path: &str) -> Result<Value, Failure> {
         let get = self.keyed(direct(PROBE_SECONDS).get(self.url(path)));
         let body = get.call().map_err(unreachable)?.into_body().into_reader();

@@ -13,7 +13,7 @@ use crate::clip;
 
 const TASK_HEADING: &str = "# Answer these";
 const HISTORY_BYTES: u64 = 8 << 20;
-/// Low for prose and about right for code; an overflow corrects it.
+/// This guess is low for prose and about right for code. It is corrected when a request overflows.
 const BYTES_PER_TOKEN: usize = 3;
 
 pub struct Conversation {
@@ -22,7 +22,7 @@ pub struct Conversation {
     background: String,
     /// The messages of each earlier turn.
     earlier: Vec<Vec<Value>>,
-    /// This turn's: each reply of the model, with what it was told next.
+    /// This turn's messages: each reply of the model, with what it was told next.
     steps: Vec<Vec<Value>>,
     window: usize,
     system_printed: String,
@@ -112,7 +112,8 @@ impl Conversation {
     }
 }
 
-/// People's text is fenced, and a heading in a fence is only text. With no heading, all is task.
+/// Splits a prompt at the task's heading. People's text is fenced, so a heading in a fence does not
+/// count. With no heading, the whole prompt is the task.
 fn around_task_heading(prompt: &str) -> (&str, &str) {
     let (mut fence, mut at, mut parts) = (0, 0, ("", prompt));
     for line in prompt.split_inclusive('\n') {
@@ -160,7 +161,8 @@ fn earlier_turns(history: &Path) -> Option<Vec<Vec<Value>>> {
     Some(turns.into_iter().filter_map(well_formed).collect())
 }
 
-/// A turn may have been cut short anywhere, and servers refuse a call that has no result.
+/// Makes an earlier turn fit to send. It may have been cut short anywhere, and servers refuse a
+/// call that has no result.
 fn well_formed(mut turn: Vec<Value>) -> Option<Vec<Value>> {
     let (mut owed, mut whole) = (0, 0);
     for (n, message) in turn.iter().enumerate() {

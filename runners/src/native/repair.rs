@@ -15,7 +15,8 @@ use crate::{clip, tail};
 const SAMPLES: usize = 60;
 const TASK_BYTES: usize = 4000;
 const SUSPECTS: usize = 20;
-/// Replies in a row with no line of code, before the server is taken to answer nonsense.
+/// How many replies in a row may hold no line of code, before the server is taken to answer
+/// nonsense.
 const USELESS: usize = 6;
 /// How many lines before the suspect the model is made to write out again.
 const RUN_UP: usize = 8;
@@ -137,7 +138,8 @@ impl<'a> Gap<'a> {
         &self.lines[block.max(line.saturating_sub(RUN_UP))..line]
     }
 
-    /// What the reply must begin with. A space belongs to the token after it, so none ends this.
+    /// What the reply must begin with. It does not end in a space, since a space belongs to the
+    /// token after it.
     fn forced(&self) -> String {
         let run_up: String = self.run_up().iter().map(|line| format!("{line}\n")).collect();
         format!("```\n{run_up}{}", self.lead().strip_suffix(' ').unwrap_or(self.lead()))
@@ -168,7 +170,7 @@ impl<'a> Gap<'a> {
             "messages": [said("user", &prompt)],
             "temperature": if self.tries == 0 { 0.0 } else { 0.8 },
             "seed": seed,
-            // llama.cpp reads the first and vLLM the second.
+            // llama.cpp reads the first field, and vLLM reads the second.
             "grammar": grammar,
             "structured_outputs": {"grammar": grammar},
         })

@@ -1,4 +1,4 @@
-//! Puts a streamed reply together. Nothing of one that is cut off is used.
+//! Puts a streamed reply together. A reply that is cut off is not used at all.
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
@@ -11,7 +11,7 @@ use crate::head;
 pub struct Reply {
     pub text: String,
     pub calls: Vec<Call>,
-    /// It ran into the most tokens that the request allowed.
+    /// The reply reached the most tokens that the request allowed.
     pub too_long: bool,
     /// Tokens in and out.
     pub usage: Option<(u64, u64)>,

@@ -19,14 +19,15 @@ pub struct Source {
 
 pub struct Suspect {
     pub source: Rc<Source>,
-    /// Counted from 0.
+    /// The line's number, counted from 0.
     pub line: usize,
     /// The line that opens the outermost block around it.
     pub block: usize,
     pub score: f64,
 }
 
-/// The likeliest first. Tests are evidence and never suspects: changing one is no repair.
+/// The suspect lines, likeliest first. Tests are evidence and never suspects, since changing a test
+/// repairs nothing.
 pub fn rank(root: &Path, task: &str, failure: &str) -> Result<Vec<Suspect>, String> {
     let load = |path: String| {
         let file = inside(root, &path).ok()?;

@@ -36,7 +36,8 @@ fn memory_share(total: u64) -> u64 {
     total - (total / 4).min(4 * GIBIBYTE)
 }
 
-/// Eight sandboxes at once take half of the table. Where that is too few for a build, one may take up to half.
+/// One sandbox's share of the process table. Eight at once take half of it. Where that is too few
+/// for a build, one may take up to half.
 fn tasks_share(total: u64) -> u64 {
     (total / 16).clamp(4096, 32_768).min(total / 2)
 }
@@ -62,9 +63,9 @@ pub(crate) fn host_tasks() -> Option<u64> {
 #[derive(Clone, Copy)]
 pub(crate) struct Memory {
     total: u64,
-    /// Swapped pages count, and the file cache does not.
+    /// The memory in use. Swapped pages count, and the file cache does not.
     pub used: u64,
-    /// Free swap counts.
+    /// The memory that is left, free swap included.
     available: u64,
 }
 
@@ -114,7 +115,7 @@ impl Space {
         })
     }
 
-    /// What sandboxes must leave free.
+    /// The space that sandboxes must leave free for the hub.
     pub fn room(&self) -> u64 {
         (self.total / 8).min(GIBIBYTE)
     }

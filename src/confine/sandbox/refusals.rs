@@ -22,13 +22,13 @@ impl List {
         matches!(self, Self::Step(place) if !run.workspace.steps[place].network.hosts().is_empty())
     }
 
-    pub fn of(run: &Run, job: &SandboxCommand) -> Self {
+    pub fn of(run: &Run, sandboxed: &SandboxCommand) -> Self {
         let mut steps = run.workspace.steps.iter();
-        let is_line = |line: &String| job.command.last() == Some(line);
+        let is_line = |line: &String| sandboxed.command.last() == Some(line);
         match steps.position(|step| is_line(&step.command) || step.hosts.iter().any(is_line)) {
-            _ if job.is_process => Self::Process,
+            _ if sandboxed.is_process => Self::Process,
             Some(place) => Self::Step(place),
-            None if *job.network == run.closing.network => Self::Check,
+            None if *sandboxed.network == run.closing.network => Self::Check,
             None => Self::Process,
         }
     }

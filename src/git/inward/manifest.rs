@@ -39,7 +39,8 @@ impl Manifest {
         }
     }
 
-    /// Makes this a new baseline once the delta has grown too large, by Fossil's own rule of thumb.
+    /// Goes back to listing every file once the delta has grown too large, by Fossil's own rule of
+    /// thumb.
     pub fn settle(&mut self, allows_deltas: bool) {
         let is_worthless = |baseline: &mut Rc<(String, Files)>| {
             let (whole, delta) = (baseline.1.len(), self.files.len());

@@ -22,8 +22,8 @@ use crate::secrets::redact::Redactor;
 use crate::secrets::refuse_secret;
 
 /// The most check-ins in one push. A push holds the hub's write lock, so none may be large.
-const PARCEL_CHECKINS: usize = 200;
-const PARCEL_BYTES: usize = 32 << 20;
+const PUSH_CHECKINS: usize = 200;
+const PUSH_BYTES: usize = 32 << 20;
 const PADDED: &str = "Fossil would read it as an artifact, so the hub's copy ends in a space";
 
 /// What a child needs of a check-in.
@@ -46,9 +46,9 @@ pub struct Writer<'a> {
     unabsorbed: HashMap<String, Vec<String>>,
     allows_deltas: bool,
     push: Push,
-    parcel_checkins: HashMap<String, Parent>,
-    parcel_files: HashSet<String>,
-    parcel_bytes: usize,
+    push_checkins: HashMap<String, Parent>,
+    push_files: HashSet<String>,
+    push_bytes: usize,
 }
 
 pub fn tag(kind: TagKind, name: &str, target: Option<&str>, value: Option<&str>) -> Tag {
@@ -75,22 +75,22 @@ impl<'a> Writer<'a> {
             unabsorbed: moves.iter().map(|it| (it.branch.clone(), it.absorbs.clone())).collect(),
             allows_deltas: forbids.is_none_or(|it| matches!(&*it, "0" | "off" | "no" | "false")),
             push: Push::from(user),
-            parcel_checkins: HashMap::new(),
-            parcel_files: HashSet::new(),
-            parcel_bytes: 0,
+            push_checkins: HashMap::new(),
+            push_files: HashSet::new(),
+            push_bytes: 0,
         })
     }
 
     pub fn is_full(&self) -> bool {
-        self.parcel_checkins.len() >= PARCEL_CHECKINS
+        self.push_checkins.len() >= PUSH_CHECKINS
     }
 
     pub fn send(&mut self) -> Result<()> {
         let next = Push::from(&self.push.login);
         let push = std::mem::replace(&mut self.push, next);
-        self.parcel_checkins.clear();
-        self.parcel_files.clear();
-        self.parcel_bytes = 0;
+        self.push_checkins.clear();
+        self.push_files.clear();
+        self.push_bytes = 0;
         if push.artifacts().is_empty() {
             return Ok(());
         }
@@ -114,19 +114,19 @@ impl<'a> Writer<'a> {
     /// Adds content that the hub lacks, and gives its hash.
     pub fn content(&mut self, name: &str, bytes: Vec<u8>) -> Result<String> {
         let hash = ocx2_fossil::hash(&bytes);
-        if !self.parcel_files.contains(&hash) && !self.hub.repo.has(&hash)? {
+        if !self.push_files.contains(&hash) && !self.hub.repo.has(&hash)? {
             refuse_secret(&self.secrets, name, &bytes)?;
-            if self.parcel_bytes > PARCEL_BYTES {
+            if self.push_bytes > PUSH_BYTES {
                 self.send()?;
             }
-            self.parcel_bytes += bytes.len();
-            self.parcel_files.insert(self.push.file(name, bytes)?);
+            self.push_bytes += bytes.len();
+            self.push_files.insert(self.push.file(name, bytes)?);
         }
         Ok(hash)
     }
 
     fn parent(&self, hash: &str) -> Result<Parent> {
-        if let Some(parent) = self.parcel_checkins.get(hash) {
+        if let Some(parent) = self.push_checkins.get(hash) {
             return Ok(parent.clone());
         }
         let repo = &self.hub.repo;
@@ -271,12 +271,12 @@ impl<'a> Writer<'a> {
         checkin.renames.retain(|new, _| manifest.files.contains_key(new));
         let date = checkin.date;
         let hash = self.push.add(&Artifact::Checkin(checkin))?;
-        self.parcel_bytes += self.push.artifacts().last().map_or(0, Vec::len);
+        self.push_bytes += self.push.artifacts().last().map_or(0, Vec::len);
         if manifest.baseline.is_none() {
             manifest = Manifest::whole(&hash, manifest.files);
         }
         self.pairs.add(&hash, id);
-        self.parcel_checkins.insert(hash, Parent { manifest, branch: branch.clone(), date });
+        self.push_checkins.insert(hash, Parent { manifest, branch: branch.clone(), date });
         if is_tip { self.close(&line.closes) } else { Ok(()) }
     }
 }

@@ -19,16 +19,16 @@ pub struct DeliveredEntry<'a> {
 }
 
 impl Applier<'_> {
-    pub fn note_if_unheard(&self, heard: &DeliveredEntry) -> Result<()> {
-        let why = match heard.message {
-            _ if heard.event.rank < Rank::Developer => self.why_unheeded(heard)?,
+    pub fn note_if_unheard(&self, entry: &DeliveredEntry) -> Result<()> {
+        let why = match entry.message {
+            _ if entry.event.rank < Rank::Developer => self.why_unheeded(entry)?,
             Some(Message::Run(run)) if !self.ranks.has_login(&run.login) => Some(format!(
                 "the hub has no login `{}`; `ocx2 launch agent TEXT` makes one",
                 run.login
             )),
-            _ => why_untaken(heard),
+            _ => why_untaken(entry),
         };
-        why.map_or(Ok(()), |why| self.note_unheard(heard.event, heard.record, &why))
+        why.map_or(Ok(()), |why| self.note_unheard(entry.event, entry.record, &why))
     }
 
     pub fn note_unheard(&self, event: &Event, record: &str, why: &str) -> Result<()> {
@@ -38,11 +38,11 @@ impl Applier<'_> {
 
     /// Why an entry's sender is not heeded. Each is told once on a record, so that no one can make
     /// the hub post many replies.
-    fn why_unheeded(&self, heard: &DeliveredEntry) -> Result<Option<String>> {
-        let DeliveredEntry { record, event, units, .. } = heard;
+    fn why_unheeded(&self, entry: &DeliveredEntry) -> Result<Option<String>> {
+        let DeliveredEntry { record, event, units, .. } = entry;
         let is_at_work = |unit: &&Unit| !unit.terminated && unit.run().is_some();
-        let is_for_an_agent = match heard.message {
-            None => units.iter().any(is_at_work) && !heard.is_closed,
+        let is_for_an_agent = match entry.message {
+            None => units.iter().any(is_at_work) && !entry.is_closed,
             Some(Message::Run(_) | Message::Signal(Signal::Request { .. })) => true,
             Some(_) => false,
         };

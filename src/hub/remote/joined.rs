@@ -40,7 +40,7 @@ pub fn clone_of(node: &Node, url: &str) -> Result<PathBuf> {
         return Err(Error::unavailable("this node has no clone of that hub", hint));
     }
     if let Err(error) = joined.catch_up() {
-        let since = clock_time(joined.heard()?.at.as_second());
+        let since = clock_time(joined.last_answer()?.at.as_second());
         tracing::warn!("{error}; this node last heard from it at {since}");
     }
     Ok(joined.membership.clone_path())
@@ -52,8 +52,8 @@ impl Joined {
         Ok(Self { membership, receive_log, cookie: RefCell::default() })
     }
 
-    pub fn heard(&self) -> Result<LastAnswer> {
-        self.receive_log.heard()
+    pub fn last_answer(&self) -> Result<LastAnswer> {
+        self.receive_log.last_answer()
     }
 
     /// This file exists from a failure to reach the hub until the follower has woken the sessions
@@ -76,10 +76,10 @@ impl Joined {
     pub fn catch_up(&self) -> Result<()> {
         let _one_puller = self.lock()?;
         loop {
-            let before = self.heard()?;
-            let news = self.ask(&before, None)?;
-            self.take_in(&before, news)?;
-            if !self.heard()?.is_partial {
+            let before = self.last_answer()?;
+            let update = self.ask(&before, None)?;
+            self.take_in(&before, update)?;
+            if !self.last_answer()?.is_partial {
                 return Ok(());
             }
         }
@@ -87,38 +87,38 @@ impl Joined {
 
     /// Waits at most `seconds` for the hub to receive something, and stores the update.
     pub fn poll(&self, seconds: u64) -> Result<()> {
-        let before = self.heard()?;
-        let news = self.ask(&before, Some(if before.is_partial { 0 } else { seconds }))?;
+        let before = self.last_answer()?;
+        let update = self.ask(&before, Some(if before.is_partial { 0 } else { seconds }))?;
         let came = Timestamp::now();
         let _one_puller = self.lock()?;
         // Another process has asked since, or this one slept; either way the answer is old.
-        let now = self.heard()?;
+        let now = self.last_answer()?;
         let is_old = now.cursor != before.cursor || Timestamp::now().duration_since(came) > FRESH;
-        if is_old { Ok(()) } else { self.take_in(&now, news) }
+        if is_old { Ok(()) } else { self.take_in(&now, update) }
     }
 
     fn lock(&self) -> Result<std::fs::File> {
         files::lock(&self.membership.folder.join("pull.lock"))
     }
 
-    fn ask(&self, heard: &LastAnswer, waits: Option<u64>) -> Result<HubUpdate> {
+    fn ask(&self, last: &LastAnswer, waits: Option<u64>) -> Result<HubUpdate> {
         let Membership { url, node, project_code, .. } = &self.membership;
         let question = json!({
-            "cursor": serde_json::to_string(&heard.cursor)?,
-            "facts": heard.facts.digest(),
+            "cursor": serde_json::to_string(&last.cursor)?,
+            "facts": last.facts.digest(),
             "wait": waits,
             "node": waits.map(|_| node.name()),
         });
         let ask = |cookie: String| client::ask(url, &cookie, "feed", &question, waits.unwrap_or(0));
-        let news: HubUpdate = self.noting_failure(match self.saved_cookie()?.map(ask) {
+        let update: HubUpdate = self.noting_failure(match self.saved_cookie()?.map(ask) {
             Some(Err(Error { kind: Kind::Refused, .. })) | None => self.sign_in().and_then(ask),
             Some(answer) => answer,
         })?;
-        if news.facts.project_code != *project_code {
+        if update.facts.project_code != *project_code {
             let hint = "check what is served there; `ocx2 node join URL` follows a hub that moved";
             return Err(Error::refused(format!("{url} now serves another project"), hint));
         }
-        Ok(news)
+        Ok(update)
     }
 
     fn saved_cookie(&self) -> Result<Option<String>> {
@@ -145,19 +145,19 @@ impl Joined {
     }
 
     /// Stores an update. The receive log names an artifact only once the clone has it.
-    fn take_in(&self, before: &LastAnswer, news: HubUpdate) -> Result<()> {
+    fn take_in(&self, before: &LastAnswer, update: HubUpdate) -> Result<()> {
         let (came, clone) = (Timestamp::now(), self.membership.clone_path());
-        match &news.arrived {
+        match &update.arrived {
             None => files::write_cached(&self.diverged(), &came)?,
             Some((_, after)) if *after == before.cursor => {}
             Some((arrivals, _)) => self.noting_failure(self.pull(arrivals))?,
         }
-        if news.facts.settings != before.facts.settings {
-            for (name, value) in &news.facts.settings {
+        if update.facts.settings != before.facts.settings {
+            for (name, value) in &update.facts.settings {
                 program::set_setting(&clone, name, value.as_deref())?;
             }
         }
-        self.receive_log.add(&before.cursor, &news, came)
+        self.receive_log.add(&before.cursor, &update, came)
     }
 
     fn pull(&self, arrivals: &[Arrival]) -> Result<()> {
@@ -176,7 +176,7 @@ impl Joined {
 
     /// Reads the receive log, brought up to date. With the hub out of reach, the node works on from
     /// what it knows.
-    fn read_ledger<T>(&self, read: impl Fn(&ReceiveLog) -> Result<T>) -> Result<T> {
+    fn read_receive_log<T>(&self, read: impl Fn(&ReceiveLog) -> Result<T>) -> Result<T> {
         let ask_and_read = || {
             if self.should_ask()?
                 && let Err(error) = self.catch_up()
@@ -187,16 +187,16 @@ impl Joined {
         };
         let found = ask_and_read()?;
         // Reading may have met damage, which empties the receive log.
-        if self.heard()?.is_partial { ask_and_read() } else { Ok(found) }
+        if self.last_answer()?.is_partial { ask_and_read() } else { Ok(found) }
     }
 
     fn should_ask(&self) -> Result<bool> {
         let failed = self.missed().metadata().and_then(|found| found.modified());
         let has_just_failed = failed.is_ok_and(|at| at.elapsed().is_ok_and(|it| it < RESPITE));
-        let heard = self.heard()?;
-        let is_fresh = Timestamp::now().duration_since(heard.at).abs() < FRESH;
+        let last = self.last_answer()?;
+        let is_fresh = Timestamp::now().duration_since(last.at).abs() < FRESH;
         let is_followed = follower(&self.membership).is_there();
-        Ok(!has_just_failed && (heard.is_partial || !(is_fresh || is_followed)))
+        Ok(!has_just_failed && (last.is_partial || !(is_fresh || is_followed)))
     }
 }
 
@@ -221,24 +221,24 @@ impl Link for Joined {
     }
 
     fn logins(&self, _: &Repository) -> Result<Vec<Login>> {
-        Ok(self.heard()?.facts.logins)
+        Ok(self.last_answer()?.facts.logins)
     }
 
     fn arrivals(&self, _: &Repository, cursor: &Cursor) -> Result<Option<(Vec<Arrival>, Cursor)>> {
-        self.read_ledger(|receive_log| receive_log.after(cursor))
+        self.read_receive_log(|receive_log| receive_log.after(cursor))
     }
 
     fn arrival(&self, _: &Repository, hash: &str) -> Result<Option<Arrival>> {
         match self.receive_log.arrival(hash)? {
-            None if self.heard()?.is_partial => {
-                self.read_ledger(|receive_log| receive_log.arrival(hash))
+            None if self.last_answer()?.is_partial => {
+                self.read_receive_log(|receive_log| receive_log.arrival(hash))
             }
             arrival => Ok(arrival),
         }
     }
 
     fn now(&self) -> i64 {
-        let ahead = self.heard().map_or(0, |heard| heard.ahead_milliseconds);
+        let ahead = self.last_answer().map_or(0, |last| last.ahead_milliseconds);
         (Timestamp::now().as_millisecond() + ahead).div_euclid(1000)
     }
 }

@@ -45,22 +45,22 @@ pub struct LastAnswer {
     pub is_partial: bool,
 }
 
-const HEARD: &str = "SELECT json FROM heard";
+const LAST_ANSWER: &str = "SELECT json FROM heard";
 
 /// Whichever method meets a damaged page goes on with an empty receive log.
 pub struct ReceiveLog(Cache);
 
 impl ReceiveLog {
     pub fn open(folder: &Path) -> Result<Self> {
-        Cache::open(&folder.join(FILE), Layout { schema: SCHEMA, probe: HEARD }).map(Self)
+        Cache::open(&folder.join(FILE), Layout { schema: SCHEMA, probe: LAST_ANSWER }).map(Self)
     }
 
     pub fn remove(folder: &Path) -> Result<()> {
         sql::remove(&folder.join(FILE))
     }
 
-    pub fn heard(&self) -> Result<LastAnswer> {
-        self.0.mending(|| self.read_heard())
+    pub fn last_answer(&self) -> Result<LastAnswer> {
+        self.0.mending(|| self.read_last_answer())
     }
 
     pub fn arrival(&self, hash: &str) -> Result<Option<Arrival>> {
@@ -73,24 +73,24 @@ impl ReceiveLog {
     }
 
     /// Adds the answer to a question that was asked with `before`, and came at `at`.
-    pub fn add(&self, before: &Cursor, news: &HubUpdate, at: Timestamp) -> Result<()> {
-        self.0.mending(|| self.write(before, news, at))?;
+    pub fn add(&self, before: &Cursor, update: &HubUpdate, at: Timestamp) -> Result<()> {
+        self.0.mending(|| self.write(before, update, at))?;
         sql::shorten_log(&self.0)
     }
 
-    fn read_heard(&self) -> Result<LastAnswer> {
+    fn read_last_answer(&self) -> Result<LastAnswer> {
         Ok(self
-            .read(HEARD, [])?
+            .read(LAST_ANSWER, [])?
             .pop()
             .unwrap_or(LastAnswer { is_partial: true, ..LastAnswer::default() }))
     }
 
     fn read_after(&self, cursor: &Cursor) -> Result<Option<(Vec<Arrival>, Cursor)>> {
         let _one_state = self.0.unchecked_transaction()?;
-        let heard = self.read_heard()?;
+        let answer = self.read_last_answer()?;
         // Half a history would show old inputs as pending, so nothing is returned until it is
         // whole.
-        if heard.is_partial || heard.cursor == *cursor {
+        if answer.is_partial || answer.cursor == *cursor {
             return Ok(Some((Vec::new(), cursor.clone())));
         }
         let first = "SELECT id FROM page WHERE before = ?1 LIMIT 1";
@@ -102,15 +102,15 @@ impl ReceiveLog {
         Ok(Some((self.read(arrivals, pages)?, self.read(last, pages)?.pop().unwrap_or_default())))
     }
 
-    fn write(&self, before: &Cursor, news: &HubUpdate, at: Timestamp) -> Result<()> {
+    fn write(&self, before: &Cursor, update: &HubUpdate, at: Timestamp) -> Result<()> {
         let transaction = self.0.unchecked_transaction()?;
         // The receive log has been made anew since the question, so the answer would leave a gap.
-        if self.read_heard()?.cursor != *before {
+        if self.read_last_answer()?.cursor != *before {
             return Ok(());
         }
         self.0.execute("DELETE FROM heard", [])?;
         // After an artifact that became readable late, the hub is asked for its order again.
-        let arrived = news.arrived.as_ref().filter(|(arrivals, _)| !before.has_passed(arrivals));
+        let arrived = update.arrived.as_ref().filter(|(arrivals, _)| !before.has_passed(arrivals));
         if arrived.is_none() {
             self.0.execute_batch("DELETE FROM page; DELETE FROM arrival")?;
         }
@@ -124,15 +124,15 @@ impl ReceiveLog {
                 add.execute(params![arrival.hash, page, serde_json::to_string(arrival)?])?;
             }
         }
-        let heard = LastAnswer {
+        let answer = LastAnswer {
             cursor: arrived.map(|(_, after)| after.clone()).unwrap_or_default(),
             is_partial: arrived.is_none_or(|(arrivals, _)| arrivals.len() >= BATCH),
-            facts: news.facts.clone(),
-            seen: news.seen.clone(),
+            facts: update.facts.clone(),
+            seen: update.seen.clone(),
             at,
-            ahead_milliseconds: news.now.as_millisecond() - at.as_millisecond(),
+            ahead_milliseconds: update.now.as_millisecond() - at.as_millisecond(),
         };
-        self.0.execute("INSERT INTO heard VALUES(?1)", [serde_json::to_string(&heard)?])?;
+        self.0.execute("INSERT INTO heard VALUES(?1)", [serde_json::to_string(&answer)?])?;
         Ok(transaction.commit()?)
     }
 

@@ -17,7 +17,7 @@ use crate::node::membership::Membership;
 
 const PAGES: &str = "node/";
 /// The fields of a policy that whoever writes a run needs to know.
-const CEILING: [&str; 10] = [
+const SHARED_POLICY: [&str; 10] = [
     "works_for",
     "read_only",
     "read_write",
@@ -81,7 +81,10 @@ impl Hub {
             key: self.node.key()?.public(),
             release: env!("CARGO_PKG_VERSION").into(),
             logins,
-            ceiling: CEILING.iter().map(|&name| (name.into(), policy[name].clone())).collect(),
+            ceiling: SHARED_POLICY
+                .iter()
+                .map(|&name| (name.into(), policy[name].clone()))
+                .collect(),
             enforces,
         })
     }

@@ -50,7 +50,7 @@ impl Facts {
 }
 
 impl Hub {
-    pub fn news(&self, cursor: &Cursor) -> Result<HubUpdate> {
+    pub fn update_after(&self, cursor: &Cursor) -> Result<HubUpdate> {
         let arrived = self.repo.arrivals(cursor, BATCH)?;
         let setting = |name: &str| Ok((name.to_owned(), self.repo.setting(name)?));
         let origin = || Ok((origin::ROW.into(), Some(Origin::of(&self.repo)?.shared()?)));

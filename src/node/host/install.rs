@@ -203,7 +203,9 @@ fn is_shared(folder: &Path) -> bool {
 }
 
 fn is_in_toolchain(program: &Path) -> bool {
-    toolchains::always_shown().filter_map(|it| it.place()).any(|place| program.starts_with(place))
+    toolchains::always_shown()
+        .filter_map(|it| it.location())
+        .any(|location| program.starts_with(location))
 }
 
 /// The start of a script, or nothing for any other program.

@@ -53,23 +53,23 @@ pub fn always_shown() -> impl Iterator<Item = &'static Toolchain> {
 
 impl Toolchain {
     /// Its folder on this host, if it is installed.
-    pub fn place(&self) -> Option<PathBuf> {
+    pub fn location(&self) -> Option<PathBuf> {
         let named = self.variable.as_ref().and_then(env::var_os).map(PathBuf::from);
         let usual = homes().iter().filter_map(|home| Some(home.join(self.folder.as_ref()?)));
         named.into_iter().chain(usual).find(|it| it.is_absolute() && it.is_dir())
     }
 
     fn parts(&self, patterns: &[String]) -> Vec<PathBuf> {
-        let Some(place) = self.place() else { return Vec::new() };
-        patterns.iter().flat_map(|pattern| matching(&place, pattern)).collect()
+        let Some(location) = self.location() else { return Vec::new() };
+        patterns.iter().flat_map(|pattern| matching(&location, pattern)).collect()
     }
 
     pub fn shown(&self) -> Vec<PathBuf> {
-        self.show.as_ref().map_or_else(|| Vec::from_iter(self.place()), |show| self.parts(show))
+        self.show.as_ref().map_or_else(|| Vec::from_iter(self.location()), |show| self.parts(show))
     }
 
     pub fn installs(&self) -> Vec<PathBuf> {
-        self.place().into_iter().chain(self.parts(&self.installs)).collect()
+        self.location().into_iter().chain(self.parts(&self.installs)).collect()
     }
 
     pub fn after_path(&self) -> Vec<PathBuf> {
@@ -82,18 +82,18 @@ impl Toolchain {
 
     /// Whether the program at this real path needs it. `interpreter` is a script's, by its name.
     pub fn is_used_by_file(&self, program: &Path, interpreter: &str) -> bool {
-        let place = || self.place()?.canonicalize().ok();
+        let location = || self.location()?.canonicalize().ok();
         self.only_when_used
-            && place().is_some_and(|place| match &self.used_by_scripts_of {
+            && location().is_some_and(|location| match &self.used_by_scripts_of {
                 Some(kind) => {
-                    interpreter.starts_with(kind) && program.parent() == Some(&place.join("bin"))
+                    interpreter.starts_with(kind) && program.parent() == Some(&location.join("bin"))
                 }
-                None => program.starts_with(place),
+                None => program.starts_with(location),
             })
     }
 
     pub fn has_shim(&self, program: &Path) -> bool {
-        let folder = || self.place()?.join(&self.shims.as_ref()?.folder).canonicalize().ok();
+        let folder = || self.location()?.join(&self.shims.as_ref()?.folder).canonicalize().ok();
         self.shims.is_some() && folder().is_some_and(|folder| program.parent() == Some(&folder))
     }
 

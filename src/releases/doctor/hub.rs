@@ -65,7 +65,7 @@ fn reach(joined: &Joined) -> Result<String> {
             "the hub was restored or has shunned something, so the clone may hold more than it";
         return lacks(what, format!("run `ocx2 node join {url}` again, which clones it anew"));
     }
-    let ahead = joined.heard()?.ahead_milliseconds / 1000;
+    let ahead = joined.last_answer()?.ahead_milliseconds / 1000;
     Ok(format!("{url} answers; its clock is {ahead} s ahead of this host's"))
 }
 
@@ -125,7 +125,7 @@ fn extension(hub: &Hub) -> Result<String> {
 }
 
 fn waking(hub: &Hub) -> Result<String> {
-    match hub.dispatcher().info().and_then(|card| card.pid) {
+    match hub.dispatcher().info().and_then(|info| info.pid) {
         Some(pid) => Ok(format!("the dispatcher runs as process {pid}")),
         None if is_hooked(hub)? => Ok("the hook starts the dispatcher after a sync".into()),
         None => lacks("nothing wakes agents when an entry arrives", "run `ocx2 up`"),

@@ -115,14 +115,14 @@ pub fn look_at_forge(hub: &Hub, settings: &Settings) -> Result<()> {
 
 /// Looks again and again, until the hub follows nothing or another release is accepted.
 pub fn run(mut hub: Hub) -> Result<()> {
-    let Some(held) = hub.upstream_follower().take()?.filter(|_| !hub.has_gone_down()) else {
+    let Some(lock) = hub.upstream_follower().take()?.filter(|_| !hub.has_gone_down()) else {
         return Ok(());
     };
     let (mut pause, mut forge_due) = (Duration::ZERO, Instant::now());
     loop {
         let settings = hub.settings()?;
         let is_outdated = hub.node.program()? != std::env::current_exe()?;
-        if settings.follow.is_none() || is_outdated || held.is_lost() {
+        if settings.follow.is_none() || is_outdated || lock.is_lost() {
             return Ok(());
         }
         let interval = Duration::from_secs(settings.follow_seconds.into());
@@ -135,7 +135,7 @@ pub fn run(mut hub: Hub) -> Result<()> {
             note(&hub, "the forge", failure.as_ref())?;
         }
         // A poke says that the settings have changed, which may have mended the fault.
-        if held.wake.wait(Some(interval))? {
+        if lock.wake.wait(Some(interval))? {
             forge_due = Instant::now();
         }
         hub = Hub::open(Node::at(hub.node.folder.clone())?, hub.repo.path())?;

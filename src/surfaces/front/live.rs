@@ -43,7 +43,7 @@ impl<'a> Pass<'a> {
         let (login, record) = (field("login"), field("record"));
         let call = Call::new(table, Surface::Web, Some(repository.into()), Some(login.into()));
         let (signer, sign_in) =
-            (web::token_signer(call.hub()?)?, call.hub()?.repo.sign_in_mark(login)?);
+            (web::token_signer(call.hub()?)?, call.hub()?.repo.sign_in_digest(login)?);
         let is_minted = signer.accepts(&["live", login, &sign_in, record], field("token"));
         Ok(is_minted.then_some(Self { call, record, sign_in }))
     }
@@ -51,7 +51,7 @@ impl<'a> Pass<'a> {
     /// Fails once the login has signed out, or has lost the right to watch.
     fn check(&self) -> Result<()> {
         self.call.record(self.record)?;
-        let sign_in = self.call.hub()?.repo.sign_in_mark(&self.call.user()?)?;
+        let sign_in = self.call.hub()?.repo.sign_in_digest(&self.call.user()?)?;
         if sign_in == self.sign_in && may_watch(&self.call)? {
             return Ok(());
         }

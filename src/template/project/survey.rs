@@ -52,8 +52,8 @@ fn broken(pattern: &str, error: &dyn std::fmt::Display) -> Error {
 fn names(check: &str, prefix: &str) -> bool {
     let words = check.split(|it: char| it.is_whitespace() || "=;&|()'\"".contains(it));
     words.map(|word| word.trim_start_matches("./")).any(|word| {
-        let beneath = word.strip_prefix(prefix).filter(|rest| !rest.contains('/'));
-        word == prefix.trim_end_matches('/') || beneath.is_some()
+        let inside = word.strip_prefix(prefix).filter(|rest| !rest.contains('/'));
+        word == prefix.trim_end_matches('/') || inside.is_some()
     })
 }
 
@@ -61,10 +61,9 @@ impl<'a> Survey<'a> {
     pub fn shows(&self, prefix: &str, signs: &Signs) -> Result<bool> {
         for (pattern, holds) in signs {
             let named = glob(pattern)?;
-            let beneath = self.tracked.range(prefix.to_owned()..);
-            let beneath =
-                beneath.map_while(|(path, file)| Some((path.strip_prefix(prefix)?, file)));
-            for (_, file) in beneath.filter(|(path, _)| named.is_match(path)) {
+            let inside = self.tracked.range(prefix.to_owned()..);
+            let inside = inside.map_while(|(path, file)| Some((path.strip_prefix(prefix)?, file)));
+            for (_, file) in inside.filter(|(path, _)| named.is_match(path)) {
                 if holds.is_empty()
                     || expression(holds)?.is_match(&files::decode(&self.repo.content(&file.hash)?))
                 {

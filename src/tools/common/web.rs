@@ -22,6 +22,6 @@ pub fn request() -> Result<Request> {
         request.capabilities = hub.login("nobody")?.map(|it| it.capabilities).unwrap_or_default();
         request.user = "nobody".into();
     }
-    request.sign_in = hub.sign_in_mark(&request.user)?;
+    request.sign_in = hub.sign_in_digest(&request.user)?;
     Ok(request)
 }

@@ -1,3 +1,5 @@
+//! The tool `audit`, which gives a verdict on a check-in.
+
 use ocx2_fossil::{Artifact, Control, Tag, TagKind};
 use ocx2_protocol::signal::{Landing, Signal};
 use ocx2_protocol::text::summary;
@@ -137,7 +139,7 @@ fn withdraw(hub: &Hub, login: String, checkin: String) -> Result<Audited> {
     Ok(Audited { checkin, verdict, note, login, tag, record, comments, notice, landing, landed })
 }
 
-/// `None` unless the check-in has landed and is still in its branch.
+/// Says how to revert a check-in. `None` unless it has landed and is still in its branch.
 fn offer_to_revert(hub: &Hub, record: &str, checkin: &str) -> Result<Option<String>> {
     let is_about = |it: &Landing| it.checkin == checkin || it.landed.as_deref() == Some(checkin);
     let mut landings = hub.landings_on(record)?.into_iter();

@@ -22,8 +22,8 @@ fn hubs(call: &Call, node: &Node) -> Result<Vec<Hub>> {
     Ok(named.map_or_else(|| known().collect(), |hub| vec![hub]))
 }
 
-/// Posts a tech note on each hub. A failure is only returned as text, since a hub that is out of
-/// reach must not keep a node from going back.
+/// Posts a tech note on each hub, and gives the last one's id. A failure is only logged, since a
+/// hub that is out of reach must not keep a node from going back.
 fn note(hubs: &[Hub], release: &Release, deed: &str) -> Option<String> {
     let warn = |error: &Error| tracing::warn!("no tech note was written: {error}");
     let notes =

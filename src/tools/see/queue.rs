@@ -1,3 +1,5 @@
+//! The tool `queue`, which shows what waits and for whom.
+
 use ocx2_protocol::text::clock_time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -45,8 +45,8 @@ pub struct Session {
     pub log: String,
 }
 
-fn tail(presence: &ProcessFolder) -> std::io::Result<String> {
-    let (mut log, mut bytes) = (std::fs::File::open(presence.log())?, Vec::new());
+fn tail(process_folder: &ProcessFolder) -> std::io::Result<String> {
+    let (mut log, mut bytes) = (std::fs::File::open(process_folder.log())?, Vec::new());
     let start = log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
     log.take(TAIL_BYTES).read_to_end(&mut bytes)?;
     // Half a line could hold half a secret, which redaction would not know.
@@ -63,18 +63,18 @@ impl Tool for Sessions {
         let hub = call.hub()?;
         let (redactor, releases) =
             (hub.node.redactor(Vec::new())?, hub.node.folder.join("releases"));
-        let process = |presence: ProcessFolder, title: &str| {
-            let (card, log) =
-                (presence.info(), redactor.text(&tail(&presence).unwrap_or_default()));
-            let release = card.as_ref().map(|card| {
-                let folder = card.program.strip_prefix(&releases).ok().and_then(|it| it.parent());
+        let process = |process_folder: ProcessFolder, title: &str| {
+            let (info, log) =
+                (process_folder.info(), redactor.text(&tail(&process_folder).unwrap_or_default()));
+            let release = info.as_ref().map(|info| {
+                let folder = info.program.strip_prefix(&releases).ok().and_then(|it| it.parent());
                 folder.and_then(|it| it.file_name()?.to_str()).unwrap_or("installed").into()
             });
             Session {
                 record: None,
                 login: None,
-                state: if card.is_some() { "running" } else { "down" }.into(),
-                pid: card.and_then(|card| card.pid),
+                state: if info.is_some() { "running" } else { "down" }.into(),
+                pid: info.and_then(|info| info.pid),
                 release,
                 title: title.into(),
                 log: if call.surface == Surface::Terminal {

@@ -149,7 +149,9 @@ fn of_one_hub(call: &Call) -> Result<Overview> {
 fn nodes(hub: &Hub) -> Result<Vec<NodeView>> {
     let is_up = hub.dispatcher().is_there();
     let (hubs_own, seen) = match (hub.link.joined(), hub.link.role()) {
-        (Some(joined), _) => joined.heard().map(|heard| (Some(heard.facts.node), heard.seen))?,
+        (Some(joined), _) => {
+            joined.last_answer().map(|heard| (Some(heard.facts.node), heard.seen))?
+        }
         (None, Role::Hub) => (Some(hub.profile(Vec::new())?), hub.seen()),
         (None, _) => Default::default(),
     };

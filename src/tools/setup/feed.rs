@@ -49,11 +49,11 @@ impl Tool for Feed {
         let deadline = Instant::now() + wait;
         let watcher = (!wait.is_zero()).then(|| Watcher::new(hub.repo.path()).ok()).flatten();
         loop {
-            let (news, left) = (hub.news(&cursor)?, deadline - Instant::now());
-            let is_known = news.arrived.as_ref().is_some_and(|(_, after)| *after == cursor)
-                && self.facts == Some(news.facts.digest());
+            let (update, left) = (hub.update_after(&cursor)?, deadline - Instant::now());
+            let is_known = update.arrived.as_ref().is_some_and(|(_, after)| *after == cursor)
+                && self.facts == Some(update.facts.digest());
             if !is_known || left.is_zero() {
-                return Ok(serde_json::from_value(serde_json::to_value(news)?)?);
+                return Ok(serde_json::from_value(serde_json::to_value(update)?)?);
             }
             match &watcher {
                 Some(watcher) => drop(watcher.wait(Some(left))?),

@@ -193,7 +193,7 @@ fn converse(sandbox: &RunSandbox, mut catcher: Option<&mut Catcher>) -> Result<E
     *locked(&sandbox.redactor) = Redactor::default();
     let (tree, home, raw) =
         (sandbox.unit_folder.tree(), sandbox.unit_folder.home(), raw::Raw::enter());
-    let mut job = sandbox::SandboxCommand::new(
+    let mut sandboxed = sandbox::SandboxCommand::new(
         &sandbox.run.process.command,
         &tree,
         &home,
@@ -202,9 +202,9 @@ fn converse(sandbox: &RunSandbox, mut catcher: Option<&mut Catcher>) -> Result<E
     // A program that prints a token does so only on a terminal.
     if raw.is_some() || catcher.is_some() {
         let (rows, columns) = raw::size();
-        job.io = Io::Terminal { rows, columns };
+        sandboxed.io = Io::Terminal { rows, columns };
     }
-    let mut started = sandbox.start(job)?;
+    let mut started = sandbox.start(sandboxed)?;
     if let Some(mut input) = started.process.input.take() {
         std::thread::spawn(move || io::copy(&mut io::stdin(), &mut input));
     }

@@ -111,7 +111,7 @@ impl Tool for Up {
         let unit = unit.transpose()?;
         let running = Running {
             url: hub.address(),
-            pid: hub.dispatcher().info().and_then(|card| card.pid),
+            pid: hub.dispatcher().info().and_then(|info| info.pid),
             node: hub.node.name().into(),
             next: unit.as_deref().map(systemd::next_step),
             unit,

@@ -42,8 +42,8 @@ impl Tool for Stop {
             hub.say(&call.user()?, &record, &text, &Signal::Stop { login: self.login.clone() })?;
         }
         asked::nudge(hub, &record.hash)?;
-        let presence = UnitFolder::of(hub, &record.hash, &self.login).session();
-        if !(presence.poke() && wait_until(GRACE, || !presence.is_there())) {
+        let process_folder = UnitFolder::of(hub, &record.hash, &self.login).session();
+        if !(process_folder.poke() && wait_until(GRACE, || !process_folder.is_there())) {
             session::end(hub, &record.hash, &self.login)?;
         }
         hub.refresh()?;

@@ -58,10 +58,11 @@ pub fn start(sandbox: RunSandbox, home: PathBuf) -> Result<(Confined, UnixStream
 
 fn serve(sandbox: &RunSandbox, home: &Path, mut client: &UnixStream) -> Result<String> {
     let (tree, run) = (sandbox.unit_folder.tree(), &sandbox.run);
-    let mut job = SandboxCommand::new(&run.process.command, &tree, home, &run.sandbox.network);
-    job.is_process = true;
+    let mut sandboxed =
+        SandboxCommand::new(&run.process.command, &tree, home, &run.sandbox.network);
+    sandboxed.is_process = true;
     let mut requests = BufReader::new(client.try_clone()?).lines();
-    let mut started = sandbox.start(job)?;
+    let mut started = sandbox.start(sandboxed)?;
     if let Some(mut input) = started.process.input.take() {
         // A server that does not read must not hold up whoever calls it.
         std::thread::spawn(move || requests.try_for_each(|line| writeln!(input, "{}", line?)));

@@ -79,16 +79,16 @@ impl<'a> Staging<'a> {
     ) -> SetUp<String> {
         let (sandbox, command, WorkingCopy { tree, home }) =
             (self.sandbox, shell(line), &self.copy);
-        let mut job = SandboxCommand::new(&command, tree, home, &step.network);
+        let mut sandboxed = SandboxCommand::new(&command, tree, home, &step.network);
         let given = Given::by_the_hub(hub, &self.base, None)?;
-        job.mounts = view::of(hub, tree, &self.base);
-        job.mounts.extend(given.mounts(hub, &self.copy)?);
+        sandboxed.mounts = view::of(hub, tree, &self.base);
+        sandboxed.mounts.extend(given.mounts(hub, &self.copy)?);
         if let Some(Restraint { hosts, edited }) = restraint {
-            job.env.extend(edited.map(|word| (EDITED.into(), word.into())));
-            job.only_hosts = Some(hosts);
+            sandboxed.env.extend(edited.map(|word| (EDITED.into(), word.into())));
+            sandboxed.only_hosts = Some(hosts);
         }
         sandbox.live.push(format!("Set-up: {}\n", step.name()).as_bytes());
-        let (ending, log, traffic) = sandbox.run_metered(job)?;
+        let (ending, log, traffic) = sandbox.run_metered(sandboxed)?;
         given.remove_mount_points(&self.copy)?;
         self.hosts.extend(traffic.reached_hosts);
         if ending == Ending::Exited(0) {

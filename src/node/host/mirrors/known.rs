@@ -22,7 +22,7 @@ pub struct Known {
     pub system_certificates: Vec<PathBuf>,
     /// Variables that name a file of certificates to trust.
     pub certificate_variables: Vec<String>,
-    pub netrc: Place,
+    pub netrc: FilePath,
     pub tools: BTreeMap<String, Tool>,
 }
 
@@ -37,7 +37,7 @@ pub struct Tool {
     #[serde(default)]
     pub expands_variables: bool,
     /// A later file overrides an earlier one.
-    pub files: Vec<Place>,
+    pub files: Vec<FilePath>,
     /// The path at which a sandbox gets the followed keys of those files.
     pub shown_as: Option<String>,
     #[serde(default)]
@@ -55,7 +55,7 @@ pub struct Tool {
 /// A file's path. Of choices joined by `|`, the first whose start is known counts: `~` is the home,
 /// `$NAME` a variable, and `@NAME` the prefix that a program is installed to.
 #[derive(Deserialize)]
-pub struct Place(String);
+pub struct FilePath(String);
 
 /// A pattern for a whole name, in any case. Its group `name` or `url` ties a credential to a mirror.
 #[derive(Deserialize)]
@@ -91,7 +91,7 @@ pub enum Role {
     EncodedPassword,
 }
 
-impl Place {
+impl FilePath {
     pub fn path(&self) -> Option<PathBuf> {
         self.0.split('|').find_map(|choice| {
             let (start, rest) = choice.split_once('/').unwrap_or((choice, ""));
