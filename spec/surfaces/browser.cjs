@@ -69,7 +69,7 @@ const visits = {
     await follow(page, "Launch");
     await page.fill("[name=text]", "Make the answer 42\n\nThe check wants `42` in answer.txt.");
     await page.selectOption("[name=runner]", "command");
-    await page.click("text=More options");
+    await page.click("summary:text-is('More options')");
     await page.fill("[name=program]", given);
     await press(page, "Preview");
     await see(page, "#ocx-preview", "grep -qx 42 answer.txt");
@@ -224,6 +224,8 @@ const visits = {
     assert.equal(await page.inputValue(".ocx-reply textarea"), draft);
 
     await page.context().clearCookies();
+    // A request that a proxy has passed on goes straight to the login page.
+    await page.setExtraHTTPHeaders({ "X-Forwarded-For": "192.0.2.1" });
     await press(page, "Reply");
     await signIn(page);
     assert.equal(await page.inputValue("[name=text]"), draft);
