@@ -30,7 +30,7 @@ fn the_patch_is_what_landing_changes_and_git_applies_it() {
     let files =
         [("a", &*long), ("old name", &*long.replace("line", "row")), ("gone", "x\n"), ("run", "y")];
     let world = World::with(&files, "true");
-    let first = r#"sed -i 's/^line 20$/twenty\r/' a; mkdir d; mv 'old name' 'd/né "w'; echo z >> d/n*; rm gone"#;
+    let first = r#"sed -i 's/^line 20$/twenty\r/' a; mkdir d; echo z >> 'old name'; mv 'old name' 'd/né "w'; rm gone"#;
     let work = world.work("Many kinds", first, &[]);
     let second =
         r"chmod +x run; printf '\0\1' > blob; printf 'caf\351\n' > latin; ln -s a link; : > empty";
@@ -148,12 +148,12 @@ fn the_report_the_queue_and_the_reviewer_are_told_what_the_whole_branch_does() {
         ("check.sh", "true\n"),
         ("tests/test_a.py", "def test_a():\n    assert 1\n"),
         ("tests/test_b.py", "def test_b():\n    assert 1\n"),
-        ("web/package.json", r#"{"dependencies": {"old": "1"}}"#),
+        ("web/composer.json", r#"{"require": {"old": "1"}}"#),
     ];
     let world = World::with(&files, "sh check.sh");
     let first = r#"echo : > check.sh; rm tests/test_a.py; sed -i s/1/2/ tests/test_b.py; printf '\0' > blob
-        echo '{"dependencies": {"old": "2", "left-pad": "1"}}' > web/package.json
-        printf '[dependencies.rand]\nversion = "1"\n' > web/Cargo.toml"#;
+        echo '{"require": {"old": "2", "left-pad": "1"}}' > web/composer.json
+        printf '[packages.rand]\nversion = "1"\n' > web/Pipfile; echo 'gem "rake"' > web/Gemfile"#;
     let work = world.work("Gut it", first, &[]);
     let report = world.turn(&work.record, "echo more > notes", &[]);
     let (checkin, desk) = (text(&report["checkin"]), world.ticket("Desk"));
@@ -180,7 +180,7 @@ fn the_report_the_queue_and_the_reviewer_are_told_what_the_whole_branch_does() {
             "changes the check's own file `check.sh`",
             "changes tests: `tests/test_b.py`",
             "adds binary files: `blob`",
-            "adds dependencies: `left-pad`, `rand`",
+            "adds dependencies: `left-pad`, `rake`, `rand`",
         ] {
             assert!(said.contains(notice), "{notice}: {said}");
         }

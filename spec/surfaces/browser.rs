@@ -194,8 +194,13 @@ fn under_the_users_own_server_an_existing_hub_runs_no_script_of_an_agents_either
 #[test]
 fn the_scripts_pass_their_type_checker_and_linter() {
     let world = World::empty();
-    let files =
-        ["cgi/assets/pages.js", "spec/surfaces/browser.cjs"].map(|it| format!("{HERE}/{it}"));
+    let files = [
+        "cgi/assets/pages.js",
+        "spec/surfaces/browser.cjs",
+        "cgi/assets/review.js",
+        "spec/surfaces/review.cjs",
+    ]
+    .map(|it| format!("{HERE}/{it}"));
     let options = json!({
         "strict": true, "checkJs": true, "noEmit": true, "skipLibCheck": true, "target": "es2023",
         "module": "nodenext", "types": ["node"], "typeRoots": [packages().join("@types")],

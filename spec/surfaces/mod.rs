@@ -10,6 +10,7 @@ mod mcp;
 mod pages;
 mod parity;
 mod requests;
+mod review;
 mod rights;
 mod terminal;
 

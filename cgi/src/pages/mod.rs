@@ -2,6 +2,7 @@
 
 mod activity;
 mod admin;
+mod code;
 mod form;
 mod front;
 mod launch;
@@ -9,6 +10,7 @@ mod page;
 mod parts;
 mod plain;
 mod record;
+mod review;
 mod review_row;
 mod search;
 mod text;
@@ -33,6 +35,7 @@ pub(crate) fn answer(page: &Page, asked: &Asked) -> Result<Response, Problem> {
         ("queue", _) => ("Queue", front::queue(page, &call(page, asked)?, asked)),
         ("activity", _) => ("Activity", activity::show(page, &call(page, asked)?, asked)),
         ("sessions" | "releases", _) => ("Node", admin::show(page, asked)?),
+        ("diff", _) if asked.field("checkin").is_some() => ("Review", review::show(page, asked)?),
         ("search", _) => ("Search", search::show(page, asked)?),
         _ => return by_form(page, asked),
     };
