@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use crate::multipart;
 use crate::problem::Problem;
 use crate::request::{Request, pairs};
 use crate::tools::Tools;
@@ -14,6 +15,8 @@ pub(crate) struct Asked<'a> {
     pub tool: &'a str,
     pub is_post: bool,
     pub fields: Vec<(String, String)>,
+    /// Uploaded files, each with its name.
+    pub files: Vec<(String, Vec<u8>)>,
     /// A body in JSON.
     pub object: Option<Map<String, Value>>,
 }
@@ -22,7 +25,7 @@ impl<'a> Asked<'a> {
     pub fn read(request: &'a Request, body: Option<&[u8]>) -> Result<Self, Problem> {
         let too_long = || Problem::new(413, "a request may hold 16 MiB", "send less");
         let (body, mut fields) = (body.ok_or_else(too_long)?, request.query.clone());
-        let mut object = None;
+        let (mut object, mut files) = (None, Vec::new());
         if request.content_type.contains("json") && !body.is_empty() {
             let broken =
                 |error| Problem::new(400, &format!("the body: {error}"), "send a JSON object");
@@ -35,13 +38,13 @@ impl<'a> Asked<'a> {
             }
             object = Some(given);
         } else if request.content_type.starts_with("multipart/") {
-            let hint = "send a URL-encoded form, or JSON";
-            return Err(Problem::new(400, "a multipart body is not read", hint));
+            let broken = || Problem::new(400, "the multipart body is malformed", "send it again");
+            multipart::read(body, &mut fields, &mut files).ok_or_else(broken)?;
         } else {
             fields.extend(pairs(body));
         }
         let tool = request.path.trim_end_matches(".json");
-        Ok(Self { tool, is_post: request.method == "POST", fields, object })
+        Ok(Self { tool, is_post: request.method == "POST", fields, files, object })
     }
 
     pub fn field(&self, name: &str) -> Option<&str> {

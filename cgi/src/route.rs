@@ -40,5 +40,13 @@ fn as_json(request: &Request, asked: Asked, tools: &dyn Tools) -> Result<Value, 
         asked.check_write(request, tools)?;
     }
     let fields = asked.arguments().cloned().collect();
-    tools.call(tool, Arguments { fields, object: asked.object.unwrap_or_default(), once: None })
+    tools.call(
+        tool,
+        Arguments {
+            fields,
+            files: asked.files,
+            object: asked.object.unwrap_or_default(),
+            once: None,
+        },
+    )
 }

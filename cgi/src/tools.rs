@@ -19,6 +19,8 @@ pub struct Offer {
 pub struct Arguments {
     /// From a query or a form: every value is text, and a list is a repeated name.
     pub fields: Vec<(String, String)>,
+    /// Uploaded files, each with its name.
+    pub files: Vec<(String, Vec<u8>)>,
     /// The arguments from a body in JSON. They override the fields.
     pub object: Map<String, Value>,
     /// A hash of one filled-in form. Calls that share it take effect once, and get one answer.

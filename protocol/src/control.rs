@@ -30,7 +30,7 @@ pub fn question_in(answer: &str) -> String {
 impl Unit {
     /// Whether the unit takes no input at all. A unit that was terminated only because its record
     /// closed keeps its inputs, in case the record is reopened.
-    pub(crate) fn is_ended(&self) -> bool {
+    pub fn is_ended(&self) -> bool {
         self.terminated && !self.until_reopened
     }
 

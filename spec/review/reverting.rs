@@ -55,6 +55,7 @@ fn a_revert_that_conflicts_is_done_by_the_agent() {
     assert_eq!((&asked["outcome"], world.trunk()), (&json!("conflict"), trunk));
     world.run(&["revert", &bad.record, "Not two"]).fails(3, "already asked");
 
+    assert!(asked["to"].to_string().contains("bot"), "{asked}");
     world.up();
     let checkin = text(&world.await_reports(&bad.record, 2)[1]["checkin"]);
     world.pass(&checkin);

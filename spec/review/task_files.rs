@@ -1,4 +1,4 @@
-use ocx2_fossil::{Artifact, Attachment};
+use ocx2_fossil::{Artifact, Attachment, TicketChange};
 use serde_json::Value;
 
 use super::steps::project;
@@ -50,17 +50,25 @@ fn an_agent_reads_the_files_of_its_task() {
 fn an_outsiders_files_count_only_if_they_were_there_at_the_launch() {
     let world = project();
     world.login("guest", "rcnb");
-    world.write("a.txt", "early\n");
-    let create = ["--user", "guest", "create", "--title", "Crash", "--attach", "a.txt"];
-    let record = text(&world.ok(&create)["record"]);
+    let (record, date, user) = ("a1".repeat(20), jiff::Timestamp::now(), String::from("guest"));
+    // Fossil's forms store these with no proof that the login may check in.
+    let store =
+        |parts: &[Vec<u8>]| ocx2_fossil::push_unchecked(&world.hub(), "guest", parts).unwrap();
+    let attach = |name: &str, content: Option<&[u8]>| {
+        let (name, target, file) = (name.into(), record.clone(), content.map(ocx2_fossil::hash));
+        let attached = Attachment { name, target, file, comment: None, date, user: user.clone() };
+        let card = Artifact::Attachment(attached).to_bytes().unwrap();
+        store(&Vec::from_iter(content.map(<[u8]>::to_vec).into_iter().chain([card])));
+    };
+    let fields = [("title".into(), "Crash".into()), ("status".into(), "Open".into())].into();
+    let opening = TicketChange { ticket: record.clone(), date, user: user.clone(), fields };
+    store(&[Artifact::Ticket(opening).to_bytes().unwrap()]);
+    attach("a.txt", Some(b"early\n"));
     world.start(&record, READ, &[]);
     world.await_reports(&record, 1);
-    world.write("b.txt", "belated\n");
-    world.ok(&["--user", "guest", "post", &record, "And this", "--attach", "b.txt"]);
-    let (name, target, user) = ("a.txt".into(), record.clone(), "guest".into());
-    let removal =
-        Attachment { name, target, user, date: jiff::Timestamp::now(), ..Attachment::default() };
-    world.push_as("guest", &Artifact::Attachment(removal));
+    attach("b.txt", Some(b"belated\n"));
+    attach("a.txt", Some(b"belated, in its place\n"));
+    attach("a.txt", None);
     world.post(&record, "Again");
     world.await_reports(&record, 2);
     let said = world.entries(&record).pop().unwrap();

@@ -19,18 +19,21 @@ use crate::node::Node;
 use crate::secrets::passphrase;
 
 const NODE_KEY: &str = "node.key";
+const POLICY: &str = "policy.json";
 /// What is kept of the node's folder, beside the vault.
-const OF_NODE: [&str; 3] = [NODE_KEY, "policy.json", "runners"];
+const OF_NODE: [&str; 3] = [NODE_KEY, POLICY, "runners"];
 /// What is kept of the node's folder for the hub. The rest is caches, workspaces and processes.
 const OF_HUB: [&str; 4] = ["root.key", "next-root.key", "works-for.json", "logins"];
 
-/// Each file's content in base64, by its path in the node's folder.
-type NodeFiles = BTreeMap<PathBuf, String>;
+/// Each file's content in base64, by its path in the node's folder. A folder has no content.
+type NodeFiles = BTreeMap<PathBuf, Option<String>>;
 
 /// Adds a file, or a folder's files. Links are passed over, since a sign-in's program writes here.
 fn gather(top: &Path, path: &Path, found: &mut NodeFiles) -> Result<()> {
     match path.symlink_metadata() {
         Ok(it) if it.is_dir() => {
+            // A login is in the node's care if it has a folder, even an empty one.
+            found.insert(path.strip_prefix(top).unwrap_or(path).into(), None);
             fs::read_dir(path).at(path)?.try_for_each(|entry| gather(top, &entry?.path(), found))
         }
         Ok(it) if it.is_file() => add(top, path, path, found),
@@ -41,7 +44,9 @@ fn gather(top: &Path, path: &Path, found: &mut NodeFiles) -> Result<()> {
 
 fn add(top: &Path, path: &Path, source: &Path, found: &mut NodeFiles) -> Result<()> {
     let name = path.strip_prefix(top).unwrap_or(path);
-    found.extend(files::read(source)?.map(|bytes| (name.into(), BASE64_STANDARD.encode(bytes))));
+    found.extend(
+        files::read(source)?.map(|bytes| (name.into(), Some(BASE64_STANDARD.encode(bytes)))),
+    );
     Ok(())
 }
 
@@ -103,14 +108,21 @@ pub fn restore(
     plain.rewind()?;
     let (mut plain, mut line) = (BufReader::new(plain), Zeroizing::new(String::new()));
     plain.read_line(&mut line)?;
-    let (mut missing, mut kept) = (Vec::new(), Vec::new());
+    let (mut folders, mut missing, mut kept) = (Vec::new(), Vec::new(), Vec::new());
+    // Opening an empty folder has given it a policy with a new name, which no run would name.
+    let is_new = !node.folder.join(NODE_KEY).exists();
+    let damaged = || Error::bad_input("the backup is damaged", "use another");
     for (name, content) in serde_json::from_str::<NodeFiles>(&line)? {
-        let is_inside = name.components().all(|it| matches!(it, Component::Normal(_)));
-        let bytes = BASE64_STANDARD.decode(content).ok().filter(|_| is_inside);
-        let bytes =
-            bytes.ok_or_else(|| Error::bad_input("the backup is damaged", "use another"))?;
+        if !name.components().all(|it| matches!(it, Component::Normal(_))) {
+            return Err(damaged());
+        }
         let path = node.folder.join(&name);
-        match files::read(&path)? {
+        let Some(content) = content else {
+            folders.push(path);
+            continue;
+        };
+        let bytes = BASE64_STANDARD.decode(content).map_err(|_| damaged())?;
+        match files::read(&path)?.filter(|_| !(is_new && name == Path::new(POLICY))) {
             None => missing.push((path, bytes)),
             Some(own) if own == bytes => {}
             Some(_) if name == Path::new(NODE_KEY) => {
@@ -128,6 +140,9 @@ pub fn restore(
         let hint = "end them with `ocx2 down`, and restore again";
         return Err(Error::refused("this node still runs processes for that hub", hint));
     }
+    folders.iter().try_for_each(|path| files::make_folder(path))?;
+    // The key goes last, so that a restore which is cut off can be run again.
+    missing.sort_by_key(|(path, _)| path.ends_with(NODE_KEY));
     missing.iter().try_for_each(|(path, bytes)| files::write(path, bytes))?;
     // SQLite would apply the log of an earlier file at this path to the new one.
     for ending in ["-wal", "-shm", "-journal"] {

@@ -1,5 +1,6 @@
 //! The table of tools, as the pages see it.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ocx2_cgi::token::TokenSigner;
 use ocx2_cgi::{Arguments, Offer, Problem, Request, Tools};
 use serde_json::Value;
@@ -78,7 +79,10 @@ impl Tools for WebTools {
 
     fn call(&self, tool: &str, given: Arguments) -> Result<Value, Problem> {
         let answer = self.0.table.find(tool).and_then(|row| {
-            let mut all = arguments::from_text(row, given.fields)?;
+            let uploads = given.files.into_iter().map(|(name, bytes)| {
+                ("upload".to_owned(), format!("{name}:{}", BASE64_STANDARD.encode(bytes)))
+            });
+            let mut all = arguments::from_text(row, given.fields.into_iter().chain(uploads))?;
             given.object.into_iter().for_each(|(name, value)| all[name] = value);
             let work = || self.0.tool(tool, all).map(|answer| answer.json);
             match &given.once {

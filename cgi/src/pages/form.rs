@@ -21,6 +21,9 @@ pub fn labelled(label: &str, help: &str, input: Markup) -> Markup {
 /// One argument's input, holding what was sent for it.
 pub fn field(asked: &Asked, schema: &Value, name: &str) -> Markup {
     let (field, given) = (&schema["properties"][name], asked.field(name).unwrap_or_default());
+    if field["x-upload"] == true {
+        return upload();
+    }
     let is_required = each(&schema["required"]).any(|it| it == name);
     let is_prose = field["x-prose"] == "lines";
     let input = html! {
@@ -37,6 +40,12 @@ pub fn field(asked: &Asked, schema: &Value, name: &str) -> Markup {
     };
     let one_a_line = if kind(field) == "array" { " One a line." } else { "" };
     labelled(name, &format!("{}{one_a_line}", words(&field["description"])), input)
+}
+
+/// The input for files to attach. A form that holds it is sent as multipart.
+pub fn upload() -> Markup {
+    let input = html! { input type="file" name="upload" multiple; };
+    labelled("files", "Up to 10 MiB each, and 16 MiB together. The agents can read them.", input)
 }
 
 pub fn names(schema: &Value) -> impl Iterator<Item = &str> {
@@ -85,8 +94,13 @@ pub fn call(page: &Page, asked: &Asked) -> Result<Value, Problem> {
     // The id includes the form's fields, since the same form with other words in it is another
     // request.
     let once = asked.field("once").filter(|_| asked.is_post).map(|once| {
-        let form = serde_json::json!([page.request.user, once, asked.tool, fields]);
+        let files = asked.files.iter().map(|(name, bytes)| (name, ocx2_fossil::hash(bytes)));
+        let files = Vec::from_iter(files);
+        let form = serde_json::json!([page.request.user, once, asked.tool, fields, files]);
         ocx2_fossil::hash(form.to_string().as_bytes())
     });
-    page.tools.call(asked.tool, Arguments { fields, once, ..Arguments::default() })
+    page.tools.call(
+        asked.tool,
+        Arguments { fields, files: asked.files.clone(), once, ..Arguments::default() },
+    )
 }

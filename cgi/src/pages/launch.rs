@@ -9,7 +9,7 @@ use super::parts::{each, raw, words};
 use super::text;
 use crate::asked::Asked;
 
-const MAIN_FIELDS: [&str; 5] = ["template", "text", "runner", "check", "dry_run"];
+const MAIN_FIELDS: [&str; 6] = ["template", "text", "upload", "runner", "check", "dry_run"];
 
 pub fn form(page: &Page, asked: &Asked) -> Markup {
     let schema = page.tools.schema("launch");
@@ -28,6 +28,7 @@ pub fn form(page: &Page, asked: &Asked) -> Markup {
             (how_to_get_a_runner(&runners))
         }
         (field(asked, &schema, "text"))
+        (field(asked, &schema, "upload"))
         @if !taken.is_empty() { (another_login(asked, &taken)) }
         div.ocx-pair {
             (labelled("template", "The kind of work.", html! {

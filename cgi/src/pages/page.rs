@@ -81,8 +81,9 @@ impl<'a> Page<'a> {
         // A sign-in on the way keeps only the address, so that names the form's subject too.
         let mut subject = hidden.to_vec();
         subject.retain(|(name, value)| ["record", "checkin"].contains(name) && !value.is_empty());
+        let encoding = inside.0.contains(r#"<input type="file""#).then_some("multipart/form-data");
         html! {
-            form method="post" action=(self.link(tool, &subject)) {
+            form method="post" action=(self.link(tool, &subject)) enctype=[encoding] {
                 input type="hidden" name="csrf" value=(token);
                 // Fossil draws a new nonce for each page.
                 input type="hidden" name="once" value=(ocx2_fossil::hash(self.request.nonce.as_bytes()));

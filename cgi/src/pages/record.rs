@@ -50,6 +50,17 @@ pub fn show(page: &Page, name: &str, asked: &Asked) -> Result<Markup, Problem> {
                     a href=(page.link(tool, &here)) { (tool) }
                 }
                 @if page.may("launch") { a href=(page.link("launch", &here)) { "add an agent" } }
+                @if thread["has_landed"] == true && page.may("revert") {
+                    a href=(page.link("revert", &here)) { "revert" }
+                }
+            }
+            div.ocx-facts.ocx-files {
+                @for file in each(&thread["files"]) {
+                    a href=(page.fossil("/ainfo", &[("name", words(&file["attachment"]))])) {
+                        (words(&file["name"]))
+                        @if file["counts"] != true { " (not given to agents)" }
+                    }
+                }
             }
         }
         (more(page, "Earlier entries", "thread", &here, &thread["next"]))
@@ -77,6 +88,7 @@ pub fn show(page: &Page, name: &str, asked: &Asked) -> Result<Markup, Problem> {
                 (page.form("post", &here, html! {
                     textarea name="text" rows="3" required aria-label="Reply"
                         placeholder="Reply. The agents here take it as their next input." {}
+                    (super::form::upload())
                     button { "Reply" }
                 }))
             }

@@ -188,7 +188,7 @@ impl Revert<'_> {
              `{patch_name}` undoes the landing as it was then.",
             escape::code(&candidate.into)
         );
-        let is_there = |unit: &&Unit| !unit.terminated && unit.login != by;
+        let is_there = |unit: &&Unit| !unit.is_ended() && unit.login != by;
         text += &match candidate.unit.as_ref().filter(is_there) {
             Some(unit) => {
                 landing.to = Names(vec![unit.login.clone()]);

@@ -53,7 +53,7 @@ impl Attaching {
         let mut files = Vec::new();
         match self.attach.len() + self.upload.len() {
             0 => return Ok(Attachments(files)),
-            1..=MOST_FILES => call.require("bi", "attach files")?,
+            1..=MOST_FILES => call.require("i", "attach files")?,
             _ => {
                 let message = format!("at most {MOST_FILES} files can be attached at once");
                 return Err(Error::bad_input(message, "pack them into one"));
