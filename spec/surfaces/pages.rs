@@ -1,7 +1,7 @@
 //! What the pages say, and what their forms do, as a client without JavaScript sees it.
 
 use super::{FIX, Visitor};
-use crate::support::{World, text};
+use crate::support::{World, eventually, text};
 
 impl Visitor<'_> {
     fn page(&self, address: &str) -> String {
@@ -74,6 +74,21 @@ fn a_conflict_says_what_comes_next_and_landed_work_reads_landed() {
     says(&boss.page("activity?since=today"), &["What landed", "Cost by agent", "Cost by ticket"]);
     let late = format!("checkin={}&verdict=fail&note=Late&back=front", checkins[0]);
     says(&boss.send(&boss.page("launch"), "audit", &late).1, &["landed"]);
+}
+
+#[test]
+fn a_dozen_stopped_units_leave_room_for_the_one_at_work() {
+    let world = World::new();
+    let (crowded, url) = (world.ticket("Crowded"), world.up());
+    for login in (0..12).map(|number| format!("bot{number}")) {
+        world.ok(&["start", &crowded, &login, "command", "--program", "sleep 600"]);
+        world.ok(&["stop", &crowded, &login]);
+    }
+    let busy = world.ticket("Busy");
+    world.start(&busy, "sleep 600", &[]);
+    eventually("the turn", || world.unit(&busy)["state"] == "working");
+    let front = Visitor::signed_in(&world, &url, "boss", "s").page("");
+    says(&front, &["At work now", "Stopped or stuck", "bot11"]);
 }
 
 #[test]

@@ -137,6 +137,7 @@ pub fn sender(repo: &Repository, login: &str) -> Result<Sender> {
     let secret = repo.sync_secret(login)?.ok_or_else(|| {
         let hint = match login {
             NODE_LOGIN => "run `ocx2 init`".into(),
+            "nobody" | "anonymous" => "sign in under a login of your own".into(),
             _ => format!("give it a password with `fossil user password {login}`"),
         };
         Error::refused(format!("the login `{login}` is unknown or retired"), hint)

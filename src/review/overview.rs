@@ -2,7 +2,7 @@
 
 use ocx2_protocol::signal::{Landing, LandingOutcome};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::unattended::Offer;
 use crate::base::error::Result;
@@ -19,8 +19,22 @@ pub struct Review {
     pub missing_passes: usize,
     /// How its last landing ended, if that failed.
     pub setback: Option<LandingOutcome>,
+    /// The branch that it would land in.
+    pub into: String,
+    /// What landing would change, for a caller who asks for `sizes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
     #[serde(skip)]
     failed: Option<Landing>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Size {
+    pub files: usize,
+    /// The lines that it adds.
+    pub added: u64,
+    /// The lines that it removes.
+    pub removed: u64,
 }
 
 impl Review {
@@ -37,6 +51,8 @@ impl Review {
             summary: report.summary,
             missing_passes: (settings.passes as usize).saturating_sub(passes),
             setback: failed.as_ref().map(|it| it.outcome),
+            into: offer.candidate.into.clone(),
+            size: None,
             failed,
         })
     }

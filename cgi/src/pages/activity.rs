@@ -10,7 +10,7 @@ use super::parts::{ago, badge, checkin, clock, duration, each, number, tone, wor
 use crate::asked::Asked;
 
 const PERIODS: [(&str, &str); 4] =
-    [("today", "Today"), ("24h", "Day"), ("7d", "Week"), ("30d", "Month")];
+    [("today", "Today"), ("24h", "24 hours"), ("7d", "Week"), ("30d", "Month")];
 const BARS: i64 = 60;
 const STEPS_LISTED: usize = 30;
 

@@ -45,7 +45,7 @@ impl<'a> Section<'a> {
                 h2 { (self.title) }
                 div.ocx-list { @for item in &self.items { (row(page, item, "front")) } }
                 @if self.has_more {
-                    p.ocx-more { a href=(page.link("queue", &[("part", self.part)])) { "More" } }
+                    p.ocx-more { a href=(page.link("queue", &[("part", self.part), ("limit", "50"), ("sizes", "true")])) { "More" } }
                 }
             }
         }
@@ -54,7 +54,7 @@ impl<'a> Section<'a> {
 
 pub fn all(page: &Page) -> Result<Markup, Problem> {
     let rows = &*ROWS.to_string();
-    let part = |part| page.read("queue", &[("part", part), ("limit", rows)]);
+    let part = |part| page.read("queue", &[("part", part), ("limit", rows), ("sizes", "true")]);
     let (checkins, proposals) = (part("checkins")?, part("proposals")?);
     let (troubles, questions, holds) = (part("troubles")?, part("questions")?, part("holds")?);
     let turns = page.read("queue", &[("part", "turns"), ("limit", UNITS_SEARCHED)])?;
@@ -110,7 +110,8 @@ pub fn all(page: &Page) -> Result<Markup, Problem> {
 }
 
 pub fn queue(page: &Page, answer: &Value, asked: &Asked) -> Markup {
-    let kept = ["part", "record"].map(|name| (name, asked.field(name).unwrap_or_default()));
+    let kept = ["part", "record", "limit", "sizes"]
+        .map(|name| (name, asked.field(name).unwrap_or_default()));
     html! {
         @if each(&answer["items"]).next().is_none() { p.ocx-empty { "Nothing waits." } } @else {
             div.ocx-list { @for item in each(&answer["items"]) { (row(page, item, "front")) } }

@@ -23,7 +23,7 @@ fn standing(item: &Value) -> String {
 
 pub fn about(page: &Page, item: &Value) -> Markup {
     let (review, checkin) = (&item["review"], words(&item["checkin"]));
-    let size = page.read("diff", &[("checkin", checkin), ("stat", "true")]).ok();
+    let size = &review["size"];
     html! {
         div { (text::summary(words(&review["summary"]))) }
         div.ocx-facts {
@@ -31,14 +31,14 @@ pub fn about(page: &Page, item: &Value) -> Markup {
             @if let Some(ending) = review["check"].as_str() {
                 span.ocx-badge.good[ending == "passed"] { "check " (ending) }
             }
-            @if let Some(size) = &size {
+            @if let Some(files) = size["files"].as_u64() {
                 span {
-                    (counted(each(&size["files"]).count(), "file")) " "
+                    (counted(files as usize, "file")) " "
                     span.ocx-added { "+" (number(&size["added"])) } " "
                     span.ocx-removed { "−" (number(&size["removed"])) }
                 }
-                (diff(page, checkin, "Review the change"))
             }
+            @if page.may("diff") { (diff(page, checkin, "Review the change")) }
         }
         @for notice in each(&item["notices"]).map(words) {
             div { span.ocx-badge.warn { "note" } " It " (text::line(notice)) "." }

@@ -3,14 +3,16 @@
 use ocx2_protocol::text::clock_time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::base::error::Result;
+use crate::base::files;
 use crate::hub::shown::Part;
+use crate::review::overview::Size;
 use crate::review::queue::{self, Item};
 use crate::terminal::layout;
 use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
 use crate::tools::common::views::PAGE;
 
 /// Shows what waits, for whom, why and since when. What needs a person comes first.
@@ -25,6 +27,8 @@ pub struct Queue {
     pub limit: Option<u32>,
     /// How many to pass over.
     pub offset: u32,
+    /// On the web and over MCP: count the files and lines that each check-in would change.
+    pub sizes: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -45,6 +49,24 @@ pub fn table(items: &[Item]) -> String {
     layout::table(&items.iter().map(row).collect::<Vec<_>>())
 }
 
+/// A size takes a merge to work out, so it is cached until the branch `into` moves. Check-ins
+/// whose hashes begin alike share a file, which bounds the cache.
+fn size(call: &Call, checkin: &str, into: &str) -> Result<Size> {
+    let hub = call.hub()?;
+    let (folder, key) = (hub.folder.join("sizes"), json!([checkin, hub.repo.branch_tip(into)?]));
+    let path = folder.join(&checkin[..3]);
+    let cached = files::read_cached::<(Value, Size)>(&path);
+    if let Some((_, size)) = cached.filter(|(known, _)| *known == key) {
+        return Ok(size);
+    }
+    let stat = call.tool("diff", json!({"checkin": checkin, "stat": true}))?.json;
+    let lines = |name: &str| stat[name].as_u64().unwrap_or(0);
+    let changed = stat["files"].as_array().map_or(0, Vec::len);
+    let size = Size { files: changed, added: lines("added"), removed: lines("removed") };
+    let _ = files::make_folder(&folder).and_then(|()| files::write_cached(&path, &(key, &size)));
+    Ok(size)
+}
+
 impl Tool for Queue {
     const SPEC: Spec = Spec::new("queue", HelpGroup::See, Need::Read, Effect::Reads)
         .everywhere()
@@ -56,7 +78,15 @@ impl Tool for Queue {
     fn run(self, call: &Call) -> Result<Waiting> {
         let (hub, record) = (call.hub()?, self.record.as_deref());
         let limit = self.limit.unwrap_or(PAGE).max(1);
-        let page = queue::page(hub, self.part, &call.shown(record)?, limit, self.offset)?;
+        let mut page = queue::page(hub, self.part, &call.shown(record)?, limit, self.offset)?;
+        if self.sizes && call.surface != Surface::Terminal && call.capabilities()?.has('o') {
+            for Item { checkin, review, .. } in &mut page.items {
+                if let Some((checkin, review)) = checkin.as_ref().zip(review.as_mut()) {
+                    // A check-in that cannot be compared still has its row.
+                    review.size = size(call, checkin, &review.into).ok();
+                }
+            }
+        }
         let has_troubles = self.part.is_none_or(|part| part == Part::Troubles);
         let shows_main =
             has_troubles && record.is_none() && self.offset == 0 && call.capabilities()?.has('o');
