@@ -48,7 +48,7 @@ fn a_notifier_hears_of_a_question_but_not_of_work_that_lands_by_itself() {
     assert!(told.starts_with("Asks (") && told.contains("Which one?"), "{told}");
 
     world.ok(&["settings", "passes=1"]);
-    world.ok(&["hold", &notifier, "Quiet, please"]);
+    world.ok(&["hold", &notifier, "--reason", "Quiet, please"]);
     world.work("Unreviewed", "echo c > c", &[]);
     world.ok(&["resume", &notifier]);
     let told = text(&world.await_reports(&notifier, 2)[1]["text"]);
@@ -103,13 +103,16 @@ fn only_a_ticket_whose_fields_mean_live_work_lands() {
 #[test]
 fn an_entry_that_comes_while_a_landing_closes_its_ticket_is_taken_on_reopening() {
     let world = project();
-    let work = world.passed_work("Add a", "echo a >> a", &[]);
-    world.arm("sent-landing", &world.commenting("boss", &work.record, "One more thing"));
-    world.ok(&["land", &work.checkin]);
-    assert_eq!(world.unit(&work.record)["state"], "terminated");
-    world.set_field(&work.record, "status", "Open");
+    let record = world.ticket("Add a");
+    world.start(&record, "echo a >> a", &[]);
+    world.await_reports(&record, 1);
+    world.pass(&record);
+    world.arm("sent-landing", &world.commenting("boss", &record, "One more thing"));
+    world.ok(&["land", &record]);
+    assert_eq!(world.unit(&record)["state"], "terminated");
+    world.set_field(&record, "status", "Open");
     world.up();
-    let report = world.await_reports(&work.record, 2).remove(1);
+    let report = world.await_reports(&record, 2).remove(1);
     assert_eq!(world.cat(&text(&report["checkin"]), "a"), "a\na\n");
 }
 
@@ -143,14 +146,14 @@ fn holding_the_hub_stops_landings_and_with_a_flag_turns() {
 fn a_hold_that_races_a_landing_wins_whole_or_comes_too_late() {
     let world = project();
     let (work, trunk) = (world.passed_work("Add a", "echo a > a", &[]), world.trunk());
-    world.arm("sending-landing", &running(&format!("hold {} Wait", work.record)));
+    world.arm("sending-landing", &running(&format!("hold {} --reason Wait", work.record)));
     world.run(&["land", &work.checkin]).fails(3, "holds this record: Wait");
     assert_eq!((world.trunk(), &*world.status(&work.record)), (trunk, "Deferred"));
 
     world.ok(&["resume", &work.record]);
     world.ok(&["land", &work.checkin]);
     let entries = world.entries(&work.record).len();
-    world.run(&["hold", &work.checkin, "Wait"]).fails(3, "too late");
+    world.run(&["hold", &work.checkin, "--reason", "Wait"]).fails(3, "too late");
     world.run(&["close", &work.record]).fails(3, "too late");
     assert_eq!(world.entries(&work.record).len(), entries);
     assert_eq!(resolution(&world, &work.record), "Fixed");

@@ -1,5 +1,6 @@
 //! What waits, for whom, why and since when. Each source is one indexed query with a limit.
 
+use ocx2_protocol::control::question_in;
 use ocx2_protocol::short;
 use ocx2_protocol::unit::{Approval, Unit};
 use schemars::JsonSchema;
@@ -10,7 +11,9 @@ use super::overview::Review;
 use super::places::Places;
 use super::unattended::Offer;
 use crate::base::error::Result;
+use crate::context::inputs::entry_text;
 use crate::hub::Hub;
+use crate::hub::holds::Hold;
 use crate::hub::link::Role;
 use crate::hub::shown::{Part, Rows, Shown};
 use crate::hub::unit_folder::UnitFolder;
@@ -35,7 +38,7 @@ pub enum WaitsFor {
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Item {
-    /// `turn`, `approval`, `trouble`, `proposal`, `checkin` or `branch`.
+    /// `turn`, `approval`, `trouble`, `question`, `proposal`, `checkin`, `branch`, `hold` or `hub-hold`.
     pub kind: &'static str,
     /// A red main branch has none.
     pub record: Option<String>,
@@ -67,8 +70,10 @@ pub struct Page {
 
 type Source = fn(&Hub, &Rows) -> Result<Vec<Option<Item>>>;
 
-const SOURCES: [(Part, Source); 4] = [
+const SOURCES: [(Part, Source); 6] = [
+    (Part::Holds, holds),
     (Part::Troubles, troubles),
+    (Part::Questions, questions),
     (Part::Proposals, proposals),
     (Part::Checkins, offers),
     (Part::Turns, turns),
@@ -127,6 +132,27 @@ fn troubles(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
             .map(Some)
     };
     rows.units(hub)?.iter().map(trouble).collect()
+}
+
+fn holds(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
+    let held = |hold: &Hold| {
+        let kind = if hold.is_hub { "hub-hold" } else { "hold" };
+        let waits = (WaitsFor::Person, hold.refusal().explained());
+        item(hub, kind, (&hold.record, &hold.login), waits, hold.since).map(Some)
+    };
+    rows.holds(hub)?.iter().map(held).collect()
+}
+
+/// Agents that answered with nothing to land, and have had no reply.
+fn questions(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
+    let question = |unit: &Unit| {
+        let Some(last) = &unit.last else { return Ok(None) };
+        let asked = question_in(&entry_text(hub, &last.entry)?);
+        let why = format!("`{}` waits for a reply: {asked}", unit.login);
+        let waits = (WaitsFor::Person, why.trim_end_matches([':', ' ']).into());
+        item(hub, "question", (&unit.record, &unit.login), waits, last.received).map(Some)
+    };
+    rows.units(hub)?.iter().map(question).collect()
 }
 
 fn proposals(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {

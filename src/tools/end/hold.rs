@@ -32,16 +32,13 @@ pub struct PutOnHold {
 impl Tool for PutOnHold {
     const SPEC: Spec = Spec::new("hold", HelpGroup::End, Need::CheckIn, Effect::Writes)
         .everywhere()
-        .words(&["record", "reason"]);
+        .words(&["record"]);
     type Output = Hold;
 
     fn run(self, call: &Call) -> Result<Hold> {
         let (hub, by, note) = (call.hub()?, call.user()?, checked_note(&self.reason)?);
         if !note.contains(char::is_alphanumeric) {
-            return Err(Error::bad_input(
-                "a hold needs a reason",
-                "run `ocx2 hold RECORD REASON`, or for the whole hub `ocx2 hold --reason REASON`",
-            ));
+            return Err(Error::bad_input("a hold needs a reason", "give one with `--reason`"));
         }
         let decision = Decision { hub, by: &by, note: &note };
         let held = match &self.record {
@@ -86,7 +83,7 @@ pub struct Resumed {
 impl Tool for Resume {
     const SPEC: Spec = Spec::new("resume", HelpGroup::End, Need::CheckIn, Effect::Writes)
         .everywhere()
-        .words(&["record", "note"]);
+        .words(&["record"]);
     type Output = Resumed;
 
     fn run(self, call: &Call) -> Result<Resumed> {
