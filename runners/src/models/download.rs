@@ -19,9 +19,11 @@ const ANSWER: Duration = Duration::from_secs(60);
 const STRETCH: Duration = Duration::from_secs(120);
 /// Seconds between the tries at a model hub that says it is busy.
 const PAUSES: [u64; 4] = [1, 3, 9, 27];
+/// How many renamings of a repository are followed.
+const MOVES: usize = 5;
 
 pub fn get(agent: &ureq::Agent, url: &str, hash: Option<&str>, to: &Path, bar: bool) -> Result<()> {
-    let wanted = hash.map_or_else(|| hubs_hash(agent, url), |hash| Ok(hash.to_owned()))?;
+    let wanted = hash.map_or_else(|| hubs_hash(agent, url, MOVES), |hash| Ok(hash.to_owned()))?;
     let file = File::options().create(true).append(true).open(to).map_err(at(to))?;
     let size = || file.metadata().map(|file| file.len()).map_err(at(to));
     let bar = if bar { ProgressBar::no_length() } else { ProgressBar::hidden() };
@@ -69,7 +71,7 @@ fn resume(agent: &ureq::Agent, url: &str, file: &File, had: u64, bar: &ProgressB
 
 /// Asks for a file's hash. The model hub states a large file's SHA-256 before it redirects to where
 /// the file is stored.
-fn hubs_hash(agent: &ureq::Agent, url: &str) -> Result<String> {
+fn hubs_hash(agent: &ureq::Agent, url: &str, moves: usize) -> Result<String> {
     let response = patiently(url, || {
         let request = agent.head(url).config().max_redirects(0).http_status_as_error(false);
         request.timeout_global(Some(ANSWER)).build().call()
@@ -81,6 +83,15 @@ fn hubs_hash(agent: &ureq::Agent, url: &str) -> Result<String> {
         let tag = response.headers().get(name)?.to_str().ok()?.trim_matches('"');
         (tag.len() == 64 && tag.bytes().all(|c| c.is_ascii_hexdigit())).then(|| tag.to_lowercase())
     });
+    let moved = response.headers().get("location").and_then(|to| to.to_str().ok());
+    if let (None, Some(to), 1..) = (&stated, moved, moves) {
+        // A renamed repository is on the same hub, and only the hub's word for a hash counts.
+        let hub = url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        let path = to.strip_prefix(&hub).unwrap_or(to);
+        if path.starts_with('/') {
+            return hubs_hash(agent, &format!("{hub}{path}"), moves - 1);
+        }
+    }
     stated.ok_or(format!("the hub states no SHA-256 for {url}; download it and name the file"))
 }
 
@@ -92,7 +103,7 @@ fn patiently(
     loop {
         let response = ask().map_err(|error| format!("{url}: {error}"))?;
         match (response.status().as_u16(), pauses.next()) {
-            (429 | 502..=504, Some(seconds)) => sleep(Duration::from_secs(seconds)),
+            (429 | 500 | 502..=504, Some(seconds)) => sleep(Duration::from_secs(seconds)),
             _ => return Ok(response),
         }
     }

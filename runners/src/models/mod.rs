@@ -3,7 +3,9 @@
 mod convert;
 mod download;
 mod gguf;
+mod memory;
 mod server;
+mod split;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -13,7 +15,8 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use server::{Lease, keep, keep_for, serve, stop};
+pub use memory::{Plan, Size};
+pub use server::{Build, Lease, keep, keep_for, serve, stop};
 
 /// Stands for the first model of the catalogue that can be had.
 pub const DEFAULT: &str = "default";
@@ -29,6 +32,7 @@ pub struct Entry {
     pub default: bool,
     pub repository: String,
     pub revision: String,
+    pub size: Size,
     /// Each file's SHA-256. Where none is given, the one that the model hub states is used.
     pub files: BTreeMap<String, Option<String>>,
 }
@@ -66,6 +70,42 @@ pub fn catalogue() -> Vec<Entry> {
     serde_json::from_str(include_str!("../../models.json")).expect("a test parses the catalogue")
 }
 
+/// What to fetch for `what` on a host that can give a model `room` bytes.
+pub struct Choice {
+    /// For [`fetch`].
+    pub what: String,
+    /// What the download and the server will take, if the catalogue knows.
+    pub needs: Option<String>,
+    /// The better defaults that the host is too small for.
+    pub passed_over: Vec<String>,
+}
+
+pub fn choose(what: &str, room: u64) -> Choice {
+    let mut entries = catalogue();
+    entries.retain(|entry| entry.is_called(what));
+    let mut choice = Choice { what: what.into(), needs: None, passed_over: Vec::new() };
+    let gib = |bytes: u64| format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30));
+    let build = entries.first().and_then(|_| Build::installed());
+    for (n, Entry { name, size, .. }) in entries.iter().enumerate() {
+        let plan = size.plan(room, Build::bytes_a_number(build.as_ref()));
+        let takes = format!(
+            "{name} takes {} of disk, and up to {} of memory with a context of {} tokens; this host can give it {}",
+            gib(size.bytes),
+            gib(plan.bytes),
+            plan.context,
+            gib(room)
+        );
+        if plan.bytes > room && n + 1 < entries.len() {
+            choice.passed_over.push(takes);
+            choice.what.clone_from(&entries[n + 1].name);
+        } else {
+            choice.needs = Some(takes);
+            break;
+        }
+    }
+    choice
+}
+
 /// The catalogue's models, then the others that the folder holds.
 pub fn list(folder: &Path) -> Vec<Listed> {
     let mut known: Vec<_> = catalogue().into_iter().map(|entry| entry.name).collect();
@@ -78,7 +118,7 @@ pub fn list(folder: &Path) -> Vec<Listed> {
         }
     }
     let listed = |name: String| Listed {
-        bytes: weights(folder, &name).metadata().ok().map(|file| file.len()),
+        bytes: split::bytes(&weights(folder, &name)),
         serving: server::is_kept(folder, &name),
         name,
     };
@@ -128,14 +168,15 @@ pub fn fetch_from(
 
 fn on_the_hub(what: &str) -> Result<Entry> {
     match what.split('/').collect::<Vec<_>>()[..] {
-        [owner, repository, file]
-            if file.ends_with(".gguf") && [owner, repository, file].into_iter().all(is_name) =>
-        {
+        [owner, repository, _, ..] if what.ends_with(".gguf") && what.split('/').all(is_name) => {
+            let repository = format!("{owner}/{repository}");
+            let file = &what[repository.len() + 1..];
+            let files = split::parts(file).map_or(vec![file.to_owned()], |(_, all)| all);
             Ok(Entry {
                 name: name_of(Path::new(file))?,
-                repository: format!("{owner}/{repository}"),
+                repository,
                 revision: "main".into(),
-                files: [(file.to_owned(), None)].into(),
+                files: files.into_iter().map(|file| (file, None)).collect(),
                 ..Entry::default()
             })
         }
@@ -151,17 +192,25 @@ fn install(hub: &str, folder: &Path, entry: &Entry, agent: &ureq::Agent, bar: bo
     let target = weights(folder, &entry.name);
     let lock = working_file(folder, &entry.name, "fetching")?;
     lock.lock().map_err(at(folder))?;
-    if target.exists() {
+    if split::bytes(&target).is_some() {
         return Ok(());
     }
     let parts = working(folder, &entry.name, "parts");
     fs::create_dir_all(&parts).map_err(at(&parts))?;
+    let own_name = |file: &str| file.rsplit('/').next().unwrap_or(file).to_owned();
     for (file, hash) in &entry.files {
         let url = format!("{hub}/{}/resolve/{}/{file}", entry.repository, entry.revision);
-        download::get(agent, &url, hash.as_deref(), &parts.join(file), bar)?;
+        download::get(agent, &url, hash.as_deref(), &parts.join(own_name(file)), bar)?;
     }
     match entry.files.keys().find(|file| file.ends_with(".gguf")) {
-        Some(file) => fs::rename(parts.join(file), &target).map_err(at(&target))?,
+        // The parts of a split model stay where they are, under their own names.
+        Some(first) if split::parts(first).is_some() => {
+            return link(
+                &working(Path::new(""), &entry.name, "parts").join(own_name(first)),
+                &target,
+            );
+        }
+        Some(file) => fs::rename(parts.join(own_name(file)), &target).map_err(at(&target))?,
         None => convert::to_gguf(&parts, &target)?,
     }
     fs::remove_dir_all(&parts).map_err(at(&parts))
@@ -169,10 +218,19 @@ fn install(hub: &str, folder: &Path, entry: &Entry, agent: &ureq::Agent, bar: bo
 
 /// Links a GGUF file into the folder, or converts a safetensors folder.
 fn adopt(folder: &Path, path: &Path) -> Result<String> {
-    let path = path.canonicalize().map_err(at(path))?;
+    let given = std::path::absolute(path).map_err(at(path))?;
+    let path = match given.to_str().and_then(split::parts) {
+        Some((_, all)) => match all.iter().find(|part| !Path::new(part).is_file()) {
+            Some(part) => {
+                return Err(format!("the model has {} parts, and {part} is missing", all.len()));
+            }
+            None => PathBuf::from(&all[0]),
+        },
+        None => path.canonicalize().map_err(at(path))?,
+    };
     let name = name_of(&path)?;
     let target = weights(folder, &name);
-    if target.canonicalize().is_ok_and(|held| held == path) {
+    if target.canonicalize().is_ok_and(|held| path.canonicalize().is_ok_and(|it| it == held)) {
         return Ok(name);
     }
     if target.exists() {
@@ -190,14 +248,18 @@ fn adopt(folder: &Path, path: &Path) -> Result<String> {
     if !read || &magic != b"GGUF" {
         return Err(format!("{} is not a GGUF file or a safetensors folder", path.display()));
     }
+    link(&path, &target).map(|()| name)
+}
+
+fn link(file: &Path, target: &Path) -> Result<()> {
     // A link whose file has moved may be in the way.
-    let _ = fs::remove_file(&target);
-    std::os::unix::fs::symlink(&path, &target).map_err(at(&target))?;
-    Ok(name)
+    let _ = fs::remove_file(target);
+    std::os::unix::fs::symlink(file, target).map_err(at(target))
 }
 
 fn name_of(path: &Path) -> Result<String> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = split::parts(&name).map_or(&*name, |(whole, _)| whole);
     let name = name.trim_end_matches(".gguf").replace(' ', "-");
     match is_name(&name) && name != DEFAULT {
         true => Ok(name),

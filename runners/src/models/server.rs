@@ -14,7 +14,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::Deserialize;
 
-use super::{Result, at, resolve, weights, working, working_file};
+use super::{Result, Size, at, resolve, split, weights, working, working_file};
 use crate::{direct, tail};
 
 const IDLE: Duration = Duration::from_secs(300);
@@ -28,14 +28,55 @@ pub(super) struct Setup {
     program: String,
     arguments: Vec<String>,
     key_variable: String,
-    /// Defaults, which the node's own environment overrides. The cache holds 32-bit numbers, since a
-    /// build for any processor converts 16-bit ones in software, which slows a long context tenfold.
+    /// Defaults, which the node's own environment overrides.
     env: BTreeMap<String, String>,
+    /// More of them for a build without vector instructions. Its cache holds 32-bit numbers, since it
+    /// converts 16-bit ones in software, which slows a long context tenfold.
+    plain_env: BTreeMap<String, String>,
+    /// Arguments with which the program lists the instructions that it uses, and ends.
+    describe: Vec<String>,
 }
 
 impl Setup {
     pub fn read() -> Self {
         serde_json::from_str(include_str!("../../model-server.json")).expect("it is built in")
+    }
+}
+
+/// How the server on PATH was built.
+pub struct Build {
+    pub program: String,
+    /// The instruction sets and other features that it says it uses.
+    pub features: Vec<String>,
+}
+
+impl Build {
+    /// `None` if there is no server on PATH, or it does not say.
+    pub fn installed() -> Option<Self> {
+        let Setup { program, describe, .. } = Setup::read();
+        let ran = Command::new("timeout")
+            .args(["-sKILL", "20", &program])
+            .args(describe)
+            .output()
+            .ok()?;
+        let said = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
+        let listed = said.lines().find_map(|line| Some(line.split_once("| CPU : ")?.1))?;
+        let features = listed.split('|').filter_map(|it| it.trim().strip_suffix(" = 1"));
+        Some(Self { program, features: features.map(Into::into).collect() })
+    }
+
+    /// Whether this processor has wide vector instructions that the build does not use.
+    pub fn is_plain(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        let has_vectors = is_x86_feature_detected!("avx2");
+        #[cfg(not(target_arch = "x86_64"))]
+        let has_vectors = false;
+        has_vectors && !self.features.iter().any(|it| it == "AVX2")
+    }
+
+    /// The width of the numbers in the server's cache.
+    pub(super) fn bytes_a_number(build: Option<&Self>) -> u64 {
+        if build.is_some_and(Self::is_plain) { 4 } else { 2 }
     }
 }
 
@@ -96,19 +137,19 @@ pub fn serve(folder: &Path, name: &str, keeper: impl FnOnce() -> Command) -> Res
     Err(format!("{program} did not come up with {name}:\n{}", tail(said.trim(), 600)))
 }
 
-/// Runs the server until no lease has been held for five minutes.
-pub fn keep(folder: &Path, name: &str) -> Result<()> {
-    keep_for(folder, name, IDLE)
+/// Runs the server until no lease has been held for five minutes. It is sized to `room` bytes of memory.
+pub fn keep(folder: &Path, name: &str, room: u64) -> Result<()> {
+    keep_for(folder, name, room, IDLE)
 }
 
-pub fn keep_for(folder: &Path, name: &str, idle: Duration) -> Result<()> {
+pub fn keep_for(folder: &Path, name: &str, room: u64, idle: Duration) -> Result<()> {
     let name = &resolve(folder, name)?;
     // The locks are declared in this order so that the server ends first, and waiting turns go on
     // last.
     let leases = working_file(folder, name, "leases")?;
     let alive = working_file(folder, name, "keeper")?;
     alive.lock().map_err(at(folder))?;
-    let mut server = Server::start(folder, name)?;
+    let mut server = Server::start(folder, name, room)?;
     let address = working(folder, name, "address");
     let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(at(folder))?;
     write!(draft, "{} {}", server.url, server.key).map_err(at(folder))?;
@@ -149,7 +190,11 @@ struct Server {
 }
 
 impl Server {
-    fn start(folder: &Path, name: &str) -> Result<Self> {
+    fn start(folder: &Path, name: &str, room: u64) -> Result<Self> {
+        let (weights, build) = (weights(folder, name), Build::installed());
+        let first = split::files(&weights).swap_remove(0);
+        let size = Size::of(&first, split::bytes(&weights).unwrap_or(0));
+        let plan = size.plan(room, Build::bytes_a_number(build.as_ref()));
         let free = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
         let port = free.map_err(|error| format!("no free port: {error}"))?.port().to_string();
         let mut key = [0; 16];
@@ -162,10 +207,19 @@ impl Server {
         command.args(setup.arguments.iter().map(|argument| match argument.as_str() {
             "$$port$$" => port.clone().into(),
             "$$name$$" => name.into(),
-            "$$weights$$" => weights(folder, name).into_os_string(),
+            "$$weights$$" => first.clone().into_os_string(),
             plain => plain.into(),
         }));
-        command.envs(setup.env.iter().filter(|(name, _)| std::env::var_os(name).is_none()));
+        let plain_env =
+            setup.plain_env.iter().filter(|_| build.as_ref().is_some_and(Build::is_plain));
+        for (name, value) in setup.env.iter().chain(plain_env) {
+            let value = match value.as_str() {
+                "$$context$$" => plan.context.to_string(),
+                "$$old_prompts_mib$$" => plan.old_prompts_mib.to_string(),
+                fixed => fixed.into(),
+            };
+            command.env(name, std::env::var_os(name).unwrap_or(value.into()));
+        }
         let child = command.env(&setup.key_variable, &key).stdin(Stdio::null()).spawn();
         let child = child.map_err(|error| format!("cannot start bwrap: {error}"))?;
         let mut server = Self { child, url: format!("http://127.0.0.1:{port}"), key };

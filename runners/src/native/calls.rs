@@ -1,6 +1,9 @@
 //! The loop for a model that takes tools.
 
 use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -23,6 +26,7 @@ const CALLS_A_REPLY: usize = 16;
 const CALLS_REMEMBERED: usize = 4;
 
 struct Work<'a> {
+    root: &'a Path,
     tools: &'a mut dyn Tools,
     specs: Vec<ToolSpec>,
     /// The latest calls since the tree changed.
@@ -34,11 +38,13 @@ struct Work<'a> {
 }
 
 pub fn converse(
+    root: &Path,
     conversation: &mut Conversation,
     tools: &mut dyn Tools,
     client: &mut Client,
 ) -> Result<String, Failure> {
     let mut work = Work {
+        root,
         specs: tools.list(),
         tools,
         recent: VecDeque::new(),
@@ -53,11 +59,11 @@ pub fn converse(
     let (mut faults, mut red_checks) = (Vec::new(), 0);
     for step in 0..STEPS {
         let mut reply = conversation.ask(RULES, &offered, client)?;
-        if reply.calls.is_empty()
-            && let Some(call) = work.written_as_text(&reply.text)
-        {
-            reply.text.clear();
-            reply.calls.push(call);
+        if reply.calls.is_empty() {
+            reply.calls = work.written_as_text(&reply.text);
+            if !reply.calls.is_empty() {
+                reply.text.clear();
+            }
         }
         // A model that has reported, and then says nothing or only that again, is done.
         if let Some(text) = &work.reported
@@ -113,6 +119,9 @@ pub fn converse(
 
 impl Work<'_> {
     fn call(&mut self, call: &Call) -> Result<String, String> {
+        if call.name.is_empty() {
+            return Err("a call must be one valid JSON object with `name` and `arguments`".into());
+        }
         let Some(spec) = self.specs.iter().find(|spec| spec.name == call.name) else {
             let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
             return Err(format!("no tool `{}`; use {}", head(&call.name, 40), names.join(", ")));
@@ -128,8 +137,14 @@ impl Work<'_> {
         }
         self.recent.push_front(this);
         self.recent.truncate(CALLS_REMEMBERED);
+        let before = (call.name == "sh").then(|| fingerprint(self.root));
         let result = self.tools.call(&call.name, args)?;
         match call.name.as_str() {
+            "sh" => {
+                self.unchecked |= before != Some(fingerprint(self.root));
+                // It may also have changed what lies outside the tree.
+                self.recent.truncate(1);
+            }
             "edit" | "handoff" => {
                 self.unchecked = true;
                 self.recent.truncate(1);
@@ -147,9 +162,25 @@ impl Work<'_> {
         checkable.then(|| red_check(self.tools).ok().flatten())?
     }
 
-    /// Reads a call out of a reply's text. Small models often write one as their whole reply, in a
-    /// fence or in tags.
-    fn written_as_text(&self, text: &str) -> Option<Call> {
+    /// The calls that a server left in the text: each in its tags, or one as the whole reply.
+    fn written_as_text(&self, text: &str) -> Vec<Call> {
+        let tagged = text.split("<tool_call>").skip(1);
+        let tagged = tagged.filter_map(|part| part.split("</tool_call>").next());
+        // A broken call in tags is still a call, so that the model hears what is wrong with it.
+        let call = |part: &str| {
+            let mut written = serde_json::from_str(part).unwrap_or(Value::Null);
+            let name = written["name"].as_str().unwrap_or_default().to_owned();
+            let arguments = match written.get_mut("arguments").map(Value::take) {
+                Some(Value::String(text)) => text,
+                other => other.map(|it| it.to_string()).unwrap_or_default(),
+            };
+            self.whole_call(part).unwrap_or(Call { name, arguments, ..Call::default() })
+        };
+        let calls: Vec<_> = tagged.filter(|part| part.trim().starts_with('{')).map(call).collect();
+        if calls.is_empty() { self.whole_call(text).into_iter().collect() } else { calls }
+    }
+
+    fn whole_call(&self, text: &str) -> Option<Call> {
         let (start, end) = (text.find('{')?, text.rfind('}')?);
         let lead = text[..start].trim();
         let wrapped = lead.is_empty() || (lead.starts_with(['`', '<']) && !lead.contains(' '));
@@ -157,8 +188,19 @@ impl Work<'_> {
         let spec = self.specs.iter().find(|spec| call["name"] == spec.name)?;
         let arguments = call.get("arguments").or(call.get("parameters"))?;
         let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-        Some(Call { id: String::new(), name: spec.name.clone(), arguments })
+        Some(Call { name: spec.name.clone(), arguments, ..Call::default() })
     }
+}
+
+/// Changes when a file that is not ignored is written, made or removed.
+fn fingerprint(root: &Path) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for entry in ignore::WalkBuilder::new(root).hidden(false).require_git(false).build().flatten() {
+        if let Some(file) = entry.metadata().ok().filter(|file| !file.is_dir()) {
+            (entry.path(), file.len(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
+        }
+    }
+    hasher.finish()
 }
 
 fn arguments(call: &Call) -> Result<Value, String> {
@@ -180,8 +222,12 @@ fn message_of(text: &str, calls: &[Call]) -> Value {
     // Servers parse the calls of earlier messages again, and refuse a request with a broken one.
     let call = |call: &Call| {
         let arguments = arguments(call).unwrap_or(json!({})).to_string();
-        json!({"id": call.id, "type": "function",
-            "function": {"name": call.name, "arguments": arguments}})
+        let mut sent = json!({"id": call.id, "type": "function",
+            "function": {"name": call.name, "arguments": arguments}});
+        if !call.extra.is_null() {
+            sent["extra_content"] = call.extra.clone();
+        }
+        sent
     };
     if !calls.is_empty() {
         message["tool_calls"] = calls.iter().map(call).collect();

@@ -4,7 +4,10 @@ use std::io::{BufReader, Read, Write};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use ureq::Body;
+use ureq::http::Response;
 
+use super::dialect::Dialect;
 use super::stream::{self, Reply};
 use super::{Failure, Options};
 use crate::{direct, head};
@@ -22,19 +25,25 @@ pub struct Client<'a> {
     options: &'a Options,
     out: &'a mut dyn Write,
     model: String,
+    /// What stands between the address and the API's paths. Unknown until the server has answered.
+    prefix: Option<&'static str>,
+    pub dialect: Dialect,
     spent: u64,
     last_input: u64,
 }
 
 pub struct Server {
     pub takes_tools: bool,
+    /// Some chat templates offer tools, but leave the model's earlier calls out of the prompt.
+    pub shows_calls: bool,
     /// The context window, in tokens.
     pub window: usize,
 }
 
 impl<'a> Client<'a> {
     pub fn new(options: &'a Options, out: &'a mut dyn Write) -> Self {
-        Self { options, out, model: options.model.clone(), spent: 0, last_input: 0 }
+        let (model, dialect) = (options.model.clone(), Dialect::default());
+        Self { options, out, model, prefix: None, dialect, spent: 0, last_input: 0 }
     }
 
     pub fn print(&mut self, line: Value) {
@@ -56,7 +65,10 @@ impl<'a> Client<'a> {
         let props = self.get("/props")?;
         let mut window = props["default_generation_settings"]["n_ctx"].as_u64();
         if window.is_none() {
-            let served = self.get("/v1/models")?;
+            let mut served = self.get("/v1/models")?;
+            if !served["data"].is_array() {
+                served = self.get("/models")?;
+            }
             let served = served["data"].as_array().map_or(&[][..], Vec::as_slice);
             if let ("default", Some(first)) = (&*self.model, served.first()) {
                 self.model = first["id"].as_str().unwrap_or("default").to_owned();
@@ -69,18 +81,32 @@ impl<'a> Client<'a> {
         }
         Ok(Server {
             takes_tools: props["chat_template_caps"]["supports_tools"] != false,
+            shows_calls: props["chat_template_caps"]["supports_tool_calls"] != false,
             window: window.filter(|&tokens| tokens > 0).unwrap_or(WINDOW).min(1 << 24) as usize,
         })
     }
 
     /// The window of a server that cuts a long conversation without an error. Such a server states
     /// it only for a loaded model.
-    fn silent_window(&self) -> Result<Option<u64>, Failure> {
-        let loaded = self.get("/api/ps")?;
-        let Some(loaded) = loaded["models"].as_array() else { return Ok(None) };
+    fn silent_window(&mut self) -> Result<Option<u64>, Failure> {
+        let mut loaded = self.get("/api/ps")?;
+        if !loaded["models"].is_array() {
+            return Ok(None);
+        }
+        if self.window_among(&loaded).is_none() {
+            self.note("The server is loading the model.");
+            // A request with no prompt only loads. If it fails, the first real one will say why.
+            self.post("/api/generate", &json!({"model": self.model, "stream": false}).to_string())?;
+            loaded = self.get("/api/ps")?;
+        }
+        Ok(self.window_among(&loaded).or(Some(SMALLEST_WINDOW)))
+    }
+
+    fn window_among(&self, loaded: &Value) -> Option<u64> {
         let names = [self.model.clone(), format!("{}:latest", self.model)];
-        let ours = loaded.iter().find(|model| names.iter().any(|name| model["name"] == *name));
-        Ok(ours.and_then(|model| model["context_length"].as_u64()).or(Some(SMALLEST_WINDOW)))
+        let is_ours = |name: &str| names.iter().any(|ours| ours.eq_ignore_ascii_case(name));
+        let mut models = loaded["models"].as_array()?.iter();
+        models.find(|model| model["name"].as_str().is_some_and(is_ours))?["context_length"].as_u64()
     }
 
     /// Sends `request` and waits for the whole of a reply of at most `most` tokens.
@@ -92,19 +118,15 @@ impl<'a> Client<'a> {
             return Err(self.over(limit));
         }
         request["model"] = json!(self.model);
-        request["max_tokens"] = json!(left.min(most as u64));
-        request["stream"] = json!(true);
-        request["stream_options"] = json!({"include_usage": true});
-        let body = request.to_string();
-        let post = self.keyed(direct(REPLY_SECONDS).post(self.url("/v1/chat/completions")));
-        let response = post.content_type("application/json").send(&body).map_err(unreachable)?;
-        let (parts, stream) = response.into_parts();
-        let stream = stream.into_reader().take(REPLY_BYTES);
-        if !parts.status.is_success() {
-            let retry =
-                parts.headers.get("retry-after").and_then(|v| v.to_str().ok()?.parse().ok());
-            return Err(refusal(parts.status.as_u16(), retry, stream));
-        }
+        let (body, stream) = loop {
+            let sent = self.dialect.complete(request.clone(), left.min(most as u64));
+            let body = sent.to_string();
+            match self.begin_reply(&body) {
+                Ok(stream) => break (body, stream.into_reader().take(REPLY_BYTES)),
+                Err(failure) if self.dialect.learn(&sent, &failure) => {}
+                Err(failure) => return Err(failure),
+            }
+        };
         let mut noted = Instant::now();
         let reply = stream::read(BufReader::new(stream), &mut || {
             // The note keeps a slow reply from counting as an idle turn.
@@ -121,6 +143,30 @@ impl<'a> Client<'a> {
         // The agent stops itself here. Otherwise the gate could end the turn for its limit in the
         // middle of an edit.
         if self.spent > limit { Err(self.over(limit)) } else { Ok(reply) }
+    }
+
+    /// A service hides the server's own address, so only a 404 shows that it takes no `/v1`.
+    fn begin_reply(&mut self, body: &str) -> Result<Body, Failure> {
+        let mut prefix = self.prefix.unwrap_or("/v1");
+        let mut response = self.post(&format!("{prefix}/chat/completions"), body)?;
+        if self.prefix.is_none() && response.status() == 404 {
+            let bare = self.post("/chat/completions", body)?;
+            if bare.status() != 404 {
+                (prefix, response) = ("", bare);
+            }
+        }
+        self.prefix = Some(prefix);
+        let (parts, stream) = response.into_parts();
+        if parts.status.is_success() {
+            return Ok(stream);
+        }
+        let retry = parts.headers.get("retry-after").and_then(|v| v.to_str().ok()?.parse().ok());
+        Err(refusal(parts.status.as_u16(), retry, stream.into_reader()))
+    }
+
+    fn post(&self, path: &str, body: &str) -> Result<Response<Body>, Failure> {
+        let post = self.keyed(direct(REPLY_SECONDS).post(self.url(path)));
+        post.content_type("application/json").send(body).map_err(unreachable)
     }
 
     fn over(&self, limit: u64) -> Failure {

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Failure;
-use super::client::Client;
+use super::client::{Client, Server};
 use super::stream::Reply;
 use crate::clip;
 
@@ -25,16 +25,26 @@ pub struct Conversation {
     /// This turn's messages: each reply of the model, with what it was told next.
     steps: Vec<Vec<Value>>,
     window: usize,
+    shows_calls: bool,
     system_printed: String,
 }
 
 impl Conversation {
-    pub fn new(prompt: &str, history: Option<&Path>, window: usize, client: &mut Client) -> Self {
+    pub fn new(prompt: &str, history: Option<&Path>, server: &Server, client: &mut Client) -> Self {
         let (background, task) = around_task_heading(prompt);
         let (background, task) = (background.trim().to_owned(), task.trim().to_owned());
         client.print(json!({"type": "message", "message": said("user", &task)}));
         let earlier = history.and_then(earlier_turns).unwrap_or_default();
-        Self { task, background, earlier, steps: Vec::new(), window, system_printed: String::new() }
+        let Server { window, shows_calls, .. } = *server;
+        Self {
+            task,
+            background,
+            earlier,
+            steps: Vec::new(),
+            window,
+            shows_calls,
+            system_printed: String::new(),
+        }
     }
 
     pub fn turns_before(&self) -> usize {
@@ -73,8 +83,20 @@ impl Conversation {
             if !tools.is_empty() {
                 request["tools"] = json!(tools);
             }
-            let failure = match client.ask(request, self.window / 4) {
+            // A model that thinks whatever it is told gets all that the window has left.
+            let left = self.window.saturating_sub((sent + size(tools)) / BYTES_PER_TOKEN);
+            let most = if client.dialect.must_not_think { left } else { 0 };
+            let failure = match client.ask(request, most.max(self.window / 4)) {
                 Err(failure) if failure.is_overflow() => failure,
+                Ok(reply) if reply.only_thinks() && !client.dialect.must_not_think => {
+                    client.note("The model only thought, so it is asked to answer at once.");
+                    client.dialect.must_not_think = true;
+                    continue;
+                }
+                Ok(reply) if reply.only_thinks() && reply.too_long => {
+                    let hint = "serve it with a larger context, or use a model that thinks less";
+                    return Err(format!("the model only thinks until it is cut off; {hint}").into());
+                }
                 answered => return answered,
             };
             self.window = self.window.min((sent + size(tools)) / BYTES_PER_TOKEN) * 2 / 3;
@@ -108,8 +130,27 @@ impl Conversation {
             earlier = newest(&self.earlier, &mut room);
         }
         let system = said("system", format!("{rules}\n\n{background}").trim());
-        [vec![system], earlier, vec![said("user", &self.task)], steps].concat()
+        let mut messages = [vec![system], earlier, vec![said("user", &self.task)], steps].concat();
+        if !self.shows_calls {
+            messages.iter_mut().for_each(write_out_calls);
+        }
+        messages
     }
+}
+
+/// Moves a message's calls into its text, in the form that such models write them.
+fn write_out_calls(message: &mut Value) {
+    let calls = message.as_object_mut().and_then(|fields| fields.remove("tool_calls"));
+    let Some(Value::Array(calls)) = calls else { return };
+    let mut text = message["content"].as_str().unwrap_or_default().to_owned();
+    for call in calls {
+        let (name, arguments) = (&call["function"]["name"], call["function"]["arguments"].as_str());
+        let arguments = arguments.unwrap_or("{}");
+        text += &format!(
+            "\n<tool_call>\n{{\"name\": {name}, \"arguments\": {arguments}}}\n</tool_call>"
+        );
+    }
+    message["content"] = json!(text.trim());
 }
 
 /// Splits a prompt at the task's heading. People's text is fenced, so a heading in a fence does not

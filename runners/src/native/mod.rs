@@ -6,6 +6,7 @@
 mod calls;
 mod client;
 mod conversation;
+mod dialect;
 mod repair;
 mod stream;
 mod suspects;
@@ -20,7 +21,7 @@ use conversation::Conversation;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// The server's `http://` address, with or without `/v1`.
+    /// The server's `http://` address, with or without the `/v1` that most servers have.
     pub endpoint: String,
     pub model: String,
     pub key: Option<String>,
@@ -61,7 +62,8 @@ impl From<String> for Failure {
 impl Failure {
     fn is_refusal_about(&self, words: &[&str]) -> bool {
         let message = self.message.to_lowercase();
-        matches!(self.status, Some(400 | 413 | 422 | 500))
+        // An error inside a stream has no status.
+        matches!(self.status, None | Some(400 | 413 | 422 | 500))
             && words.iter().any(|word| message.contains(word))
     }
 
@@ -69,8 +71,9 @@ impl Failure {
         self.is_refusal_about(&["context size", "context length", "context window", "too long"])
     }
 
+    /// A server that lacks only a flag for tools says so in other words, which the person must see.
     fn is_lack_of_tools(&self) -> bool {
-        self.is_refusal_about(&["support tools", "tool choice", "tools param"])
+        self.status.is_some() && self.is_refusal_about(&["support tools"])
     }
 }
 
@@ -99,9 +102,9 @@ fn turn(
 ) -> Result<String, Failure> {
     let server = client.probe()?;
     let history = options.history.as_deref();
-    let mut conversation = Conversation::new(prompt, history, server.window, client);
+    let mut conversation = Conversation::new(prompt, history, &server, client);
     if server.takes_tools {
-        match calls::converse(&mut conversation, tools, client) {
+        match calls::converse(&options.root, &mut conversation, tools, client) {
             Err(failure) if failure.is_lack_of_tools() => {}
             ended => return ended,
         }

@@ -13,6 +13,8 @@ pub struct Reply {
     pub calls: Vec<Call>,
     /// The reply reached the most tokens that the request allowed.
     pub too_long: bool,
+    /// The size of its thinking, which is no part of `text`.
+    pub thought_bytes: usize,
     /// Tokens in and out.
     pub usage: Option<(u64, u64)>,
 }
@@ -22,17 +24,25 @@ pub struct Call {
     pub id: String,
     pub name: String,
     pub arguments: String,
+    /// What the server attached to the call, and wants back with it.
+    pub extra: Value,
 }
 
 impl Reply {
     pub fn bytes(&self) -> usize {
-        self.text.len() + self.calls.iter().map(|call| call.arguments.len()).sum::<usize>()
+        let arguments: usize = self.calls.iter().map(|call| call.arguments.len()).sum();
+        self.thought_bytes + self.text.len() + arguments
+    }
+
+    pub fn only_thinks(&self) -> bool {
+        self.thought_bytes > 0 && self.text.trim().is_empty() && self.calls.is_empty()
     }
 }
 
 pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, String> {
     let mut reply = Reply::default();
-    let mut calls = BTreeMap::<u64, Call>::new();
+    // Where in `reply.calls` each index of the stream goes on.
+    let mut places = BTreeMap::<Option<u64>, usize>::new();
     let (mut begun, mut finished) = (false, false);
     let cut_off = "the model server's reply was cut off; see the server's log";
     for line in stream.split(b'\n') {
@@ -55,11 +65,24 @@ pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, Stri
         finished |= choice["finish_reason"].is_string();
         reply.too_long |= choice["finish_reason"] == "length";
         reply.text += choice["delta"]["content"].as_str().unwrap_or_default();
+        let thought = ["reasoning", "reasoning_content"].map(|key| choice["delta"][key].as_str());
+        reply.thought_bytes += thought.into_iter().flatten().next().map_or(0, str::len);
         for part in choice["delta"]["tool_calls"].as_array().into_iter().flatten() {
-            let call =
-                calls.entry(part["index"].as_u64().unwrap_or(calls.len() as u64)).or_default();
-            if let Some(id) = part["id"].as_str().filter(|id| !id.is_empty()) {
+            let (index, id) = (part["index"].as_u64(), part["id"].as_str().unwrap_or_default());
+            // Some servers give whole calls no index, or all the same one.
+            let is_named = part["function"]["name"].as_str().is_some_and(|name| !name.is_empty());
+            let begins_another =
+                |call: &Call| is_named && (index.is_none() || (!id.is_empty() && call.id != id));
+            if places.get(&index).is_none_or(|&place| begins_another(&reply.calls[place])) {
+                places.insert(index, reply.calls.len());
+                reply.calls.push(Call::default());
+            }
+            let call = &mut reply.calls[places[&index]];
+            if !id.is_empty() {
                 call.id = id.to_owned();
+            }
+            if !part["extra_content"].is_null() {
+                call.extra = part["extra_content"].clone();
             }
             call.name += part["function"]["name"].as_str().unwrap_or_default();
             match &part["function"]["arguments"] {
@@ -75,18 +98,21 @@ pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, Stri
     if !finished {
         return Err(cut_off.into());
     }
-    reply.calls = calls.into_values().collect();
     // Some templates open the thinking in the prompt; an answer may also just mention the tag.
     if let Some((thinking, answer)) = reply.text.split_once("</think>")
         && (thinking.trim_start().starts_with("<think>") || !thinking.ends_with([' ', '`']))
     {
+        reply.thought_bytes += thinking.trim().len();
         reply.text = answer.trim_start().to_owned();
+    } else if reply.text.trim_start().starts_with("<think>") {
+        reply.thought_bytes += std::mem::take(&mut reply.text).len();
     }
     Ok(reply)
 }
 
 /// The message of an error, wherever this server puts it.
 pub fn complaint(body: &Value) -> String {
-    let places = [&body["error"]["message"], &body["error"], &body["message"]];
+    let places =
+        [&body["error"]["message"], &body["error"], &body["message"], &body[0]["error"]["message"]];
     places.into_iter().find_map(Value::as_str).map_or_else(|| body.to_string(), str::to_owned)
 }

@@ -41,8 +41,8 @@ fn a_broken_download_resumes_and_only_the_right_bytes_are_kept() {
     let (wrong, _) = fetch(folder, "o/r/M.gguf", &[stated.clone(), answer(200, 4, "GGUF")]);
     assert!(wrong.unwrap_err().contains("discarded"));
 
-    let broken = [stated.clone(), answer(200, 14, &WEIGHTS[..6]), answer(500, 0, "")];
-    assert!(fetch(folder, "o/r/M.gguf", &broken).0.unwrap_err().contains("500"));
+    let broken = [stated.clone(), answer(200, 14, &WEIGHTS[..6]), answer(403, 0, "")];
+    assert!(fetch(folder, "o/r/M.gguf", &broken).0.unwrap_err().contains("403"));
     assert!(models::resolve(folder, "m").is_err());
 
     let (fetched, asked) = fetch(folder, "o/r/M.gguf", &[stated, answer(206, 8, &WEIGHTS[6..])]);
@@ -55,9 +55,57 @@ fn a_broken_download_resumes_and_only_the_right_bytes_are_kept() {
 fn a_busy_hub_is_asked_again() {
     let desk = Desk::new(&[], "");
     let answers =
-        [answer(429, 0, ""), answer(302, 0, ""), answer(503, 0, ""), answer(200, 14, WEIGHTS)];
+        [answer(429, 0, ""), answer(302, 0, ""), answer(500, 0, ""), answer(200, 14, WEIGHTS)];
     assert_eq!(fetch(desk.tree.path(), "o/r/M.gguf", &answers).0.unwrap().name, "m");
     assert_eq!(desk.file("m.gguf"), WEIGHTS);
+}
+
+#[test]
+fn a_renamed_repository_is_followed_to_a_file_in_a_subfolder() {
+    let desk = Desk::new(&[], "");
+    let moved = "HTTP/1.1 307 -\r\nConnection: close\r\nContent-Length: 0\r\n\
+        Location: /new/r/resolve/main/q4/M.gguf\r\n\r\n";
+    let answers = [moved.into(), answer(302, 0, ""), moved.into(), answer(200, 14, WEIGHTS)];
+    let (fetched, asked) = fetch(desk.tree.path(), "old/r/q4/M.gguf", &answers);
+    assert_eq!((fetched.unwrap().name, desk.file("m.gguf")), ("m".into(), WEIGHTS.into()));
+    assert!(asked.contains("head /new/r/resolve/main/q4/m.gguf"), "{asked}");
+    assert!(models::recognise("o/r/../m.gguf").is_err());
+}
+
+#[test]
+fn a_split_model_is_ready_only_with_all_its_parts() {
+    let desk = Desk::new(&[("own/N-00001-of-00002.gguf", WEIGHTS)], "");
+    let (folder, what) = (desk.tree.path(), "o/r/q4/M-00002-of-00002.gguf");
+    let part = [answer(302, 0, ""), answer(200, 14, WEIGHTS)];
+    assert!(fetch(folder, what, &[&part[..], &[answer(404, 0, "")]].concat()).0.is_err());
+    assert!(models::resolve(folder, "m").is_err());
+    let rest = [answer(302, 0, ""), answer(416, 0, ""), part[0].clone(), part[1].clone()];
+    assert_eq!(fetch(folder, what, &rest).0.unwrap().name, "m");
+    assert_eq!(models::list(folder).last().unwrap().bytes, Some(28));
+
+    let own = |n: u8| folder.join(format!("own/N-0000{n}-of-00002.gguf"));
+    let adopt = || fetch(folder, own(1).to_str().unwrap(), &[]).0;
+    assert!(adopt().unwrap_err().contains("N-00002-of-00002.gguf is missing"));
+    fs::write(own(2), WEIGHTS).unwrap();
+    assert_eq!(adopt().unwrap().name, "n");
+    fs::remove_file(own(2)).unwrap();
+    assert!(models::resolve(folder, "n").is_err());
+}
+
+#[test]
+fn the_context_old_prompts_and_the_default_follow_the_hosts_memory() {
+    let (best, gib) = (models::catalogue().remove(0), 1 << 30);
+    for (room, context) in
+        [(48 * gib, 16_384), (6 * gib, 16_384), (4 * gib, 8192), (gib * 7 / 2, 4096)]
+    {
+        let plan = best.size.plan(room, 2);
+        assert!(plan.context == context && plan.bytes <= room, "{room}: {plan:?}");
+        assert!(plan.old_prompts_mib <= 2304, "{plan:?}");
+    }
+    let (ample, small) = (models::choose("default", 16 * gib), models::choose("default", 2 * gib));
+    assert!(ample.passed_over.is_empty() && ample.needs.unwrap().starts_with(&best.name));
+    assert!(small.what == "smollm2-135m" && small.passed_over[0].ends_with("give it 2.0 GiB"));
+    assert_eq!(models::choose(&best.name, 2 * gib).what, best.name);
 }
 
 #[test]

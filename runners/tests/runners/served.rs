@@ -22,7 +22,7 @@ fn keeper(folder: &Path) -> Command {
 #[test]
 fn a_model_that_does_not_load_is_reported() {
     if let Some(folder) = env::var_os("OCX2_TEST_KEEP") {
-        let kept = models::keep_for(Path::new(&folder), "default", Duration::from_secs(1));
+        let kept = models::keep_for(Path::new(&folder), "default", 2 << 30, Duration::from_secs(1));
         std::process::exit(kept.is_err().into());
     }
     let desk = Desk::new(&[("damaged.gguf", "GGUF")], "");
@@ -40,6 +40,8 @@ fn a_real_model_is_shared_repairs_a_test_and_stops_when_idle() {
     models::fetch(&fetched, "smollm2-135m", &ocx2_fossil::http_agent(), false).unwrap();
     let node = tempfile::tempdir().unwrap();
     let (folder, weights) = (node.path(), fetched.join("smollm2-135m.gguf"));
+    let (read, listed) = (models::Size::of(&weights, 0), models::catalogue().pop().unwrap().size);
+    assert_eq!((read.cached, read.trained), (listed.cached, listed.trained));
     std::os::unix::fs::symlink(weights, folder.join("small.gguf")).unwrap();
     let lease = models::serve(folder, "default", || keeper(folder)).unwrap();
     let second = models::serve(folder, "small", || panic!("a second keeper")).unwrap();

@@ -4,6 +4,8 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use ocx2_runners::models::Build;
+
 use super::{Check, lacks};
 use crate::base::error::{AtPath, Result};
 use crate::hub::root;
@@ -32,7 +34,21 @@ pub fn of_host() -> Vec<Check> {
     if let Some(memory) = findings.iter().find(|it| it.code == "limit-memory" && it.ok) {
         checks.push(Check::advice("cgroups", cgroups(&memory.detail)));
     }
+    checks.extend(
+        Build::installed().map(|build| Check::advice("model-server", model_server(&build))),
+    );
     checks
+}
+
+fn model_server(build: &Build) -> Result<String> {
+    let uses = format!("{} uses {}", build.program, build.features.join(", "));
+    if !build.is_plain() {
+        return Ok(uses);
+    }
+    lacks(
+        format!("{uses}, but not this processor's AVX2, so local models are several times slower"),
+        "run `scripts/setup model`, or put a build of llama.cpp for this processor first on PATH",
+    )
 }
 
 fn fossil() -> Result<String> {

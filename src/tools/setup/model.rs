@@ -1,5 +1,7 @@
 //! The models that a node serves itself.
 
+use std::path::Path;
+
 use ocx2_runners::models::{self, Fetched};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,12 +33,18 @@ impl Tool for FetchModel {
         let what = what.unwrap_or(models::DEFAULT);
         models::recognise(what).map_err(|why| Error::bad_input(why, "see `ocx2 help model`"))?;
         files::make_folder(&folder)?;
-        models::fetch(&folder, what, &ocx2_fossil::http_agent(), call.is_watched()).map_err(|why| {
-            if std::path::Path::new(what).exists() {
-                return Error::bad_input(why, "see `ocx2 help model`");
-            }
-            Error::unavailable(why, "try again, or name a GGUF file that you have")
-        })
+        let choice = models::choose(what, room(&folder));
+        choice.needs.iter().for_each(|needs| call.progress(needs));
+        let agent = ocx2_fossil::http_agent();
+        let mut fetched =
+            models::fetch(&folder, &choice.what, &agent, call.is_watched()).map_err(|why| {
+                if Path::new(what).exists() {
+                    return Error::bad_input(why, "see `ocx2 help model`");
+                }
+                Error::unavailable(why, "try again, or name a GGUF file that you have")
+            })?;
+        fetched.passed_over = [choice.passed_over, fetched.passed_over].concat();
+        Ok(fetched)
     }
 
     fn show(fetched: &Fetched) -> Option<String> {
@@ -45,6 +53,11 @@ impl Tool for FetchModel {
         let instead = if passed_over.is_empty() { "" } else { " instead" };
         Some(format!("{passed_over}The model `{}` is ready{instead}.", fetched.name))
     }
+}
+
+/// A model's server gets as much memory as one sandbox may take.
+fn room(folder: &Path) -> u64 {
+    ocx2_sandbox::Limits::share_of_host(folder).memory_bytes.unwrap_or(u64::MAX)
 }
 
 /// Runs a model's server until no turn has needed it for five minutes.
@@ -62,7 +75,8 @@ impl Tool for KeepModel {
     type Output = Stopped;
 
     fn run(self, _: &Call) -> Result<Stopped> {
-        let kept = models::keep(&Node::open()?.models(), &self.model);
+        let folder = Node::open()?.models();
+        let kept = models::keep(&folder, &self.model, room(&folder));
         kept.map(|()| Stopped {}).map_err(|why| Error::unavailable(why, "see `ocx2 list runners`"))
     }
 }
