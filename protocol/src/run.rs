@@ -124,6 +124,9 @@ pub struct Sandbox {
     pub devices: Vec<String>,
     /// Sign-in files, as `~/path`, lent from the login's own home to one turn at a time.
     pub homes: Vec<String>,
+    /// Files in the tree, such as an agent program's settings, that the process sees as a read-only
+    /// JSON object that sets nothing. The check and the commit have the real ones.
+    pub covered: Vec<String>,
     /// Upstreams by name. The sandbox gets `$$service.NAME$$`, a local address, and
     /// `$$service.NAME.key$$`, a dummy key.
     pub services: BTreeMap<String, Service>,

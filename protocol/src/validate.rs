@@ -88,6 +88,8 @@ fn runner(prefix: &str, sandbox: &Sandbox, process: &Process) -> Checked {
     ensure(in_range, &field("process.inputs"), format_args!("must be 1 to {INPUTS_PER_TURN}"))?;
     network(&field("sandbox.network"), &sandbox.network)?;
     ensure(sandbox.homes.iter().all(|it| in_home(it)), &field("sandbox.homes"), "needs `~/path`")?;
+    let is_in_tree = sandbox.covered.iter().all(|it| stays_inside(it));
+    ensure(is_in_tree, &field("sandbox.covered"), "needs paths in the tree")?;
     for (name, service) in &sandbox.services {
         let field = field(&format!("sandbox.services.{name}"));
         let has_one_source = service.upstream.is_some() != service.model.is_some();

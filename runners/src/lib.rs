@@ -1,6 +1,7 @@
 //! Agent programs described as data, the neutral code that reads what they print, and our own
 //! agent for local models.
 
+pub mod acp;
 pub mod auto;
 pub mod browse;
 pub mod edit;

@@ -1,11 +1,15 @@
 //! A runner: one data file that describes one agent program.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Reading;
 
 const BUILT_IN: &[&str] = include!(concat!(env!("OUT_DIR"), "/data.rs"));
+/// The start of the run of each runner that has `acp`.
+const ACP: &str = include_str!("../acp.json");
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -20,6 +24,8 @@ pub struct Runner {
     pub program: Option<String>,
     /// How to install it.
     pub install: Option<String>,
+    /// Other executables that it needs on PATH, each with how to install it.
+    pub needs: BTreeMap<String, String>,
     /// The command that prints its version.
     pub version: Vec<String>,
     pub signin: Option<Signin>,
@@ -31,6 +37,8 @@ pub struct Runner {
     pub endpoint: Option<String>,
     /// The secret that `endpoint` takes as its key.
     pub secret: Option<String>,
+    /// The command that starts it as an agent of the Agent Client Protocol. `run` then needs none.
+    pub acp: Vec<String>,
     /// Its fragment of a run.
     pub run: Value,
     /// Ways to reach the model. The first usable one is merged into the run. The list is empty if
@@ -57,6 +65,8 @@ pub struct Access {
     pub token: Option<String>,
     /// Usable when the login's home has this `~/` file.
     pub home: Option<String>,
+    /// If a model is named, this way serves it only if its name begins so.
+    pub models: Option<String>,
     /// The fragment that uses it.
     pub run: Value,
 }
@@ -79,6 +89,14 @@ impl Runner {
         runners
     }
 
+    /// Drops the ways that lead to another provider than this model's.
+    pub fn keep_ways_to(&mut self, model: &str) {
+        let serves = |way: &Access| way.models.iter().all(|start| model.starts_with(start));
+        if self.access.iter().any(serves) {
+            self.access.retain(serves);
+        }
+    }
+
     /// Reads a runner's file. One that `extends` a built-in runner states only what differs.
     pub fn parse(text: &str) -> Result<Runner, String> {
         let json = serde_json::from_str(text);
@@ -91,6 +109,14 @@ impl Runner {
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
         if runner.name.is_empty() || !runner.name.chars().all(plain) {
             return Err("name: give one made of letters, digits, `-`, `_` and `.`".into());
+        }
+        if !runner.acp.is_empty() {
+            let mut run = serde_json::from_str(ACP).map_err(|error| error.to_string())?;
+            merge(&mut run, &json!({"process": {"command": runner.acp, "resume": runner.acp}}));
+            if !runner.run.is_null() {
+                merge(&mut run, &runner.run);
+            }
+            runner.run = run;
         }
         if runner.run["process"]["command"].as_array().is_none_or(Vec::is_empty) {
             return Err("run.process.command: give the program and its arguments as a list".into());

@@ -40,6 +40,31 @@ fn the_list_says_what_is_installed_signed_in_and_served() {
 }
 
 #[test]
+fn the_list_tells_of_a_refused_key_until_another_is_saved() {
+    let world = bare(World::new());
+    let way =
+        json!({"secret": "THE_KEY", "run": {"process": {"account": "mine:$$runner.secret$$"}}});
+    let mut runner = script("mine", r#"echo '{"error": "Sign in again"}'; exit 1"#);
+    runner["run"]["process"]["output"] = json!({"error": ["error"], "signed_out": ["sign in"]});
+    runner["access"] = json!([way]);
+    add_runner(&world, runner.clone());
+    let is_signed_in_after_saving = || {
+        run(&mut world.command(&["secret", "set", "THE_KEY"]), b"a-key-for-this-test").exits(0);
+        listed(&world, "mine")["signed_in"] == true
+    };
+    assert!(is_signed_in_after_saving());
+    world.run(&["turn", &world.ticket("Refused"), "bot", "mine"]);
+    let mine = listed(&world, "mine");
+    assert_eq!((&mine["signed_in"], &mine["usable"]), (&json!(false), &json!(false)));
+    assert_holds(&mine["needs"], "ocx2 secret set THE_KEY");
+    crate::support::eventually("a key that is newer than the refusal", is_signed_in_after_saving);
+
+    runner["needs"] = json!({"no-such-search": "apt install search"});
+    add_runner(&world, runner);
+    assert_holds(&listed(&world, "mine")["needs"], "apt install search");
+}
+
+#[test]
 fn an_endpoint_is_usable_only_while_it_answers() {
     let (world, model) = (bare(World::new()), in_order(Vec::new()));
     model.page("/v1/models", json!({"data": [{"id": "a:7b"}, {"id": "b"}]}));

@@ -1,10 +1,12 @@
 //! Local models as agents, and choosing among runners.
 
 mod accounts;
+mod acp;
 mod bad_servers;
 mod budgets;
 mod choosing;
 mod handoff;
+mod instructions;
 mod native;
 mod opencode;
 mod outages;

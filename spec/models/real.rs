@@ -112,8 +112,14 @@ fn the_harness_is_linted_and_typed() {
         command.current_dir(ROOT);
         command
     };
-    run(program("ruff").args(["check", "--no-cache", "scripts/repair"]), b"").exits(0);
-    let cache = tools().join("repair/mypy-cache");
-    run(program("mypy").args(["--strict", "scripts/repair", "--cache-dir"]).arg(cache), b"")
+    run(program("ruff").args(["check", "--no-cache", "scripts/repair", "spec/models"]), b"")
         .exits(0);
+    let cache = tools().join("repair/mypy-cache");
+    run(
+        program("mypy")
+            .args(["--strict", "scripts/repair", "spec/models/scripted_agent.py", "--cache-dir"])
+            .arg(cache),
+        b"",
+    )
+    .exits(0);
 }

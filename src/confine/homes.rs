@@ -43,6 +43,13 @@ pub fn read(login_folder: &Path, file: &str) -> Option<Vec<u8>> {
     read_in(&login_folder.join(OWN), file.trim_start_matches("~/"))
 }
 
+/// When that file was last written, in Unix seconds.
+pub fn saved_at(login_folder: &Path, file: &str) -> Option<i64> {
+    let home = Folder::open(&login_folder.join(OWN)).ok()?;
+    let (folder, name) = home.parent_of(file.trim_start_matches("~/"), false).ok()?;
+    folder.stat(name).ok().map(|stat| stat.st_mtime)
+}
+
 /// The tokens in the files that a run is lent, as they are now and as they were before a refresh.
 pub fn secrets(hub: &Hub, run: &Run) -> Vec<(String, String)> {
     let folders = [OWN, REPLACED].map(|copy| hub.login_folder(&run.login).join(copy));

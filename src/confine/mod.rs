@@ -1,6 +1,7 @@
 //! Whether this node allows a run, and running one command in that run's sandbox.
 
 pub mod admit;
+mod covered;
 pub mod homes;
 pub mod live;
 pub mod log;

@@ -182,6 +182,7 @@ impl RunSandbox {
         ];
         mounts.extend(shown);
         if sandboxed.is_process {
+            mounts.extend(self.covers(sandboxed)?);
             let confined = &self.run.sandbox;
             for (paths, access) in
                 [(&confined.read_write, Access::ReadWrite), (&confined.devices, Access::Device)]

@@ -101,7 +101,7 @@ impl RunSandbox {
     }
 
     /// A file beside the workspace with these bytes, which a sandbox's user may read.
-    fn kept(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+    pub(super) fn kept(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
         let folder = self.unit_folder.0.join("shown");
         let path = folder.join(name);
         if !fs::read(&path).is_ok_and(|found| found == bytes) {

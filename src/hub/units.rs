@@ -1,5 +1,6 @@
 //! Units, as the index keeps them.
 
+use ocx2_protocol::report::Pause;
 use ocx2_protocol::short;
 use ocx2_protocol::unit::{CHECKINS, Unit};
 use rusqlite::params;
@@ -76,6 +77,15 @@ impl Hub {
 
     pub fn unstarted_units(&self, login: &str) -> Result<Vec<Unit>> {
         self.units_where("waiting AND outcome IS NULL AND login = ?1", [login])
+    }
+
+    /// When a provider refused an account's key or sign-in, if its newest turn ended so.
+    pub fn refused_at(&self, account: &str) -> Result<Option<i64>> {
+        let newest = "account = ?1 AND outcome IS NOT NULL
+            ORDER BY state ->> '$.last.received' DESC, changed DESC LIMIT 1";
+        let unit = self.units_where(newest, [account])?.pop();
+        let refused = unit.filter(|unit| unit.pause == Some(Pause::SignedOut));
+        Ok(refused.and_then(|unit| unit.last).map(|last| last.received))
     }
 
     /// Each account that a unit has paused, with the end of its last pause.

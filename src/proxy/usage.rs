@@ -37,7 +37,8 @@ pub struct Meter {
 impl Meter {
     /// The input and output tokens that `bytes` adds.
     pub fn feed(&mut self, bytes: &[u8]) -> (u64, u64) {
-        self.is_json = self.is_json.or(bytes.trim_ascii_start().first().map(|byte| *byte == b'{'));
+        self.is_json =
+            self.is_json.or(bytes.trim_ascii_start().first().map(|it| b"{[".contains(it)));
         if self.is_json != Some(true) {
             self.lines.feed(bytes, MAX_HELD_BYTES).iter().for_each(|line| self.read(line));
         } else if self.lines.rest.len() < MAX_HELD_BYTES {
@@ -63,12 +64,18 @@ impl Meter {
         let data = events::data(held);
         let (mut has_words, mut is_error) = (held.len() >= MAX_HELD_BYTES, false);
         let values = serde_json::Deserializer::from_slice(data.unwrap_or(held)).into_iter();
-        for event in values.map_while(Result::<Value, _>::ok) {
+        // One API streams its events as the items of a list.
+        let events = values.map_while(Result::ok).flat_map(|value: Value| match value {
+            Value::Array(items) => items,
+            value => vec![value],
+        });
+        for event in events {
             has_words |= WORDS.iter().any(|field| !event[field].is_null());
             is_error |= !event["error"].is_null();
             // These are the places where usage is given. Anywhere else, the model could write it.
             for holder in [&event, &event["message"], &event["response"]] {
                 self.count(&holder["usage"]);
+                self.count_metadata(&holder["usageMetadata"]);
             }
         }
         self.apparent_output += match data {
@@ -87,6 +94,15 @@ impl Meter {
             *highest = figure(&[name]).max(*highest);
         }
         self.input_includes_cached |= INCLUDES_CACHED.iter().any(|it| !usage[it].is_null());
+    }
+
+    /// In this form the prompt includes the cached tokens, and thoughts are listed apart.
+    fn count_metadata(&mut self, usage: &Value) {
+        let sum = |names: [&str; 2]| {
+            names.iter().filter_map(|it| usage[it].as_u64()).fold(0, u64::saturating_add)
+        };
+        self.input = sum(["promptTokenCount", "toolUsePromptTokenCount"]).max(self.input);
+        self.output = sum(["candidatesTokenCount", "thoughtsTokenCount"]).max(self.output);
     }
 
     fn added(&mut self) -> (u64, u64) {

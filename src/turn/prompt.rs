@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::convert::Infallible;
 
+use ocx2_fossil::Mode;
 use ocx2_protocol::memory::Scope;
 use ocx2_protocol::short;
 use ocx2_protocol::text::quoted;
@@ -13,6 +14,7 @@ use super::Turn;
 use crate::base::error::{AtPath, Result};
 use crate::base::files;
 use crate::base::threads::locked;
+use crate::change::instructions;
 use crate::context::heard::{is_heard, is_said};
 use crate::context::memory::{self, State};
 use crate::context::{inputs, packet};
@@ -41,7 +43,13 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
             true => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
             false => turn.base(),
         };
-        if let Some(file) = hub.repo.files(&source)?.get(INSTRUCTIONS) {
+        let tree = hub.repo.files(&source)?;
+        let mut file = tree.get(INSTRUCTIONS);
+        if let Some(link) = file.filter(|it| it.mode == Mode::Link) {
+            let target = instructions::target(INSTRUCTIONS, &hub.repo.content(&link.hash)?);
+            file = target.and_then(|path| tree.get(&path));
+        }
+        if let Some(file) = file {
             prompt += &format!(
                 "# Project instructions\n\n{}",
                 quoted(&files::text(&hub.repo.content(&file.hash)?).at(INSTRUCTIONS)?)

@@ -20,8 +20,8 @@ fn hear(name: &str, lines: &[Value], before: &Usage) -> ParsedOutput {
 fn built_in_runners_come_in_order_and_name_themselves() {
     let runners = Runner::built_in();
     let names: Vec<_> = runners.iter().map(|runner| runner.name.as_str()).collect();
-    assert_eq!(names, ["claude", "codex", "opencode", "local", "command"]);
-    assert_eq!(runners[4].preference, None);
+    assert_eq!(names, ["claude", "codex", "opencode", "gemini", "qwen", "local", "command"]);
+    assert_eq!(runners[6].preference, None);
     assert!(runners.iter().all(|runner| runner.run["process"]["runner"] == runner.name));
 }
 

@@ -30,7 +30,11 @@ impl Asked {
         for item in self.conversation() {
             let kind = item["type"].as_str().unwrap_or_default();
             let blocks = |kind| list(&item["content"]).iter().filter(move |b| b["type"] == kind);
-            if item["role"] == "assistant" {
+            let parts =
+                |kind: &'static str| list(&item["parts"]).iter().filter_map(move |it| it.get(kind));
+            if item["role"] == "model" {
+                answered = parts("functionCall").count() == 0;
+            } else if item["role"] == "assistant" {
                 answered = blocks("tool_use").count() + list(&item["tool_calls"]).len() == 0;
             } else if kind.ends_with("_call") {
                 answered = false;
@@ -41,6 +45,7 @@ impl Asked {
             } else if item["role"] == "user" && answered {
                 results.clear();
             }
+            results.extend(parts("functionResponse").map(|it| it["response"].to_string()));
             results.extend(blocks("tool_result").map(|block| text(&block["content"])));
         }
         results
@@ -52,7 +57,8 @@ impl Asked {
     }
 
     pub(super) fn api(&self) -> Option<Api> {
-        match self.path.rsplit('/').next()? {
+        match self.path.rsplit(['/', ':']).next()? {
+            "streamGenerateContent" | "generateContent" => Some(Api::Content),
             "messages" => Some(Api::Messages),
             "responses" => Some(Api::Responses),
             "completions" => Some(Api::Chat),
@@ -61,7 +67,9 @@ impl Asked {
     }
 
     pub(super) fn shell(&self, line: &str) -> Output {
-        match self.tools().into_iter().find(|name| name.eq_ignore_ascii_case("bash")) {
+        let is_shell =
+            |name: &String| ["bash", "Bash", "run_shell_command"].contains(&name.as_str());
+        match self.tools().into_iter().find(is_shell) {
             Some(name) => self.call(&name, &json!({"command": line, "description": "scripted"})),
             None => self.call("exec_command", &json!({"cmd": line})),
         }
@@ -83,7 +91,7 @@ impl Asked {
     }
 
     fn conversation(&self) -> &[Value] {
-        list(self.body.get("messages").unwrap_or(&self.body["input"]))
+        list(self.body.get("messages").or(self.body.get("contents")).unwrap_or(&self.body["input"]))
     }
 
     /// Each tool's namespace and name.
@@ -92,7 +100,7 @@ impl Asked {
         let mut offered = Vec::new();
         for tool in holders.flat_map(|holder| list(&holder["tools"])) {
             let name = tool.get("function").unwrap_or(tool)["name"].as_str();
-            match tool["tools"].as_array() {
+            match tool["tools"].as_array().or(tool["functionDeclarations"].as_array()) {
                 Some(inner) => {
                     offered.extend(inner.iter().filter_map(|t| Some((name, t["name"].as_str()?))));
                 }

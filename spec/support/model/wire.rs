@@ -13,6 +13,7 @@ pub enum Api {
     Messages,
     Responses,
     Chat,
+    Content,
 }
 
 pub enum Output {
@@ -35,11 +36,29 @@ pub fn stream(asked: &Asked, output: Output) -> String {
     match asked.api().unwrap() {
         Api::Messages => messages(&id, model, output).iter().map(named).collect(),
         Api::Responses => responses(&id, model, output).iter().map(named).collect(),
+        Api::Content if asked.path.ends_with(":generateContent") => content(output).to_string(),
+        Api::Content => format!("data: {}\r\n\r\n", content(output)),
         Api::Chat => {
             let chunks = chat(&id, model, output).map(|chunk| format!("data: {chunk}\n\n"));
             chunks.concat() + "data: [DONE]\n\n"
         }
     }
+}
+
+/// Half of the input is cached, and some of the output is thought.
+fn content(output: Output) -> Value {
+    let part = match output {
+        Output::Call { name, args, .. } => {
+            let args: Value = serde_json::from_str(&args).unwrap();
+            json!({"functionCall": {"name": name, "args": args}})
+        }
+        Output::Text(text) | Output::Script(text) => json!({"text": text}),
+    };
+    json!({
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": {"promptTokenCount": IN, "cachedContentTokenCount": IN / 2,
+            "candidatesTokenCount": OUT - 4, "thoughtsTokenCount": 4, "totalTokenCount": IN + OUT},
+    })
 }
 
 fn messages(id: &str, model: &Value, output: Output) -> [Value; 6] {

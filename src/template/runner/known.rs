@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use ocx2_protocol::text::clock_time;
 use ocx2_runners::{Access, Runner, models};
 use serde_json::Value;
 
@@ -65,10 +67,13 @@ pub fn program(runner: &Runner) -> Option<&str> {
 }
 
 pub fn require_installed(runner: &Runner) -> Result<()> {
-    let Some(program) = program(runner).filter(|program| host::which(program).is_none()) else {
+    let own = program(runner).map(|program| (program, runner.install.as_ref()));
+    let others = runner.needs.iter().map(|(program, line)| (program.as_str(), Some(line)));
+    let mut programs = own.into_iter().chain(others);
+    let Some((program, line)) = programs.find(|it| host::which(it.0).is_none()) else {
         return Ok(());
     };
-    let how = runner.install.as_ref().map(|line| format!(" with `{line}`")).unwrap_or_default();
+    let how = line.map(|line| format!(" with `{line}`")).unwrap_or_default();
     let or = if serves_its_model(runner) { ", or name a server with `--endpoint URL`" } else { "" };
     Err(Error::unavailable(
         format!("the runner `{}` needs `{program}`, which is not on PATH", runner.name),
@@ -106,12 +111,42 @@ pub fn access<'a>(hub: &Hub, runner: &'a Runner, login: &str) -> Result<Option<W
             return Ok(Some((way, None)));
         }
     }
+    let message = format!("`{login}` is not signed in to `{}`", runner.name);
+    Err(Error::unavailable(message, how_to_sign_in(runner, login)))
+}
+
+fn how_to_sign_in(runner: &Runner, login: &str) -> String {
     let signin =
         runner.signin.as_ref().map(|_| format!("run `ocx2 signin {login} {}`", runner.name));
     let keys = runner.access.iter().filter(|way| way.token.is_none());
     let secrets = keys.flat_map(|way| &way.secret).map(|name| save(name));
-    let hint = signin.into_iter().chain(secrets).collect::<Vec<_>>().join(", or ");
-    Err(Error::unavailable(format!("`{login}` is not signed in to `{}`", runner.name), hint))
+    signin.into_iter().chain(secrets).collect::<Vec<_>>().join(", or ")
+}
+
+/// Fails if the provider refused the last turn that went this way, and nothing was saved since.
+pub fn require_not_lapsed(hub: &Hub, runner: &Runner, login: &str, way: &Way) -> Result<()> {
+    let (way, secret) = way;
+    let account = way.run["process"]["account"].as_str().unwrap_or_default();
+    let account = account
+        .replace("$$login$$", login)
+        .replace("$$runner.secret$$", secret.as_deref().unwrap_or_default());
+    let Some(refused) = hub.refused_at(&account)? else { return Ok(()) };
+    let saved = match (secret, &way.home) {
+        (Some(name), _) => {
+            let listed = hub.node.vault().list()?.into_iter().find(|it| it.name == *name);
+            listed.and_then(|it| it.changed.parse::<Timestamp>().ok()).map(|it| it.as_second())
+        }
+        (_, file) => file.as_ref().and_then(|file| homes::saved_at(&hub.login_folder(login), file)),
+    };
+    if saved > Some(refused) {
+        return Ok(());
+    }
+    let mend = match secret.as_ref().filter(|_| way.token.is_none()) {
+        Some(key) => save(key),
+        None => how_to_sign_in(runner, login),
+    };
+    let hint = format!("the provider refused it at {}; {mend}", clock_time(refused));
+    Err(Error::unavailable("the sign-in has lapsed", hint))
 }
 
 /// The way that `signin` gives a login, for a node whose vault and homes cannot be seen from here.

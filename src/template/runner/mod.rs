@@ -42,6 +42,14 @@ pub fn fragment(
         (runner.endpoint, runner.secret) = (Some(endpoint.clone()), None);
     }
     let model = detail.map(String::from).or(options.model.clone());
+    // An endpoint may serve a model of any name, and the program needs some way to reach it.
+    let whole = runner.access.clone();
+    if let Some(model) = model.clone().or(runner.model.clone()) {
+        runner.keep_ways_to(&model);
+    }
+    if runner.endpoint.is_some() && runner.access.iter().all(|way| way.secret.is_none()) {
+        runner.access = whole;
+    }
     let mut part = runner.run.clone();
     reach_model(hub, &runner, login, model.as_deref(), options, &mut part)?;
     if model.is_some() || runner.model.is_some() {
@@ -107,20 +115,22 @@ fn reach_model(
 /// Leaves finding the runner's program to the node that will run it.
 pub fn with_program(runner: &Runner, mut fragment: Value, model: Option<&String>) -> Value {
     let program = runner.program.as_deref().unwrap_or_default();
-    let mut is_run = false;
+    let (model, mut is_run) = (model.or(runner.model.as_ref()), false);
+    let halves = model.map(|model| model.split_once('/').unwrap_or(("", model)));
     fill(&mut fragment, |name| {
         is_run |= name == "runner.program";
         match name {
             "runner.program" => Some(format!("$$which.{program}$$")),
-            "model" => model.or(runner.model.as_ref()).cloned(),
+            "model" => model.cloned(),
+            "model.provider" => halves.map(|(provider, _)| provider.into()),
+            "model.name" => halves.map(|(_, name)| name.into()),
             _ => None,
         }
     });
     if is_run {
-        merge(
-            &mut fragment,
-            &json!({"sandbox": {"read_only": [format!("$$install.{program}$$")]}}),
-        );
+        let programs = [program].into_iter().chain(runner.needs.keys().map(String::as_str));
+        let shown: Vec<_> = programs.map(|name| format!("$$install.{name}$$")).collect();
+        merge(&mut fragment, &json!({"sandbox": {"read_only": shown}}));
     }
     fragment
 }

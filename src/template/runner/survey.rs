@@ -27,7 +27,7 @@ pub struct RunnerView {
     pub installed: bool,
     /// As its program prints it, in a sandbox.
     pub version: Option<String>,
-    /// Whether the login has a key or a sign-in for it. Null if it needs none.
+    /// Whether the login has a key or a sign-in for it that has not been refused. Null if it needs none.
     pub signed_in: Option<bool>,
     /// Those that the node has fetched, or that the runner's endpoint serves.
     pub models: Vec<String>,
@@ -54,6 +54,10 @@ impl RunnerView {
         let served = known::served(hub, &runner, login);
         let (installed, access) =
             (known::require_installed(&runner), known::access(hub, &runner, login));
+        let access = access.and_then(|way| {
+            way.iter().try_for_each(|way| known::require_not_lapsed(hub, &runner, login, way))?;
+            Ok(way)
+        });
         let fetched = known::require_model(hub, &runner, None);
         let lacks = [
             installed.as_ref().err(),

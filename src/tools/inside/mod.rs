@@ -1,5 +1,6 @@
 //! What an agent can do from inside its sandbox, and ocx2's own agent for local models.
 
+pub mod acp;
 pub mod agent;
 pub mod context;
 pub mod gateway;
@@ -24,6 +25,7 @@ pub const ROWS: &[Row] = &[
     Row::of::<report::SetReport>(),
     Row::of::<granted::Granted>(),
     Row::of::<agent::Agent>(),
+    Row::of::<acp::Acp>(),
     Row::of::<context::Context>(),
     Row::of::<memory::Remember>(),
     Row::of::<gateway::Status>(),
