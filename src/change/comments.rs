@@ -131,7 +131,8 @@ impl Note {
     }
 }
 
-/// A note holds no control characters, so it names a file without those of its name.
+/// The path that a note means by `name`. A note holds no control characters, so they are left out
+/// of the path when comparing.
 fn path_in(files: &Files, name: &str) -> Option<String> {
     let exact = files.get_key_value(name).map(|(path, _)| path);
     exact.or_else(|| files.keys().find(|path| escape::printable(path) == name)).cloned()

@@ -14,8 +14,8 @@ impl Hub {
         if self.repo.branch_tip(from)?.is_some() {
             return Ok(from.clone());
         }
-        // It is a tag, a check-in or a branch that has closed. If the main branch lacks that, then
-        // landing there would bring it along.
+        // `from` is a tag, a check-in or a closed branch. If the main branch lacks it, landing
+        // there would bring it along, so its own branch is the base.
         let Ok(start) = self.repo.resolve_checkin(from) else { return Ok(from.clone()) };
         Ok(match self.repo.leads_on_to(&start, &main)? {
             true => main,

@@ -14,7 +14,7 @@ impl Hub {
         Ok(self.messages_in::<Landing>(own, [record])?.into_iter().map(|(_, it)| it).collect())
     }
 
-    /// Whether the last change that a record made to a branch was a landing, and no revert.
+    /// Whether the last change that a record made to a branch was a landing, and not a revert.
     pub fn has_landing_in_force(&self, record: &str) -> Result<bool> {
         let last = self.landings_on(record)?.into_iter().rfind(|it| it.landed.is_some());
         Ok(last.is_some_and(|it| it.reverts.is_none()))

@@ -109,7 +109,8 @@ impl Reviewed {
     }
 }
 
-/// From each of these lines of a merged file on, what to add for the line's number in `own`.
+/// Maps a merged file's line numbers to those of `own`. Each pair is a line, and what to add to the
+/// numbers from that line on.
 pub fn shifts(merged: &[u8], own: &[u8]) -> Vec<(usize, i64)> {
     let hunks = lines::hunks(&lines::split(merged), &lines::split(own));
     hunks.iter().map(|it| (it.old.end + 1, it.new.end as i64 - it.old.end as i64)).collect()

@@ -57,7 +57,7 @@ impl Review {
         })
     }
 
-    /// Landing the same check-in again would meet the same conflict.
+    /// Whether its landing met a conflict. Landing the same check-in again would meet the same one.
     pub fn has_conflict(&self) -> bool {
         self.setback == Some(LandingOutcome::Conflict)
     }

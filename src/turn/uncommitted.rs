@@ -10,12 +10,13 @@ use crate::change::patch;
 use crate::hub::Hub;
 use crate::workspace::secret_files;
 
-/// The most that the changed files may hold, and the most that the patch may.
+/// The most bytes of the changed files. The next limit is that of the patch.
 const READ_BYTES: usize = 16 << 20;
 const PATCH_BYTES: usize = 2 << 20;
 
 impl Turn {
-    /// What a guard refused stays off the hub, and so does a file that may hold a secret.
+    /// Attaches the patch. Changes that a guard refused stay off the hub, and so does a file that
+    /// may hold a secret.
     pub fn attach_uncommitted(&self, hub: &Hub, draft: &mut DraftReport) -> Result<()> {
         // A file of the agent's own must not pass for the patch.
         for (name, _) in draft.attachments.iter_mut().filter(|it| it.0 == UNCOMMITTED_PATCH) {

@@ -68,7 +68,7 @@ fn tokens(spent: &Value) -> i64 {
     whole(&spent["input_tokens"]).saturating_add(whole(&spent["output_tokens"]))
 }
 
-/// What the units that share the field `key` have spent together, the dearest first.
+/// What the units that share the field `key` have spent together, the costliest first.
 fn costs(period: &Value, noun: &str, key: &str, name: impl Fn(&Value) -> Markup) -> Markup {
     let mut groups = BTreeMap::<&str, Vec<&Value>>::new();
     for unit in each(&period["units"]) {

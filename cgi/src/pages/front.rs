@@ -11,7 +11,7 @@ use crate::problem::Problem;
 
 /// Rows of each part of the queue, so that no part can push another off the page.
 const ROWS: usize = 12;
-/// The waiting units among which the page looks for those at work and those to approve.
+/// How many waiting units the page searches for those at work and those to approve.
 const UNITS_SEARCHED: &str = "1000";
 
 const AT_WORK: &str = "At work now";

@@ -74,7 +74,8 @@ pub fn form(page: &Page, asked: &Asked) -> Markup {
     }
 }
 
-/// A login has one run on a record, so a second agent needs a login of its own.
+/// The field for a second agent's login. A login has one run on a record, so each agent needs its
+/// own.
 fn another_login(asked: &Asked, taken: &[&str]) -> Markup {
     let free = (2..=taken.len() + 2)
         .map(|number| format!("agent{number}"))

@@ -78,7 +78,8 @@ impl<'a> Page<'a> {
                 .map(|it| it.make(&["form", &self.request.user], FORM_SECONDS))
                 .unwrap_or_default()
         });
-        // A sign-in on the way keeps only the address, so that names the form's subject too.
+        // If the person must sign in first, only the form's address is kept. So the address names
+        // the form's subject too.
         let mut subject = hidden.to_vec();
         subject.retain(|(name, value)| ["record", "checkin"].contains(name) && !value.is_empty());
         let encoding = inside.0.contains(r#"<input type="file""#).then_some("multipart/form-data");

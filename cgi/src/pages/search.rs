@@ -10,7 +10,8 @@ use crate::asked::Asked;
 use crate::problem::Problem;
 
 const HITS_A_PAGE: usize = 10;
-/// Every page cuts the same list, since a longer search may rank its hits differently.
+/// How many hits are fetched. Every page shows a part of this same list, since a longer search may
+/// rank its hits differently.
 const MOST_HITS: usize = 100;
 
 pub fn show(page: &Page, asked: &Asked) -> Result<Markup, Problem> {

@@ -11,7 +11,8 @@ use crate::base::error::Result;
 impl Applier<'_> {
     pub fn attachment(&mut self, event: Event, attached: &Attachment) -> Result<()> {
         let Attachment { name, target, file, .. } = attached;
-        // Or a unit that listens and one that speaks would feed each other for ever.
+        // An attachment from a unit on that record is not an input. Otherwise two units could wake
+        // each other for ever.
         let by_unit = "SELECT 1 FROM topic WHERE (topic, record, login) = (?1, ?1, ?2)";
         if self.hub.value::<bool>(by_unit, [target, &event.sender])?.is_some() {
             return Ok(());

@@ -39,7 +39,7 @@ pub struct Known {
     pub inner_installs: Vec<String>,
     /// Where an install keeps its settings, apart from its top folder.
     pub settings_folders: Vec<String>,
-    /// The files and folders in those folders that may hold a credential.
+    /// The names in those folders that may hold a credential.
     pub credential_files: Vec<String>,
     /// What such a file must hold, where its program would refuse an empty one.
     pub blank_files: BTreeMap<String, String>,
