@@ -56,8 +56,7 @@ fn a_revert_that_conflicts_is_done_by_the_agent() {
     world.run(&["revert", &bad.record, "Not two"]).fails(3, "already asked");
 
     assert!(asked["to"].to_string().contains("bot"), "{asked}");
-    world.up();
-    let checkin = text(&world.await_reports(&bad.record, 2)[1]["checkin"]);
+    let checkin = text(&world.turn(&bad.record, line, &[])["checkin"]);
     world.pass(&checkin);
     world.ok(&["land", &checkin]);
     assert_eq!(world.cat("trunk", "notes"), "one, three\n");
