@@ -5,8 +5,7 @@ use serde_json::Value;
 
 use super::page::Page;
 use super::parts::{
-    ago, badge, checkin, duration, each, fossil_links, more, number, raw, restart, short, tone,
-    words,
+    ago, badge, diff, duration, each, fossil_links, more, number, raw, restart, short, tone, words,
 };
 use super::{front, text};
 use crate::asked::Asked;
@@ -30,7 +29,7 @@ pub fn show(page: &Page, name: &str, asked: &Asked) -> Result<Markup, Problem> {
     let (thread, is_newest) = entries(page, name, asked)?;
     let (record, kind) = (words(&thread["record"]), words(&thread["kind"]));
     let stands = page.read("standing", &[("record", record)])?;
-    let queue = page.read("queue", &[("record", record)])?;
+    let queue = page.read("queue", &[("record", record), ("sizes", "true")])?;
     let has_button =
         |it: &&Value| ["checkin", "proposal", "approval", "hold"].contains(&words(&it["kind"]));
     let waiting: Vec<_> = each(&queue["items"]).filter(has_button).collect();
@@ -67,7 +66,8 @@ pub fn show(page: &Page, name: &str, asked: &Asked) -> Result<Markup, Problem> {
         div #ocx-thread {
             @for (place, it) in said.iter().enumerate() {
                 @if place + 1 == said.len() { div #newest {} }
-                (entry(page, it, is_after_red(it, &said[..place])))
+                @let is_last_turn = each(&stands["units"]).any(|unit| unit["last"]["entry"] == it["entry"]);
+                (entry(page, it, is_after_red(it, &said[..place]), is_last_turn))
             }
         }
         @if is_newest {
@@ -156,7 +156,7 @@ fn unit(page: &Page, unit: &Value) -> Markup {
     }
 }
 
-fn entry(page: &Page, entry: &Value, is_undone: bool) -> Markup {
+fn entry(page: &Page, entry: &Value, is_undone: bool, is_last_turn: bool) -> Markup {
     let (hash, kind, message) = (words(&entry["entry"]), words(&entry["kind"]), &entry["message"]);
     let outcome = words(&message["outcome"]);
     html! {
@@ -168,17 +168,27 @@ fn entry(page: &Page, entry: &Value, is_undone: bool) -> Markup {
                 @if message["unsandboxed"] == true { (badge("unsandboxed")) }
                 a href=(page.fossil("/info", &[("name", hash)])) { (ago(page, &entry["at"])) }
             }
-            (text::folded(words(&entry["text"])))
+            (text::folded(without_check_output(entry)))
             @match kind {
                 "" => {}
-                "verdict" | "ci" => (checkin(page, words(&message["checkin"]), "Read the diff")),
-                "report" => (report(page, message, entry)),
+                "verdict" | "ci" => (diff(page, words(&message["checkin"]), "Review the change")),
+                "report" => (report(page, message, entry, is_last_turn)),
                 _ => {
                     (check(&message["check"]))
                     details { summary { "The " (kind) " message" } (raw(message)) }
                 }
             }
         }
+    }
+}
+
+/// An entry's text, less the copy of a red check's output at its end. That has a box of its own.
+fn without_check_output(entry: &Value) -> &str {
+    let (text, tail) = (words(&entry["text"]), words(&entry["message"]["check"]["tail"]));
+    let last_block = text.trim_end().strip_suffix("\n```").and_then(|it| it.rsplit_once("\n```\n"));
+    match last_block {
+        Some((before, output)) if tail.trim_end().ends_with(output) => before,
+        _ => text,
     }
 }
 
@@ -197,14 +207,15 @@ fn check(check: &Value) -> Markup {
     }
 }
 
-fn report(page: &Page, report: &Value, entry: &Value) -> Markup {
+fn report(page: &Page, report: &Value, entry: &Value, is_last_turn: bool) -> Markup {
     let (usage, commit) = (&report["usage"], report["checkin"].as_str());
     let is_signed = entry["bad_signature"].is_null();
     html! {
         @if each(&report["files"]).next().is_some() {
             div.ocx-facts.ocx-files {
                 @for file in each(&report["files"]) { code { (words(file)) } }
-                @if page.may("diff") {
+                // An earlier turn's uncommitted changes are in its attached patch.
+                @if page.may("diff") && (commit.is_some() || is_last_turn) {
                     @let query = match commit {
                         Some(hash) => [("checkin", hash), ("turn", "true")],
                         None => [("checkin", words(&report["record"])), ("uncommitted", "true")],
