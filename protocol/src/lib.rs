@@ -3,6 +3,7 @@
 pub mod again;
 pub mod control;
 pub mod escape;
+pub mod evidence;
 pub mod fold;
 pub mod fragment;
 pub mod handoff;

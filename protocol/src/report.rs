@@ -171,6 +171,9 @@ pub struct Check {
     /// A hash of the tree that it ran on: its paths, contents, modes and submodules' pins.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<String>,
+    /// For a landing: the version of each tool that it ran with.
+    #[serde(skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    pub tools: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

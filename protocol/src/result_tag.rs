@@ -4,6 +4,7 @@ use ocx2_fossil::{Control, Tag, TagKind};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::evidence::NEW_TESTS_TAG;
 use super::fold::{Event, Rank};
 use super::signal::{CI_TAG, CUT_OFF, OLD_TESTS_TAG};
 use super::{VERDICT_TAG, short};
@@ -43,6 +44,8 @@ impl ResultTag {
     pub fn read(event: &Event, tag: &Tag) -> Option<Self> {
         let (word, note) = word_and_note(tag);
         let (passed, note) = match (tag.name == VERDICT_TAG, &*word) {
+            // It holds nothing back, whatever it says.
+            _ if tag.name == NEW_TESTS_TAG => (true, tag.value.as_deref().unwrap_or_default()),
             (true, "pass") | (false, "green") => (true, note),
             (true, "fail") | (false, "red") => (false, note),
             (false, CUT_OFF) => (false, CUT_OFF),
@@ -101,6 +104,16 @@ impl ResultTag {
     /// pass, since a test may rightly change.
     pub fn is_old_tests(&self) -> bool {
         self.name == OLD_TESTS_TAG
+    }
+
+    /// Its note is the tag's whole value, which `Evidence` reads.
+    pub fn is_new_tests(&self) -> bool {
+        self.name == NEW_TESTS_TAG
+    }
+
+    /// Whether it only says what the tests are worth, and is nobody's word on the check-in.
+    pub fn is_evidence(&self) -> bool {
+        self.is_old_tests() || self.is_new_tests()
     }
 
     /// Of the tags that count on one check-in, in the hub's order, those that still stand.

@@ -33,6 +33,9 @@ pub struct Run {
     pub to: Names,
     /// Records that must land or be closed first.
     pub after: Names,
+    /// The logins of the other tries at this record. Their work is hidden from this unit, and only
+    /// one of them all lands by itself.
+    pub rivals: Names,
     /// The template that the run was made from.
     pub template: Option<String>,
     /// The entry of the unit's run that this one replaces. It then starts no turn and lifts no stop.
@@ -238,7 +241,8 @@ pub struct Closing {
     pub only: Vec<String>,
     /// Checked changes are committed to `workspace.branch`.
     pub commit: bool,
-    /// Tags the input's check-in with this name, `green`, `red` or `cut-off` by the check.
+    /// Tags the input's check-in with this name, `green`, `red` or `cut-off` by the check. With the
+    /// name `new-tests`, its new tests run on the main branch's code instead.
     pub tag: Option<String>,
     /// The answer, beginning `pass` or `fail`, is a verdict on the input's check-in.
     pub verdict: bool,

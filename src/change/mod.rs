@@ -5,6 +5,7 @@ pub mod check;
 pub mod comments;
 pub mod instructions;
 pub mod listing;
+pub mod new_tests;
 pub mod notices;
 pub mod patch;
 pub mod rules;
@@ -28,7 +29,7 @@ use crate::base::files;
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 use crate::template::project::test_patterns;
-use crate::workspace::snapshot::{Snapshot, differing, holds_folder};
+use crate::workspace::snapshot::{Snapshot, differing, has_room_for};
 
 /// Gives a file's bytes by its hash.
 type Content<'a> = Box<dyn Fn(&str) -> Result<Vec<u8>> + 'a>;
@@ -220,10 +221,4 @@ impl<'a> Change<'a> {
 fn module_name(path: &str) -> &str {
     let mut stems = path.rsplit('/').map(|name| name.split('.').next().unwrap_or(name));
     stems.find(|stem| !["mod", "index", "__init__"].contains(stem)).unwrap_or(path)
-}
-
-/// Whether a file can be put at a path: it is no folder, and none of its folders is a file.
-fn has_room_for(files: &Files, path: &str) -> bool {
-    let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-    !holds_folder(files, path) && !folders.any(|folder| files.contains_key(folder))
 }

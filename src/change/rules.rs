@@ -28,6 +28,8 @@ pub struct Defaults {
     pub check: CheckRules,
     /// The start of an assertion, in any language.
     pub assertion: Expression,
+    /// What a compiler or an interpreter prints when code names something that is not there.
+    pub not_built: Expression,
     pub languages: Vec<Language>,
 }
 

@@ -3,7 +3,7 @@
 //! It goes by each language's regular expressions and parses nothing. Where it is unsure, it
 //! reports a loss, which only costs a person's look.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use regex_lite::Regex;
@@ -143,6 +143,48 @@ impl<'a> Source<'a> {
             (asserts && !holds_another).then(|| self.uncommented[span].split_whitespace().collect())
         };
         self.tests.iter().enumerate().filter_map(body).collect()
+    }
+
+    /// From a test's heading to the end of its body. Without braces to go by, its body is the lines
+    /// that are indented further, or that close the heading's own bracket.
+    fn extent(&self, test: &Test) -> Range<usize> {
+        if self.has_braces() {
+            return test.span.clone();
+        }
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let before = self.code.as_bytes()[..test.span.end - 1].iter().rposition(|it| *it == b'\n');
+        let start = before.map_or(0, |at| at + 1);
+        let mut lines = self.code[start..].split_inclusive('\n');
+        let heading = lines.next().unwrap_or_default();
+        let inside = lines.take_while(|line| {
+            let closes = indent(line) == indent(heading) && line.trim_start().starts_with(')');
+            line.trim().is_empty() || closes || indent(line) > indent(heading)
+        });
+        start..start + heading.len() + inside.map(str::len).sum::<usize>()
+    }
+
+    /// Each test that holds no other: its name after those of the tests around it, and its text
+    /// without white space.
+    fn innermost(&self) -> Vec<(Vec<String>, String)> {
+        let (mut around, mut found) = (Vec::<(usize, &str)>::new(), Vec::new());
+        for (place, test) in self.tests.iter().enumerate() {
+            let extent = self.extent(test);
+            around.retain(|(end, _)| test.span.end <= *end);
+            if self.tests.get(place + 1).is_some_and(|next| next.span.end <= extent.end) {
+                // A class's name may come with its parents'.
+                around.push((extent.end, test.name.split('(').next().unwrap_or_default().trim()));
+                continue;
+            }
+            let names = around.iter().map(|it| it.1).chain([&*test.name]).map(String::from);
+            found.push((names.collect(), self.uncommented[extent].split_whitespace().collect()));
+        }
+        found
+    }
+
+    /// The names of the tests that `old` lacks, or has in another form.
+    pub fn tests_unlike(&self, old: &Source) -> Vec<Vec<String>> {
+        let old: HashSet<_> = old.innermost().into_iter().collect();
+        self.innermost().into_iter().filter(|test| !old.contains(test)).map(|it| it.0).collect()
     }
 
     fn lines_of_examples(&self) -> impl Iterator<Item = &str> {

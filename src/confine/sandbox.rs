@@ -42,6 +42,10 @@ pub struct RunSandbox {
     running: Mutex<Running>,
     /// Lets one check run at a time, since all of them use the same tree.
     pub checking: Mutex<()>,
+    /// A check also records the versions of its tools.
+    pub notes_tools: bool,
+    /// A check goes on from no earlier build.
+    pub builds_anew: bool,
 }
 
 #[derive(Default)]
@@ -116,6 +120,8 @@ impl RunSandbox {
             refused,
             running,
             checking,
+            notes_tools: false,
+            builds_anew: false,
         })
     }
 

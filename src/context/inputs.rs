@@ -1,6 +1,7 @@
 //! Inputs as a process reads them.
 
 use ocx2_fossil::Artifact;
+use ocx2_protocol::evidence::Evidence;
 use ocx2_protocol::message::{Message, Parts};
 use ocx2_protocol::signal::{CUT_OFF, failing_tag};
 use ocx2_protocol::text::{self, clock_time};
@@ -120,6 +121,9 @@ pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
             "A green check says nothing about these, so judge each:\n\n{}",
             text::quoted(&lines)
         );
+    }
+    for sentence in Evidence::of(&hub.marks(checkin)?).sentences {
+        text += &format!("{sentence}\n\n");
     }
     text += &format!("Its changes:\n\n{}", diff_of(false)?);
     let to_instructions = diff_of(true)?;

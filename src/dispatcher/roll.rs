@@ -131,6 +131,7 @@ impl Roll {
     fn waiting_for(&self, records: &[String]) -> Vec<String> {
         let waits = |state: &&State| match &state.hold {
             Some(WaitReason::After(awaited)) => awaited.iter().any(|it| records.contains(it)),
+            Some(WaitReason::Evidence(record, _)) => records.contains(record),
             _ => false,
         };
         let states = self.units.values().filter_map(|listed| listed.state.as_ref());

@@ -1,19 +1,22 @@
 //! The private view of git that a sandbox gets: a `.git` made anew for each command, over the
 //! mirror's objects, which it can only read. It has no remote, and the host never reads it back.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::lchown;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use ocx2_protocol::run::Run;
 use ocx2_protocol::values::TREE;
 use ocx2_sandbox::{Access, Mount};
 
 use super::held::{self, COMMIT_TAG};
 use super::outward::mirror::{Mirror, packed};
-use super::outward::refs::{clash, head, rows};
-use super::program::succeed;
+use super::outward::refs::{HEADS, Refs, clash, head, rows};
+use super::program::{Git, succeed};
 use super::submodules;
 use crate::base::error::{AtPath, Result};
+use crate::base::files;
 use crate::confine::sandbox::mount;
 use crate::hub::Hub;
 use crate::hub::origin::Origin;
@@ -25,14 +28,14 @@ const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n
 
 /// What gives `tree` a `.git` whose HEAD is the check-in `base`. Only a project that came from
 /// git has one, and work goes on without it if it cannot be made.
-pub fn of(hub: &Hub, tree: &Path, base: &str) -> Vec<Mount> {
-    make(hub, tree, base).unwrap_or_else(|error| {
+pub fn of(hub: &Hub, run: &Run, tree: &Path, base: &str) -> Vec<Mount> {
+    make(hub, run, tree, base).unwrap_or_else(|error| {
         tracing::warn!("the sandbox gets no view of git: {}", error.explained());
         Vec::new()
     })
 }
 
-fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
+fn make(hub: &Hub, run: &Run, tree: &Path, base: &str) -> Result<Vec<Mount>> {
     let imported = "SELECT 1 FROM tag WHERE tagname = ?";
     if rows(&hub.repo, imported, [COMMIT_TAG], |_| Ok(()))?.is_empty() {
         return Ok(Vec::new());
@@ -46,6 +49,12 @@ fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
         refs.remove(&other);
     }
     refs.insert(branch.clone(), commit.clone());
+    let mut objects = mirror.git.objects();
+    if !run.rivals.is_empty() {
+        let main = head(&Origin::of(&hub.repo)?, &hub.base_branch_of(base)?);
+        refs.retain(|name, _| !name.starts_with(HEADS) || [&main, &branch].contains(&name));
+        objects = only_reachable(&mirror, &refs, &tree.with_extension("objects"))?;
+    }
 
     let view = tree.with_extension("git");
     no_links::remove(&view).at(&view)?;
@@ -74,8 +83,28 @@ fn make(hub: &Hub, tree: &Path, base: &str) -> Result<Vec<Mount>> {
     Folder::make(tree).and_then(|tree| tree.descend(Path::new(".git"), true)).at(tree)?;
     Ok(vec![
         mount(view, Path::new(TREE).join(".git"), Access::ReadWrite),
-        mount(mirror.git.objects(), OBJECTS, Access::ReadOnly),
+        mount(objects, OBJECTS, Access::ReadOnly),
     ])
+}
+
+/// For one of several tries: a store with just what these refs lead to, since git can list objects
+/// that no ref names. Only what is new since the last command is packed.
+fn only_reachable(mirror: &Mirror, refs: &Refs, folder: &Path) -> Result<PathBuf> {
+    let (store, note) = (Git(folder.into()), folder.join("packed.json"));
+    let wanted = BTreeSet::from_iter(refs.values().cloned());
+    let packed: BTreeSet<String> = files::read_cached(&note).unwrap_or_default();
+    if packed.is_empty() {
+        Git::create(folder)?;
+    }
+    if !wanted.is_subset(&packed) {
+        let known = packed.iter().map(|id| format!("^{id}\n"));
+        let asked: String = wanted.iter().map(|id| format!("{id}\n")).chain(known).collect();
+        let mut pack = mirror.git.command(&["pack-objects", "-q", "--revs", "--non-empty"]);
+        files::remove(&note)?;
+        succeed(pack.arg(store.objects().join("pack/pack")), asked.as_bytes())?;
+        files::write_cached(&note, &(&wanted | &packed))?;
+    }
+    Ok(store.objects())
 }
 
 /// Writes git's index. The paths that Fossil cannot hold are not in the tree, so git is told to

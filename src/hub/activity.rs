@@ -85,7 +85,8 @@ const MARKS: &str = "SELECT mark.received AS at, iif(name = 'audited', 'verdict'
     record, mark.sender AS login,
     iif(name = 'audited', iif(passed, 'pass', 'fail'), iif(passed, 'green', 'red')) AS outcome,
     mark.checkin AS checkin, substr(note, 1, 200) AS summary, mark.hash AS hash, mark.seq AS seq
-    FROM mark JOIN checkin ON checkin.hash = mark.checkin WHERE record IS NOT NULL";
+    FROM mark JOIN checkin ON checkin.hash = mark.checkin
+    WHERE record IS NOT NULL AND name <> 'new-tests'";
 const SIGNALS: &str = "SELECT received AS at, kind, record, sender AS login,
     CASE message ->> 'accepted' WHEN 1 THEN 'accepted' WHEN 0 THEN 'rejected'
       ELSE iif(kind = 'upstream', iif(message ->> 'merged' IS NULL, 'pushed', 'merged'),

@@ -25,6 +25,7 @@ pub mod records;
 pub mod remote;
 pub mod reverts;
 pub mod rights;
+pub mod rivals;
 pub mod root;
 pub mod settings;
 pub mod shown;

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use ocx2_protocol::evidence::NEW_TESTS_TAG;
+use ocx2_protocol::run::Run;
 use ocx2_protocol::short;
 use ocx2_protocol::text::clock_time;
 use ocx2_protocol::unit::{ATTENTION, Approval, Unit};
@@ -11,6 +13,9 @@ use super::budgets::ReachedCap;
 use super::holds::Hold;
 use crate::base::error::Result;
 use crate::node::policy::Autonomy;
+
+/// The longest that a reviewer waits for the run of new tests, whose node may be down.
+const EVIDENCE_SECONDS: i64 = 3600;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum WaitReason {
@@ -23,6 +28,9 @@ pub enum WaitReason {
     Manual,
     Held(Hold),
     After(Vec<String>),
+    /// A reviewer is to be told what a check-in's tests are worth. The unit on this record finds out,
+    /// and is waited for until this time.
+    Evidence(String, i64),
     Paused(i64),
     /// It failed to review a check-in, and is offered that again at this time.
     PutOff(i64),
@@ -41,7 +49,7 @@ impl WaitReason {
             Self::Idle => "idle",
             Self::Manual => "manual",
             Self::Held(_) => "held",
-            Self::After(_) => "after",
+            Self::After(_) | Self::Evidence(..) => "after",
             Self::Paused(_) | Self::PutOff(_) | Self::Budget(_) => "paused",
             Self::Claimed(..) => "claimed",
             Self::Approval => "approval",
@@ -53,10 +61,15 @@ impl WaitReason {
         matches!(self, Self::Terminated | Self::Closed | Self::Stopped | Self::NoRun)
     }
 
+    pub fn lifts_by_itself(&self) -> bool {
+        self.until().is_some() || matches!(self, Self::After(_))
+    }
+
     /// When it lifts by itself.
     pub fn until(&self) -> Option<i64> {
         match self {
             Self::Paused(until) | Self::PutOff(until) | Self::Claimed(_, until) => Some(*until),
+            Self::Evidence(_, until) => Some(*until),
             Self::Budget(cap) => cap.until,
             _ => None,
         }
@@ -76,6 +89,9 @@ impl fmt::Display for WaitReason {
             Self::After(records) => {
                 let records: Vec<_> = records.iter().map(|hash| short(hash)).collect();
                 write!(f, "it waits for {} to land or close", records.join(", "))
+            }
+            Self::Evidence(record, _) => {
+                write!(f, "it waits for the run of a check-in's new tests, on {}", short(record))
             }
             Self::Paused(until) => write!(f, "its account is paused until {}", clock_time(*until)),
             Self::Budget(cap) => f.write_str(&cap.why),
@@ -142,6 +158,25 @@ impl Hub {
             .or(self.reached_cap(&unit.record, &run)?.map(WaitReason::Budget))
             .or(unit.put_off_until(now).map(WaitReason::PutOff))
             .or(others.map(|claim| WaitReason::Claimed(claim.node.clone(), claim.until)))
+            .or(self.awaited_evidence(unit, &run)?)
             .or(unapproved.then_some(WaitReason::Approval)))
+    }
+
+    /// For a reviewer: the wait for a unit that is about to run the tests of its next check-in.
+    fn awaited_evidence(&self, unit: &Unit, run: &Run) -> Result<Option<WaitReason>> {
+        let Some(next) = unit.pending.iter().find(|it| it.subject.is_some()) else {
+            return Ok(None);
+        };
+        let until = next.received + EVIDENCE_SECONDS;
+        if until <= self.now() || !run.closing.verdict || run.closing.tag.is_some() {
+            return Ok(None);
+        }
+        for other in self.units_that_tag(NEW_TESTS_TAG)? {
+            let has_it = other.pending.iter().any(|input| input.subject == next.subject);
+            if has_it && self.hold(&other)?.is_none() {
+                return Ok(Some(WaitReason::Evidence(other.record, until)));
+            }
+        }
+        Ok(None)
     }
 }

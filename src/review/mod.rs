@@ -11,6 +11,8 @@ pub mod person;
 pub mod places;
 pub mod proposals;
 pub mod queue;
+pub mod rerun;
 pub mod retire;
+pub mod tries;
 pub mod unattended;
 pub mod upstream;

@@ -1,6 +1,7 @@
 //! What waits, for whom, why and since when. Each source is one indexed query with a limit.
 
 use ocx2_protocol::control::question_in;
+use ocx2_protocol::evidence::Evidence;
 use ocx2_protocol::short;
 use ocx2_protocol::unit::{Approval, Unit};
 use schemars::JsonSchema;
@@ -54,6 +55,8 @@ pub struct Item {
     pub proposal: Option<String>,
     /// The check-in meets the hub's policy for landing.
     pub can_land: bool,
+    /// What its new tests prove, and whether it passes the old ones, in a sentence each.
+    pub evidence: Vec<String>,
     /// For a check-in: what its reviewer wants to know first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub review: Option<Review>,
@@ -117,6 +120,7 @@ fn item(
         checkin: None,
         proposal: None,
         can_land: false,
+        evidence: Vec::new(),
         review: None,
         notices: Vec::new(),
     })
@@ -209,6 +213,7 @@ fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
         items.push(Some(Item {
             notices: report.and_then(|(_, report)| report.notices).unwrap_or_default(),
             checkin: Some(candidate.checkin.clone()),
+            evidence: Evidence::of(&hub.marks(&candidate.checkin)?).sentences,
             review: Some(review),
             can_land: !is_futile && matches!(offer.unfit(hub, &settings), Ok(None)),
             ..item(hub, "checkin", (&unit.record, &unit.login), waits, offer.since)?
@@ -252,6 +257,7 @@ fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
             Some(WaitReason::Budget(cap)) if cap.until.is_none() => {
                 (WaitsFor::Person, cap.why.clone())
             }
+            Some(hold @ WaitReason::Evidence(..)) => (WaitsFor::Ci, hold.to_string()),
             Some(hold @ WaitReason::After(_)) => (WaitsFor::Record, hold.to_string()),
             Some(hold @ WaitReason::Paused(_)) if unit.paused_until.is_some() => {
                 let why = unit.last.as_ref().map_or("", |last| &last.summary);

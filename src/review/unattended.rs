@@ -10,6 +10,7 @@ use ocx2_protocol::{NODE_LOGIN, short, text};
 use super::candidate::Candidate;
 use super::places::Places;
 use super::queue::WaitsFor;
+use super::tries;
 use crate::base::error::{Error, Kind, Result};
 use crate::git::upstream::why_upstream_decides;
 use crate::hub::Hub;
@@ -50,6 +51,19 @@ impl Offer {
 
     /// Whom it waits for and why, or `None` if it is in line to land.
     pub fn obstacle(
+        &self,
+        hub: &Hub,
+        settings: &Settings,
+        judges: &[Unit],
+    ) -> Result<Option<(WaitsFor, String)>> {
+        match (self.own_obstacle(hub, settings, judges)?, &self.candidate.unit) {
+            (None, Some(unit)) if !self.is_asked() => tries::obstacle(hub, settings, judges, unit),
+            (own, _) => Ok(own),
+        }
+    }
+
+    /// The same, as if there were no other try at its record.
+    pub fn own_obstacle(
         &self,
         hub: &Hub,
         settings: &Settings,

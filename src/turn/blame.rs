@@ -1,5 +1,6 @@
 //! Whose fault a red check is, and the checks that need not run because their answer is known.
 
+use ocx2_protocol::evidence::NEW_TESTS_TAG;
 use ocx2_protocol::report::{Outcome, RedBase};
 use ocx2_protocol::short;
 use ocx2_protocol::signal::CI_TAG;
@@ -32,6 +33,9 @@ pub fn replaced(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<Strin
 impl Turn {
     /// Checks the tree of a unit that has no branch, such as CI, and says whether it passed.
     pub fn check_base(&self, hub: &Hub, command: &str, draft: &mut DraftReport) -> Result<bool> {
+        if self.sandbox.run.closing.tag.as_deref() == Some(NEW_TESTS_TAG) {
+            return self.gather_evidence(hub, command, draft).map(|()| false);
+        }
         let snapshot = Snapshot::of(&hub.repo, &self.base())?;
         // An earlier result is never reused for a person's request, or for a second CI under a tag
         // of its own.

@@ -8,7 +8,7 @@ use ocx2_sandbox::Ending;
 use super::fault::{Cause, Fault};
 use super::gate::DraftReport;
 use super::setup::rules::RULES;
-use super::{build, given, setup};
+use super::{build, given, setup, versions};
 use crate::base::error::Result;
 use crate::base::threads::locked;
 use crate::confine::log::Log;
@@ -22,7 +22,7 @@ pub struct Checked {
     pub check: Check,
     /// Why it did not pass.
     pub fault: Option<Fault>,
-    log: Log,
+    pub log: Log,
 }
 
 impl Checked {
@@ -59,7 +59,7 @@ impl Checked {
 }
 
 /// A hash of all that a check is shown of a snapshot.
-fn tree_hash(hub: &Hub, snapshot: &Snapshot) -> Result<String> {
+pub fn tree_hash(hub: &Hub, snapshot: &Snapshot) -> Result<String> {
     let pins = submodules::pins(hub, &snapshot.base, snapshot.merged.as_deref())?;
     Ok(ocx2_fossil::hash(&serde_json::to_vec(&(&snapshot.files, pins))?))
 }
@@ -131,10 +131,11 @@ pub fn run_on(
     command: &str,
 ) -> Result<Checked> {
     let _one_at_a_time = locked(&sandbox.checking);
-    let attempt = |may_be_warm| -> Result<(Option<Fault>, Log, bool)> {
+    let mut tools = Default::default();
+    let mut attempt = |may_be_warm| -> Result<(Option<Fault>, Log, bool)> {
         let laid = build::lay_out(hub, sandbox, snapshot, prepared, command, may_be_warm)?;
         let (line, copy, is_warm) = (shell(command), &laid.copy, laid.is_warm);
-        let mut mounts = view::of(hub, &copy.tree, &snapshot.base);
+        let mut mounts = view::of(hub, &sandbox.run, &copy.tree, &snapshot.base);
         mounts.extend(given::mounts(
             hub,
             &sandbox.run,
@@ -147,12 +148,15 @@ pub fn run_on(
         let (ending, log) = sandbox.run(SandboxCommand { mounts, ..sandboxed })?;
         let what = format!("The check `{command}`");
         let fault = (ending != Ending::Exited(0)).then(|| Fault::of(sandbox, &what, &ending, &log));
+        if sandbox.notes_tools {
+            tools = versions::of(sandbox, copy, command)?;
+        }
         if fault.as_ref().is_none_or(|fault| fault.cause == Cause::Red) {
             laid.finish()?;
         }
         Ok((fault, log, is_warm))
     };
-    let (mut fault, mut log, is_warm) = attempt(true)?;
+    let (mut fault, mut log, is_warm) = attempt(!sandbox.builds_anew)?;
     // A line such as `mkdir build && …` passes only in a clean tree.
     let is_red = fault.as_ref().is_some_and(|fault| fault.cause == Cause::Red);
     if is_red && is_warm && RULES.shows_leftover(&log.tail()) {
@@ -167,6 +171,6 @@ pub fn run_on(
     let unfinished = fault.as_ref().and_then(Fault::unfinished);
     let tree = Some(tree_hash(hub, snapshot)?);
     let (command, passed) = (command.into(), fault.is_none());
-    let check = Check { command, passed, tail: log.tail(), unfinished, flaky: None, tree };
+    let check = Check { command, passed, tail: log.tail(), unfinished, flaky: None, tree, tools };
     Ok(Checked { check, fault, log })
 }

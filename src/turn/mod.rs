@@ -8,6 +8,7 @@ pub mod claim;
 pub mod closing;
 pub mod commit;
 pub mod equip;
+pub mod evidence;
 pub mod fault;
 pub mod feed;
 pub mod gate;
@@ -25,6 +26,7 @@ pub mod prompt;
 pub mod refusals;
 pub mod setup;
 pub mod uncommitted;
+pub mod versions;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};

@@ -157,7 +157,7 @@ impl Turn {
             as_check.as_ref().map_or(&copy, |(laid, _)| &laid.copy);
         let mut sandboxed = SandboxCommand::new(command, tree, home, &sandbox.run.closing.network);
         if self.manual.as_check {
-            sandboxed.mounts = view::of(hub, tree, &self.base());
+            sandboxed.mounts = view::of(hub, &sandbox.run, tree, &self.base());
         } else {
             self.equip(hub, &mut sandboxed, saved)?;
         }

@@ -24,7 +24,8 @@ const TASK_FILES: usize = 100;
 
 pub fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
     let (unit_folder, shown) = (&turn.sandbox.unit_folder, &turn.sandbox.run.workspace.files);
-    let mut mounts = git::view::of(hub, &turn.sandbox.unit_folder.tree(), &turn.base());
+    let mut mounts =
+        git::view::of(hub, &turn.sandbox.run, &turn.sandbox.unit_folder.tree(), &turn.base());
     clear_withdrawn(unit_folder, shown.keys().collect())?;
     for (path, hash) in shown {
         let path = path.trim_start_matches("~/");

@@ -20,6 +20,7 @@ use crate::context::memory::{self, State};
 use crate::context::{inputs, packet};
 use crate::hub::Hub;
 use crate::hub::records::Entry;
+use crate::hub::rivals::Rivals;
 
 const OPENING: &str = include_str!("../../docs/prompt.md");
 const INSTRUCTIONS: &str = "AGENTS.md";
@@ -29,6 +30,12 @@ const DEPENDENCIES: &str = " To add a dependency, edit the project's manifest an
 
 const MEMORY_BYTES: usize = 16 << 10;
 const THREAD_BYTES: usize = 8 << 20;
+
+impl Turn {
+    pub fn rivals(&self) -> Rivals<'_> {
+        Rivals::of(&self.record.hash, &self.sandbox.run)
+    }
+}
 
 pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
     let last_told = hub.find_entry(told)?;
@@ -140,6 +147,7 @@ fn remembered(hub: &Hub, turn: &Turn, told: Option<&Entry>) -> Result<String> {
         return Ok(String::new());
     }
     let mut memories = memory::all(hub, Some(record))?;
+    memories.retain(|it| !turn.rivals().has(&it.author));
     memories.retain(|it| {
         let has_just_expired = it.state == State::Expired && it.until > Some(told_at);
         (it.changed > since || has_just_expired) && it.concerns(record, Some(&turn.unit.login))
@@ -189,6 +197,7 @@ fn thread(hub: &Hub, turn: &Turn, told: Option<i64>) -> Result<String> {
             (told.is_some() || turn.sandbox.run.closing.verdict) && entry.sender == turn.unit.login;
         if inputs.contains(&entry.hash)
             || is_remembered
+            || turn.rivals().show_in(hub, entry)?
             || !is_said(entry.kind.as_deref())
             || !is_heard(hub, entry, turn.sandbox.run.process.outsiders)?
         {

@@ -225,6 +225,12 @@ pub fn differing(old: &Files, new: &Files) -> Vec<String> {
     paths
 }
 
+/// Whether a file can be put at a path: it is no folder, and none of its folders is a file.
+pub fn has_room_for(files: &Files, path: &str) -> bool {
+    let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+    !holds_folder(files, path) && !folders.any(|folder| files.contains_key(folder))
+}
+
 pub fn holds_folder(files: &Files, folder: &str) -> bool {
     let prefix = format!("{}/", folder.trim_end_matches('/'));
     files.range(prefix.clone()..).next().is_some_and(|(first, _)| first.starts_with(&prefix))

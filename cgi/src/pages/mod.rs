@@ -3,6 +3,7 @@
 mod activity;
 mod admin;
 mod code;
+mod evidence;
 mod form;
 mod front;
 mod launch;

@@ -4,6 +4,7 @@ use maud::{Markup, PreEscaped, html};
 use serde_json::Value;
 
 use super::code::{self, Hunks};
+use super::evidence::{self, sentence};
 use super::form::call;
 use super::page::Page;
 use super::parts::{badge, each, number, short, words};
@@ -51,6 +52,8 @@ pub fn show(page: &Page, asked: &Asked) -> Result<Markup, Problem> {
         div #ocx-review data-address=(review.link(name, flag, asked.field("path").unwrap_or_default())) {
             (review.head())
             (review.warnings())
+            (evidence::of_change(&shown["evidence"]))
+            (evidence::side_by_side(page, &shown["tries"], name))
             (review.word_of_the_agent())
             @for verdict in each(&shown["verdicts"]) { (review.verdict(verdict)) }
             (review.views())
@@ -87,15 +90,6 @@ fn title(file: &Value) -> Markup {
             @for mark in ["binary", "generated"] { @if file[mark] == true { " " (badge(mark)) } }
         }
         (counts(file))
-    }
-}
-
-/// One of our sentences that may hold a file's name. Backticks mark names.
-fn sentence(said: &str) -> Markup {
-    html! {
-        @for (place, part) in said.split('`').enumerate() {
-            @if place % 2 == 1 { code { (code::text(part)) } } @else { (code::text(part)) }
-        }
     }
 }
 

@@ -16,6 +16,7 @@ use crate::context::memory::{self, State, one_line};
 use crate::context::{inputs, suggestions};
 use crate::hub::Hub;
 use crate::hub::records::{Entry, Record};
+use crate::hub::rivals::Rivals;
 
 /// How far back each list looks, so that a long record costs no more than a short one.
 const TURNS: u32 = 50;
@@ -32,6 +33,7 @@ struct Gathering<'a> {
     record: &'a Record,
     unit: Option<&'a Unit>,
     outsiders: bool,
+    rivals: Rivals<'a>,
     /// The turns, newest first. The events below are in the same order.
     turns: Vec<PastTurn>,
     events: Vec<Posted>,
@@ -39,9 +41,14 @@ struct Gathering<'a> {
 
 pub fn whole(hub: &Hub, record: &Record, unit: Option<&Unit>) -> Result<Packet> {
     let outsiders = unit.and_then(Unit::run).is_some_and(|run| run.process.outsiders);
-    let (turns, events) = (turns(hub, record)?, events::recent(hub, &record.hash, outsiders)?);
+    let rivals =
+        unit.and_then(Unit::run).map(|run| Rivals::of(&record.hash, run)).unwrap_or_default();
+    let (mut turns, mut events) =
+        (turns(hub, record)?, events::recent(hub, &record.hash, outsiders)?);
+    turns.retain(|turn| !rivals.has(&turn.report.login));
+    events.retain(|event| !rivals.has(&event.sender));
     let (advice, cooling) = suggestions::of(&turns, &events, hub.now());
-    let it = Gathering { hub, record, unit, outsiders, turns, events };
+    let it = Gathering { hub, record, unit, outsiders, rivals, turns, events };
     let login = unit.map(|unit| unit.login.clone());
     let mut packet = Packet {
         record: record.hash.clone(),
@@ -65,6 +72,7 @@ pub fn whole(hub: &Hub, record: &Record, unit: Option<&Unit>) -> Result<Packet> 
     for memory in memory::all(hub, Some(&record.hash))?.iter().rev() {
         let item = Item::new(one_line(&memory.text), &memory.author, &memory.id);
         match (memory.state, memory.scope) {
+            _ if rivals.has(&memory.author) => others += 1,
             (State::Active, Scope::Semantic) => packet.facts.push(item),
             _ if memory.reaches(&record.hash, login.as_deref()) => packet.memory.push(item),
             (State::Active, _) => others += 1,
@@ -110,7 +118,10 @@ fn last_line(output: &str) -> &str {
 
 impl Gathering<'_> {
     fn said(&self, entry: &Entry) -> Result<Option<Item>> {
-        if !is_said(entry.kind.as_deref()) || !is_heard(self.hub, entry, self.outsiders)? {
+        if !is_said(entry.kind.as_deref())
+            || !is_heard(self.hub, entry, self.outsiders)?
+            || self.rivals.show_in(self.hub, entry)?
+        {
             return Ok(None);
         }
         let text = inputs::entry_text(self.hub, &entry.hash)?;

@@ -21,6 +21,7 @@ use super::memory::{Memory, one_line};
 use crate::base::error::Result;
 use crate::base::sql;
 use crate::hub::Hub;
+use crate::hub::rivals::Rivals;
 
 /// Reciprocal rank fusion's usual constant.
 const RANK_OFFSET: f64 = 60.0;
@@ -79,6 +80,7 @@ pub struct Query<'a> {
     pub login: &'a str,
     /// For an agent in a sandbox: its run's `process.outsiders`.
     pub agent_hears_outsiders: Option<bool>,
+    pub rivals: Rivals<'a>,
     /// The memory that the caller may see. It is read only if a memory matches.
     pub memories: &'a dyn Fn() -> Result<Vec<Memory>>,
 }
@@ -220,7 +222,10 @@ fn is_heeded(hub: &Hub, query: &Query, hit: &Hit) -> Result<bool> {
         return Ok(true);
     };
     if let Some(entry) = &hub.find_entry(hit.hash.as_deref())? {
-        return is_heard(hub, entry, outsiders);
+        return Ok(is_heard(hub, entry, outsiders)? && !query.rivals.show_in(hub, entry)?);
+    }
+    if hit.kind == Kind::Checkin && query.rivals.made(hub, &hit.place)? {
+        return Ok(false);
     }
     if outsiders || hit.kind == Kind::Checkin {
         return Ok(true);

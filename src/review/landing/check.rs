@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use ocx2_protocol::report::Report;
 use ocx2_protocol::run::{Closing, Limits, Run, Sandbox, Workspace};
+use ocx2_protocol::unit::Unit;
 use ocx2_protocol::{escape, fragment};
 use serde_json::json;
 
@@ -65,32 +66,36 @@ pub fn are_alike(one: &Run, other: &Run) -> bool {
     essence(one) == essence(other)
 }
 
+/// What the check runs under: its unit's set-up and limits, and none of the agent's access.
+/// `run` is the hub's own for that check, and `set` changes the result, as `FIELD=JSON`.
+pub fn run_for(hub: &Hub, unit: Option<&Unit>, mut run: Run, set: &[String]) -> Result<Run> {
+    if let Some(own) = unit.and_then(Unit::run).cloned() {
+        (run.login, run.limits) = (own.login, own.limits);
+        run.workspace = Workspace { branch: None, from: None, ..own.workspace };
+        // It also sees the hub's programs, since the main branch may have named more meanwhile.
+        let mut read_only = own.sandbox.read_only;
+        read_only.retain(|entry| !run.sandbox.read_only.contains(entry));
+        read_only.append(&mut run.sandbox.read_only);
+        run.sandbox = Sandbox { read_only, ..Sandbox::default() };
+        run.process.env.retain(|_, value| value.starts_with("$$toolchain."));
+        run.process.env.extend(own.process.env);
+        let (check, network) = (run.closing.check, own.closing.network);
+        run.closing = Closing { check, network, ..Closing::default() };
+    }
+    run.limits.seconds.get_or_insert(CHECK_SECONDS);
+    if !set.is_empty() {
+        let mut json = json!(run);
+        set.iter()
+            .try_for_each(|assignment| fragment::set(&mut json, assignment))
+            .map_err(|why| Error::bad_input(why, "write it as `--set FIELD=JSON`"))?;
+        run = template::finish(json)?.run;
+    }
+    admit(hub, "", &run).map(|()| run)
+}
+
 impl Attempt<'_> {
-    /// What the check runs under: its unit's set-up and limits, and none of the agent's access.
-    /// `run` is the hub's own for that check, and `set` changes the result, as `FIELD=JSON`.
-    pub fn check_run(&self, mut run: Run, set: &[String]) -> Result<Run> {
-        if let Some(own) = self.candidate.unit.as_ref().and_then(|unit| unit.run()).cloned() {
-            (run.login, run.limits) = (own.login, own.limits);
-            run.workspace = Workspace { branch: None, from: None, ..own.workspace };
-            // It also sees the hub's programs, since the main branch may have named more meanwhile.
-            let mut read_only = own.sandbox.read_only;
-            read_only.retain(|entry| !run.sandbox.read_only.contains(entry));
-            read_only.append(&mut run.sandbox.read_only);
-            run.sandbox = Sandbox { read_only, ..Sandbox::default() };
-            run.process.env.retain(|_, value| value.starts_with("$$toolchain."));
-            run.process.env.extend(own.process.env);
-            let (check, network) = (run.closing.check, own.closing.network);
-            run.closing = Closing { check, network, ..Closing::default() };
-        }
-        run.limits.seconds.get_or_insert(CHECK_SECONDS);
-        if !set.is_empty() {
-            let mut json = json!(run);
-            set.iter()
-                .try_for_each(|assignment| fragment::set(&mut json, assignment))
-                .map_err(|why| Error::bad_input(why, "write it as `--set FIELD=JSON`"))?;
-            run = template::finish(json)?.run;
-        }
-        admit(self.hub, "", &run).map(|()| run)
+    pub fn check_run(&self, run: Run, set: &[String]) -> Result<Run> {
+        run_for(self.hub, self.candidate.unit.as_ref(), run, set)
     }
 
     pub fn check(&self, tree: &Snapshot, run: &Run, log: &str, how: How) -> Result<CheckResult> {
@@ -121,7 +126,8 @@ fn under(
     })?;
     let folder = folder(hub);
     files::make_folder(&folder.0)?;
-    let sandbox = RunSandbox::new(hub, folder, record, run.clone())?;
+    let mut sandbox = RunSandbox::new(hub, folder, record, run.clone())?;
+    sandbox.notes_tools = true;
     let mut draft = DraftReport::new(Report::default(), by);
     draft.redactor = sandbox.redactor();
     fault::point("checking", "landing");

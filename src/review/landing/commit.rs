@@ -16,6 +16,7 @@ use crate::hub::push::Push;
 use crate::hub::records::{Record, RecordKind};
 use crate::review::candidate::Candidate;
 use crate::review::control::one_decision_at_a_time;
+use crate::review::tries;
 use crate::turn::gate::DraftReport;
 use crate::workspace::snapshot::Snapshot;
 
@@ -84,6 +85,9 @@ pub fn commit(
         let reverts = asked.transpose()?.flatten();
         text.extend(reverts.iter().map(|it| format!("{STAYS_OPEN}this reverts {}.", short(it))));
         text.extend(notes.iter().filter(|_| is_last).map(|note| format!("\n\n{note}")));
+        if let Some(unit) = attempt.candidate.unit.as_ref().filter(|_| reverts.is_none()) {
+            text += &tries::ended_by(hub, unit)?;
+        }
         // One flaky run is recorded once.
         let flaky = check.flaky.clone().filter(|_| is_last);
         let landing = Landing {
@@ -117,7 +121,7 @@ impl Attempt<'_> {
     /// The tags that met the hub's policy, and the words that name their senders.
     fn vouchers(&self) -> Result<(Vec<String>, String)> {
         let mut marks = self.hub.marks(&self.candidate.checkin)?;
-        marks.retain(|mark| !mark.is_old_tests());
+        marks.retain(|mark| !mark.is_evidence());
         let logins: Vec<_> = marks.iter().map(|mark| mark.sender.as_str()).collect();
         let words = match &logins[..] {
             [] => String::new(),
@@ -157,6 +161,13 @@ impl Attempt<'_> {
             self.close_branch(push)?;
         }
         hub.signed_entry(push, record, text, &Signal::Landing(landing.clone()))?;
+        // Closing a ticket ends the other tries. Where the record stays open, a stop must.
+        if (record.kind == RecordKind::Thread || !is_done) && landing.reverts.is_none() {
+            for login in self.candidate.unit.iter().flat_map(tries::rivals) {
+                let stop = Signal::Stop { login: login.clone() };
+                hub.signed_entry(push, record, "Another try has landed.", &stop)?;
+            }
+        }
         if record.kind == RecordKind::Ticket && is_done && landing.reverts.is_none() {
             hub.follow_fields(push, &record.hash)?;
             push.change_ticket(&record.hash, &[("status", "Closed"), ("resolution", "Fixed")], "")?;

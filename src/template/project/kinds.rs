@@ -33,6 +33,8 @@ pub struct Kind {
     pub ignored: Vec<String>,
     /// Lines of `.gitignore` that name this kind's tests, beside those in `data/changes.json`.
     pub tests: Vec<String>,
+    /// The test programs that can run single tests of this kind.
+    pub single_tests: Vec<SingleTests>,
     /// Folders that go in front of PATH. `$$own$$` is the steps' own folder in HOME.
     pub path: Vec<String>,
     /// A fragment of a run.
@@ -65,6 +67,27 @@ pub struct Recipe {
 pub struct Check {
     pub line: String,
     pub when: Signs,
+}
+
+/// How one test program runs only some tests. All but `line` are regular expressions.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SingleTests {
+    /// The paths of its test files.
+    pub paths: String,
+    /// What shows, in the check or in a file that it runs, that the project uses it.
+    pub when: String,
+    /// A shell line. Each argument is `PATH::NAME`, or `PATH::OUTER::NAME` for a test inside
+    /// another, and `$names` is a regular expression for all the names.
+    pub line: String,
+    /// `$names` has the outermost test's name in place of the test's own.
+    pub names_outermost: bool,
+    /// Shows that a test ran and passed.
+    pub passed: String,
+    /// Begins the report of one failed test.
+    pub failed: String,
+    /// Shows, in such a report, that the test only names something that is not there.
+    pub missing: String,
 }
 
 /// The step that has the network. Its scripts and texts are files in `data/steps`.

@@ -1,5 +1,6 @@
 //! The tool `launch`, which opens a ticket and starts an agent on it.
 
+use ocx2_protocol::short;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +8,7 @@ use crate::base::error::{Error, Kind, Result};
 use crate::hub::records::RecordKind;
 use crate::session::asked::Asked;
 use crate::session::slots::priority_named;
-use crate::template::{Options, RunRequest};
+use crate::template::{Expanded, Options, RunRequest, Template};
 use crate::tools::common::asking::{self, OrRun, template_from, text_for, title_for};
 use crate::tools::common::attaching::Attaching;
 use crate::tools::common::call::Call;
@@ -28,8 +29,10 @@ pub struct Launch {
     pub record: Option<String>,
     /// The login that the work is done under; it is made if need be.
     pub login: Option<String>,
-    /// The agent program. Default: the first usable one.
+    /// The agent program. Default: the first usable one. `A,B` makes one try with each.
     pub runner: Option<String>,
+    /// How many agents try it, unseen by each other. At most one of them lands.
+    pub tries: Option<usize>,
     /// The ticket's place in line: `immediate`, `high`, `medium`, `low` or `zero`.
     pub priority: Option<String>,
     /// Wait for the report, and exit 1 if the work failed.
@@ -47,6 +50,58 @@ pub struct Launched {
     pub asked: Asked,
     #[serde(flatten)]
     pub waited: Option<Waited>,
+    /// With several tries: the runs after the first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_tries: Vec<Asked>,
+}
+
+const MOST_TRIES: usize = 16;
+
+impl Launch {
+    /// One for each try. Several runners take the tries in turn.
+    fn runners(&self) -> Result<Vec<Option<&str>>> {
+        let named = self.runner.iter().flat_map(|it| it.split(',')).map(str::trim);
+        let named = Vec::from_iter(named.filter(|name| !name.is_empty()));
+        let least = named.len().max(1);
+        let count = self.tries.unwrap_or(least);
+        if !(least..=MOST_TRIES).contains(&count) {
+            let hint = format!("ask for 1 to {MOST_TRIES}, and for at least one for each runner");
+            return Err(Error::bad_input(format!("there cannot be {count} tries"), hint));
+        }
+        Ok((0..count).map(|place| named.get(place % least).copied()).collect())
+    }
+
+    /// The run of each try. The first has the usual login, and the others add their number to it.
+    fn runs(&self, call: &Call, template: &Template, record: &str) -> Result<Vec<Expanded>> {
+        let expand = |login: Option<&str>, runner: Option<&str>, options: &Options| {
+            asking::expand(call, &RunRequest { template, record, login, runner, options })
+        };
+        let runners = self.runners()?;
+        let first = expand(self.login.as_deref(), runners[0], &self.options)?;
+        if runners.len() == 1 {
+            return Ok(vec![first]);
+        }
+        let login = |place: usize| match place {
+            0 => first.run.login.clone(),
+            _ => format!("{}-{}", first.run.login, place + 1),
+        };
+        let mut runs = Vec::<Expanded>::new();
+        for (place, runner) in runners.iter().enumerate() {
+            let rivals = Vec::from_iter((0..runners.len()).filter(|it| *it != place).map(login));
+            let mut options = self.options.clone();
+            options.set.push(format!("rivals={}", serde_json::json!(rivals)));
+            let own = expand(Some(&login(place)), *runner, &options)?;
+            let branch = &own.run.workspace.branch;
+            if branch.is_none() || runs.iter().any(|it| it.run.workspace.branch == *branch) {
+                return Err(Error::bad_input(
+                    "each try needs a branch of its own",
+                    "use a template such as `agent`, whose `workspace.branch` has `$$login$$` in it",
+                ));
+            }
+            runs.push(own);
+        }
+        Ok(runs)
+    }
 }
 
 impl Tool for Launch {
@@ -67,20 +122,14 @@ impl Tool for Launch {
             || asking::on_new_ticket(call, title_for(&template, &self.text)),
             |name| asking::on_record(call, name),
         )?;
-        let (login, runner) = (self.login.as_deref(), self.runner.as_deref());
-        let request = RunRequest {
-            template: &template,
-            record: &target.record.hash,
-            login,
-            runner,
-            options: &self.options,
-        };
-        let mut expanded = asking::expand(call, &request)?;
+        let mut others = self.runs(call, &template, &target.record.hash)?;
+        let mut expanded = others.remove(0);
         let text = text_for(&template, &self.text, &mut expanded);
         if self.options.dry_run {
             return Ok(OrRun::dry(expanded));
         }
-        let mut push = asking::push_of(call)?;
+        let (hub, mut push) = (call.hub()?, asking::push_of(call)?);
+        others.iter().try_for_each(|other| target.check(hub, other))?;
         match priority {
             Some(_) if target.record.kind == RecordKind::Thread => {
                 return Err(Error::bad_input("a thread has no priority", "leave `--priority` out"));
@@ -92,22 +141,50 @@ impl Tool for Launch {
             None => {}
         }
         files.add_for_run(call, &mut push, &target)?;
-        let asked = target.start(call.hub()?, push, text, &expanded)?;
+        let asked = target.start(hub, push, text, &expanded)?;
+        target.is_new = false;
+        let mut other_tries = Vec::new();
+        for mut other in others {
+            let text = text_for(&template, &self.text, &mut other);
+            other_tries.push(target.start(hub, asking::push_of(call)?, text, &other)?);
+        }
         let mut waited = None;
         if self.wait {
-            call.progress(&announcement(&asked));
-            waited = Some(waiting::until_settled(call, &target.record, Some(&asked.login), None)?);
+            call.progress(&announced(&asked, &other_tries));
+            let login = other_tries.is_empty().then_some(&*asked.login);
+            let mut all = waiting::until_settled(call, &target.record, login, None)?;
+            // One try that commits is enough.
+            if login.is_none() && hub.units_on(&asked.record)?.iter().any(|it| it.checkin.is_some())
+            {
+                all.failure = None;
+            }
+            waited = Some(all);
         }
-        Ok(OrRun::Done(Launched { asked, waited }))
+        Ok(OrRun::Done(Launched { asked, waited, other_tries }))
     }
 
     fn show(output: &Self::Output) -> Option<String> {
-        output.show(|it| {
-            Some(it.waited.as_ref().map_or_else(|| announcement(&it.asked), Waited::show))
+        output.show(|Launched { asked, waited, other_tries }| {
+            Some(match waited {
+                Some(waited) if other_tries.is_empty() => waited.show(),
+                Some(_) => format!(
+                    "The tries have ended: `ocx2 standing {}` compares them.",
+                    short(&asked.record)
+                ),
+                None => announced(asked, other_tries),
+            })
         })
     }
 
     fn failure(output: &Self::Output) -> Option<Kind> {
         output.done()?.waited.as_ref()?.failure
+    }
+}
+
+fn announced(first: &Asked, others: &[Asked]) -> String {
+    let logins = Vec::from_iter(others.iter().map(|it| format!("`{}`", it.login))).join(", ");
+    match others {
+        [] => announcement(first),
+        _ => format!("{}\nThe other tries: {logins}.", announcement(first).trim_end()),
     }
 }

@@ -52,7 +52,7 @@ pub fn visible(call: &Call) -> Result<Vec<Memory>> {
     let mut memories = memory::all(hub, call.turn.map(|turn| &*turn.record.hash))?;
     let readable = hub.records_with(&call.shown(None)?, memory::KIND)?;
     memories.retain(|it| match call.turn {
-        Some(turn) => it.concerns(&turn.record.hash, Some(&user)),
+        Some(turn) => it.concerns(&turn.record.hash, Some(&user)) && !turn.rivals().has(&it.author),
         None => readable.iter().any(|record| record.hash == it.record),
     });
     memories.retain(|it| !is_agent(call) || it.state == State::Active || it.author == user);

@@ -100,7 +100,10 @@ fn is_busy(hub: &Hub, unit: &Unit) -> Result<bool> {
         unit.unanswered_runs().any(|posted| !posted.trusted || posted.run.is_err());
     Ok(unit_folder.is_working()
         || match hub.hold(unit)? {
-            None | Some(WaitReason::After(_) | WaitReason::Claimed(..)) => true,
+            None
+            | Some(WaitReason::After(_) | WaitReason::Evidence(..) | WaitReason::Claimed(..)) => {
+                true
+            }
             Some(WaitReason::Stopped | WaitReason::Closed | WaitReason::Terminated) => false,
             Some(_) => awaits_refusal,
         })

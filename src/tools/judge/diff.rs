@@ -14,6 +14,7 @@ use crate::change::listing::{self, ChangedFile};
 use crate::change::patch::{self, Binaries};
 use crate::hub::Hub;
 use crate::review::compared::{Reviewed, shifts};
+use crate::review::tries;
 use crate::terminal::pager;
 use crate::tools::common::call::Call;
 use crate::tools::common::names;
@@ -155,7 +156,13 @@ impl Diff {
                 return Err(Error::bad_input(message, "give one of them"));
             }
         };
-        let checkin = match names::checkin(call, &self.checkin) {
+        // A record with several tries stands for the best of them.
+        let best = |error: Error| {
+            let Ok(record) = call.record(&self.checkin) else { return Err(error) };
+            let best = tries::side_by_side(hub, &record.hash)?.into_iter().next();
+            best.and_then(|it| it.checkin).ok_or(error)
+        };
+        let checkin = match names::checkin(call, &self.checkin).or_else(best) {
             Ok(checkin) if view == View::Uncommitted => {
                 let record =
                     hub.maker(&checkin)?.map_or(self.checkin.clone(), |(record, _)| record);

@@ -43,7 +43,11 @@ pub fn table(items: &[Item]) -> String {
         json!({
             "for": it.waits_for, "since": clock_time(it.since), "record": it.record,
             "title": it.title.chars().take(40).collect::<String>(), "login": it.login,
-            "what": it.checkin.as_deref().or(it.proposal.as_deref()).unwrap_or(it.kind), "why": it.why,
+            "what": it.checkin.as_deref().or(it.proposal.as_deref()).unwrap_or(it.kind),
+            "why": match it.evidence.is_empty() {
+                true => it.why.clone(),
+                false => format!("{}. {}", it.why.trim_end_matches('.'), it.evidence.join(" ")),
+            },
         })
     };
     layout::table(&items.iter().map(row).collect::<Vec<_>>())

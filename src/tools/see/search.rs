@@ -73,6 +73,7 @@ impl Tool for Search {
             limit: limit as usize,
             login: &call.user()?,
             agent_hears_outsiders: call.turn.map(|turn| turn.sandbox.run.process.outsiders),
+            rivals: call.turn.map(|turn| turn.rivals()).unwrap_or_default(),
             memories: &in_force,
         };
         search::find(call.hub()?, &query)

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Record;
+use crate::review::tries::{self, Try};
 use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 use crate::tools::common::views::UnitView;
@@ -30,6 +31,8 @@ pub struct Stands {
     /// Every input that one of the units has yet to answer.
     pub pending: Vec<String>,
     pub units: Vec<UnitStands>,
+    /// If several agents try it: how they compare, the best first.
+    pub tries: Vec<Try>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -84,7 +87,9 @@ impl Tool for Standing {
             .filter(|hash| seen.insert(*hash))
             .cloned()
             .collect();
+        let may_compare = call.capabilities()?.has('o');
         Ok(Stands {
+            tries: if may_compare { tries::side_by_side(hub, &record.hash)? } else { Vec::new() },
             record,
             senders: if hub.knows_senders() { "verified" } else { "unverified" },
             pending,
@@ -122,6 +127,7 @@ impl Tool for Standing {
                 }),
             );
         }
+        text += &tries::listed(&stands.tries);
         Some(text)
     }
 }

@@ -1,5 +1,6 @@
 //! Puts verdicts and CI results between a record's entries, in the hub's order.
 
+use ocx2_protocol::evidence::{NEW_TESTS_TAG, Proof};
 use ocx2_protocol::{VERDICT_TAG, short};
 use serde_json::json;
 
@@ -40,6 +41,10 @@ fn said(Judgement { hash, checkin, name, passed, note, sender, received }: Judge
         false => ("ci", if passed { "green" } else { "red" }, format!("The check `{name}`")),
     };
     let note = if note == outcome { "" } else { &note };
+    let (kind, outcome, note) = match name == NEW_TESTS_TAG {
+        true => ("evidence", Proof::read(note).0.word(), Proof::read(note).1),
+        false => (kind, outcome, note),
+    };
     let text = format!("{what} on {}: {outcome}.\n\n{note}", short(&checkin));
     Said {
         message: Some(

@@ -1,5 +1,7 @@
 //! The tool `automate`, which sets up a reviewer, CI and automatic landing.
 
+use ocx2_protocol::evidence::NEW_TESTS_TAG;
+use ocx2_protocol::run::Run;
 use ocx2_protocol::signal::CI_TAG;
 use ocx2_protocol::unit::Unit;
 use ocx2_protocol::{NODE_LOGIN, short};
@@ -16,6 +18,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Sets up a reviewer, CI and automatic landing, so that agents' work lands with nobody there.
 ///
+/// It also has each check-in's new tests run on the main branch's code, to see what they prove.
 /// A reviewer or a CI that is already at work is kept. `ocx2 settings auto_land=false` turns
 /// automatic landing off again.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -35,6 +38,8 @@ pub struct Automate {
 pub struct Automated {
     pub reviewer: Judge,
     pub ci: Judge,
+    /// It tags check-ins `new-tests`.
+    pub evidence: Judge,
     /// What must still happen before anything lands by itself.
     pub next: Option<String>,
 }
@@ -107,13 +112,19 @@ impl Tool for Automate {
                     && run.subscriptions.iter().flat_map(|it| &it.branch).any(is_for_all)
             })
         });
-        let ci = at_work
-            .iter()
-            .find(|unit| unit.run().is_some_and(|it| it.closing.tag.as_deref() == Some(CI_TAG)));
+        let tagging = |tag| {
+            let has_it = |run: &Run| run.closing.tag.as_deref() == Some(tag);
+            at_work.iter().find(|unit| unit.run().is_some_and(has_it))
+        };
         let options = Options { model, endpoint, program, ..Options::default() };
         let reviewer =
             Plan::new(call, reviewer, ("review", "Reviews"), runner.as_deref(), &options)?;
-        let ci = Plan::new(call, ci, (CI_TAG, "CI"), None, &Options::default())?;
+        let plain = &Options::default();
+        let ci = Plan::new(call, tagging(CI_TAG), (CI_TAG, "CI"), None, plain)?;
+        let evidence =
+            Plan::new(call, tagging(NEW_TESTS_TAG), ("evidence", "Evidence"), None, plain)?;
+        // This goes first, so that the reviewer is told what it finds in the check-ins that wait.
+        let evidence = evidence.carry_out(call)?;
         let (reviewer, ci) = (reviewer.carry_out(call)?, ci.carry_out(call)?);
         hub.change_settings(|before| {
             Ok(Settings { auto_land: true, needs_ci: true, ..before.clone() })
@@ -123,18 +134,19 @@ impl Tool for Automate {
             Err(refusal) => Some(refusal.explained()),
             Ok(()) => (!is_up).then(|| "start the hub with `ocx2 up`".into()),
         };
-        Ok(Automated { reviewer, ci, next })
+        Ok(Automated { reviewer, ci, evidence, next })
     }
 
-    fn show(Automated { reviewer, ci, next }: &Automated) -> Option<String> {
+    fn show(Automated { reviewer, ci, evidence, next }: &Automated) -> Option<String> {
         let line = |Judge { record, login, is_new }: &Judge, does: &str| {
             let already = if *is_new { "" } else { " already" };
             format!("`{login}`{already} {does}, and reports on {}.\n", short(record))
         };
         Some(format!(
-            "{}{}A check-in that passes both lands by itself. `ocx2 queue` shows what needs you.{}",
+            "{}{}{}A check-in that passes review and CI lands by itself. `ocx2 queue` shows what needs you.{}",
             line(reviewer, "reviews agents' check-ins"),
             line(ci, "checks new check-ins"),
+            line(evidence, "runs their new tests on the main branch's code"),
             next.as_ref().map(|next| format!("\nNext: {next}")).unwrap_or_default(),
         ))
     }

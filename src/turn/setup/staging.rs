@@ -81,7 +81,7 @@ impl<'a> Staging<'a> {
             (self.sandbox, shell(line), &self.copy);
         let mut sandboxed = SandboxCommand::new(&command, tree, home, &step.network);
         let given = Given::by_the_hub(hub, &self.base, None)?;
-        sandboxed.mounts = view::of(hub, tree, &self.base);
+        sandboxed.mounts = view::of(hub, &self.sandbox.run, tree, &self.base);
         sandboxed.mounts.extend(given.mounts(hub, &self.copy)?);
         if let Some(Restraint { hosts, edited }) = restraint {
             sandboxed.env.extend(edited.map(|word| (EDITED.into(), word.into())));

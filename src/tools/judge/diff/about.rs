@@ -1,5 +1,6 @@
 //! What stands beside a change for whoever judges it: its agent's word, its check and its verdicts.
 
+use ocx2_protocol::evidence::Evidence;
 use ocx2_protocol::report::{Check, Outcome, Report};
 use ocx2_protocol::result_tag::ResultTag;
 use ocx2_protocol::{escape, text};
@@ -11,6 +12,7 @@ use crate::change::Change;
 use crate::change::comments::Note;
 use crate::hub::records::Record;
 use crate::review::compared::Reviewed;
+use crate::review::tries::{self, Try};
 use crate::tools::common::call::Call;
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -28,6 +30,9 @@ pub struct About {
     pub check: Option<Check>,
     /// What the whole change does to tests and the check, and its new binaries and dependencies.
     pub notices: Vec<String>,
+    pub evidence: Evidence,
+    /// If several agents try its record: how they compare, the best first.
+    pub tries: Vec<Try>,
     /// The check-ins that it brings, newest first.
     pub turns: Vec<TurnView>,
     /// The verdicts on those, and CI's results on this one, oldest first.
@@ -82,6 +87,7 @@ impl About {
         let notices = report.as_ref().and_then(|(_, report)| report.notices.clone());
         if let Some(record) = candidate.unit.as_ref().and_then(|it| call.record(&it.record).ok()) {
             about.has_uncommitted = super::left_behind(hub, &record.hash)?.is_some();
+            about.tries = tries::side_by_side(hub, &record.hash)?;
             about.tell(record, report);
         }
         about.notices = match notices {
@@ -90,10 +96,11 @@ impl About {
                 .notices(&candidate.check(&settings).unwrap_or_default())?,
         };
         let standing = hub.marks(checkin)?;
+        about.evidence = Evidence::of(&standing);
         for judged in reviewed.history(hub)?.into_iter().rev() {
             for mark in hub.counted_marks(&judged)? {
                 let stands = standing.iter().any(|it| it.hash == mark.hash);
-                if !stands && !mark.is_verdict() {
+                if mark.is_evidence() || (!stands && !mark.is_verdict()) {
                     continue;
                 }
                 if mark.is_verdict() && mark.sender == user {

@@ -8,6 +8,7 @@ use ocx2_protocol::{VERDICT_TAG, short, text};
 use super::{Shown, View};
 use crate::base::error::Result;
 use crate::change::listing::{ChangedFile, Kind};
+use crate::review::tries;
 use crate::terminal::style::{bold, faint, is_styled, styled};
 
 const RED: u8 = 31;
@@ -43,6 +44,7 @@ pub fn heading(shown: &Shown) -> String {
     let mut lines = vec![bold(&visible(&about.title)), by];
     lines.extend(Some(visible(&text::summary(&about.answer))).filter(|it| !it.is_empty()));
     lines.extend(about.check.iter().map(|it| format!("The check {}.", it.ending())));
+    lines.extend(about.evidence.sentences.iter().map(|it| visible(it)));
     for it in about.verdicts.iter().filter(|it| it.stands || !it.note.comments.is_empty()) {
         let words = if it.name == VERDICT_TAG { ["fail", "pass"] } else { ["red", "green"] };
         let (word, said) = (words[usize::from(it.passed)], text::summary(&it.note.text));
@@ -59,6 +61,7 @@ pub fn heading(shown: &Shown) -> String {
     for notice in later.chain(conflicts).chain(about.notices.iter().cloned()) {
         lines.push(styled(YELLOW, &visible(&format!("! It {notice}."))));
     }
+    lines.extend(tries::listed(&about.tries).lines().map(visible));
     lines.push(String::new());
     for file in &shown.files {
         let plus = styled(GREEN, &format!("{:>6}", format!("+{}", file.added)));
