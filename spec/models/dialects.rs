@@ -47,7 +47,10 @@ fn a_model_that_only_thinks_is_asked_to_answer_at_once() {
             true => say("It is 41."),
             false => streamed(thought.clone(), "length"),
         });
-        assert_eq!(native_turn(&world, &world.ticket("Say"), &model.url(), &[])["text"], "It is 41.");
+        assert_eq!(
+            native_turn(&world, &world.ticket("Say"), &model.url(), &[])["text"],
+            "It is 41."
+        );
     }
     let model = Model::start(|_| streamed(json!({"reasoning_content": "Hm"}), "length"));
     let report = native_turn(&world, &world.ticket("Say"), &model.url(), &[]);

@@ -20,7 +20,7 @@ fn a_model_with_tools_commits_a_fix_and_its_exchanges_are_attached() {
 
     let last = model.requests().pop().unwrap();
     assert_eq!((&*last.path, &last.body["model"]), ("/v1/chat/completions", &json!("m:7b")));
-    assert_eq!(last.tools(), ["files", "grep", "read", "edit", "check", "report"]);
+    assert_eq!(last.tools(), ["files", "grep", "read", "edit", "sh", "check", "report"]);
     assert_eq!(last.tool_results_this_turn()[0].trim(), "41");
     assert!(attachment(&world, &report, "output.log").contains("tool_calls"));
     assert!(text(&report["text"]).starts_with("It is 42 now."));

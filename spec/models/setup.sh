@@ -2,6 +2,7 @@
 # Two agents of the Agent Client Protocol. With Debian's Node, npm would pick an old Qwen Code.
 conda nodejs 'nodejs>=22'
 PATH=${tools:?}/nodejs/bin:$PATH node acp @google/gemini-cli @qwen-code/qwen-code
+conda ollama 'ollama=*=cpu*'
 # The yardstick of scripts/repair, and that script's linter and type checker.
 debian python3 python3-venv
 # A sandbox is shown the real path, and Python writes the one that it is given into each script.

@@ -10,6 +10,7 @@ pub mod listen;
 pub mod memory;
 pub mod propose;
 pub mod report;
+pub mod shell;
 pub mod tree;
 
 use super::common::row::Row;
@@ -21,6 +22,7 @@ pub const ROWS: &[Row] = &[
     Row::of::<tree::Grep>(),
     Row::of::<tree::Read>(),
     Row::of::<tree::Edit>(),
+    Row::of::<shell::Shell>(),
     Row::of::<handoff::Handoff>(),
     Row::of::<report::SetReport>(),
     Row::of::<granted::Granted>(),
