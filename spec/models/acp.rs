@@ -60,7 +60,10 @@ fn takes_turns(program: &str, runner: impl Fn(&Model) -> Value, header: &str, sl
 
     let feed = std::fs::File::create(world.path("feed")).unwrap();
     let mut watch = world.program(PROGRAM);
-    watch.args(["watch", "-R", "hub.fossil", &record]).stdout(feed);
+    watch
+        .args(["watch", "-R", "hub.fossil", &record])
+        .stdout(feed)
+        .stderr(std::process::Stdio::null());
     let mut watcher = watch.spawn().unwrap();
     world.post(&record, "Now wait");
     eventually("the command", || home.join("began").exists() || world.reports(&record).len() > 1);

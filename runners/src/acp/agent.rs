@@ -1,7 +1,7 @@
 //! An agent's process, and the JSON-RPC messages on its standard input and output.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -55,22 +55,28 @@ impl Agent {
             // Its last line may have come since that wait.
             Err(_) => match self.incoming.recv_timeout(POLL) {
                 Ok(message) => message.map(Some),
-                Err(_) => Err(match self.child.try_wait() {
-                    Ok(Some(status)) => format!("ended ({status})"),
-                    _ => "closed its output".into(),
+                Err(_) => Err(match self.await_exit() {
+                    Some(status) => format!("ended ({status})"),
+                    None => "closed its output".into(),
                 }),
             },
         }
+    }
+
+    /// Gives it `GRACE` to exit.
+    fn await_exit(&mut self) -> Option<ExitStatus> {
+        let began = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) && began.elapsed() < GRACE {
+            thread::sleep(Duration::from_millis(20));
+        }
+        self.child.try_wait().ok()?
     }
 }
 
 impl Drop for Agent {
     fn drop(&mut self) {
         self.outgoing = None;
-        let closed = Instant::now();
-        while matches!(self.child.try_wait(), Ok(None)) && closed.elapsed() < GRACE {
-            thread::sleep(Duration::from_millis(20));
-        }
+        self.await_exit();
         self.child.kill().and_then(|()| self.child.wait()).ok();
     }
 }
