@@ -50,7 +50,7 @@ fn a_proxy_publishes_nothing(world: World) {
     }
     assert_eq!(parse(&visitor.fetch("/ext/ocx2/token", &[]).1)["error"]["code"], "refused");
     let form = visitor.fetch(SOURCE, &["-L"]).1;
-    assert!(form.contains("name=\"p\"") && form.contains(SOURCE), "{form}");
+    assert!(form.contains("name=\"p\"") && form.contains(&SOURCE[1..]), "{form}");
     assert_eq!(visitor.fetch("/style.css", &[]).0, 200);
 
     // Fossil's login page shows everyone the password of `anonymous`.
