@@ -105,14 +105,15 @@ const visits = {
     ocx2("launch", "agent", "Another task", "--runner", "command", "--program", "exit 1");
     await see(page, ".ocx-row", "Another task");
     assert.equal(await page.locator("[name=note]:focus").inputValue(), "It reads well.");
-    // With the page's clock stopped, a click comes as soon after the last one as a double click's does.
-    const tools = await page.context().newCDPSession(page);
-    await tools.send("Animation.enable");
-    await tools.send("Animation.setPlaybackRate", { playbackRate: 0 });
+    // With the next page's guard paused, a click comes as soon after Pass as a double click's does.
+    await page.addInitScript(() =>
+      addEventListener("DOMContentLoaded", () => document.getAnimations().forEach((it) => it.pause())),
+    );
     await press(page, "Pass");
     const land = page.getByRole("button", { name: "Land", exact: true });
-    await assert.rejects(land.click({ timeout: 1000 }), /intercepts pointer events/);
-    await tools.send("Animation.setPlaybackRate", { playbackRate: 1 });
+    assert.equal(await land.evaluate((it) => getComputedStyle(it).pointerEvents), "none");
+    await page.waitForLoadState();
+    await page.evaluate(() => document.getAnimations().forEach((it) => it.play()));
     await press(page, "Land");
     await page.goto(record);
     await see(page, "#ocx-state .ocx-badge", "landed");
