@@ -1,4 +1,4 @@
-//! What happens to work after its turn: verdicts, proposals, landing, and putting it away.
+//! What happens to work after its turn: verdicts, proposals, landing, and removing its workspace.
 
 pub mod candidate;
 pub mod compared;

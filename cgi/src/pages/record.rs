@@ -98,7 +98,8 @@ pub fn show(page: &Page, name: &str, asked: &Asked) -> Result<Markup, Problem> {
     })
 }
 
-/// Fossil takes a comment from those who may not check in only through its own form.
+/// A link to Fossil's own comment form, which is the only way to comment for those who may not
+/// check in.
 fn comment_link(page: &Page, record: &str, kind: &str) -> Markup {
     let (letters, address) = match kind {
         "ticket" => ("cw", page.fossil("/tktedit", &[("name", record)])),
@@ -111,7 +112,8 @@ fn comment_link(page: &Page, record: &str, kind: &str) -> Markup {
     }
 }
 
-/// Whether a turn left no change after a red check, in that turn or in its sender's one before.
+/// Whether a turn changed nothing although a check was red, in that turn or in the same unit's turn
+/// before it.
 fn is_after_red(entry: &Value, earlier: &[&Value]) -> bool {
     let is_own = |it: &&&Value| it["kind"] == "report" && it["sender"] == entry["sender"];
     let before = earlier.iter().rev().find(is_own);

@@ -1,3 +1,5 @@
+//! The tool `diff`, which shows what landing a check-in would change.
+
 mod about;
 mod print;
 
@@ -24,7 +26,7 @@ use crate::workspace::snapshot::Snapshot;
 /// The most lines and bytes of hunks in one answer. A terminal and a pipe get them all.
 const LINES: usize = 10_000;
 const BYTES: usize = 2 << 20;
-/// Unless it is asked for by its path, one file gets at most this part of that.
+/// One file gets at most a fifth of those lines and bytes, unless it is asked for by its path.
 const SHARE: usize = 5;
 
 /// Shows what landing a check-in would change. A pipe gets a patch that `git apply` takes.

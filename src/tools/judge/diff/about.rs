@@ -1,4 +1,5 @@
-//! What stands beside a change for whoever judges it: its agent's word, its check and its verdicts.
+//! What is shown beside a change to whoever judges it: its agent's answer, its check and its
+//! verdicts.
 
 use ocx2_protocol::evidence::Evidence;
 use ocx2_protocol::report::{Check, Outcome, Report};
@@ -135,7 +136,8 @@ impl About {
     pub fn tell(&mut self, record: Record, turn: Option<(String, Report)>) {
         (self.record, self.title) = (Some(record.hash), record.title);
         let Some((entry, report)) = turn else { return };
-        // ocx2's own notes follow the last rule. Without an answer there is no rule.
+        // ocx2's own notes follow the entry's last `---` line. An entry without an answer has no
+        // such line.
         let answer = entry.rsplit_once("\n\n---\n\n").map_or("", |(answer, _)| answer);
         self.answer = escape::restore(answer);
         (self.author, self.outcome, self.check) =
