@@ -70,9 +70,9 @@ document.addEventListener("DOMContentLoaded", () => {
       label.textContent = (draft.first === draft.last ? "Line " : "Lines ") + linesOf(draft);
     }
     const count = drafts.filter((it) => it.text.trim()).length;
-    const said = count + (count === 1 ? " comment goes" : " comments go") + " with your verdict.";
+    const said = count + (count === 1 ? " comment" : " comments") + " to send";
     const label = /** @type {HTMLElement} */ (jump.firstElementChild);
-    label.textContent = count ? said : "Press a line's number to comment.";
+    label.textContent = count ? said : "Press a number to comment.";
   }
 
   /** A comment's further lines are indented, and none is blank, so that it stays one comment. */

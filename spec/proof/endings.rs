@@ -61,7 +61,7 @@ impl Work {
         }
         assert!(!world.place(record, "bot").exists());
         assert!(!world.messages(record, "terminated").is_empty());
-        let patches = world.sql("SELECT src FROM attachment WHERE filename LIKE '%.patch'");
+        let patches = world.sql("SELECT src FROM attachment WHERE filename LIKE '%leftover.patch'");
         assert!(!patches.is_empty(), "the uncommitted work is lost");
         for patch in patches.iter().map(|hash| world.fossil(&["artifact", hash])) {
             assert!(

@@ -156,25 +156,12 @@ fn the_report_the_queue_and_the_reviewer_are_told_what_the_whole_branch_does() {
         printf '[packages.rand]\nversion = "1"\n' > web/Pipfile; echo 'gem "rake"' > web/Gemfile"#;
     let work = world.work("Gut it", first, &[]);
     let report = world.turn(&work.record, "echo more > notes", &[]);
-    let (checkin, desk) = (text(&report["checkin"]), world.ticket("Desk"));
-    let from = format!("workspace.from=\"{checkin}\"");
-    let reviewer = [
-        "turn",
-        &desk,
-        "judge",
-        "command",
-        "--program",
-        "printf 'fail: No\\nnotes:1: Why?\\n\\n'; cat",
-    ];
-    let review = world.run(
-        &[
-            &reviewer[..],
-            &["--set", "closing.verdict=true", "--set", &from, "--set", "workspace.branch=null"],
-        ]
-        .concat(),
-    );
+    let checkin = text(&report["checkin"]);
+    let reviewer = "printf 'fail: No\\nnotes:1: Why?\\n\\n'; grep '^It '";
+    let queue = world.plain(&["queue"]).out;
+    world.ok(&["launch", "review", "Desk", "--runner", "command", "--program", reviewer, "--wait"]);
     assert!(text(&report["text"]).contains("Files: `notes`."), "{report}");
-    for said in [text(&report["text"]), world.plain(&["queue"]).out, review.out] {
+    for said in [text(&report["text"]), queue, world.tag_on(&checkin, "audited")] {
         for notice in [
             "removes the test file `tests/test_a.py`",
             "changes the check's own file `check.sh`",
@@ -185,7 +172,8 @@ fn the_report_the_queue_and_the_reviewer_are_told_what_the_whole_branch_does() {
             assert!(said.contains(notice), "{notice}: {said}");
         }
     }
-    assert_eq!(world.ok(&["diff", &checkin])["verdicts"][0]["comments"][0]["code"], "more\n");
+    let verdicts = world.ok(&["diff", &checkin])["verdicts"].take();
+    assert_eq!(verdicts.as_array().unwrap().last().unwrap()["comments"][0]["code"], "more\n");
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn terminate_saves_leftover_work_as_a_patch_that_restores_every_byte() {
     let ended = world.ok(&["terminate", &record, "bot"]);
     assert!(!place.exists());
     assert_eq!(
-        world.sql("SELECT src FROM attachment WHERE filename LIKE '%.patch'"),
+        world.sql("SELECT src FROM attachment WHERE filename LIKE '%leftover.patch'"),
         [text(&ended["patch"])]
     );
     world.fossil(&["artifact", &text(&ended["patch"]), "saved.patch"]);

@@ -21,7 +21,7 @@ fn sample(row: &Row, record: &str, checkin: &str) -> Value {
         _ => &[],
     };
     let value = |name: &str| match (row.spec.name, name) {
-        ("create", "record") => None,
+        ("create", "record") | ("diff", "path") => None,
         (_, "record") => Some(record),
         // Given a real run, the terminal waits for its report and the others do not.
         (_, "message") => Some("0000000000"),

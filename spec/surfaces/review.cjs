@@ -46,7 +46,7 @@ const visits = {
     await number(9);
     await page.keyboard.type("Why 20?");
     await page.reload();
-    await see(page, ".ocx-jump", "2 comments go");
+    await see(page, ".ocx-jump", "2 comments to send");
     await see(page, ".ocx-draft", "Lines 4-5");
     await shoot(page);
     await press(page, "Fail");
@@ -65,6 +65,11 @@ const visits = {
     await press(page, "Take back my pass");
     await page.goto(address);
     await press(page, "Pass and land");
+  },
+
+  async long(page) {
+    assert.ok(!(await (await page.request.get(address)).text()).includes('class="t-digit'));
+    await see(page, '[data-path="a.py"] .t-digit', "7");
   },
 
   async withoutScripts(page) {

@@ -45,6 +45,10 @@ fn a_maintainer_comments_on_lines_sees_what_changed_and_lands() {
     browse(&world, &url, "withoutScripts", &first);
     browse(&world, &url, "land", &record);
     eventually("the landing", || world.cat("trunk", "cart.py").contains("round(price, 2)"));
+
+    let long = world.ticket("Colours come later");
+    world.turn(&long, "seq 300 | tee a.py > b.py", &[]);
+    browse(&world, &url, "long", &long);
 }
 
 #[test]

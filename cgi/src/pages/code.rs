@@ -4,8 +4,9 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use maud::{Escaper, Markup, PreEscaped};
-use ocx2_protocol::text::{is_hidden, visible};
 use synoptic::{Highlighter, TokOpt};
+
+use crate::hidden::{is_hidden, visible};
 
 /// A longer line is shown without colours.
 const COLOURED_BYTES: usize = 300;
@@ -22,6 +23,9 @@ pub fn text(text: &str) -> Markup {
 }
 
 fn push_text(out: &mut String, text: &str) {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'<' | b'&')) {
+        return out.push_str(text);
+    }
     for piece in text.split_inclusive(is_hidden) {
         let shown = piece.strip_suffix(is_hidden).unwrap_or(piece);
         let _ = Escaper::new(out).write_str(shown);
@@ -106,13 +110,14 @@ fn partners<'a>(lines: &[&'a str]) -> Vec<Option<&'a str>> {
     partners
 }
 
-/// The part of a line between the start and the end that it shares with another, if that is little.
+/// The part of a line between the start and the end that it shares with another, if they share enough.
 fn differing(line: &str, other: &str) -> Range<usize> {
     let shared = |(a, b): (char, char)| (a == b).then(|| a.len_utf8());
     let start: usize = line.chars().zip(other.chars()).map_while(shared).sum();
     let ends = line[start..].chars().rev().zip(other[start..].chars().rev());
     let end = line.len() - ends.map_while(shared).sum::<usize>();
-    if (end - start) * 3 > line.trim_start().len() * 2 { 0..0 } else { start..end }
+    let longest = line.trim_start().len().max(other.trim_start().len());
+    if (start + line.len() - end) * 4 < longest { 0..0 } else { start..end }
 }
 
 fn push_code(

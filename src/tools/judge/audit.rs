@@ -87,7 +87,7 @@ impl Audit {
         let comments = escape::printable(self.comment.join("\n").trim());
         let comments = hub.node.redactor(Vec::new())?.text(&comments);
         let read = Note::read(hub, checkin, &comments)?;
-        let hint = "write `PATH:LINE: TEXT`, with a path and a line that `ocx2 diff` shows";
+        let hint = "write `PATH:LINE: TEXT`, with a path and a line that `ocx2 diff CHECKIN` shows";
         if read.comments.is_empty() && !comments.is_empty() {
             let (first, name) = (summary(&comments), short(checkin));
             return Err(Error::bad_input(format!("`{first}` names no line of {name}"), hint));
