@@ -19,3 +19,4 @@ mod support;
 mod surfaces;
 mod trust;
 mod truth;
+mod wording;

@@ -188,7 +188,7 @@ pub struct RedBase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Unfinished {
-    /// It passed a limit, or was stopped or killed.
+    /// It exceeded a limit, or was stopped or killed.
     CutOff,
     /// Set-up failed, or a program is missing. Also how a reason from a later release reads.
     #[serde(other)]

@@ -159,7 +159,7 @@ pub struct Process {
     pub terminal: bool,
     /// How inputs are written to standard input.
     pub input: InputForm,
-    /// The most inputs that one turn takes. Default and ceiling: 200.
+    /// The most inputs that one turn takes. Default and maximum: 200.
     pub inputs: Option<usize>,
     /// The role's own instructions, added to the prompt.
     pub instructions: Option<String>,

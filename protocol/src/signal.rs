@@ -170,7 +170,7 @@ pub enum LandingOutcome {
     /// `landed` takes the landing of `checkin` out again.
     Reverted,
     Conflict,
-    /// The merged tree is red, or its check passed a limit.
+    /// The merged tree is red, or its check exceeded a limit.
     CheckFailed,
     /// It edits tests and fails them as they were, so it waits for a person's pass.
     Held,

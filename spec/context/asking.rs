@@ -41,7 +41,7 @@ fn an_option_that_would_be_passed_over_is_an_error() {
         ("memory accept FACT --seconds 5", "`--seconds`"),
         ("memory forget FACT --all", "`--all`"),
         ("memory correct Red --id FACT --scope episodic", "keeps its scope"),
-        ("node show http://127.0.0.1:9", "not with these options"),
+        ("node show http://127.0.0.1:9", "does not take these options"),
         ("import --issues issues.json --branch main", "for a git repository"),
     ] {
         let line = line.replace("RECORD", &record).replace("FACT", &fact);

@@ -37,7 +37,7 @@ fn an_agents_fact_reaches_others_only_once_accepted() {
 
     let tamper =
         format!("ocx2 memory forget {id}; ocx2 memory correct 'Builds need nothing' --id {id}");
-    assert!(inside(&world, &first, &tamper, &[]).contains("no accepted fact"));
+    assert!(inside(&world, &first, &tamper, &[]).contains("never an accepted fact"));
     assert_eq!(told(), "4");
     world.ok(&["memory", "accept", &text(&world.ok(&["memory"])["memories"][1]["id"])]);
     assert_eq!(listed(&world), ["Builds need nothing"]);

@@ -177,5 +177,8 @@ fn optional_sources_are_data_and_one_that_is_down_is_named() {
         (&json!("Care"), &json!("embeddings"))
     );
     world.ok(&["node", "--set", "hosts=[]"]);
-    assert!(text(&world.ok(&["search", "clams"])["skipped"][0]["why"]).contains("ceiling"));
+    assert!(
+        text(&world.ok(&["search", "clams"])["skipped"][0]["why"])
+            .contains("not allowed by the node's policy")
+    );
 }

@@ -30,7 +30,7 @@ fn an_empty_shallow_damaged_or_absent_repository_is_named_and_leaves_no_hub() {
         ("new", 2, "SHA-256"),
         ("lacking", 2, "git fsck"),
         ("garbled", 2, "git fsck"),
-        ("absent", 2, "no folder"),
+        ("absent", 2, "neither a folder nor"),
         (&format!("http://{closed}/a.git"), 4, "git ls-remote"),
     ] {
         world.run(&["init", "--from", from]).fails(code, cause);
@@ -66,7 +66,7 @@ fn another_project_a_known_secret_and_a_wrong_target_are_refused() {
     world.git("", &["init", "-q", "other"]);
     world.git_commit("other", "a", "1\n");
     world.run(&["import", "other"]).fails(3, "shares no commit");
-    world.run(&["import", "home"]).fails(2, "no git repository");
+    world.run(&["import", "home"]).fails(2, "not a git repository");
     world.run(&["export", "home"]).fails(2, "neither a git repository nor empty");
     world.run(&["export", "--branch", "absent"]).fails(2, "no branch `absent`");
     world.login("guest", "r");

@@ -174,7 +174,7 @@ fn a_persons_later_commit_is_not_left_behind_by_landing() {
     world.ok(&["audit", &checkin, "pass", "Fine."]);
     commit(&world, "rm bad");
     let why = text(&world.ok(&["queue"])["items"][0]["why"]);
-    assert!(why.contains("its branch has gone on"), "{why}");
+    assert!(why.contains("its branch has the later check-in"), "{why}");
     world.ok(&["land", &checkin]);
     assert_eq!(world.sql("SELECT status FROM ticket"), ["Open"]);
 }

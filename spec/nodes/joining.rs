@@ -133,7 +133,7 @@ fn an_agents_own_login_joins_without_an_admin_and_is_vouched_for_later() {
     let served = Served::new();
     let (hub, host) = (&served.hub, served.stranger("lent"));
     hub.login("bot", "i");
-    host.join(&["--user", "bot", "--login", "other"]).fails(3, "no admin");
+    host.join(&["--user", "bot", "--login", "other"]).fails(3, "not an admin");
     host.join(&["--user", "bot"]).exits(0);
     host.ok(&["up"]);
     let record = served.launch("lent", "echo Here", &[]);

@@ -121,7 +121,7 @@ fn run_refuses_what_a_session_would() {
     world.run(&["run", &old, "--user", "ann"]).fails(3, "does not work for");
 
     world.post(&record, &manual("echo new").to_string());
-    world.run(&["run", &old]).fails(3, "no longer governs");
+    world.run(&["run", &old]).fails(3, "no longer the current run");
     comment(&world, &record, "ann", &manual("echo hers").to_string());
     let refused = world.run(&["run", &record]).exits(3).json();
     assert_has(&refused["text"], "does not work for `ann`");

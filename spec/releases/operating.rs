@@ -123,7 +123,7 @@ fn a_backup_of_a_running_hub_is_restored_on_another_host_by_the_manual() {
     old.ok(&["stop", &record, "bot"]);
     let waiting = old.post(&record, "Not answered before the backup");
     run(&mut old.command(&["backup", "hub.backup"]), b"short").fails(2, "12 characters");
-    old.run(&["backup", "hub.fossil"]).fails(2, "is no backup");
+    old.run(&["backup", "hub.fossil"]).fails(2, "is not a backup");
     old.write("passphrase.txt", "correct horse battery\n");
     follow_the_manual(&old, "### Back up");
     old.run(&["restore", "hub.backup"]).fails(3, "writes over nothing");

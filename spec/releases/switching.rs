@@ -96,8 +96,8 @@ fn what_is_no_build_is_not_staged() {
     let world = World::new();
     world.run(&["stage", "missing"]).fails(2, "no such file");
     world.run(&["stage", "project"]).fails(2, "no such file");
-    world.run(&["stage", "project/answer.txt"]).fails(2, "no build of ocx2");
-    world.run(&["stage", "/bin/true"]).fails(2, "no build of ocx2");
+    world.run(&["stage", "project/answer.txt"]).fails(2, "not a build of ocx2");
+    world.run(&["stage", "/bin/true"]).fails(2, "not a build of ocx2");
     world.run(&["accept", "../x"]).fails(2, "names 0 releases");
     assert_eq!(world.ok(&["releases"])["releases"], json!([]));
 }

@@ -65,7 +65,7 @@ fn closing_drops_the_work_and_reopening_brings_it_back() {
     let tree = world.place(&work.record, "bot").join("tree");
     crate::support::eventually("the second turn", || tree.join("c").exists());
 
-    world.run(&["close", &work.record, "--resolution", "Meh"]).fails(2, "no resolution");
+    world.run(&["close", &work.record, "--resolution", "Meh"]).fails(2, "not a resolution");
     let closed = world.ok(&["close", &work.checkin, "Not wanted"]);
     assert_eq!(closed["removed"][0]["files"], json!(["c"]), "{closed}");
     assert_eq!(
@@ -190,7 +190,7 @@ fn records_go_by_the_names_that_people_use() {
     world.run(&["land", "#7"]).fails(2, "no agent has committed");
 
     let launch = ["launch", "agent", "Urgent fix", "--program", "true", "--wait", "--priority"];
-    world.run(&[&launch[..], &["soon"]].concat()).fails(2, "no priority");
+    world.run(&[&launch[..], &["soon"]].concat()).fails(2, "not a priority");
     world.ok(&[&launch[..], &["high"]].concat());
     world.ok(&["close", "#7"]);
     let listed = |more: &[&str]| {

@@ -160,7 +160,8 @@ fn bad_names_and_values_are_refused_before_anything_runs() {
     turn(&set(&[r#"sandbox.services.api={"upstream": "http://127.0.0.1:1", "secret": "NONE"}"#]))
         .fails(2, "NONE");
     save(&world, "hub.example", KEY);
-    turn(&set(&["process.env.X=$$secret.hub.example$$"])).fails(3, "ceiling");
+    turn(&set(&["process.env.X=$$secret.hub.example$$"]))
+        .fails(3, "not allowed by the node's policy");
     assert_eq!(world.entries(&record), [""; 0]);
 
     world.run(&["secret", "remove", "TOKEN"]).fails(2, "no secret named TOKEN");

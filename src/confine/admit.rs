@@ -93,7 +93,7 @@ fn paths(hub: &Hub, run: &Run) -> Result<()> {
                     }
                     _ if is_installed => None,
                     _ if !allowed_paths.iter().any(|allowed| real.starts_with(allowed)) => {
-                        Some("is beyond the node's ceiling")
+                        Some("is not allowed by the node's policy")
                     }
                     _ if field != "devices" && is_private(&real, allowed_paths) => {
                         Some("is private to this host unless the policy lists it")
@@ -224,7 +224,8 @@ fn tokens(run: &Run) -> Result<()> {
     let may_spend = network.is_host() || !network.hosts().is_empty();
     let is_counted = !run.sandbox.services.is_empty() || !run.process.output.usage.is_empty();
     if run.limits.tokens.is_some() && may_spend && !is_counted {
-        let why = "nothing could count them; reach the model through `sandbox.services`";
+        let why =
+            "nothing in this run can count tokens; reach the model through `sandbox.services`";
         return Err(refuse("limits.tokens", why, ""));
     }
     Ok(())
@@ -298,7 +299,7 @@ fn secrets(node: &Node, run: &Run) -> Result<()> {
     for name in asked {
         let is_listed = node.policy.secrets.iter().any(|it| it == "*" || *it == name);
         if !is_listed || name.starts_with(HUB_SECRETS) {
-            let why = format!("{} is beyond the node's ceiling", Value::from(name));
+            let why = format!("{} is not allowed by the node's policy", Value::from(name));
             return Err(refuse("secret", why, "secrets"));
         }
         // A vault that does not open is not the run's fault. The run is accepted, and its turn

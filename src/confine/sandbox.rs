@@ -309,7 +309,7 @@ pub fn describe(ending: &Ending) -> String {
     match ending {
         Ending::Exited(code) => format!("exited with {code}"),
         Ending::NotStarted(why) => format!("could not be started ({why})"),
-        Ending::OverLimit(limit) => format!("passed `limits.{limit}`"),
+        Ending::OverLimit(limit) => format!("exceeded `limits.{limit}`"),
         Ending::Ended => "was ended".into(),
     }
 }

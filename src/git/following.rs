@@ -15,7 +15,7 @@ pub fn check(settings: &mut Settings, before: &Settings) -> Result<()> {
             return Err(Error::bad_input("the URL in `follow` holds credentials", hint));
         }
         if remote.path().is_some_and(|path| !path.exists()) {
-            let message = format!("`{named}` is no folder and no URL");
+            let message = format!("`{named}` is neither a folder nor a URL");
             return Err(Error::bad_input(message, "give what `git remote get-url origin` prints"));
         }
         *named = remote.shown();
@@ -36,7 +36,10 @@ pub fn check(settings: &mut Settings, before: &Settings) -> Result<()> {
     }
     if forge.label.is_some() && forge.people.is_empty() {
         let hint = r#"list who may give it, as in `forge.people='["NAME"]'`"#;
-        return Err(Error::bad_input("nobody's `forge.label` would be heard", hint));
+        return Err(Error::bad_input(
+            "`forge.label` is set, but `forge.people` lists nobody who may give it",
+            hint,
+        ));
     }
     Forge::in_settings(settings)?.map(drop).ok_or_else(|| {
         Error::bad_input("a forge needs a repository to follow", "name it with `follow=URL`")

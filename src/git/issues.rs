@@ -230,7 +230,7 @@ pub fn ticket_of(hub: &Hub, issue: &serde_json::Value) -> Result<(u64, String)> 
 pub fn import(hub: &Hub, user: &str, text: &str) -> Result<Tickets> {
     let mistake = |why: String| {
         let hint = format!("give the output of `gh issue list --json {FIELDS}`");
-        Error::bad_input(format!("these are no issues: {why}"), hint)
+        Error::bad_input(format!("this is not a list of issues: {why}"), hint)
     };
     let issues: Vec<Issue> = files::parse_json(text).map_err(|error| mistake(error.message))?;
     let mut numbered = Vec::new();

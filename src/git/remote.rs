@@ -59,7 +59,7 @@ impl Remote {
     pub fn named(name: &str) -> Result<Self> {
         if name.trim().is_empty() || (name.starts_with('-') && is_url(name)) {
             let hint = "name a git repository's path or URL";
-            return Err(Error::bad_input(format!("`{name}` is no path or URL"), hint));
+            return Err(Error::bad_input(format!("`{name}` is neither a path nor a URL"), hint));
         }
         let location = match is_url(name) {
             true => name.into(),

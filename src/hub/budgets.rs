@@ -26,7 +26,7 @@ impl Hub {
             && let Some(spent) = self.reached(cap, "cost_usd", "record = ?1", [record])?
         {
             let why = format!(
-                "its record has cost ${spent:.2}, and `limits.record_usd` is ${cap:.2}; a new run with a higher one goes on"
+                "its record has cost ${spent:.2}, and `limits.record_usd` is ${cap:.2}; to go on, post a new run with a higher limit"
             );
             return Ok(Some(ReachedCap { why, until: None }));
         }

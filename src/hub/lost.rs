@@ -93,7 +93,7 @@ impl Hub {
         let (mut changed, is_own) = (Vec::new(), lost == self.node.name());
         if !is_own && !self.is_on_this_host(lost)? {
             return Err(Error::bad_input(
-                format!("`{lost}` is no node that has worked on the hub's own file"),
+                format!("no node named `{lost}` has worked on the hub's own file"),
                 "`ocx2 key list` names the nodes; a joined node comes back by `ocx2 node join URL`",
             ));
         }

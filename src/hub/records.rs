@@ -211,7 +211,7 @@ impl Hub {
         match parts.message() {
             Some(Message::Report(report)) => Ok((parts.text.into(), *report)),
             _ => Err(Error::bad_input(
-                format!("entry {} is no report", short(entry)),
+                format!("entry {} is not a report", short(entry)),
                 "name a report's entry",
             )),
         }

@@ -69,7 +69,7 @@ impl Hub {
         let key = public_key(key)?;
         if !validate::is_name(node) {
             let hint = "a node's name has letters, digits or `._-@`";
-            return Err(Error::bad_input(format!("`{node}` is no node's name"), hint));
+            return Err(Error::bad_input(format!("`{node}` is not a valid name for a node"), hint));
         }
         self.establish_root()?;
         let _lock = self.lock_root()?;

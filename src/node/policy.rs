@@ -213,7 +213,11 @@ pub fn reach(policy: &Policy, field: &str, host: &str) -> Result<()> {
         ));
     }
     if !policy.hosts.iter().any(|it| it == "*") && !host_allowed(&policy.hosts, host) {
-        return Err(refuse(field, format_args!("{shown} is beyond the node's ceiling"), "hosts"));
+        return Err(refuse(
+            field,
+            format_args!("{shown} is not allowed by the node's policy"),
+            "hosts",
+        ));
     }
     Ok(())
 }

@@ -32,7 +32,7 @@ impl Trial {
         }
         let name = header.unwrap_or("authorization").parse::<HeaderName>();
         let name = name.map_err(|_| {
-            Error::bad_input("`--header` is no header's name", "give just the name")
+            Error::bad_input("`--header` is not the name of a header", "give just the name")
         })?;
         let value = if name == "authorization" { format!("Bearer {KEY}") } else { KEY.into() };
         Ok(Self { url: url.into(), headers: [(name.to_string(), value)].into() })

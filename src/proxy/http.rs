@@ -78,7 +78,8 @@ impl<'a> Client<'a> {
 
     pub fn request(&mut self) -> Result<Request, Refusal> {
         let head = read_head(&mut self.reader)?;
-        let request = Request::parse(&head).ok_or_else(|| invalid("this is no HTTP/1 request"))?;
+        let request =
+            Request::parse(&head).ok_or_else(|| invalid("this is not an HTTP/1 request"))?;
         if request.length > Some(MAX_BODY_BYTES) {
             return Err(Refusal::new(413, "a request's body may be 1 GiB at most"));
         }
@@ -183,7 +184,9 @@ fn read_line(reader: &mut impl BufRead, most: u64) -> io::Result<Vec<u8>> {
     let mut line = Vec::new();
     reader.take(most).read_until(b'\n', &mut line)?;
     let whole = line.ends_with(b"\n");
-    whole.then_some(line).ok_or_else(|| invalid("a header is cut short, or they pass 64 KiB"))
+    whole
+        .then_some(line)
+        .ok_or_else(|| invalid("a header is cut short, or the headers exceed 64 KiB"))
 }
 
 fn invalid(reason: &str) -> io::Error {

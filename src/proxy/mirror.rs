@@ -111,7 +111,7 @@ pub fn answer_securely(shared: &Shared, socket: &TcpStream, host: &Host) -> Resu
     let mut inside = StreamOwned::new(connection, socket);
     let head = http::read_head(&mut BufReader::new(&mut inside))?;
     let answered = (Request::parse(&head)
-        .ok_or_else(|| Refusal::new(400, "this is no HTTP/1 request")))
+        .ok_or_else(|| Refusal::new(400, "this is not an HTTP/1 request")))
     .and_then(|request| answer(shared, &request, &request.target, host, true, &mut inside));
     if let Err(refusal) = answered {
         refusal.send(&mut inside).ok();

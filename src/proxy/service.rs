@@ -66,7 +66,7 @@ impl Route {
         let mut request = client.request()?;
         (shared.settings.on_activity)();
         if shared.state().traffic.over_tokens {
-            return Err(Refusal::new(403, "this turn has passed limits.tokens"));
+            return Err(Refusal::new(403, "this turn has exceeded limits.tokens"));
         }
         self.swap_key(&mut request.headers)?;
         shared.state().open_requests += 1;

@@ -96,7 +96,7 @@ impl<'a> Builds<'a> {
         let known = self.get(&id)?;
         let Some(version) = bounded::version_of(&program) else {
             known.is_none().then(|| files::remove(&self.folder.join(&id))).transpose()?;
-            return Err(not_ours(&"it is no build of ocx2 that runs on this host"));
+            return Err(not_ours(&"it is not a build of ocx2 that runs on this host"));
         };
         let date = format!("{:.3}", Timestamp::now());
         Ok(known.unwrap_or(Release { v: FORMAT, id, version, date, ..Release::default() }))

@@ -94,7 +94,7 @@ impl Candidate {
         if hub.repo.is_ancestor(checkin, &tip)? {
             return Err(Error::refused(
                 format!("{name} has already landed: it is part of `{into}`"),
-                "`ocx2 queue` lists what has not",
+                "`ocx2 queue` lists the check-ins that have not landed",
             ));
         }
         if let Some(Unit { record, .. }) = &self.unit

@@ -75,6 +75,6 @@ impl Review {
             }
             _ => return None,
         };
-        Some(format!("{cause}, so it went back to `{login}`, who is to offer a new check-in"))
+        Some(format!("{cause}, so it went back to `{login}`, who must offer a new check-in"))
     }
 }

@@ -64,7 +64,7 @@ impl Candidate {
         let mut reasons: Vec<_> =
             concerns.iter().take(NAMED_CONCERNS).map(Concern::to_string).collect();
         if concerns.len() > NAMED_CONCERNS {
-            reasons.push(format!("does the like in {} more", concerns.len() - NAMED_CONCERNS));
+            reasons.push(format!("makes {} more such changes", concerns.len() - NAMED_CONCERNS));
         }
         if marks.iter().any(|mark| mark.is_old_tests() && !mark.passed) {
             let into = &self.into;

@@ -287,7 +287,7 @@ fn why_not_started(hub: &Hub, unit: &Unit, unit_folder: &UnitFolder) -> (WaitsFo
     let nodes = unit.run().map(|run| run.node.0.join("`, `")).unwrap_or_default();
     let cap = hub.node.policy.parallel_turns;
     match hub.is_mine(unit) {
-        false => (WaitsFor::Node, format!("its inputs are with the node `{nodes}`")),
+        false => (WaitsFor::Node, format!("it waits for the node `{nodes}` to take its inputs")),
         true if unit_folder.session().is_there() || hub.dispatcher().is_there() => {
             (WaitsFor::Node, format!("it is in line: the node's `parallel_turns` is {cap}"))
         }

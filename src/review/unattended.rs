@@ -89,8 +89,10 @@ impl Offer {
         }
         // No agent is at work on it, so only a person can supply what is missing.
         if let Some(later) = self.candidate.later(hub)?.filter(|_| !is_asked) {
-            let why =
-                format!("its branch has gone on to {}, which is the one to land", short(&later));
+            let why = format!(
+                "its branch has the later check-in {}, which is the one to land",
+                short(&later)
+            );
             return Ok(Some((WaitsFor::Person, why)));
         }
         let own = unit.as_ref().filter(|_| !is_asked);

@@ -28,7 +28,7 @@ const PRIORITIES: [&str; 5] = ["Immediate", "High", "Medium", "Low", "Zero"];
 pub fn priority_named(name: &str) -> Result<&'static str> {
     PRIORITIES.into_iter().find(|it| it.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
         let hint = format!("give one of {}", PRIORITIES.join(", ").to_lowercase());
-        Error::bad_input(format!("`{name}` is no priority"), hint)
+        Error::bad_input(format!("`{name}` is not a priority"), hint)
     })
 }
 

@@ -79,7 +79,7 @@ impl Trouble {
             None => Ok(()),
         };
         if let Err(why) = noted.and(posted) {
-            tracing::warn!("the fault could not be said on its unit: {why}");
+            tracing::warn!("the fault could not be reported on the unit's record: {why}");
         }
     }
 }

@@ -72,7 +72,7 @@ fn take_out_unfit_files(snapshot: &mut Snapshot, attributes: &Attributes) -> Vec
         let Some(what) = bytes.and_then(|bytes| secret_files::resembles(path, bytes)) else {
             return true;
         };
-        let why = format!("it looks like {what}; if it is no secret, commit it with Fossil");
+        let why = format!("it looks like {what}; if it is not a secret, commit it with Fossil");
         taken.push(LeftOut { path: path.clone(), why });
         false
     });
@@ -120,7 +120,7 @@ pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec
             Some((_, why)) => why,
             None if globbed.contains(&path) => "`ignore-glob` names it",
             None if path.rsplit('/').next() == Some(".git") => "it is git's own",
-            None if folders.contains(&path) => "it is ignored, or holds no file that is not",
+            None if folders.contains(&path) => "it is ignored, or holds only ignored files",
             None => "it is ignored",
         };
         LeftOut { why: why.into(), path }

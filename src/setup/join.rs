@@ -60,7 +60,7 @@ pub fn join(node: &Node, request: &Request) -> Result<Hub> {
         enroll(&membership, &cookie, request.logins)?
     } else if let Some(other) = request.logins.iter().find(|login| *login != user) {
         return Err(Error::refused(
-            format!("`{user}` is no admin, so it cannot put `{other}` in a node's care"),
+            format!("`{user}` is not an admin, so it cannot put `{other}` in a node's care"),
             format!("join as an admin, or as `{other}` itself"),
         ));
     } else {

@@ -39,7 +39,7 @@ pub fn keep(hub: Hub, port: Option<u16>) -> Result<()> {
         if is_lost(&own_folder, &hub_folder) {
             strays::end_homeless(&node_folder, &repository, &hub_folder);
             let message = format!("the node's folder {} was deleted", hub_folder.display());
-            return Err(Error::unavailable(message, "run `ocx2 init`, which says the way back"));
+            return Err(Error::unavailable(message, "run `ocx2 init`, which says how to recover"));
         }
         if !hub_folder.join(WANTED).exists() {
             return Ok(());

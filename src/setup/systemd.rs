@@ -66,7 +66,7 @@ fn text(hub: &Hub, user: &str, port: Option<u16>) -> Result<String> {
          RestartSec=5\n\
          # Lets ocx2 hold each turn's limits with cgroups.\n\
          Delegate=yes\n\
-         # A turn that passes its memory limit must not end the others.\n\
+         # A turn that exceeds its memory limit must not end the others.\n\
          OOMPolicy=continue\n\
          \n\
          [Install]\n\

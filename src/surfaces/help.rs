@@ -81,7 +81,7 @@ impl Tool for Help {
     }
 }
 
-/// Gives your text back, to try a surface.
+/// Gives your text back, to test the command line, the web or MCP.
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct Echo {
     /// Any text.

@@ -48,7 +48,7 @@ pub struct Options {
     pub node: Vec<String>,
     /// A record that must land or be closed first.
     pub after: Vec<String>,
-    /// The runner that takes over when `limits.attempts` is spent.
+    /// The runner that takes over after the first has used all of `limits.attempts`.
     pub escalate: Option<String>,
     /// `LOGIN` or `LOGIN=RUNNER`: a login that `handoff` may give a subtask to.
     pub handoff: Vec<String>,

@@ -15,11 +15,11 @@ pub fn note_of_loss(left_out: usize, long_lines: usize) -> Option<String> {
     match (left_out, long_lines) {
         (0, 0) => None,
         (0, lines) => Some(format!(
-            "Lines of output that passed 8 MiB and were not read: {lines}. If one of them held \
+            "Lines of output that were longer than 8 MiB and were not read: {lines}. If one of them held \
              the answer, `output.log` has its end."
         )),
         (bytes, _) => Some(format!(
-            "The attachment lacks {bytes} bytes from the middle, since the answer passed 4 MiB."
+            "The attachment lacks {bytes} bytes from the middle, since the answer is longer than 4 MiB."
         )),
     }
 }

@@ -44,9 +44,9 @@ impl Turn {
         let known = check::known_green(hub, &snapshot, command, Some(&self.unit))?;
         let checked = match known.filter(|_| may_reuse) {
             Some(known) => {
-                draft
-                    .notes
-                    .push("It had passed on this very tree, so it did not run again.".into());
+                draft.notes.push(
+                    "The check had already passed on this tree, so it did not run again.".into(),
+                );
                 known
             }
             None => check::run_confirmed(hub, &self.sandbox, &snapshot, command)?,
@@ -109,7 +109,7 @@ impl Turn {
         };
         let mut sentence = format!("The check is red on the base {} too.", short(base));
         if !self.sandbox.run.process.manual {
-            sentence += &format!(" This goes on by itself when `{branch}` turns green.");
+            sentence += &format!(" The work goes on by itself when `{branch}` turns green.");
         }
         draft.end(Outcome::CheckFailed, &sentence);
         draft.report.red_base = Some(RedBase { checkin: base.into(), branch });

@@ -76,7 +76,7 @@ impl DraftReport {
             "memory_bytes" => ", or the host ran short of memory",
             _ => "",
         };
-        self.end(Outcome::OverLimit, &format!("{what} passed `limits.{limit}`{or}."));
+        self.end(Outcome::OverLimit, &format!("{what} exceeded `limits.{limit}`{or}."));
     }
 
     pub fn fail(&mut self, error: &Error) {

@@ -80,9 +80,9 @@ pub fn call(tool: &str, args: Value) -> Result<Answer> {
     writeln!(gate, "{request}")?;
     let mut line = String::new();
     BufReader::new(gate).read_line(&mut line)?;
-    match serde_json::from_str(&line)
-        .map_err(|_| Error::unavailable("the gate gave no answer", "try again"))?
-    {
+    match serde_json::from_str(&line).map_err(|_| {
+        Error::unavailable("the turn's session did not answer the call", "try again")
+    })? {
         Reply::Ok(value) => Ok(value),
         Reply::Error(error) => Err(error),
     }

@@ -82,7 +82,7 @@ pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
         let heading = match input.kind {
             InputKind::Retry if turn.unit.escalated => {
                 format!(
-                    "Finish what this record asks: {}. The last try ended so",
+                    "Finish what this record asks: {}. This is how the last try ended",
                     turn.record.title.replace(['\r', '\n'], " ")
                 )
             }

@@ -25,7 +25,7 @@ impl Turn {
                 hosts.iter().map(|host| reach(&self.sandbox.node.policy, "network", host));
             let advice = match rules.find_map(Result::err) {
                 Some(rule) => {
-                    escape::markdown(&format!("So does the node's policy. {}", rule.explained()))
+                    escape::markdown(&format!("The node's policy forbids that too. {}", rule.explained()))
                 }
                 None if self.is_listed(*list, &hosts) => {
                     "On an agent's edited files, set-up reaches only the hosts that it needs on the main branch.".into()

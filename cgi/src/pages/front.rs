@@ -64,7 +64,7 @@ pub fn all(page: &Page) -> Result<Markup, Problem> {
     let yours = [
         Section::of("Waiting for your reply", "questions", &questions, |_| true),
         Section::of("Waiting for review", "checkins", &checkins, is_yours),
-        Section::of("Waiting for your word", "proposals", &proposals, |_| true),
+        Section::of("Waiting for your decision", "proposals", &proposals, |_| true),
         Section::of("Waiting for your approval", "turns", &turns, is_approval),
         Section::of("Failed", "troubles", &troubles, |_| true),
     ];

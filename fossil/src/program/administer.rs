@@ -119,7 +119,7 @@ fn read_hooks(repository: &Repository) -> Result<Vec<Value>> {
     let stored = repository.setting("hooks")?.filter(|text| !text.trim().is_empty());
     serde_json::from_str(stored.as_deref().unwrap_or("[]")).map_err(|error| {
         Error::bad_input(
-            format!("the repository's `hooks` setting is no JSON list: {error}"),
+            format!("the repository's `hooks` setting is not a JSON list: {error}"),
             "repair it, or clear it with `fossil hook delete all`",
         )
     })
@@ -174,6 +174,6 @@ fn check_letters(capabilities: &str) -> Result<()> {
     if capabilities.bytes().all(|c| c.is_ascii_alphanumeric()) {
         return Ok(());
     }
-    let message = format!("{capabilities:?} is no list of capabilities");
+    let message = format!("{capabilities:?} is not a list of capabilities");
     Err(Error::bad_input(message, "give only Fossil's letters and digits, such as `io`"))
 }

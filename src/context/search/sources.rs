@@ -75,7 +75,7 @@ impl Source {
                 && policy.secrets.iter().any(|it| it == "*" || it == name)
         };
         if !self.secret.iter().all(is_allowed) {
-            return Err(down("its secret is beyond the node's ceiling"));
+            return Err(down("its secret is not allowed by the node's policy"));
         }
         reach(policy, "url", &host)
     }

@@ -32,7 +32,7 @@ impl Source {
         let shown = remote.shown();
         if remote.path().is_some_and(|path| !path.is_file() && !is_repository(path)) {
             let hint = "name the top folder of a git repository, or its URL";
-            return Err(Error::bad_input(format!("{shown} is no git repository"), hint));
+            return Err(Error::bad_input(format!("{shown} is not a git repository"), hint));
         }
         let folder = mirror.folder.join("incoming.git");
         files::remove(&folder)?;

@@ -87,7 +87,7 @@ fn why_untaken(
         Some(Message::Report(_)) => None,
         _ if takers.iter().any(|unit| !unit.stopped && !is_shut_out(unit)) => None,
         _ if takers.iter().any(is_shut_out) => {
-            Some("the ticket is closed; it is taken if the ticket is reopened".into())
+            Some("the ticket is closed; agents get this entry if the ticket is reopened".into())
         }
         None | Some(Message::Signal(_)) if !takers.is_empty() => {
             Some(format!("`{}` is stopped; it takes this once it is restarted", takers[0].login))

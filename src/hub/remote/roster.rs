@@ -158,7 +158,7 @@ impl Hub {
             && self.seems_lost(name)?
         {
             return Ok(Some(format!(
-                "its run names the node `{name}`, whose folder seems lost; `ocx2 init` says the way back"
+                "its run names the node `{name}`, whose folder seems lost; `ocx2 init` says how to recover"
             )));
         }
         // Another node on the hub's host has no page, only a key.

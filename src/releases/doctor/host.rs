@@ -86,7 +86,7 @@ fn cgroups(memory_limit: &str) -> Result<String> {
         );
     }
     lacks(
-        "no cgroup can be made, so limits are held by sampling and a short spike may pass them",
+        "no cgroup can be made, so limits are held by sampling and a short spike may exceed them",
         "run the node from the unit of `ocx2 up --systemd`, or `ocx2 up --foreground` as the one process of a container with a writable cgroup",
     )
 }

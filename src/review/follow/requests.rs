@@ -190,14 +190,14 @@ impl Requests<'_> {
         }
         if notes.iter().filter(|note| !note.heard.is_empty()).count() >= rounds as usize {
             let text = format!(
-                "The pull request has more to say, but the limit of {rounds} rounds is reached. \
+                "The pull request has new feedback, but the limit of {rounds} rounds is reached. \
                  `ocx2 settings forge.rounds=N` raises it."
             );
             let note = ForgeNote { out_of_rounds: Some(rounds), ..ForgeNote::default() };
             return hub.say(NODE_LOGIN, record, &text, &note).map(|_| false);
         }
         let mut note = ForgeNote { to: Names(vec![unit.login.clone()]), ..ForgeNote::default() };
-        let mut text = format!("Put right what pull request {number} has received.");
+        let mut text = format!("Address the feedback on pull request {number}.");
         let said = comments.iter().map(|it| (&it.id, described(it)));
         for (id, part) in said.chain(failures.iter().map(|it| (&it.id, self.failed(it)))) {
             text += &format!("\n\n{part}");

@@ -175,7 +175,7 @@ impl Revert<'_> {
         if hub.revert_asked_for(record)?.as_deref() == Some(self.landed) {
             return Err(Error::refused(
                 format!("an agent was already asked to revert {name}"),
-                format!("`ocx2 standing {}` says how far that is", short(record)),
+                format!("`ocx2 standing {}` shows its progress", short(record)),
             ));
         }
         let (base_files, files) = (hub.repo.files(self.landed)?, hub.repo.files(before)?);

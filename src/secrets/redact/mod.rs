@@ -90,7 +90,7 @@ impl Redactor {
 }
 
 impl Patterns {
-    /// Redacts `raw` from `start`, as far as no later byte can change. Also says how far that is.
+    /// Redacts `raw` from `start`, as far as no later byte can change. Also shows its progress.
     fn replace(&self, raw: &[u8], start: usize, ended: bool) -> (Vec<u8>, usize) {
         let view = Unwrapped::new(raw, start, ended);
         let undecided =

@@ -31,7 +31,7 @@ pub fn common() -> [Arg; 3] {
             .short('U')
             .long("user")
             .value_name("LOGIN")
-            .help("Who asks. Default: as Fossil picks it"),
+            .help("The Fossil login to act as. Default: the one that Fossil would use"),
         Arg::new("-J").long("json").action(ArgAction::SetTrue).help("Print one JSON object"),
     ]
 }

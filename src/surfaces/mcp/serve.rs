@@ -15,7 +15,7 @@ use crate::tools::common::views::Nothing;
 
 /// Serves the tools to an agent over MCP.
 ///
-/// Outside a sandbox they are the caller's own. Inside one they are the bound tools of that turn.
+/// Outside a sandbox they are the caller's own. Inside one they are those that the turn's run grants.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Mcp {

@@ -68,13 +68,13 @@ impl Tool for Create {
         if self.record.is_some() && self.thread {
             return Err(Error::bad_input(
                 "`--thread` opens a new record",
-                "leave it or RECORD out",
+                "leave out either that option or RECORD",
             ));
         }
         if self.record.is_some() && self.title.is_some() {
             return Err(Error::bad_input(
                 "`--title` is for a new record",
-                "leave it or RECORD out",
+                "leave out either that option or RECORD",
             ));
         }
         let names_agent = self.runner.is_some() || self.options.program.is_some();

@@ -19,7 +19,7 @@ const COOLDOWN_SECONDS: u32 = 3_600;
 /// failing command says why.
 const TEXT_BYTES: usize = 4_000;
 
-/// Notes a piece of work on a record, for its packet. It starts no turn.
+/// Notes a failure, a blocker or a next step on a record, for `context` to show. It starts no turn.
 ///
 /// `failure` stands until `passed`, and `blocker` until an `unblocked` that begins its text.
 /// `dismiss` silences the suggestion whose name is the text.
@@ -33,7 +33,7 @@ pub struct SendEvent {
     pub text: String,
     /// A hash prefix or a URL. Default, in a sandbox: your own.
     pub record: Option<String>,
-    /// A repeat within this time is coalesced (default: 300); for `dismiss`, the cooldown (3600).
+    /// Ignore a repeat within this time (default: 300). For `dismiss`: how long it lasts (3600).
     pub seconds: Option<u32>,
 }
 
@@ -56,7 +56,7 @@ impl Tool for SendEvent {
         let record = subject::writable_record(call, self.record.as_deref())?;
         let kind = self.kind.trim().to_lowercase();
         if !validate::is_name(&kind) {
-            let message = format!("`{kind}` is no kind of event");
+            let message = format!("`{kind}` is not a kind of event");
             return Err(Error::bad_input(message, "give one word, such as `focus` or `failure`"));
         }
         let text = subject::cleaned(call, &self.text)?;

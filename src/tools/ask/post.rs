@@ -30,7 +30,7 @@ pub struct Post {
     /// The newest entry that you have read; those after it come back as `since`. In a thread, the
     /// post that this replies to.
     pub after: Option<String>,
-    /// Only this login's unit hears it.
+    /// Give the entry only to the agent with this login.
     #[serde(default)]
     pub to: Vec<String>,
     #[serde(flatten)]

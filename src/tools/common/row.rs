@@ -173,7 +173,7 @@ impl Spec {
         }
         let (place, hint) = match surface {
             Surface::Gate | Surface::Inside => {
-                ("inside a sandbox", "`ocx2 help` lists the tools that are")
+                ("inside a sandbox", "`ocx2 help` lists the tools that are offered here")
             }
             _ if !self.is_on(Surface::Terminal) => {
                 ("outside a sandbox", "an agent calls it during its turn")

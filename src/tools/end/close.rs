@@ -56,7 +56,7 @@ fn resolution_named(name: &str) -> Result<&'static str> {
     let plain = name.trim().replace([' ', '-'], "_");
     RESOLUTIONS.into_iter().find(|it| it.eq_ignore_ascii_case(&plain)).ok_or_else(|| {
         let hint = format!("give one of {}", RESOLUTIONS.join(", "));
-        Error::bad_input(format!("`{name}` is no resolution"), hint)
+        Error::bad_input(format!("`{name}` is not a resolution"), hint)
     })
 }
 

@@ -76,7 +76,7 @@ pub fn described(Retired { record, login, files, patch, attached, not_kept }: &R
 
 /// Does what `terminate` does for this node's units on closed tickets and on quiet threads.
 ///
-/// Exit 3 says that some workspace was kept, and why.
+/// Exit code 3 means that a workspace was kept; the output says why.
 #[derive(Deserialize, JsonSchema)]
 pub struct Collect {
     /// How long a thread must have been quiet. Default: 30.

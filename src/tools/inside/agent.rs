@@ -44,7 +44,8 @@ impl Tool for Agent {
             endpoint: self.endpoint,
             model: self.model,
             key: std::env::var(KEY).ok(),
-            tokens: tokens.map_err(|_| Error::bad_input("`tokens` is no number", "correct it"))?,
+            tokens: tokens
+                .map_err(|_| Error::bad_input("`tokens` is not a number", "correct it"))?,
             history: given(self.history).map(Into::into),
             root: TREE.into(),
         };

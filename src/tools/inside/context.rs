@@ -10,13 +10,13 @@ use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 use crate::tools::common::subject::{self, ALL_SURFACES};
 
-/// Gives the goal, failures, last check, blockers and next step.
+/// Shows a record's goal, failures, last check, blockers and next step.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Context {
     /// Default, in a sandbox: your own.
     pub record: Option<String>,
-    /// Whose unit.
+    /// The login of the agent whose work to show.
     pub login: Option<String>,
     /// The budget. Default: 2000.
     pub tokens: Option<u32>,

@@ -11,7 +11,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
 
 const PER_UNIT: usize = 32;
 
-/// Follows another record: from now on, people's entries there are your inputs too.
+/// Has an agent follow another record, so that people's later entries there are its inputs too.
 #[derive(Deserialize, JsonSchema)]
 pub struct Listen {
     /// A hash prefix or a URL.
@@ -44,7 +44,7 @@ impl Tool for Listen {
             (Some(turn), None, None) => (turn.record.clone(), turn.unit.login.clone()),
             (Some(_), ..) => {
                 return Err(Error::refused(
-                    "a unit listens only for itself",
+                    "an agent can make only its own unit follow a record",
                     "name just the record",
                 ));
             }
@@ -54,7 +54,7 @@ impl Tool for Listen {
             }
             (None, ..) => {
                 let hint = "name one with `--on RECORD --login LOGIN`";
-                return Err(Error::bad_input("no unit is named that is to listen", hint));
+                return Err(Error::bad_input("no unit is named to follow the record", hint));
             }
         };
         let (hub, other) = (call.hub()?, call.record(&self.record)?.hash);

@@ -39,7 +39,7 @@ pub struct Remember {
     pub scope: Option<Scope>,
     /// The note to correct.
     pub id: Option<String>,
-    /// What it rests on.
+    /// Where the fact comes from.
     pub source: Option<String>,
     /// Default, in a sandbox: your own.
     pub record: Option<String>,
@@ -154,7 +154,8 @@ fn post_about(call: &Call, memory: &Memory, shown: &str, note: &Note) -> Result<
 fn require_own(call: &Call, memory: &Memory, to_do: &str) -> Result<()> {
     let is_accepted_fact = memory.scope == Scope::Semantic && memory.state == State::Active;
     if is_agent(call) && (memory.author != call.user()? || is_accepted_fact) {
-        let message = format!("an agent may {to_do} only its own notes, and no accepted fact");
+        let message =
+            format!("an agent may {to_do} only its own notes, and never an accepted fact");
         return Err(Error::refused(message, "say in your answer what is wrong with it"));
     }
     Ok(())
@@ -266,7 +267,7 @@ impl Remember {
         if !matches!(old.state, State::Active | State::Proposed) {
             return Err(Error::bad_input(
                 "that memory is no longer in force",
-                "`ocx2 memory` lists those that are",
+                "`ocx2 memory` lists the memories that are in force",
             ));
         }
         if self.scope.is_some_and(|scope| scope != old.scope) {

@@ -54,9 +54,10 @@ impl Propose {
             it if it.ticket.as_ref().is_some_and(|title| summary(title).is_empty()) => {
                 ("the ticket has no title", "say in one line what is to be done")
             }
-            it if it.launch.is_none() && !it.after.is_empty() => {
-                ("`--after` holds back an agent, and none is asked for", "add `--launch TEMPLATE`")
-            }
+            it if it.launch.is_none() && !it.after.is_empty() => (
+                "`--after` delays an agent, but this proposal launches none",
+                "add `--launch TEMPLATE`",
+            ),
             it if it.launch.is_some() && it.ticket.is_none() && it.text.trim().is_empty() => {
                 ("the helper has no task", "give it with `--text`")
             }

@@ -18,7 +18,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Merges a check-in, checks the merged tree, commits that tree and closes the ticket.
 ///
-/// Exit 1 says that the merge conflicts or is red, and has gone back to its agent.
+/// Exit code 1 means that the merge conflicts or is red, and has gone back to its agent.
 #[derive(Deserialize, JsonSchema)]
 pub struct Land {
     /// A hash prefix, a branch for its tip, or a record for its newest check-in.

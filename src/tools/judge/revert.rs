@@ -12,9 +12,9 @@ use crate::tools::common::call::Call;
 use crate::tools::common::names;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
-/// Takes one landing out again, keeps later work, and reopens the ticket with your note.
+/// Undoes one landing, keeps later work, and reopens the ticket with your note.
 ///
-/// Exit 1 says that this conflicts or is red, and that the record's agent is asked to do it.
+/// Exit code 1 means that this conflicts or is red, and that the record's agent is asked to do it.
 #[derive(Deserialize, JsonSchema)]
 pub struct Revert {
     /// A record for its newest landing, or a check-in that has landed.

@@ -20,13 +20,13 @@ const OUTPUT_LINES: usize = 8;
 
 /// Checks the receipts, and who asked and approved. It works offline, on any clone.
 ///
-/// Exit 1 names each entry that was altered, dropped from its chain, reordered, replayed, or signed
-/// by a key that the root never vouched for, and with `--rerun` each landing that is not reproduced.
+/// It exits with 1 and names each entry that was altered, dropped from its chain, reordered,
+/// replayed, or signed by a key that the root never vouched for, and with `--rerun` each landing that is not reproduced.
 #[derive(Deserialize, JsonSchema)]
 pub struct Verify {
     /// A hash prefix or a URL. Default: every record.
     pub record: Option<String>,
-    /// The root key that `init` printed. Without it, the repository's own word is taken.
+    /// The root key that `init` printed. Without it, the key that the repository names is trusted.
     pub key: Option<String>,
     /// Also run each landing's check again on its exact tree, in a sandbox.
     #[serde(default)]

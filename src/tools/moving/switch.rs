@@ -31,9 +31,9 @@ fn note(hubs: &[Hub], release: &Release, deed: &str) -> Option<String> {
     notes.collect::<Vec<_>>().pop()
 }
 
-/// Puts a build of ocx2 beside the live one, and tries the precepts on it.
+/// Puts a build of ocx2 beside the live one, and runs its acceptance tests (the precepts).
 ///
-/// Nothing that is running changes. The results are kept as a tech note. Exit 1 says that a
+/// Nothing that is running changes. The results are kept as a tech note. Exit code 1 means that a
 /// precept failed, and the build then cannot be accepted.
 #[derive(Deserialize, JsonSchema)]
 pub struct Stage {

@@ -20,7 +20,7 @@ use crate::tools::common::views::PAGE;
 const HOUR: i64 = 3_600;
 const DAY: i64 = 24 * HOUR;
 
-/// Reports a period: what was done, what is blocked and what was spent.
+/// Shows what was done, what is blocked and what was spent in a period.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Activity {

@@ -27,7 +27,7 @@ pub struct List {
     pub text: String,
     /// For records: the most to list. Default: 200.
     pub limit: Option<u32>,
-    /// For records: how many to pass over.
+    /// For records: how many to skip.
     pub offset: u32,
 }
 

@@ -25,7 +25,7 @@ pub struct Queue {
     pub part: Option<Part>,
     /// The most to list. Default: 200.
     pub limit: Option<u32>,
-    /// How many to pass over.
+    /// How many to skip.
     pub offset: u32,
     /// On the web and over MCP: count the files and lines that each check-in would change.
     pub sizes: bool,

@@ -21,7 +21,7 @@ const TAIL_BYTES: u64 = 4_000;
 pub struct Sessions {
     /// The most units to look at. Default: 200.
     pub limit: Option<u32>,
-    /// How many to pass over.
+    /// How many to skip.
     pub offset: u32,
 }
 

@@ -72,7 +72,7 @@ pub struct NodeView {
     pub seen: Option<String>,
     /// The logins in its care.
     pub logins: Vec<String>,
-    /// The public half of its key, its release, its ceiling and the fields that it can enforce.
+    /// The public half of its key, its release, what its policy allows and the fields that it can enforce.
     pub profile: Profile,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hub: Option<String>,

@@ -21,7 +21,7 @@ pub struct Thread {
     pub record: String,
     /// The most entries to show. Default: 50.
     pub limit: Option<u32>,
-    /// How many of the newest to pass over.
+    /// How many of the newest to skip.
     #[serde(default)]
     pub offset: u32,
 }

@@ -8,13 +8,13 @@ use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 use crate::tools::common::views::{PAGE, UnitView};
 
-/// Lists the units, most recently active first.
+/// Lists the units, most recently active first. A unit is one agent's work on one record.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Units {
     /// The most to list. Default: 200.
     pub limit: Option<u32>,
-    /// How many to pass over.
+    /// How many to skip.
     pub offset: u32,
 }
 

@@ -10,7 +10,7 @@ use crate::tools::common::waiting::{REMOTE_SECONDS, Waited, until_settled};
 
 /// Waits until a record's agents have answered everything, and prints the last report.
 ///
-/// Exit 1 says that the work failed or is paused; exit 4, that the time ran out or nothing will take an input.
+/// Exit code 1 means that the work failed or is paused; 4, that the time ran out or nothing will take an input.
 #[derive(Deserialize, JsonSchema)]
 pub struct Wait {
     /// A hash prefix or a URL.

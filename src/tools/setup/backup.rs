@@ -57,7 +57,7 @@ impl Tool for Backup {
         let (hub, file) = (call.hub()?, self.file);
         hub.require_own_file()?;
         if file.exists() && !is_sealed(&file) {
-            let message = format!("{} exists, and is no backup", file.display());
+            let message = format!("{} exists, and is not a backup", file.display());
             return Err(Error::bad_input(message, "name a new file"));
         }
         let passphrase = read_passphrase("A passphrase for the backup (not shown)")?;
@@ -111,7 +111,8 @@ impl Tool for Restore {
             ));
         }
         if !is_sealed(&self.file) {
-            let message = format!("{} is no backup that this ocx2 can read", self.file.display());
+            let message =
+                format!("{} is not a backup that this ocx2 can read", self.file.display());
             return Err(Error::bad_input(message, "name a file that `ocx2 backup` wrote"));
         }
         let passphrase = read_passphrase("The backup's passphrase (not shown)")?;

@@ -75,7 +75,10 @@ impl RunCheck {
         let hub = call.hub()?;
         call.require_need(Need::Trusted)?;
         if self.path.is_some() || self.old.is_some() || self.new.is_some() {
-            return Err(Error::bad_input("only an agent's turn can try an edit", "leave it out"));
+            return Err(Error::bad_input(
+                "an edit can be tried only during an agent's turn",
+                "leave it out",
+            ));
         }
         let unnamed = || {
             Error::bad_input("the hub has no check", "name one with `ocx2 settings check=COMMAND`")
@@ -114,7 +117,9 @@ impl Tool for RunCheck {
         };
         let why = fault.filter(|fault| fault.cause != Cause::Red).map(|fault| {
             let next = match fault.cause {
-                Cause::NeedsApproval(_) => " Undo that, or end your turn, which asks a person.",
+                Cause::NeedsApproval(_) => {
+                    " Undo that edit, or end your turn, and a person is asked to approve it."
+                }
                 _ => "",
             };
             format!("{}.{next}", fault.sentence)

@@ -13,7 +13,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Tries each thing that ocx2 needs, and gives the fix for each that fails.
 ///
-/// With no hub named it tries the host and the node alone. Exit 4 says that something failed.
+/// With no hub named it tries the host and the node alone. Exit code 4 means that something failed.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Doctor {

@@ -22,7 +22,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 pub struct Change {
     /// `list`, `add` or `remove`.
     pub action: Action,
-    /// For `add`, a JSON file, whose name without its ending is the name. For `remove`, the name.
+    /// For `add`, a JSON file, whose name without its ending becomes the name. For `remove`, the name.
     pub name: String,
 }
 

@@ -46,7 +46,7 @@ impl Tool for Hook {
     }
 }
 
-/// Removes ocx2's hook, and leaves every other.
+/// Removes ocx2's hook from the hub. Other hooks stay.
 #[derive(Deserialize, JsonSchema)]
 pub struct Unhook {}
 

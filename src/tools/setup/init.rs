@@ -28,9 +28,9 @@ use crate::tools::common::call::Call;
 use crate::tools::common::imported::{describe, describe_left_out};
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
-/// Makes a hub, or readies an existing repository to be one.
+/// Makes a hub, the Fossil repository that agents work on, or prepares an existing repository.
 ///
-/// It lists what it changed, changes nothing the second time, and finishes what was cut off.
+/// It lists what it changed. Running it again is safe, and finishes an `init` that was cut off.
 #[derive(Deserialize, JsonSchema)]
 pub struct Init {
     /// The project: a git repository's path or URL, whose history is imported, or a plain folder.
@@ -39,7 +39,7 @@ pub struct Init {
     pub check: Option<String>,
     /// Git's main branch, which becomes trunk. Default: `main` or `master`, or a server's HEAD.
     pub branch: Option<String>,
-    /// A node on this host whose folder is lost. This node takes over its units and its root key's part.
+    /// A node on this host whose folder is lost. This node takes over its units, and replaces a lost root key.
     #[serde(default)]
     pub replace_node: Vec<String>,
     /// End this node's work on the hub, and put back all that `init` changed. Artifacts stay.
@@ -85,7 +85,7 @@ impl Project {
         let remote = Remote::named(name)?;
         match remote.path() {
             Some(path) if !path.exists() => Err(Error::bad_input(
-                format!("`{name}` is no folder and no git repository"),
+                format!("`{name}` is neither a folder nor a git repository"),
                 "name your project's folder or git URL with `--from`",
             )),
             Some(path) if path.is_dir() && (!remote::is_repository(path) || remote.is_unborn()) => {

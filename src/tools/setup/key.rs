@@ -130,8 +130,9 @@ impl Keys {
             return Err(Error::bad_input(message, "`ocx2 key list` shows them"));
         }
         if since.is_some() && named.iter().all(|(key, _)| ring.revoked.contains_key(*key)) {
-            let message =
-                format!("`{name}` is already revoked, and what that kept cannot be changed");
+            let message = format!(
+                "`{name}` is already revoked, and the time of a revocation cannot be changed"
+            );
             return Err(Error::refused(message, "leave out `--since`"));
         }
         for (key, _) in named.into_iter().filter(|(key, _)| !ring.revoked.contains_key(*key)) {

@@ -82,7 +82,8 @@ impl Tool for Configure {
         let has_surplus =
             (is_for_join && action != "join") || (self.url.is_some() && action == "show");
         if !["show", "join", "leave"].contains(&action) || has_surplus {
-            let message = format!("`node {action}` is no command, or not with these options");
+            let message =
+                format!("`node {action}` is not a command, or does not take these options");
             return Err(Error::bad_input(
                 message,
                 "try `ocx2 node join URL`, or see `ocx2 help node`",

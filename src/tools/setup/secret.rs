@@ -18,7 +18,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Keeps this node's API keys and passwords, encrypted.
 ///
-/// `set NAME` reads the value from standard input, or asks for it. `list` shows only hints.
+/// `set NAME` reads the value from standard input, or asks for it. `list` shows names, not values.
 /// `remove NAME` forgets one. `rotate` seals them all under a new master key. `check` sees that they
 /// all decrypt, and `check NAME` also tries that one against its service.
 #[derive(Deserialize, JsonSchema)]
@@ -131,8 +131,12 @@ impl Secret {
     fn set(&self, node: &Node, name: &str) -> Result<String> {
         vault::check_name(name)?;
         node.vault().check()?;
-        let unknown =
-            || Error::bad_input(format!("{name} is no known service's key"), "add `--url`");
+        let unknown = || {
+            Error::bad_input(
+                format!("ocx2 knows no service that {name} is the key of"),
+                "add `--url`",
+            )
+        };
         let is_tried = self.check || self.url.is_some();
         let trial = is_tried.then(|| self.trial(name)?.ok_or_else(unknown)).transpose()?;
         let value = read_value(name)?;

@@ -33,7 +33,7 @@ pub struct Up {
     pub no_server: bool,
     /// Also write and enable a systemd user unit, so that all this comes back after a reboot.
     pub systemd: bool,
-    /// Stay until `down`, as the process that starts again whatever dies. For a service manager or a container.
+    /// Stay in the foreground until `down`, and restart any process that dies. For a service manager or a container.
     pub foreground: bool,
 }
 
@@ -134,7 +134,7 @@ fn operated_hub<'a>(call: &'a Call) -> Result<&'a Hub> {
     Ok(hub)
 }
 
-/// Ends the server, the dispatcher and every session. `up` takes their inputs again.
+/// Stops the hub's server and all agents on this node. Their work goes on at the next `up`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Down {

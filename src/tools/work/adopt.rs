@@ -25,7 +25,7 @@ use crate::turn::gate::DraftReport;
 /// The inputs that the agent was last shown, which its next report answers.
 const SHOWN: &str = "shown.json";
 
-/// Takes a record for you, unsandboxed, and gives its context. Call it again to report.
+/// Lets your own agent work on a record, with no sandbox, and gives its context. Call it again to report.
 #[derive(Deserialize, JsonSchema)]
 pub struct Adopt {
     pub record: String,
@@ -35,7 +35,7 @@ pub struct Adopt {
     /// The work failed or is blocked.
     #[serde(default)]
     pub failed: bool,
-    /// Default: yours, with `-agent`.
+    /// The login to report under. Default: yours, followed by `-agent`.
     pub login: Option<String>,
 }
 
@@ -156,7 +156,7 @@ fn report(
     let summary = summary(&redactor.text(&text));
     let report = Report { run, answers, outcome, summary, unsandboxed: true, ..Report::default() };
     let note = format!(
-        "Unsandboxed: the own agent of {} says this, and nothing checked it.",
+        "Unsandboxed: {} wrote this through an agent of their own, and nothing checked it.",
         escape::code(&user)
     );
     let draft = DraftReport {

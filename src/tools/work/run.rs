@@ -36,7 +36,7 @@ const SHELL: &str = "command -v bash >/dev/null && exec bash; exec sh";
 /// How long to wait for a turn whose report is already on the hub. Such a turn ends in a moment.
 const CLOSING: Duration = Duration::from_secs(3);
 
-/// Starts a run here and now, or runs your own command in its sandbox.
+/// Starts a posted run in the foreground, or runs your own command in its sandbox.
 ///
 /// The result is posted as a reply. Your own command or shell takes no input and commits nothing.
 /// To see why a check failed, give the report's hash with `--as-check`.

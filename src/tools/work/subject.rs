@@ -53,7 +53,7 @@ impl Subject {
         if let Some(node) = node.filter(|node| !hub.is_addressed(node)) {
             return Err(Error::refused(
                 format!("`node`: the run is for `{}`, not this node", node.0.join("`, `")),
-                "give this command there",
+                "run this command on that node",
             ));
         }
         // The session refuses it on the record, and says why.
@@ -70,8 +70,8 @@ impl Subject {
         };
         if governing != self.run && !is_same()? {
             return Err(Error::refused(
-                format!("run {} no longer governs `{login}`", short(&self.run)),
-                format!("name the run that does, {}", short(governing)),
+                format!("run {} is no longer the current run of `{login}`", short(&self.run)),
+                format!("name the current run, {}", short(governing)),
             ));
         }
         let hint = match hub.hold(&unit)? {

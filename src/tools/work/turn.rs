@@ -68,9 +68,9 @@ impl From<Posted> for Reported {
     }
 }
 
-/// Takes one turn here and now, and prints its report.
+/// Runs an agent for one turn in the foreground, and prints its report.
 ///
-/// Later entries wait for the next `turn`. Exit 1 says that the work failed.
+/// Later entries wait for the next `turn`. Exit code 1 means that the work failed.
 #[derive(Deserialize, JsonSchema)]
 pub struct TakeTurn {
     #[serde(flatten)]
@@ -155,7 +155,7 @@ impl Tool for Start {
     }
 }
 
-/// Is a unit's session, in the foreground, until the unit is stopped.
+/// Runs an agent on a record in the foreground, until it is stopped.
 ///
 /// With a runner it first posts a run, as `start` does.
 #[derive(Deserialize, JsonSchema)]
