@@ -43,6 +43,14 @@ fn another_node_rebuilds_the_conversation_from_the_record() {
 }
 
 #[test]
+fn a_page_past_the_end_is_not_shown_as_no_match() {
+    let model = in_order(vec![call("grep", json!({"pattern": "41", "from": 100})), say("Done")]);
+    let world = World::new();
+    native_turn(&world, &world.ticket("Find"), &model.url(), &[]);
+    assert!(model.requests()[1].mentions("call again without `from`"));
+}
+
+#[test]
 fn mistakes_and_a_red_check_are_fed_back() {
     let edit = |old, new| call("edit", json!({"path": "answer.txt", "old": old, "new": new}));
     let (nameless, wrong, right) = (call("read", json!({})), edit("41", "43"), edit("43", "42"));

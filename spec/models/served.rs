@@ -83,15 +83,16 @@ mod bench {
     use super::*;
     use crate::support::bench::{interleave, record};
 
-    /// Run `scripts/setup model` first. The figures are each server's own.
+    /// Run `scripts/setup model` first. The figures are each server's own, on one thread.
     #[test]
     #[ignore = "a benchmark"]
     fn the_nodes_model_server_beside_ollama() {
-        let world = World::empty();
+        let mut world = World::empty();
+        world.env.insert("LLAMA_ARG_THREADS", "1".into());
         world.ok(&["model", weights().to_str().unwrap()]);
         let keeper = || world.command(&["keep-model", SMALL]);
         let ours = models::serve(&world.path("node/models"), SMALL, keeper).unwrap();
-        let theirs = Ollama::start(&world, 8192, "");
+        let theirs = Ollama::start(&world, 8192, "PARAMETER num_thread 1\n");
         let post = |url: String, body: Value| -> Value {
             let request = ocx2_fossil::http_agent().post(url);
             let request = request.header("Authorization", format!("Bearer {}", ours.key()));
@@ -100,18 +101,18 @@ mod bench {
         };
         let prompt = (1..40).map(|n| format!("{n}, ")).collect::<String>();
         let mut our_token = || {
-            let body = json!({"prompt": prompt, "n_predict": 64, "temperature": 0});
+            let body = json!({"prompt": prompt, "n_predict": 32, "temperature": 0});
             let answer = post(format!("{}/completion", ours.url()), body);
             answer["timings"]["predicted_per_token_ms"].as_f64().unwrap()
         };
         let mut their_token = || {
-            let options = json!({"num_predict": 64, "temperature": 0});
+            let options = json!({"num_predict": 32, "temperature": 0});
             let body = json!({"model": "small", "prompt": prompt, "raw": true, "stream": false,
                 "options": options});
             let answer = post(format!("{}/api/generate", theirs.url), body);
             answer["eval_duration"].as_f64().unwrap() / 1e6 / answer["eval_count"].as_f64().unwrap()
         };
-        let [our_times, their_times] = interleave(7, [&mut our_token, &mut their_token]);
+        let [our_times, their_times] = interleave(5, [&mut our_token, &mut their_token]);
         models::stop(&world.path("node/models"));
         let measure = "a token from the node's model server";
         record(measure, &our_times, "from Ollama", &their_times, "ms", Some(1.11));

@@ -137,6 +137,7 @@ impl Work<'_> {
         }
         self.recent.push_front(this);
         self.recent.truncate(CALLS_REMEMBERED);
+        let skips = args["from"].as_u64().is_some_and(|from| from > 1);
         let before = (call.name == "sh").then(|| fingerprint(self.root));
         let result = self.tools.call(&call.name, args)?;
         match call.name.as_str() {
@@ -152,6 +153,10 @@ impl Work<'_> {
             "check" if result["passed"] == true => self.unchecked = false,
             "report" => self.reported = reported_by(call),
             _ => {}
+        }
+        // Small models guess a `from`, and would take an empty page to mean that nothing matches.
+        if skips && result["text"] == "" {
+            return Ok("(nothing that far on: call again without `from`)".into());
         }
         Ok(plainly(&result))
     }
