@@ -23,7 +23,7 @@ esac"#;
 fn of_five_tries_the_one_whose_test_proves_its_fix_lands_and_the_others_are_named() {
     let files =
         [("maths.py", CODE), ("test_maths.py", TESTS), ("check.sh", "python3 -B -m unittest\n")];
-    let world = World::with(&files, "sh check.sh");
+    let world = World::with(&files, "python3 --version && sh check.sh");
     let reviewer = "echo \"pass: $(grep -o 'so they [a-z]*')\"";
     world.ok(&["automate", "--program", reviewer]);
     world.up();
@@ -34,6 +34,7 @@ fn of_five_tries_the_one_whose_test_proves_its_fix_lands_and_the_others_are_name
     let record = text(&world.ok(&asked)["record"]);
     let item = world.await_queued(&record, "`agent-5` is still at work");
     assert!(text(&item["evidence"][0]).contains("Its new tests"), "{item}");
+    assert!(world.plain(&["queue"]).out.contains(&text(&item["evidence"][0])));
     gates.open("last");
     world.await_closed(&record);
 
@@ -65,6 +66,8 @@ fn of_five_tries_the_one_whose_test_proves_its_fix_lands_and_the_others_are_name
         assert!(told.contains(words), "{words}: {told}");
     }
     assert_eq!(world.messages(&record, "landing").len(), 1);
+    let shown = world.plain(&["diff", &record, "--stat"]).exits(0).out;
+    assert!(shown.contains("so they test this change") && shown.contains("agent-4"), "{shown}");
     world.ok(&["verify"]);
 }
 
@@ -134,5 +137,5 @@ fn tries_that_cannot_all_start_write_nothing() {
     launch(&["--tries", "17"]).fails(2, "1 to 16");
     launch(&["--runner", "command,nothing"]).fails(2, "nothing");
     launch(&["--tries", "2", "--set", "workspace.branch=\"one\""]).fails(2, "a branch of its own");
-    assert_eq!(world.sql("SELECT count(*) FROM ticket"), ["0"]);
+    assert!(world.sql("SELECT title FROM ticket").is_empty());
 }

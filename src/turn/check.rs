@@ -149,7 +149,7 @@ pub fn run_on(
         let what = format!("The check `{command}`");
         let fault = (ending != Ending::Exited(0)).then(|| Fault::of(sandbox, &what, &ending, &log));
         if sandbox.notes_tools {
-            tools = versions::of(sandbox, copy, command)?;
+            tools = versions::of(hub, sandbox, snapshot, copy, command)?;
         }
         if fault.as_ref().is_none_or(|fault| fault.cause == Cause::Red) {
             laid.finish()?;

@@ -7,15 +7,18 @@ use ocx2_protocol::run::Network;
 use serde::Deserialize;
 
 use crate::base::error::Result;
+use crate::base::files;
 use crate::change::rules::Expression;
 use crate::confine::sandbox::{RunSandbox, SandboxCommand, shell};
+use crate::hub::Hub;
+use crate::workspace::snapshot::Snapshot;
 use crate::workspace::working::WorkingCopy;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Tool {
     name: String,
-    /// What shows, in the check or in the name of a set-up step, that the tool is used.
+    /// What shows, in the check, its script or the name of a set-up step, that the tool is used.
     when: Expression,
     line: String,
 }
@@ -27,7 +30,9 @@ static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
 
 /// Asks in the check's own tree, since a project's files may choose the version.
 pub fn of(
+    hub: &Hub,
     sandbox: &RunSandbox,
+    snapshot: &Snapshot,
     copy: &WorkingCopy,
     check: &str,
 ) -> Result<BTreeMap<String, String>> {
@@ -40,7 +45,11 @@ pub fn of(
         ("system".into(), system),
     ]);
     let steps = sandbox.run.workspace.steps.iter().map(|step| step.name());
-    let said = Vec::from_iter(steps.chain([check])).join("\n").to_lowercase();
+    let mut said = Vec::from_iter(steps.chain([check])).join("\n").to_lowercase();
+    let words = check.split_whitespace().map(|word| word.trim_start_matches("./"));
+    for script in words.filter_map(|word| snapshot.files.get(word)) {
+        said += &format!("\n{}", files::decode(&snapshot.content(&hub.repo, &script.hash)?));
+    }
     let used = Vec::from_iter(TOOLS.iter().filter(|tool| tool.when.0.is_match(&said)));
     if used.is_empty() {
         return Ok(versions);

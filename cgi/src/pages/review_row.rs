@@ -40,6 +40,7 @@ pub fn about(page: &Page, item: &Value) -> Markup {
             }
             @if page.may("diff") { (diff(page, checkin, "Review the change")) }
         }
+        @for said in each(&item["evidence"]).map(words) { div { (text::line(said)) } }
         @for notice in each(&item["notices"]).map(words) {
             div { span.ocx-badge.warn { "note" } " It " (text::line(notice)) "." }
         }
