@@ -47,7 +47,7 @@ pub struct Profile {
     pub release: String,
     /// The logins in its care.
     pub logins: Vec<String>,
-    /// The most that it gives a run.
+    /// The most that its policy allows a run.
     pub ceiling: Map<String, Value>,
     /// The fields of a run that it can enforce.
     pub enforces: Vec<String>,
@@ -76,7 +76,7 @@ pub struct Release {
     pub checkin: Option<String>,
     /// When it was last staged.
     pub date: String,
-    /// Whether it held every precept. Null for the installed build, which is kept to go back to.
+    /// Whether it passed every precept. Null for the installed build, which is kept to go back to.
     pub passed: Option<bool>,
     /// The result of each precept.
     pub precepts: Vec<PreceptResult>,
@@ -91,7 +91,7 @@ pub struct Release {
 pub struct PreceptResult {
     /// The precept's name.
     pub name: String,
-    /// Whether the build held it.
+    /// Whether the build passed it.
     pub passed: bool,
     /// What holds, or what was seen instead.
     pub detail: String,

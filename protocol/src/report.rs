@@ -105,7 +105,7 @@ pub struct Report {
     /// The check is red without the unit's changes too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub red_base: Option<RedBase>,
-    /// The limit that was passed.
+    /// The limit that was exceeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<String>,
     /// With `interrupted`: a person or a newer run cut the turn off, so it does not count as a fault.
@@ -126,7 +126,7 @@ pub struct Report {
     /// Logs and files attached to the record.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attached>,
-    /// Logins whose units hear this report.
+    /// Logins whose units get this report as an input.
     #[serde(skip_serializing_if = "Names::is_empty")]
     pub to: Names,
     /// The runner that took the turn.
@@ -138,7 +138,7 @@ pub struct Report {
     /// In a pool: the claim that the turn was taken under.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,
-    /// A person ran another command in the run's sandbox; the unit stands where it stood.
+    /// A person ran another command in the run's sandbox; the unit's state is unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<Vec<String>>,
     /// The turn was taken outside any sandbox, by a person's own agent.

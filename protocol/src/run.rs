@@ -29,7 +29,7 @@ pub struct Run {
     pub node: Names,
     /// The login that the work is done under.
     pub login: String,
-    /// Logins whose units hear this run's reports.
+    /// Logins whose units get this run's reports as inputs.
     pub to: Names,
     /// Records that must land or be closed first.
     pub after: Names,
@@ -117,7 +117,7 @@ pub struct Step {
 }
 
 pub struct Sandbox {
-    /// `"none"`, `"host"`, or a list of `host:port` held by a proxy.
+    /// `"none"`, `"host"`, or a list of `host:port` that a proxy enforces.
     pub network: Network,
     /// Host paths to show read-only under their own names. One that does not exist is left out.
     pub read_only: Vec<String>,
@@ -170,7 +170,7 @@ pub struct Process {
     pub context_tokens: Option<u32>,
     /// The unit's earlier output, from the record, is at `$$history$$`.
     pub history: bool,
-    /// The bound tools that the process may call. Default: all.
+    /// The ocx2 tools that the process may call. Default: all.
     pub tools: Option<Vec<String>>,
     /// How the answer, usage and errors are read from standard output.
     pub output: Reading,
@@ -204,7 +204,7 @@ pub struct Subscription {
 pub struct Limits {
     /// Wall-clock time of the process, and of each step and check.
     pub seconds: Option<u64>,
-    /// Time without output or a bound call.
+    /// Time without output or a call of an ocx2 tool.
     pub idle_seconds: Option<u64>,
     /// Processor time of the whole sandbox.
     pub cpu_seconds: Option<u64>,

@@ -14,7 +14,7 @@ fn a_verdict_needs_check_in_rights_and_someone_other_than_the_author() {
     audit("guest", &[&work.checkin, "pass", "Fine"]).fails(3, "may not check in");
     audit("bot", &[&work.checkin, "pass", "Mine"]).fails(3, "is the author");
     audit("ann", &["ffffffff", "pass", "Fine"]).fails(2, "no check-in");
-    audit("ann", &[&work.checkin, "maybe", "Hm"]).fails(2, "no verdict");
+    audit("ann", &[&work.checkin, "maybe", "Hm"]).fails(2, "not a verdict");
     audit("ann", &[&work.checkin, "fail", " "]).fails(2, "needs a note");
     audit("ann", &[&work.checkin, "pass", &"x".repeat(4001)]).fails(2, "4000");
     assert_eq!(world.tag_on(&work.checkin, "audited"), "");

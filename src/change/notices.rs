@@ -44,7 +44,7 @@ impl Change<'_> {
         let concerns = self.concerns(check)?;
         let mut notices = Vec::from_iter(concerns.iter().take(NAMED).map(ToString::to_string));
         if concerns.len() > NAMED {
-            notices.push(format!("does the like in {} more files", concerns.len() - NAMED));
+            notices.push(format!("makes such changes in {} more files", concerns.len() - NAMED));
         }
         let (mut tests, mut binaries, mut dependencies) = (Vec::new(), Vec::new(), BTreeSet::new());
         for path in self.paths() {

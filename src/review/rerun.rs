@@ -104,7 +104,7 @@ pub fn all(hub: &Hub, survey: &Survey, progress: &dyn Fn(&str)) -> Result<Vec<Re
     let folder = hub.folder.join("rerun");
     files::make_folder(&folder)?;
     let _one_at_a_time = files::try_lock(&folder.join("lock"))?.ok_or_else(|| {
-        Error::refused("another rerun of this repository is under way", "wait for its end")
+        Error::refused("another rerun of this repository is under way", "wait for it to end")
     })?;
     let wanted = recorded(hub, survey)?;
     let mut results: Vec<Option<Rerun>> =

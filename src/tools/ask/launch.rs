@@ -31,7 +31,7 @@ pub struct Launch {
     pub login: Option<String>,
     /// The agent program. Default: the first usable one. `A,B` makes one try with each.
     pub runner: Option<String>,
-    /// How many agents try it, unseen by each other. At most one of them lands.
+    /// How many agents try the task, each by itself. At most one of them lands.
     pub tries: Option<usize>,
     /// The ticket's place in line: `immediate`, `high`, `medium`, `low` or `zero`.
     pub priority: Option<String>,

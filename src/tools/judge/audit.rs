@@ -78,7 +78,7 @@ impl Audit {
                 bad("a `fail` needs a note".into(), "say what must change")
             }
             "fail" => Ok(false),
-            other => bad(format!("`{other}` is no verdict"), "give `pass` or `fail`"),
+            other => bad(format!("`{other}` is not a verdict"), "give `pass` or `fail`"),
         }
     }
 
