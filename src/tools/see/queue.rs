@@ -44,10 +44,7 @@ pub fn table(items: &[Item]) -> String {
             "for": it.waits_for, "since": clock_time(it.since), "record": it.record,
             "title": it.title.chars().take(40).collect::<String>(), "login": it.login,
             "what": it.checkin.as_deref().or(it.proposal.as_deref()).unwrap_or(it.kind),
-            "why": match it.evidence.is_empty() {
-                true => it.why.clone(),
-                false => format!("{}. {}", it.why.trim_end_matches('.'), it.evidence.join(" ")),
-            },
+            "why": it.why,
         })
     };
     layout::table(&items.iter().map(row).collect::<Vec<_>>())
@@ -112,6 +109,7 @@ fn notices(items: &[queue::Item]) -> String {
     let mut lines = String::new();
     for item in items {
         let name = ocx2_protocol::short(item.checkin.as_deref().unwrap_or_default());
+        lines.extend(item.evidence.iter().map(|sentence| format!("{name}: {sentence}\n")));
         lines.extend(item.notices.iter().map(|notice| format!("{name} {notice}.\n")));
     }
     lines
