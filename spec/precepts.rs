@@ -65,15 +65,16 @@ fn only_the_sandbox_has_unsafe_code() {
 }
 
 #[test]
-fn the_small_crates_stand_on_fossil_at_most() {
+fn the_small_crates_stand_on_fossil_at_most_and_the_extension_on_the_protocol() {
     no_file(|path, text| {
         let built_with = text.split("[dev-dependencies]").next().unwrap();
         let uses = built_with.lines().filter(|line| line.starts_with("ocx2")).collect::<Vec<_>>();
         match path {
             "fossil/Cargo.toml" | "sandbox/Cargo.toml" | "runners/Cargo.toml" => !uses.is_empty(),
-            "hook/Cargo.toml" | "cgi/Cargo.toml" => {
-                uses.iter().any(|line| !line.starts_with("ocx2-fossil"))
-            }
+            "hook/Cargo.toml" => uses.iter().any(|line| !line.starts_with("ocx2-fossil")),
+            "cgi/Cargo.toml" => uses
+                .iter()
+                .any(|line| !line.starts_with("ocx2-fossil") && !line.starts_with("ocx2-protocol")),
             _ => false,
         }
     });

@@ -1,7 +1,6 @@
 //! The extension: a request in, a page or JSON out, over a trait that lists and calls tools.
 
 mod asked;
-mod hidden;
 mod multipart;
 mod pages;
 mod problem;

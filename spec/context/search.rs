@@ -75,7 +75,7 @@ fn syntax_is_plain_text_and_a_damaged_index_is_rebuilt() {
     let before = found(&world, &["walrus"], "hash");
     let files = std::fs::read_dir(world.path("node/index")).unwrap().map(|it| it.unwrap().path());
     let index =
-        files.into_iter().find(|it| it.to_string_lossy().ends_with("-search-1.sqlite")).unwrap();
+        files.into_iter().find(|it| it.to_string_lossy().ends_with("-search-2.sqlite")).unwrap();
     let damages: [fn(&mut Vec<u8>); 3] =
         [|bytes| bytes.fill(7), |bytes| bytes[4096..].fill(7), |bytes| bytes.truncate(9000)];
     for damage in damages {

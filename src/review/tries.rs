@@ -189,7 +189,9 @@ pub fn obstacle(
     let mut fit = Vec::new();
     for login in rivals(unit) {
         let Some(rival) = hub.unit(&unit.record, login)? else {
-            let why = format!("the try `{login}` has not started, so only `ocx2 land` lands it");
+            let name = short(unit.checkin.as_deref().unwrap_or(&unit.record));
+            let why =
+                format!("the try `{login}` has not started, so only `ocx2 land {name}` lands it");
             return Ok(Some((WaitsFor::Person, why)));
         };
         if landed_as(hub, &rival)?.is_some() {

@@ -4,9 +4,8 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use maud::{Escaper, Markup, PreEscaped};
+use ocx2_protocol::text::{is_hidden, visible};
 use synoptic::{Highlighter, TokOpt};
-
-use crate::hidden::{is_hidden, visible};
 
 /// A longer line is shown without colours.
 const COLOURED_BYTES: usize = 300;

@@ -11,7 +11,7 @@ use super::text;
 fn standing(item: &Value) -> String {
     let why = words(&item["why"]);
     let before = |text: &'_ str, end| text.split(end).next().unwrap_or_default().to_owned();
-    let cause = before(&before(why, " Next: "), ", so only `ocx2 land");
+    let cause = before(&before(why, " Next: "), ", so only `");
     let missing = item["review"]["missing_passes"].as_u64().unwrap_or(0) as usize;
     match cause.split_once("`passes` asks for") {
         Some((_, rest)) if missing == 1 => format!("it needs a verdict{rest}"),

@@ -81,7 +81,8 @@ enum Source {
 impl Tool for Diff {
     const SPEC: Spec = Spec::new("diff", HelpGroup::Judge, Need::Source, Effect::Reads)
         .everywhere()
-        .words(&["checkin", "path"]);
+        .words(&["checkin", "path"])
+        .on_first_page();
     // At the command line without `--json` the tool prints by itself, since a patch keeps every byte.
     type Output = Shown;
 

@@ -113,7 +113,7 @@ impl Tool for Restore {
         if !is_sealed(&self.file) {
             let message =
                 format!("{} is not a backup that this ocx2 can read", self.file.display());
-            return Err(Error::bad_input(message, "name a file that `ocx2 backup` wrote"));
+            return Err(Error::bad_input(message, "name a file that `ocx2 backup FILE` wrote"));
         }
         let passphrase = read_passphrase("The backup's passphrase (not shown)")?;
         let sealed = File::open(&self.file)?;
