@@ -24,6 +24,7 @@ pub struct Event {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "most events are entries, and none is kept")]
 pub enum What {
     Entry {
         record: String,

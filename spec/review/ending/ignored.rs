@@ -69,8 +69,8 @@ fn terminate_keeps_first_the_file_that_the_answer_names_and_discard_keeps_none()
 #[test]
 fn what_an_agent_copied_from_a_listed_file_or_a_lent_signin_stays_off_the_hub() {
     let (world, tokens) = (project(), ["listed-4f9a1c77e2b0", "lent-token-0123456789abcdef"]);
-    let listed = world.write("listed", &format!("API_TOKEN={}\n", tokens[0]));
-    let signin = world.write("signin", &json!({"refresh_token": tokens[1]}).to_string());
+    let listed = world.write("listed", format!("API_TOKEN={}\n", tokens[0]));
+    let signin = world.write("signin", json!({"refresh_token": tokens[1]}).to_string());
     let (record, lent) = (world.ticket("Copy"), r#"--set=sandbox.homes=["~/auth.json"]"#);
     let shown = format!("--set=sandbox.read_only=[{signin:?}]");
     world.turn(&world.ticket("Sign in"), &format!("cat {signin:?} > ~/auth.json"), &[lent, &shown]);
