@@ -85,6 +85,23 @@ fn closing_drops_the_work_and_reopening_brings_it_back() {
 }
 
 #[test]
+fn a_reviewer_skips_what_was_closed_and_takes_it_on_reopening() {
+    let world = project();
+    let desk = text(&world.ok(&["launch", "review", "--program", "echo pass"])["record"]);
+    world.ok(&["hold", &desk, "--reason", "Not yet"]);
+    let work = world.work("Add a", "echo a > a", &[]);
+    world.ok(&["close", &work.record]);
+    world.up();
+    world.ok(&["resume", &desk]);
+    assert!(text(&world.await_reports(&desk, 1)[0]["summary"]).contains("is not reviewed"));
+    assert_eq!(world.tag_on(&work.checkin, "audited"), "");
+
+    world.ok(&["reopen", &work.record]);
+    world.await_reports(&desk, 2);
+    assert!(world.tag_on(&work.checkin, "audited").starts_with("pass"));
+}
+
+#[test]
 fn only_a_ticket_whose_fields_mean_live_work_lands() {
     let world = project();
     let work = world.passed_work("Add a", "echo a > a", &[]);

@@ -20,9 +20,16 @@ impl Hub {
         Ok(last.is_some_and(|it| it.reverts.is_none()))
     }
 
-    /// The merge that an agent was asked to revert, if nothing has landed on the record since.
+    /// The merge that an agent was asked to revert, if the record has neither landed anything nor
+    /// been dropped with `close` since.
     pub fn revert_asked_for(&self, record: &str) -> Result<Option<String>> {
-        let newest_first = self.landings_on(record)?.into_iter().rev();
+        let since_close = "entry WHERE record = ?1 AND +kind = 'landing'
+            AND rank IN ('retired', 'developer', 'trusted')
+            AND seq > (SELECT coalesce(max(seq), 0) FROM entry WHERE record = ?1
+              AND +kind = 'close' AND rank IN ('retired', 'developer', 'trusted'))
+            ORDER BY seq DESC";
+        let newest_first = self.messages_in::<Landing>(since_close, [record])?.into_iter();
+        let newest_first = newest_first.map(|(_, landing)| landing);
         Ok(newest_first.take_while(|it| it.landed.is_none()).find_map(|it| it.reverts))
     }
 }

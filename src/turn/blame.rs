@@ -30,6 +30,17 @@ pub fn replaced(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<Strin
     Ok(None)
 }
 
+/// For a reviewer: a sentence, if the check-in in `inputs` was dropped by closing its record.
+pub fn dropped(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<String>> {
+    let is_reviewer = unit.run().is_some_and(|run| run.closing.verdict);
+    let taken = inputs.last().filter(|input| is_reviewer && input.kind == InputKind::Checkin);
+    let offered = taken.map_or(Ok(None), |input| hub.offer(&input.hash))?;
+    let Some(offered) = offered else { return Ok(None) };
+    let (checkin, record) = (short(&offered.checkin), short(&offered.record));
+    let sentence = format!("{checkin} is not reviewed, because its record {record} is closed.");
+    Ok(hub.is_closed(&offered.record)?.then_some(sentence))
+}
+
 impl Turn {
     /// Checks the tree of a unit that has no branch, such as CI, and says whether it passed.
     pub fn check_base(&self, hub: &Hub, command: &str, draft: &mut DraftReport) -> Result<bool> {

@@ -128,7 +128,8 @@ pub fn take(
             &text,
         );
     }
-    if let Some(sentence) = blame::replaced(hub, &unit, &inputs)? {
+    let dropped = blame::dropped(hub, &unit, &inputs)?;
+    if let Some(sentence) = blame::replaced(hub, &unit, &inputs)?.or(dropped) {
         return gate.say(&unit, Report { outcome: Outcome::Answered, ..report }, &sentence);
     }
     gate.begin(&unit, &report)?;

@@ -61,6 +61,7 @@ impl Applier<'_> {
         if is_closed {
             return self.sql("DELETE FROM hold WHERE record = ?1", [record]).map(drop);
         }
+        self.hand_back_unreviewed(record)?;
         let what = What::Reopened { record: record.into() };
         self.tell(record, &Event { what, ..event.clone() }).map(drop)
     }

@@ -4,6 +4,7 @@ use ocx2_protocol::VERDICT_TAG;
 use ocx2_protocol::fold::Event;
 use ocx2_protocol::offer::{Offered, Offers, ProposalState};
 use ocx2_protocol::run::Run;
+use ocx2_protocol::unit::CHECKINS;
 use rusqlite::params;
 
 use super::Applier;
@@ -50,6 +51,24 @@ impl Applier<'_> {
                  ON CONFLICT DO UPDATE SET accepted = ?6",
                 params![entry, record, login, branch, since, accepted],
             )?;
+        }
+        Ok(())
+    }
+
+    /// Gives reviewers the check-ins of a reopened record, which they skipped while it was closed.
+    pub fn hand_back_unreviewed(&mut self, record: &str) -> Result<()> {
+        let unreviewed = "SELECT topic.record, topic.login, checkin FROM offer, topic
+            WHERE offer.record = ?1 AND topic = ?2 AND NOT EXISTS (SELECT 1 FROM mark
+              WHERE checkin = offer.checkin AND name = ?3 AND sender = topic.login)
+            ORDER BY since";
+        let found: Vec<(String, String, String)> =
+            self.hub.rows(unreviewed, [record, CHECKINS, VERDICT_TAG], |row| row.try_into())?;
+        for (desk, login, checkin) in found {
+            let unit = self.unit(&desk, &login)?;
+            if unit.is_some_and(|unit| unit.run().is_some_and(|run| run.closing.verdict)) {
+                let event = self.checkin_event(&checkin)?;
+                self.tell_unit((desk, login), &event)?;
+            }
         }
         Ok(())
     }
