@@ -4,13 +4,11 @@
 
 use std::sync::LazyLock;
 
-use ocx2::tools::setup::{check};
-use ocx2::tools::inside::{granted, handoff, report};
-use ocx2::tools::inside::{context, gateway, memory};
-use ocx2::tools::ask::{event};
-use ocx2::tools::see::{search};
-use ocx2::tools::inside::{listen, propose};
+use ocx2::tools::ask::event;
 use ocx2::tools::common::row::{Surface, Tool};
+use ocx2::tools::inside::{context, gateway, granted, handoff, listen, memory, propose, report};
+use ocx2::tools::see::search;
+use ocx2::tools::setup::check;
 use ocx2_runners::{Reader, Reading, Runner};
 use serde_json::{Value, json};
 

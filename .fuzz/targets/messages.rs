@@ -2,9 +2,9 @@
 
 #![no_main]
 
-use ocx2_protocol::{message};
-use ocx2_protocol::message::{Parts};
-use ocx2_protocol::{fragment, escape as inert, schedule, values};
+use ocx2_protocol::message;
+use ocx2_protocol::message::Parts;
+use ocx2_protocol::{escape as inert, fragment, schedule, values};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     Parts::of(text).message();
