@@ -18,10 +18,10 @@ fn private_hub(world: World) -> World {
 
 /// Sends these very bytes, and gives the whole reply.
 fn exchange(url: &str, request: &[u8]) -> String {
-    let mut door = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
-    door.write_all(request).unwrap();
+    let mut front = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+    front.write_all(request).unwrap();
     let mut reply = Vec::new();
-    door.read_to_end(&mut reply).unwrap();
+    front.read_to_end(&mut reply).unwrap();
     String::from_utf8_lossy(&reply).into()
 }
 
@@ -77,7 +77,7 @@ fn a_proxy_publishes_nothing(world: World) {
     }
     world.login("bob", "i");
     world.checkout(&url, "bob");
-    // More than the door reads of a request before it checks the signature.
+    // More than the front server reads of a request before it checks the signature.
     let noise: String = (0..2000u32).map(|it| ocx2_fossil::hash(&it.to_be_bytes())).collect();
     world.write("bob/plan.txt", &noise);
     world.fossil_in("bob", &["commit", "--no-warnings", "-m", "Change the plan"]).exits(0);

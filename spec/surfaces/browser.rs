@@ -104,7 +104,7 @@ fn every_page_fits_a_phone_and_a_dark_skin_and_agents_text_stays_text() {
     assert!(decoy.accept().is_err(), "a page fetched an agent's address");
 }
 
-/// With no door in front of Fossil, the page falls back to asking again. Serving the hub's folder
+/// With no server of ours in front of Fossil, the page falls back to asking again. Serving the hub's folder
 /// puts the hub under the prefix `/hub`.
 #[test]
 fn output_still_arrives_behind_the_users_own_server() {
