@@ -23,12 +23,13 @@ esac"#;
 fn of_five_tries_the_one_whose_test_proves_its_fix_lands_and_the_others_are_named() {
     let files =
         [("maths.py", CODE), ("test_maths.py", TESTS), ("check.sh", "python3 -B -m unittest\n")];
-    let world = World::with(&files, "python3 --version && sh check.sh");
+    let world = World::with(&files, "sh check.sh");
     let reviewer = "echo \"pass: $(grep -o 'so they [a-z]*')\"";
     world.ok(&["automate", "--program", reviewer]);
     world.up();
     let gates = Gates::of(&world);
-    let (program, shown) = (AGENTS.replace("GATE", &gates.wait("last")), gates.shown());
+    let program = AGENTS.replace("GATE", &gates.wait("last"));
+    let shown = gates.shown().replacen('[', r#"["$$toolchains$$","#, 1);
     let asked =
         ["launch", "agent", "Halve", "--tries", "5", "--program", &program, "--set", &shown];
     let record = text(&world.ok(&asked)["record"]);
