@@ -69,6 +69,10 @@ pub struct ForgeNote {
     /// The issue whose label started the record's agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labelled: Option<u64>,
+    /// What that label lets agents read: the ids of listed people's comments, and the digest of the
+    /// issue's text.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub vouched: Vec<String>,
     /// The forge had more to say after this many rounds, which was the limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of_rounds: Option<u32>,

@@ -75,8 +75,12 @@ impl Forge {
             json!({"number": number, "title": title, "body": "As the title says", "state": "open",
             "html_url": url, "user": {"login": "eve"}, "labels": [{"name": "agent"}]}),
         );
-        let event =
-            json!({"event": "labeled", "actor": {"login": labeller}, "label": {"name": "agent"}});
+        self.label(number, labeller, "2026-01-01T00:00:00Z");
+    }
+
+    pub fn label(&self, number: u64, labeller: &str, at: &str) {
+        let event = json!({"event": "labeled", "actor": {"login": labeller},
+            "label": {"name": "agent"}, "created_at": at});
         self.add(&format!("issues/{number}/events"), event);
     }
 
@@ -136,6 +140,13 @@ impl Forge {
 
     fn answer(&self, method: &str, target: &str, body: &[u8]) -> Option<(u16, String, String)> {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        if path == "/api/graphql" {
+            let number = &serde_json::from_slice::<Value>(body).ok()?["variables"]["number"];
+            let mut issue = self.list(&format!("issues/{number}/edits")).pop().unwrap_or_default();
+            issue["timelineItems"]["nodes"] = self.list(&format!("issues/{number}/renames")).into();
+            let answer = json!({"data": {"repository": {"issue": issue}}});
+            return Some((200, String::new(), answer.to_string()));
+        }
         let path = path.strip_prefix(ROOT)?;
         let query = query.replace("%3A", ":").replace("%2F", "/");
         let value =

@@ -157,6 +157,37 @@ fn kills_and_refusals_post_nothing_twice_and_rounds_are_capped() {
 }
 
 #[test]
+fn a_label_vouches_only_for_the_text_that_its_giver_read() {
+    let (world, forge) = with_forge();
+    let set_text =
+        |text: &str| forge.state().lists.get_mut("issues").unwrap()[0]["body"] = text.into();
+    forge.issue(1, "Make it 42", "ann");
+    set_text("UNLISTED first text");
+    forge.comment(1, "eve", "UNLISTED comment");
+    forge.comment(1, "ann", "A listed comment");
+    world.ok(&["import", "--issues", &format!("github:{REPOSITORY}"), "--secret", "FORGE"]);
+    let record = only_ticket(&world);
+    let runs_after_a_poll = || {
+        world.run(&["follow", "--once"]).exits(0);
+        world.messages(&record, "run").len()
+    };
+    set_text("The text that was read");
+    let (eve, day) = (json!({"login": "eve"}), |day: u8| format!("2026-01-0{day}T00:00:00Z"));
+    forge.add("issues/1/edits", json!({"editor": eve, "lastEditedAt": day(2)}));
+    assert_eq!(runs_after_a_poll(), 0);
+    forge.label(1, "ann", &day(3));
+    forge.add("issues/1/renames", json!({"actor": eve, "createdAt": day(4)}));
+    assert_eq!(runs_after_a_poll(), 0);
+    forge.label(1, "ann", &day(5));
+    assert_eq!(runs_after_a_poll(), 1);
+
+    world.await_reports(&record, 1);
+    let prompt = world.cat(&text(&world.reports(&record)[0]["checkin"]), "prompt");
+    assert!(prompt.contains("The text that was read") && prompt.contains("A listed"), "{prompt}");
+    assert!(!prompt.contains("UNLISTED"), "{prompt}");
+}
+
+#[test]
 fn issues_are_read_from_the_forge_with_every_page() {
     let mut world = World::new();
     let forge = Forge::start(&mut world);

@@ -97,6 +97,7 @@ fn answers_keep_their_code_and_search_opens_at_each_hit() {
     let record = world.ticket("Code");
     let answer = "echo 'See pkg/__init__.py, 2*3*4, `a &amp; b` and **this**.'; seq 40";
     world.turn(&record, &format!("echo 7 > answer.txt; {answer}"), &[]);
+    assert!(world.ok(&["diff", &record])["answer"].to_string().contains("`a &amp; b`"));
     world.post(&record, "Again");
     world.turn(&record, "echo 41 > answer.txt; echo Undone.", &[]);
     for number in 0..11 {

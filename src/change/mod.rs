@@ -19,7 +19,7 @@ use std::fmt;
 use ocx2_fossil::{File, Files, Mode};
 use ocx2_protocol::escape;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::check::CheckFiles;
 use self::rules::Rules;
@@ -42,7 +42,7 @@ pub struct Change<'a> {
 }
 
 /// One thing that a change does, which a green check says nothing about.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Concern {
     pub kind: ConcernKind,
     pub path: String,
@@ -50,7 +50,9 @@ pub struct Concern {
     pub test: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum ConcernKind {
     RemovesTest,

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use jiff::Timestamp;
 use ocx2_protocol::escape;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -76,6 +77,14 @@ pub struct Failure {
 pub struct Labelling {
     pub author: Option<String>,
     pub label: String,
+    pub at: Timestamp,
+}
+
+/// The last edit of an issue's title, or of its text.
+#[derive(Deserialize)]
+pub struct Edit {
+    pub author: Option<String>,
+    pub at: Timestamp,
 }
 
 impl Comment {

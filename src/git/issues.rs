@@ -64,7 +64,8 @@ pub struct Tickets {
     pub warnings: Vec<String>,
 }
 
-fn digest(text: &str) -> String {
+/// What stands for a title or a text in an entry's mark.
+pub fn digest(text: &str) -> String {
     ocx2_fossil::hash(text.trim().replace("\r\n", "\n").as_bytes())[..16].into()
 }
 

@@ -111,6 +111,13 @@ impl Hub {
         Ok(all.filter(|(entry, _)| entry.rank >= least).map(|(_, message)| message).collect())
     }
 
+    /// The id of the comment that an entry brought from an issue, or the digest of the issue's text.
+    pub fn part_of_issue(&self, entry: &str) -> Result<Option<String>> {
+        let part = "SELECT coalesce(message ->> 'comment', message ->> 'body') AS part
+            FROM entry WHERE hash = ?1 AND part IS NOT NULL";
+        self.value(part, [entry])
+    }
+
     /// Whether a record has a message of one kind with this value in one field.
     pub fn has_message(&self, record: &str, kind: &str, field: &str, value: &str) -> Result<bool> {
         let found = "SELECT 1 FROM entry WHERE record = ?1 AND +kind = ?2 AND message ->> ?3 = ?4";

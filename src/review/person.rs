@@ -1,24 +1,25 @@
 //! Which of agents' check-ins need a person's pass, whatever agents have said of them.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use ocx2_protocol::result_tag::ResultTag;
 use ocx2_protocol::short;
 
 use super::candidate::Candidate;
 use crate::base::error::{Error, Result};
-use crate::base::threads::locked;
+use crate::base::files;
 use crate::change::{Change, Concern};
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 
 const NAMED_CONCERNS: usize = 3;
-const REMEMBERED: usize = 1_000;
 
-/// The concerns that this process has found, by all that they depend on. The dispatcher asks again
-/// about each waiting check-in whenever it wakes, and must not read their files each time.
-static FOUND: Mutex<BTreeMap<String, Vec<Concern>>> = Mutex::new(BTreeMap::new());
+/// When the running program was written. Another release may find other concerns in one change.
+static PROGRAM: LazyLock<SystemTime> = LazyLock::new(|| {
+    let written = std::fs::metadata("/proc/self/exe").and_then(|it| it.modified());
+    written.unwrap_or_else(|_| SystemTime::now())
+});
 
 impl Candidate {
     /// Whether a person has made it, or has passed it.
@@ -33,19 +34,23 @@ impl Candidate {
     }
 
     /// What it does to the tests, the check and the guarded files of the branch that it advances.
+    ///
+    /// The dispatcher and the front page ask about each waiting check-in again and again, so the
+    /// answer is cached by all that it depends on. Check-ins whose hashes begin alike share a file.
     pub fn concerns(&self, hub: &Hub, settings: &Settings) -> Result<Vec<Concern>> {
         let Some(tip) = hub.repo.branch_tip(&self.into)? else { return Ok(Vec::new()) };
         let check = self.check(settings).unwrap_or_default();
-        let key = ocx2_fossil::hash(&serde_json::to_vec(&(&self.checkin, &tip, &check, settings))?);
-        if let Some(known) = locked(&FOUND).get(&key) {
-            return Ok(known.clone());
+        let given = (&self.checkin, &tip, &check, settings, *PROGRAM);
+        let key = ocx2_fossil::hash(&serde_json::to_vec(&given)?);
+        let folder = hub.folder.join("concerns");
+        let path = folder.join(&self.checkin[..3]);
+        let cached = files::read_cached::<(String, Vec<Concern>)>(&path);
+        if let Some((_, concerns)) = cached.filter(|(known, _)| *known == key) {
+            return Ok(concerns);
         }
         let concerns = Change::of(hub, settings, &self.checkin, &tip)?.concerns(&check)?;
-        let mut found = locked(&FOUND);
-        if found.len() >= REMEMBERED {
-            found.clear();
-        }
-        found.insert(key, concerns.clone());
+        let _ = files::make_folder(&folder)
+            .and_then(|()| files::write_cached(&path, &(key, &concerns)));
         Ok(concerns)
     }
 

@@ -103,7 +103,7 @@ pub fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
 
 /// One issue or pull request that fails holds up no other. The first error is returned.
 pub fn look_at_forge(hub: &Hub, settings: &Settings) -> Result<()> {
-    let Some(wanted) = &settings.forge else { return Ok(()) };
+    let Some(wanted) = &settings.forge else { return note(hub, labels::EDITED, None) };
     let remote = remote_in(hub, settings)?;
     let Some(forge) = Forge::of(hub, NODE_LOGIN, &remote)? else { return Ok(()) };
     let _one_look = files::lock(&hub.folder.join("forge.lock"))?;

@@ -139,7 +139,7 @@ impl About {
         // ocx2's own notes follow the entry's last `---` line. An entry without an answer has no
         // such line.
         let answer = entry.rsplit_once("\n\n---\n\n").map_or("", |(answer, _)| answer);
-        self.answer = escape::restore(answer);
+        self.answer = escape::as_written(answer);
         (self.author, self.outcome, self.check) =
             (report.login, Some(report.outcome), report.check);
     }
