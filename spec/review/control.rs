@@ -87,7 +87,8 @@ fn closing_drops_the_work_and_reopening_brings_it_back() {
 #[test]
 fn a_reviewer_skips_what_was_closed_and_takes_it_on_reopening() {
     let world = project();
-    let desk = text(&world.ok(&["launch", "review", "--program", "echo pass"])["record"]);
+    let launch = ["launch", "review", "Reviews", "--program", "echo pass"];
+    let desk = text(&world.ok(&launch)["record"]);
     world.ok(&["hold", &desk, "--reason", "Not yet"]);
     let work = world.work("Add a", "echo a > a", &[]);
     world.ok(&["close", &work.record]);
@@ -99,6 +100,23 @@ fn a_reviewer_skips_what_was_closed_and_takes_it_on_reopening() {
     world.ok(&["reopen", &work.record]);
     world.await_reports(&desk, 2);
     assert!(world.tag_on(&work.checkin, "audited").starts_with("pass"));
+}
+
+#[test]
+fn closing_calls_off_a_revert_that_was_handed_to_the_agent() {
+    let world = project();
+    let [first, _] = ["echo two > notes", "echo two, three > notes"].map(|line| {
+        let work = world.passed_work("Notes", line, &[]);
+        world.ok(&["land", &work.checkin]);
+        work.record
+    });
+    world.run(&["revert", &first, "Not two"]).exits(1);
+    world.ok(&["close", &first, "It can stay"]);
+    world.ok(&["reopen", &first, "Add more"]);
+    world.turn(&first, "echo more > more", &[]);
+    world.pass(&first);
+    let landing = world.ok(&["land", &first]);
+    assert_eq!((&landing["reverts"], &*world.status(&first)), (&Value::Null, "Closed"));
 }
 
 #[test]
