@@ -1,26 +1,28 @@
 //! ocx2: coding agents that work unattended on a Fossil repository.
 
+#![warn(unreachable_pub)]
+
 pub mod base;
-pub mod change;
+mod change;
 pub mod confine;
-pub mod context;
-pub mod dispatcher;
+mod context;
+mod dispatcher;
 pub mod git;
 pub mod hub;
 pub mod node;
 pub mod proxy;
-pub mod releases;
-pub mod review;
+mod releases;
+mod review;
 pub mod secrets;
-pub mod session;
-pub mod setup;
+mod session;
+mod setup;
 pub mod surfaces;
 pub mod table;
-pub mod template;
-pub mod terminal;
+mod template;
+mod terminal;
 pub mod tools;
 pub mod turn;
-pub mod workspace;
+mod workspace;
 
 use crate::surfaces::cli;
 

@@ -38,7 +38,7 @@ pub enum What {
         branch: String,
     },
     /// A verdict or a CI tag that counts, on one of this unit's check-ins.
-    Mark {
+    ResultTag {
         checkin: String,
         passed: bool,
     },
@@ -95,8 +95,8 @@ impl Unit {
                     self.take(event, InputKind::Checkin, Some(&event.hash)).feed = feed;
                 }
             }
-            What::Mark { passed: true, .. } => {}
-            What::Mark { checkin, .. } => {
+            What::ResultTag { passed: true, .. } => {}
+            What::ResultTag { checkin, .. } => {
                 self.take(event, InputKind::Mark, Some(checkin));
                 // No agent works under a login that the node works for.
                 if event.rank == Rank::Trusted {

@@ -56,6 +56,15 @@ fn a_notifier_hears_of_a_question_but_not_of_work_that_lands_by_itself() {
 }
 
 #[test]
+fn closing_leaves_open_a_branch_that_the_record_did_not_begin() {
+    let world = project();
+    world.fossil(&["branch", "new", "release", "trunk"]);
+    let work = world.work("Add a", "echo a > a", &["--set", "workspace.branch=release"]);
+    world.ok(&["close", &work.record]);
+    assert_eq!(world.fossil(&["branch", "list", "--closed"]).trim(), "");
+}
+
+#[test]
 fn closing_drops_the_work_and_reopening_brings_it_back() {
     let world = project();
     let work = world.passed_work("Add a", "echo a > a", &[]);

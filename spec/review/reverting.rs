@@ -73,7 +73,7 @@ fn a_revert_that_is_red_leaves_trunk_alone() {
     let asked = world.run(&["revert", &removal.record, "We need a"]).exits(1).json();
     assert_eq!(asked["outcome"], "check-failed");
     assert_eq!(files(&world, "trunk"), "b");
-    assert!(world.unit(&removal.record)["pending"].to_string() != "[]");
+    assert_ne!(world.unit(&removal.record)["pending"], json!([]));
 }
 
 #[test]

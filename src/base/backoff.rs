@@ -7,7 +7,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
 /// Counts failures in a row. Each one doubles the wait before the next try, up to a minute.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Backoff {
+pub(crate) struct Backoff {
     pub failures: u32,
     next_try: Option<Instant>,
 }
@@ -15,7 +15,7 @@ pub struct Backoff {
 impl Backoff {
     /// Counts a failure and returns true, unless the last one's delay is still running. A try that
     /// some outside event brought forward must not make a short fault look like a long one.
-    pub fn fail(&mut self) -> bool {
+    pub(crate) fn fail(&mut self) -> bool {
         if !self.is_due() {
             return false;
         }
@@ -26,17 +26,17 @@ impl Backoff {
     }
 
     /// The time until the next try, or `None` if nothing has failed.
-    pub fn left(&self) -> Option<Duration> {
+    pub(crate) fn left(&self) -> Option<Duration> {
         self.next_try.map(|at| at.saturating_duration_since(Instant::now()))
     }
 
-    pub fn is_due(&self) -> bool {
+    pub(crate) fn is_due(&self) -> bool {
         self.left().is_none_or(|left| left.is_zero())
     }
 
     /// Forgets failures that lie well in the past. Seeing a process alive is not enough for that,
     /// since one that dies soon after each start is also alive now and then.
-    pub fn forget_if_calm(&mut self) {
+    pub(crate) fn forget_if_calm(&mut self) {
         if self.next_try.is_some_and(|at| at.elapsed() > LONGEST_DELAY) {
             *self = Self::default();
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{self, DAMAGED};
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -27,32 +27,32 @@ pub struct Error {
     #[serde(rename = "code")]
     pub kind: Kind,
     pub message: String,
-    pub hint: String,
+    pub(crate) hint: String,
 }
 
 impl Error {
-    pub fn new(kind: Kind, message: impl Display, hint: impl Display) -> Self {
+    pub(crate) fn new(kind: Kind, message: impl Display, hint: impl Display) -> Self {
         Self { kind, message: message.to_string(), hint: hint.to_string() }
     }
 
-    pub fn failed(message: impl Display, hint: impl Display) -> Self {
+    pub(crate) fn failed(message: impl Display, hint: impl Display) -> Self {
         Self::new(Kind::Failed, message, hint)
     }
 
-    pub fn bad_input(message: impl Display, hint: impl Display) -> Self {
+    pub(crate) fn bad_input(message: impl Display, hint: impl Display) -> Self {
         Self::new(Kind::BadInput, message, hint)
     }
 
-    pub fn refused(message: impl Display, hint: impl Display) -> Self {
+    pub(crate) fn refused(message: impl Display, hint: impl Display) -> Self {
         Self::new(Kind::Refused, message, hint)
     }
 
-    pub fn unavailable(message: impl Display, hint: impl Display) -> Self {
+    pub(crate) fn unavailable(message: impl Display, hint: impl Display) -> Self {
         Self::new(Kind::Unavailable, message, hint)
     }
 
     /// The cause and the next step as one passage, for a report or a log.
-    pub fn explained(&self) -> String {
+    pub(crate) fn explained(&self) -> String {
         format!("{}. Next: {}.", self.message.trim_end_matches('.'), self.hint)
     }
 }
@@ -83,7 +83,7 @@ impl From<nix::Error> for Error {
 }
 
 /// Names the file that an operation failed on.
-pub trait AtPath<T> {
+pub(crate) trait AtPath<T> {
     fn at(self, path: impl AsRef<Path>) -> Result<T>;
 }
 

@@ -4,7 +4,7 @@
 /// point's name, takes it away and runs its shell line, in which `$PPID` is this process.
 /// A file named `NAME@3` waits for the third time that the point comes.
 #[cfg(feature = "faults")]
-pub fn point(step: &str, subject: impl AsRef<std::path::Path>) {
+pub(crate) fn point(step: &str, subject: impl AsRef<std::path::Path>) {
     use std::io::{Seek, Write};
 
     let Some(node) = std::env::var_os("OCX2_HOME") else { return };
@@ -26,4 +26,4 @@ pub fn point(step: &str, subject: impl AsRef<std::path::Path>) {
 
 #[cfg(not(feature = "faults"))]
 #[inline]
-pub fn point(_step: &str, _subject: impl AsRef<std::path::Path>) {}
+pub(crate) fn point(_step: &str, _subject: impl AsRef<std::path::Path>) {}

@@ -12,12 +12,12 @@ use serde::de::DeserializeOwned;
 use super::error::{AtPath, Error, Result};
 use super::fault;
 
-pub fn make_folder(path: &Path) -> Result<()> {
+pub(crate) fn make_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)
 }
 
 /// Replaces `path` in one step, and returns once that would survive a power cut.
-pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     make_folder(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
@@ -28,7 +28,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
 }
 
-pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let mut bytes = serde_json::to_vec_pretty(value).map_err(std::io::Error::from).at(path)?;
     bytes.push(b'\n');
     write(path, &bytes)
@@ -36,7 +36,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 
 /// Replaces a cached file in one step. It does not wait for the disk, since losing such a file
 /// costs only time.
-pub fn write_cached(path: &Path, value: &impl Serialize) -> Result<()> {
+pub(crate) fn write_cached(path: &Path, value: &impl Serialize) -> Result<()> {
     let fresh = path.with_extension(format!("{}.new", std::process::id()));
     let bytes = serde_json::to_vec(value).map_err(std::io::Error::from).at(path)?;
     fault::point("writing", path);
@@ -48,12 +48,12 @@ pub fn write_cached(path: &Path, value: &impl Serialize) -> Result<()> {
 
 /// Reads a cached file. `None` if it is absent or damaged. A file that cannot be read is logged
 /// too.
-pub fn read_cached<T: DeserializeOwned>(path: &Path) -> Option<T> {
+pub(crate) fn read_cached<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let bytes = read(path).inspect_err(|error| tracing::warn!("{}", error.explained()));
     serde_json::from_slice(&bytes.ok()??).ok()
 }
 
-pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some).at(path),
@@ -61,13 +61,13 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 /// Reads a JSON file that a person may have edited.
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = read(path)? else { return Ok(None) };
     text(&bytes).and_then(|text| parse_json(&text)).map(Some).at(path)
 }
 
 /// Parses JSON, naming the field, line and column of a mistake.
-pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+pub(crate) fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     let mistake = |cause: String| Error::bad_input(cause, "correct it, then try again");
     let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
     let value =
@@ -78,7 +78,7 @@ pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
 
 /// Text that a person typed: UTF-8, or UTF-16 with a byte order mark. Anything else is refused,
 /// since a letter that was guessed wrongly could change what a rule means.
-pub fn text(bytes: &[u8]) -> Result<String> {
+pub(crate) fn text(bytes: &[u8]) -> Result<String> {
     let refusal = |before: &str, what: &str| {
         let line = before.matches('\n').count() + 1;
         Error::bad_input(format!("line {line} {what}"), "save it as UTF-8")
@@ -97,7 +97,7 @@ pub fn text(bytes: &[u8]) -> Result<String> {
 
 /// Like `text`, but replaces what it cannot read. This is for formats that allow any bytes, such
 /// as `.gitignore`, and for readers that check the result themselves.
-pub fn decode(bytes: &[u8]) -> String {
+pub(crate) fn decode(bytes: &[u8]) -> String {
     UTF_8.decode(bytes).0.into_owned()
 }
 
@@ -123,13 +123,13 @@ fn lock_file(path: &Path) -> Result<File> {
 }
 
 /// Waits for a lock that lasts until the file is dropped or its process dies.
-pub fn lock(path: &Path) -> Result<File> {
+pub(crate) fn lock(path: &Path) -> Result<File> {
     let file = lock_file(path)?;
     file.lock().at(path)?;
     Ok(file)
 }
 
-pub fn try_lock(path: &Path) -> Result<Option<File>> {
+pub(crate) fn try_lock(path: &Path) -> Result<Option<File>> {
     let file = lock_file(path)?;
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),

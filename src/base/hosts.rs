@@ -7,18 +7,18 @@ use ureq::http::Uri;
 
 /// A host and a port in one spelling: lower case, no final dot, an address in its shortest form.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Host {
+pub(crate) struct Host {
     pub name: String,
     pub port: u16,
 }
 
 impl Host {
-    pub fn parse(text: &str) -> Option<Host> {
+    pub(crate) fn parse(text: &str) -> Option<Host> {
         Self::parse_pattern(text).filter(|host| !host.name.starts_with('*'))
     }
 
     /// Where an HTTP URL leads.
-    pub fn of(url: &Uri) -> Option<Host> {
+    pub(crate) fn of(url: &Uri) -> Option<Host> {
         let is_http = matches!(url.scheme_str()?, "http" | "https");
         Self::parse(&host_and_port(url).filter(|_| is_http)?)
     }
@@ -42,7 +42,7 @@ impl Host {
         (is_name || name == "*").then_some(Host { name, port })
     }
 
-    pub fn address(&self) -> Option<IpAddr> {
+    pub(crate) fn address(&self) -> Option<IpAddr> {
         self.name.parse().ok()
     }
 
@@ -69,12 +69,12 @@ impl fmt::Display for Host {
 }
 
 /// Whether `text` is `name:port`, `*.domain:port`, `*:port`, `1.2.3.4:port` or `[::1]:port`.
-pub fn valid_host(text: &str) -> bool {
+pub(crate) fn valid_host(text: &str) -> bool {
     Host::parse_pattern(text).is_some()
 }
 
 /// Whether some pattern allows all that `host_port` stands for. `*.domain` leaves out `domain`.
-pub fn host_allowed(patterns: &[String], host_port: &str) -> bool {
+pub(crate) fn host_allowed(patterns: &[String], host_port: &str) -> bool {
     let wanted = Host::parse_pattern(host_port);
     patterns.iter().any(|pattern| {
         let both = Host::parse_pattern(pattern).zip(wanted.as_ref());
@@ -84,7 +84,7 @@ pub fn host_allowed(patterns: &[String], host_port: &str) -> bool {
 
 /// Whether the patterns allow an address. One that is not public must be listed itself: no name or
 /// wildcard stands for it.
-pub fn address_allowed(patterns: &[String], address: SocketAddr) -> bool {
+pub(crate) fn address_allowed(patterns: &[String], address: SocketAddr) -> bool {
     is_public(address.ip())
         || patterns.iter().any(|pattern| Host::parse(pattern) == Some(address.into()))
 }
@@ -113,7 +113,7 @@ fn is_public(address: IpAddr) -> bool {
 }
 
 /// The `host:port` of a URL, as it is written there. It is empty if the text is no URL.
-pub fn authority(url: &str) -> String {
+pub(crate) fn authority(url: &str) -> String {
     url.parse().ok().and_then(|url| host_and_port(&url)).unwrap_or_default()
 }
 
@@ -124,13 +124,13 @@ fn host_and_port(url: &Uri) -> Option<String> {
 }
 
 /// A URL without its login and password. It is not parsed, since errors show broken URLs too.
-pub fn without_login(url: &str) -> String {
+pub(crate) fn without_login(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
     let login_end = rest.split('/').next().and_then(|authority| authority.rfind('@'));
     format!("{scheme}://{}", &rest[login_end.map_or(0, |at| at + 1)..])
 }
 
-pub fn is_loopback(host_and_port: &str) -> bool {
+pub(crate) fn is_loopback(host_and_port: &str) -> bool {
     host_and_port.starts_with("localhost:")
         || host_and_port.parse::<std::net::SocketAddr>().is_ok_and(|it| it.ip().is_loopback())
 }

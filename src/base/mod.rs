@@ -1,11 +1,11 @@
 //! What any program needs: errors, small files, SQLite, random bytes, threads and addresses.
 //! Nothing here knows of ocx2.
 
-pub mod backoff;
-pub mod error;
-pub mod fault;
+pub(crate) mod backoff;
+pub(crate) mod error;
+pub(crate) mod fault;
 pub mod files;
-pub mod hosts;
+pub(crate) mod hosts;
 pub mod random;
 pub mod sql;
 pub mod threads;

@@ -19,12 +19,12 @@ use super::files;
 const LOG_BYTES: u64 = 256 << 10;
 const WRITERS_PATIENCE: Duration = Duration::from_secs(600);
 /// The next step of every error that comes from a damaged cache, and of no other.
-pub const DAMAGED: &str =
+pub(super) const DAMAGED: &str =
     "try again, since a damaged index is made anew; if it goes on, check the disk";
 
 /// The tables of a cache.
 #[derive(Clone, Copy)]
-pub struct Layout {
+pub(crate) struct Layout {
     pub schema: &'static str,
     /// A query that only a file with these tables accepts.
     pub probe: &'static str,
@@ -32,7 +32,7 @@ pub struct Layout {
 
 /// A file that any process may replace with an empty one. It dereferences to the connection to
 /// the newest file that this process has opened, so those who hold it need not know of that.
-pub struct Cache {
+pub(crate) struct Cache {
     path: PathBuf,
     layout: Layout,
     inode: u64,
@@ -50,7 +50,7 @@ impl Deref for Cache {
 
 impl Cache {
     /// Opens the file, first making it if it is missing or cannot be read.
-    pub fn open(path: &Path, layout: Layout) -> Result<Self> {
+    pub(crate) fn open(path: &Path, layout: Layout) -> Result<Self> {
         if let Ok(Some(cache)) = Self::connect(path, layout) {
             return Ok(cache);
         }
@@ -91,7 +91,7 @@ impl Cache {
 
     /// Replaces a damaged file with an empty one, or switches to the one that another process has
     /// just made. Any other error is handed back.
-    pub fn replace_after(&self, error: Error) -> Result<()> {
+    pub(crate) fn replace_after(&self, error: Error) -> Result<()> {
         if error.hint != DAMAGED {
             return Err(error);
         }
@@ -106,7 +106,7 @@ impl Cache {
 
     /// Does `work` on the file that is now at the path. Damage can show at any page, so if `work`
     /// meets some, it is done once more on an empty file.
-    pub fn mending<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+    pub(crate) fn mending<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
         if inode(&self.path).is_some_and(|inode| inode != self.newest().inode) {
             self.reopen()?;
         }
@@ -119,20 +119,20 @@ fn inode(path: &Path) -> Option<u64> {
 }
 
 /// Copies an SQLite file as one transaction sees it, into an empty file. Writers may go on.
-pub fn copy(from: &Path, to: &Path) -> Result<()> {
+pub(crate) fn copy(from: &Path, to: &Path) -> Result<()> {
     let file = Connection::open(from)?;
     file.execute("VACUUM INTO ?1", [to.to_string_lossy()])?;
     Ok(())
 }
 
 /// Removes an SQLite file with its log.
-pub fn remove(path: &Path) -> Result<()> {
+pub(crate) fn remove(path: &Path) -> Result<()> {
     let mut endings = ["sqlite", "sqlite-wal", "sqlite-shm"].into_iter();
     endings.try_for_each(|ending| files::remove(&path.with_extension(ending)))
 }
 
 /// Whether an error says that the file does not hold what was written to it.
-pub fn is_damage(error: &rusqlite::Error) -> bool {
+pub(super) fn is_damage(error: &rusqlite::Error) -> bool {
     use rusqlite::Error::{FromSqlConversionFailure, Utf8Error};
     let code = error.sqlite_error_code();
     matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
@@ -147,13 +147,13 @@ fn is_unreadable(error: &rusqlite::Error) -> bool {
 }
 
 /// The JSON in a row's first column.
-pub fn json<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
+pub(crate) fn json<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
     let damaged = |why: Box<_>| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, why);
     let bytes = row.get_ref(0)?.as_bytes().unwrap_or_default();
     serde_json::from_slice(bytes).map_err(|why| damaged(why.into()))
 }
 
-pub fn set_up(file: &Connection) -> rusqlite::Result<()> {
+pub(crate) fn set_up(file: &Connection) -> rusqlite::Result<()> {
     file.busy_timeout(WRITERS_PATIENCE)?;
     file.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     file.execute_batch("PRAGMA synchronous = NORMAL")
@@ -170,13 +170,13 @@ pub fn rows<T>(
 }
 
 /// Until it is dropped, reads see one state of the file and take its lock once.
-pub fn reading(file: &Connection) -> Result<Option<Transaction<'_>>> {
+pub(crate) fn reading(file: &Connection) -> Result<Option<Transaction<'_>>> {
     Ok(file.is_autocommit().then(|| file.unchecked_transaction()).transpose()?)
 }
 
 /// Empties the log once it is long, unless that means waiting. SQLite's own checkpoints do not:
 /// each lone process forgets the last one's, so the log would grow for ever.
-pub fn shorten_log(file: &Connection) -> Result<()> {
+pub(crate) fn shorten_log(file: &Connection) -> Result<()> {
     let log = std::fs::metadata(format!("{}-wal", file.path().unwrap_or_default()));
     if log.is_ok_and(|log| log.len() > LOG_BYTES) {
         file.busy_timeout(Duration::ZERO)?;

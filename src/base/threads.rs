@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 const HEARTBEAT: Duration = Duration::from_millis(250);
 
 /// Does `work` while another thread calls `beat` every so often.
-pub fn meanwhile<T>(beat: impl Fn() + Send, work: impl FnOnce() -> T) -> T {
+pub(crate) fn meanwhile<T>(beat: impl Fn() + Send, work: impl FnOnce() -> T) -> T {
     std::thread::scope(|scope| {
         let (_until_dropped, done) = mpsc::channel::<()>();
         scope.spawn(move || {
@@ -21,7 +21,7 @@ pub fn meanwhile<T>(beat: impl Fn() + Send, work: impl FnOnce() -> T) -> T {
 
 /// Locks a mutex even if it is poisoned. A panic in one thread must not keep the others from
 /// closing the turn.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -16,7 +16,7 @@ use crate::workspace::patterns::Patterns;
 const IMPLIED_SCRIPTS: [&str; 3] = ["test", "install", "prepare"];
 
 /// The files and words that make up a check, as they were before the change.
-pub struct CheckFiles {
+pub(crate) struct CheckFiles {
     scripts: BTreeSet<String>,
     /// The files of the tools that it runs, such as makefiles.
     of_tools: BTreeMap<String, &'static Patterns>,
@@ -31,7 +31,7 @@ pub struct CheckFiles {
 }
 
 impl CheckFiles {
-    pub fn of(change: &Change, line: &str) -> Result<Self> {
+    pub(crate) fn of(change: &Change, line: &str) -> Result<Self> {
         let mut listed = change.rules.check_files.clone();
         let takes_found = listed.iter().any(|it| it == THE_DEFAULTS);
         listed.retain(|it| it != THE_DEFAULTS);
@@ -142,7 +142,7 @@ impl CheckFiles {
     }
 
     /// Whether the change to one path changes the check.
-    pub fn is_changed_by(&self, change: &Change, path: &str) -> Result<bool> {
+    pub(super) fn is_changed_by(&self, change: &Change, path: &str) -> Result<bool> {
         let rules = &DEFAULTS.check;
         if self.listed.matches(path) {
             return Ok(true);

@@ -24,7 +24,7 @@ static PLACE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Comment {
+pub(crate) struct Comment {
     pub path: String,
     /// The first and the last line, from 1.
     pub first: usize,
@@ -43,7 +43,7 @@ pub struct Comment {
 
 /// A verdict's note, taken apart.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
-pub struct Note {
+pub(crate) struct Note {
     /// What is said of the change as a whole.
     pub text: String,
     pub comments: Vec<Comment>,
@@ -51,7 +51,7 @@ pub struct Note {
 
 impl Note {
     /// A comment goes on until a blank line or the next comment. One that names no file is plain text.
-    pub fn read(hub: &Hub, checkin: &str, note: &str) -> Result<Self> {
+    pub(crate) fn read(hub: &Hub, checkin: &str, note: &str) -> Result<Self> {
         if !note.lines().any(|line| PLACE.is_match(line)) {
             return Ok(Self { text: note.into(), comments: Vec::new() });
         }
@@ -93,7 +93,7 @@ impl Note {
     }
 
     /// Finds each comment's place in a later check-in, and whether its lines have changed there.
-    pub fn follow(&mut self, hub: &Hub, judged: &str, later: &str) -> Result<()> {
+    pub(crate) fn follow(&mut self, hub: &Hub, judged: &str, later: &str) -> Result<()> {
         if self.comments.is_empty() || judged == later {
             return Ok(());
         }
@@ -121,7 +121,7 @@ impl Note {
     }
 
     /// The note with the code under each comment, in Markdown.
-    pub fn with_code(&self) -> String {
+    pub(crate) fn with_code(&self) -> String {
         let mut text = format!("{}\n\n", self.text);
         for Comment { path, first, last, text: said, code, .. } in &self.comments {
             let lines = if first == last { first.to_string() } else { format!("{first}-{last}") };

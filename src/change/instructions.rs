@@ -13,7 +13,7 @@ use crate::hub::Hub;
 use crate::workspace::patterns::Patterns;
 
 /// The paths that agents take instructions from.
-pub struct Instructions {
+pub(crate) struct Instructions {
     named: Patterns,
     /// What the main branch's instruction files link to or include.
     targets: Vec<String>,
@@ -21,7 +21,7 @@ pub struct Instructions {
 }
 
 impl Instructions {
-    pub fn of(hub: &Hub) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub) -> Result<Self> {
         let main = hub.repo.files(&hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
         // What the setting adds may be the instructions of a runner of the user's own.
         let added = hub.settings()?.guarded_files.into_iter().flatten();
@@ -32,12 +32,12 @@ impl Instructions {
         Ok(Self { named, targets, main })
     }
 
-    pub fn holds(&self, path: &str) -> bool {
+    pub(crate) fn holds(&self, path: &str) -> bool {
         self.named.matches(path) || self.targets.iter().any(|it| Path::new(path).starts_with(it))
     }
 
     /// An author's files, with the main branch's instruction files in place of the author's.
-    pub fn put_into(&self, mut files: Files) -> Files {
+    pub(crate) fn put_into(&self, mut files: Files) -> Files {
         files.retain(|path, _| !self.holds(path));
         for (path, file) in self.main.iter().filter(|(path, _)| self.holds(path)) {
             if has_room_for(&files, path) {
@@ -50,7 +50,7 @@ impl Instructions {
 
 /// The paths that the `named` files link to, and the pages that they include with `@page.md`,
 /// which an agent program loads with them. Both are followed to any depth.
-pub fn reached(
+pub(super) fn reached(
     files: &Files,
     named: &Patterns,
     content: impl Fn(&str) -> Result<Vec<u8>>,
@@ -83,7 +83,7 @@ pub fn reached(
 }
 
 /// The path in the tree that the link at `path` points to, given the link's content.
-pub fn target(path: &str, link: &[u8]) -> Option<String> {
+pub(crate) fn target(path: &str, link: &[u8]) -> Option<String> {
     let link = str::from_utf8(link).ok().filter(|link| !link.starts_with('/'))?;
     let mut parts: Vec<_> = path.split('/').collect();
     parts.pop();

@@ -10,7 +10,7 @@ const HEADING: &str = "diff --git ";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub(crate) enum Kind {
     Added,
     Deleted,
     Renamed,
@@ -19,7 +19,7 @@ pub enum Kind {
 }
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
-pub struct ChangedFile {
+pub(crate) struct ChangedFile {
     pub path: String,
     pub kind: Kind,
     /// The path that it was renamed from.
@@ -40,7 +40,7 @@ pub struct ChangedFile {
 }
 
 /// The part of a patch for each file.
-pub fn parts(patch: &str) -> Vec<&str> {
+pub(crate) fn parts(patch: &str) -> Vec<&str> {
     let starts = patch.match_indices(HEADING).map(|(at, _)| at);
     let starts = starts.filter(|at| *at == 0 || patch[..*at].ends_with('\n'));
     let cuts = Vec::from_iter(starts.chain([patch.len()]));
@@ -48,7 +48,7 @@ pub fn parts(patch: &str) -> Vec<&str> {
 }
 
 impl ChangedFile {
-    pub fn read(part: &str) -> Self {
+    pub(crate) fn read(part: &str) -> Self {
         let (head, hunks) = part.split_at(part.find("\n@@ ").map_or(part.len(), |at| at + 1));
         let mut file = Self { hunks: hunks.into(), ..Self::default() };
         let mode = |digits| match digits {
@@ -86,7 +86,7 @@ impl ChangedFile {
     }
 
     /// Keeps only the first lines of its hunks, within both limits. Gives the lines that it kept.
-    pub fn shorten(&mut self, lines: usize, bytes: usize) -> usize {
+    pub(crate) fn shorten(&mut self, lines: usize, bytes: usize) -> usize {
         let (mut kept, mut end) = (0, 0);
         for line in self.hunks.split_inclusive('\n') {
             if self.left_out > 0 || kept == lines || end + line.len() > bytes {

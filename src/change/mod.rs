@@ -1,16 +1,16 @@
 //! What a check-in would change in a branch, sorted by what it does to the project's own defences:
 //! its tests, its check, its workflows and its agents' instructions. It reads the hub alone.
 
-pub mod check;
-pub mod comments;
-pub mod instructions;
-pub mod listing;
-pub mod new_tests;
-pub mod notices;
-pub mod patch;
-pub mod rules;
-pub mod shell;
-pub mod source;
+pub(crate) mod check;
+pub(crate) mod comments;
+pub(crate) mod instructions;
+pub(crate) mod listing;
+pub(crate) mod new_tests;
+mod notices;
+pub(crate) mod patch;
+pub(crate) mod rules;
+pub(crate) mod shell;
+pub(crate) mod source;
 #[cfg(test)]
 mod tests;
 
@@ -34,7 +34,7 @@ use crate::workspace::snapshot::{Snapshot, differing, has_room_for};
 /// Gives a file's bytes by its hash.
 type Content<'a> = Box<dyn Fn(&str) -> Result<Vec<u8>> + 'a>;
 
-pub struct Change<'a> {
+pub(crate) struct Change<'a> {
     pub old: Files,
     pub new: Files,
     pub rules: Rules,
@@ -43,7 +43,7 @@ pub struct Change<'a> {
 
 /// One thing that a change does, which a green check says nothing about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Concern {
+pub(crate) struct Concern {
     pub kind: ConcernKind,
     pub path: String,
     /// The test's name, if the concern is about one test.
@@ -54,7 +54,7 @@ pub struct Concern {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
-pub enum ConcernKind {
+pub(crate) enum ConcernKind {
     RemovesTest,
     SwitchesTestOff,
     ShortensTests,
@@ -90,26 +90,35 @@ impl fmt::Display for Concern {
 
 impl<'a> Change<'a> {
     /// From the files `old` to the files `new`, whose contents the hub has.
-    pub fn between(hub: &'a Hub, settings: &Settings, old: Files, new: Files) -> Result<Self> {
+    pub(crate) fn between(
+        hub: &'a Hub,
+        settings: &Settings,
+        old: Files,
+        new: Files,
+    ) -> Result<Self> {
         let rules = Rules::new(settings, test_patterns(hub, &old)?)?;
         Ok(Self { old, new, rules, content: Box::new(|hash| Ok(hub.repo.content(hash)?)) })
     }
 
     /// All that landing `checkin` would bring to `tip`.
-    pub fn of(hub: &'a Hub, settings: &Settings, checkin: &str, tip: &str) -> Result<Self> {
+    pub(crate) fn of(hub: &'a Hub, settings: &Settings, checkin: &str, tip: &str) -> Result<Self> {
         let start = hub.repo.common_ancestor(tip, checkin)?.unwrap_or_else(|| tip.into());
         Self::between(hub, settings, hub.repo.files(&start)?, hub.repo.files(checkin)?)
     }
 
     /// The changes of a snapshot, such as a merged tree, from its base.
-    pub fn in_snapshot(hub: &'a Hub, settings: &Settings, snapshot: &'a Snapshot) -> Result<Self> {
+    pub(crate) fn in_snapshot(
+        hub: &'a Hub,
+        settings: &Settings,
+        snapshot: &'a Snapshot,
+    ) -> Result<Self> {
         let (old, new) = (snapshot.base_files.clone(), snapshot.files.clone());
         let content = Box::new(|hash: &str| snapshot.content(&hub.repo, hash));
         Ok(Self { content, ..Self::between(hub, settings, old, new)? })
     }
 
     /// The paths that it adds, edits or removes, in order.
-    pub fn paths(&self) -> Vec<String> {
+    pub(crate) fn paths(&self) -> Vec<String> {
         differing(&self.old, &self.new)
     }
 
@@ -132,7 +141,7 @@ impl<'a> Change<'a> {
     }
 
     /// Each reason for a person to look at it, the gravest first. `check` is the check's line.
-    pub fn concerns(&self, check: &str) -> Result<Vec<Concern>> {
+    pub(crate) fn concerns(&self, check: &str) -> Result<Vec<Concern>> {
         let check = CheckFiles::of(self, check)?;
         let targets = instructions::reached(&self.old, &self.rules.guarded, &self.content)?;
         let mut concerns = Vec::new();
@@ -176,7 +185,7 @@ impl<'a> Change<'a> {
 
     /// The new code with the old tests, or `None` if the change leaves the tests as they were.
     /// `changed` is the snapshot whose changes these are.
-    pub fn with_old_tests(&self, changed: &Snapshot) -> Result<Option<Snapshot>> {
+    pub(crate) fn with_old_tests(&self, changed: &Snapshot) -> Result<Option<Snapshot>> {
         let mut tree = Snapshot {
             base: changed.base.clone(),
             base_files: self.old.clone(),

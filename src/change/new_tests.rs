@@ -13,7 +13,7 @@ use crate::template::project::survey::expression;
 /// Files that say which test program a check such as `make test` starts.
 const NAMING_FILES: [&str; 4] = ["package.json", "Makefile", "justfile", "tox.ini"];
 
-pub struct NewTests {
+pub(crate) struct NewTests {
     /// The test files that it adds or edits, with their fixtures.
     pub files: Files,
     /// Each new or rewritten test in those: its path, and its name after those of the tests around it.
@@ -24,13 +24,13 @@ pub struct NewTests {
 }
 
 /// A shell line that runs some tests, and how its output is read.
-pub struct Selection {
+pub(crate) struct Selection {
     pub line: String,
     pub program: SingleTests,
 }
 
 impl Change<'_> {
-    pub fn new_tests(&self) -> Result<NewTests> {
+    pub(crate) fn new_tests(&self) -> Result<NewTests> {
         let (files, named) = Default::default();
         let mut found = NewTests { files, named, shared_file: None, changes_code: false };
         let mut only_takes_away = true;
@@ -60,7 +60,7 @@ impl Change<'_> {
     }
 
     /// The command for these tests, if a recipe knows their files and the program that `check` starts.
-    pub fn selection(&self, tests: &NewTests, check: &str) -> Result<Option<Selection>> {
+    pub(crate) fn selection(&self, tests: &NewTests, check: &str) -> Result<Option<Selection>> {
         // The recipes' commands run at the top of the tree.
         if tests.named.is_empty() || expression(r"\bcd ")?.is_match(check) {
             return Ok(None);
@@ -101,7 +101,7 @@ impl Change<'_> {
 
 impl Selection {
     /// Whether a test ran and failed, for another reason than that something it names is missing.
-    pub fn shows_failure(&self, output: &str) -> Result<bool> {
+    pub(crate) fn shows_failure(&self, output: &str) -> Result<bool> {
         let (failed, missing) =
             (expression(&self.program.failed)?, expression(&self.program.missing)?);
         let starts = failed.find_iter(output).map(|found| found.start());
@@ -109,7 +109,7 @@ impl Selection {
         Ok(cuts.windows(2).any(|cut| !missing.is_match(&output[cut[0]..cut[1]])))
     }
 
-    pub fn shows_pass(&self, output: &str) -> Result<bool> {
+    pub(crate) fn shows_pass(&self, output: &str) -> Result<bool> {
         Ok(expression(&self.program.passed)?.is_match(output))
     }
 }

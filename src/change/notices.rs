@@ -34,13 +34,13 @@ struct Known {
 }
 
 /// Whether a file's name says that a program writes it.
-pub fn is_generated(path: &str) -> bool {
+pub(super) fn is_generated(path: &str) -> bool {
     KNOWN.lock_files.matches(path) || KNOWN.generated.matches(path)
 }
 
 impl Change<'_> {
     /// Each reads as the rest of a sentence whose subject is the change. The gravest come first.
-    pub fn notices(&self, check: &str) -> Result<Vec<String>> {
+    pub(crate) fn notices(&self, check: &str) -> Result<Vec<String>> {
         let concerns = self.concerns(check)?;
         let mut notices = Vec::from_iter(concerns.iter().take(NAMED).map(ToString::to_string));
         if concerns.len() > NAMED {

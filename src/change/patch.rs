@@ -19,7 +19,7 @@ const BASE_85: &[u8; 85] =
 
 /// Whether a patch holds binary files, or only says that they differ.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Binaries {
+pub(crate) enum Binaries {
     Whole,
     Named,
 }
@@ -32,7 +32,11 @@ struct Side {
 }
 
 /// The whole patch, without the node's secrets.
-pub fn write(repo: &Repository, snapshot: &Snapshot, redactor: &Redactor) -> Result<Vec<u8>> {
+pub(crate) fn write(
+    repo: &Repository,
+    snapshot: &Snapshot,
+    redactor: &Redactor,
+) -> Result<Vec<u8>> {
     let mut patch = format!("Changes to check-in {}\n\n", snapshot.base);
     each_part(repo, snapshot, Binaries::Whole, Some(redactor), &|_| true, &mut |part| {
         patch += part;
@@ -42,7 +46,7 @@ pub fn write(repo: &Repository, snapshot: &Snapshot, redactor: &Redactor) -> Res
 }
 
 /// Gives `take` the patch of each file whose old or new path it `wants`, one at a time.
-pub fn each_part(
+pub(crate) fn each_part(
     repo: &Repository,
     snapshot: &Snapshot,
     binaries: Binaries,

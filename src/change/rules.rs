@@ -12,16 +12,16 @@ use crate::hub::settings::Settings;
 use crate::workspace::patterns::Patterns;
 
 /// In a setting's list, this stands for what the list would hold without the setting.
-pub const THE_DEFAULTS: &str = "...";
+pub(super) const THE_DEFAULTS: &str = "...";
 
-pub static DEFAULTS: LazyLock<Defaults> = LazyLock::new(|| {
+pub(crate) static DEFAULTS: LazyLock<Defaults> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../data/changes.json"))
         .expect("data/changes.json is valid")
 });
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Defaults {
+pub(crate) struct Defaults {
     pub tests: Vec<String>,
     pub instructions: Vec<String>,
     pub workflows: Vec<String>,
@@ -35,7 +35,7 @@ pub struct Defaults {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct CheckRules {
+pub(crate) struct CheckRules {
     /// Files that only configure a test program.
     pub files: Patterns,
     /// Names that show a script to be the check's, also where its output is examined.
@@ -57,7 +57,7 @@ pub struct CheckRules {
 /// A JSON file that holds named scripts and test settings beside its list of dependencies.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Manifest {
+pub(crate) struct Manifest {
     pub paths: Patterns,
     /// The key of the scripts.
     pub scripts: String,
@@ -68,14 +68,14 @@ pub struct Manifest {
 /// The part of another such file that configures tests.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Passage {
+pub(crate) struct Passage {
     pub paths: Patterns,
     pub text: Expression,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Language {
+pub(crate) struct Language {
     pub paths: Patterns,
     pub comment: String,
     pub string: String,
@@ -96,7 +96,7 @@ pub struct Language {
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub struct Expression(pub Regex);
+pub(crate) struct Expression(pub Regex);
 
 impl TryFrom<String> for Expression {
     type Error = regex_lite::Error;
@@ -107,7 +107,7 @@ impl TryFrom<String> for Expression {
 }
 
 /// The lists of paths that hold for one project.
-pub struct Rules {
+pub(crate) struct Rules {
     pub tests: Patterns,
     /// Workflows and agents' instructions.
     pub guarded: Patterns,
@@ -117,7 +117,7 @@ pub struct Rules {
 
 impl Rules {
     /// `recipes_tests` are the patterns that the project's recipes add.
-    pub fn new(settings: &Settings, recipes_tests: Vec<String>) -> Result<Self> {
+    pub(crate) fn new(settings: &Settings, recipes_tests: Vec<String>) -> Result<Self> {
         let tests = [recipes_tests, DEFAULTS.tests.clone()].concat();
         let guarded = [&DEFAULTS.workflows[..], &DEFAULTS.instructions].concat();
         let check_files = settings.check_files.clone().unwrap_or(vec![THE_DEFAULTS.into()]);
@@ -139,7 +139,7 @@ fn chosen(setting: Option<&[String]>, defaults: Vec<String>) -> Vec<String> {
     lines.iter().flat_map(expand).collect()
 }
 
-pub fn patterns(setting: &str, lines: Vec<String>) -> Result<Patterns> {
+pub(super) fn patterns(setting: &str, lines: Vec<String>) -> Result<Patterns> {
     Patterns::try_from(lines).map_err(|error| {
         Error::bad_input(
             format!("the setting `{setting}` holds a bad pattern: {error}"),

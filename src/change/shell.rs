@@ -12,14 +12,14 @@ const FILE_OPTIONS: [&str; 5] = ["-f", "--file", "--config", "--require", "--imp
 const DEPTH: usize = 16;
 
 /// One simple command, without the words that only lead up to its program.
-pub struct Command {
+pub(crate) struct Command {
     pub program: String,
     pub arguments: Vec<String>,
     /// Its output is captured or compared with something, as that of a program under test is.
     pub is_examined: bool,
 }
 
-pub fn commands(text: &str) -> Vec<Command> {
+pub(crate) fn commands(text: &str) -> Vec<Command> {
     let mut found = Vec::new();
     Reader::new(&mut text.chars().peekable(), &mut found, 0).read(None);
     found
@@ -134,7 +134,7 @@ fn end_of_document(words: &[String]) -> Option<String> {
 }
 
 impl Command {
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.program.rsplit('/').next().unwrap_or_default()
     }
 
@@ -154,20 +154,20 @@ impl Command {
         text.filter(|text| Some(*text) == self.first_operand())
     }
 
-    pub fn first_operand(&self) -> Option<&str> {
+    pub(super) fn first_operand(&self) -> Option<&str> {
         let is_operand = |word: &&String| !word.starts_with('-') && !word.contains(['=', '>']);
         let has_spaces = |word: &&String| word.contains(' ');
         self.arguments.iter().find(|word| is_operand(word) || has_spaces(word)).map(|it| &**it)
     }
 
     /// Whether it is a program that builds or tests, also as an interpreter's module.
-    pub fn is_tool(&self) -> bool {
+    pub(super) fn is_tool(&self) -> bool {
         let mut names = [self.name()].into_iter().chain(self.value_of(|it| it == "-m"));
         names.any(|name| DEFAULTS.check.tools.contains_key(name))
     }
 
     /// The names of what it runs, which may or may not be files of the project.
-    pub fn runs(&self) -> Vec<String> {
+    pub(crate) fn runs(&self) -> Vec<String> {
         let mut names = Vec::from_iter(self.program.contains('/').then(|| self.program.clone()));
         if self.is_interpreter() || self.is_tool() {
             names.extend(self.value_of(|it| FILE_OPTIONS.contains(&it)).map(Into::into));

@@ -10,7 +10,7 @@ use regex_lite::Regex;
 
 use super::rules::{DEFAULTS, Expression, Language};
 
-pub struct Source<'a> {
+pub(crate) struct Source<'a> {
     text: &'a str,
     language: Option<&'static Language>,
     /// The text with spaces in place of its comments.
@@ -30,7 +30,7 @@ struct Test {
 
 /// What an edit does to a file's tests.
 #[derive(Debug, PartialEq)]
-pub enum Loss {
+pub(crate) enum Loss {
     Removed(String),
     SwitchedOff(Option<String>),
     /// The file asserts less than it did.
@@ -41,12 +41,12 @@ pub enum Loss {
 }
 
 /// Whether a file is in a language whose tests can be recognised.
-pub fn is_known(path: &str) -> bool {
+pub(crate) fn is_known(path: &str) -> bool {
     DEFAULTS.languages.iter().any(|language| language.paths.matches(path))
 }
 
 impl<'a> Source<'a> {
-    pub fn new(path: &str, text: &'a str) -> Self {
+    pub(crate) fn new(path: &str, text: &'a str) -> Self {
         let language = DEFAULTS.languages.iter().find(|it| it.paths.matches(path));
         let (mut uncommented, mut code) = (text.to_owned(), text.to_owned());
         if let Some(Language { comment, string, .. }) = language {
@@ -91,7 +91,7 @@ impl<'a> Source<'a> {
         self.code.len()
     }
 
-    pub fn has_tests(&self) -> bool {
+    fn has_tests(&self) -> bool {
         !self.tests.is_empty()
     }
 
@@ -182,7 +182,7 @@ impl<'a> Source<'a> {
     }
 
     /// The names of the tests that `old` lacks, or has in another form.
-    pub fn tests_unlike(&self, old: &Source) -> Vec<Vec<String>> {
+    pub(super) fn tests_unlike(&self, old: &Source) -> Vec<Vec<String>> {
         let old: HashSet<_> = old.innermost().into_iter().collect();
         self.innermost().into_iter().filter(|test| !old.contains(test)).map(|it| it.0).collect()
     }
@@ -211,7 +211,7 @@ impl<'a> Source<'a> {
     }
 
     /// The first thing that the edit from this text to `new` takes from its tests.
-    pub fn loss(&self, new: &Self, is_test_file: bool) -> Option<Loss> {
+    pub(super) fn loss(&self, new: &Self, is_test_file: bool) -> Option<Loss> {
         let names = |source: &Self| Vec::from_iter(source.tests.iter().map(|it| it.name.clone()));
         let (old_names, new_names) = (names(self), names(new));
         if let Some(place) = first_missing(&old_names, &new_names) {
@@ -244,7 +244,7 @@ impl<'a> Source<'a> {
     }
 
     /// This text, with each test that `old` has too written as `old` has it.
-    pub fn with_tests_of(&self, old: &Source) -> String {
+    pub(super) fn with_tests_of(&self, old: &Source) -> String {
         let mut unused: Vec<_> = old.outermost().filter(|_| self.has_braces()).collect();
         let (mut text, mut copied) = (String::new(), 0);
         for test in self.outermost() {

@@ -23,7 +23,7 @@ use crate::secrets::vault;
 /// The kernel's own views, and the sockets of the host's services.
 const NEVER_SHOWN: [&str; 5] = ["/proc", "/sys", "/run", "/dev", "/ocx2"];
 
-pub fn admit(hub: &Hub, record: &str, run: &Run) -> Result<()> {
+pub(crate) fn admit(hub: &Hub, record: &str, run: &Run) -> Result<()> {
     hub.check_agent_login(&run.login)?;
     if run.workspace.branch.as_ref() == Some(&hub.repo.main_branch()?) {
         return Err(refuse("workspace.branch", "only `land` writes to the main branch", ""));
@@ -110,7 +110,7 @@ fn paths(hub: &Hub, run: &Run) -> Result<()> {
 }
 
 /// Whether a run may list this folder in `sandbox.read_only`.
-pub fn may_show(hub: &Hub, folder: &Path) -> bool {
+pub(crate) fn may_show(hub: &Hub, folder: &Path) -> bool {
     let mut run = Run::default();
     run.sandbox.read_only.push(folder.to_string_lossy().into());
     paths(hub, &run).is_ok()
@@ -156,7 +156,7 @@ fn is_private(path: &Path, allowed_paths: &[PathBuf]) -> bool {
         && !host::toolchains().iter().any(|it| path.starts_with(it))
 }
 
-pub fn network(policy: &Policy, run: &Run) -> Result<()> {
+pub(crate) fn network(policy: &Policy, run: &Run) -> Result<()> {
     let steps =
         run.workspace.steps.iter().map(|step| ("workspace.steps.network", step.network.clone()));
     let upstreams = run
@@ -199,7 +199,7 @@ pub fn network(policy: &Policy, run: &Run) -> Result<()> {
 }
 
 /// A list of hosts, with `$$registries$$` replaced by the node's registries.
-pub fn hosts_of(policy: &Policy, network: &Network) -> Vec<String> {
+pub(crate) fn hosts_of(policy: &Policy, network: &Network) -> Vec<String> {
     let (named, mut hosts): (Vec<_>, Vec<_>) =
         network.hosts().iter().cloned().partition(|host| host == REGISTRIES);
     // If a registry is a wider pattern than the policy's `hosts`, only the policy's own hosts
@@ -212,7 +212,7 @@ pub fn hosts_of(policy: &Policy, network: &Network) -> Vec<String> {
 }
 
 /// Whether the policy lets set-up reach a mirror at `host:port`.
-pub fn reach_registry(policy: &Policy, host: &str) -> bool {
+pub(super) fn reach_registry(policy: &Policy, host: &str) -> bool {
     let takes_any = policy.registries.iter().any(|it| it == "*:443");
     (takes_any || host_allowed(&policy.registries, host)) && reach(policy, "", host).is_ok()
 }
@@ -262,7 +262,7 @@ fn caps(policy: &Policy, record_usd: Option<f64>, runs: &[Run]) -> Result<()> {
 }
 
 /// The secrets that a run names, as values or for its services.
-pub fn secrets_of(run: &Run) -> Vec<String> {
+fn secrets_of(run: &Run) -> Vec<String> {
     let named = value_names(run)
         .into_iter()
         .filter_map(|name| name.strip_prefix("secret.").map(Into::into));
@@ -315,7 +315,7 @@ fn secrets(node: &Node, run: &Run) -> Result<()> {
 
 /// Fails on a record or a helper that the run names and that could have no effect.
 /// Without `needs_helper`, its helpers may be the hub's defaults, which a role need not use.
-pub fn names_nothing_missing(hub: &Hub, run: &Run, needs_helper: bool) -> Result<()> {
+pub(crate) fn names_nothing_missing(hub: &Hub, run: &Run, needs_helper: bool) -> Result<()> {
     let records = run.subscriptions.iter().flat_map(|it| &it.record);
     for record in records.filter(|record| *record != "self") {
         record_in(hub, "subscriptions.record", record)?;
@@ -329,7 +329,7 @@ pub fn names_nothing_missing(hub: &Hub, run: &Run, needs_helper: bool) -> Result
 }
 
 /// The full hash of the record that a field names.
-pub fn record_in(hub: &Hub, field: &str, name: &str) -> Result<String> {
+pub(crate) fn record_in(hub: &Hub, field: &str, name: &str) -> Result<String> {
     let named = |error: Error| Error { message: format!("`{field}`: {}", error.message), ..error };
     Ok(hub.record(name).map_err(named)?.hash)
 }

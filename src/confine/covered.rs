@@ -18,7 +18,7 @@ const COVER: &str = "{\"$comment\": \"ocx2 covers this file while you work. The 
 const MOST_LINKS: usize = 40;
 
 impl RunSandbox {
-    pub fn covers(&self, sandboxed: &SandboxCommand) -> Result<Vec<Mount>> {
+    pub(crate) fn covers(&self, sandboxed: &SandboxCommand) -> Result<Vec<Mount>> {
         let (mut mounts, copy) =
             (Vec::new(), WorkingCopy { tree: sandboxed.tree.into(), home: sandboxed.home.into() });
         for path in &self.run.sandbox.covered {

@@ -32,26 +32,26 @@ struct Note {
     files: Vec<String>,
 }
 
-pub struct LentSignIn {
+pub(crate) struct LentSignIn {
     login_folder: PathBuf,
     secrets: Vec<(String, String)>,
     _lock: File,
 }
 
 /// A sign-in file in a login's own home, which is the HOME of its `signin`.
-pub fn read(login_folder: &Path, file: &str) -> Option<Vec<u8>> {
+pub(crate) fn read(login_folder: &Path, file: &str) -> Option<Vec<u8>> {
     read_in(&login_folder.join(OWN), file.trim_start_matches("~/"))
 }
 
 /// When that file was last written, in Unix seconds.
-pub fn saved_at(login_folder: &Path, file: &str) -> Option<i64> {
+pub(crate) fn saved_at(login_folder: &Path, file: &str) -> Option<i64> {
     let home = Folder::open(&login_folder.join(OWN)).ok()?;
     let (folder, name) = home.parent_of(file.trim_start_matches("~/"), false).ok()?;
     folder.stat(name).ok().map(|stat| stat.st_mtime)
 }
 
 /// The tokens in the files that a run is lent, as they are now and as they were before a refresh.
-pub fn secrets(hub: &Hub, run: &Run) -> Vec<(String, String)> {
+pub(crate) fn secrets(hub: &Hub, run: &Run) -> Vec<(String, String)> {
     let folders = [OWN, REPLACED].map(|copy| hub.login_folder(&run.login).join(copy));
     let names = run.sandbox.homes.iter().map(|name| name.trim_start_matches("~/"));
     let files = names.flat_map(|name| folders.iter().filter_map(move |it| read_in(it, name)));
@@ -80,7 +80,7 @@ fn remove_in(folder: &Path, name: &str) -> Result<()> {
 
 impl LentSignIn {
     /// Waits until the login's files are free, or `give_up` says so.
-    pub fn wait(login_folder: PathBuf, give_up: impl Fn() -> bool) -> Result<Self> {
+    pub(crate) fn wait(login_folder: PathBuf, give_up: impl Fn() -> bool) -> Result<Self> {
         let mut lock = Ok(None);
         wait_until(Duration::MAX, || {
             lock = files::try_lock(&login_folder.join("lock"));
@@ -97,7 +97,7 @@ impl LentSignIn {
         Ok(sign_in)
     }
 
-    pub fn lend(hub: &Hub, sandbox: &RunSandbox) -> Result<Option<Self>> {
+    pub(crate) fn lend(hub: &Hub, sandbox: &RunSandbox) -> Result<Option<Self>> {
         let names = &sandbox.run.sandbox.homes;
         if names.is_empty() {
             return Ok(None);
@@ -123,7 +123,7 @@ impl LentSignIn {
     }
 
     /// Removes the replaced copies. After a new sign-in, no copy of the old one may come back.
-    pub fn forget_replaced(&self) -> Result<()> {
+    pub(crate) fn forget_replaced(&self) -> Result<()> {
         let replaced = self.login_folder.join(REPLACED);
         no_links::remove(&replaced).at(&replaced)
     }
@@ -164,7 +164,7 @@ impl LentSignIn {
     }
 
     /// `is_refused` says that the provider did not accept the sign-in. Returns notes for the report.
-    pub fn end(mut self, sandbox: &RunSandbox, is_refused: bool) -> Result<Vec<String>> {
+    pub(crate) fn end(mut self, sandbox: &RunSandbox, is_refused: bool) -> Result<Vec<String>> {
         let notes = self.take_back(is_refused)?;
         sandbox.renew_redactor(self.secrets)?;
         Ok(notes)

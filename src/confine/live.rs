@@ -5,7 +5,7 @@
 //! and that many bytes of keys, none being the end of input; or `s` and two bytes each of rows and
 //! columns.
 
-pub mod escape_filter;
+pub(crate) mod escape_filter;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
@@ -29,7 +29,7 @@ use crate::base::threads::locked;
 use crate::hub::unit_folder::UnitFolder;
 
 pub const SOCKET: &str = "live.sock";
-pub const END_FRAME: &[u8] = b"k\0\0";
+pub(crate) const END_FRAME: &[u8] = b"k\0\0";
 const RECENT_BYTES: usize = 256 << 10;
 const READERS: usize = 64;
 /// How long a reader may take nothing before it is dropped.
@@ -64,19 +64,19 @@ struct Feed {
 
 /// A process's terminal, or the standard input of a command that a person gave.
 #[derive(Clone)]
-pub struct Keyboard {
+pub(crate) struct Keyboard {
     pub file: Arc<File>,
     pub control: Control,
     pub is_terminal: bool,
 }
 
-pub fn keys_frame(keys: &[u8]) -> Vec<u8> {
+pub(crate) fn keys_frame(keys: &[u8]) -> Vec<u8> {
     keys.chunks(u16::MAX.into())
         .flat_map(|keys| [b"k", &(keys.len() as u16).to_be_bytes()[..], keys].concat())
         .collect()
 }
 
-pub fn size_frame(rows: u16, columns: u16) -> Vec<u8> {
+pub(crate) fn size_frame(rows: u16, columns: u16) -> Vec<u8> {
     [&b"s"[..], &rows.to_be_bytes(), &columns.to_be_bytes()].concat()
 }
 
@@ -106,7 +106,7 @@ impl Live {
         self.0.changed.notify_all();
     }
 
-    pub fn push(&self, bytes: &[u8]) {
+    pub(crate) fn push(&self, bytes: &[u8]) {
         let mut feed = self.when(|feed| {
             let sent = feed.owner.and_then(|owner| feed.readers.get(&owner));
             sent.is_none_or(|sent| feed.written - sent < RECENT_BYTES / 4)
@@ -129,23 +129,23 @@ impl Live {
     }
 
     /// Says that the turn's process will have a terminal.
-    pub fn set_screen(&self, is_screen: bool) {
+    pub(crate) fn set_screen(&self, is_screen: bool) {
         self.change(|feed| feed.is_screen = is_screen);
     }
 
-    pub fn set_keyboard(&self, keyboard: Option<Keyboard>) {
+    pub(crate) fn set_keyboard(&self, keyboard: Option<Keyboard>) {
         self.change(|feed| feed.keyboard = keyboard);
     }
 
     /// Waits for the first reader, and from now on goes no faster than that one reads.
-    pub fn wait_for_owner(&self) {
+    pub(crate) fn wait_for_owner(&self) {
         let feed = locked(&self.0.feed);
         let waited = self.0.changed.wait_timeout_while(feed, PATIENCE, |feed| feed.admitted == 0);
         waited.unwrap_or_else(PoisonError::into_inner).0.owner = Some(0);
     }
 
     /// Offers the feed for as long as `work` takes.
-    pub fn serve<T>(
+    pub(crate) fn serve<T>(
         &self,
         unit_folder: &UnitFolder,
         echo: bool,

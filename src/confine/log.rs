@@ -9,14 +9,14 @@ const TAIL_BYTES: usize = 4_000;
 const TAIL_LINES: usize = 40;
 
 #[derive(Default)]
-pub struct Log {
+pub(crate) struct Log {
     head: Vec<u8>,
     rest: VecDeque<u8>,
     dropped: usize,
 }
 
 impl Log {
-    pub fn push(&mut self, bytes: &[u8]) {
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
         let (head, rest) = bytes.split_at(bytes.len().min(HALF - self.head.len()));
         self.head.extend(head);
         let over = (self.rest.len() + rest.len()).saturating_sub(HALF).min(self.rest.len());
@@ -26,7 +26,7 @@ impl Log {
     }
 
     /// Its last lines, as printable text.
-    pub fn tail(&self) -> String {
+    pub(crate) fn tail(&self) -> String {
         let mut end: Vec<u8> =
             self.head.iter().chain(&self.rest).rev().take(TAIL_BYTES).copied().collect();
         end.reverse();
@@ -35,7 +35,7 @@ impl Log {
         lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
     }
 
-    pub fn into_bytes(mut self) -> Vec<u8> {
+    pub(crate) fn into_bytes(mut self) -> Vec<u8> {
         if self.dropped > 0 {
             self.head.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
         }

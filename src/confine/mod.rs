@@ -1,12 +1,12 @@
 //! Whether this node allows a run, and running one command in that run's sandbox.
 
-pub mod admit;
+pub(crate) mod admit;
 mod covered;
-pub mod homes;
+pub(crate) mod homes;
 pub mod live;
-pub mod log;
-pub mod network;
-pub mod node_files;
-pub mod sandbox;
-pub mod shown;
-pub mod spent;
+pub(crate) mod log;
+pub(crate) mod network;
+pub(crate) mod node_files;
+pub(crate) mod sandbox;
+pub(crate) mod shown;
+pub(crate) mod spent;

@@ -44,7 +44,7 @@ enum Serves {
 }
 
 #[derive(Default)]
-pub struct ProxyPorts {
+pub(crate) struct ProxyPorts {
     pub values: BTreeMap<String, String>,
     hosts: Vec<String>,
     only_hosts: Option<Vec<String>>,
@@ -56,7 +56,7 @@ pub struct ProxyPorts {
 }
 
 impl ProxyPorts {
-    pub fn plan(
+    pub(crate) fn plan(
         sandbox: &RunSandbox,
         sandboxed: &SandboxCommand,
         has_mirrors: bool,
@@ -154,7 +154,7 @@ impl ProxyPorts {
     }
 
     /// The certificate with which the proxy answers as a mirror, if it does.
-    pub fn authority(&self) -> Option<&[u8]> {
+    pub(crate) fn authority(&self) -> Option<&[u8]> {
         self.mirrors.authority()
     }
 
@@ -169,11 +169,11 @@ impl ProxyPorts {
         Ok(number)
     }
 
-    pub fn ports_inside(&self) -> Vec<u16> {
+    pub(super) fn ports_inside(&self) -> Vec<u16> {
         self.ports.iter().filter(|port| port.listener.is_none()).map(|port| port.number).collect()
     }
 
-    pub fn connect(&mut self, sandbox: &RunSandbox, process: &mut Process) {
+    pub(crate) fn connect(&mut self, sandbox: &RunSandbox, process: &mut Process) {
         if self.ports.is_empty() {
             return;
         }
@@ -218,7 +218,7 @@ impl ProxyPorts {
         self.proxy = Some(proxy);
     }
 
-    pub fn finish(self) -> Traffic {
+    pub(crate) fn finish(self) -> Traffic {
         self.proxy.as_ref().map(Proxy::finish).unwrap_or_default()
     }
 }

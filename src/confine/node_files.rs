@@ -22,11 +22,11 @@ const SECRET_NAMES: [&str; 6] = ["token", "key", "secret", "pass", "credential",
 
 /// Each path in the tree, with its source. A run whose tree is read-only builds nothing, and so
 /// gets none.
-pub fn listed(run: &Run) -> impl Iterator<Item = (&String, &String)> {
+pub(crate) fn listed(run: &Run) -> impl Iterator<Item = (&String, &String)> {
     run.workspace.node_files.iter().filter(|_| !run.workspace.read_only)
 }
 
-pub fn read(path: &str, source: &str) -> Result<(Mode, Vec<u8>)> {
+pub(crate) fn read(path: &str, source: &str) -> Result<(Mode, Vec<u8>)> {
     let unusable = |why: &dyn std::fmt::Display| {
         Error::failed(
             format!("`{FIELD}` takes `{path}` from {source}, which this node cannot use: {why}"),
@@ -50,7 +50,7 @@ pub fn read(path: &str, source: &str) -> Result<(Mode, Vec<u8>)> {
 
 /// Refuses a path that is checked in. A mount would hide that file, and the check would then pass
 /// on other bytes.
-pub fn require_untracked(tracked: &Files, path: &str) -> Result<()> {
+pub(crate) fn require_untracked(tracked: &Files, path: &str) -> Result<()> {
     let mut above = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
     if !above.any(|it| tracked.contains_key(it)) && !holds_folder(tracked, path) {
         return Ok(());
@@ -61,7 +61,7 @@ pub fn require_untracked(tracked: &Files, path: &str) -> Result<()> {
 
 /// Turns the short forms of the setting, a path or a list of paths, into the map that a run holds.
 /// Each path is the same in the tree and in the current folder.
-pub fn write_out(hub: &Hub, listed: &mut Value) -> Result<()> {
+pub(crate) fn write_out(hub: &Hub, listed: &mut Value) -> Result<()> {
     let paths = match &*listed {
         Value::Array(paths) => paths.clone(),
         Value::String(_) => vec![listed.clone()],
@@ -92,7 +92,7 @@ fn main_files(hub: &Hub) -> Result<Files> {
 
 /// What must be kept out of logs and commits, as the vault's secrets are: each file's whole text,
 /// and the values in it that look like credentials. Each comes with a name for messages.
-pub fn secrets(hub: &Hub, run: &Run) -> Result<Vec<(String, String)>> {
+pub(crate) fn secrets(hub: &Hub, run: &Run) -> Result<Vec<(String, String)>> {
     let mut secrets = Vec::new();
     for (path, source) in listed(run) {
         // A file that cannot be read fails the turn later, with its reason.

@@ -1,6 +1,6 @@
 //! Runs commands in the sandbox of one run. Every confined command of ocx2 is started here.
 
-pub mod refusals;
+pub(crate) mod refusals;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -56,7 +56,7 @@ struct Running {
 }
 
 /// One command to run in a run's sandbox.
-pub struct SandboxCommand<'a> {
+pub(crate) struct SandboxCommand<'a> {
     pub command: &'a [String],
     pub tree: &'a Path,
     pub home: &'a Path,
@@ -74,23 +74,23 @@ pub struct SandboxCommand<'a> {
     pub io: Io,
 }
 
-pub struct Started<'a> {
+pub(crate) struct Started<'a> {
     pub process: Process,
     sandbox: &'a RunSandbox,
     ports: ProxyPorts,
     list: List,
 }
 
-pub fn shell(line: &str) -> Vec<String> {
+pub(crate) fn shell(line: &str) -> Vec<String> {
     vec!["sh".into(), "-c".into(), line.into()]
 }
 
-pub fn mount(host: impl Into<PathBuf>, inside: impl Into<PathBuf>, access: Access) -> Mount {
+pub(crate) fn mount(host: impl Into<PathBuf>, inside: impl Into<PathBuf>, access: Access) -> Mount {
     Mount { host: host.into(), inside: inside.into(), access }
 }
 
 impl<'a> SandboxCommand<'a> {
-    pub fn new(
+    pub(crate) fn new(
         command: &'a [String],
         tree: &'a Path,
         home: &'a Path,
@@ -103,7 +103,7 @@ impl<'a> SandboxCommand<'a> {
 }
 
 impl RunSandbox {
-    pub fn new(hub: &Hub, unit_folder: UnitFolder, record: &str, run: Run) -> Result<Self> {
+    pub(crate) fn new(hub: &Hub, unit_folder: UnitFolder, record: &str, run: Run) -> Result<Self> {
         let given_secrets = node_files::secrets(hub, &run)?;
         let redactor = Mutex::new(hub.node.redactor(given_secrets.clone())?);
         let (live, refused, running, checking) = Default::default();
@@ -126,51 +126,51 @@ impl RunSandbox {
     }
 
     /// A handle on the hub for the calling thread.
-    pub fn open_hub(&self) -> Result<Hub> {
+    pub(crate) fn open_hub(&self) -> Result<Hub> {
         Hub::open(self.node.clone(), &self.repository)
     }
 
-    pub fn redactor(&self) -> Redactor {
+    pub(crate) fn redactor(&self) -> Redactor {
         locked(&self.redactor).clone()
     }
 
     /// Reads the vault again, and also keeps `more` secret from now on.
-    pub fn renew_redactor(&self, more: Vec<(String, String)>) -> Result<()> {
+    pub(super) fn renew_redactor(&self, more: Vec<(String, String)>) -> Result<()> {
         *locked(&self.redactor) =
             self.node.redactor([self.given_secrets.clone(), more].concat())?;
         Ok(())
     }
 
     /// Ends the command that is running, and keeps any other from starting.
-    pub fn interrupt(&self, why: String) {
+    pub(crate) fn interrupt(&self, why: String) {
         locked(&self.running).interrupted.get_or_insert(why);
         self.end_all();
     }
 
-    pub fn end_all(&self) {
+    pub(crate) fn end_all(&self) {
         locked(&self.running).controls.drain(..).for_each(|control| control.end());
     }
 
     /// False once the process has ended, and with it all that it had asked for.
-    pub fn is_running(&self) -> bool {
+    pub(crate) fn is_running(&self) -> bool {
         !locked(&self.running).controls.is_empty()
     }
 
-    pub fn interruption(&self) -> Option<String> {
+    pub(crate) fn interruption(&self) -> Option<String> {
         locked(&self.running).interrupted.clone()
     }
 
     /// Says that the turn is not idle.
-    pub fn touch(&self) {
+    pub(crate) fn touch(&self) {
         locked(&self.running).controls.iter().for_each(Control::touch);
     }
 
     /// The paths in the tree that count as ignored, beside those that the project ignores.
-    pub fn tree_caches(&self) -> Vec<String> {
+    pub(crate) fn tree_caches(&self) -> Vec<String> {
         self.run.workspace.ignored()
     }
 
-    pub fn secret(&self, name: &str, purpose: &str) -> Result<zeroize::Zeroizing<String>> {
+    pub(crate) fn secret(&self, name: &str, purpose: &str) -> Result<zeroize::Zeroizing<String>> {
         self.node.vault().get(name, &Use { record: &self.record, login: &self.run.login, purpose })
     }
 
@@ -202,7 +202,7 @@ impl RunSandbox {
         Ok(mounts)
     }
 
-    pub fn start(&self, sandboxed: SandboxCommand) -> Result<Started<'_>> {
+    pub(crate) fn start(&self, sandboxed: SandboxCommand) -> Result<Started<'_>> {
         let view = View::of(&self.run.sandbox.read_only)?;
         let list = List::of(&self.run, &sandboxed);
         let mut ports = ProxyPorts::plan(self, &sandboxed, list.has_mirrors(&self.run))?;
@@ -264,12 +264,12 @@ impl RunSandbox {
     }
 
     /// Runs a command with no input, and gives all that it printed as one log.
-    pub fn run(&self, sandboxed: SandboxCommand) -> Result<(Ending, Log)> {
+    pub(crate) fn run(&self, sandboxed: SandboxCommand) -> Result<(Ending, Log)> {
         self.run_metered(sandboxed).map(|(ending, log, _)| (ending, log))
     }
 
     /// Like `run`, and also says what passed through the proxy.
-    pub fn run_metered(&self, sandboxed: SandboxCommand) -> Result<(Ending, Log, Traffic)> {
+    pub(crate) fn run_metered(&self, sandboxed: SandboxCommand) -> Result<(Ending, Log, Traffic)> {
         let mut started = self.start(sandboxed)?;
         started.process.input = None;
         let mut log = Log::default();
@@ -283,7 +283,7 @@ impl RunSandbox {
 
 impl Started<'_> {
     /// Waits until every process is gone. `output` never sees a secret.
-    pub fn wait(self, mut output: impl FnMut(Stream, &[u8])) -> Result<(Ending, Traffic)> {
+    pub(crate) fn wait(self, mut output: impl FnMut(Stream, &[u8])) -> Result<(Ending, Traffic)> {
         let redactor = self.sandbox.redactor();
         let (mut out, mut err) = (redactor.stream(), redactor.stream());
         let ending = self.process.wait(|stream, bytes| {
@@ -305,7 +305,7 @@ impl Started<'_> {
 }
 
 /// How a command ended, in words that follow its name in a sentence.
-pub fn describe(ending: &Ending) -> String {
+pub(crate) fn describe(ending: &Ending) -> String {
     match ending {
         Ending::Exited(code) => format!("exited with {code}"),
         Ending::NotStarted(why) => format!("could not be started ({why})"),

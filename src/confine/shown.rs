@@ -23,7 +23,7 @@ const CERTIFICATE_FILE_BYTES: u64 = 16 << 20;
 
 impl RunSandbox {
     /// `authority` is the certificate with which the proxy answers as a mirror, if it does.
-    pub fn shown(&self, view: &View, authority: Option<&[u8]>) -> Result<Vec<Mount>> {
+    pub(crate) fn shown(&self, view: &View, authority: Option<&[u8]>) -> Result<Vec<Mount>> {
         let mut shown: Vec<_> =
             view.paths.iter().map(|path| (path.clone(), path.clone())).collect();
         for path in view.covered() {
@@ -54,7 +54,7 @@ impl RunSandbox {
     }
 
     /// The run's mirrors that the node's policy allows, as `host:port` and for the proxy.
-    pub fn mirrors(&self) -> Result<(Vec<String>, Mirrors)> {
+    pub(crate) fn mirrors(&self) -> Result<(Vec<String>, Mirrors)> {
         let (policy, mut hosts, mut list) = (&self.node.policy, Vec::new(), Vec::new());
         for mirror in &self.run.workspace.mirrors {
             let host = authority(&mirror.url);
@@ -101,7 +101,7 @@ impl RunSandbox {
     }
 
     /// A file beside the workspace with these bytes, which a sandbox's user may read.
-    pub(super) fn kept(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+    pub(crate) fn kept(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
         let folder = self.unit_folder.0.join("shown");
         let path = folder.join(name);
         if !fs::read(&path).is_ok_and(|found| found == bytes) {

@@ -13,7 +13,7 @@ use crate::proxy::Traffic;
 /// once, those for subagents included, so what that service stated is final. The program's own
 /// count is used if it bypassed the proxy or the service left some answer's usage out. Only the
 /// program knows the cost.
-pub fn whole(run: &Run, traffic: &Traffic, own: &Usage) -> Usage {
+pub(crate) fn whole(run: &Run, traffic: &Traffic, own: &Usage) -> Usage {
     let (stated, guessed) = ((traffic.input_tokens, traffic.output_tokens), traffic.guessed_tokens);
     let is_final =
         run.sandbox.services.contains_key("model") && stated != (0, 0) && guessed == (0, 0);
@@ -30,14 +30,14 @@ pub fn whole(run: &Run, traffic: &Traffic, own: &Usage) -> Usage {
 }
 
 /// What the proxy has counted of a process that is still running.
-pub fn so_far(traffic: &Traffic) -> Usage {
+pub(super) fn so_far(traffic: &Traffic) -> Usage {
     let input = traffic.input_tokens.saturating_add(traffic.guessed_tokens.0);
     let output = traffic.output_tokens.saturating_add(traffic.guessed_tokens.1);
     [("input_tokens".into(), input as f64), ("output_tokens".into(), output as f64)].into()
 }
 
 /// Gives tokens a cost, if the program stated none and the node's policy has their price.
-pub fn priced(mut usage: Usage, price: Option<Price>) -> Usage {
+pub(crate) fn priced(mut usage: Usage, price: Option<Price>) -> Usage {
     let used = |name| usage.get(name).copied().unwrap_or(0.0);
     let (input, output) = (used("input_tokens"), used("output_tokens"));
     if let Some(price) = price.filter(|_| input + output > 0.0) {
@@ -49,7 +49,7 @@ pub fn priced(mut usage: Usage, price: Option<Price>) -> Usage {
 }
 
 /// Keeps a turn's usage where recovery finds it, in case the session is killed before it reports.
-pub fn note(unit_folder: &UnitFolder, usage: &Usage) {
+pub(crate) fn note(unit_folder: &UnitFolder, usage: &Usage) {
     if !usage.is_empty()
         && let Err(error) = files::write_cached(&unit_folder.usage_note(), usage)
     {
@@ -58,12 +58,12 @@ pub fn note(unit_folder: &UnitFolder, usage: &Usage) {
 }
 
 /// The usage that the last turn noted, as a report holds it.
-pub fn noted(unit_folder: &UnitFolder) -> Map<String, Value> {
+pub(crate) fn noted(unit_folder: &UnitFolder) -> Map<String, Value> {
     reported(&files::read_cached(&unit_folder.usage_note()).unwrap_or_default())
 }
 
 /// Usage as a report holds it: whole numbers of tokens, and a cost to the millionth.
-pub fn reported(usage: &Usage) -> Map<String, Value> {
+pub(crate) fn reported(usage: &Usage) -> Map<String, Value> {
     let number = |used: f64| {
         if used.fract() == 0.0 {
             Value::from(used as u64)

@@ -7,21 +7,21 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Entry;
 
-pub const KIND: &str = "event";
+pub(super) const KIND: &str = "event";
 /// How far back a packet looks.
 const NEWEST: u32 = 200;
 
-pub const FAILURE: &str = "failure";
+pub(super) const FAILURE: &str = "failure";
 /// An event of this kind ends the failures before it.
-pub const PASSED: &str = "passed";
-pub const BLOCKER: &str = "blocker";
+pub(crate) const PASSED: &str = "passed";
+pub(super) const BLOCKER: &str = "blocker";
 /// An event of this kind ends the blockers whose text begins with its own.
-pub const UNBLOCKED: &str = "unblocked";
-pub const NEXT: &str = "next";
+pub(crate) const UNBLOCKED: &str = "unblocked";
+pub(super) const NEXT: &str = "next";
 /// An event of this kind silences the suggestion that it names, for `seconds`.
-pub const DISMISS: &str = "dismiss";
+pub(crate) const DISMISS: &str = "dismiss";
 
-pub struct Posted {
+pub(crate) struct Posted {
     pub seq: i64,
     pub hash: String,
     pub sender: String,
@@ -30,7 +30,7 @@ pub struct Posted {
 }
 
 /// A record's events, newest first. Those of logins that may not check in only with `outsiders`.
-pub fn recent(hub: &Hub, record: &str, outsiders: bool) -> Result<Vec<Posted>> {
+pub(crate) fn recent(hub: &Hub, record: &str, outsiders: bool) -> Result<Vec<Posted>> {
     let newest = |before| -> Result<Vec<Posted>> {
         let found = hub.events::<Event>(record, outsiders, before, NEWEST)?.into_iter();
         let posted = |(Entry { seq, hash, sender, received, .. }, event)| Posted {
@@ -52,7 +52,7 @@ pub fn recent(hub: &Hub, record: &str, outsiders: bool) -> Result<Vec<Posted>> {
 }
 
 /// The events of one kind that no later event has ended, newest first.
-pub fn standing<'a>(events: &'a [Posted], kind: &str) -> Vec<&'a Posted> {
+pub(crate) fn standing<'a>(events: &'a [Posted], kind: &str) -> Vec<&'a Posted> {
     let ends = |later: &Event, earlier: &Event| match (&*later.kind, kind) {
         (PASSED, FAILURE) | (FAILURE, PASSED) | (NEXT, NEXT) | (BLOCKER, UNBLOCKED) => true,
         (UNBLOCKED, BLOCKER) => earlier.text.starts_with(&later.text),

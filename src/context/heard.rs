@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Entry;
 
-pub fn is_said(kind: Option<&str>) -> bool {
+pub(crate) fn is_said(kind: Option<&str>) -> bool {
     kind.is_none_or(|kind| treatment(kind).is_said)
 }
 
@@ -24,7 +24,7 @@ fn is_unvouched(hub: &Hub, entry: &Entry) -> Result<bool> {
 }
 
 /// Whether an entry's sender is heeded. `outsiders` is the run's `process.outsiders`.
-pub fn is_heard(hub: &Hub, entry: &Entry, outsiders: bool) -> Result<bool> {
+pub(crate) fn is_heard(hub: &Hub, entry: &Entry, outsiders: bool) -> Result<bool> {
     Ok(match entry.rank {
         Rank::Forged => false,
         _ if !outsiders && is_unvouched(hub, entry)? => false,

@@ -20,7 +20,7 @@ const ATTACHMENTS: &str = "/run/ocx2/attachments";
 const NAME_CHARACTERS: usize = 60;
 
 /// An entry's text without its message, and as its author wrote it if that was an agent.
-pub fn entry_text(hub: &Hub, entry: &str) -> Result<String> {
+pub(crate) fn entry_text(hub: &Hub, entry: &str) -> Result<String> {
     let whole = hub.text(entry)?;
     let parts = Parts::of(&whole);
     Ok(match parts.message() {
@@ -31,7 +31,7 @@ pub fn entry_text(hub: &Hub, entry: &str) -> Result<String> {
 }
 
 /// What an input says, in words.
-pub fn text(hub: &Hub, input: &Input) -> Result<String> {
+pub(crate) fn text(hub: &Hub, input: &Input) -> Result<String> {
     Ok(match input.kind {
         InputKind::Schedule => format!("The schedule fired at {}.", clock_time(input.received)),
         InputKind::Checkin => {
@@ -47,7 +47,7 @@ pub fn text(hub: &Hub, input: &Input) -> Result<String> {
              Finish what this record asks.",
             short(&input.hash)
         ),
-        InputKind::Mark => mark_text(hub, input)?,
+        InputKind::Mark => result_tag_text(hub, input)?,
         InputKind::Attention => {
             let record = hub.record(&input.hash)?;
             format!(
@@ -67,10 +67,10 @@ pub fn text(hub: &Hub, input: &Input) -> Result<String> {
 }
 
 /// A failing verdict's note, or the output of the check that went red.
-fn mark_text(hub: &Hub, input: &Input) -> Result<String> {
+fn result_tag_text(hub: &Hub, input: &Input) -> Result<String> {
     let checkin = input.subject.as_deref().unwrap_or_default();
-    let mark = hub.counted_marks(checkin)?.into_iter().find(|it| it.hash == input.hash);
-    let (name, note) = mark.map(|it| (it.name, it.note)).unwrap_or_default();
+    let tag = hub.counted_result_tags(checkin)?.into_iter().find(|it| it.hash == input.hash);
+    let (name, note) = tag.map(|it| (it.name, it.note)).unwrap_or_default();
     let what =
         if name == VERDICT_TAG { "failed review".to_owned() } else { failing_tag(&name, &note) };
     let detail = if note.is_empty() || note == CUT_OFF {
@@ -82,7 +82,7 @@ fn mark_text(hub: &Hub, input: &Input) -> Result<String> {
 }
 
 /// What a check-in's branch changes in all, and what it was asked to do, for whoever judges it.
-pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
+pub(crate) fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
     let base = hub.repo.resolve_checkin(&hub.base_branch_of(checkin)?)?;
     let start = match (hub.repo.common_ancestor(checkin, &base)?, hub.repo.artifact(checkin)?) {
         (Some(start), _) if start != checkin => Some(start),
@@ -122,7 +122,7 @@ pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
             text::quoted(&lines)
         );
     }
-    for sentence in Evidence::of(&hub.marks(checkin)?).sentences {
+    for sentence in Evidence::of(&hub.result_tags(checkin)?).sentences {
         text += &format!("{sentence}\n\n");
     }
     text += &format!("Its changes:\n\n{}", diff_of(false)?);
@@ -135,13 +135,13 @@ pub fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
 }
 
 /// A file attached to a record, as a process is shown it.
-pub struct Attached {
+pub(crate) struct Attached {
     pub content: String,
     pub path: String,
 }
 
 /// The attachment that an artifact makes, if it makes one.
-pub fn attachment(hub: &Hub, hash: &str) -> Result<Option<Attached>> {
+pub(crate) fn attachment(hub: &Hub, hash: &str) -> Result<Option<Attached>> {
     let Some(Artifact::Attachment(attachment)) = hub.repo.artifact(hash)? else { return Ok(None) };
     let plain = |it: char| if it.is_ascii_alphanumeric() || "._-".contains(it) { it } else { '_' };
     let name: String = attachment.name.chars().map(plain).collect();

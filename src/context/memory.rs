@@ -13,7 +13,7 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Entry;
 
-pub const KIND: &str = "memory";
+pub(crate) const KIND: &str = "memory";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -53,22 +53,22 @@ pub struct Memory {
 
 impl Memory {
     /// Whether it is in force for the unit of `login` on `record`.
-    pub fn reaches(&self, record: &str, login: Option<&str>) -> bool {
+    pub(super) fn reaches(&self, record: &str, login: Option<&str>) -> bool {
         self.state == State::Active && self.concerns(record, login)
     }
 
-    pub fn concerns(&self, record: &str, login: Option<&str>) -> bool {
+    pub(crate) fn concerns(&self, record: &str, login: Option<&str>) -> bool {
         let is_for_login = self.login.is_none() || self.login.as_deref() == login;
         self.scope == Scope::Semantic || (self.record == record && is_for_login)
     }
 
-    pub fn line(&self) -> String {
+    pub(crate) fn line(&self) -> String {
         format!("{} ({}, {})", one_line(&self.text), self.author, short(&self.id))
     }
 }
 
 /// Text that cannot begin a line of its own.
-pub fn one_line(text: &str) -> String {
+pub(crate) fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -137,7 +137,7 @@ impl Fold {
 }
 
 /// The project's facts and one record's own memory, or all memory, oldest first and in any state.
-pub fn all(hub: &Hub, record: Option<&str>) -> Result<Vec<Memory>> {
+pub(crate) fn all(hub: &Hub, record: Option<&str>) -> Result<Vec<Memory>> {
     let mut fold = Fold::default();
     for (sent, note) in hub.memory_notes::<Note>(record)? {
         if note.v == VERSION {

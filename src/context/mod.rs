@@ -1,14 +1,14 @@
 //! What an agent is told, and what it can ask.
 
-pub mod events;
-pub mod heard;
-pub mod inputs;
-pub mod memory;
-pub mod packet;
-pub mod search;
-pub mod shun;
-pub mod suggestions;
-pub mod tokens;
+pub(crate) mod events;
+pub(crate) mod heard;
+pub(crate) mod inputs;
+pub(crate) mod memory;
+pub(crate) mod packet;
+pub(crate) mod search;
+pub(crate) mod shun;
+mod suggestions;
+mod tokens;
 
 /// The template's name in the run of a person's own agent.
-pub const ADOPTED: &str = "adopted";
+pub(crate) const ADOPTED: &str = "adopted";

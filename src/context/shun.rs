@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 
 /// Shuns a memory with every earlier and later version of it, and gives them without their text.
-pub fn memory(hub: &Hub, named: &Memory) -> Result<Vec<Memory>> {
+pub(crate) fn memory(hub: &Hub, named: &Memory) -> Result<Vec<Memory>> {
     hub.require_own_file()?;
     let (mut versions, mut rest) = (vec![named.clone()], memory::all(hub, None)?);
     rest.retain(|it| it.id != named.id);

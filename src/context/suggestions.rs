@@ -9,7 +9,7 @@ use super::packet::PastTurn;
 const REPEATS: usize = 3;
 const EVIDENCE: usize = 3;
 
-pub struct Suggestion {
+pub(crate) struct Suggestion {
     /// An id that stays the same for as long as the same thing goes on.
     pub id: String,
     pub advice: String,
@@ -40,7 +40,7 @@ fn repeated<'a>(
 }
 
 /// `turns` and `events` are newest first.
-pub fn all(turns: &[PastTurn], events: &[Posted]) -> Vec<Suggestion> {
+pub(crate) fn all(turns: &[PastTurn], events: &[Posted]) -> Vec<Suggestion> {
     let each_turn = |shows: fn(&Report) -> Option<String>| {
         turns.iter().map(move |turn| (&turn.entry, shows(&turn.report)))
     };
@@ -67,7 +67,7 @@ pub fn all(turns: &[PastTurn], events: &[Posted]) -> Vec<Suggestion> {
 }
 
 /// The suggestions to show, and how many others are dismissed for now.
-pub fn of(turns: &[PastTurn], events: &[Posted], now: i64) -> (Vec<Suggestion>, usize) {
+pub(super) fn of(turns: &[PastTurn], events: &[Posted], now: i64) -> (Vec<Suggestion>, usize) {
     let dismissals = events::standing(events, events::DISMISS);
     let is_cooling = |suggestion: &Suggestion| {
         let mut named = dismissals.iter().filter(|it| it.event.text == suggestion.id);

@@ -6,7 +6,7 @@ const MIXED_A_TOKEN: f64 = 1.4;
 /// A longer run of letters is no word, and splits into small pieces.
 const LONGEST_WORD: usize = 16;
 
-pub fn count(text: &str) -> usize {
+pub(crate) fn count(text: &str) -> usize {
     let is_plain = |it: char| it.is_ascii_alphanumeric();
     let word = |word: &str| {
         let capitals = word.bytes().filter(u8::is_ascii_uppercase).count();
@@ -24,13 +24,13 @@ pub fn count(text: &str) -> usize {
 }
 
 #[derive(Clone, Copy)]
-pub enum Keep {
+pub(crate) enum Keep {
     Start,
     End,
 }
 
 /// As much of a text as `fits` allows, with an ellipsis where it was cut.
-pub fn clip(text: &str, keep: Keep, fits: impl Fn(&str) -> bool) -> Option<String> {
+pub(super) fn clip(text: &str, keep: Keep, fits: impl Fn(&str) -> bool) -> Option<String> {
     let part = |bytes: usize| match keep {
         _ if bytes >= text.len() => text.to_owned(),
         Keep::Start => format!("{}…", &text[..text.floor_char_boundary(bytes)]),

@@ -41,7 +41,7 @@ struct Dispatcher {
 }
 
 /// Runs until it is ended or its folder is deleted. Returns at once if the hub has a dispatcher.
-pub fn run(hub: Hub, watch: bool) -> Result<()> {
+pub(crate) fn run(hub: Hub, watch: bool) -> Result<()> {
     hub.require_senders()?;
     let Some(lock) = hub.dispatcher().take()? else { return Ok(()) };
     if let Some(joined) = hub.link.joined() {

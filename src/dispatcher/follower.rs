@@ -15,7 +15,7 @@ use crate::session;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-pub fn run(membership: &Membership, wake: &Path) {
+pub(crate) fn run(membership: &Membership, wake: &Path) {
     let _held = follower(membership).take();
     let (mut pause, mut told) = (FIRST_PAUSE, String::new());
     loop {

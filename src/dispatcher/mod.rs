@@ -1,7 +1,7 @@
 //! The loop that starts what is due: sessions, the lander, and a joined node's follower.
 
-pub mod dispatch;
-pub mod follower;
-pub mod notices;
-pub mod roll;
-pub mod unheard;
+pub(crate) mod dispatch;
+mod follower;
+mod notices;
+mod roll;
+mod unheard;

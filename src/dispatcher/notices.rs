@@ -15,7 +15,7 @@ use crate::review::queue::{self, Item, WaitsFor};
 /// How many items of the queue are read. No record has as many.
 const ITEMS: u32 = 200;
 
-pub fn announce(hub: &Hub) -> Result<()> {
+pub(super) fn announce(hub: &Hub) -> Result<()> {
     // Each is tried, so that one which cannot be posted holds up no other.
     let waiting = hub.unannounced()?.into_iter();
     let tried: Vec<Result<()>> =

@@ -31,7 +31,7 @@ type Key = (String, String);
 #[derive(PartialEq)]
 struct State {
     unit: Unit,
-    hold: Option<WaitReason>,
+    wait_reason: Option<WaitReason>,
     priority: String,
 }
 
@@ -55,7 +55,7 @@ struct Conditions {
 }
 
 #[derive(Default)]
-pub struct Roll {
+pub(crate) struct Roll {
     units: BTreeMap<Key, Listed>,
     /// The conditions at the last pass, or `None` before the first one.
     conditions: Option<Conditions>,
@@ -71,14 +71,14 @@ impl State {
             !posted.trusted || posted.run.as_ref().map_or(true, |run| !run.process.manual)
         });
         let is_manual = unit.run().is_some_and(|run| run.process.manual);
-        match &self.hold {
+        match &self.wait_reason {
             None => true,
             Some(WaitReason::Approval) => unit.approval == Approval::None,
             Some(WaitReason::Stopped | WaitReason::Terminated | WaitReason::Closed) => false,
             Some(WaitReason::Idle) => {
                 is_unjudged || (unit.next_scheduled().is_some() && !is_manual)
             }
-            Some(hold) => is_unjudged || hold.until().is_some(),
+            Some(reason) => is_unjudged || reason.until().is_some(),
         }
     }
 }
@@ -97,7 +97,7 @@ impl Conditions {
 
 impl Roll {
     /// Wakes or starts the sessions on records that have changed, and says whether any had.
-    pub fn pass_on_changes(&mut self, hub: &Hub) -> Result<bool> {
+    pub(super) fn pass_on_changes(&mut self, hub: &Hub) -> Result<bool> {
         // This is read first, since any process may fold more while the units are read.
         let newest = hub.newest_change()?;
         let conditions = Conditions::of(hub)?;
@@ -129,7 +129,7 @@ impl Roll {
 
     /// The records whose units wait for one of these to land or close.
     fn waiting_for(&self, records: &[String]) -> Vec<String> {
-        let waits = |state: &&State| match &state.hold {
+        let waits = |state: &&State| match &state.wait_reason {
             Some(WaitReason::After(awaited)) => awaited.iter().any(|it| records.contains(it)),
             Some(WaitReason::Evidence(record, _)) => records.contains(record),
             _ => false,
@@ -139,7 +139,7 @@ impl Roll {
     }
 
     /// Starts again the sessions that have died, if it is time. Says how soon to look again.
-    pub fn patrol(&mut self, hub: &Hub) -> Option<Duration> {
+    pub(super) fn patrol(&mut self, hub: &Hub) -> Option<Duration> {
         let period = self.patrol_period()?;
         if self.patrolled.is_none_or(|at| at.elapsed() >= period) {
             let mut missing = Vec::new();
@@ -162,7 +162,7 @@ impl Roll {
     fn patrol_period(&self) -> Option<Duration> {
         let period = |listed: &Listed| match &listed.state {
             Some(state) if !state.needs_session() => None,
-            Some(state) if state.hold.is_some() && !listed.is_missing => Some(SLOW_PATROL),
+            Some(state) if state.wait_reason.is_some() && !listed.is_missing => Some(SLOW_PATROL),
             _ => Some(PATROL),
         };
         let period = self.units.values().filter_map(period).min()?;
@@ -204,7 +204,11 @@ impl Listed {
             session.poke();
             return Ok(false);
         };
-        let state = State { hold: hub.hold(&unit)?, priority: hub.record(record)?.priority, unit };
+        let state = State {
+            wait_reason: hub.wait_reason(&unit)?,
+            priority: hub.record(record)?.priority,
+            unit,
+        };
         let has_changed = before.as_ref() != Some(&state);
         if has_changed && before.is_some() {
             self.tries = Backoff::default();
@@ -212,10 +216,10 @@ impl Listed {
         let state = self.state.insert(state);
         if !state.needs_session() {
             // The unit may still have a session, which must leave the line or end its turn.
-            if has_changed && (was_listed || state.hold != Some(WaitReason::Idle)) {
+            if has_changed && (was_listed || state.wait_reason != Some(WaitReason::Idle)) {
                 session.poke();
             }
-            return Ok(matches!(state.hold, Some(WaitReason::After(_))));
+            return Ok(matches!(state.wait_reason, Some(WaitReason::After(_))));
         }
         self.is_missing = !session.is_there();
         let is_to_start = self.is_missing && self.tries.is_due();

@@ -9,7 +9,7 @@ use crate::hub::Hub;
 /// An entry, its record, and why no unit will take it.
 type Untaken = (String, String, String);
 
-pub fn answer(hub: &Hub) -> Result<()> {
+pub(crate) fn answer(hub: &Hub) -> Result<()> {
     // Any process may fold more meanwhile. With the lists read in this order, a run for which the
     // fold has a more exact reason is sure to be in both.
     let mut unkept = unkept_runs(hub)?;

@@ -13,7 +13,7 @@ use crate::hub::origin::Origin;
 use crate::node::Node;
 
 /// The node's hub that was made from the working tree in which `folder` lies.
-pub fn hub_of(node: &Node, folder: &Path) -> Result<Option<PathBuf>> {
+pub(crate) fn hub_of(node: &Node, folder: &Path) -> Result<Option<PathBuf>> {
     let Some(top) = folder.ancestors().find(|it| it.join(".git").exists()) else { return Ok(None) };
     let came_from = |path: &Path| Origin::of(&Repository::open(path).ok()?).ok()?.from;
     let mut hubs = node.repositories();
@@ -27,7 +27,7 @@ pub fn hub_of(node: &Node, folder: &Path) -> Result<Option<PathBuf>> {
 }
 
 /// The command that, run in the clone, brings the hub's main branch there.
-pub fn pull_line(hub: &Hub) -> Result<Option<String>> {
+pub(crate) fn pull_line(hub: &Hub) -> Result<Option<String>> {
     let Origin { from, branch, .. } = Origin::of(&hub.repo)?;
     let is_plain = branch.chars().all(|it| it.is_alphanumeric() || "-_./".contains(it));
     let branch = if is_plain { branch } else { crate::node::spawn::shell_word(branch) };
@@ -39,7 +39,7 @@ pub fn pull_line(hub: &Hub) -> Result<Option<String>> {
 }
 
 /// The repository that a team shares: a URL itself, or the remote that a clone's `branch` tracks.
-pub fn upstream_of(source: &Remote, branch: &str) -> Option<String> {
+pub(crate) fn upstream_of(source: &Remote, branch: &str) -> Option<String> {
     if source.path().is_none() {
         return Some(source.shown());
     }

@@ -7,10 +7,10 @@ use super::objects::{Kind, Store};
 use crate::base::error::Result;
 
 /// The trailer by which `fossil git export` also names a commit's check-in.
-pub const ORIGIN_TRAILER: &str = "FossilOrigin-Name";
+pub(super) const ORIGIN_TRAILER: &str = "FossilOrigin-Name";
 
 #[derive(Default)]
-pub struct Commit {
+pub(crate) struct Commit {
     pub tree: String,
     pub parents: Vec<String>,
     /// `Name <address>`.
@@ -20,17 +20,17 @@ pub struct Commit {
 }
 
 /// The values of one header of a commit or a tag.
-pub fn headers<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
+pub(super) fn headers<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
     let lines = text.split('\n').take_while(|line| !line.is_empty());
     lines.filter_map(move |line| line.strip_prefix(name)?.strip_prefix(' '))
 }
 
 impl Commit {
-    pub fn read(store: &mut Store, id: &str) -> Result<Self> {
+    pub(crate) fn read(store: &mut Store, id: &str) -> Result<Self> {
         Ok(Self::parse(&store.read(Kind::Commit, id)?))
     }
 
-    pub fn parse(bytes: &[u8]) -> Self {
+    pub(crate) fn parse(bytes: &[u8]) -> Self {
         // Text that is not UTF-8 is nearly always Latin-1. The exact bytes are kept elsewhere.
         let latin = |_| bytes.iter().copied().map(char::from).collect();
         let text: String = str::from_utf8(bytes).map_or_else(latin, String::from);
@@ -51,7 +51,7 @@ impl Commit {
 
     /// The commit for a check-in that did not come from git. It depends on the check-in's own
     /// bytes alone, so every copy of the hub gives the same hash: never change what it writes.
-    pub fn of(hash: &str, checkin: &Checkin, tree: String, parents: Vec<String>) -> Self {
+    pub(crate) fn of(hash: &str, checkin: &Checkin, tree: String, parents: Vec<String>) -> Self {
         let entities = [("&lt;", "<"), ("&#91;", "[")];
         let comment = checkin.comment.replace("\r\n", "\n");
         let comment = entities.iter().fold(comment, |text, (from, to)| text.replace(from, to));
@@ -63,7 +63,7 @@ impl Commit {
         Self { tree, parents, author, committed: checkin.date, message: parts.join("\n\n") }
     }
 
-    pub fn to_bytes(&self) -> Vec<u8> {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let Self { tree, parents, author, committed, message } = self;
         let parents: String = parents.iter().map(|id| format!("parent {id}\n")).collect();
         let stamp = format!("{author} {} +0000", committed.as_second().max(0));
@@ -72,7 +72,7 @@ impl Commit {
 }
 
 /// A Fossil user as git names people. A login has no address that could not later change.
-pub fn identity(user: &str) -> String {
+pub(super) fn identity(user: &str) -> String {
     let plain = |text: &str| text.replace(|it: char| it.is_control() || "<>".contains(it), "");
     let (name, address) = match user.split_once('<') {
         Some((name, address)) => (plain(name), plain(address)),

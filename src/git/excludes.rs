@@ -7,7 +7,7 @@ use crate::base::files;
 
 /// The patterns of the user's global list, and then of `info/exclude` if `project` is a repository
 /// on this host. Like git, it passes over a list that cannot be read.
-pub fn of_user(project: Option<&Path>) -> Vec<String> {
+pub(crate) fn of_user(project: Option<&Path>) -> Vec<String> {
     let project = project.filter(|folder| remote::is_repository(folder));
     let folder = project.unwrap_or(Path::new("/"));
     let ask = |arguments: &[&str]| {

@@ -6,7 +6,7 @@ use crate::base::error::{Error, Result};
 use crate::hub::settings::Settings;
 
 /// Fails on settings that could not work, and makes a path in `follow` absolute.
-pub fn check(settings: &mut Settings, before: &Settings) -> Result<()> {
+pub(crate) fn check(settings: &mut Settings, before: &Settings) -> Result<()> {
     if let Some(named) = settings.follow.as_mut().filter(|it| Some(&**it) != before.follow.as_ref())
     {
         let remote = Remote::named(named.trim())?;

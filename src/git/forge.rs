@@ -25,7 +25,7 @@ const SECONDS: &str = "600";
 /// The exit code by which a script says that it has met a rate limit.
 const RATE_LIMITED: i32 = 75;
 
-pub struct Forge {
+pub(crate) struct Forge {
     script: String,
     host: String,
     /// `OWNER/NAME`.
@@ -37,7 +37,7 @@ pub struct Forge {
 }
 
 #[derive(Deserialize)]
-pub struct PullRequest {
+pub(crate) struct PullRequest {
     pub number: u64,
     pub url: String,
     pub open: bool,
@@ -50,7 +50,7 @@ pub struct PullRequest {
 
 /// A comment on an issue or a pull request, a review, or a comment on a line.
 #[derive(Deserialize)]
-pub struct Comment {
+pub(crate) struct Comment {
     pub id: String,
     /// Its issue, in a list of all comments.
     pub number: Option<u64>,
@@ -65,7 +65,7 @@ pub struct Comment {
 
 /// A check of the forge's that is red.
 #[derive(Deserialize)]
-pub struct Failure {
+pub(crate) struct Failure {
     pub id: String,
     pub name: String,
     pub text: Option<String>,
@@ -74,7 +74,7 @@ pub struct Failure {
 }
 
 #[derive(Deserialize)]
-pub struct Labelling {
+pub(crate) struct Labelling {
     pub author: Option<String>,
     pub label: String,
     pub at: Timestamp,
@@ -82,14 +82,14 @@ pub struct Labelling {
 
 /// The last edit of an issue's title, or of its text.
 #[derive(Deserialize)]
-pub struct Edit {
+pub(crate) struct Edit {
     pub author: Option<String>,
     pub at: Timestamp,
 }
 
 impl Comment {
     /// The comment in the form that `import --issues` reads.
-    pub fn of_issue(&self) -> Value {
+    pub(crate) fn of_issue(&self) -> Value {
         json!({"id": self.id, "body": self.body, "author": {"login": self.author}})
     }
 }
@@ -109,12 +109,12 @@ fn address_in(url: &str) -> Option<String> {
 }
 
 impl Forge {
-    pub fn is_built_in(kind: &str) -> bool {
+    pub(crate) fn is_built_in(kind: &str) -> bool {
         BUILT_IN.iter().any(|(name, _)| *name == kind)
     }
 
     /// `kind` is a built-in forge, or a script's absolute path. `address` is `HOST/OWNER/NAME`.
-    pub fn named(kind: &str, address: &str) -> Result<Self> {
+    pub(crate) fn named(kind: &str, address: &str) -> Result<Self> {
         let script = match BUILT_IN.iter().find(|(name, _)| *name == kind) {
             Some((_, script)) => (*script).into(),
             None if Path::new(kind).is_absolute() => std::fs::read_to_string(kind).at(kind)?,
@@ -147,14 +147,14 @@ impl Forge {
     }
 
     /// The forge of the repository that the hub follows, not yet signed in.
-    pub fn in_settings(settings: &Settings) -> Result<Option<Self>> {
+    pub(super) fn in_settings(settings: &Settings) -> Result<Option<Self>> {
         let (Some(url), Some(forge)) = (&settings.follow, &settings.forge) else { return Ok(None) };
         let address = forge.repository.clone().or_else(|| address_in(url));
         Self::named(&forge.kind, address.as_deref().unwrap_or(url)).map(Some)
     }
 
     /// That forge, signed in, if `remote` is the repository that the hub follows.
-    pub fn of(hub: &Hub, login: &str, remote: &Remote) -> Result<Option<Self>> {
+    pub(crate) fn of(hub: &Hub, login: &str, remote: &Remote) -> Result<Option<Self>> {
         let settings = hub.settings()?;
         let forge =
             Self::in_settings(&settings)?.filter(|_| settings.follow == Some(remote.shown()));
@@ -162,7 +162,12 @@ impl Forge {
     }
 
     /// Signs in with a secret from the vault: a token, or `NAME:TOKEN`.
-    pub fn with_secret(mut self, hub: &Hub, login: &str, name: Option<&str>) -> Result<Self> {
+    pub(crate) fn with_secret(
+        mut self,
+        hub: &Hub,
+        login: &str,
+        name: Option<&str>,
+    ) -> Result<Self> {
         if let Some(name) = name {
             let secret =
                 hub.node.vault().get(name, &Use { login, purpose: "git", ..Use::default() })?;
@@ -171,12 +176,12 @@ impl Forge {
         Ok(self)
     }
 
-    pub fn require_no_rate_limit(&self) -> Result<()> {
+    pub(crate) fn require_no_rate_limit(&self) -> Result<()> {
         self.rate_limit.get().cloned().map_or(Ok(()), Err)
     }
 
     /// What an operation prints.
-    pub fn text(&self, operation: &[&str]) -> Result<String> {
+    pub(crate) fn text(&self, operation: &[&str]) -> Result<String> {
         self.require_no_rate_limit()?;
         let mut command = Command::new("timeout");
         command.args([SECONDS, "sh", "-c", &self.script, "forge"]).args(operation);
@@ -195,18 +200,18 @@ impl Forge {
     }
 
     /// The JSON values that an operation prints, one after another.
-    pub fn ask<T: DeserializeOwned>(&self, operation: &[&str]) -> Result<Vec<T>> {
+    pub(crate) fn ask<T: DeserializeOwned>(&self, operation: &[&str]) -> Result<Vec<T>> {
         let said = self.text(operation)?;
         let values: Result<_, _> = serde_json::Deserializer::from_str(&said).into_iter().collect();
         values.map_err(|why| self.fault(operation, &format!("its answer cannot be read: {why}")))
     }
 
-    pub fn pull_request(&self, operation: &[&str]) -> Result<PullRequest> {
+    pub(crate) fn pull_request(&self, operation: &[&str]) -> Result<PullRequest> {
         self.ask(operation)?.pop().ok_or_else(|| self.fault(operation, "it gave no answer"))
     }
 
     /// Every issue with every comment, as `import --issues` reads them.
-    pub fn all_issues(&self) -> Result<Vec<Value>> {
+    pub(crate) fn all_issues(&self) -> Result<Vec<Value>> {
         let mut comments = std::collections::HashMap::<_, Vec<Value>>::new();
         let mut issues: Vec<Value> = self.ask(&["issues"])?;
         for comment in self.ask::<Comment>(&["all-comments"])? {

@@ -7,14 +7,14 @@ use super::trees::{EXECUTABLE, Entry, LINK, PLAIN, SUBMODULE};
 use crate::base::error::Result;
 
 /// On a check-in: the git commit that it stands for.
-pub const COMMIT_TAG: &str = "git-commit";
+pub(super) const COMMIT_TAG: &str = "git-commit";
 /// On a check-in: the artifact with that commit's own bytes, and whatever its files do not give.
-pub const OBJECTS_TAG: &str = "git-objects";
+pub(super) const OBJECTS_TAG: &str = "git-objects";
 /// Followed by a tag's name: the artifact with the annotated tag's own bytes.
-pub const ANNOTATION_TAG: &str = "git-tag-";
+pub(super) const ANNOTATION_TAG: &str = "git-tag-";
 
 /// A file as a check-in has it.
-pub struct Held {
+pub(crate) struct Held {
     pub mode: Mode,
     pub bytes: Vec<u8>,
     /// A space was added at its end, or Fossil would have obeyed it as an artifact.
@@ -22,7 +22,7 @@ pub struct Held {
 }
 
 /// The path as text, or else why no check-in can hold it.
-pub fn name(path: &[u8], mode: u32) -> Result<&str, &'static str> {
+pub(crate) fn name(path: &[u8], mode: u32) -> Result<&str, &'static str> {
     match str::from_utf8(path) {
         _ if mode == SUBMODULE => Err("it is a submodule"),
         Err(_) => Err("its name is not UTF-8"),
@@ -34,18 +34,18 @@ pub fn name(path: &[u8], mode: u32) -> Result<&str, &'static str> {
 }
 
 /// Git refuses to check such a path out.
-pub fn is_gits_own(path: &str) -> bool {
+pub(super) fn is_gits_own(path: &str) -> bool {
     path.split('/').any(|part| part.eq_ignore_ascii_case(".git"))
 }
 
-pub fn file(store: &mut Store, entry: &Entry) -> Result<Held> {
+pub(crate) fn file(store: &mut Store, entry: &Entry) -> Result<Held> {
     let mut bytes = store.read(Kind::Blob, &entry.id)?;
     let is_padded = ocx2_fossil::looks_like_artifact(&bytes);
     bytes.extend(is_padded.then_some(b' '));
     Ok(Held { mode: fossil_mode(entry.mode), bytes, is_padded })
 }
 
-pub fn fossil_mode(mode: u32) -> Mode {
+fn fossil_mode(mode: u32) -> Mode {
     match mode {
         LINK => Mode::Link,
         _ if mode & 0o100 != 0 => Mode::Executable,
@@ -53,7 +53,7 @@ pub fn fossil_mode(mode: u32) -> Mode {
     }
 }
 
-pub fn git_mode(mode: Mode) -> u32 {
+pub(super) fn git_mode(mode: Mode) -> u32 {
     match mode {
         Mode::Plain => PLAIN,
         Mode::Executable => EXECUTABLE,

@@ -53,7 +53,7 @@ struct Named {
 }
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct Tickets {
+pub(crate) struct Tickets {
     /// The tickets that were made.
     pub created: Vec<String>,
     /// Those that gained a comment, or whose issue had changed.
@@ -65,7 +65,7 @@ pub struct Tickets {
 }
 
 /// What stands for a title or a text in an entry's mark.
-pub fn digest(text: &str) -> String {
+pub(crate) fn digest(text: &str) -> String {
     ocx2_fossil::hash(text.trim().replace("\r\n", "\n").as_bytes())[..16].into()
 }
 
@@ -222,13 +222,13 @@ fn signs_of_a_cut(issues: &[(u64, &Issue)]) -> Vec<String> {
 }
 
 /// An issue's number, and the ticket that it has or would get.
-pub fn ticket_of(hub: &Hub, issue: &serde_json::Value) -> Result<(u64, String)> {
+pub(crate) fn ticket_of(hub: &Hub, issue: &serde_json::Value) -> Result<(u64, String)> {
     let issue: Issue = files::parse_json(&issue.to_string())?;
     let number = issue.number().unwrap_or_default();
     Ok((number, issue.ticket(hub, number, &renamed(hub, &[(number, &issue)])?)?.0))
 }
 
-pub fn import(hub: &Hub, user: &str, text: &str) -> Result<Tickets> {
+pub(crate) fn import(hub: &Hub, user: &str, text: &str) -> Result<Tickets> {
     let mistake = |why: String| {
         let hint = format!("give the output of `gh issue list --json {FIELDS}`");
         Error::bad_input(format!("this is not a list of issues: {why}"), hint)

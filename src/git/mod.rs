@@ -3,22 +3,22 @@
 //! The hub alone holds all that is needed to give each commit its git hash again: a check-in from
 //! git carries the commit's own bytes, and any other is translated by a fixed rule.
 
-pub mod clone;
-pub mod commit;
-pub mod excludes;
-pub mod following;
-pub mod forge;
-pub mod held;
-pub mod inward;
-pub mod issues;
-pub mod objects;
+pub(crate) mod clone;
+pub(crate) mod commit;
+pub(crate) mod excludes;
+pub(crate) mod following;
+pub(crate) mod forge;
+mod held;
+pub(crate) mod inward;
+pub(crate) mod issues;
+mod objects;
 pub mod outward;
-pub mod people;
-pub mod program;
-pub mod remote;
-pub mod seen;
-pub mod squash;
-pub mod submodules;
-pub mod trees;
-pub mod upstream;
-pub mod view;
+pub(crate) mod people;
+pub(crate) mod program;
+pub(crate) mod remote;
+pub(crate) mod seen;
+pub(crate) mod squash;
+pub(crate) mod submodules;
+mod trees;
+pub(crate) mod upstream;
+pub(crate) mod view;

@@ -16,7 +16,7 @@ const BUNDLE_HEADING: &[u8] = b"ocx2 git objects 1\n";
 
 /// Numbered as in a pack.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub(crate) enum Kind {
     Commit = 1,
     Tree = 2,
     Blob = 3,
@@ -34,18 +34,18 @@ impl Kind {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Object {
+pub(crate) struct Object {
     pub kind: Kind,
     pub bytes: Vec<u8>,
 }
 
-pub fn id_of(kind: Kind, bytes: &[u8]) -> String {
+pub(super) fn id_of(kind: Kind, bytes: &[u8]) -> String {
     let heading = format!("{} {}\0", kind.name(), bytes.len());
     hex::encode(Sha1::new().chain_update(heading).chain_update(bytes).finalize())
 }
 
 /// Objects as one file, for the hub to keep.
-pub fn bundle(objects: &[Object]) -> Vec<u8> {
+pub(super) fn bundle(objects: &[Object]) -> Vec<u8> {
     let mut bytes = BUNDLE_HEADING.to_vec();
     for object in objects {
         bytes.extend(format!("{} {}\n", object.kind.name(), object.bytes.len()).bytes());
@@ -54,7 +54,7 @@ pub fn bundle(objects: &[Object]) -> Vec<u8> {
     bytes
 }
 
-pub fn unbundle(bytes: &[u8]) -> Option<Vec<Object>> {
+pub(super) fn unbundle(bytes: &[u8]) -> Option<Vec<Object>> {
     let (mut rest, mut objects) = (bytes.strip_prefix(BUNDLE_HEADING)?, Vec::new());
     while !rest.is_empty() {
         let end = rest.iter().position(|&byte| byte == b'\n')?;
@@ -66,7 +66,7 @@ pub fn unbundle(bytes: &[u8]) -> Option<Vec<Object>> {
 }
 
 /// The one error that says an object is absent or malformed, as opposed to a failing disk.
-pub fn damaged(id: &str) -> Error {
+pub(super) fn damaged(id: &str) -> Error {
     Error::bad_input(
         format!("the git object {id} is missing or damaged"),
         "run `git fsck` in the repository, or take a fresh clone",
@@ -74,7 +74,7 @@ pub fn damaged(id: &str) -> Error {
 }
 
 /// A repository's objects, and new ones that are not yet written.
-pub struct Store {
+pub(crate) struct Store {
     git: Git,
     reader: Child,
     questions: ChildStdin,
@@ -84,7 +84,7 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn open(git: &Git) -> Result<Self> {
+    pub(crate) fn open(git: &Git) -> Result<Self> {
         let mut command = git.command(&["cat-file", "--batch"]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut reader = command.spawn().map_err(program::missing)?;
@@ -95,7 +95,7 @@ impl Store {
         Ok(Self { git: git.clone(), reader, questions, answers, fresh, fresh_bytes: 0 })
     }
 
-    pub fn object(&mut self, id: &str) -> Result<Object> {
+    pub(crate) fn object(&mut self, id: &str) -> Result<Object> {
         if let Some(object) = self.fresh.get(id) {
             return Ok(object.clone());
         }
@@ -123,12 +123,12 @@ impl Store {
         Ok(Object { kind, bytes })
     }
 
-    pub fn read(&mut self, kind: Kind, id: &str) -> Result<Vec<u8>> {
+    pub(crate) fn read(&mut self, kind: Kind, id: &str) -> Result<Vec<u8>> {
         let object = self.object(id)?;
         if object.kind == kind { Ok(object.bytes) } else { Err(damaged(id)) }
     }
 
-    pub fn put(&mut self, kind: Kind, bytes: Vec<u8>) -> String {
+    pub(crate) fn put(&mut self, kind: Kind, bytes: Vec<u8>) -> String {
         let id = id_of(kind, &bytes);
         self.fresh_bytes += bytes.len();
         self.fresh.insert(id.clone(), Object { kind, bytes });
@@ -136,13 +136,13 @@ impl Store {
     }
 
     /// Drops the new objects unwritten.
-    pub fn forget(&mut self) {
+    pub(crate) fn forget(&mut self) {
         self.fresh.clear();
         self.fresh_bytes = 0;
     }
 
     /// Writes the new objects, all or none.
-    pub fn flush(&mut self) -> Result<()> {
+    pub(crate) fn flush(&mut self) -> Result<()> {
         if self.fresh.is_empty() {
             return Ok(());
         }

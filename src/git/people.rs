@@ -10,7 +10,7 @@ use crate::hub::origin::Origin;
 
 /// `Name <address>`: the login's contact in Fossil if that holds an address, or else what this
 /// account's git would write in the project.
-pub fn identity_of(hub: &Hub, login: &str) -> Result<String> {
+pub(crate) fn identity_of(hub: &Hub, login: &str) -> Result<String> {
     let query = "SELECT coalesce(CAST(info AS TEXT), '') FROM user WHERE login = ?";
     let contact = rows(&hub.repo, query, [login], |row| row.get::<_, String>(0))?.concat();
     let is_address = |word: &&str| word.contains('@');

@@ -28,12 +28,12 @@ const AIMING_VARIABLES: [&str; 7] = [
 
 /// One of the node's own bare repositories.
 #[derive(Clone, Debug)]
-pub struct Git(pub PathBuf);
+pub(crate) struct Git(pub PathBuf);
 
 impl Git {
     /// Lays the folder out by hand. The mirror writes `packed-refs` itself, and `git init` may
     /// choose a store of refs that does not read that file.
-    pub fn create(path: &Path) -> Result<Self> {
+    pub(crate) fn create(path: &Path) -> Result<Self> {
         files::make_folder(&path.join("refs"))?;
         // A sandbox may run as another user, and must read the objects.
         for folder in ["objects", "objects/info", "objects/pack"].map(|it| path.join(it)) {
@@ -45,12 +45,12 @@ impl Git {
         Ok(Self(path.into()))
     }
 
-    pub fn objects(&self) -> PathBuf {
+    pub(super) fn objects(&self) -> PathBuf {
         self.0.join("objects")
     }
 
     /// A command that no setting of the user's can alter.
-    pub fn command(&self, arguments: &[&str]) -> Command {
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("git");
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", &self.0).args(arguments);
@@ -58,23 +58,23 @@ impl Git {
     }
 
     /// A command that reaches the user's own repository or server, with their git's credentials.
-    pub fn reaching(&self, arguments: &[&str]) -> Command {
+    pub(super) fn reaching(&self, arguments: &[&str]) -> Command {
         let mut command = as_user(["-c", "gc.auto=0", "-c", "maintenance.auto=false"]);
         command.env("GIT_DIR", &self.0).args(arguments);
         command
     }
 
     /// What it printed, without the last newline.
-    pub fn ask(&self, arguments: &[&str]) -> Result<String> {
+    pub(crate) fn ask(&self, arguments: &[&str]) -> Result<String> {
         self.tell(arguments, b"")
     }
 
-    pub fn tell(&self, arguments: &[&str], input: &[u8]) -> Result<String> {
+    pub(crate) fn tell(&self, arguments: &[&str], input: &[u8]) -> Result<String> {
         Ok(text(&succeed(&mut self.command(arguments), input)?))
     }
 
     /// Like `ask`, for the commands whose exit code 1 means "no".
-    pub fn maybe(&self, arguments: &[&str]) -> Result<Option<String>> {
+    pub(super) fn maybe(&self, arguments: &[&str]) -> Result<Option<String>> {
         let output = run(&mut self.command(arguments), b"")?;
         match output.status.code() {
             Some(0) => Ok(Some(text(&output.stdout))),
@@ -83,12 +83,12 @@ impl Git {
         }
     }
 
-    pub fn is_ancestor(&self, old: &str, new: &str) -> Result<bool> {
+    pub(crate) fn is_ancestor(&self, old: &str, new: &str) -> Result<bool> {
         Ok(old == new || self.maybe(&["merge-base", "--is-ancestor", old, new])?.is_some())
     }
 
     /// The tree of two commits merged, or else the paths in conflict.
-    pub fn merge(&self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
+    pub(crate) fn merge(&self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
         let options = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"];
         let mut command = self.command(&options);
         let output = run(command.args(["--allow-unrelated-histories", ours, theirs]), b"")?;
@@ -103,7 +103,7 @@ impl Git {
 
     /// The tree of `onto` with the change from `base` to its descendant `changed`, or else the
     /// paths in conflict.
-    pub fn apply(
+    pub(crate) fn apply(
         &self,
         (base, changed): (&str, &str),
         onto: &str,
@@ -114,12 +114,12 @@ impl Git {
         self.merge(&self.put(&Commit { tree, parents, author, ..Commit::default() })?, changed)
     }
 
-    pub fn tree_of(&self, commit: &str) -> Result<String> {
+    pub(super) fn tree_of(&self, commit: &str) -> Result<String> {
         Ok(Commit::read(&mut Store::open(self)?, commit)?.tree)
     }
 
     /// Writes a commit, and gives its hash.
-    pub fn put(&self, commit: &Commit) -> Result<String> {
+    pub(crate) fn put(&self, commit: &Commit) -> Result<String> {
         let mut store = Store::open(self)?;
         let id = store.put(Kind::Commit, commit.to_bytes());
         store.flush().map(|()| id)
@@ -127,7 +127,7 @@ impl Git {
 }
 
 /// `git` with the user's own settings.
-pub fn as_user(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+pub(crate) fn as_user(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     let mut command = Command::new("git");
     for name in AIMING_VARIABLES {
         command.env_remove(name);
@@ -136,14 +136,14 @@ pub fn as_user(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Comman
     command
 }
 
-pub fn missing(error: std::io::Error) -> Error {
+pub(crate) fn missing(error: std::io::Error) -> Error {
     Error::unavailable(
         format!("`git` cannot be started: {error}"),
         "install git 2.38 or later, for example with `sudo apt-get install git`",
     )
 }
 
-pub fn run(command: &mut Command, input: &[u8]) -> Result<Output> {
+pub(crate) fn run(command: &mut Command, input: &[u8]) -> Result<Output> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().map_err(missing)?;
     let pipe = child.stdin.take().filter(|_| !input.is_empty());
@@ -156,17 +156,17 @@ pub fn run(command: &mut Command, input: &[u8]) -> Result<Output> {
     })
 }
 
-pub fn succeed(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn succeed(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
     let output = run(command, input)?;
     if output.status.success() { Ok(output.stdout) } else { Err(failure(&output)) }
 }
 
-pub fn text(bytes: &[u8]) -> String {
+pub(crate) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned()
 }
 
 /// What git complained of, on one line.
-pub fn complaint(output: &Output) -> String {
+pub(crate) fn complaint(output: &Output) -> String {
     let said = text(&output.stderr);
     let lines = said.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with("hint:"));
     lines.take(4).collect::<Vec<_>>().join("; ")

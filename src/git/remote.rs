@@ -16,18 +16,18 @@ use crate::secrets::vault::Use;
 /// A credential helper that replaces the user's own, so that none of those stores the secret.
 const CREDENTIAL_HELPER: &str = r#"credential.helper=!f() { printf 'username=%s\npassword=%s\n' "$OCX2_GIT_USER" "$OCX2_GIT_PASSWORD"; }; f"#;
 
-pub struct Remote {
+pub(crate) struct Remote {
     /// A URL, or an absolute path.
     location: String,
     secret: Option<Zeroizing<String>>,
 }
 
 /// Whether git would read this as a URL, `host:path` among them.
-pub fn is_url(name: &str) -> bool {
+pub(super) fn is_url(name: &str) -> bool {
     name.split('/').next().is_some_and(|start| start.contains(':')) && !Path::new(name).exists()
 }
 
-pub fn is_repository(folder: &Path) -> bool {
+pub(crate) fn is_repository(folder: &Path) -> bool {
     folder.join(".git").exists()
         || (folder.join("HEAD").is_file() && folder.join("objects").is_dir())
 }
@@ -56,7 +56,7 @@ fn resolved(project: &str, mut url: &str) -> String {
 }
 
 impl Remote {
-    pub fn named(name: &str) -> Result<Self> {
+    pub(crate) fn named(name: &str) -> Result<Self> {
         if name.trim().is_empty() || (name.starts_with('-') && is_url(name)) {
             let hint = "name a git repository's path or URL";
             return Err(Error::bad_input(format!("`{name}` is neither a path nor a URL"), hint));
@@ -72,13 +72,13 @@ impl Remote {
     }
 
     /// Signs in with a secret from the vault: a token, or `NAME:PASSWORD`.
-    pub fn with_secret(self, hub: &Hub, login: &str, name: Option<&str>) -> Result<Self> {
+    pub(crate) fn with_secret(self, hub: &Hub, login: &str, name: Option<&str>) -> Result<Self> {
         let purpose = Use { login, purpose: "git", ..Use::default() };
         let secret = name.map(|name| hub.node.vault().get(name, &purpose)).transpose()?;
         Ok(Self { secret, ..self })
     }
 
-    pub fn path(&self) -> Option<&Path> {
+    pub(crate) fn path(&self) -> Option<&Path> {
         Some(Path::new(&self.location)).filter(|path| path.is_absolute())
     }
 
@@ -87,7 +87,7 @@ impl Remote {
     ///
     /// The project's authors wrote the URL. So it may name a path on this host only if the project
     /// came from one, and the secret goes with it only to the server that the secret is for.
-    pub fn of_submodule(&self, path: &str, url: Option<&str>) -> Vec<Self> {
+    pub(super) fn of_submodule(&self, path: &str, url: Option<&str>) -> Vec<Self> {
         let checkout = self.path().map(|own| own.join(path)).filter(|it| is_repository(it));
         let checkout = checkout.map(|folder| folder.to_string_lossy().into_owned());
         let origin = self.inside(&["config", "--get", "remote.origin.url"]);
@@ -110,13 +110,13 @@ impl Remote {
     }
 
     /// Its name without a web URL's credentials, fit to be shown or stored.
-    pub fn shown(&self) -> String {
+    pub(crate) fn shown(&self) -> String {
         let is_ssh = self.location.split(':').next().is_some_and(|scheme| scheme.contains("ssh"));
         if is_ssh { self.location.clone() } else { hosts::without_login(&self.location) }
     }
 
     /// Runs `git ARGUMENTS -- PLACE REFSPECS` in one of the node's repositories.
-    pub fn run(&self, own: &Git, arguments: &[&str], refspecs: &[&str]) -> Result<Output> {
+    pub(crate) fn run(&self, own: &Git, arguments: &[&str], refspecs: &[&str]) -> Result<Output> {
         let mut command = own.reaching(&["-c", "core.hooksPath=/dev/null"]);
         // A server that has stalled must not hold the follower for ever.
         command.args(["-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300"]);
@@ -129,32 +129,32 @@ impl Remote {
     }
 
     /// Its refs, HEAD among them. One that cannot be asked has none.
-    pub fn refs(&self, own: &Git) -> Result<Refs> {
+    pub(crate) fn refs(&self, own: &Git) -> Result<Refs> {
         let listed = program::text(&self.run(own, &["ls-remote"], &[])?.stdout);
         let lines = listed.lines().filter_map(|line| line.split_once('\t'));
         Ok(lines.map(|(id, name)| (name.into(), id.into())).collect())
     }
 
     /// `git` in its folder, if it is on this host.
-    pub fn inside(&self, arguments: &[&str]) -> Option<Command> {
+    pub(crate) fn inside(&self, arguments: &[&str]) -> Option<Command> {
         let mut command = program::as_user(["-C"]);
         command.arg(self.path().filter(|path| path.is_dir())?).args(arguments);
         Some(command)
     }
 
     /// Whether this is a working tree that has never had a commit, as `cargo new` leaves one.
-    pub fn is_unborn(&self) -> bool {
+    pub(crate) fn is_unborn(&self) -> bool {
         let listed = self.inside(&["rev-list", "--all", "--max-count=1"]);
         let listed = listed.and_then(|mut command| program::run(&mut command, b"").ok());
         self.path().is_some_and(|path| path.join(".git").exists())
             && listed.is_some_and(|it| it.status.success() && it.stdout.is_empty())
     }
 
-    pub fn complaint(&self, output: &Output) -> String {
+    pub(crate) fn complaint(&self, output: &Output) -> String {
         program::complaint(output).replace(&self.location, &self.shown())
     }
 
-    pub fn unreachable(&self, output: &Output) -> Error {
+    pub(crate) fn unreachable(&self, output: &Output) -> Error {
         let said = self.complaint(output);
         let message = format!("cannot use {}: {said}", self.shown());
         if ["Authentication failed", "could not read Username", "Permission denied", "error: 403"]

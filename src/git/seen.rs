@@ -15,24 +15,24 @@ use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
 use crate::hub::Hub;
 
-pub const ROW: &str = "ocx2-git-seen";
+pub(crate) const ROW: &str = "ocx2-git-seen";
 /// How many of a branch's earlier tips are remembered, and read from its reflog.
 const EARLIER_TIPS: usize = 100;
 const NAMED_COMMITS: &str = "--max-count=5";
-pub const SETTLE: &str = "`ocx2 import --rewind follow` takes that off the hub's branch too, \
+const SETTLE: &str = "`ocx2 import --rewind follow` takes that off the hub's branch too, \
     and `ocx2 import --rewind keep` keeps it";
 
 /// What to do when git's main branch has dropped commits that the hub's has.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum OnRewind {
+pub(crate) enum OnRewind {
     Follow,
     Keep,
 }
 
 /// Commits that a branch in git once had, and that only the hub's still has.
 #[derive(Serialize, JsonSchema)]
-pub struct Rewind {
+pub(crate) struct Rewind {
     /// Git's name for the branch.
     pub branch: String,
     /// The newest few, each as a short hash and a subject.
@@ -41,14 +41,14 @@ pub struct Rewind {
 
 impl Rewind {
     /// `lost` is the newest such commit. `tip` is where git's branch stands, if `git` has that.
-    pub fn of(git: &Git, branch: &str, lost: &str, tip: Option<&str>) -> Result<Self> {
+    pub(crate) fn of(git: &Git, branch: &str, lost: &str, tip: Option<&str>) -> Result<Self> {
         let end = tip.map_or("--max-count=1".into(), |tip| format!("^{tip}"));
         let listed = git.ask(&["log", "--format=%h %s", NAMED_COMMITS, lost, &end, "--"])?;
         let removed = listed.lines().map(ocx2_protocol::escape::printable).collect();
         Ok(Self { branch: branch.into(), removed })
     }
 
-    pub fn error(&self) -> Error {
+    pub(crate) fn error(&self) -> Error {
         let (branch, removed) = (&self.branch, self.removed.join("; "));
         let message = format!("git's {branch} was rewound, and no longer has {removed}");
         Error::refused(message, SETTLE)
@@ -57,7 +57,7 @@ impl Rewind {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Seen {
+pub(crate) struct Seen {
     /// Where each ref stood. One that has been deleted stays here.
     pub refs: Refs,
     /// By ref, the tips that git moved it away from.
@@ -71,11 +71,11 @@ fn parse(stored: Option<String>) -> Result<BTreeMap<String, Seen>> {
 }
 
 impl Seen {
-    pub fn of(hub: &Hub, remote: &Remote) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub, remote: &Remote) -> Result<Self> {
         Ok(parse(hub.repo.setting(ROW)?)?.remove(&remote.shown()).unwrap_or_default())
     }
 
-    pub fn save(&self, hub: &Hub, remote: &Remote) -> Result<()> {
+    pub(crate) fn save(&self, hub: &Hub, remote: &Remote) -> Result<()> {
         if *self == Self::of(hub, remote)? {
             return Ok(());
         }
@@ -87,7 +87,7 @@ impl Seen {
     }
 
     /// The commits that a ref has stood at, as far as the hub has them.
-    pub fn earlier_tips(&self, name: &str, reflog: &[String], pairs: &Pairs) -> Vec<String> {
+    pub(crate) fn earlier_tips(&self, name: &str, reflog: &[String], pairs: &Pairs) -> Vec<String> {
         let dropped = self.dropped.get(name).into_iter().flatten();
         let tips = self.refs.get(name).into_iter().chain(dropped).chain(reflog);
         tips.filter(|tip| pairs.checkin(tip).is_some()).cloned().collect()
@@ -95,7 +95,7 @@ impl Seen {
 
     /// The newest commit that the hub's `ours` shares with the `earlier` tips, and that git's ref
     /// has since lost. `still_has` says whether that ref leads to a commit.
-    pub fn lost(
+    pub(crate) fn lost(
         &self,
         git: &Git,
         ours: &str,
@@ -116,7 +116,7 @@ impl Seen {
     }
 
     /// Remembers a lost commit, since a branch that began there can still bring it back.
-    pub fn note_lost(&mut self, name: &str, commit: &str) {
+    pub(super) fn note_lost(&mut self, name: &str, commit: &str) {
         let dropped = self.dropped.entry(name.into()).or_default();
         if !dropped.iter().any(|it| it == commit) {
             dropped.insert(0, commit.into());
@@ -124,19 +124,19 @@ impl Seen {
         }
     }
 
-    pub fn keep(&mut self, commit: String) {
+    pub(crate) fn keep(&mut self, commit: String) {
         self.kept.push(commit);
     }
 
     /// A choice to keep a commit ends once git has it again, so a second rewind is named too.
-    pub fn forget_kept(&mut self, git: &Git, tip: &str) {
+    pub(super) fn forget_kept(&mut self, git: &Git, tip: &str) {
         self.kept.retain(|commit| !git.is_ancestor(commit, tip).unwrap_or(false));
     }
 }
 
 /// A branch's earlier tips, by the reflog of a repository on this host. It shows what a person
 /// pulled from the hub and then dropped, which no import or export has seen.
-pub fn reflog(remote: &Remote, name: &str) -> Vec<String> {
+pub(crate) fn reflog(remote: &Remote, name: &str) -> Vec<String> {
     let most = format!("--max-count={EARLIER_TIPS}");
     let git = remote.inside(&["rev-list", "--walk-reflogs", &most, name, "--"]);
     let listed = git.and_then(|mut git| program::succeed(&mut git, b"").ok());

@@ -16,7 +16,7 @@ use crate::hub::records::Record;
 /// How many of a record's turns are searched for what its agent said of its commits.
 const TURNS: u32 = 50;
 
-pub struct Squash<'a> {
+pub(crate) struct Squash<'a> {
     pub hub: &'a Hub,
     pub source: &'a Source,
     pub pairs: &'a Pairs,
@@ -28,7 +28,11 @@ pub struct Squash<'a> {
 
 /// What the agents on a record said of the check-ins that lead to `checkin`, oldest first, and
 /// those agents' names.
-pub fn summaries(hub: &Hub, record: &str, checkin: &str) -> Result<(Vec<String>, Vec<String>)> {
+pub(crate) fn summaries(
+    hub: &Hub,
+    record: &str,
+    checkin: &str,
+) -> Result<(Vec<String>, Vec<String>)> {
     let (mut said, mut agents) = (Vec::new(), Vec::new());
     for (_, report) in hub.newest_turns(record, TURNS)?.into_iter().rev() {
         let Some(made) = &report.checkin else { continue };
@@ -52,7 +56,7 @@ impl Squash<'_> {
     ///
     /// It takes the place of the commit that was offered before. If anyone else has pushed to the
     /// branch, it goes on top instead, with only what is new since that offer.
-    pub fn commit(
+    pub(crate) fn commit(
         &self,
         change: (&str, &str),
         tip: &str,

@@ -18,14 +18,14 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 
 /// Followed by a commit's hash: the tag on the artifact that lists that commit's files.
-pub const TAG: &str = "git-submodule-";
+pub(super) const TAG: &str = "git-submodule-";
 
 /// From the path of each submodule to the commit that it is pinned to.
-pub type Pins = BTreeMap<String, String>;
+pub(crate) type Pins = BTreeMap<String, String>;
 
 /// The files of a pinned commit, with those of its own submodules.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Listing {
+pub(crate) struct Listing {
     pub files: Files,
     /// The contents that had a space added, since Fossil would have read them as artifacts.
     pub padded: BTreeSet<String>,
@@ -33,7 +33,7 @@ pub struct Listing {
 
 impl Listing {
     /// The first list that the hub received for a commit, so that no later tag can replace it.
-    pub fn of(repo: &Repository, commit: &str) -> Result<Option<Self>> {
+    pub(crate) fn of(repo: &Repository, commit: &str) -> Result<Option<Self>> {
         let query = "SELECT (SELECT uuid FROM blob WHERE rid = tagxref.rid) FROM tagxref
             WHERE tagid = (SELECT tagid FROM tag WHERE tagname = ?) AND tagtype > 0
             ORDER BY rid LIMIT 1";
@@ -47,14 +47,14 @@ impl Listing {
 }
 
 /// When the hub first held a submodule's files.
-pub fn held_since(repo: &Repository) -> Result<Option<Timestamp>> {
+pub(super) fn held_since(repo: &Repository) -> Result<Option<Timestamp>> {
     let query = "SELECT CAST((min(mtime) - 2440587.5) * 86400000 AS INTEGER) FROM tagxref
         WHERE tagid IN (SELECT tagid FROM tag WHERE tagname GLOB 'git-submodule-*')";
     let first = rows(repo, query, [], |row| row.get::<_, Option<i64>>(0))?.pop().flatten();
     Ok(first.and_then(|milliseconds| Timestamp::from_millisecond(milliseconds).ok()))
 }
 
-pub fn pins_in(git: &Git, commit: &str) -> Result<Pins> {
+pub(super) fn pins_in(git: &Git, commit: &str) -> Result<Pins> {
     // With `-d`, git lists only folders and submodules.
     let listed = program::succeed(&mut git.command(&["ls-tree", "-r", "-d", "-z", commit]), b"")?;
     let pin = |line: &[u8]| {
@@ -67,7 +67,7 @@ pub fn pins_in(git: &Git, commit: &str) -> Result<Pins> {
 
 /// The pins that a merge takes from `theirs`: those that it moved, added or removed since
 /// `ancestor`, and that `ours` left alone. All three are commits.
-pub fn merged_in(
+pub(super) fn merged_in(
     store: &mut Store,
     [ancestor, ours, theirs]: [&str; 3],
 ) -> Result<Vec<(String, Option<Entry>)>> {
@@ -86,7 +86,7 @@ pub fn merged_in(
 }
 
 /// The pins of a tree that stands at the check-in `base`, and has merged the check-in `merged`.
-pub fn pins(hub: &Hub, base: &str, merged: Option<&str>) -> Result<Pins> {
+pub(crate) fn pins(hub: &Hub, base: &str, merged: Option<&str>) -> Result<Pins> {
     if held_since(&hub.repo)?.is_none() {
         return Ok(Pins::new());
     }
@@ -110,7 +110,7 @@ pub fn pins(hub: &Hub, base: &str, merged: Option<&str>) -> Result<Pins> {
 }
 
 /// The name of each submodule that a commit's `.gitmodules` declares, by its path.
-pub fn names(git: &Git, commit: &str) -> BTreeMap<String, String> {
+pub(crate) fn names(git: &Git, commit: &str) -> BTreeMap<String, String> {
     let named = declared(git, commit).into_iter().filter_map(|(key, path)| {
         let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
         Some((path.trim_end_matches('/').to_owned(), name.to_owned()))
@@ -119,7 +119,7 @@ pub fn names(git: &Git, commit: &str) -> BTreeMap<String, String> {
 }
 
 /// The settings in a commit's `.gitmodules`. A file that is missing or broken has none.
-pub fn declared(git: &Git, commit: &str) -> BTreeMap<String, String> {
+pub(super) fn declared(git: &Git, commit: &str) -> BTreeMap<String, String> {
     let file = format!("{commit}:.gitmodules");
     let listed = git.ask(&["config", "--no-includes", "--blob", &file, "--list", "-z"]);
     let listed = listed.unwrap_or_default();

@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::objects::{Kind, Store, damaged};
 use crate::base::error::Result;
 
-pub const FOLDER: u32 = 0o40000;
-pub const PLAIN: u32 = 0o100644;
-pub const EXECUTABLE: u32 = 0o100755;
-pub const LINK: u32 = 0o120000;
-pub const SUBMODULE: u32 = 0o160000;
+const FOLDER: u32 = 0o40000;
+pub(super) const PLAIN: u32 = 0o100644;
+pub(super) const EXECUTABLE: u32 = 0o100755;
+pub(super) const LINK: u32 = 0o120000;
+pub(super) const SUBMODULE: u32 = 0o160000;
 /// The longest path that can be checked out. The limit also keeps a hostile tree from overflowing
 /// the stack.
 const PATH_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub(crate) struct Entry {
     pub mode: u32,
     pub id: String,
 }
@@ -23,16 +23,16 @@ pub struct Entry {
 type Entries = BTreeMap<Vec<u8>, Entry>;
 
 /// A path, and what it is to hold.
-pub type Edit<'a> = (&'a str, Option<Entry>);
+pub(crate) type Edit<'a> = (&'a str, Option<Entry>);
 
-pub struct Change {
+pub(crate) struct Change {
     pub path: Vec<u8>,
     pub old: Option<Entry>,
     pub new: Option<Entry>,
 }
 
 #[derive(Default)]
-pub struct Difference {
+pub(crate) struct Difference {
     pub changes: Vec<Change>,
     /// The trees that only the new side has at their path.
     pub trees: Vec<String>,
@@ -75,7 +75,7 @@ fn folder(entry: Option<&Entry>) -> Option<&str> {
     entry.filter(|entry| entry.mode == FOLDER).map(|entry| &*entry.id)
 }
 
-pub fn compare(store: &mut Store, old: Option<&str>, new: &str) -> Result<Difference> {
+pub(super) fn compare(store: &mut Store, old: Option<&str>, new: &str) -> Result<Difference> {
     let mut difference = Difference::default();
     compare_under(store, old, Some(new), b"", &mut difference).map(|()| difference)
 }
@@ -109,7 +109,7 @@ fn compare_under(
 }
 
 /// A tree with edits made. All else stays as it is, also what Fossil cannot hold.
-pub fn edit(store: &mut Store, tree: Option<&str>, edits: Vec<Edit>) -> Result<String> {
+pub(super) fn edit(store: &mut Store, tree: Option<&str>, edits: Vec<Edit>) -> Result<String> {
     if let Some(tree) = tree.filter(|_| edits.is_empty()) {
         return Ok(tree.into());
     }

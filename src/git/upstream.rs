@@ -16,19 +16,19 @@ use crate::hub::settings::Settings;
 use crate::hub::shown::Shown;
 
 /// Names the record whose work a commit restates.
-pub const RECORD_TRAILER: &str = "Ocx2-Record";
+pub(super) const RECORD_TRAILER: &str = "Ocx2-Record";
 const KIND: &str = "upstream";
 /// How many of the upstream's commits on the same paths are tried as a squash of one change.
 const SQUASH_CANDIDATES: &str = "--max-count=200";
 
 /// A record's offers, the latest first. They count only from a sender who may check in.
-pub fn offers(hub: &Hub, record: &str) -> Result<Vec<Offered>> {
+pub(crate) fn offers(hub: &Hub, record: &str) -> Result<Vec<Offered>> {
     hub.messages(record, KIND, Rank::Developer)
 }
 
 /// Whether a branch was offered as a commit of its own, in place of its check-ins' commits.
 /// After a kill, only the `tip` of git's branch may tell of that.
-pub fn is_restated(
+pub(super) fn is_restated(
     hub: &Hub,
     branch: &str,
     pairs: &Pairs,
@@ -42,7 +42,7 @@ pub fn is_restated(
 }
 
 /// Closes each open ticket whose offer the upstream's `tip` has taken in, and gives their hashes.
-pub fn close_merged(hub: &Hub, user: &str, git: &Git, tip: &str) -> Result<Vec<String>> {
+pub(super) fn close_merged(hub: &Hub, user: &str, git: &Git, tip: &str) -> Result<Vec<String>> {
     let mut closed = Vec::new();
     for record in hub.records_with(&Shown::All, KIND)?.into_iter().filter(|it| !it.closed) {
         let latest = offers(hub, &record.hash)?.into_iter().next();
@@ -63,7 +63,7 @@ pub fn close_merged(hub: &Hub, user: &str, git: &Git, tip: &str) -> Result<Vec<S
 }
 
 /// Closes a record whose offer was merged.
-pub fn close(hub: &Hub, user: &str, record: &Record, offered: Offered) -> Result<()> {
+pub(crate) fn close(hub: &Hub, user: &str, record: &Record, offered: Offered) -> Result<()> {
     let merged = escape::literal(offered.merged.as_deref().unwrap_or_default());
     let text = format!("Merged upstream: its main branch has this at commit {merged:.10}.");
     let (text, mut push) = (message::entry(&text, &offered), Push::from(user));
@@ -77,17 +77,17 @@ pub fn close(hub: &Hub, user: &str, record: &Record, offered: Offered) -> Result
 }
 
 /// A record's notes, newest first, with what they say of the forge.
-pub fn forge_notes(hub: &Hub, record: &str) -> Result<Vec<ForgeNote>> {
+pub(crate) fn forge_notes(hub: &Hub, record: &str) -> Result<Vec<ForgeNote>> {
     hub.messages(record, "note", Rank::Developer)
 }
 
 /// The issue whose label started a record's agent.
-pub fn labelled(hub: &Hub, record: &str) -> Result<Option<u64>> {
+pub(crate) fn labelled(hub: &Hub, record: &str) -> Result<Option<u64>> {
     Ok(forge_notes(hub, record)?.into_iter().find_map(|note| note.labelled))
 }
 
 /// Why a record's work does not land by itself: the upstream is the one to take it.
-pub fn why_upstream_decides(
+pub(crate) fn why_upstream_decides(
     hub: &Hub,
     settings: &Settings,
     record: &str,

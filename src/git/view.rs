@@ -28,7 +28,7 @@ const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n
 
 /// What gives `tree` a `.git` whose HEAD is the check-in `base`. Only a project that came from
 /// git has one, and work goes on without it if it cannot be made.
-pub fn of(hub: &Hub, run: &Run, tree: &Path, base: &str) -> Vec<Mount> {
+pub(crate) fn of(hub: &Hub, run: &Run, tree: &Path, base: &str) -> Vec<Mount> {
     make(hub, run, tree, base).unwrap_or_else(|error| {
         tracing::warn!("the sandbox gets no view of git: {}", error.explained());
         Vec::new()

@@ -20,7 +20,7 @@ const SPENT: &str = "coalesce(sum(is_turn), 0), total(input_tokens), total(outpu
     total(milliseconds), count(cost_usd), total(cost_usd IS NULL AND input_tokens + output_tokens > 0)";
 
 #[derive(Serialize, JsonSchema)]
-pub struct Used {
+pub(crate) struct Used {
     pub login: String,
     pub runner: Option<String>,
     /// Turns and handoffs.
@@ -34,7 +34,7 @@ pub struct Used {
 }
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct Spent {
+pub(crate) struct Spent {
     pub turns: i64,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -46,7 +46,7 @@ pub struct Spent {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct UnitSpent {
+pub(crate) struct UnitSpent {
     pub record: String,
     pub title: String,
     pub login: String,
@@ -55,14 +55,14 @@ pub struct UnitSpent {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct SpanSpent {
+pub(crate) struct SpanSpent {
     pub start: i64,
     #[serde(flatten)]
     pub spent: Spent,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Step {
+pub(crate) struct Step {
     pub at: i64,
     /// `turn`, `verdict`, `ci`, `landing`, `proposal`, `decision`, `approve`, `unheard`,
     /// `upstream`, `hold`, `resume`, `close` or `reopen`.
@@ -121,7 +121,7 @@ fn spent(row: &rusqlite::Row, first: usize) -> rusqlite::Result<Spent> {
 }
 
 /// A period, on the records that a reader may see.
-pub struct Window<'a> {
+pub(crate) struct Window<'a> {
     pub hub: &'a Hub,
     pub shown: &'a Shown,
     pub since: i64,
@@ -142,13 +142,13 @@ impl Window<'_> {
         format!("({SPENDING}) AS turn WHERE {}", self.holds("received", "turn.record"))
     }
 
-    pub fn spent(&self) -> Result<Spent> {
+    pub(crate) fn spent(&self) -> Result<Spent> {
         let total = format!("SELECT {SPENT} FROM {}", self.turns());
         Ok(self.hub.rows(&total, [], |row| spent(row, 0))?.pop().unwrap_or_default())
     }
 
     /// Each unit's and each helper's share, most recently active first.
-    pub fn by_unit(&self, limit: u32) -> Result<Vec<UnitSpent>> {
+    pub(crate) fn by_unit(&self, limit: u32) -> Result<Vec<UnitSpent>> {
         let by_unit = format!(
             "SELECT record, (SELECT title FROM record WHERE hash = turn.record), login, {SPENT}
              FROM {} GROUP BY +record, +login ORDER BY max(received) DESC, max(seq) DESC LIMIT ?1",
@@ -161,7 +161,7 @@ impl Window<'_> {
     }
 
     /// The spans of this length that had a turn, oldest first.
-    pub fn by_span(&self, seconds: i64) -> Result<Vec<SpanSpent>> {
+    pub(crate) fn by_span(&self, seconds: i64) -> Result<Vec<SpanSpent>> {
         let turns = self.turns();
         let by_span =
             format!("SELECT received / ?1 * ?1, {SPENT} FROM {turns} GROUP BY 1 ORDER BY 1");
@@ -171,14 +171,14 @@ impl Window<'_> {
     }
 
     /// How many changes landed, and the newest of them.
-    pub fn landed(&self, limit: u32) -> Result<(i64, Vec<Step>)> {
+    pub(crate) fn landed(&self, limit: u32) -> Result<(i64, Vec<Step>)> {
         let is_done = self.holds("at", "step.record") + IS_DONE;
         let count = format!("SELECT count(*) FROM ({SIGNALS}) AS step WHERE {is_done}");
         Ok((self.hub.value(&count, [])?.unwrap_or(0), steps(self.hub, SIGNALS, &is_done, limit)?))
     }
 
     /// The newest steps of every kind. Within one second, only the hub's receipts give their order.
-    pub fn steps(&self, limit: u32) -> Result<Vec<Step>> {
+    pub(crate) fn steps(&self, limit: u32) -> Result<Vec<Step>> {
         let mut all = Vec::new();
         for source in [SIGNALS, MARKS, TURNS] {
             for step in steps(self.hub, source, &self.holds("at", "step.record"), limit)? {
@@ -204,7 +204,7 @@ fn steps(hub: &Hub, source: &str, condition: &str, limit: u32) -> Result<Vec<Ste
 
 impl Hub {
     /// What the models have used, with one row for each login and runner.
-    pub fn usage(&self, shown: &Shown) -> Result<Vec<Used>> {
+    pub(crate) fn usage(&self, shown: &Shown) -> Result<Vec<Used>> {
         let sums = format!(
             "SELECT login, runner, count(*), {SPENT} FROM ({SPENDING}) AS used
              WHERE {} GROUP BY login, runner ORDER BY login, runner",

@@ -1,13 +1,13 @@
 //! Turns arrivals into events, and gives each to the units that it concerns.
 
-pub mod again;
-pub mod attachments;
-pub mod checkins;
-pub mod fields;
-pub mod holds;
-pub mod marks;
-pub mod offers;
-pub mod unheard;
+mod again;
+mod attachments;
+mod checkins;
+mod fields;
+mod holds;
+mod offers;
+mod result_tags;
+mod unheard;
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -29,7 +29,7 @@ use crate::base::error::Result;
 
 type Key = (String, String);
 
-pub struct Applier<'a> {
+pub(crate) struct Applier<'a> {
     hub: &'a Hub,
     ranks: Ranks,
     /// The logins whose ranks this batch has noted in the index.
@@ -39,11 +39,11 @@ pub struct Applier<'a> {
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(hub: &'a Hub, ranks: Ranks) -> Self {
+    pub(crate) fn new(hub: &'a Hub, ranks: Ranks) -> Self {
         Self { hub, ranks, ranked: HashSet::new(), touched: BTreeMap::new() }
     }
 
-    pub fn apply_all(mut self, arrivals: &[Arrival]) -> Result<()> {
+    pub(super) fn apply_all(mut self, arrivals: &[Arrival]) -> Result<()> {
         for arrival in arrivals {
             if let Some((user, _)) = self.hub.repo.user_and_comment(&arrival.hash)? {
                 // A check-in is tested whoever wrote it; what matters is who delivered it.
@@ -99,7 +99,7 @@ impl<'a> Applier<'a> {
             Artifact::Attachment(attached) => self.attachment(event, attached),
             Artifact::Control(control) => control.tags.iter().try_for_each(|tag| {
                 self.move_to_branch(&event, tag)?;
-                self.mark(&event, control, tag)
+                self.result_tag(&event, control, tag)
             }),
             _ => said(&arrival.hash, artifact)
                 .map_or(Ok(()), |said| self.record(event, artifact, said)),

@@ -8,7 +8,7 @@ use super::Hub;
 use crate::base::error::Result;
 
 #[derive(Serialize, JsonSchema)]
-pub struct TaskFile {
+pub(crate) struct TaskFile {
     pub name: String,
     /// The artifact that attached it.
     pub attachment: String,
@@ -22,7 +22,7 @@ pub struct TaskFile {
 impl Hub {
     /// A record's files, oldest first, with one for each name as on Fossil's page. But an outsider
     /// neither replaces nor removes a file that counts.
-    pub fn task_files(&self, record: &str) -> Result<Vec<TaskFile>> {
+    pub(crate) fn task_files(&self, record: &str) -> Result<Vec<TaskFile>> {
         let query = "SELECT name, hash, file, sender, rank FROM attachment
             WHERE record = ?1 ORDER BY seq";
         let rows: Vec<(String, String, Option<String>, String, String)> =

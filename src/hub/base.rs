@@ -6,7 +6,7 @@ use super::Hub;
 use crate::base::error::{Error, Result};
 
 impl Hub {
-    pub fn base_branch(&self, unit: Option<&Unit>) -> Result<String> {
+    pub(crate) fn base_branch(&self, unit: Option<&Unit>) -> Result<String> {
         let main = self.repo.main_branch()?;
         let workspace = unit.and_then(Unit::run).map(|run| &run.workspace);
         let workspace = workspace.filter(|it| it.from != it.branch);
@@ -24,13 +24,13 @@ impl Hub {
     }
 
     /// The base branch of the unit that made a check-in. A person's has the main branch.
-    pub fn base_branch_of(&self, checkin: &str) -> Result<String> {
+    pub(crate) fn base_branch_of(&self, checkin: &str) -> Result<String> {
         let (record, login) = self.maker(checkin)?.unwrap_or_default();
         self.base_branch(self.unit(&record, &login)?.as_ref())
     }
 
     /// Fails unless work that starts from this branch could land in it.
-    pub fn require_open_branch(&self, branch: &str) -> Result<()> {
+    pub(crate) fn require_open_branch(&self, branch: &str) -> Result<()> {
         match self.repo.branch_tip(branch)? {
             Some(_) => Ok(()),
             None if self.repo.branch_exists(branch)? => Err(Error::refused(

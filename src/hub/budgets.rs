@@ -12,7 +12,7 @@ const DAY: i64 = 86_400;
 
 /// A cap that has been reached.
 #[derive(Clone, Debug, PartialEq)]
-pub struct ReachedCap {
+pub(crate) struct ReachedCap {
     /// What was spent of which cap, and what lifts it.
     pub why: String,
     /// When it lifts. A record's cap waits for a person.
@@ -21,7 +21,7 @@ pub struct ReachedCap {
 
 impl Hub {
     /// The cap that keeps a run from spending more on a record, if there is one.
-    pub fn reached_cap(&self, record: &str, run: &Run) -> Result<Option<ReachedCap>> {
+    pub(crate) fn reached_cap(&self, record: &str, run: &Run) -> Result<Option<ReachedCap>> {
         if let Some(cap) = run.limits.record_usd
             && let Some(spent) = self.reached(cap, "cost_usd", "record = ?1", [record])?
         {

@@ -17,7 +17,7 @@ const RECENT: u32 = 200;
 
 /// A check that was both red and green on one tree.
 #[derive(Serialize, JsonSchema)]
-pub struct FlakyCheck {
+pub(crate) struct FlakyCheck {
     pub at: i64,
     pub record: String,
     pub login: String,
@@ -31,7 +31,7 @@ pub struct FlakyCheck {
 impl Hub {
     /// The green check of a landing on this very tree. Anyone who may check in can write such an
     /// entry, so only the node's own count, and those of logins that it works for.
-    pub fn check_of_landing(&self, tree: &str, command: &str) -> Result<Option<Check>> {
+    pub(crate) fn check_of_landing(&self, tree: &str, command: &str) -> Result<Option<Check>> {
         let landed = "SELECT message -> 'check' FROM
               (SELECT * FROM entry WHERE kind = 'landing' ORDER BY seq DESC LIMIT ?1)
             WHERE (rank = 'trusted' OR (sender = ?2 AND rank = 'developer'))
@@ -41,7 +41,12 @@ impl Hub {
     }
 
     /// The newest check that a unit reported on this very tree, under the run that it has now.
-    pub fn own_check(&self, unit: &Unit, tree: &str, command: &str) -> Result<Option<Check>> {
+    pub(crate) fn own_check(
+        &self,
+        unit: &Unit,
+        tree: &str,
+        command: &str,
+    ) -> Result<Option<Check>> {
         let reported = "SELECT message -> 'check' FROM
               (SELECT entry FROM turn WHERE record = ?2 AND login = ?3 ORDER BY seq DESC LIMIT ?1)
             JOIN entry ON hash = entry WHERE message ->> 'run' = ?4
@@ -53,7 +58,7 @@ impl Hub {
     }
 
     /// How many checks were flaky in a period, and the newest of them.
-    pub fn flaky_checks(
+    pub(crate) fn flaky_checks(
         &self,
         period: [i64; 2],
         shown: &Shown,
@@ -78,14 +83,14 @@ impl Hub {
     }
 
     /// The CI units on open records that set this tag.
-    pub fn units_that_tag(&self, tag: &str) -> Result<Vec<Unit>> {
+    pub(crate) fn units_that_tag(&self, tag: &str) -> Result<Vec<Unit>> {
         let mut units = self.followers_of_checkins()?;
         units.retain(|unit| unit.run().is_some_and(|it| it.closing.tag.as_deref() == Some(tag)));
         Ok(units)
     }
 
     /// The units on open records that are given new check-ins.
-    pub fn followers_of_checkins(&self) -> Result<Vec<Unit>> {
+    pub(crate) fn followers_of_checkins(&self) -> Result<Vec<Unit>> {
         let follows = format!(
             "(record, login) IN (SELECT record, login FROM topic WHERE topic = ?1) AND {}",
             super::units::ON_OPEN_RECORD

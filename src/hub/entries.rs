@@ -41,7 +41,7 @@ impl Hub {
     }
 
     /// The entry with this whole hash.
-    pub fn find_entry(&self, hash: Option<&str>) -> Result<Option<Entry>> {
+    pub(crate) fn find_entry(&self, hash: Option<&str>) -> Result<Option<Entry>> {
         Ok(self.entries_where("hash = ?1", [hash])?.pop())
     }
 
@@ -51,12 +51,12 @@ impl Hub {
     }
 
     /// The `seq` of the hub's newest entry.
-    pub fn newest_seq(&self) -> Result<i64> {
+    pub(crate) fn newest_seq(&self) -> Result<i64> {
         Ok(self.value("SELECT max(seq) FROM entry", [])?.unwrap_or(0))
     }
 
     /// A record's entries, newest first.
-    pub fn newest_entries(
+    pub(crate) fn newest_entries(
         &self,
         record: &str,
         outsiders: bool,
@@ -69,7 +69,12 @@ impl Hub {
     }
 
     /// A record's first plain entries, runs and imported issues.
-    pub fn first_requests(&self, record: &str, outsiders: bool, limit: u32) -> Result<Vec<Entry>> {
+    pub(crate) fn first_requests(
+        &self,
+        record: &str,
+        outsiders: bool,
+        limit: u32,
+    ) -> Result<Vec<Entry>> {
         let first = "record = ?1 AND coalesce(kind, 'run') IN ('run', 'issue')
             AND (?2 OR rank <> 'outsider') ORDER BY seq LIMIT ?3";
         self.entries_where(first, params![record, outsiders, limit])
@@ -83,17 +88,22 @@ impl Hub {
     }
 
     /// A record's entries from senders who may not check in.
-    pub fn doubtful_entries(&self, record: &str) -> Result<Vec<Entry>> {
+    pub(crate) fn doubtful_entries(&self, record: &str) -> Result<Vec<Entry>> {
         self.entries_where("record = ?1 AND rank NOT IN ('developer', 'trusted')", [record])
     }
 
-    pub fn newest_from(&self, record: &str, login: &str) -> Result<Option<Entry>> {
+    pub(crate) fn newest_from(&self, record: &str, login: &str) -> Result<Option<Entry>> {
         let newest = "record = ?1 AND sender = ?2 ORDER BY seq DESC LIMIT 1";
         Ok(self.entries_where(newest, [record, login])?.pop())
     }
 
     /// The newest message of one kind that names a unit's login.
-    pub fn newest_about(&self, record: &str, login: &str, kind: &str) -> Result<Option<Entry>> {
+    pub(crate) fn newest_about(
+        &self,
+        record: &str,
+        login: &str,
+        kind: &str,
+    ) -> Result<Option<Entry>> {
         let newest = "record = ?1 AND kind = ?3 AND rank NOT IN ('forged', 'outsider')
             AND message ->> '$.login' = ?2 ORDER BY seq DESC LIMIT 1";
         Ok(self.entries_where(newest, [record, login, kind])?.pop())
@@ -112,20 +122,26 @@ impl Hub {
     }
 
     /// The id of the comment that an entry brought from an issue, or the digest of the issue's text.
-    pub fn part_of_issue(&self, entry: &str) -> Result<Option<String>> {
+    pub(crate) fn part_of_issue(&self, entry: &str) -> Result<Option<String>> {
         let part = "SELECT coalesce(message ->> 'comment', message ->> 'body') AS part
             FROM entry WHERE hash = ?1 AND part IS NOT NULL";
         self.value(part, [entry])
     }
 
     /// Whether a record has a message of one kind with this value in one field.
-    pub fn has_message(&self, record: &str, kind: &str, field: &str, value: &str) -> Result<bool> {
+    pub(crate) fn has_message(
+        &self,
+        record: &str,
+        kind: &str,
+        field: &str,
+        value: &str,
+    ) -> Result<bool> {
         let found = "SELECT 1 FROM entry WHERE record = ?1 AND +kind = ?2 AND message ->> ?3 = ?4";
         self.exists(found, [record, kind, field, value])
     }
 
     /// A record's `event` messages before `seq`, newest first. No `kinds` means every kind.
-    pub fn events<T: DeserializeOwned>(
+    pub(crate) fn events<T: DeserializeOwned>(
         &self,
         record: &str,
         outsiders: bool,
@@ -144,7 +160,7 @@ impl Hub {
     }
 
     /// The `memory` messages of the project and of one record, or all of them, oldest first.
-    pub fn memory_notes<T: DeserializeOwned>(
+    pub(crate) fn memory_notes<T: DeserializeOwned>(
         &self,
         record: Option<&str>,
     ) -> Result<Vec<(Entry, T)>> {
@@ -155,14 +171,19 @@ impl Hub {
     }
 
     /// Whether a `memory` message has come after `seq`, or has expired since `time`.
-    pub fn has_new_memory(&self, seq: i64, time: i64) -> Result<bool> {
+    pub(crate) fn has_new_memory(&self, seq: i64, time: i64) -> Result<bool> {
         let any_new = "SELECT 1 FROM entry WHERE kind = 'memory'
             AND (seq > ?1 OR received + (message ->> '$.seconds') BETWEEN ?2 AND ?3) LIMIT 1";
         self.exists(any_new, [seq, time, self.now()])
     }
 
     /// How many handoffs a unit has made since its report `previous`.
-    pub fn handoffs_since(&self, record: &str, login: &str, previous: Option<&str>) -> Result<u32> {
+    pub(crate) fn handoffs_since(
+        &self,
+        record: &str,
+        login: &str,
+        previous: Option<&str>,
+    ) -> Result<u32> {
         let since = "SELECT count(*) FROM entry WHERE record = ?1 AND kind = 'handoff'
             AND message ->> 'from' = ?2
             AND seq > coalesce((SELECT seq FROM entry WHERE hash = ?3), 0)";
@@ -170,7 +191,7 @@ impl Hub {
     }
 
     /// Each entry that no unit will take and no reply has named, with its record and the reason.
-    pub fn unheard_entries(&self) -> Result<Vec<(String, String, String)>> {
+    pub(crate) fn unheard_entries(&self) -> Result<Vec<(String, String, String)>> {
         self.rows("SELECT entry, record, why FROM unheard ORDER BY rowid", [], |row| row.try_into())
     }
 }

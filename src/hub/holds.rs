@@ -10,7 +10,7 @@ use super::Hub;
 use crate::base::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Hold {
+pub(crate) struct Hold {
     /// The record that is held, or the ticket that holds the hub.
     pub record: String,
     /// It holds the whole hub.
@@ -26,7 +26,7 @@ pub struct Hold {
 
 impl Hold {
     /// The error for whatever this hold keeps from happening.
-    pub fn refusal(&self) -> Error {
+    pub(crate) fn refusal(&self) -> Error {
         let name = short(&self.record);
         let hint = match self.is_hub {
             true => "`ocx2 resume` lifts that".into(),
@@ -60,24 +60,24 @@ impl Hub {
         })
     }
 
-    pub fn hold_on_record(&self, record: &str) -> Result<Option<Hold>> {
+    pub(crate) fn hold_on_record(&self, record: &str) -> Result<Option<Hold>> {
         Ok(self.holds_where("record = ?1 AND NOT is_hub", [record])?.pop())
     }
 
     /// The holds on the whole hub, the strictest last. There are several only if two were put on at
     /// the same moment.
-    pub fn holds_on_hub(&self) -> Result<Vec<Hold>> {
+    pub(crate) fn holds_on_hub(&self) -> Result<Vec<Hold>> {
         self.holds_where("is_hub ORDER BY stops_turns, since", [])
     }
 
     /// What keeps a record's work from landing. A person's check-in has no record.
-    pub fn hold_on_landing(&self, record: Option<&str>) -> Result<Option<Hold>> {
+    pub(crate) fn hold_on_landing(&self, record: Option<&str>) -> Result<Option<Hold>> {
         let own = record.map(|record| self.hold_on_record(record)).transpose()?.flatten();
         Ok(own.or(self.holds_on_hub()?.pop()))
     }
 
     /// The newest entry that says that a record's work has landed.
-    pub fn last_landed(&self, record: &str) -> Result<Option<String>> {
+    pub(crate) fn last_landed(&self, record: &str) -> Result<Option<String>> {
         let newest = "SELECT hash FROM entry WHERE record = ?1 AND +kind = 'landing'
             AND rank IN ('retired', 'developer', 'trusted') AND message ->> 'outcome' = 'landed'
             ORDER BY seq DESC LIMIT 1";

@@ -105,7 +105,7 @@ CREATE TRIGGER record_news AFTER UPDATE ON record BEGIN
 
 const CURSOR: &str = "SELECT json FROM cursor";
 
-pub fn open(node: &Node, repo: &Repository) -> Result<Cache> {
+pub(crate) fn open(node: &Node, repo: &Repository) -> Result<Cache> {
     let name = ocx2_fossil::hash(repo.path().as_os_str().as_encoded_bytes());
     let path = node.folder.join("index").join(format!("{}-{FORMAT}.sqlite", &name[..16]));
     Cache::open(&path, Layout { schema: SCHEMA, probe: CURSOR })
@@ -192,7 +192,7 @@ impl Hub {
         }
     }
 
-    pub fn cursor(&self) -> Result<Cursor> {
+    pub(crate) fn cursor(&self) -> Result<Cursor> {
         Ok(self.rows(CURSOR, [], sql::json)?.pop().unwrap_or_default())
     }
 
@@ -212,7 +212,7 @@ impl Hub {
     }
 
     /// Every row of a query of the index.
-    pub(super) fn rows<T>(
+    pub fn rows<T>(
         &self,
         query: &str,
         parameters: impl Params,
@@ -222,7 +222,7 @@ impl Hub {
     }
 
     /// The first column of the first row of a query of the index.
-    pub(super) fn value<T: rusqlite::types::FromSql>(
+    pub fn value<T: rusqlite::types::FromSql>(
         &self,
         query: &str,
         parameters: impl Params,
@@ -230,7 +230,7 @@ impl Hub {
         self.query(query, parameters, |mut rows| rows.next()?.map_or(Ok(None), |row| row.get(0)))
     }
 
-    pub(super) fn exists(&self, query: &str, parameters: impl Params) -> Result<bool> {
+    pub fn exists(&self, query: &str, parameters: impl Params) -> Result<bool> {
         Ok(self.value::<bool>(query, parameters)?.is_some())
     }
 
@@ -244,12 +244,12 @@ impl Hub {
     }
 
     /// While the result is held, every query sees the index as it is now.
-    pub fn reading(&self) -> Result<Option<Transaction<'_>>> {
+    pub(crate) fn reading(&self) -> Result<Option<Transaction<'_>>> {
         sql::reading(&self.index)
     }
 
     /// Rewrites the index, since deleted rows stay in its free pages and its log until then.
-    pub fn erase_deleted(&self) -> Result<()> {
+    pub(crate) fn erase_deleted(&self) -> Result<()> {
         self.index.execute_batch("VACUUM")?;
         Ok(ocx2_fossil::empty_log(&self.index)?)
     }

@@ -12,10 +12,10 @@ use super::Hub;
 use crate::base::error::Result;
 use crate::secrets::keys::{ATTESTATION, check_signature};
 
-pub const PAGE: &str = "ocx2-keys";
+pub(crate) const PAGE: &str = "ocx2-keys";
 
 #[derive(Clone, Debug, Default)]
-pub struct Keyring {
+pub(crate) struct Keyring {
     /// The root in force, after every handover.
     pub root: Option<String>,
     /// Other keys that claim to be the root, each with the artifact that says so.
@@ -35,12 +35,12 @@ struct Signed {
 
 impl Keyring {
     /// Whether something that `key` signs now would count.
-    pub fn accepts_new(&self, key: &str) -> bool {
+    pub(crate) fn accepts_new(&self, key: &str) -> bool {
         self.nodes.contains_key(key) && !self.revoked.contains_key(key)
     }
 
     /// The node that signed `artifact` with `key`, or why that does not count.
-    pub fn signer(&self, key: &str, artifact: &str) -> Result<&str, String> {
+    pub(super) fn signer(&self, key: &str, artifact: &str) -> Result<&str, String> {
         let node = self.nodes.get(key).ok_or_else(|| {
             format!(
                 "it is signed by a key that the root never vouched for; if the node is yours, run \
@@ -90,7 +90,7 @@ impl Keyring {
 impl Hub {
     /// Reads the keyring. Its first root is `pinned`, or else the root that this node holds, or
     /// else the first that was published.
-    pub fn keyring(&self, pinned: Option<&str>) -> Result<Keyring> {
+    pub(crate) fn keyring(&self, pinned: Option<&str>) -> Result<Keyring> {
         let all = self.statements()?;
         // A damaged root key stops only what needs it to sign.
         let held = self.root_key().unwrap_or_default().map(|key| key.public());
@@ -99,7 +99,7 @@ impl Hub {
     }
 
     /// The name of the node that set the hub up, which is the first that was vouched for.
-    pub fn first_node(&self) -> Result<Option<String>> {
+    pub(super) fn first_node(&self) -> Result<Option<String>> {
         Ok(self.statements()?.into_iter().find_map(|signed| match signed.statement {
             Statement::Vouch { node, .. } => Some(node),
             _ => None,
@@ -107,7 +107,7 @@ impl Hub {
     }
 
     /// The root that the hub's own node published last. No handover leads to it after a loss.
-    pub fn last_root(&self) -> Result<Option<String>> {
+    pub(super) fn last_root(&self) -> Result<Option<String>> {
         let is_own = |it: &Signed| it.sender.as_deref() == Some(NODE_LOGIN);
         let mut roots = self.statements()?.into_iter().filter(|it| it.statement == Statement::Root);
         Ok(roots.rfind(is_own).map(|it| it.signer))

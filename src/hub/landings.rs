@@ -5,7 +5,7 @@ use ocx2_protocol::signal::Landing;
 use super::Hub;
 use crate::base::error::Result;
 
-pub struct LandingEntry {
+pub(crate) struct LandingEntry {
     pub record: String,
     /// When the hub received it, in Unix seconds by the hub's clock.
     pub received: i64,
@@ -14,7 +14,7 @@ pub struct LandingEntry {
 
 impl Hub {
     /// The landings that met a conflict after the time `since`, oldest first.
-    pub fn conflicts_after(&self, since: i64) -> Result<Vec<LandingEntry>> {
+    pub(crate) fn conflicts_after(&self, since: i64) -> Result<Vec<LandingEntry>> {
         let recent = "kind = 'landing' AND message ->> 'outcome' = 'conflict' AND seq > coalesce(
             (SELECT seq FROM entry WHERE kind = 'landing' AND received <= ?1
                 ORDER BY seq DESC LIMIT 1), 0)";
@@ -22,7 +22,7 @@ impl Hub {
     }
 
     /// Each attempt to land a record's check-in, oldest first.
-    pub fn landings_of(&self, record: &str, checkin: &str) -> Result<Vec<LandingEntry>> {
+    pub(crate) fn landings_of(&self, record: &str, checkin: &str) -> Result<Vec<LandingEntry>> {
         let own = "record = ?1 AND +kind = 'landing' AND message ->> 'checkin' = ?2";
         self.landings_where(own, [record, checkin])
     }

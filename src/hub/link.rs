@@ -4,14 +4,14 @@ use ocx2_fossil::{Arrival, Cursor, Endpoint, Login, Repository, Sender};
 use ocx2_protocol::NODE_LOGIN;
 
 use super::remote::joined::Joined;
-pub use super::remote::joined::clone_of;
+pub(crate) use super::remote::joined::clone_of;
 use super::{Hub, IF_HUB};
 use crate::base::error::{Error, Result};
 use crate::node::membership::Membership;
 use crate::node::{Node, known};
 
 /// Arrivals folded in one transaction of the index.
-pub const BATCH: usize = 2_000;
+pub(crate) const BATCH: usize = 2_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -61,7 +61,7 @@ pub trait Link: Send {
     }
 }
 
-pub fn open(node: &Node, repo: &Repository) -> Result<Box<dyn Link>> {
+pub(crate) fn open(node: &Node, repo: &Repository) -> Result<Box<dyn Link>> {
     let folder = node.hub_folder(&repo.project_code()?);
     if !repo.is_clone()? {
         known::note(&folder, repo.path());
@@ -76,12 +76,12 @@ pub fn open(node: &Node, repo: &Repository) -> Result<Box<dyn Link>> {
 
 impl Hub {
     /// When and from whom the hub received an artifact. On a plain clone, how the clone got it.
-    pub fn arrival(&self, hash: &str) -> Result<Option<Arrival>> {
+    pub(crate) fn arrival(&self, hash: &str) -> Result<Option<Arrival>> {
         self.link.arrival(&self.repo, hash)
     }
 
     /// Every version of a wiki page, in the hub's order of receipt.
-    pub fn wiki_versions(&self, name: &str) -> Result<Vec<Arrival>> {
+    pub(crate) fn wiki_versions(&self, name: &str) -> Result<Vec<Arrival>> {
         let mut versions = Vec::new();
         for version in self.repo.wiki_versions(name)? {
             versions.extend(self.arrival(&version.hash)?);
@@ -96,12 +96,12 @@ impl Hub {
     }
 
     /// The login that the node speaks under when it speaks for no unit.
-    pub fn own_login(&self) -> &str {
+    pub(crate) fn own_login(&self) -> &str {
         self.link.joined().map_or(NODE_LOGIN, |joined| &joined.membership.login)
     }
 
     /// Fails on any copy of the hub, where a change of settings or logins would reach no one.
-    pub fn require_own_file(&self) -> Result<()> {
+    pub(crate) fn require_own_file(&self) -> Result<()> {
         if self.link.role() == Role::Hub {
             return Ok(());
         }
@@ -133,7 +133,7 @@ impl Link for HubFile {
 }
 
 /// The login and the sync secret with which to push to the hub's own file.
-pub fn sender(repo: &Repository, login: &str) -> Result<Sender> {
+pub(crate) fn sender(repo: &Repository, login: &str) -> Result<Sender> {
     let secret = repo.sync_secret(login)?.ok_or_else(|| {
         let hint = match login {
             NODE_LOGIN => "run `ocx2 init`".into(),

@@ -19,7 +19,7 @@ use crate::node::policy::Autonomy;
 const CAPABILITIES: &str = "i";
 
 /// The logins in a node's care, by its folder for their hub.
-pub fn in_care(hub_folder: &Path) -> Vec<String> {
+pub(crate) fn in_care(hub_folder: &Path) -> Vec<String> {
     let folders = std::fs::read_dir(hub_folder.join("logins")).into_iter().flatten().flatten();
     let mut logins: Vec<_> = folders.filter_map(|it| it.file_name().into_string().ok()).collect();
     logins.sort();
@@ -27,39 +27,39 @@ pub fn in_care(hub_folder: &Path) -> Vec<String> {
 }
 
 impl Hub {
-    pub fn login_folder(&self, login: &str) -> PathBuf {
+    pub(crate) fn login_folder(&self, login: &str) -> PathBuf {
         self.folder.join("logins").join(login)
     }
 
-    pub fn cares_for(&self, login: &str) -> bool {
+    pub(crate) fn cares_for(&self, login: &str) -> bool {
         validate::is_name(login) && self.login_folder(login).is_dir()
     }
 
-    pub fn logins_in_care(&self) -> Vec<String> {
+    pub(crate) fn logins_in_care(&self) -> Vec<String> {
         in_care(&self.folder)
     }
 
     /// Whether a run that names these nodes is this node's. One that names none is the hub's own.
-    pub fn is_addressed(&self, nodes: &Names) -> bool {
+    pub(crate) fn is_addressed(&self, nodes: &Names) -> bool {
         nodes.has(self.node.name())
             || (nodes.is_empty() && self.link.role() == Role::Hub)
             || nodes.0.iter().any(|name| self.has_replaced(name))
     }
 
     /// Whether this node is the one to run a unit, or to refuse one of its runs.
-    pub fn is_mine(&self, unit: &Unit) -> bool {
+    pub(crate) fn is_mine(&self, unit: &Unit) -> bool {
         let nodes = unit.run().map(|run| &run.node).into_iter();
         let mut nodes = nodes.chain(unit.unanswered_runs().map(|posted| &posted.node));
         self.cares_for(&unit.login) && nodes.any(|nodes| self.is_addressed(nodes))
     }
 
     /// Whether no other node would take the unit if this one did not.
-    pub fn is_only_mine(&self, unit: &Unit) -> bool {
+    pub(crate) fn is_only_mine(&self, unit: &Unit) -> bool {
         self.is_mine(unit) && !unit.run().is_some_and(|run| run.is_pooled())
     }
 
     /// Fails unless an agent could work under `login`, were it made.
-    pub fn check_agent_login(&self, login: &str) -> Result<()> {
+    pub(crate) fn check_agent_login(&self, login: &str) -> Result<()> {
         validate::login(login).map_err(|why| Error::bad_input(why, "choose another login"))?;
         match self.capabilities(login)? {
             Some(it) if it.is_admin() => Err(Error::refused(
@@ -77,7 +77,7 @@ impl Hub {
     }
 
     /// Makes a login if the hub lacks it, and takes it into this node's care.
-    pub fn care_for(&self, login: &str) -> Result<()> {
+    pub(crate) fn care_for(&self, login: &str) -> Result<()> {
         if self.capabilities(login)?.is_none() {
             if self.link.role() != Role::Hub {
                 let message = format!("the hub has no login `{login}`");
@@ -105,7 +105,7 @@ impl Hub {
 impl Hub {
     /// Fails if the node's login is retired. `init --undo` retires it, and only `init` brings it
     /// back.
-    pub fn require_node_login(&self) -> Result<()> {
+    pub(crate) fn require_node_login(&self) -> Result<()> {
         if self.repo.login(NODE_LOGIN)?.is_some_and(|login| login.retired) {
             let message = format!("the login `{NODE_LOGIN}` is retired, as after `init --undo`");
             return Err(Error::refused(message, "run `ocx2 init`"));
@@ -116,7 +116,7 @@ impl Hub {
 
 impl Hub {
     /// Whether a login is the node's own, or one that agents work under.
-    pub fn is_agent(&self, login: &str) -> Result<bool> {
+    pub(crate) fn is_agent(&self, login: &str) -> Result<bool> {
         let has_worked = "SELECT 1 FROM turn WHERE login = ?1";
         Ok(login == NODE_LOGIN
             || self.cares_for(login)
@@ -124,7 +124,7 @@ impl Hub {
     }
 
     /// Fails if the node's `autonomy` keeps for a person what `login` is about to do.
-    pub fn require_autonomy(&self, login: &str, to_do: &str) -> Result<()> {
+    pub(crate) fn require_autonomy(&self, login: &str, to_do: &str) -> Result<()> {
         let autonomy = self.node.policy.autonomy;
         if autonomy == Autonomy::Full || !self.is_agent(login)? {
             return Ok(());

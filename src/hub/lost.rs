@@ -20,11 +20,11 @@ impl Hub {
         self.folder.join("replaced")
     }
 
-    pub fn has_replaced(&self, node: &str) -> bool {
+    pub(super) fn has_replaced(&self, node: &str) -> bool {
         validate::is_name(node) && self.replaced_folder().join(node).is_dir()
     }
 
-    pub fn replaced_nodes(&self) -> BTreeSet<String> {
+    pub(crate) fn replaced_nodes(&self) -> BTreeSet<String> {
         let folders = std::fs::read_dir(self.replaced_folder()).into_iter().flatten().flatten();
         folders.filter_map(|folder| folder.file_name().into_string().ok()).collect()
     }
@@ -38,7 +38,7 @@ impl Hub {
     /// Whether this node seems to be the successor of the named one. That is so if it serves the
     /// hub although the hub has never vouched for it, or if it holds the root key of a hub that the
     /// named node set up. A second node that shares the host by design does neither.
-    pub fn seems_lost(&self, node: &str) -> Result<bool> {
+    pub(super) fn seems_lost(&self, node: &str) -> Result<bool> {
         let serves_hub = self.link.role() == Role::Hub && self.cares_for(NODE_LOGIN);
         if !serves_hub || self.has_replaced(node) || !self.is_on_this_host(node)? {
             return Ok(false);
@@ -58,7 +58,7 @@ impl Hub {
     }
 
     /// If a node's folder seems to have been lost: what happened, and the way back.
-    pub fn way_back(&self) -> Result<Option<String>> {
+    pub(crate) fn way_back(&self) -> Result<Option<String>> {
         let (runs, own) = (self.open_runs()?, self.node.name());
         let first = self.first_node()?.filter(|_| !self.has_root_key());
         let named: BTreeSet<_> = runs.iter().flat_map(|run| &run.node.0).chain(&first).collect();
@@ -89,7 +89,7 @@ impl Hub {
 
     /// Takes over a lost node's units, and replaces the root key if that is lost too. Lists what
     /// changed.
-    pub fn replace_node(&self, lost: &str) -> Result<Vec<String>> {
+    pub(crate) fn replace_node(&self, lost: &str) -> Result<Vec<String>> {
         let (mut changed, is_own) = (Vec::new(), lost == self.node.name());
         if !is_own && !self.is_on_this_host(lost)? {
             return Err(Error::bad_input(

@@ -1,43 +1,43 @@
 //! The hub as this node sees it: the repository, who sent what, and what that adds up to.
 
-pub mod activity;
-pub mod apply;
-pub mod attachments;
-pub mod base;
-pub mod budgets;
-pub mod checks;
-pub mod entries;
-pub mod holds;
-pub mod index;
-pub mod keyring;
-pub mod landings;
-pub mod link;
-pub mod logins;
-pub mod lost;
-pub mod marks;
-pub mod origin;
-pub mod pages;
-pub mod processes;
-pub mod proposals;
+pub(crate) mod activity;
+pub(crate) mod apply;
+pub(crate) mod attachments;
+pub(crate) mod base;
+mod budgets;
+pub(crate) mod checks;
+mod entries;
+pub(crate) mod holds;
+pub(crate) mod index;
+pub(crate) mod keyring;
+pub(crate) mod landings;
+pub(crate) mod link;
+pub(crate) mod logins;
+mod lost;
+pub(crate) mod origin;
+pub(crate) mod pages;
+pub(crate) mod processes;
+pub(crate) mod proposals;
 pub mod push;
-pub mod ranks;
-pub mod records;
-pub mod remote;
-pub mod reverts;
-pub mod rights;
-pub mod rivals;
-pub mod root;
-pub mod settings;
+mod ranks;
+pub(crate) mod records;
+pub(crate) mod remote;
+mod result_tags;
+mod reverts;
+pub(crate) mod rights;
+pub(crate) mod rivals;
+pub(crate) mod root;
+pub(crate) mod settings;
 pub mod shown;
-pub mod signing;
-pub mod story;
+pub(crate) mod signing;
+pub(crate) mod story;
 
-pub mod turns;
+mod turns;
 pub mod unit_folder;
-pub mod units;
-pub mod verify;
-pub mod waits;
-pub mod writes;
+pub(crate) mod units;
+pub(crate) mod verify;
+pub(crate) mod waits;
+pub(crate) mod writes;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -74,7 +74,7 @@ impl Hub {
     }
 
     /// Opens a repository file without bringing the index up to date.
-    pub fn open_stale(node: Node, path: &Path) -> Result<Self> {
+    pub(crate) fn open_stale(node: Node, path: &Path) -> Result<Self> {
         if !path.exists() {
             let hint = "check `-R`, or make one with `ocx2 init -R FILE`";
             return Err(Error::unavailable(format!("no repository at {}", path.display()), hint));
@@ -87,7 +87,7 @@ impl Hub {
     }
 
     /// Another handle on the same hub, for another thread.
-    pub fn reopen(&self) -> Result<Self> {
+    pub(crate) fn reopen(&self) -> Result<Self> {
         Self::open_stale(self.node.clone(), self.repo.path())
     }
 
@@ -97,7 +97,7 @@ impl Hub {
     }
 
     /// False on a plain clone, where a sender is only what an artifact says of itself.
-    pub fn knows_senders(&self) -> bool {
+    pub(crate) fn knows_senders(&self) -> bool {
         self.link.role() != Role::Clone
     }
 
@@ -106,7 +106,7 @@ impl Hub {
     }
 
     /// Fails on a plain clone, which cannot tell who asked for work.
-    pub fn require_senders(&self) -> Result<()> {
+    pub(crate) fn require_senders(&self) -> Result<()> {
         if self.knows_senders() {
             return Ok(());
         }

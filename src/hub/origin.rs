@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
 
-pub const ROW: &str = "ocx2-git";
+pub(super) const ROW: &str = "ocx2-git";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
+pub(crate) struct Origin {
     v: u32,
     /// The path or URL that `import` reads when none is named.
     pub from: Option<String>,
@@ -23,7 +23,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn of(repo: &Repository) -> Result<Self> {
+    pub(crate) fn of(repo: &Repository) -> Result<Self> {
         let saved: Self = match repo.setting(ROW)? {
             Some(text) => files::parse_json(&text).at(ROW)?,
             None => Self { v: 1, branch: "main".into(), ..Self::default() },
@@ -35,7 +35,7 @@ impl Origin {
         Ok(Self { trunk: repo.main_branch()?, ..saved })
     }
 
-    pub fn save(&self, repo: &Repository) -> Result<()> {
+    pub(crate) fn save(&self, repo: &Repository) -> Result<()> {
         if *self == Self::of(repo)? {
             return Ok(());
         }
@@ -44,12 +44,12 @@ impl Origin {
 
     /// The setting as a joined node gets it, without `from`, which may be a path that only this
     /// host has.
-    pub fn shared(self) -> Result<String> {
+    pub(super) fn shared(self) -> Result<String> {
         Ok(serde_json::to_string(&Self { from: None, ..self })?)
     }
 
     /// A branch's name on the other side. The two main names trade places, so none can collide.
-    pub fn across<'a>(&'a self, name: &'a str) -> &'a str {
+    pub(crate) fn across<'a>(&'a self, name: &'a str) -> &'a str {
         match name {
             _ if name == self.trunk => &self.branch,
             _ if name == self.branch => &self.trunk,

@@ -8,7 +8,7 @@ use crate::base::error::{Error, Result};
 
 /// The hash and text of the version of a page that the hub received last, which is trusted no more
 /// than its sender. An emptied page is no page.
-pub fn trusted_page(hub: &Hub, name: &str) -> Result<Option<(String, String)>> {
+pub(crate) fn trusted_page(hub: &Hub, name: &str) -> Result<Option<(String, String)>> {
     let Some(last) = hub.wiki_versions(name)?.pop() else { return Ok(None) };
     let Some(Artifact::Wiki(page)) = hub.repo.artifact(&last.hash)? else { return Ok(None) };
     if !hub.knows_senders() {

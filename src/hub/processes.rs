@@ -31,22 +31,22 @@ impl Hub {
 
     /// Changes that value. `down` finds a process by its lock, and one that has yet to take its
     /// lock sees this change instead.
-    pub fn mark_down(&self) -> Result<()> {
+    pub(crate) fn mark_down(&self) -> Result<()> {
         files::write_cached(&self.folder.join(DOWN_MARK.0), &random_hex(8))
     }
 
     /// Whether `down` has run since this process was started in the background.
-    pub fn has_gone_down(&self) -> bool {
+    pub(crate) fn has_gone_down(&self) -> bool {
         env::var(DOWN_MARK.1).is_ok_and(|mark| mark != self.down_mark())
     }
 
-    pub fn dispatcher(&self) -> ProcessFolder {
+    pub(crate) fn dispatcher(&self) -> ProcessFolder {
         ProcessFolder(self.folder.join("dispatcher"))
     }
 
     /// Writes a script that runs one of our commands as this node. Fossil starts its hook and its
     /// extensions with none of the user's environment.
-    pub fn write_script(&self, name: &str, arguments: &[&str]) -> Result<PathBuf> {
+    pub(crate) fn write_script(&self, name: &str, arguments: &[&str]) -> Result<PathBuf> {
         let export = |(name, value)| format!("export {name}={}\n", shell_word(value));
         let exports: String = self.node.environment().into_iter().map(export).collect();
         let words: Vec<_> = arguments.iter().map(shell_word).collect();
@@ -68,7 +68,7 @@ impl Hub {
         ProcessFolder(self.folder.join("server"))
     }
 
-    pub fn last_port(&self) -> Option<u16> {
+    pub(crate) fn last_port(&self) -> Option<u16> {
         files::read_cached(&self.server().0.join("port.json"))
     }
 
@@ -81,7 +81,7 @@ impl Hub {
         self.port().map(|port| format!("http://127.0.0.1:{port}"))
     }
 
-    pub fn url_of(&self, record: &Record) -> Option<String> {
+    pub(crate) fn url_of(&self, record: &Record) -> Option<String> {
         self.url().map(|url| url + &record.page())
     }
 }
@@ -93,18 +93,18 @@ impl Hub {
 }
 
 impl Hub {
-    pub fn upstream_follower(&self) -> ProcessFolder {
+    pub(crate) fn upstream_follower(&self) -> ProcessFolder {
         ProcessFolder(self.folder.join("follow"))
     }
 
-    pub fn lander(&self) -> ProcessFolder {
+    pub(crate) fn lander(&self) -> ProcessFolder {
         ProcessFolder(self.folder.join("lander"))
     }
 }
 
 impl Hub {
     /// What a Fossil server takes as its `--extroot`.
-    pub fn extension_folder(&self) -> PathBuf {
+    pub(crate) fn extension_folder(&self) -> PathBuf {
         self.folder.join("ext")
     }
 }

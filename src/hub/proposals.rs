@@ -32,55 +32,63 @@ impl Hub {
     }
 
     /// The undecided proposals on a record, or those of one of its units.
-    pub fn open_proposals_on(&self, record: &str, login: Option<&str>) -> Result<Vec<Proposed>> {
+    pub(crate) fn open_proposals_on(
+        &self,
+        record: &str,
+        login: Option<&str>,
+    ) -> Result<Vec<Proposed>> {
         let open = "record = ?1 AND coalesce(login = ?2, 1) AND accepted IS NULL ORDER BY rowid";
         self.proposals_where(open, rusqlite::params![record, login])
     }
 
     /// The undecided proposals that are not about set-up, oldest first.
-    pub fn open_proposals(&self) -> Result<Vec<Proposed>> {
+    pub(crate) fn open_proposals(&self) -> Result<Vec<Proposed>> {
         self.proposals_where(
             &format!("accepted IS NULL AND NOT {ABOUT_SET_UP} ORDER BY since, rowid"),
             [],
         )
     }
 
-    pub fn open_set_up_requests(&self) -> Result<Vec<Proposed>> {
+    pub(crate) fn open_set_up_requests(&self) -> Result<Vec<Proposed>> {
         self.proposals_where(&format!("accepted IS NULL AND {ABOUT_SET_UP}"), [])
     }
 
-    pub fn accepted_set_up_requests(&self) -> Result<Vec<Proposed>> {
+    pub(crate) fn accepted_set_up_requests(&self) -> Result<Vec<Proposed>> {
         self.proposals_where(&format!("accepted AND {ABOUT_SET_UP}"), [])
     }
 
     /// The branch that a unit proposes to advance, unless that was rejected, and whether it is accepted.
-    pub fn proposed_branch(&self, record: &str, login: &str) -> Result<Option<(String, bool)>> {
+    pub(crate) fn proposed_branch(
+        &self,
+        record: &str,
+        login: &str,
+    ) -> Result<Option<(String, bool)>> {
         let proposed = "SELECT branch, accepted IS 1 FROM proposal
             WHERE record = ?1 AND login = ?2 AND branch IS NOT NULL AND accepted IS NOT 0";
         Ok(self.rows(proposed, [record, login], |row| row.try_into())?.pop())
     }
 
-    pub fn proposals_made(&self, record: &str, login: &str) -> Result<u32> {
+    pub(crate) fn proposals_made(&self, record: &str, login: &str) -> Result<u32> {
         let made =
             "SELECT count(*) FROM entry WHERE record = ?1 AND sender = ?2 AND +kind = 'proposal'";
         Ok(self.value(made, [record, login])?.unwrap_or(0))
     }
 
-    pub fn decisions_since(&self, login: &str, time: i64) -> Result<i64> {
+    pub(crate) fn decisions_since(&self, login: &str, time: i64) -> Result<i64> {
         let made =
             "SELECT count(*) FROM entry WHERE kind = 'decision' AND sender = ?1 AND received > ?2";
         Ok(self.value(made, rusqlite::params![login, time])?.unwrap_or(0))
     }
 
     /// The proposal in the entry that `name` names, if it holds one.
-    pub fn proposal(&self, name: &str) -> Result<Option<Proposed>> {
+    pub(crate) fn proposal(&self, name: &str) -> Result<Option<Proposed>> {
         let Ok(entry) = self.entry(name) else { return Ok(None) };
         Ok(self.proposals_where("entry = ?1", [entry.hash])?.pop())
     }
 }
 
 /// A proposal that the hub has.
-pub struct Proposed {
+pub(crate) struct Proposed {
     pub entry: String,
     pub record: Record,
     pub text: String,

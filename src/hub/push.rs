@@ -6,7 +6,7 @@ use std::path::Path;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::{SignedDuration, Timestamp};
-use ocx2_fossil::{Artifact, Attachment, Control, ForumPost, Tag, TagKind, TicketChange, WikiPage};
+use ocx2_fossil::{Artifact, Attachment, ForumPost, TicketChange, WikiPage};
 use ocx2_protocol::report::Attached;
 use ocx2_protocol::short;
 use serde::{Deserialize, Serialize};
@@ -97,17 +97,10 @@ impl Push {
     }
 
     /// Attaches a file under just this name, in place of any other that has it.
-    pub fn attach_as(&mut self, record: &str, name: &str, bytes: Vec<u8>) -> Result<String> {
+    pub(crate) fn attach_as(&mut self, record: &str, name: &str, bytes: Vec<u8>) -> Result<String> {
         let (file, name, target) = (Some(self.file(name, bytes)?), name.into(), record.into());
         let (date, user, comment) = (self.date(), self.login.clone(), None);
         self.add(&Artifact::Attachment(Attachment { name, target, file, comment, date, user }))
-    }
-
-    pub fn tag(&mut self, checkin: &str, name: &str, value: &str) -> Result<String> {
-        let (target, value) = (Some(checkin.into()), Some(value.into()));
-        let tags = vec![Tag { kind: TagKind::Add, name: name.into(), target, value }];
-        let (date, user) = (self.date(), self.login.clone());
-        self.add(&Artifact::Control(Control { date, user, tags }))
     }
 
     /// Changes a ticket's fields, with a comment unless `text` is empty.
@@ -190,7 +183,7 @@ impl Push {
         Ok(Some(Self { artifacts, structural: saved.structural, ..Self::from(&saved.login) }))
     }
 
-    pub fn artifacts(&self) -> &[Vec<u8>] {
+    pub(crate) fn artifacts(&self) -> &[Vec<u8>] {
         &self.artifacts
     }
 
@@ -212,7 +205,7 @@ impl Hub {
     /// Makes a push date its changes of a ticket's fields after those that the hub has. Fossil's
     /// pages show the value with the latest date, and an earlier writer's clock may have been
     /// ahead.
-    pub fn follow_fields(&self, push: &mut Push, ticket: &str) -> Result<()> {
+    pub(crate) fn follow_fields(&self, push: &mut Push, ticket: &str) -> Result<()> {
         let dated = self.value("SELECT dated FROM record WHERE hash = ?1", [ticket])?;
         let dated = dated.and_then(|dated| Timestamp::from_millisecond(dated).ok());
         push.to_outdate.extend(dated.map(|dated| (ticket.to_owned(), dated)));
@@ -220,7 +213,7 @@ impl Hub {
     }
 
     /// Adds a version of a wiki page. It is dated after the others, so that Fossil shows it too.
-    pub fn add_page(&self, push: &mut Push, name: &str, text: String) -> Result<String> {
+    pub(crate) fn add_page(&self, push: &mut Push, name: &str, text: String) -> Result<String> {
         let parent = self.wiki_versions(name)?.pop().map(|version| version.hash);
         let earlier = parent.as_ref().map(|hash| self.repo.artifact(hash)).transpose()?.flatten();
         push.follow(earlier.map_or(Timestamp::MIN, |page| page.date()));
@@ -243,7 +236,7 @@ impl Hub {
     }
 
     /// Fails unless the hub has all of a push.
-    pub fn read_back(&self, push: &Push) -> Result<()> {
+    pub(crate) fn read_back(&self, push: &Push) -> Result<()> {
         for hash in push.artifacts.iter().map(|bytes| ocx2_fossil::hash(bytes)) {
             let is_structural = push.structural.contains(&hash);
             let kept = if is_structural {
@@ -262,7 +255,7 @@ impl Hub {
     }
 
     /// Posts one entry that ends in a signed message, and gives its hash.
-    pub fn say(
+    pub(crate) fn say(
         &self,
         login: &str,
         record: &Record,

@@ -30,7 +30,7 @@ struct FormerList {
     noted: i64,
 }
 
-pub struct Ranks {
+pub(crate) struct Ranks {
     /// False on a plain clone, where everyone is taken at their word.
     knows_senders: bool,
     now: HashMap<String, Rights>,
@@ -39,11 +39,11 @@ pub struct Ranks {
 }
 
 impl Ranks {
-    pub fn has_login(&self, login: &str) -> bool {
+    pub(super) fn has_login(&self, login: &str) -> bool {
         self.now.contains_key(login)
     }
 
-    pub fn now(&self, login: &str) -> Rank {
+    pub(crate) fn now(&self, login: &str) -> Rank {
         if !self.knows_senders {
             return Rank::Trusted;
         }
@@ -55,12 +55,12 @@ impl Ranks {
     }
 
     /// The rank that an artifact needs to start or pass work: the lower of then and now.
-    pub fn of(&self, login: &str, arrival: &Arrival) -> Rank {
+    pub(crate) fn of(&self, login: &str, arrival: &Arrival) -> Rank {
         self.at_receipt(login, arrival).limited_to(self.now(login))
     }
 
     /// A login's rank when the hub received an artifact from it.
-    pub fn at_receipt(&self, login: &str, arrival: &Arrival) -> Rank {
+    pub(super) fn at_receipt(&self, login: &str, arrival: &Arrival) -> Rank {
         if !self.knows_senders {
             return Rank::Trusted;
         }
@@ -78,21 +78,21 @@ impl Ranks {
     }
 
     /// Whether `login` sent an artifact, and has been renamed or deleted since.
-    pub fn sent_under_former_name(&self, login: &str, arrival: &Arrival) -> bool {
+    pub(super) fn sent_under_former_name(&self, login: &str, arrival: &Arrival) -> bool {
         let held = self.history.held_at(login, arrival.receipt);
         held.is_some_and(|held| held.id.is_some() && held.id == arrival.sender_id)
     }
 
     /// All that a login's ranks follow from. The index stays valid for as long as this stays the
     /// same.
-    pub fn basis(&self, login: &str) -> String {
+    pub(crate) fn basis(&self, login: &str) -> String {
         let (rights, lists) = (self.now.get(login), self.works_for.former.len());
         format!("{:?} {rights:?} {:?} {lists}", self.now(login), self.history.former(login))
     }
 }
 
 impl Hub {
-    pub fn ranks(&self) -> Result<Ranks> {
+    pub(crate) fn ranks(&self) -> Result<Ranks> {
         // The history is read second, so that it has every change that the logins show.
         let logins = self.link.logins(&self.repo)?;
         let history = self.rights_history(&logins)?;

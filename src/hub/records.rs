@@ -32,7 +32,7 @@ pub enum RecordKind {
 
 impl Record {
     /// Its page in Fossil, from the hub's top.
-    pub fn page(&self) -> String {
+    pub(crate) fn page(&self) -> String {
         let page = if self.kind == RecordKind::Ticket { "tktview" } else { "forumpost" };
         format!("/{page}/{}", self.hash)
     }
@@ -52,13 +52,13 @@ pub struct Entry {
 }
 
 /// What a ticket change or a forum post says, and where.
-pub struct Said<'a> {
+pub(crate) struct Said<'a> {
     pub record: &'a str,
     pub text: Option<&'a str>,
     pub is_edit: bool,
 }
 
-pub fn said<'a>(hash: &'a str, artifact: &'a Artifact) -> Option<Said<'a>> {
+pub(crate) fn said<'a>(hash: &'a str, artifact: &'a Artifact) -> Option<Said<'a>> {
     let (record, text, is_edit) = match artifact {
         Artifact::Ticket(change) => {
             let mut texts = ["icomment", "+comment", "comment"]
@@ -159,17 +159,17 @@ impl Hub {
     }
 
     /// The record with this whole hash.
-    pub fn find_record(&self, hash: &str) -> Result<Option<Record>> {
+    pub(crate) fn find_record(&self, hash: &str) -> Result<Option<Record>> {
         Ok(self.records_where("hash = ?1", [hash])?.pop())
     }
 
     /// A record's title, or nothing if there is no such record.
-    pub fn title(&self, record: &str) -> Result<String> {
+    pub(crate) fn title(&self, record: &str) -> Result<String> {
         Ok(self.find_record(record)?.map(|it| it.title).unwrap_or_default())
     }
 
     /// Whether an outsider opened a record, and no launch has accepted it yet.
-    pub fn is_unaccepted(&self, record: &str) -> Result<bool> {
+    pub(crate) fn is_unaccepted(&self, record: &str) -> Result<bool> {
         self.exists(
             "SELECT 1 FROM record WHERE hash = ?1 AND is_outsiders AND NOT is_accepted",
             [record],
@@ -177,17 +177,17 @@ impl Hub {
     }
 
     /// When a record last changed, by the hub's clock.
-    pub fn changed(&self, record: &str) -> Result<Option<i64>> {
+    pub(crate) fn changed(&self, record: &str) -> Result<Option<i64>> {
         self.value("SELECT changed FROM record WHERE hash = ?1", [record])
     }
 
     /// The number of the newest change to any record or its units.
-    pub fn newest_change(&self) -> Result<i64> {
+    pub(crate) fn newest_change(&self) -> Result<i64> {
         Ok(self.value("SELECT max(seq) FROM news", [])?.unwrap_or(0))
     }
 
     /// The records whose fields or units have changed since the change with this number.
-    pub fn changed_since(&self, change: i64) -> Result<Vec<String>> {
+    pub(crate) fn changed_since(&self, change: i64) -> Result<Vec<String>> {
         self.column("SELECT record FROM news WHERE seq > ?1 ORDER BY seq", [change])
     }
 

@@ -7,7 +7,7 @@ use crate::base::error::Result;
 
 impl Hub {
     /// Each attempt to land or to revert on a record, oldest first.
-    pub fn landings_on(&self, record: &str) -> Result<Vec<Landing>> {
+    pub(crate) fn landings_on(&self, record: &str) -> Result<Vec<Landing>> {
         // What has landed stays landed when its sender loses the right to check in.
         let own = "entry WHERE record = ?1 AND +kind = 'landing'
             AND rank IN ('retired', 'developer', 'trusted') ORDER BY seq";
@@ -15,14 +15,14 @@ impl Hub {
     }
 
     /// Whether the last change that a record made to a branch was a landing, and not a revert.
-    pub fn has_landing_in_force(&self, record: &str) -> Result<bool> {
+    pub(crate) fn has_landing_in_force(&self, record: &str) -> Result<bool> {
         let last = self.landings_on(record)?.into_iter().rfind(|it| it.landed.is_some());
         Ok(last.is_some_and(|it| it.reverts.is_none()))
     }
 
     /// The merge that an agent was asked to revert, if the record has neither landed anything nor
     /// been dropped with `close` since.
-    pub fn revert_asked_for(&self, record: &str) -> Result<Option<String>> {
+    pub(crate) fn revert_asked_for(&self, record: &str) -> Result<Option<String>> {
         let since_close = "entry WHERE record = ?1 AND +kind = 'landing'
             AND rank IN ('retired', 'developer', 'trusted')
             AND seq > (SELECT coalesce(max(seq), 0) FROM entry WHERE record = ?1

@@ -14,11 +14,11 @@ use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
 use crate::node::policy::Rights;
 
-pub const ROW: &str = "ocx2-rights";
+pub(crate) const ROW: &str = "ocx2-rights";
 
 /// A login's rights, and its row in Fossil's `user` table, which stays when it is renamed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct HeldRights {
+pub(crate) struct HeldRights {
     pub rights: Rights,
     pub id: Option<i64>,
 }
@@ -33,7 +33,7 @@ struct Recorded {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct History {
+pub(crate) struct History {
     v: u32,
     /// When the record began, in Unix seconds. Older entries take the rights of that moment.
     began: i64,
@@ -45,12 +45,12 @@ pub struct History {
 type Holders = BTreeMap<String, HeldRights>;
 
 impl History {
-    pub fn former(&self, login: &str) -> &[(i64, HeldRights)] {
+    pub(super) fn former(&self, login: &str) -> &[(i64, HeldRights)] {
         self.logins.get(login).map_or(&[], |recorded| &recorded.former)
     }
 
     /// What a login held at a receipt, if that has changed since.
-    pub fn held_at(&self, login: &str, receipt: i64) -> Option<HeldRights> {
+    pub(super) fn held_at(&self, login: &str, receipt: i64) -> Option<HeldRights> {
         self.former(login).iter().find(|(until, _)| receipt <= *until).map(|(_, held)| *held)
     }
 
@@ -76,21 +76,21 @@ impl History {
 
 /// What the hub has received since the last fold. A change of rights that is only now seen happened
 /// among these receipts.
-pub struct Unfolded {
+pub(crate) struct Unfolded {
     folded: i64,
     arrivals: Vec<Arrival>,
 }
 
 impl Unfolded {
     /// The last receipt that came before `moment`.
-    pub fn last_before(&self, moment: Timestamp) -> i64 {
+    pub(super) fn last_before(&self, moment: Timestamp) -> i64 {
         let earlier = self.arrivals.iter().filter(|arrival| arrival.received < moment);
         earlier.map(|arrival| arrival.receipt).fold(self.folded, i64::max)
     }
 }
 
 impl Hub {
-    pub fn unfolded(&self) -> Result<Unfolded> {
+    pub(super) fn unfolded(&self) -> Result<Unfolded> {
         let mut cursor = self.cursor()?;
         let mut unfolded = Unfolded { folded: cursor.receipt(), arrivals: Vec::new() };
         loop {
@@ -111,7 +111,7 @@ impl Hub {
     }
 
     /// The history, with every change that `logins` shows recorded in it.
-    pub fn rights_history(&self, logins: &[Login]) -> Result<History> {
+    pub(super) fn rights_history(&self, logins: &[Login]) -> Result<History> {
         if let Some(joined) = self.link.joined() {
             return Ok(joined.last_answer()?.facts.rights);
         }

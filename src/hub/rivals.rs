@@ -9,27 +9,27 @@ use crate::base::error::Result;
 
 /// With no logins it hides nothing, and costs nothing.
 #[derive(Clone, Copy, Default)]
-pub struct Rivals<'a> {
+pub(crate) struct Rivals<'a> {
     record: &'a str,
     logins: &'a [String],
 }
 
 impl<'a> Rivals<'a> {
-    pub fn of(record: &'a str, run: &'a Run) -> Self {
+    pub(crate) fn of(record: &'a str, run: &'a Run) -> Self {
         Self { record, logins: &run.rivals.0 }
     }
 
-    pub fn has(&self, login: &str) -> bool {
+    pub(crate) fn has(&self, login: &str) -> bool {
         self.logins.iter().any(|rival| rival == login)
     }
 
-    pub fn made(&self, hub: &Hub, checkin: &str) -> Result<bool> {
+    pub(crate) fn made(&self, hub: &Hub, checkin: &str) -> Result<bool> {
         let maker = if self.logins.is_empty() { None } else { hub.maker(checkin)? };
         Ok(maker.is_some_and(|(record, login)| record == self.record && self.has(&login)))
     }
 
     /// Whether an entry is a rival's, or is about a rival or its check-in, as a review of it is.
-    pub fn show_in(&self, hub: &Hub, entry: &Entry) -> Result<bool> {
+    pub(crate) fn show_in(&self, hub: &Hub, entry: &Entry) -> Result<bool> {
         let is_here = entry.record == self.record;
         if self.logins.is_empty() || entry.kind.is_none() || (is_here && self.has(&entry.sender)) {
             return Ok(is_here && self.has(&entry.sender));

@@ -19,7 +19,7 @@ use crate::secrets::keys::{Key, public_key};
 /// The most artifacts that one revocation names, so that it stays within a message's size.
 const KEPT_IN_ONE: usize = 10_000;
 /// The root key's file, in the node's folder for a hub.
-pub const FILE: &str = "root.key";
+pub(crate) const FILE: &str = "root.key";
 const IF_LOST: &str = "if it is gone for good, run `ocx2 key rotate --root --lost`";
 
 impl Hub {
@@ -27,7 +27,7 @@ impl Hub {
         self.folder.join(FILE)
     }
 
-    pub fn root_key(&self) -> Result<Option<Key>> {
+    pub(crate) fn root_key(&self) -> Result<Option<Key>> {
         let hint = format!("restore the file; {IF_LOST}");
         Key::load(&self.root_path()).map_err(|error| Error { hint, ..error })
     }
@@ -38,7 +38,7 @@ impl Hub {
 
     /// Gives the hub a root key if it has none, vouches for this node if the root key is here, and
     /// returns the root's public half. It can be repeated.
-    pub fn establish_root(&self) -> Result<String> {
+    pub(crate) fn establish_root(&self) -> Result<String> {
         let _lock = self.lock_root()?;
         let (ring, mine) = (self.keyring(None)?, self.node.key()?.public());
         let vouch = Statement::Vouch { key: mine.clone(), node: self.node.name().into() };
@@ -56,7 +56,7 @@ impl Hub {
     }
 
     /// This node's key, vouched for first wherever this node can do that itself.
-    pub fn signing_key(&self) -> Result<Key> {
+    pub(crate) fn signing_key(&self) -> Result<Key> {
         let key = self.node.key()?;
         if self.link.role() == Role::Hub && !self.keyring(None)?.nodes.contains_key(&key.public()) {
             self.establish_root()?;
@@ -65,7 +65,7 @@ impl Hub {
     }
 
     /// Vouches that `key`, a public key in base64, is that of `node`. It can be repeated.
-    pub fn vouch(&self, node: &str, key: &str) -> Result<()> {
+    pub(crate) fn vouch(&self, node: &str, key: &str) -> Result<()> {
         let key = public_key(key)?;
         if !validate::is_name(node) {
             let hint = "a node's name has letters, digits or `._-@`";
@@ -85,7 +85,7 @@ impl Hub {
     }
 
     /// From now on, only the artifacts in `keeps` count as signed by `key`.
-    pub fn revoke(&self, key: &str, keeps: &[String]) -> Result<()> {
+    pub(crate) fn revoke(&self, key: &str, keeps: &[String]) -> Result<()> {
         let _lock = self.lock_root()?;
         let root = self.require_root(&self.keyring(None)?)?;
         self.publish(&revocations(key, keeps).map(|it| (&root, it)).collect::<Vec<_>>())
@@ -93,7 +93,7 @@ impl Hub {
 
     /// Makes a new root key, which signs again all that the old one said. The old key names its
     /// successor, unless it is lost.
-    pub fn replace_root(&self, is_lost: bool) -> Result<String> {
+    pub(crate) fn replace_root(&self, is_lost: bool) -> Result<String> {
         let _lock = self.lock_root()?;
         let last = if is_lost { self.last_root()? } else { None };
         let ring = self.keyring(last.as_deref())?;

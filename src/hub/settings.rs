@@ -13,7 +13,7 @@ const ROW: &str = "ocx2-settings";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Settings {
+pub(crate) struct Settings {
     /// The project's check: the default for `--check`, and what `land` runs.
     pub check: Option<String>,
     /// The runner that `launch` uses when none is named. Default: the first usable one.
@@ -79,7 +79,7 @@ impl Default for Settings {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct ForgeSettings {
+pub(crate) struct ForgeSettings {
     /// A built-in forge's name, or the absolute path of a script for another.
     pub kind: String,
     /// `HOST/OWNER/NAME`. Default: as in `follow`.
@@ -118,7 +118,7 @@ impl Default for ForgeSettings {
 impl ForgeSettings {
     /// Whether this account is heeded. A forge ignores the case of a name, and people write an `@`
     /// before one.
-    pub fn hears(&self, account: &str) -> bool {
+    pub(crate) fn hears(&self, account: &str) -> bool {
         self.people.iter().any(|it| it.trim().trim_start_matches('@').eq_ignore_ascii_case(account))
     }
 }
@@ -128,19 +128,19 @@ fn parse(stored: Option<String>) -> Result<Settings> {
 }
 
 impl Settings {
-    pub fn of(repository: &ocx2_fossil::Repository) -> Result<Self> {
+    pub(crate) fn of(repository: &ocx2_fossil::Repository) -> Result<Self> {
         parse(repository.setting(ROW)?)
     }
 }
 
 impl Hub {
-    pub fn settings(&self) -> Result<Settings> {
+    pub(crate) fn settings(&self) -> Result<Settings> {
         Settings::of(&self.repo)
     }
 
     /// Replaces the settings with what `change` makes of them, and returns those. Every other
     /// writer of the hub waits meanwhile, so `change` must be quick.
-    pub fn change_settings(
+    pub(crate) fn change_settings(
         &self,
         change: impl FnOnce(&Settings) -> Result<Settings>,
     ) -> Result<Settings> {

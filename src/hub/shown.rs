@@ -26,7 +26,7 @@ const PASSED_FIRST: &str = "EXISTS (SELECT 1 FROM mark
 /// Where a record stands.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum RecordState {
+pub(crate) enum RecordState {
     Open,
     Held,
     Closed,
@@ -60,7 +60,7 @@ impl Shown {
 /// The parts of the queue.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Part {
+pub(crate) enum Part {
     Holds,
     Troubles,
     Questions,
@@ -70,7 +70,7 @@ pub enum Part {
 }
 
 /// Some rows of one part of the queue, longest waiting first.
-pub struct Rows<'a> {
+pub(crate) struct Rows<'a> {
     pub part: Part,
     pub shown: &'a Shown,
     pub limit: i64,
@@ -99,26 +99,26 @@ impl Rows<'_> {
     }
 
     /// How many rows the part has, counting no further than one past these.
-    pub fn count(&self, hub: &Hub) -> Result<i64> {
+    pub(crate) fn count(&self, hub: &Hub) -> Result<i64> {
         let (table, condition, _) = self.source();
         let count =
             format!("SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {condition} LIMIT ?1)");
         Ok(hub.value(&count, [self.offset + self.limit + 1])?.unwrap_or(0))
     }
 
-    pub fn units(&self, hub: &Hub) -> Result<Vec<Unit>> {
+    pub(crate) fn units(&self, hub: &Hub) -> Result<Vec<Unit>> {
         hub.units_where(&self.page(), [])
     }
 
-    pub fn holds(&self, hub: &Hub) -> Result<Vec<Hold>> {
+    pub(crate) fn holds(&self, hub: &Hub) -> Result<Vec<Hold>> {
         hub.holds_where(&self.page(), [])
     }
 
-    pub fn proposals(&self, hub: &Hub) -> Result<Vec<Proposed>> {
+    pub(crate) fn proposals(&self, hub: &Hub) -> Result<Vec<Proposed>> {
         hub.proposals_where(&self.page(), [])
     }
 
-    pub fn offers(&self, hub: &Hub) -> Result<Vec<Offered>> {
+    pub(crate) fn offers(&self, hub: &Hub) -> Result<Vec<Offered>> {
         hub.offered_where(&self.page(), [])
     }
 }
@@ -126,7 +126,7 @@ impl Rows<'_> {
 impl Hub {
     /// Open records first, and among them those that changed last. Only those that are in `state`
     /// and whose title holds `text` are listed.
-    pub fn matching_records(
+    pub(crate) fn matching_records(
         &self,
         shown: &Shown,
         (state, text): (Option<RecordState>, &str),
@@ -148,14 +148,14 @@ impl Hub {
     }
 
     /// The records that have a message of this kind.
-    pub fn records_with(&self, shown: &Shown, kind: &str) -> Result<Vec<Record>> {
+    pub(crate) fn records_with(&self, shown: &Shown, kind: &str) -> Result<Vec<Record>> {
         let shown = shown.condition("record.hash");
         let with = format!("hash IN (SELECT record FROM entry WHERE kind = ?1) AND {shown}");
         self.records_where(&with, [kind])
     }
 
     /// The open records that have a unit, and an entry that came from a forge or tells of one.
-    pub fn records_with_a_forge(&self) -> Result<Vec<Record>> {
+    pub(crate) fn records_with_a_forge(&self) -> Result<Vec<Record>> {
         let with = "NOT closed AND hash IN (SELECT record FROM unit)
             AND hash IN (SELECT record FROM entry WHERE kind IN ('issue', 'upstream'))";
         self.records_where(with, [])
@@ -169,13 +169,17 @@ impl Hub {
     }
 
     /// The record and the login of each of the units that changed last.
-    pub fn newest_unit_names(&self, shown: &Shown, limit: u32) -> Result<Vec<(String, String)>> {
+    pub(crate) fn newest_unit_names(
+        &self,
+        shown: &Shown,
+        limit: u32,
+    ) -> Result<Vec<(String, String)>> {
         let shown = shown.condition("unit.record");
         self.unit_names_where(&format!("{shown} ORDER BY changed DESC LIMIT {limit}"), [])
     }
 
     /// The entries after `seq`, in the hub's order.
-    pub fn entries_after(&self, shown: &Shown, seq: i64) -> Result<Vec<Entry>> {
+    pub(crate) fn entries_after(&self, shown: &Shown, seq: i64) -> Result<Vec<Entry>> {
         let shown = shown.condition("it.record");
         let new =
             format!("seq IN (SELECT seq FROM entry AS it WHERE seq > ?1 AND {shown}) ORDER BY seq");

@@ -15,10 +15,16 @@ use crate::secrets::keys::ATTESTATION;
 use crate::secrets::redact::Redactor;
 
 /// The tag that signs another tag of the same artifact.
-pub const RECEIPT_TAG: &str = "ocx-receipt";
+pub(super) const RECEIPT_TAG: &str = "ocx-receipt";
 
 /// Signs `message`, which `sender` is about to post after `text`, `on` a record or a check-in.
-pub fn sign(hub: &Hub, sender: &str, on: &str, text: &str, message: &mut Value) -> Result<()> {
+pub(crate) fn sign(
+    hub: &Hub,
+    sender: &str,
+    on: &str,
+    text: &str,
+    message: &mut Value,
+) -> Result<()> {
     if let Some(fields) = message.as_object_mut() {
         fields.shift_remove(ATTESTATION);
     }
@@ -54,7 +60,7 @@ impl Hub {
     }
 
     /// Adds an entry that ends in a signed message, and gives its hash. Secrets are taken out.
-    pub fn signed_entry(
+    pub(crate) fn signed_entry(
         &self,
         push: &mut Push,
         record: &Record,
@@ -71,7 +77,7 @@ impl Hub {
     }
 
     /// Adds a signed tag, such as a verdict, and gives its artifact's hash. Secrets are taken out.
-    pub fn signed_tag(
+    pub(crate) fn signed_tag(
         &self,
         push: &mut Push,
         checkin: &str,
@@ -95,7 +101,7 @@ impl Hub {
 }
 
 /// Fails on text that no entry should hold.
-pub fn check_text(text: &str) -> Result<()> {
+pub(crate) fn check_text(text: &str) -> Result<()> {
     match Parts::of(text).message() {
         Some(Message::Broken(why) | Message::BadRun { why, .. }) => Err(Error::bad_input(
             format!("the text ends in a broken message: {why}"),

@@ -10,7 +10,7 @@ use super::units::ON_OPEN_RECORD;
 use crate::base::error::Result;
 
 /// A verdict or a CI tag that counts.
-pub struct Judgement {
+pub(crate) struct Judgement {
     pub hash: String,
     pub checkin: String,
     /// The tag's name.
@@ -23,7 +23,7 @@ pub struct Judgement {
 
 impl Hub {
     /// The results on a record's check-ins that no entry of the record reports, oldest first.
-    pub fn untold_judgements(&self, record: &str) -> Result<Vec<Judgement>> {
+    pub(crate) fn untold_judgements(&self, record: &str) -> Result<Vec<Judgement>> {
         let untold = "SELECT hash, checkin, name, passed, note, sender, received FROM mark
             WHERE checkin IN (SELECT checkin FROM turn WHERE record = ?1)
               AND NOT EXISTS (SELECT 1 FROM entry WHERE record = ?1 AND +kind = 'verdict'
@@ -37,7 +37,7 @@ impl Hub {
 
     /// The record, the login and the hash of each offered check-in and each unanswered report that
     /// no `waits` message names. A hub without a notifier has none.
-    pub fn unannounced(&self) -> Result<Vec<(String, String, String)>> {
+    pub(crate) fn unannounced(&self) -> Result<Vec<(String, String, String)>> {
         let notifiers = format!(
             "(record, login) IN (SELECT record, login FROM topic WHERE topic = ?1)
              AND {ON_OPEN_RECORD}"

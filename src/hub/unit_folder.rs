@@ -30,16 +30,16 @@ impl UnitFolder {
             .collect()
     }
 
-    pub fn session(&self) -> ProcessFolder {
+    pub(crate) fn session(&self) -> ProcessFolder {
         ProcessFolder(self.0.clone())
     }
 
     /// The folder of the helper that this unit's turn handed off to last.
-    pub fn of_helper(&self) -> Self {
+    pub(crate) fn of_helper(&self) -> Self {
         Self(self.0.join("handoff"))
     }
 
-    pub fn tree(&self) -> PathBuf {
+    pub(crate) fn tree(&self) -> PathBuf {
         self.0.join("tree")
     }
 
@@ -49,21 +49,21 @@ impl UnitFolder {
 
     /// The file that holds a check-in and its report, from before they are sent until they are read
     /// back.
-    pub fn outbox(&self) -> PathBuf {
+    pub(crate) fn outbox(&self) -> PathBuf {
         self.0.join("outbox.json")
     }
 
     /// This file exists while a turn is under way, and after one that was cut off.
-    pub fn turn_marker(&self) -> PathBuf {
+    pub(crate) fn turn_marker(&self) -> PathBuf {
         self.0.join("turn.json")
     }
 
     /// The file that says what the newest turn has spent so far.
-    pub fn usage_note(&self) -> PathBuf {
+    pub(crate) fn usage_note(&self) -> PathBuf {
         self.0.join("usage.json")
     }
 
-    pub fn is_working(&self) -> bool {
+    pub(crate) fn is_working(&self) -> bool {
         self.turn_marker().exists() && self.session().is_there()
     }
 

@@ -27,7 +27,7 @@ impl Hub {
         Ok(self.units_where("record = ?1 AND login = ?2", [record, login])?.pop())
     }
 
-    pub fn require_unit(&self, record: &str, login: &str) -> Result<Unit> {
+    pub(crate) fn require_unit(&self, record: &str, login: &str) -> Result<Unit> {
         self.unit(record, login)?.ok_or_else(|| {
             let message = format!("`{login}` has no run on record {}", short(record));
             Error::bad_input(
@@ -37,12 +37,12 @@ impl Hub {
         })
     }
 
-    pub fn units_on(&self, record: &str) -> Result<Vec<Unit>> {
+    pub(crate) fn units_on(&self, record: &str) -> Result<Vec<Unit>> {
         self.units_where("record = ?1 ORDER BY login", [record])
     }
 
     /// Units with inputs or a schedule, on records that are open, longest waiting first.
-    pub fn waiting_units(&self) -> Result<Vec<Unit>> {
+    pub(crate) fn waiting_units(&self) -> Result<Vec<Unit>> {
         self.units_where(&format!("waiting AND {ON_OPEN_RECORD} ORDER BY changed"), [])
     }
 
@@ -57,30 +57,30 @@ impl Hub {
     }
 
     /// The record and the login of each of `waiting_units`.
-    pub fn waiting_unit_names(&self) -> Result<Vec<(String, String)>> {
+    pub(crate) fn waiting_unit_names(&self) -> Result<Vec<(String, String)>> {
         self.unit_names_where(&format!("waiting AND {ON_OPEN_RECORD} ORDER BY changed"), [])
     }
 
-    pub fn unit_names_on(&self, record: &str) -> Result<Vec<(String, String)>> {
+    pub(crate) fn unit_names_on(&self, record: &str) -> Result<Vec<(String, String)>> {
         self.unit_names_where("record = ?1", [record])
     }
 
     /// The units on open records, in the order of their last changes.
-    pub fn open_units(&self) -> Result<Vec<Unit>> {
+    pub(crate) fn open_units(&self) -> Result<Vec<Unit>> {
         self.units_where(&format!("{ON_OPEN_RECORD} ORDER BY changed"), [])
     }
 
     /// The logins of the units that have inputs and have never taken a turn.
-    pub fn unstarted_logins(&self) -> Result<Vec<String>> {
+    pub(crate) fn unstarted_logins(&self) -> Result<Vec<String>> {
         self.column("SELECT DISTINCT login FROM unit WHERE waiting AND outcome IS NULL", [])
     }
 
-    pub fn unstarted_units(&self, login: &str) -> Result<Vec<Unit>> {
+    pub(crate) fn unstarted_units(&self, login: &str) -> Result<Vec<Unit>> {
         self.units_where("waiting AND outcome IS NULL AND login = ?1", [login])
     }
 
     /// When a provider refused an account's key or sign-in, if its newest turn ended so.
-    pub fn refused_at(&self, account: &str) -> Result<Option<i64>> {
+    pub(crate) fn refused_at(&self, account: &str) -> Result<Option<i64>> {
         let newest = "account = ?1 AND outcome IS NOT NULL
             ORDER BY state ->> '$.last.received' DESC, changed DESC LIMIT 1";
         let unit = self.units_where(newest, [account])?.pop();
@@ -89,19 +89,20 @@ impl Hub {
     }
 
     /// Each account that a unit has paused, with the end of its last pause.
-    pub fn paused_accounts(&self) -> Result<Vec<(String, i64)>> {
+    pub(crate) fn paused_accounts(&self) -> Result<Vec<(String, i64)>> {
         let paused = "SELECT account, max(paused_until) FROM unit
             WHERE paused_until IS NOT NULL AND account IS NOT NULL GROUP BY account";
         self.rows(paused, [], |row| row.try_into())
     }
 
     /// The reviewers and CIs that have yet to tag a check-in.
-    pub fn judges_at_work(&self) -> Result<Vec<Unit>> {
+    pub(crate) fn judges_at_work(&self) -> Result<Vec<Unit>> {
         let follows = "(record, login) IN (SELECT record, login FROM topic WHERE topic = ?1)";
         let mut judges = Vec::new();
         for unit in self.units_where(follows, [CHECKINS])? {
-            let marks = unit.run().is_some_and(|it| it.closing.verdict || it.closing.tag.is_some());
-            if marks && self.hold(&unit)?.is_none_or(|hold| hold.until().is_some()) {
+            let sets_tags =
+                unit.run().is_some_and(|it| it.closing.verdict || it.closing.tag.is_some());
+            if sets_tags && self.wait_reason(&unit)?.is_none_or(|reason| reason.until().is_some()) {
                 judges.push(unit);
             }
         }
@@ -110,7 +111,7 @@ impl Hub {
 
     /// The branch that a unit's work is on. In a pool each claim has its own, so that is the
     /// branch of the newest check-in that counts, if there is one.
-    pub fn branch_of_unit(&self, unit: &Unit) -> Result<Option<String>> {
+    pub(crate) fn branch_of_unit(&self, unit: &Unit) -> Result<Option<String>> {
         match unit.run() {
             Some(run) if run.is_pooled() => {
                 self.value("SELECT branch FROM checkin WHERE hash = ?1", [&unit.checkin])
@@ -119,7 +120,7 @@ impl Hub {
         }
     }
 
-    pub fn save_unit(&self, unit: &Unit, changed: i64) -> Result<()> {
+    pub(super) fn save_unit(&self, unit: &Unit, changed: i64) -> Result<()> {
         let run = unit.effective_run();
         let has_work = !unit.pending.is_empty() || unit.next_scheduled().is_some();
         self.index

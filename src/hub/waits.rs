@@ -18,7 +18,7 @@ use crate::node::policy::Autonomy;
 const EVIDENCE_SECONDS: i64 = 3600;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum WaitReason {
+pub(crate) enum WaitReason {
     Terminated,
     Closed,
     Stopped,
@@ -40,7 +40,7 @@ pub enum WaitReason {
 }
 
 impl WaitReason {
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Terminated => "terminated",
             Self::Closed => "closed",
@@ -57,16 +57,16 @@ impl WaitReason {
     }
 
     /// Whether a session has nothing to stay for, and a turn under way must end.
-    pub fn is_final(&self) -> bool {
+    pub(crate) fn is_final(&self) -> bool {
         matches!(self, Self::Terminated | Self::Closed | Self::Stopped | Self::NoRun)
     }
 
-    pub fn lifts_by_itself(&self) -> bool {
+    pub(crate) fn lifts_by_itself(&self) -> bool {
         self.until().is_some() || matches!(self, Self::After(_))
     }
 
     /// When it lifts by itself.
-    pub fn until(&self) -> Option<i64> {
+    pub(crate) fn until(&self) -> Option<i64> {
         match self {
             Self::Paused(until) | Self::PutOff(until) | Self::Claimed(_, until) => Some(*until),
             Self::Evidence(_, until) => Some(*until),
@@ -105,19 +105,19 @@ impl fmt::Display for WaitReason {
 }
 
 impl Hub {
-    pub fn is_closed(&self, record: &str) -> Result<bool> {
+    pub(crate) fn is_closed(&self, record: &str) -> Result<bool> {
         Ok(self.value("SELECT closed FROM record WHERE hash = ?1", [record])? == Some(true))
     }
 
     /// A record is done when it is closed. No landing closes a thread, so that is done once work lands.
-    pub fn is_done(&self, record: &str) -> Result<bool> {
+    pub(crate) fn is_done(&self, record: &str) -> Result<bool> {
         let landed = "SELECT 1 FROM record JOIN entry ON entry.record = record.hash
             WHERE record.hash = ?1 AND is_thread AND +kind = 'landing'
               AND rank IN ('retired', 'developer', 'trusted') AND message ->> 'outcome' = 'landed'";
         Ok(self.is_closed(record)? || self.value::<bool>(landed, [record])?.is_some())
     }
 
-    pub fn hold(&self, unit: &Unit) -> Result<Option<WaitReason>> {
+    pub(crate) fn wait_reason(&self, unit: &Unit) -> Result<Option<WaitReason>> {
         let now = self.now();
         let run = match unit.effective_run() {
             _ if unit.terminated => return Ok(Some(WaitReason::Terminated)),
@@ -173,7 +173,7 @@ impl Hub {
         }
         for other in self.units_that_tag(NEW_TESTS_TAG)? {
             let has_it = other.pending.iter().any(|input| input.subject == next.subject);
-            if has_it && self.hold(&other)?.is_none() {
+            if has_it && self.wait_reason(&other)?.is_none() {
                 return Ok(Some(WaitReason::Evidence(other.record, until)));
             }
         }

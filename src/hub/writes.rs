@@ -5,14 +5,14 @@ use std::cell::RefCell;
 /// How many writes are kept track of.
 const KEPT: usize = 500;
 
-pub enum Write {
+pub(crate) enum Write {
     /// The hash of an artifact that was built. It is named only if the hub turns out to have it.
     Artifact(String),
     /// A change that is not an artifact, in words that follow "it had".
     Change(String),
 }
 
-pub fn note(write: Write) {
+pub(crate) fn note(write: Write) {
     WRITES.with_borrow_mut(|writes| writes.extend((writes.len() < KEPT).then_some(write)));
 }
 
@@ -22,7 +22,7 @@ thread_local! {
 }
 
 /// Runs `work`, and gives its result with the writes that it noted.
-pub fn during<T>(work: impl FnOnce() -> T) -> (T, Vec<Write>) {
+pub(crate) fn during<T>(work: impl FnOnce() -> T) -> (T, Vec<Write>) {
     let outer = WRITES.take();
     (work(), WRITES.replace(outer))
 }

@@ -1,24 +1,24 @@
 //! What is installed on this host, and how much of it a sandbox is shown.
 
-pub mod install;
-pub mod known;
-pub mod mirrors;
-pub mod shell;
-pub mod toolchains;
-pub mod view;
+pub(crate) mod install;
+pub(crate) mod known;
+pub(crate) mod mirrors;
+pub(crate) mod shell;
+pub(crate) mod toolchains;
+pub(crate) mod view;
 
 use std::env;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-pub use self::view::View;
+pub(crate) use self::view::View;
 
 /// Folders that every sandbox has.
 const SYSTEM: [&str; 3] = ["/usr", "/bin", "/sbin"];
 
 /// The account's home by `HOME`, and by the system's own list where that differs.
-pub fn homes() -> &'static [PathBuf] {
+pub(crate) fn homes() -> &'static [PathBuf] {
     static HOMES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         let listed = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
         let homes = env::home_dir().into_iter().chain(listed.map(|user| user.dir));
@@ -33,17 +33,17 @@ fn path_folders() -> Vec<PathBuf> {
         .collect()
 }
 
-pub fn toolchain(name: &str) -> Option<PathBuf> {
+pub(crate) fn toolchain(name: &str) -> Option<PathBuf> {
     toolchains::ALL.get(name)?.location()
 }
 
 /// The parts of the installed toolchains that any sandbox may read.
-pub fn toolchains() -> Vec<PathBuf> {
+pub(crate) fn toolchains() -> Vec<PathBuf> {
     toolchains::always_shown().flat_map(|toolchain| toolchain.shown()).collect()
 }
 
 /// The variables that say where toolchains are, and which of their versions the user has chosen.
-pub fn variables() -> impl Iterator<Item = &'static str> {
+pub(crate) fn variables() -> impl Iterator<Item = &'static str> {
     let places = toolchains::ALL.values().flat_map(|toolchain| &toolchain.variable);
     places.chain(&known::KNOWN.variables).map(String::as_str)
 }
@@ -62,11 +62,11 @@ pub fn which(name: &str) -> Option<PathBuf> {
 }
 
 /// The files and folders, beyond the system's, that a sandbox must see to run a program.
-pub fn installation(name: &str) -> Vec<PathBuf> {
+pub(crate) fn installation(name: &str) -> Vec<PathBuf> {
     install::Install::of([name]).paths.into_iter().collect()
 }
 
-pub fn is_system(path: &Path) -> bool {
+pub(crate) fn is_system(path: &Path) -> bool {
     SYSTEM.iter().any(|system| path.starts_with(system))
 }
 
@@ -90,7 +90,7 @@ fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
 }
 
 /// Whether `name` fits a pattern in which `*` stands for any text.
-pub fn fits(pattern: &str, name: &str) -> bool {
+pub(crate) fn fits(pattern: &str, name: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
     name.strip_prefix(start).is_some_and(|name| {
         (0..=name.len()).filter_map(|at| name.get(at..)).any(|end| fits(rest, end))

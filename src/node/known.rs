@@ -13,18 +13,18 @@ const NOTE: &str = "repository.json";
 const UNDONE: &str = "undone";
 
 /// Takes a hub off the node's list. Its keys and workspaces stay, for a later `init`.
-pub fn unlist(folder: &Path) -> Result<()> {
+pub(crate) fn unlist(folder: &Path) -> Result<()> {
     files::write(&folder.join(UNDONE), b"")
 }
 
 /// Puts a hub on the node's list.
-pub fn list(folder: &Path, repository: &Path) -> Result<()> {
+pub(crate) fn list(folder: &Path, repository: &Path) -> Result<()> {
     note(folder, repository);
     files::remove(&folder.join(UNDONE))
 }
 
 /// Notes in a cached file where a hub's file is, if the node has a folder for that hub.
-pub fn note(folder: &Path, repository: &Path) {
+pub(crate) fn note(folder: &Path, repository: &Path) {
     let path = folder.join(NOTE);
     let is_taken = |noted: PathBuf| {
         // Opening a backup must not replace the path of the hub that is being served.
@@ -37,18 +37,18 @@ pub fn note(folder: &Path, repository: &Path) {
 }
 
 /// The hub's own file, where it is on this host.
-pub fn own_file(folder: &Path) -> Option<PathBuf> {
+pub(crate) fn own_file(folder: &Path) -> Option<PathBuf> {
     files::read_cached(&folder.join(NOTE)).filter(|path: &PathBuf| path.exists())
 }
 
 impl Node {
     /// The node's folder for the hub whose file was last seen at this path.
-    pub fn folder_noted_for(&self, repository: &Path) -> Option<PathBuf> {
+    pub(crate) fn folder_noted_for(&self, repository: &Path) -> Option<PathBuf> {
         let noted = |folder: &PathBuf| files::read_cached::<PathBuf>(&folder.join(NOTE));
         self.hub_folders().into_iter().find(|it| noted(it).is_some_and(|path| path == repository))
     }
 
-    pub fn hub_folders(&self) -> Vec<PathBuf> {
+    pub(crate) fn hub_folders(&self) -> Vec<PathBuf> {
         let folders = std::fs::read_dir(self.folder.join("hubs")).into_iter().flatten().flatten();
         let mut folders: Vec<_> = folders.map(|folder| folder.path()).collect();
         folders.sort();
@@ -56,7 +56,7 @@ impl Node {
     }
 
     /// The file of each of its hubs, or its clone of it.
-    pub fn repositories(&self) -> Vec<PathBuf> {
+    pub(crate) fn repositories(&self) -> Vec<PathBuf> {
         let repository = |folder: PathBuf| {
             Some(folder.join(CLONE)).filter(|it| it.exists()).or_else(|| own_file(&folder))
         };

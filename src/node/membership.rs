@@ -11,11 +11,11 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::secrets::vault::{self, Use};
 
-pub const CLONE: &str = "clone.fossil";
+pub(super) const CLONE: &str = "clone.fossil";
 const FILE: &str = "joined.json";
 const FORMAT: u32 = 1;
 /// Secrets with this prefix are the node's own passwords for hubs, and no run may use them.
-pub const HUB_SECRETS: &str = "hub.";
+pub(crate) const HUB_SECRETS: &str = "hub.";
 
 #[derive(Clone, Debug)]
 pub struct Membership {
@@ -37,7 +37,7 @@ struct Saved {
 }
 
 #[derive(Clone, Copy)]
-pub enum Secret<'a> {
+pub(crate) enum Secret<'a> {
     /// The password of the node's own login. Fossil's pages take no sync secret.
     Password,
     Cookie,
@@ -46,7 +46,7 @@ pub enum Secret<'a> {
 }
 
 impl Membership {
-    pub fn at(node: &Node, folder: &Path) -> Result<Option<Self>> {
+    pub(crate) fn at(node: &Node, folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(FILE);
         let Some(Saved { v, url, login, project_code }) = files::read_json(&path)? else {
             return Ok(None);
@@ -58,11 +58,11 @@ impl Membership {
         Ok(Some(Self { node: node.clone(), folder: folder.into(), url, login, project_code }))
     }
 
-    pub fn all(node: &Node) -> Result<Vec<Self>> {
+    pub(crate) fn all(node: &Node) -> Result<Vec<Self>> {
         node.hub_folders().iter().filter_map(|folder| Self::at(node, folder).transpose()).collect()
     }
 
-    pub fn of_url(node: &Node, url: &str) -> Result<Self> {
+    pub(crate) fn of_url(node: &Node, url: &str) -> Result<Self> {
         let url = HubUrl::parse(url)?.to_string();
         Self::all(node)?.into_iter().find(|it| it.url == url).ok_or_else(|| {
             Error::unavailable(
@@ -72,13 +72,13 @@ impl Membership {
         })
     }
 
-    pub fn save(&self) -> Result<()> {
+    pub(crate) fn save(&self) -> Result<()> {
         let Self { url, login, project_code, .. } = self.clone();
         files::write_json(&self.folder.join(FILE), &Saved { v: FORMAT, url, login, project_code })
     }
 
     /// Drops the hub's URL and every secret of it.
-    pub fn forget(&self) -> Result<()> {
+    pub(crate) fn forget(&self) -> Result<()> {
         let vault = self.node.vault();
         for secret in vault.list()?.iter().filter(|it| it.name.starts_with(&self.prefix())) {
             vault.remove(&secret.name)?;
@@ -86,7 +86,7 @@ impl Membership {
         files::remove(&self.folder.join(FILE))
     }
 
-    pub fn clone_path(&self) -> PathBuf {
+    pub(crate) fn clone_path(&self) -> PathBuf {
         self.folder.join(CLONE)
     }
 
@@ -106,18 +106,18 @@ impl Membership {
             }
     }
 
-    pub fn keep(&self, secret: Secret, value: &str) -> Result<()> {
+    pub(crate) fn keep(&self, secret: Secret, value: &str) -> Result<()> {
         self.node.vault().set(&self.name_of(secret), value)
     }
 
-    pub fn secret(&self, secret: Secret) -> Result<Option<Zeroizing<String>>> {
+    pub(crate) fn secret(&self, secret: Secret) -> Result<Option<Zeroizing<String>>> {
         let (vault, name) = (self.node.vault(), self.name_of(secret));
         let login = if let Secret::Sync(login) = secret { login } else { &self.login };
         let purpose = Use { record: "", login, purpose: "reach the hub" };
         vault.has(&name)?.then(|| vault.get(&name, &purpose)).transpose()
     }
 
-    pub fn sender(&self, login: &str) -> Result<Sender> {
+    pub(crate) fn sender(&self, login: &str) -> Result<Sender> {
         let secret = self.secret(Secret::Sync(login))?.ok_or_else(|| {
             Error::refused(
                 format!("this node holds no secret of `{login}`, so it cannot write as that login"),

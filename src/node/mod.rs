@@ -1,13 +1,13 @@
 //! A node: a folder with a key, a policy and workspaces, and the processes that work from it.
 
 pub mod host;
-pub mod known;
-pub mod membership;
-pub mod policy;
-pub mod process_folder;
-pub mod spawn;
-pub mod trial;
-pub mod values;
+pub(crate) mod known;
+pub(crate) mod membership;
+pub(crate) mod policy;
+pub(crate) mod process_folder;
+pub(crate) mod spawn;
+pub(crate) mod trial;
+pub(crate) mod values;
 
 use std::env;
 use std::path::{self, PathBuf};
@@ -21,7 +21,7 @@ use crate::secrets::vault::Vault;
 #[derive(Clone, Debug)]
 pub struct Node {
     pub folder: PathBuf,
-    pub policy: Policy,
+    pub(crate) policy: Policy,
 }
 
 impl Node {
@@ -30,7 +30,7 @@ impl Node {
         Self::at(Self::named_folder()?)
     }
 
-    pub fn named_folder() -> Result<PathBuf> {
+    pub(crate) fn named_folder() -> Result<PathBuf> {
         let variable =
             |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let data =
@@ -54,12 +54,12 @@ impl Node {
         Key::load_or_make(&self.folder.join("node.key"))
     }
 
-    pub fn vault(&self) -> Vault {
+    pub(crate) fn vault(&self) -> Vault {
         Vault::at(&self.folder)
     }
 
     /// A redactor for every secret in the vault, and for `more`.
-    pub fn redactor(&self, more: Vec<(String, String)>) -> Result<Redactor> {
+    pub(crate) fn redactor(&self, more: Vec<(String, String)>) -> Result<Redactor> {
         let secrets =
             self.vault().all()?.into_iter().map(|(name, value)| (name, value.to_string()));
         Ok(Redactor::new(secrets.chain(more)))
@@ -67,7 +67,7 @@ impl Node {
 
     /// The node's folder for a hub. It is named by project code, so that a hub restored elsewhere
     /// finds its workspaces again.
-    pub fn hub_folder(&self, project_code: &str) -> PathBuf {
+    pub(crate) fn hub_folder(&self, project_code: &str) -> PathBuf {
         self.folder.join("hubs").join(&ocx2_fossil::hash(project_code.as_bytes())[..16])
     }
 }

@@ -17,11 +17,11 @@ use crate::base::random::random_hex;
 use crate::proxy::{host_allowed, valid_host};
 
 /// In `works_for`: every login with admin or setup rights.
-pub const ADMINS: &str = "@admin";
+const ADMINS: &str = "@admin";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Policy {
+pub(crate) struct Policy {
     /// The format's version: 1.
     pub v: u32,
     /// What runs call this node.
@@ -63,7 +63,7 @@ pub struct Policy {
 /// US dollars for a million tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Price {
+pub(crate) struct Price {
     /// Of input, cached or not.
     pub input: f64,
     /// Of output.
@@ -72,7 +72,7 @@ pub struct Price {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Privacy {
+pub(crate) enum Privacy {
     /// Nothing leaves the host, so only local models run.
     Strict,
     /// Personal details are replaced with stand-ins on the way to a service.
@@ -83,7 +83,7 @@ pub enum Privacy {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Autonomy {
+pub(crate) enum Autonomy {
     /// A person approves each turn.
     Manual,
     /// A person approves whatever lands or leaves its branch.
@@ -117,12 +117,12 @@ impl Default for Policy {
 }
 
 impl Policy {
-    pub fn path(node_folder: &Path) -> PathBuf {
+    pub(crate) fn path(node_folder: &Path) -> PathBuf {
         node_folder.join("policy.json")
     }
 
     /// Reads the policy, first writing the default one, with a new name, if there is none.
-    pub fn load(node_folder: &Path) -> Result<Self> {
+    pub(crate) fn load(node_folder: &Path) -> Result<Self> {
         let path = Self::path(node_folder);
         if let Some(policy) = files::read_json::<Self>(&path)?.filter(|it| !it.name.is_empty()) {
             return policy.checked(&path);
@@ -139,7 +139,7 @@ impl Policy {
         policy.checked(&path)
     }
 
-    pub fn checked(self, path: &Path) -> Result<Self> {
+    pub(crate) fn checked(self, path: &Path) -> Result<Self> {
         let fault = match &self {
             it if it.v != 1 => "`v`: this release reads version 1",
             it if !validate::is_name(&it.name) => "`name`: needs letters, digits or `._-@`",
@@ -160,30 +160,30 @@ impl Policy {
     }
 
     /// The price of a run's tokens. A model that the node itself serves is free unless it is listed.
-    pub fn price(&self, run: &Run) -> Option<Price> {
+    pub(crate) fn price(&self, run: &Run) -> Option<Price> {
         let listed = run.process.runner.as_ref().and_then(|runner| self.prices.get(runner));
         let is_own = run.sandbox.services.get("model").is_some_and(|it| it.model.is_some());
         listed.copied().or(is_own.then(Price::default))
     }
 
     /// Whether a run uses a model that is not known to be free.
-    pub fn may_cost(&self, run: &Run) -> bool {
+    pub(crate) fn may_cost(&self, run: &Run) -> bool {
         let usage = &run.process.output.usage;
         let has_model = run.sandbox.services.contains_key("model") || !usage.is_empty();
         usage.contains_key("cost_usd") || (has_model && self.price(run) != Some(Price::default()))
     }
 
-    pub fn allows_program(&self, name: &str) -> bool {
+    pub(crate) fn allows_program(&self, name: &str) -> bool {
         self.programs.iter().any(|it| it == "*" || it == name)
     }
 
-    pub fn rank(&self, login: &Login) -> Rank {
+    pub(crate) fn rank(&self, login: &Login) -> Rank {
         rank(&self.works_for, &login.name, Rights::of(login))
     }
 }
 
 /// How far a node with this `works_for` heeds a login that has these rights.
-pub fn rank(works_for: &[String], login: &str, rights: Rights) -> Rank {
+pub(crate) fn rank(works_for: &[String], login: &str, rights: Rights) -> Rank {
     let is_listed = |it: &String| it == login || (it == ADMINS && rights == Rights::Admin);
     match rights {
         Rights::Retired => Rank::Retired,
@@ -194,7 +194,7 @@ pub fn rank(works_for: &[String], login: &str, rights: Rights) -> Rank {
     }
 }
 
-pub fn refuse(field: &str, why: impl std::fmt::Display, rule: &str) -> Error {
+pub(crate) fn refuse(field: &str, why: impl std::fmt::Display, rule: &str) -> Error {
     let hint = match rule {
         "" => "change the run".into(),
         rule => format!("change the run, or `{rule}` in the node's policy with `ocx2 node`"),
@@ -203,7 +203,7 @@ pub fn refuse(field: &str, why: impl std::fmt::Display, rule: &str) -> Error {
 }
 
 /// Fails unless the policy lets `host:port` be reached. `*` is the host's own network.
-pub fn reach(policy: &Policy, field: &str, host: &str) -> Result<()> {
+pub(crate) fn reach(policy: &Policy, field: &str, host: &str) -> Result<()> {
     let shown = if host == "*" { "the host's own network" } else { host };
     if policy.privacy == Privacy::Strict && !is_loopback(host) {
         return Err(refuse(
@@ -225,7 +225,7 @@ pub fn reach(policy: &Policy, field: &str, host: &str) -> Result<()> {
 /// What a login's capabilities come to, as far as steering agents goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Rights {
+pub(crate) enum Rights {
     Retired,
     #[default]
     Outsider,
@@ -234,7 +234,7 @@ pub enum Rights {
 }
 
 impl Rights {
-    pub fn of(login: &Login) -> Self {
+    pub(crate) fn of(login: &Login) -> Self {
         match &login.capabilities {
             _ if login.retired => Self::Retired,
             letters if letters.is_admin() => Self::Admin,

@@ -24,13 +24,13 @@ pub struct ProcessFolder(pub PathBuf);
 /// What the process says of itself, in a cached file that may be lost.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct ProcessInfo {
+pub(crate) struct ProcessInfo {
     pub pid: Option<i32>,
     /// The build that it runs.
     pub program: PathBuf,
 }
 
-pub struct ProcessLock {
+pub(crate) struct ProcessLock {
     pub wake: Wake,
     folder: File,
     path: PathBuf,
@@ -38,13 +38,13 @@ pub struct ProcessLock {
 
 impl ProcessLock {
     /// Whether its folder has been deleted, so that nothing can find or wake this process any more.
-    pub fn is_lost(&self) -> bool {
+    pub(crate) fn is_lost(&self) -> bool {
         is_lost(&self.folder, &self.path)
     }
 }
 
 /// Whether `path` no longer leads to a folder that was opened there.
-pub fn is_lost(folder: &File, path: &Path) -> bool {
+pub(crate) fn is_lost(folder: &File, path: &Path) -> bool {
     match (folder.metadata(), path.metadata()) {
         (Ok(own), Ok(found)) => (own.dev(), own.ino()) != (found.dev(), found.ino()),
         (_, found) => found.is_err_and(|error| error.kind() == ErrorKind::NotFound),
@@ -56,16 +56,16 @@ fn whole(kind: libc::c_int) -> libc::flock {
 }
 
 impl ProcessFolder {
-    pub fn wake_pipe(&self) -> PathBuf {
+    pub(crate) fn wake_pipe(&self) -> PathBuf {
         self.0.join("wake")
     }
 
-    pub fn log(&self) -> PathBuf {
+    pub(crate) fn log(&self) -> PathBuf {
         self.0.join("log")
     }
 
     /// Makes this process the folder's owner. `None` if it already has one.
-    pub fn take(&self) -> Result<Option<ProcessLock>> {
+    pub(crate) fn take(&self) -> Result<Option<ProcessLock>> {
         files::make_folder(&self.0)?;
         let folder = File::open(&self.0).at(&self.0)?;
         match folder.try_lock() {
@@ -86,7 +86,7 @@ impl ProcessFolder {
     }
 
     /// The process that is there now.
-    pub fn info(&self) -> Option<ProcessInfo> {
+    pub(crate) fn info(&self) -> Option<ProcessInfo> {
         let mut lock = whole(libc::F_WRLCK);
         fcntl(File::open(&self.0).ok()?, FcntlArg::F_OFD_GETLK(&mut lock)).ok()?;
         let is_held = libc::c_int::from(lock.l_type) != libc::F_UNLCK;
@@ -96,22 +96,22 @@ impl ProcessFolder {
         })
     }
 
-    pub fn is_there(&self) -> bool {
+    pub(crate) fn is_there(&self) -> bool {
         self.info().is_some()
     }
 
     /// Whether the process runs, and is in a cgroup where the kernel enforces its turns' limits.
-    pub fn is_in_divided_cgroup(&self) -> bool {
+    pub(crate) fn is_in_divided_cgroup(&self) -> bool {
         let pid = self.info().and_then(|info| info.pid);
         pid.is_some_and(|pid| ocx2_sandbox::is_in_divided_cgroup(pid as u32))
     }
 
-    pub fn poke(&self) -> bool {
+    pub(crate) fn poke(&self) -> bool {
         ocx2_hook::poke(&self.wake_pipe())
     }
 
     /// Ends a process that is there but has lost its wake pipe, so that another can start.
-    pub fn end_if_deaf(&self) {
+    pub(crate) fn end_if_deaf(&self) {
         if self.is_there() && !self.poke() {
             self.end();
         }
@@ -119,7 +119,7 @@ impl ProcessFolder {
 
     /// Ends the process, and says whether there was one. Each of our processes can be ended without
     /// losing anything.
-    pub fn end(&self) -> bool {
+    pub(crate) fn end(&self) -> bool {
         let Some(pid) = self.info().and_then(|info| info.pid) else { return false };
         let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
         wait_until(Duration::from_secs(10), || {

@@ -50,7 +50,7 @@ impl Node {
             .map_or(running.clone(), Into::into))
     }
 
-    pub fn environment(&self) -> BTreeMap<String, OsString> {
+    pub(crate) fn environment(&self) -> BTreeMap<String, OsString> {
         let kept = KEPT_VARIABLES.into_iter().chain(host::variables());
         let kept = kept.filter_map(|name| Some((name.into(), env::var_os(name)?)));
         let mirrors =
@@ -66,7 +66,7 @@ impl Node {
 }
 
 /// Starts a command that outlives its caller, with its output added to a log. Gives its pid.
-pub fn detached(mut command: Command, log: &Path) -> Result<u32> {
+pub(crate) fn detached(mut command: Command, log: &Path) -> Result<u32> {
     files::make_folder(log.parent().unwrap_or(log))?;
     if log.metadata().is_ok_and(|found| found.len() > LOG_BYTES) {
         fs::rename(log, log.with_extension("old")).at(log)?;
@@ -82,7 +82,7 @@ pub fn detached(mut command: Command, log: &Path) -> Result<u32> {
 }
 
 /// Starts a command as a folder's process, in place of any other, and waits until it is there.
-pub fn replace(process_folder: &ProcessFolder, command: Command, name: &str) -> Result<()> {
+pub(crate) fn replace(process_folder: &ProcessFolder, command: Command, name: &str) -> Result<()> {
     process_folder.end();
     let pid = detached(command, &process_folder.log())?;
     let is_gone = || !Path::new(&format!("/proc/{pid}")).exists();
@@ -92,6 +92,6 @@ pub fn replace(process_folder: &ProcessFolder, command: Command, name: &str) -> 
     process_folder.is_there().then_some(()).ok_or_else(failure)
 }
 
-pub fn shell_word(word: impl AsRef<Path>) -> String {
+pub(crate) fn shell_word(word: impl AsRef<Path>) -> String {
     format!("'{}'", word.as_ref().to_string_lossy().replace('\'', r"'\''"))
 }

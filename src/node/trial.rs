@@ -13,19 +13,19 @@ use crate::proxy;
 const KEY: &str = "$$key$$";
 
 #[derive(serde::Deserialize)]
-pub struct Trial {
+pub(crate) struct Trial {
     url: String,
     headers: BTreeMap<String, String>,
 }
 
 impl Trial {
-    pub fn known(secret: &str) -> Option<Self> {
+    pub(crate) fn known(secret: &str) -> Option<Self> {
         let known = include_str!("../../data/key-checks.json");
         let known = serde_json::from_str::<BTreeMap<String, Self>>(known);
         known.expect("the built-in data parses").remove(secret)
     }
 
-    pub fn at(url: &str, header: Option<&str>) -> Result<Self> {
+    pub(crate) fn at(url: &str, header: Option<&str>) -> Result<Self> {
         if !proxy::valid_upstream(url) {
             let hint = "give an http or https URL, with no password or query";
             return Err(Error::bad_input("`--url` is not a service's address", hint));
@@ -39,7 +39,7 @@ impl Trial {
     }
 
     /// Says that the service accepted the key, or fails with what it said instead.
-    pub fn run(&self, policy: &Policy, name: &str, key: &str) -> Result<String> {
+    pub(crate) fn run(&self, policy: &Policy, name: &str, key: &str) -> Result<String> {
         let url = &self.url;
         policy::reach(policy, "url", &hosts::authority(url))?;
         let headers = self.headers.iter().map(|(name, value)| (&**name, value.replace(KEY, key)));

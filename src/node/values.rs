@@ -10,7 +10,7 @@ use super::host;
 use crate::base::error::{Error, Result};
 
 /// The values that depend only on what is installed.
-pub fn installed(name: &str) -> Result<Option<Value>> {
+pub(crate) fn installed(name: &str) -> Result<Option<Value>> {
     Ok(Some(match name.split_once('.').unwrap_or((name, "")) {
         ("toolchains", "") => json!(host::toolchains()),
         ("toolchain", name) => json!(host::toolchain(name)),
@@ -29,14 +29,14 @@ pub fn installed(name: &str) -> Result<Option<Value>> {
 }
 
 /// A list of host paths with its values filled in.
-pub fn host_paths(written: &[String]) -> Result<Vec<PathBuf>> {
+pub(crate) fn host_paths(written: &[String]) -> Result<Vec<PathBuf>> {
     let mut paths = json!(written);
     values::fill(&mut paths, &mut installed)?;
     Ok(paths.as_array().into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect())
 }
 
 /// An environment with its values filled in. A variable whose value is nothing is left out.
-pub fn environment(
+pub(crate) fn environment(
     written: &BTreeMap<String, String>,
     lookup: &mut values::Lookup<Error>,
 ) -> Result<BTreeMap<String, String>> {

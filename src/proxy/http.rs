@@ -12,23 +12,23 @@ const MAX_HEAD_BYTES: u64 = 64 << 10;
 const MAX_HEADERS: usize = 128;
 const MAX_BODY_BYTES: u64 = 1 << 30;
 /// How long a client may fall silent in the middle of a request.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Our own answer to a request that goes no further.
 #[derive(Debug)]
-pub struct Refusal {
+pub(crate) struct Refusal {
     status: u16,
     reason: String,
 }
 
 impl Refusal {
-    pub fn new(status: u16, reason: impl Display) -> Refusal {
+    pub(crate) fn new(status: u16, reason: impl Display) -> Refusal {
         Refusal { status, reason: format!("ocx2: {reason}") }
     }
 
     /// Sends the refusal. The reason is in the status line too, which is all that most clients show
     /// of a CONNECT.
-    pub fn send(&self, mut socket: impl Write) -> io::Result<()> {
+    pub(crate) fn send(&self, mut socket: impl Write) -> io::Result<()> {
         let body = json!({"error": {"type": "ocx2_proxy", "message": self.reason}}).to_string();
         let phrase = self.reason.replace(|c: char| !c.is_ascii_graphic(), " ");
         let answer = format!(
@@ -47,24 +47,27 @@ impl From<io::Error> for Refusal {
     }
 }
 
-pub struct Client<'a> {
+pub(crate) struct Client<'a> {
     pub socket: &'a TcpStream,
     pub reader: BufReader<&'a TcpStream>,
 }
 
-pub struct Request {
-    pub method: Method,
+pub(crate) struct Request {
+    pub(crate) method: Method,
     pub target: String,
     /// Only the headers that are meant for the far end.
     pub headers: HeaderMap,
     /// The body's length, or `None` if it comes in chunks.
     pub length: Option<u64>,
-    pub takes_chunks: bool,
+    pub(crate) takes_chunks: bool,
     expects_continue: bool,
 }
 
 impl<'a> Client<'a> {
-    pub fn serve(socket: &TcpStream, handle: impl FnOnce(&mut Client) -> Result<(), Refusal>) {
+    pub(crate) fn serve(
+        socket: &TcpStream,
+        handle: impl FnOnce(&mut Client) -> Result<(), Refusal>,
+    ) {
         let mut client = Client { socket, reader: BufReader::new(socket) };
         socket.set_read_timeout(Some(PATIENCE)).ok();
         if let Err(refusal) = handle(&mut client) {
@@ -76,7 +79,7 @@ impl<'a> Client<'a> {
         io::copy(&mut client.reader.take(64 << 20), &mut io::sink()).ok();
     }
 
-    pub fn request(&mut self) -> Result<Request, Refusal> {
+    pub(crate) fn request(&mut self) -> Result<Request, Refusal> {
         let head = read_head(&mut self.reader)?;
         let request =
             Request::parse(&head).ok_or_else(|| invalid("this is not an HTTP/1 request"))?;
@@ -86,7 +89,7 @@ impl<'a> Client<'a> {
         Ok(request)
     }
 
-    pub fn body(&mut self, request: &Request) -> io::Result<Body<'_, 'a>> {
+    pub(crate) fn body(&mut self, request: &Request) -> io::Result<Body<'_, 'a>> {
         if request.expects_continue {
             self.socket.write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
         }
@@ -96,7 +99,7 @@ impl<'a> Client<'a> {
 }
 
 impl Request {
-    pub fn parse(head: &[u8]) -> Option<Request> {
+    pub(crate) fn parse(head: &[u8]) -> Option<Request> {
         let mut slots = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut parsed = httparse::Request::new(&mut slots);
         parsed.parse(head).ok().filter(httparse::Status::is_complete)?;
@@ -126,13 +129,13 @@ impl Request {
         })
     }
 
-    pub fn has_body(&self) -> bool {
+    pub(super) fn has_body(&self) -> bool {
         self.length != Some(0) || [Method::POST, Method::PUT, Method::PATCH].contains(&self.method)
     }
 }
 
 /// A request's body, without its framing. One that is cut short is an error.
-pub struct Body<'r, 'a> {
+pub(crate) struct Body<'r, 'a> {
     reader: &'r mut BufReader<&'a TcpStream>,
     left: u64,
     more_chunks: bool,
@@ -172,7 +175,7 @@ impl Read for Body<'_, '_> {
 }
 
 /// Reads up to and including the first empty line.
-pub fn read_head(reader: &mut impl BufRead) -> io::Result<Vec<u8>> {
+pub(super) fn read_head(reader: &mut impl BufRead) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") {
         head.extend(read_line(reader, MAX_HEAD_BYTES - head.len() as u64)?);
@@ -194,7 +197,7 @@ fn invalid(reason: &str) -> io::Error {
 }
 
 /// Removes the headers that describe one connection, or how a body is framed on it.
-pub fn keep_end_to_end(headers: &mut HeaderMap) {
+pub(super) fn keep_end_to_end(headers: &mut HeaderMap) {
     let named = headers.get_all(header::CONNECTION).iter().filter_map(|v| v.to_str().ok());
     let names = named.collect::<Vec<_>>().join(",")
         + ",connection,keep-alive,proxy-connection,proxy-authorization,proxy-authenticate\
@@ -204,28 +207,31 @@ pub fn keep_end_to_end(headers: &mut HeaderMap) {
     }
 }
 
-pub fn header_lines(headers: &HeaderMap) -> Vec<u8> {
+pub(super) fn header_lines(headers: &HeaderMap) -> Vec<u8> {
     let lines =
         headers.iter().map(|(name, value)| [name.as_ref(), &b": "[..], value.as_bytes(), b"\r\n"]);
     lines.flatten().flatten().copied().collect()
 }
 
-pub fn status_line(status: StatusCode) -> String {
+pub(super) fn status_line(status: StatusCode) -> String {
     format!("HTTP/1.1 {} {}\r\n", status.as_u16(), status.canonical_reason().unwrap_or(""))
 }
 
 /// Frames `bytes` as a chunk. Empty input gives no chunk, since an empty chunk would end the body.
-pub fn chunk(bytes: &[u8]) -> Vec<u8> {
+pub(super) fn chunk(bytes: &[u8]) -> Vec<u8> {
     match bytes.len() {
         0 => Vec::new(),
         length => [format!("{length:x}\r\n").as_bytes(), bytes, b"\r\n"].concat(),
     }
 }
 
-pub const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
+pub(super) const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
 
 /// Hands on each read as it comes, until the reader ends.
-pub fn relay(from: &mut impl Read, mut to: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+pub(super) fn relay(
+    from: &mut impl Read,
+    mut to: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
         match from.read(&mut buffer) {

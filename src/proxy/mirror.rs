@@ -25,7 +25,7 @@ const SILENCE: Duration = Duration::from_secs(600);
 /// A shorter credential could be an ordinary word of a package's description.
 const SHORTEST_REDACTED: usize = 12;
 
-pub struct Mirror {
+pub(crate) struct Mirror {
     host: Host,
     is_secure: bool,
     /// Its name may lead to an address that is not public.
@@ -36,13 +36,13 @@ pub struct Mirror {
 }
 
 #[derive(Default)]
-pub struct Mirrors {
+pub(crate) struct Mirrors {
     list: Vec<Mirror>,
     tls: Option<Tls>,
 }
 
 impl Mirror {
-    pub fn new(
+    pub(crate) fn new(
         url: &str,
         authorization: Option<Zeroizing<String>>,
         may_be_private: bool,
@@ -62,7 +62,7 @@ impl Mirror {
 
 impl Mirrors {
     /// `trusted` gives the certificates, as PEM, by which the real mirrors are verified.
-    pub fn new(list: Vec<Mirror>, trusted: impl FnOnce() -> Vec<u8>) -> io::Result<Self> {
+    pub(crate) fn new(list: Vec<Mirror>, trusted: impl FnOnce() -> Vec<u8>) -> io::Result<Self> {
         let answered = list.iter().filter(|it| it.is_secure && it.authorization.is_some());
         let names: Vec<_> = answered.map(|mirror| mirror.host.name.clone()).collect();
         let tls = (!names.is_empty()).then(|| Tls::new(names, &trusted())).transpose()?;
@@ -70,17 +70,17 @@ impl Mirrors {
     }
 
     /// The certificate, in DER, that the sandbox must trust so that the proxy can answer as a mirror.
-    pub fn authority(&self) -> Option<&[u8]> {
+    pub(crate) fn authority(&self) -> Option<&[u8]> {
         self.tls.as_ref().map(|tls| &*tls.authority)
     }
 
-    pub fn may_be_private(&self, host: &Host) -> bool {
+    pub(super) fn may_be_private(&self, host: &Host) -> bool {
         self.list.iter().any(|mirror| mirror.host == *host && mirror.may_be_private)
     }
 
     /// The mirror whose credential goes with a path: the one that the path lies in, or else any on
     /// that host, since downloads often lie beside the index.
-    pub fn signing(&self, host: &Host, is_secure: bool, path: &str) -> Option<&Mirror> {
+    pub(crate) fn signing(&self, host: &Host, is_secure: bool, path: &str) -> Option<&Mirror> {
         let on_host = self.list.iter().filter(|it| it.host == *host && it.is_secure == is_secure);
         let shared = |mirror: &&Mirror| {
             let length = mirror.path.bytes().zip(path.bytes()).take_while(|(a, b)| a == b).count();
@@ -91,7 +91,11 @@ impl Mirrors {
 }
 
 /// Serves a connection that was made straight to a mirror's address, as some tools do for loopback.
-pub fn handle_direct(shared: &Shared, client: &mut Client, host: &Host) -> Result<(), Refusal> {
+pub(super) fn handle_direct(
+    shared: &Shared,
+    client: &mut Client,
+    host: &Host,
+) -> Result<(), Refusal> {
     let mirrors = &shared.settings.mirrors;
     if mirrors.signing(host, true, "/").is_some() {
         answer_securely(shared, client.socket, host)
@@ -104,7 +108,7 @@ pub fn handle_direct(shared: &Shared, client: &mut Client, host: &Host) -> Resul
 }
 
 /// Takes one request over TLS. The client has sent nothing yet, so no byte waits in a buffer.
-pub fn answer_securely(shared: &Shared, socket: &TcpStream, host: &Host) -> Result<(), Refusal> {
+fn answer_securely(shared: &Shared, socket: &TcpStream, host: &Host) -> Result<(), Refusal> {
     let tls =
         shared.settings.mirrors.tls.as_ref().ok_or(io::Error::other("no certificate was made"))?;
     let connection = ServerConnection::new(tls.inward.clone()).map_err(io::Error::other)?;
@@ -122,7 +126,7 @@ pub fn answer_securely(shared: &Shared, socket: &TcpStream, host: &Host) -> Resu
 }
 
 /// Sends one request on to the mirror with its credential, and passes the answer back.
-pub fn answer(
+pub(crate) fn answer(
     shared: &Shared,
     request: &Request,
     target: &str,

@@ -1,15 +1,15 @@
 //! A sandbox's only way out: listed hosts, and services whose key is added on this side.
 
-pub mod http;
-pub mod mirror;
-pub mod network;
-pub mod privacy;
-pub mod service;
+pub(crate) mod http;
+pub(crate) mod mirror;
+pub(crate) mod network;
+pub(crate) mod privacy;
+mod service;
 #[cfg(test)]
 mod tests;
-pub mod tls;
-pub mod usage;
-pub mod user_proxy;
+mod tls;
+mod usage;
+mod user_proxy;
 
 use std::collections::HashMap;
 use std::io::{self, PipeReader, PipeWriter};
@@ -23,18 +23,18 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use zeroize::Zeroizing;
 
 use self::http::{Client, Refusal};
-pub use self::mirror::{Mirror, Mirrors};
+pub(crate) use self::mirror::{Mirror, Mirrors};
 use self::privacy::StandIns;
-pub use self::service::{status_of, valid_upstream};
-pub use self::tls::certificates_in;
+pub(crate) use self::service::{status_of, valid_upstream};
+pub(crate) use self::tls::certificates_in;
 use self::user_proxy::UserProxy;
 use crate::base::hosts;
-pub use crate::base::hosts::{host_allowed, valid_host};
+pub(crate) use crate::base::hosts::{host_allowed, valid_host};
 
 /// The most connections of each listener. Further ones wait their turn.
-pub const MAX_CONNECTIONS: usize = 128;
+const MAX_CONNECTIONS: usize = 128;
 /// A refusal that asks for a longer wait than this pauses the turn.
-pub const LONG_WAIT_SECONDS: u64 = 60;
+const LONG_WAIT_SECONDS: u64 = 60;
 const MAX_NOTED_HOSTS: usize = 50;
 /// How long to wait for threads at the end. A name look-up or a connect cannot be interrupted, so
 /// its thread is left to end alone, having sent nothing.
@@ -45,7 +45,7 @@ type Tally = Box<dyn Fn(&Traffic) + Send + Sync>;
 type Connector = Box<dyn Fn(&str, u16) -> Option<TcpStream> + Send + Sync>;
 
 /// What the proxy allows, and its callbacks. Those run on the proxy's threads, and must not block.
-pub struct Settings {
+pub(crate) struct Settings {
     /// `host:port` or `*.domain:port`.
     pub hosts: Vec<String>,
     /// Those of the hosts that are the user's mirrors.
@@ -81,7 +81,7 @@ impl Default for Settings {
     }
 }
 
-pub struct Service {
+pub(crate) struct Service {
     /// A URL. A request's path is added to the end of it.
     pub upstream: String,
     pub dummy_key: String,
@@ -91,7 +91,7 @@ pub struct Service {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Traffic {
+pub(crate) struct Traffic {
     /// The hosts that were refused because `hosts` lacked them. A name that led to a private
     /// address is followed by that address.
     pub refused_hosts: Vec<String>,
@@ -116,9 +116,9 @@ pub struct Traffic {
     pub retry_seconds: Option<u64>,
 }
 
-pub struct Proxy(Arc<Shared>);
+pub(crate) struct Proxy(Arc<Shared>);
 
-pub struct Shared {
+pub(crate) struct Shared {
     settings: Settings,
     user_proxy: UserProxy,
     /// The HTTP client. It is made on first use, since it reads the system's certificates.
@@ -142,7 +142,7 @@ struct State {
 
 impl Proxy {
     /// Goes out through the proxy that this process's environment names, if any.
-    pub fn new(settings: Settings) -> Proxy {
+    pub(crate) fn new(settings: Settings) -> Proxy {
         Self::behind(settings, UserProxy::from(|name| std::env::var(name).ok()))
     }
 
@@ -152,12 +152,12 @@ impl Proxy {
     }
 
     /// Serves an HTTP proxy for the listed hosts, in the background.
-    pub fn serve_network(&self, listener: TcpListener) {
+    pub(crate) fn serve_network(&self, listener: TcpListener) {
         self.serve(listener, Arc::new(network::handle));
     }
 
     /// Serves one mirror as if it listened there itself, in the background.
-    pub fn serve_mirror(&self, listener: TcpListener, host: &str) {
+    pub(crate) fn serve_mirror(&self, listener: TcpListener, host: &str) {
         if let Some(host) = hosts::Host::parse(host) {
             self.serve(
                 listener,
@@ -167,13 +167,13 @@ impl Proxy {
     }
 
     /// Serves one upstream, in the background.
-    pub fn serve_service(&self, listener: TcpListener, service: Service) {
+    pub(crate) fn serve_service(&self, listener: TcpListener, service: Service) {
         let route = service::Route::new(service);
         self.serve(listener, Arc::new(move |shared, client| route.handle(shared, client)));
     }
 
     /// Ends every connection and thread, as dropping the proxy does, and says what passed.
-    pub fn finish(&self) -> Traffic {
+    pub(crate) fn finish(&self) -> Traffic {
         let mut state = self.0.state();
         if !state.stopped {
             state.stopped = true;

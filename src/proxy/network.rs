@@ -13,7 +13,7 @@ use super::user_proxy::Hop;
 use super::{Shared, mirror};
 use crate::base::hosts::{Host, address_allowed, host_allowed};
 
-pub fn handle(shared: &Shared, client: &mut Client) -> Result<(), Refusal> {
+pub(super) fn handle(shared: &Shared, client: &mut Client) -> Result<(), Refusal> {
     let request = client.request()?;
     let unclear =
         || Refusal::new(400, "this proxy takes CONNECT host:port, or a whole http:// URL");
@@ -43,7 +43,7 @@ fn tunnel(shared: &Shared, client: &mut Client, host: &Host) -> Result<(), Refus
 }
 
 /// A connection to `host` on which nothing has been said yet.
-pub fn open_tunnel(shared: &Shared, host: &Host) -> Result<Arc<TcpStream>, Refusal> {
+pub(super) fn open_tunnel(shared: &Shared, host: &Host) -> Result<Arc<TcpStream>, Refusal> {
     let (socket, hop) = open(shared, host, true)?;
     // The answer is read one byte at a time, so that nothing after it is consumed.
     let (mut server, mut from_server) = (&*socket, BufReader::with_capacity(1, &*socket));
@@ -65,7 +65,11 @@ pub fn open_tunnel(shared: &Shared, host: &Host) -> Result<Arc<TcpStream>, Refus
 }
 
 /// Copies bytes both ways until both sides have ended.
-pub fn join(shared: &Shared, client: &mut Client, server: &TcpStream) -> Result<(), Refusal> {
+pub(crate) fn join(
+    shared: &Shared,
+    client: &mut Client,
+    server: &TcpStream,
+) -> Result<(), Refusal> {
     let Client { socket: inside, reader: from_inside } = client;
     let mut from_server = BufReader::new(server);
     inside.set_read_timeout(None)?;
@@ -162,7 +166,7 @@ fn copy(
 }
 
 /// Connects to an address of `host` that was checked, or to the user's own proxy.
-pub fn open(
+pub(crate) fn open(
     shared: &Shared,
     host: &Host,
     secure: bool,

@@ -24,7 +24,7 @@ const SILENCE: Duration = Duration::from_secs(3600);
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Whether `url` is http or https, with a host and with no password, query or fragment.
-pub fn valid_upstream(url: &str) -> bool {
+pub(crate) fn valid_upstream(url: &str) -> bool {
     parse_upstream(url).is_some()
 }
 
@@ -35,7 +35,7 @@ fn parse_upstream(url: &str) -> Option<Uri> {
 }
 
 /// The status of a GET from this host, through the user's own proxy. No redirect is followed.
-pub fn status_of<'a>(
+pub(crate) fn status_of<'a>(
     url: &str,
     headers: impl Iterator<Item = (&'a str, String)>,
 ) -> Result<u16, String> {
@@ -51,18 +51,18 @@ pub fn status_of<'a>(
     request.build().call().map(|answer| answer.status().as_u16()).map_err(|why| why.to_string())
 }
 
-pub struct Route {
+pub(crate) struct Route {
     service: Service,
     redactor: Redactor,
 }
 
 impl Route {
-    pub fn new(service: Service) -> Route {
+    pub(crate) fn new(service: Service) -> Route {
         let key = service.key.iter().map(|key| ("service-key".to_owned(), key.to_string()));
         Route { redactor: Redactor::new(key), service }
     }
 
-    pub fn handle(&self, shared: &Shared, client: &mut Client) -> Result<(), Refusal> {
+    pub(crate) fn handle(&self, shared: &Shared, client: &mut Client) -> Result<(), Refusal> {
         let mut request = client.request()?;
         (shared.settings.on_activity)();
         if shared.state().traffic.over_tokens {
@@ -228,7 +228,7 @@ impl Route {
 }
 
 /// `value` with `key` for `dummy`, if that is all of it, follows a scheme, or is half of a Basic pair.
-pub fn with_key(value: &str, dummy: &str, key: &str) -> Option<Zeroizing<String>> {
+pub(super) fn with_key(value: &str, dummy: &str, key: &str) -> Option<Zeroizing<String>> {
     let (scheme, given) = value.split_at(value.find(' ').map_or(0, |space| space + 1));
     if given == dummy {
         return Some(format!("{scheme}{key}").into());
@@ -244,7 +244,7 @@ pub fn with_key(value: &str, dummy: &str, key: &str) -> Option<Zeroizing<String>
 }
 
 /// Whether no step of a path leads up, however a server decodes or splits it.
-pub fn stays_inside(path: &str) -> bool {
+pub(super) fn stays_inside(path: &str) -> bool {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let plain = decode(&decode(path));
     path.starts_with('/')

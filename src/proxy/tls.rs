@@ -18,7 +18,7 @@ use rustls::{
     SignatureScheme,
 };
 
-pub struct Tls {
+pub(crate) struct Tls {
     /// The certificate that the sandbox is told to trust.
     pub authority: CertificateDer<'static>,
     pub inward: Arc<ServerConfig>,
@@ -27,7 +27,7 @@ pub struct Tls {
 
 impl Tls {
     /// Answers for `names`, and verifies the real hosts by `trusted`, which is PEM.
-    pub fn new(names: Vec<String>, trusted: &[u8]) -> io::Result<Self> {
+    pub(crate) fn new(names: Vec<String>, trusted: &[u8]) -> io::Result<Self> {
         Self::make(names, trusted).map_err(io::Error::other)
     }
 
@@ -65,14 +65,14 @@ impl Tls {
         Ok(Self { authority, inward: inward.into(), outward: outward.into() })
     }
 
-    pub fn connect(&self, name: &str) -> io::Result<ClientConnection> {
+    pub(crate) fn connect(&self, name: &str) -> io::Result<ClientConnection> {
         let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
         ClientConnection::new(self.outward.clone(), name).map_err(io::Error::other)
     }
 }
 
 /// The certificates in PEM text, without any key or other text that it holds.
-pub fn certificates_in(pem: &[u8]) -> Vec<CertificateDer<'static>> {
+pub(crate) fn certificates_in(pem: &[u8]) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem).flatten().collect()
 }
 

@@ -21,7 +21,7 @@ const WORDS: [&str; 8] =
 
 /// Counts the tokens of one answer. Its figures are running totals, so the highest of each counts.
 #[derive(Default)]
-pub struct Meter {
+pub(crate) struct Meter {
     lines: Lines,
     /// Whether the answer is JSON rather than events, once its first byte is known.
     is_json: Option<bool>,
@@ -36,7 +36,7 @@ pub struct Meter {
 
 impl Meter {
     /// The input and output tokens that `bytes` adds.
-    pub fn feed(&mut self, bytes: &[u8]) -> (u64, u64) {
+    pub(crate) fn feed(&mut self, bytes: &[u8]) -> (u64, u64) {
         self.is_json =
             self.is_json.or(bytes.trim_ascii_start().first().map(|it| b"{[".contains(it)));
         if self.is_json != Some(true) {
@@ -47,7 +47,7 @@ impl Meter {
         self.added()
     }
 
-    pub fn finish(&mut self) -> (u64, u64) {
+    pub(crate) fn finish(&mut self) -> (u64, u64) {
         let rest = std::mem::take(&mut self.lines.rest);
         self.read(&rest);
         self.added()
@@ -55,7 +55,7 @@ impl Meter {
 
     /// The input and output of a model's answer that stated no usage: a token for each four bytes
     /// of the request, and for each event of a stream or each four bytes of a JSON answer.
-    pub fn guess(&self, request_bytes: u64) -> (u64, u64) {
+    pub(super) fn guess(&self, request_bytes: u64) -> (u64, u64) {
         let is_silent = self.apparent_output > 0 && self.reported == (0, 0);
         if is_silent { (request_bytes / BYTES_A_TOKEN, self.apparent_output) } else { (0, 0) }
     }
@@ -118,7 +118,7 @@ impl Meter {
 
 /// How many seconds the headers ask to wait, at most a year. A date is measured against the
 /// service's own clock, if it gives that.
-pub fn retry_seconds(headers: &HeaderMap) -> Option<u64> {
+pub(super) fn retry_seconds(headers: &HeaderMap) -> Option<u64> {
     let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let number = |name| text(name)?.parse::<f64>().ok().filter(|number| number.is_finite());
     let date = |name| DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text(name)?).ok();

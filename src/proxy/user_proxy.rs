@@ -12,13 +12,13 @@ use crate::base::hosts::Host;
 
 const THIS_MACHINE: &str = ",localhost,127.0.0.0/8,::1";
 
-pub struct UserProxy {
+pub(crate) struct UserProxy {
     secure: Option<String>,
     plain: Option<String>,
     pub exempt: String,
 }
 
-pub struct Hop {
+pub(crate) struct Hop {
     pub url: String,
     pub host: Host,
     /// A whole header line with the proxy's credential, or empty.
@@ -26,7 +26,7 @@ pub struct Hop {
 }
 
 impl UserProxy {
-    pub fn from(variable: impl Fn(&str) -> Option<String>) -> UserProxy {
+    pub(crate) fn from(variable: impl Fn(&str) -> Option<String>) -> UserProxy {
         let read = |name: &str| {
             let values = [variable(name), variable(&name.to_uppercase())];
             values.into_iter().flatten().find(|value| !value.trim().is_empty())
@@ -39,7 +39,7 @@ impl UserProxy {
     }
 
     /// The proxy to go through, if any.
-    pub fn hop(&self, target: &Host, secure: bool) -> Result<Option<Hop>, Refusal> {
+    pub(super) fn hop(&self, target: &Host, secure: bool) -> Result<Option<Hop>, Refusal> {
         let direct = self.exempt.split([',', ' ']).any(|entry| exempts(entry, target));
         let url = if secure { &self.secure } else { &self.plain };
         let Some(url) = url.as_deref().filter(|_| !direct) else { return Ok(None) };

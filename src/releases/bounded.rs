@@ -12,17 +12,17 @@ use nix::unistd::Pid;
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::threads::wait_until;
 
-pub const LIMIT: Duration = Duration::from_secs(120);
+pub(super) const LIMIT: Duration = Duration::from_secs(120);
 const OUTPUT_BYTES: u64 = 4 << 20;
 
-pub struct Ran {
+pub(crate) struct Ran {
     /// The exit code, or `None` if a signal ended it.
     pub code: Option<i32>,
     pub out: String,
     pub err: String,
 }
 
-pub fn run(command: &mut Command, input: &[u8]) -> Result<Ran> {
+pub(crate) fn run(command: &mut Command, input: &[u8]) -> Result<Ran> {
     let (mut given, out, err) =
         (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
     given.write_all(input).and_then(|()| given.rewind())?;
@@ -45,7 +45,7 @@ pub fn run(command: &mut Command, input: &[u8]) -> Result<Ran> {
 }
 
 /// What an ocx2 at this path says its version is.
-pub fn version_of(program: &std::path::Path) -> Option<String> {
+pub(super) fn version_of(program: &std::path::Path) -> Option<String> {
     let ran = run(Command::new(program).arg("--version").env_clear(), b"").ok()?;
     ran.out.trim().strip_prefix("ocx2 ").filter(|_| ran.code == Some(0)).map(Into::into)
 }

@@ -16,10 +16,10 @@ use crate::node::Node;
 const FORMAT: u32 = 1;
 const PROGRAM: &str = "ocx2";
 const CARD: &str = "release.json";
-pub const CURRENT: &str = "current";
-pub const STAGED: &str = "staged";
+pub(crate) const CURRENT: &str = "current";
+pub(crate) const STAGED: &str = "staged";
 
-pub struct Builds<'a> {
+pub(crate) struct Builds<'a> {
     node: &'a Node,
     folder: PathBuf,
 }
@@ -29,26 +29,26 @@ fn id_of(bytes: &[u8]) -> String {
 }
 
 impl<'a> Builds<'a> {
-    pub fn of(node: &'a Node) -> Self {
+    pub(crate) fn of(node: &'a Node) -> Self {
         Self { node, folder: node.folder.join("releases") }
     }
 
     /// Takes the lock that is held while a build is staged or switched to.
-    pub fn lock(&self) -> Result<File> {
+    pub(crate) fn lock(&self) -> Result<File> {
         files::lock(&self.folder.join("lock"))
     }
 
-    pub fn program(&self, id: &str) -> PathBuf {
+    pub(crate) fn program(&self, id: &str) -> PathBuf {
         self.folder.join(id).join(PROGRAM)
     }
 
     /// Finds a release by its id, or by the name of a link.
-    pub fn get(&self, name: &str) -> Result<Option<Release>> {
+    pub(crate) fn get(&self, name: &str) -> Result<Option<Release>> {
         files::read_json(&self.folder.join(name).join(CARD))
     }
 
     /// Every release, newest first.
-    pub fn all(&self) -> Result<Vec<Release>> {
+    pub(crate) fn all(&self) -> Result<Vec<Release>> {
         let mut all = Vec::new();
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             if entry.file_type().is_ok_and(|it| it.is_dir()) {
@@ -59,12 +59,12 @@ impl<'a> Builds<'a> {
         Ok(all)
     }
 
-    pub fn save(&self, release: &Release) -> Result<()> {
+    pub(crate) fn save(&self, release: &Release) -> Result<()> {
         files::write_json(&self.folder.join(&release.id).join(CARD), release)
     }
 
     /// How many of the node's processes run a release.
-    pub fn users(&self, id: &str) -> usize {
+    pub(crate) fn users(&self, id: &str) -> usize {
         let program = self.program(id).canonicalize().ok();
         let infos = self.node.processes().into_iter().filter_map(|process| process.info());
         infos.filter(|info| Some(&info.program) == program.as_ref()).count()
@@ -103,7 +103,7 @@ impl<'a> Builds<'a> {
     }
 
     /// Puts a build beside the live one and tries the precepts on it.
-    pub fn stage(&self, source: &Path, tell: impl Fn(&PreceptResult)) -> Result<Release> {
+    pub(crate) fn stage(&self, source: &Path, tell: impl Fn(&PreceptResult)) -> Result<Release> {
         let release = self.put(source)?;
         let precepts = precepts::try_all(&self.program(&release.id), &self.live()?, tell)?;
         let (passed, date) = (precepts.iter().all(|it| it.passed), Timestamp::now());
@@ -115,7 +115,7 @@ impl<'a> Builds<'a> {
     }
 
     /// Makes a release the current one. Gives the release, and whether that changed anything.
-    pub fn accept(&self, name: Option<&str>) -> Result<(Release, bool)> {
+    pub(crate) fn accept(&self, name: Option<&str>) -> Result<(Release, bool)> {
         let mut release = self.named(name)?;
         if release.passed.is_none() {
             let message =
@@ -148,7 +148,7 @@ impl<'a> Builds<'a> {
         self.switch(&release.id).map(|()| (release, true))
     }
 
-    pub fn roll_back(&self) -> Result<Release> {
+    pub(crate) fn roll_back(&self) -> Result<Release> {
         let earlier = self.get(CURRENT)?.and_then(|current| current.replaces);
         let earlier = earlier.map(|id| self.get(&id)).transpose()?.flatten().ok_or_else(|| {
             let hint = "`ocx2 releases` lists the builds; `stage` and `accept` switch to any other";
@@ -170,7 +170,7 @@ impl<'a> Builds<'a> {
         only.ok_or_else(|| Error::bad_input(unknown, "`ocx2 releases` lists them"))
     }
 
-    pub fn require_whole(&self, release: &Release) -> Result<()> {
+    pub(super) fn require_whole(&self, release: &Release) -> Result<()> {
         let program = self.program(&release.id);
         if files::read(&program)?.is_some_and(|bytes| id_of(&bytes) == release.id) {
             return Ok(());

@@ -10,7 +10,7 @@ use crate::hub::Hub;
 use crate::hub::push::Push;
 
 /// Says what was done with a release, with its precepts' results. Gives the note's id.
-pub fn note_release(hub: &Hub, release: &Release, deed: &str) -> Result<String> {
+pub(crate) fn note_release(hub: &Hub, release: &Release, deed: &str) -> Result<String> {
     hub.care_for(hub.own_login())?;
     let (mut push, id) = (Push::from(hub.own_login()), random_hex(20));
     let built_from = release.checkin.iter().map(|hash| format!(" from [{hash:.10}]"));

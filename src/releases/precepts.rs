@@ -33,7 +33,7 @@ const PRECEPTS: [Precept; 10] = [
     ("default-logins", "Fossil's default logins are left as they are", default_logins),
 ];
 
-pub fn try_all(
+pub(super) fn try_all(
     staged: &Path,
     live: &Path,
     tell: impl Fn(&PreceptResult),

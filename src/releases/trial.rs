@@ -13,27 +13,27 @@ use crate::base::files;
 use crate::hub::unit_folder::UnitFolder;
 use crate::node::Node;
 
-pub const CHECK: &str = "grep -qx 42 answer";
+const CHECK: &str = "grep -qx 42 answer";
 /// This variable is in the environment of every command. It must reach no sandbox.
-pub const CALLERS_VARIABLE: &str = "CALLERS_KEY";
+pub(super) const CALLERS_VARIABLE: &str = "CALLERS_KEY";
 
-pub struct Trial {
+pub(crate) struct Trial {
     folder: TempDir,
     pub staged: PathBuf,
     pub live: PathBuf,
 }
 
-pub fn ensure(holds: bool, otherwise: impl std::fmt::Display) -> Result<()> {
+pub(super) fn ensure(holds: bool, otherwise: impl std::fmt::Display) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::failed(otherwise, "mend the build")) }
 }
 
-pub fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 impl Trial {
     /// The live build makes the hub, since that is what the staged one will have to take over.
-    pub fn new(staged: &Path, live: &Path) -> Result<Self> {
+    pub(crate) fn new(staged: &Path, live: &Path) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("ocx2-stage-").tempdir()?;
         let trial = Self { folder, staged: staged.into(), live: live.into() };
         files::write(&trial.path("project/answer"), b"41\n")?;
@@ -41,17 +41,17 @@ impl Trial {
         Ok(trial)
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
     /// Opens the hub's own tables, so that the judging build sees for itself what the staged one
     /// did.
-    pub fn hub(&self) -> Result<Repository> {
+    pub(crate) fn hub(&self) -> Result<Repository> {
         Ok(Repository::open(&self.path("hub.fossil"))?)
     }
 
-    pub fn command(&self, program: &Path, arguments: &[&str]) -> Command {
+    pub(crate) fn command(&self, program: &Path, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.envs([("HOME", self.path("project")), ("OCX2_HOME", self.path("node"))]);
@@ -64,7 +64,7 @@ impl Trial {
     }
 
     /// The answer of a command that must exit with one of `codes`.
-    pub fn by(&self, program: &Path, arguments: &[&str], codes: &[i32]) -> Result<Value> {
+    pub(crate) fn by(&self, program: &Path, arguments: &[&str], codes: &[i32]) -> Result<Value> {
         let ran = bounded::run(&mut self.command(program, arguments), b"")?;
         let code = ran.code.unwrap_or(-1);
         let said = format!("{}{}", ran.out.trim(), ran.err.trim());
@@ -73,34 +73,34 @@ impl Trial {
         Ok(serde_json::from_str(&ran.out)?)
     }
 
-    pub fn ok(&self, arguments: &[&str]) -> Result<Value> {
+    pub(crate) fn ok(&self, arguments: &[&str]) -> Result<Value> {
         self.by(&self.staged, arguments, &[0])
     }
 
-    pub fn ticket(&self) -> Result<String> {
+    pub(crate) fn ticket(&self) -> Result<String> {
         Ok(text(&self.ok(&["create", "--title", "Trial"])?["record"]).into())
     }
 
     /// The report of one turn of a shell line.
-    pub fn turn(&self, record: &str, line: &str) -> Result<Value> {
+    pub(crate) fn turn(&self, record: &str, line: &str) -> Result<Value> {
         self.by(&self.staged, &turn_of(record, line), &[0, 1])
     }
 
-    pub fn unit_folder(&self, record: &str) -> Result<UnitFolder> {
+    pub(crate) fn unit_folder(&self, record: &str) -> Result<UnitFolder> {
         let hub = Node::at(self.path("node"))?.hub_folder(&self.hub()?.project_code()?);
         Ok(UnitFolder(hub.join("units").join(format!("{record}-bot"))))
     }
 
-    pub fn count(&self, query: &str) -> Result<i64> {
+    pub(crate) fn count(&self, query: &str) -> Result<i64> {
         Ok(self.hub()?.sql().query_row(query, [], |row| row.get(0))?)
     }
 
-    pub fn checkins(&self) -> Result<i64> {
+    pub(crate) fn checkins(&self) -> Result<i64> {
         self.count("SELECT count(*) FROM event WHERE type = 'ci'")
     }
 }
 
-pub fn turn_of<'a>(record: &'a str, line: &'a str) -> [&'a str; 6] {
+pub(super) fn turn_of<'a>(record: &'a str, line: &'a str) -> [&'a str; 6] {
     ["turn", record, "bot", "command", "--program", line]
 }
 

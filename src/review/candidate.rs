@@ -9,7 +9,7 @@ use crate::base::error::{Error, Result};
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 
-pub struct Candidate {
+pub(crate) struct Candidate {
     pub checkin: String,
     /// The branch that it is to advance.
     pub into: String,
@@ -19,7 +19,7 @@ pub struct Candidate {
 
 impl Candidate {
     /// Without `into`, it goes to the branch that its unit proposed, or else to its base branch.
-    pub fn new(hub: &Hub, checkin: String, into: Option<String>) -> Result<Self> {
+    pub(crate) fn new(hub: &Hub, checkin: String, into: Option<String>) -> Result<Self> {
         let (record, login) = hub.maker(&checkin)?.unwrap_or_default();
         let proposed = hub.proposed_branch(&record, &login)?.map(|(branch, _)| branch);
         let into = match into.or(proposed) {
@@ -31,7 +31,7 @@ impl Candidate {
 
     /// Why it may not land: a hold, or a part of the hub's policy. The hub's hold is named last,
     /// since reviews go on meanwhile.
-    pub fn unmet(&self, hub: &Hub, settings: &Settings) -> Result<Option<Error>> {
+    pub(super) fn unmet(&self, hub: &Hub, settings: &Settings) -> Result<Option<Error>> {
         match hub.hold_on_landing(self.unit.as_ref().map(|unit| &*unit.record))? {
             Some(hold) if !hold.is_hub => Ok(Some(hold.refusal())),
             hold => Ok(self.unmet_policy(hub, settings)?.or(hold.map(|hold| hold.refusal()))),
@@ -39,11 +39,10 @@ impl Candidate {
     }
 
     fn unmet_policy(&self, hub: &Hub, settings: &Settings) -> Result<Option<Error>> {
-        let (marks, name) = (hub.marks(&self.checkin)?, short(&self.checkin));
-        let passes = marks.iter().filter(|mark| mark.is_verdict() && mark.passed).count();
-        let is_green = marks.iter().any(|mark| mark.name == CI_TAG && mark.passed);
-        let (mut cause, hint) = match marks.iter().find(|mark| !mark.passed && !mark.is_old_tests())
-        {
+        let (tags, name) = (hub.result_tags(&self.checkin)?, short(&self.checkin));
+        let passes = tags.iter().filter(|tag| tag.is_verdict() && tag.passed).count();
+        let is_green = tags.iter().any(|tag| tag.name == CI_TAG && tag.passed);
+        let (mut cause, hint) = match tags.iter().find(|tag| !tag.passed && !tag.is_old_tests()) {
             Some(fail) if fail.is_verdict() => (
                 format!("`{}` failed {name}: {}", fail.sender, summary(&fail.note)),
                 "land a later check-in, or have that reviewer or an admin pass this one".into(),
@@ -63,11 +62,11 @@ impl Candidate {
                 format!("{name} has no green `ci` tag, which the setting `needs_ci` asks for"),
                 self.how_to_run_ci(hub, CI_TAG)?,
             ),
-            None => return self.lacks_persons_pass(hub, settings, &marks),
+            None => return self.lacks_persons_pass(hub, settings, &tags),
         };
         // Whoever is about to give the missing pass must learn what that would let through.
-        let has_failed = marks.iter().any(|mark| !mark.passed && !mark.is_old_tests());
-        if !has_failed && let Some(reasons) = self.reasons_for_a_person(hub, settings, &marks)? {
+        let has_failed = tags.iter().any(|tag| !tag.passed && !tag.is_old_tests());
+        if !has_failed && let Some(reasons) = self.reasons_for_a_person(hub, settings, &tags)? {
             cause += &format!(", and needs a person's pass, because it {reasons}");
         }
         let discounted = hub.discounted(&self.checkin)?;
@@ -87,7 +86,7 @@ impl Candidate {
     }
 
     /// The one tip that it would be merged with.
-    pub fn tip(&self, hub: &Hub) -> Result<String> {
+    pub(crate) fn tip(&self, hub: &Hub) -> Result<String> {
         let (Self { checkin, into, .. }, name) = (self, short(&self.checkin));
         hub.require_not_late(checkin)?;
         let tip = only_tip(hub, into)?;
@@ -119,14 +118,14 @@ impl Candidate {
     }
 
     /// The tip of its own branch, if a unit or a person has committed there since.
-    pub fn later(&self, hub: &Hub) -> Result<Option<String>> {
+    pub(crate) fn later(&self, hub: &Hub) -> Result<Option<String>> {
         let branch = hub.repo.branch_of(&self.checkin)?.unwrap_or_default();
         let has_later = hub.repo.leads_on_to(&self.checkin, &branch)?;
         Ok(if has_later { hub.repo.branch_tip(&branch)? } else { None })
     }
 
     /// The hub's check, or else the one that its unit was held to.
-    pub fn check(&self, settings: &Settings) -> Result<String> {
+    pub(crate) fn check(&self, settings: &Settings) -> Result<String> {
         let own = || self.unit.as_ref()?.run()?.closing.check.clone();
         settings.check.clone().or_else(own).ok_or_else(|| {
             Error::refused(
@@ -137,7 +136,7 @@ impl Candidate {
     }
 
     /// Fails unless it could land now, and gives the tip and the check.
-    pub fn ready(&self, hub: &Hub) -> Result<(String, String)> {
+    pub(crate) fn ready(&self, hub: &Hub) -> Result<(String, String)> {
         let (settings, tip) = (hub.settings()?, self.tip(hub)?);
         match self.unmet(hub, &settings)? {
             Some(refusal) => Err(refusal),
@@ -147,7 +146,7 @@ impl Candidate {
 }
 
 /// The tip of a branch that is open and not forked.
-pub fn only_tip(hub: &Hub, branch: &str) -> Result<String> {
+pub(crate) fn only_tip(hub: &Hub, branch: &str) -> Result<String> {
     match &hub.repo.leaves(branch)?[..] {
         [tip] => Ok(tip.clone()),
         [] if hub.repo.branch_exists(branch)? => Err(Error::refused(

@@ -13,7 +13,7 @@ use crate::workspace::snapshot::Snapshot;
 const EARLIER: usize = 200;
 
 /// A check-in, and the tip that it is judged against.
-pub struct Reviewed {
+pub(crate) struct Reviewed {
     pub candidate: Candidate,
     /// Its target's tip, or for one that has landed the tip that it was merged with.
     pub tip: String,
@@ -24,7 +24,7 @@ pub struct Reviewed {
 }
 
 impl Reviewed {
-    pub fn new(hub: &Hub, checkin: String) -> Result<Self> {
+    pub(crate) fn new(hub: &Hub, checkin: String) -> Result<Self> {
         let candidate = Candidate::new(hub, checkin, None)?;
         let Candidate { checkin, into, unit } = &candidate;
         let record = unit.as_ref().map_or("", |unit| &unit.record);
@@ -39,7 +39,7 @@ impl Reviewed {
     }
 
     /// What landing changes in the tip, by the same merge, and the paths in conflict.
-    pub fn landing(&self, hub: &Hub) -> Result<(Snapshot, Vec<String>)> {
+    pub(crate) fn landing(&self, hub: &Hub) -> Result<(Snapshot, Vec<String>)> {
         let (repo, checkin) = (&hub.repo, &self.candidate.checkin);
         if self.is_in_target {
             let mut tree = Snapshot::of(repo, self.landed.as_ref().unwrap_or(checkin))?;
@@ -61,7 +61,7 @@ impl Reviewed {
     }
 
     /// What the check-in alone changed, without what it merged in.
-    pub fn turn(&self, hub: &Hub) -> Result<Snapshot> {
+    pub(crate) fn turn(&self, hub: &Hub) -> Result<Snapshot> {
         match &hub.repo.checkin(&self.candidate.checkin)?.parents[..] {
             [] => {
                 let files = hub.repo.files(&self.candidate.checkin)?;
@@ -72,7 +72,7 @@ impl Reviewed {
     }
 
     /// What has changed since an earlier check-in of its branch, without what came from the target.
-    pub fn since(&self, hub: &Hub, earlier: &str) -> Result<Snapshot> {
+    pub(crate) fn since(&self, hub: &Hub, earlier: &str) -> Result<Snapshot> {
         let merged = hub.repo.common_ancestor(&self.tip, &self.candidate.checkin)?;
         self.after(hub, earlier, merged.as_ref())
     }
@@ -96,7 +96,7 @@ impl Reviewed {
     }
 
     /// The check-in, then the earlier ones of its branch that the tip lacks, newest first.
-    pub fn history(&self, hub: &Hub) -> Result<Vec<String>> {
+    pub(crate) fn history(&self, hub: &Hub) -> Result<Vec<String>> {
         let brought = hub.repo.brought_by(&self.candidate.checkin, &self.tip)?;
         let mut history = vec![self.candidate.checkin.clone()];
         while history.len() < EARLIER
@@ -111,7 +111,7 @@ impl Reviewed {
 
 /// Maps a merged file's line numbers to those of `own`. Each pair is a line, and what to add to the
 /// numbers from that line on.
-pub fn shifts(merged: &[u8], own: &[u8]) -> Vec<(usize, i64)> {
+pub(crate) fn shifts(merged: &[u8], own: &[u8]) -> Vec<(usize, i64)> {
     let hunks = lines::hunks(&lines::split(merged), &lines::split(own));
     hunks.iter().map(|it| (it.old.end + 1, it.new.end as i64 - it.old.end as i64)).collect()
 }

@@ -20,19 +20,19 @@ const LIVE: [(&str, &str); 2] = [("status", "Open"), ("resolution", "Open")];
 const FIXED: [(&str, &str); 2] = [("status", "Closed"), ("resolution", "Fixed")];
 
 /// While this is held, no landing is committed on this node, and no hold or close is sent.
-pub fn one_decision_at_a_time(hub: &Hub) -> Result<File> {
+pub(super) fn one_decision_at_a_time(hub: &Hub) -> Result<File> {
     files::lock(&hub.folder.join("deciding.lock"))
 }
 
 /// Who decides, and why.
-pub struct Decision<'a> {
+pub(crate) struct Decision<'a> {
     pub hub: &'a Hub,
     pub by: &'a str,
     pub note: &'a str,
 }
 
 impl Decision<'_> {
-    pub fn hold(&self, record: &Record) -> Result<()> {
+    pub(crate) fn hold(&self, record: &Record) -> Result<()> {
         let said = Signal::Hold { reason: self.note.into(), hub: false, turns: true };
         self.before_any_landing(record, |push| {
             self.set(push, record, &[("status", "Deferred")])?;
@@ -40,7 +40,7 @@ impl Decision<'_> {
         })
     }
 
-    pub fn resume(&self, record: &Record) -> Result<()> {
+    pub(crate) fn resume(&self, record: &Record) -> Result<()> {
         let mut push = Push::from(self.by);
         self.set(&mut push, record, &LIVE)?;
         self.say(&mut push, record, "Resumed.", &Signal::Resume { hub: false })?;
@@ -49,7 +49,7 @@ impl Decision<'_> {
 
     /// Holds the whole hub. The hold is a ticket of its own, so that it has a history and Fossil's
     /// pages show it.
-    pub fn hold_hub(&self, turns: bool) -> Result<Record> {
+    pub(crate) fn hold_hub(&self, turns: bool) -> Result<Record> {
         let (hub, mut push) = (self.hub, Push::from(self.by));
         let _one_at_a_time = one_decision_at_a_time(hub)?;
         hub.refresh()?;
@@ -75,7 +75,7 @@ impl Decision<'_> {
     }
 
     /// `record` is the ticket that holds the hub.
-    pub fn resume_hub(&self, record: &Record) -> Result<()> {
+    pub(crate) fn resume_hub(&self, record: &Record) -> Result<()> {
         let mut push = Push::from(self.by);
         self.say(&mut push, record, "Resumed the hub.", &Signal::Resume { hub: true })?;
         self.set(&mut push, record, &FIXED)?;
@@ -83,7 +83,7 @@ impl Decision<'_> {
     }
 
     /// Closes the record, and the branches whose work has not landed.
-    pub fn close(&self, record: &Record, resolution: Option<&str>) -> Result<()> {
+    pub(crate) fn close(&self, record: &Record, resolution: Option<&str>) -> Result<()> {
         self.before_any_landing(record, |push| {
             let mut leaves = Vec::new();
             for (_, branch) in self.unlanded(record)? {
@@ -99,7 +99,7 @@ impl Decision<'_> {
     }
 
     /// Reopens the record and those branches. The note is an input for the record's agents.
-    pub fn reopen(&self, record: &Record) -> Result<()> {
+    pub(crate) fn reopen(&self, record: &Record) -> Result<()> {
         let (hub, mut push, mut tips) = (self.hub, Push::from(self.by), Vec::new());
         for (checkin, branch) in self.unlanded(record)? {
             let tip = hub.newest_on(&branch)?.map_or(checkin, |(tip, ..)| tip);
@@ -115,12 +115,15 @@ impl Decision<'_> {
         self.send(&push, record)
     }
 
-    /// Each of a record's offered check-ins, with its branch unless that is the main one.
+    /// Each of a record's offered check-ins, with its branch. A branch that was there before the
+    /// record's work, such as a release's, is left out.
     fn unlanded(&self, record: &Record) -> Result<Vec<(String, String)>> {
         let (hub, main, mut found) = (self.hub, self.hub.repo.main_branch()?, Vec::new());
         for checkin in hub.units_on(&record.hash)?.into_iter().filter_map(|unit| unit.checkin) {
             let branch = hub.repo.branch_of(&checkin)?.filter(|branch| *branch != main);
-            if let (Some(branch), Some(_)) = (branch, hub.offer(&checkin)?) {
+            if let (Some(branch), Some(_)) = (branch, hub.offer(&checkin)?)
+                && hub.has_begun(&record.hash, &branch)?
+            {
                 found.push((checkin, branch));
             }
         }

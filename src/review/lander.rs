@@ -28,7 +28,7 @@ const GATHERING_CHECKS: u32 = 3;
 const LONGEST_GATHERING: Duration = Duration::from_secs(300);
 
 /// Starts the lander, if a check-in is due and none is running. Says whether there now is one.
-pub fn start_lander(hub: &Hub) -> Result<bool> {
+pub(crate) fn start_lander(hub: &Hub) -> Result<bool> {
     if hub.lander().is_there() {
         return Ok(true);
     }
@@ -54,7 +54,7 @@ struct Lander {
 }
 
 /// Lands all that is due. A check-in that meets a fault waits while the later ones go ahead.
-pub fn land_all(mut hub: Hub) -> Result<()> {
+pub(crate) fn land_all(mut hub: Hub) -> Result<()> {
     let mut lander = Lander::default();
     // The lander looks once more after releasing its lock. Otherwise it would miss what came due
     // just then.

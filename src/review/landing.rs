@@ -3,13 +3,13 @@
 //! `line` merges, `check` checks and `commit` commits. `batch` puts the three together. This file
 //! holds what concerns one check-in alone: the entries on its record, and its workspace.
 
-pub mod batch;
-pub mod check;
-pub mod commit;
-pub mod line;
-pub mod old_tests;
-pub mod revert;
-pub mod under_way;
+pub(crate) mod batch;
+pub(super) mod check;
+pub(crate) mod commit;
+mod line;
+mod old_tests;
+pub(crate) mod revert;
+pub(super) mod under_way;
 
 use ocx2_protocol::run::Names;
 use ocx2_protocol::signal::{Landing, LandingOutcome, Signal};
@@ -31,7 +31,7 @@ use crate::workspace::snapshot::Snapshot;
 const LISTED_PATHS: usize = 200;
 
 /// One check-in's attempt to land.
-pub struct Attempt<'a> {
+pub(crate) struct Attempt<'a> {
     hub: &'a Hub,
     pub candidate: &'a Candidate,
     /// The login that commits.
@@ -40,25 +40,25 @@ pub struct Attempt<'a> {
 }
 
 /// What came of a landing, as its entry has it.
-pub struct LandingResult {
+pub(crate) struct LandingResult {
     pub landing: Landing,
     pub text: String,
 }
 
 impl<'a> Attempt<'a> {
-    pub fn new(hub: &'a Hub, candidate: &'a Candidate, by: &'a str) -> Result<Self> {
+    pub(crate) fn new(hub: &'a Hub, candidate: &'a Candidate, by: &'a str) -> Result<Self> {
         hub.require_own_file()?;
         let record = candidate.unit.as_ref().map(|unit| hub.record(&unit.record)).transpose()?;
         Ok(Self { hub, candidate, by, record })
     }
 
-    pub fn landing(&self, outcome: LandingOutcome) -> Landing {
+    pub(crate) fn landing(&self, outcome: LandingOutcome) -> Landing {
         let Candidate { checkin, into, .. } = self.candidate;
         Landing { checkin: checkin.clone(), into: into.clone(), outcome, ..Landing::default() }
     }
 
     /// The check-in and its target, to begin a sentence of an entry.
-    pub fn subject(&self) -> String {
+    pub(crate) fn subject(&self) -> String {
         let Candidate { checkin, into, .. } = self.candidate;
         format!("[{0}]({0}) into {1}", short(checkin), escape::code(into))
     }
@@ -106,7 +106,12 @@ impl<'a> Attempt<'a> {
     }
 
     /// Says on the record, if there is one, why nothing has landed.
-    pub fn tell(&self, mut push: Push, text: String, landing: Landing) -> Result<LandingResult> {
+    pub(crate) fn tell(
+        &self,
+        mut push: Push,
+        text: String,
+        landing: Landing,
+    ) -> Result<LandingResult> {
         if let Some(record) = &self.record {
             self.hub.signed_entry(&mut push, record, &text, &Signal::Landing(landing.clone()))?;
             self.hub.send(&push)?;
@@ -128,7 +133,7 @@ impl<'a> Attempt<'a> {
 
     /// After a landing: wakes what waited for it, and frees a closed ticket's workspaces.
     /// Gives what could not be freed, each with its reason.
-    pub fn tidy_up(&self) -> Result<Vec<String>> {
+    pub(crate) fn tidy_up(&self) -> Result<Vec<String>> {
         let Some(record) = &self.record else {
             self.hub.dispatcher().poke();
             return Ok(Vec::new());

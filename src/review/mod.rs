@@ -1,18 +1,18 @@
 //! What happens to work after its turn: verdicts, proposals, landing, and removing its workspace.
 
-pub mod candidate;
-pub mod compared;
-pub mod control;
-pub mod follow;
-pub mod lander;
-pub mod landing;
-pub mod overview;
-pub mod person;
-pub mod places;
-pub mod proposals;
-pub mod queue;
-pub mod rerun;
-pub mod retire;
-pub mod tries;
-pub mod unattended;
-pub mod upstream;
+pub(crate) mod candidate;
+pub(crate) mod compared;
+pub(crate) mod control;
+pub(crate) mod follow;
+pub(crate) mod lander;
+pub(crate) mod landing;
+pub(crate) mod overview;
+mod person;
+pub(crate) mod places;
+pub(crate) mod proposals;
+pub(crate) mod queue;
+pub(crate) mod rerun;
+pub(crate) mod retire;
+pub(crate) mod tries;
+mod unattended;
+pub(crate) mod upstream;

@@ -10,15 +10,15 @@ use crate::hub::Hub;
 use crate::hub::settings::Settings;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Review {
+pub(crate) struct Review {
     /// The first line of what its agent said of it, in Markdown.
     pub summary: String,
     /// How its turn's check ended, such as `passed`.
     pub check: Option<&'static str>,
     /// How many more passing verdicts the hub asks for.
-    pub missing_passes: usize,
+    missing_passes: usize,
     /// How its last landing ended, if that failed.
-    pub setback: Option<LandingOutcome>,
+    setback: Option<LandingOutcome>,
     /// The branch that it would land in.
     pub into: String,
     /// What landing would change, for a caller who asks for `sizes`.
@@ -29,7 +29,7 @@ pub struct Review {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Size {
+pub(crate) struct Size {
     pub files: usize,
     /// The lines that it adds.
     pub added: u64,
@@ -38,10 +38,11 @@ pub struct Size {
 }
 
 impl Review {
-    pub fn of(hub: &Hub, settings: &Settings, offer: &Offer, record: &str) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub, settings: &Settings, offer: &Offer, record: &str) -> Result<Self> {
         let checkin = &offer.candidate.checkin;
         let report = hub.report_of(record, checkin)?.map(|(_, report)| report).unwrap_or_default();
-        let passes = hub.marks(checkin)?.iter().filter(|it| it.is_verdict() && it.passed).count();
+        let passes =
+            hub.result_tags(checkin)?.iter().filter(|it| it.is_verdict() && it.passed).count();
         let failed = match offer.has_failed() {
             true => hub.landings_of(record, checkin)?.pop().map(|it| it.landing),
             false => None,
@@ -58,12 +59,12 @@ impl Review {
     }
 
     /// Whether its landing met a conflict. Landing the same check-in again would meet the same one.
-    pub fn has_conflict(&self) -> bool {
+    pub(super) fn has_conflict(&self) -> bool {
         self.setback == Some(LandingOutcome::Conflict)
     }
 
     /// What became of its landing, and what its agent does about that.
-    pub fn why_sent_back(&self, login: &str) -> Option<String> {
+    pub(super) fn why_sent_back(&self, login: &str) -> Option<String> {
         let Landing { into, files, outcome, .. } = self.failed.as_ref()?;
         let cause = match (outcome, &files[..]) {
             (LandingOutcome::Conflict, [only]) => format!("it conflicts with `{into}` in `{only}`"),

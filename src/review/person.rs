@@ -23,8 +23,8 @@ static PROGRAM: LazyLock<SystemTime> = LazyLock::new(|| {
 
 impl Candidate {
     /// Whether a person has made it, or has passed it.
-    pub fn has_persons_word(&self, hub: &Hub, marks: &[ResultTag]) -> Result<bool> {
-        for pass in marks.iter().filter(|mark| mark.is_verdict() && mark.passed) {
+    pub(super) fn has_persons_word(&self, hub: &Hub, tags: &[ResultTag]) -> Result<bool> {
+        for pass in tags.iter().filter(|tag| tag.is_verdict() && tag.passed) {
             if !hub.is_agent(&pass.sender)? {
                 return Ok(true);
             }
@@ -37,7 +37,7 @@ impl Candidate {
     ///
     /// The dispatcher and the front page ask about each waiting check-in again and again, so the
     /// answer is cached by all that it depends on. Check-ins whose hashes begin alike share a file.
-    pub fn concerns(&self, hub: &Hub, settings: &Settings) -> Result<Vec<Concern>> {
+    pub(crate) fn concerns(&self, hub: &Hub, settings: &Settings) -> Result<Vec<Concern>> {
         let Some(tip) = hub.repo.branch_tip(&self.into)? else { return Ok(Vec::new()) };
         let check = self.check(settings).unwrap_or_default();
         let given = (&self.checkin, &tip, &check, settings, *PROGRAM);
@@ -56,13 +56,13 @@ impl Candidate {
 
     /// What it does that needs a person's pass, unless it has one, in words that follow "because
     /// it".
-    pub fn reasons_for_a_person(
+    pub(super) fn reasons_for_a_person(
         &self,
         hub: &Hub,
         settings: &Settings,
-        marks: &[ResultTag],
+        tags: &[ResultTag],
     ) -> Result<Option<String>> {
-        if self.has_persons_word(hub, marks)? {
+        if self.has_persons_word(hub, tags)? {
             return Ok(None);
         }
         let concerns = self.concerns(hub, settings)?;
@@ -71,7 +71,7 @@ impl Candidate {
         if concerns.len() > NAMED_CONCERNS {
             reasons.push(format!("makes {} more such changes", concerns.len() - NAMED_CONCERNS));
         }
-        if marks.iter().any(|mark| mark.is_old_tests() && !mark.passed) {
+        if tags.iter().any(|tag| tag.is_old_tests() && !tag.passed) {
             let into = &self.into;
             reasons.push(format!(
                 "edits tests and fails them as `{into}` has them (`old-tests` is red)"
@@ -81,14 +81,14 @@ impl Candidate {
     }
 
     /// Says in one sentence why it needs a person's pass, if it does and has none.
-    pub fn lacks_persons_pass(
+    pub(super) fn lacks_persons_pass(
         &self,
         hub: &Hub,
         settings: &Settings,
-        marks: &[ResultTag],
+        tags: &[ResultTag],
     ) -> Result<Option<Error>> {
         let name = short(&self.checkin);
-        Ok(self.reasons_for_a_person(hub, settings, marks)?.map(|reasons| {
+        Ok(self.reasons_for_a_person(hub, settings, tags)?.map(|reasons| {
             Error::refused(
                 format!("{name} needs a person's pass, because it {reasons}"),
                 format!(

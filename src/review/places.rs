@@ -28,10 +28,10 @@ struct Place {
 }
 
 /// The places that are kept now, oldest first.
-pub struct Places(Vec<Place>);
+pub(crate) struct Places(Vec<Place>);
 
 impl Places {
-    pub fn of(hub: &Hub, settings: &Settings, judges: &[Unit]) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub, settings: &Settings, judges: &[Unit]) -> Result<Self> {
         let mut places = Vec::new();
         for conflict in hub.conflicts_after(hub.now() - PLACE_SECONDS)? {
             // A conflict that cannot be judged holds up nobody, and `queue` gives the reason.
@@ -42,7 +42,7 @@ impl Places {
 
     /// Why an offer waits for one that keeps its place, if it does. What a person has asked for
     /// waits for none.
-    pub fn obstacle(&self, hub: &Hub, offer: &Offer) -> Result<Option<(WaitsFor, String)>> {
+    pub(super) fn obstacle(&self, hub: &Hub, offer: &Offer) -> Result<Option<(WaitsFor, String)>> {
         let Candidate { unit, into, .. } = &offer.candidate;
         let is_ahead = |it: &&Place| unit.as_ref().is_none_or(|unit| unit.record != it.record);
         let ahead = self.0.iter().take_while(is_ahead).filter(|place| place.into == *into);
@@ -80,7 +80,7 @@ impl Place {
         let offer = Offer::new(hub, offered)?;
         let goes_on = match offer.obstacle(hub, settings, judges)? {
             Some((WaitsFor::Agent, _)) => {
-                matches!(hub.hold(unit)?, None | Some(WaitReason::Claimed(..)))
+                matches!(hub.wait_reason(unit)?, None | Some(WaitReason::Claimed(..)))
             }
             obstacle => obstacle.is_none_or(|(whom, _)| whom != WaitsFor::Person),
         };
@@ -103,14 +103,14 @@ fn changed_by(hub: &Hub, candidate: &Candidate) -> Result<BTreeSet<String>> {
 }
 
 /// Whether one of these offers follows a recent conflict, so that others may be waiting for it.
-pub fn is_kept_by_any(hub: &Hub, offers: &[Offer]) -> Result<bool> {
+pub(super) fn is_kept_by_any(hub: &Hub, offers: &[Offer]) -> Result<bool> {
     let conflicts = hub.conflicts_after(hub.now() - PLACE_SECONDS)?;
     let mut units = offers.iter().flat_map(|offer| &offer.candidate.unit);
     Ok(units.any(|unit| conflicts.iter().any(|it| it.record == unit.record)))
 }
 
 /// How soon a place may lapse, which no write to the hub announces.
-pub fn next_lapse(hub: &Hub) -> Result<Option<Duration>> {
+pub(crate) fn next_lapse(hub: &Hub) -> Result<Option<Duration>> {
     let earliest = hub.now() - PLACE_SECONDS;
     let oldest = hub.conflicts_after(earliest)?.into_iter().next();
     Ok(oldest.map(|it| Duration::from_secs((it.received - earliest).max(1) as u64)))

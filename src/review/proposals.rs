@@ -21,7 +21,7 @@ use crate::template::{self, Expanded, Options, RunRequest, Template, runner};
 const ACCEPTED_A_DAY: i64 = 50;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Decided {
+pub(crate) struct Decided {
     pub proposal: String,
     pub accepted: bool,
     /// The ticket that was opened.
@@ -32,7 +32,7 @@ pub struct Decided {
 
 /// How the person who accepts would have the agent run.
 #[derive(Default)]
-pub struct Terms {
+pub(crate) struct Terms {
     pub runner: Option<String>,
     pub options: Options,
 }
@@ -43,7 +43,7 @@ fn ticket_hash(proposed: &Proposed) -> String {
     ocx2_fossil::hash(format!("ticket {}", proposed.entry).as_bytes())[..40].into()
 }
 
-pub fn decide(
+pub(crate) fn decide(
     hub: &Hub,
     proposed: &Proposed,
     by: &str,
@@ -174,7 +174,7 @@ fn record_for(hub: &Hub, name: &str) -> Result<String> {
 /// With `auto_accept` and full autonomy, accepts what is open, oldest first. A proposal that meets
 /// a fault stays open, with those that come after it, and the first such fault is returned.
 /// A request about set-up is left to a person, since it gives an agent a way out of its sandbox.
-pub fn accept_by_policy(hub: &Hub) -> Result<()> {
+pub(crate) fn accept_by_policy(hub: &Hub) -> Result<()> {
     if hub.node.policy.autonomy != Autonomy::Full || !hub.settings()?.auto_accept {
         return Ok(());
     }

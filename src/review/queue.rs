@@ -24,7 +24,7 @@ use crate::session::trouble::Trouble;
 /// Whom something waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum WaitsFor {
+pub(crate) enum WaitsFor {
     Person,
     Reviewer,
     Ci,
@@ -38,7 +38,7 @@ pub enum WaitsFor {
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Item {
+pub(crate) struct Item {
     /// `turn`, `approval`, `trouble`, `question`, `proposal`, `checkin`, `branch`, `hold` or `hub-hold`.
     pub kind: &'static str,
     /// A red main branch has none.
@@ -54,7 +54,7 @@ pub struct Item {
     /// What `approve` takes.
     pub proposal: Option<String>,
     /// The check-in meets the hub's policy for landing.
-    pub can_land: bool,
+    can_land: bool,
     /// What its new tests prove, and whether it passes the old ones, in a sentence each.
     pub evidence: Vec<String>,
     /// For a check-in: what its reviewer wants to know first.
@@ -65,7 +65,7 @@ pub struct Item {
     pub notices: Vec<String>,
 }
 
-pub struct Page {
+pub(crate) struct Page {
     pub items: Vec<Item>,
     /// The offset of the next page, if there may be one.
     pub next: Option<u32>,
@@ -83,7 +83,13 @@ const SOURCES: [(Part, Source); 6] = [
 ];
 
 /// One page of the queue, or of one part of it.
-pub fn page(hub: &Hub, only: Option<Part>, shown: &Shown, limit: u32, offset: u32) -> Result<Page> {
+pub(crate) fn page(
+    hub: &Hub,
+    only: Option<Part>,
+    shown: &Shown,
+    limit: u32,
+    offset: u32,
+) -> Result<Page> {
     let _reading = hub.reading()?;
     let (mut to_skip, mut room) = (i64::from(offset), i64::from(limit));
     let (mut items, mut has_more) = (Vec::new(), false);
@@ -213,7 +219,7 @@ fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
         items.push(Some(Item {
             notices: report.and_then(|(_, report)| report.notices).unwrap_or_default(),
             checkin: Some(candidate.checkin.clone()),
-            evidence: Evidence::of(&hub.marks(&candidate.checkin)?).sentences,
+            evidence: Evidence::of(&hub.result_tags(&candidate.checkin)?).sentences,
             review: Some(review),
             can_land: !is_futile && matches!(offer.unfit(hub, &settings), Ok(None)),
             ..item(hub, "checkin", (&unit.record, &unit.login), waits, offer.since)?
@@ -238,10 +244,10 @@ fn why_not_landed(hub: &Hub, into: &str, ahead: Option<&UnderWay>) -> (WaitsFor,
 
 fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
     let turn = |unit: &Unit| {
-        let hold = hub.hold(unit)?;
+        let reason = hub.wait_reason(unit)?;
         let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
         let fault = Trouble::of(hub, &unit.record, &unit.login).read();
-        let waits = match &hold {
+        let waits = match &reason {
             None if fault.is_some() => (WaitsFor::Person, fault.unwrap_or_default()),
             _ if unit_folder.is_working() => (WaitsFor::Agent, "it is taking a turn".into()),
             None => match hub.why_stranded(unit)? {
@@ -257,26 +263,26 @@ fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
             Some(WaitReason::Budget(cap)) if cap.until.is_none() => {
                 (WaitsFor::Person, cap.why.clone())
             }
-            Some(hold @ WaitReason::Evidence(..)) => (WaitsFor::Ci, hold.to_string()),
-            Some(hold @ WaitReason::After(_)) => (WaitsFor::Record, hold.to_string()),
-            Some(hold @ WaitReason::Paused(_)) if unit.paused_until.is_some() => {
+            Some(reason @ WaitReason::Evidence(..)) => (WaitsFor::Ci, reason.to_string()),
+            Some(reason @ WaitReason::After(_)) => (WaitsFor::Record, reason.to_string()),
+            Some(reason @ WaitReason::Paused(_)) if unit.paused_until.is_some() => {
                 let why = unit.last.as_ref().map_or("", |last| &last.summary);
                 let whom =
                     if unit.pause_needs_person() { WaitsFor::Person } else { WaitsFor::Clock };
-                (whom, format!("{hold}. {why}"))
+                (whom, format!("{reason}. {why}"))
             }
-            Some(hold @ (WaitReason::Paused(_) | WaitReason::Budget(_))) => {
-                (WaitsFor::Clock, hold.to_string())
+            Some(reason @ (WaitReason::Paused(_) | WaitReason::Budget(_))) => {
+                (WaitsFor::Clock, reason.to_string())
             }
-            Some(hold @ WaitReason::PutOff(_)) => {
+            Some(reason @ WaitReason::PutOff(_)) => {
                 let last = unit.last.as_ref().filter(|last| !last.outcome.is_good());
                 let cause = last.map(|last| format!(": {}", last.summary)).unwrap_or_default();
-                (WaitsFor::Clock, format!("{hold}{cause}"))
+                (WaitsFor::Clock, format!("{reason}{cause}"))
             }
-            Some(hold @ WaitReason::Claimed(..)) => (WaitsFor::Node, hold.to_string()),
-            Some(hold) => (WaitsFor::Person, hold.to_string()),
+            Some(reason @ WaitReason::Claimed(..)) => (WaitsFor::Node, reason.to_string()),
+            Some(reason) => (WaitsFor::Person, reason.to_string()),
         };
-        let kind = if hold == Some(WaitReason::Approval) { "approval" } else { "turn" };
+        let kind = if reason == Some(WaitReason::Approval) { "approval" } else { "turn" };
         let since = unit.waiting_since().unwrap_or(unit.scheduled);
         item(hub, kind, (&unit.record, &unit.login), waits, since).map(Some)
     };
@@ -299,7 +305,7 @@ fn why_not_started(hub: &Hub, unit: &Unit, unit_folder: &UnitFolder) -> (WaitsFo
 }
 
 /// The main branch, if its tip is red or it cannot follow its upstream.
-pub fn main_branch_trouble(hub: &Hub) -> Result<Option<Item>> {
+pub(crate) fn main_branch_trouble(hub: &Hub) -> Result<Option<Item>> {
     let troubles: Vec<_> = super::follow::troubles(hub).iter().map(|it| it.explained()).collect();
     let red = red_tip(hub)?;
     if red.is_some() || troubles.is_empty() {
@@ -319,7 +325,9 @@ pub fn main_branch_trouble(hub: &Hub) -> Result<Option<Item>> {
 fn red_tip(hub: &Hub) -> Result<Option<Item>> {
     let main = hub.repo.main_branch()?;
     let Some((tip, sender, since)) = hub.newest_on(&main)? else { return Ok(None) };
-    let Some(red) = hub.marks(&tip)?.into_iter().find(|mark| !mark.passed) else { return Ok(None) };
+    let Some(red) = hub.result_tags(&tip)?.into_iter().find(|tag| !tag.passed) else {
+        return Ok(None);
+    };
     let why =
         format!("`{}` failed {}, the tip of `{main}`, in `{}`", red.sender, short(&tip), red.name);
     let item = item(hub, "branch", ("", &sender), (WaitsFor::Person, why), since)?;

@@ -26,7 +26,7 @@ use crate::workspace::snapshot::Snapshot;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Finding {
+pub(crate) enum Finding {
     Reproduced,
     /// It was red twice, or the landing names another tree than the one that was checked.
     NotReproduced,
@@ -37,7 +37,7 @@ pub enum Finding {
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Rerun {
+pub(crate) struct Rerun {
     /// The merge whose tree was checked.
     pub checkin: String,
     /// The records whose landings rest on that check.
@@ -63,7 +63,7 @@ struct Recorded {
 }
 
 impl Finding {
-    pub fn words(self) -> &'static str {
+    pub(crate) fn words(self) -> &'static str {
         match self {
             Self::Reproduced => "reproduced",
             Self::NotReproduced => "not reproduced",
@@ -99,7 +99,7 @@ fn recorded(hub: &Hub, survey: &Survey) -> Result<Vec<Recorded>> {
 
 /// Runs the checks of the survey's landings, `parallel_turns` at a time. Each result is kept until
 /// all are in, so a rerun that was killed goes on where it was, and the one after that starts anew.
-pub fn all(hub: &Hub, survey: &Survey, progress: &dyn Fn(&str)) -> Result<Vec<Rerun>> {
+pub(crate) fn all(hub: &Hub, survey: &Survey, progress: &dyn Fn(&str)) -> Result<Vec<Rerun>> {
     ocx2_sandbox::require()?;
     let folder = hub.folder.join("rerun");
     files::make_folder(&folder)?;

@@ -1,6 +1,6 @@
 //! Removes a unit's workspace, once whatever it holds is on the record.
 
-pub mod ignored_files;
+mod ignored_files;
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ const PATCH_BYTES: usize = 32 << 20;
 const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
-pub struct Retired {
+pub(crate) struct Retired {
     pub record: String,
     pub login: String,
     /// The paths that held uncommitted work.
@@ -47,7 +47,7 @@ pub struct Retired {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Leftovers {
+pub(crate) enum Leftovers {
     Save,
     Discard,
     /// Only says what is left over, and removes nothing.
@@ -55,7 +55,7 @@ pub enum Leftovers {
 }
 
 /// Frees a closed record's workspaces on this node. Gives those, and why each other one was kept.
-pub fn all_after_closing(hub: &Hub, record: &Record) -> Result<(Vec<Retired>, Vec<String>)> {
+pub(crate) fn all_after_closing(hub: &Hub, record: &Record) -> Result<(Vec<Retired>, Vec<String>)> {
     let (record, mut freed, mut kept) = (Record { closed: true, ..record.clone() }, vec![], vec![]);
     for Unit { login, .. } in hub.units_on(&record.hash)? {
         if UnitFolder::of(hub, &record.hash, &login).0.exists() {
@@ -69,13 +69,13 @@ pub fn all_after_closing(hub: &Hub, record: &Record) -> Result<(Vec<Retired>, Ve
 }
 
 /// Frees a workspace in its own login's name, when its record no longer needs it.
-pub fn after_closing(hub: &Hub, record: &Record, login: &str) -> Result<Retired> {
+fn after_closing(hub: &Hub, record: &Record, login: &str) -> Result<Retired> {
     let unit_folder = UnitFolder::of(hub, &record.hash, login);
     wait_until(GRACE, || !unit_folder.is_working());
     retire(hub, record, login, login, Leftovers::Save)
 }
 
-pub fn retire(
+pub(crate) fn retire(
     hub: &Hub,
     record: &Record,
     login: &str,

@@ -18,7 +18,7 @@ use crate::workspace::lines;
 use crate::workspace::snapshot::differing;
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct Try {
+pub(crate) struct Try {
     pub login: String,
     pub runner: Option<String>,
     /// Its newest check-in.
@@ -40,12 +40,12 @@ pub struct Try {
 }
 
 /// The logins of the other tries at a unit's record.
-pub fn rivals(unit: &Unit) -> &[String] {
+pub(crate) fn rivals(unit: &Unit) -> &[String] {
     unit.run().map_or(&[], |run| &run.rivals.0)
 }
 
 /// The tries at a record: the one that landed, and then from the best to the worst.
-pub fn side_by_side(hub: &Hub, record: &str) -> Result<Vec<Try>> {
+pub(crate) fn side_by_side(hub: &Hub, record: &str) -> Result<Vec<Try>> {
     let mut units = hub.units_on(record)?;
     units.retain(|unit| !rivals(unit).is_empty());
     if units.is_empty() {
@@ -66,7 +66,7 @@ pub fn side_by_side(hub: &Hub, record: &str) -> Result<Vec<Try>> {
 }
 
 fn is_at_work(hub: &Hub, unit: &Unit) -> Result<bool> {
-    let hold = hub.hold(unit)?;
+    let hold = hub.wait_reason(unit)?;
     Ok(!unit.pending.is_empty() && !unit.stalled && hold.is_none_or(|it| it.lifts_by_itself()))
 }
 
@@ -90,7 +90,7 @@ impl Try {
             ..Self::default()
         };
         let Some(checkin) = &unit.checkin else { return Ok(it) };
-        let (marks, landed) = (hub.marks(checkin)?, landed_as(hub, unit)?);
+        let (marks, landed) = (hub.result_tags(checkin)?, landed_as(hub, unit)?);
         it.check = match marks.iter().find(|mark| !mark.passed && !mark.is_old_tests()) {
             Some(fail) if fail.is_verdict() => format!("green, but `{}` failed it", fail.sender),
             Some(red) => format!("red in `{}`", red.name),
@@ -142,7 +142,7 @@ impl Try {
 }
 
 /// The tries as a terminal shows them.
-pub fn listed(tries: &[Try]) -> String {
+pub(crate) fn listed(tries: &[Try]) -> String {
     let mut text = String::from(if tries.is_empty() { "" } else { "\nThe tries, best first:\n" });
     for it in tries {
         let checkin = it.checkin.as_deref().map(|it| format!(" {}", short(it))).unwrap_or_default();
@@ -162,7 +162,7 @@ pub fn listed(tries: &[Try]) -> String {
 }
 
 /// What a landing's entry says of the tries that it ends, in Markdown.
-pub fn ended_by(hub: &Hub, unit: &Unit) -> Result<String> {
+pub(super) fn ended_by(hub: &Hub, unit: &Unit) -> Result<String> {
     let mut tries = side_by_side(hub, &unit.record)?;
     tries.retain(|it| rivals(unit).contains(&it.login));
     let line = |it: &Try| {
@@ -180,7 +180,7 @@ pub fn ended_by(hub: &Hub, unit: &Unit) -> Result<String> {
 }
 
 /// Why the node does not land a try that is fit to land: another is not done, is better or has landed.
-pub fn obstacle(
+pub(super) fn obstacle(
     hub: &Hub,
     settings: &Settings,
     judges: &[Unit],

@@ -18,7 +18,7 @@ use crate::hub::settings::Settings;
 use crate::node::Node;
 
 /// A unit's check-in that has not landed.
-pub struct Offer {
+pub(crate) struct Offer {
     pub candidate: Candidate,
     pub since: i64,
     approver: Option<String>,
@@ -28,7 +28,7 @@ pub struct Offer {
 }
 
 impl Offer {
-    pub fn new(hub: &Hub, offered: Offered) -> Result<Self> {
+    pub(crate) fn new(hub: &Hub, offered: Offered) -> Result<Self> {
         let Offered { checkin, target, since, approver, mut failure, .. } = offered;
         let candidate = Candidate::new(hub, checkin, target)?;
         if let (Some(entry), Some(unit)) = (&failure, &candidate.unit) {
@@ -41,16 +41,16 @@ impl Offer {
     }
 
     /// Whether a person has asked for it to land.
-    pub fn is_asked(&self) -> bool {
+    pub(super) fn is_asked(&self) -> bool {
         self.approver.is_some() && !self.has_failed()
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(super) fn has_failed(&self) -> bool {
         self.failure.is_some()
     }
 
     /// Whom it waits for and why, or `None` if it is in line to land.
-    pub fn obstacle(
+    pub(super) fn obstacle(
         &self,
         hub: &Hub,
         settings: &Settings,
@@ -63,7 +63,7 @@ impl Offer {
     }
 
     /// The same, as if there were no other try at its record.
-    pub fn own_obstacle(
+    pub(super) fn own_obstacle(
         &self,
         hub: &Hub,
         settings: &Settings,
@@ -113,7 +113,7 @@ impl Offer {
     }
 
     /// Why not even a person could land it.
-    pub fn unfit(&self, hub: &Hub, settings: &Settings) -> Result<Option<&str>> {
+    pub(super) fn unfit(&self, hub: &Hub, settings: &Settings) -> Result<Option<&str>> {
         if let Some(known) = self.unfit.get() {
             return Ok(known.as_deref());
         }
@@ -156,7 +156,7 @@ impl Offer {
 
 /// Of the check-ins that `is_wanted`, the oldest `most` that the node may land now. One that cannot
 /// be judged is passed over, and its error is returned only if no other is due.
-pub fn due(hub: &Hub, is_wanted: impl Fn(&str) -> bool, most: usize) -> Result<Vec<Offer>> {
+pub(super) fn due(hub: &Hub, is_wanted: impl Fn(&str) -> bool, most: usize) -> Result<Vec<Offer>> {
     let settings = hub.settings()?;
     let promising = hub.promising_offers(settings.auto_land, settings.passes)?;
     if promising.is_empty() {
@@ -186,12 +186,12 @@ pub fn due(hub: &Hub, is_wanted: impl Fn(&str) -> bool, most: usize) -> Result<V
     }
 }
 
-pub fn is_any_due(hub: &Hub) -> Result<bool> {
+pub(super) fn is_any_due(hub: &Hub) -> Result<bool> {
     Ok(!due(hub, |_| true, 1)?.is_empty())
 }
 
 /// Fails unless the node would still land it. `hub` is freshly `reopened`, with today's policy.
-pub fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Result<()> {
+pub(super) fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Result<()> {
     let is_due = match (approver, hub.offer(&candidate.checkin)?) {
         // What a person asked for stands even once a later check-in has taken its offer's place.
         (Some(_), offered) => {
@@ -209,6 +209,6 @@ pub fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) -> Resu
     is_due.then_some(()).ok_or_else(withdrawn)
 }
 
-pub fn reopened(hub: &Hub) -> Result<Hub> {
+pub(super) fn reopened(hub: &Hub) -> Result<Hub> {
     Hub::open(Node::at(hub.node.folder.clone())?, hub.repo.path())
 }

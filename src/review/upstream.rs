@@ -27,7 +27,7 @@ use crate::hub::records::Record;
 use crate::workspace::snapshot::Snapshot;
 
 /// Runs the hub's check, if it names one, on a merge that `import` has made. Says why it is not green.
-pub fn check_merge(hub: &Hub, user: &str, merged: &Snapshot) -> Result<Option<String>> {
+pub(crate) fn check_merge(hub: &Hub, user: &str, merged: &Snapshot) -> Result<Option<String>> {
     let Some(command) = hub.settings()?.check else { return Ok(None) };
     let checked = with_hubs_check(hub, merged, &command, user)?;
     let output = checked.draft.report.check.map(|check| check.tail).unwrap_or_default();
@@ -35,7 +35,7 @@ pub fn check_merge(hub: &Hub, user: &str, merged: &Snapshot) -> Result<Option<St
     Ok(checked.fault.map(|fault| said(fault.sentence)))
 }
 
-pub struct Offer<'a> {
+pub(crate) struct Offer<'a> {
     pub hub: &'a Hub,
     pub user: &'a str,
     pub remote: &'a Remote,
@@ -47,7 +47,7 @@ pub struct Offer<'a> {
 }
 
 impl Offer<'_> {
-    pub fn make(self) -> Result<Offered> {
+    pub(crate) fn make(self) -> Result<Offered> {
         let (hub, origin) = (self.hub, Origin::of(&self.hub.repo)?);
         let checkin = self.reviewed_tip(&origin)?;
         let owner = hub.record_of_branch(self.branch)?;

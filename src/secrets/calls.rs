@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::base::error::{Error, Result};
 
 /// The attachment's name.
-pub const LOG: &str = "calls.jsonl";
+pub(crate) const LOG: &str = "calls.jsonl";
 /// Longer arguments are logged by their hash.
 const ARGUMENT_BYTES: usize = 1 << 10;
 const LOG_BYTES: usize = 4 << 20;
@@ -27,7 +27,7 @@ pub fn add(log: &mut String, tool: &str, arguments: &Value) -> Result<()> {
 }
 
 /// The last link. Each is SHA3-256, in hex, of the link before it followed by one whole line.
-pub fn chain(log: &[u8]) -> Option<String> {
+pub(crate) fn chain(log: &[u8]) -> Option<String> {
     let next = |link: Option<String>, line: &[u8]| {
         Some(ocx2_fossil::hash(&[link.unwrap_or_default().as_bytes(), line].concat()))
     };

@@ -2,15 +2,15 @@
 
 pub mod calls;
 pub mod keys;
-pub mod passphrase;
-pub mod redact;
-pub mod vault;
+pub(crate) mod passphrase;
+pub(crate) mod redact;
+pub(crate) mod vault;
 
 use self::redact::Redactor;
 use crate::base::error::{Error, Result};
 
 /// Refuses a file that holds one of the vault's secrets, since the hub would keep it for good.
-pub fn refuse_secret(secrets: &Redactor, path: &str, bytes: &[u8]) -> Result<()> {
+pub(crate) fn refuse_secret(secrets: &Redactor, path: &str, bytes: &[u8]) -> Result<()> {
     let Some(name) = secrets.find(bytes) else { return Ok(()) };
     Err(Error::refused(
         format!("{path} holds the secret `{name}`"),

@@ -37,7 +37,7 @@ fn next(input: &mut impl Read, bytes: usize) -> Result<Zeroizing<Vec<u8>>> {
     Ok(piece)
 }
 
-pub fn seal(passphrase: &str, mut plain: impl Read, sealed: &mut impl Write) -> Result<()> {
+pub(crate) fn seal(passphrase: &str, mut plain: impl Read, sealed: &mut impl Write) -> Result<()> {
     let salt = random::<SALT_BYTES>();
     sealed.write_all(&[HEADING, &salt[..]].concat())?;
     let key = key(passphrase, &salt);
@@ -55,13 +55,17 @@ pub fn seal(passphrase: &str, mut plain: impl Read, sealed: &mut impl Write) -> 
 }
 
 /// Whether a file begins as `seal` begins one.
-pub fn is_sealed(path: &Path) -> bool {
+pub(crate) fn is_sealed(path: &Path) -> bool {
     let file = path.is_file().then(|| File::open(path).ok()).flatten();
     file.is_some_and(|mut it| next(&mut it, HEADING.len()).is_ok_and(|it| it.as_slice() == HEADING))
 }
 
 /// Opens what `is_sealed` accepts. If it fails, what it has written to `plain` must be thrown away.
-pub fn unseal(passphrase: &str, mut sealed: impl Read, plain: &mut impl Write) -> Result<()> {
+pub(crate) fn unseal(
+    passphrase: &str,
+    mut sealed: impl Read,
+    plain: &mut impl Write,
+) -> Result<()> {
     next(&mut sealed, HEADING.len())?;
     let key = key(passphrase, &next(&mut sealed, SALT_BYTES)?);
     for number in 0.. {

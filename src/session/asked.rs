@@ -19,7 +19,7 @@ use crate::template::Expanded;
 
 /// Wakes the running sessions after one of our own commands has written on a record. It starts
 /// none.
-pub fn nudge(hub: &Hub, record: &str) -> Result<()> {
+pub(crate) fn nudge(hub: &Hub, record: &str) -> Result<()> {
     let has_dispatcher = hub.dispatcher().poke();
     for unit in hub.units_on(record)? {
         UnitFolder::of(hub, &unit.record, &unit.login).session().poke();
@@ -35,9 +35,9 @@ pub fn nudge(hub: &Hub, record: &str) -> Result<()> {
         if is_in_line(&unit_folder) {
             continue;
         }
-        let hold = hub.require_unit(&record, &login).and_then(|unit| hub.hold(&unit));
+        let reason = hub.require_unit(&record, &login).and_then(|unit| hub.wait_reason(&unit));
         if !matches!(
-            hold,
+            reason,
             Ok(Some(WaitReason::After(_) | WaitReason::Paused(_) | WaitReason::Budget(_)))
         ) {
             unit_folder.session().poke();
@@ -48,7 +48,7 @@ pub fn nudge(hub: &Hub, record: &str) -> Result<()> {
 
 /// A run that the hub has.
 #[derive(Serialize, JsonSchema)]
-pub struct Asked {
+pub(crate) struct Asked {
     pub record: String,
     pub login: String,
     /// The entry that holds the run.
@@ -61,14 +61,14 @@ pub struct Asked {
 }
 
 /// Where a run goes: on a record, or on a ticket that is opened with it.
-pub struct Target {
+pub(crate) struct Target {
     pub record: Record,
     pub is_new: bool,
 }
 
 impl Target {
     /// A new ticket, named by the first line of `text`.
-    pub fn new_ticket(text: &str) -> Result<Self> {
+    pub(crate) fn new_ticket(text: &str) -> Result<Self> {
         let title = Some(summary(text))
             .filter(|it| !it.is_empty())
             .unwrap_or_else(|| text.trim().chars().take(120).collect());
@@ -88,7 +88,7 @@ impl Target {
     }
 
     /// Fails, having written nothing, if this node is to take the run and would not.
-    pub fn check(&self, hub: &Hub, expanded: &Expanded) -> Result<()> {
+    pub(crate) fn check(&self, hub: &Hub, expanded: &Expanded) -> Result<()> {
         if !hub.knows_senders() {
             return Ok(());
         }
@@ -102,7 +102,7 @@ impl Target {
     }
 
     /// Posts a run that has passed `check`, after `text`, making its logins if need be.
-    pub fn post(
+    pub(crate) fn post(
         &self,
         hub: &Hub,
         mut push: Push,
@@ -139,7 +139,13 @@ impl Target {
     }
 
     /// Checks the run, posts it as the last entry of `push`, and sees that it is taken.
-    pub fn start(&self, hub: &Hub, push: Push, text: &str, expanded: &Expanded) -> Result<Asked> {
+    pub(crate) fn start(
+        &self,
+        hub: &Hub,
+        push: Push,
+        text: &str,
+        expanded: &Expanded,
+    ) -> Result<Asked> {
         self.check(hub, expanded)?;
         let mut asked = self.post(hub, push, text, expanded)?;
         if hub.knows_senders()

@@ -1,9 +1,9 @@
 //! A session: the one process that works for a unit. It takes turns as inputs arrive, and between
 //! them holds nothing but its lock and its wake pipe.
 
-pub mod asked;
-pub mod slots;
-pub mod trouble;
+pub(crate) mod asked;
+pub(crate) mod slots;
+pub(crate) mod trouble;
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -34,7 +34,7 @@ use crate::turn::{self, ManualOptions, claim};
 /// A timer does not count the time that a machine sleeps, so the clock is read this often.
 const LONGEST_TIMER: i64 = 30;
 
-pub struct Session {
+pub(crate) struct Session {
     pub record: Record,
     pub login: String,
     pub unit_folder: UnitFolder,
@@ -46,7 +46,7 @@ pub struct Session {
     dispatcher: ProcessFolder,
 }
 
-pub enum Judged {
+pub(crate) enum Judged {
     Refused(Box<Posted>),
     /// A turn takes the unit as it was read here. A later reading could hold a run that was not
     /// judged.
@@ -62,7 +62,7 @@ enum Next {
 }
 
 impl Session {
-    pub fn open(
+    pub(crate) fn open(
         hub: &Hub,
         record: Record,
         login: &str,
@@ -98,16 +98,16 @@ impl Session {
         })
     }
 
-    pub fn gate<'a>(&'a self, hub: &'a Hub) -> Gate<'a> {
+    pub(crate) fn gate<'a>(&'a self, hub: &'a Hub) -> Gate<'a> {
         Gate { hub, record: &self.record, login: &self.login, unit_folder: &self.unit_folder }
     }
 
-    pub fn unit(&self, hub: &Hub) -> Result<Unit> {
+    pub(crate) fn unit(&self, hub: &Hub) -> Result<Unit> {
         hub.require_unit(&self.record.hash, &self.login)
     }
 
     /// Takes turns until the unit is stopped or closed.
-    pub fn serve(mut self, node_folder: &Path, repository: &Path) -> Result<()> {
+    pub(crate) fn serve(mut self, node_folder: &Path, repository: &Path) -> Result<()> {
         let open_hub = || Hub::open(Node::at(node_folder.into())?, repository);
         let mut setbacks = Backoff::default();
         while !self.lock.is_lost() {
@@ -168,8 +168,8 @@ impl Session {
             unit.run().is_some_and(|run| hub.is_addressed(&run.node)) && hub.cares_for(&self.login);
         let is_anothers = unit.run().is_some_and(|run| run.is_pooled())
             && unit.claim.as_ref().is_some_and(|claim| claim.node != hub.node.name());
-        match hub.hold(&unit)? {
-            Some(hold) if hold.is_final() || !is_mine => return Ok(Next::End),
+        match hub.wait_reason(&unit)? {
+            Some(reason) if reason.is_final() || !is_mine => return Ok(Next::End),
             None if !is_mine => return Ok(Next::End),
             // The session ends. Otherwise a pool would keep an idle session on every node that ever
             // claimed the unit.
@@ -184,11 +184,11 @@ impl Session {
                 hub.say(&self.login, &self.record, text, &ask)?;
                 return Ok(Next::Again);
             }
-            Some(hold) => {
-                let until = if hold == WaitReason::Idle && !unit.stalled {
+            Some(reason) => {
+                let until = if reason == WaitReason::Idle && !unit.stalled {
                     unit.next_scheduled()
                 } else {
-                    hold.until()
+                    reason.until()
                 };
                 let timer = until.map(|until| (until - hub.now()).clamp(1, LONGEST_TIMER) as u64);
                 return Ok(Next::Sleep(timer.map(Duration::from_secs)));
@@ -227,7 +227,7 @@ impl Session {
     }
 
     /// Answers the oldest run of this unit that the node will not take, if there is one.
-    pub fn judge_runs(&self, hub: &Hub) -> Result<Judged> {
+    pub(crate) fn judge_runs(&self, hub: &Hub) -> Result<Judged> {
         let unit = self.unit(hub)?;
         for posted in unit.unanswered_runs().filter(|posted| hub.is_addressed(&posted.node)) {
             let refusal = match &posted.run {
@@ -263,7 +263,7 @@ impl Session {
     }
 
     /// Takes one turn now, whatever would make a session wait.
-    pub fn take_turn(&self, hub: &Hub, unit: Unit, manual: ManualOptions) -> Result<Posted> {
+    pub(crate) fn take_turn(&self, hub: &Hub, unit: Unit, manual: ManualOptions) -> Result<Posted> {
         self.trouble.clear();
         let posted = turn::take(&self.gate(hub), &self.lock.wake, self.tools, unit, manual)?;
         tracing::info!("{}: {}", posted.report.outcome, posted.report.summary);
@@ -277,7 +277,7 @@ fn serve_command(hub: &Hub, record: &str, login: &str) -> Result<Command> {
 }
 
 /// Makes sure that a unit has a session and that it is awake, and gives its pid.
-pub fn wake_or_start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
+pub(crate) fn wake_or_start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
     let process_folder = UnitFolder::of(hub, record, login).session();
     if process_folder.poke() {
         return Ok(process_folder.info().and_then(|info| info.pid));
@@ -288,7 +288,7 @@ pub fn wake_or_start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>
 }
 
 /// Like `wake_or_start`, but returns only once the session has begun, or has already ended.
-pub fn start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
+pub(crate) fn start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
     let process_folder = UnitFolder::of(hub, record, login).session();
     // A session that this command started would run outside the cgroup that holds turns' limits.
     if hub.dispatcher().is_in_divided_cgroup()
@@ -306,7 +306,7 @@ pub fn start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>> {
 
 /// Starts a session for a run that arrived during work in the foreground. That run's sender mistook
 /// the foreground process for a session.
-pub fn start_for_newer_run(hub: &Hub, before: &Unit) -> Result<()> {
+pub(crate) fn start_for_newer_run(hub: &Hub, before: &Unit) -> Result<()> {
     hub.refresh()?;
     let unit = hub.require_unit(&before.record, &before.login)?;
     let is_newer = |posted: &PostedRun| before.runs.iter().all(|it| it.hash != posted.hash);
@@ -317,7 +317,7 @@ pub fn start_for_newer_run(hub: &Hub, before: &Unit) -> Result<()> {
 }
 
 /// Ends a unit's session and closes the turn that this cuts off. Says whether there was one.
-pub fn end(hub: &Hub, record: &str, login: &str) -> Result<bool> {
+pub(crate) fn end(hub: &Hub, record: &str, login: &str) -> Result<bool> {
     let unit_folder = UnitFolder::of(hub, record, login);
     if unit_folder.is_working()
         && let Err(error) = Gate::announce_end(&unit_folder)

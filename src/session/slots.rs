@@ -25,14 +25,14 @@ const RUNNING: &str = "0";
 const PRIORITIES: [&str; 5] = ["Immediate", "High", "Medium", "Low", "Zero"];
 
 /// A priority as Fossil's ticket page writes it.
-pub fn priority_named(name: &str) -> Result<&'static str> {
+pub(crate) fn priority_named(name: &str) -> Result<&'static str> {
     PRIORITIES.into_iter().find(|it| it.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
         let hint = format!("give one of {}", PRIORITIES.join(", ").to_lowercase());
         Error::bad_input(format!("`{name}` is not a priority"), hint)
     })
 }
 
-pub struct Slot {
+pub(crate) struct Slot {
     folder: PathBuf,
     /// `RANK-SINCE-JOINED-UNIT`, so that names sort in the order of the line.
     name: String,
@@ -76,7 +76,7 @@ fn names(folder: &Path) -> io::Result<impl Iterator<Item = String>> {
 }
 
 /// Gives a test of whether a unit is waiting in the node's line just now.
-pub fn waiting_in_line(node: &Node) -> impl Fn(&UnitFolder) -> bool {
+pub(super) fn waiting_in_line(node: &Node) -> impl Fn(&UnitFolder) -> bool {
     let folder = node.folder.join(FOLDER);
     let is_waiting = |name: &String| {
         !name.starts_with(RUNNING) && matches!(open_if_held(&folder.join(name)), Ok(Some(_)))
@@ -89,7 +89,12 @@ pub fn waiting_in_line(node: &Node) -> impl Fn(&UnitFolder) -> bool {
 
 impl Slot {
     /// Joins the line, for a unit whose oldest input arrived at `since`.
-    pub fn join(node: &Node, unit_folder: &UnitFolder, priority: &str, since: i64) -> Result<Self> {
+    pub(crate) fn join(
+        node: &Node,
+        unit_folder: &UnitFolder,
+        priority: &str,
+        since: i64,
+    ) -> Result<Self> {
         let folder = node.folder.join(FOLDER);
         // The hub's clock gives only seconds, so the time of joining breaks a tie.
         let joined = jiff::Timestamp::now().as_microsecond();
@@ -102,7 +107,7 @@ impl Slot {
     }
 
     /// Starts running if its turn has come, by the node's cap and its ticket's priority as they are now.
-    pub fn try_start(&mut self, node: &Node, priority: &str) -> Result<bool> {
+    pub(super) fn try_start(&mut self, node: &Node, priority: &str) -> Result<bool> {
         let _line = lock_line(&self.folder)?;
         self.cap = node.policy.parallel_turns;
         self.move_to(&rank(priority))?;
@@ -115,7 +120,7 @@ impl Slot {
     }
 
     /// Sleeps until its turn may have come, or until `wake` is poked. It never opens the hub.
-    pub fn wait(&mut self, wake: &Wake) {
+    pub(crate) fn wait(&mut self, wake: &Wake) {
         loop {
             let sources = [wake.as_fd()].into_iter().chain(self.awaited.iter().map(AsFd::as_fd));
             let mut sources: Vec<_> =

@@ -19,7 +19,7 @@ use crate::node::process_folder::ProcessFolder;
 const LASTING: u32 = 3;
 const OPENING: &str = "The node cannot work on this just now, and keeps trying.";
 
-pub struct Trouble {
+pub(crate) struct Trouble {
     /// The note's file. It lies outside the process's own folder, which may be what is wrong.
     note: PathBuf,
     /// A record and a login. The lander's trouble has none, and `queue` shows it on everything that
@@ -30,7 +30,7 @@ pub struct Trouble {
 }
 
 /// Why a process keeps ending, by the error at the end of its log.
-pub fn last_words(process: &ProcessFolder) -> Error {
+pub(crate) fn last_words(process: &ProcessFolder) -> Error {
     let text = String::from_utf8_lossy(&fs::read(process.log()).unwrap_or_default()).into_owned();
     match text.trim_end().rsplit_once("ocx2: ").and_then(|(_, said)| said.split_once("\nNext: ")) {
         Some((message, hint)) if !hint.contains('\n') => Error::unavailable(message, hint),
@@ -42,13 +42,13 @@ pub fn last_words(process: &ProcessFolder) -> Error {
 }
 
 impl Trouble {
-    pub fn of(hub: &Hub, record: &str, login: &str) -> Self {
+    pub(crate) fn of(hub: &Hub, record: &str, login: &str) -> Self {
         let note = hub.folder.join(format!("trouble-{record}-{login}.json"));
         let triers = vec![hub.dispatcher(), UnitFolder::of(hub, record, login).session()];
         Self { note, unit: Some((record.into(), login.into())), triers }
     }
 
-    pub fn of_lander(hub: &Hub) -> Self {
+    pub(crate) fn of_lander(hub: &Hub) -> Self {
         Self {
             note: hub.folder.join("trouble-lander.json"),
             unit: None,
@@ -57,19 +57,19 @@ impl Trouble {
     }
 
     /// The fault and its next step, while it lasts.
-    pub fn read(&self) -> Option<String> {
+    pub(crate) fn read(&self) -> Option<String> {
         let error: Error = files::read_cached(&self.note)?;
         let said = format!("the node cannot work on it, and keeps trying: {}", error.explained());
         self.triers.iter().any(ProcessFolder::is_there).then_some(said)
     }
 
-    pub fn clear(&self) {
+    pub(crate) fn clear(&self) {
         let _ = fs::remove_file(&self.note);
     }
 
     /// Reports the fault on the unit, if it has lasted. The fault may itself prevent the note or
     /// the entry, so neither depends on the other.
-    pub fn report(&self, error: &Error, tries: &Backoff, hub: impl FnOnce() -> Result<Hub>) {
+    pub(crate) fn report(&self, error: &Error, tries: &Backoff, hub: impl FnOnce() -> Result<Hub>) {
         if tries.failures < LASTING {
             return;
         }

@@ -82,7 +82,7 @@ fn beside(path: &Path) -> Result<NamedTempFile> {
 }
 
 /// Writes a backup, and gives its size. An older one at `path` stays until this one is whole.
-pub fn write(hub: &Hub, path: &Path, passphrase: &str) -> Result<u64> {
+pub(crate) fn write(hub: &Hub, path: &Path, passphrase: &str) -> Result<u64> {
     let mut sealed = beside(path)?;
     // The unsealed copy stays on the hub's own disk.
     let copy = beside(hub.repo.path())?;
@@ -96,7 +96,7 @@ pub fn write(hub: &Hub, path: &Path, passphrase: &str) -> Result<u64> {
 
 /// Puts the hub at `repository`, and gives the node the files that it lacks. Nothing is written
 /// over, so the result names the node's files that differ from the backup's and were kept.
-pub fn restore(
+pub(crate) fn restore(
     node: &Node,
     backup: File,
     repository: &Path,

@@ -24,7 +24,7 @@ use crate::workspace::tree::Tree;
 const IGNORE_GLOB: &str = ".fossil-settings/ignore-glob";
 
 /// A repository's file and SQLite's own beside it.
-pub fn beside(path: &str) -> impl Iterator<Item = String> {
+pub(crate) fn beside(path: &str) -> impl Iterator<Item = String> {
     ["", "-wal", "-shm", "-journal"].into_iter().map(move |suffix| format!("{path}{suffix}"))
 }
 
@@ -80,7 +80,7 @@ fn take_out_unfit_files(snapshot: &mut Snapshot, attributes: &Attributes) -> Vec
 }
 
 /// Commits a folder. Gives the check-in, whether it is new, and the files that were left out.
-pub fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec<LeftOut>)> {
+pub(crate) fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bool, Vec<LeftOut>)> {
     let main = hub.repo.main_branch()?;
     let tip = hub.repo.resolve_checkin(&main)?;
     let node = hub.node.folder.canonicalize().at(&hub.node.folder)?;

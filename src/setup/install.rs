@@ -28,10 +28,10 @@ Logout    /logout      L              wideonly
 Login     /login       !L             wideonly
 ";
 
-pub const HOOK_SCRIPT: &str = "ocx2-hook";
+pub(crate) const HOOK_SCRIPT: &str = "ocx2-hook";
 
 /// Makes each tool named `ext-NAME` answer at `/ext/NAME`, and gives their folder.
-pub fn write_extensions(hub: &Hub, tools: &[&str]) -> Result<PathBuf> {
+pub(crate) fn write_extensions(hub: &Hub, tools: &[&str]) -> Result<PathBuf> {
     for tool in tools {
         if let Some(name) = tool.strip_prefix("ext-") {
             hub.write_script(&format!("ext/{name}"), &[tool])?;
@@ -40,12 +40,12 @@ pub fn write_extensions(hub: &Hub, tools: &[&str]) -> Result<PathBuf> {
     Ok(hub.extension_folder())
 }
 
-pub fn has_menu_item(hub: &Hub) -> Result<bool> {
+fn has_menu_item(hub: &Hub) -> Result<bool> {
     Ok(hub.repo.setting(MENU)?.is_some_and(|menu| menu.contains(PAGES)))
 }
 
 /// Puts the pages second in the hub's menu, and says whether that changed anything.
-pub fn add_menu_item(hub: &Hub) -> Result<bool> {
+pub(crate) fn add_menu_item(hub: &Hub) -> Result<bool> {
     if has_menu_item(hub)? {
         return Ok(false);
     }
@@ -59,7 +59,7 @@ pub fn add_menu_item(hub: &Hub) -> Result<bool> {
 }
 
 /// Undoes `add_menu_item`, and says whether that changed anything.
-pub fn remove_menu_item(hub: &Hub) -> Result<bool> {
+pub(crate) fn remove_menu_item(hub: &Hub) -> Result<bool> {
     let Some(menu) = hub.repo.setting(MENU)? else { return Ok(false) };
     let rest: String = menu.split_inclusive('\n').filter(|it| !it.contains(PAGES)).collect();
     set_setting(hub.repo.path(), MENU, Some(&*rest).filter(|rest| *rest != STOCK_MENU))?;
@@ -67,10 +67,10 @@ pub fn remove_menu_item(hub: &Hub) -> Result<bool> {
 }
 
 /// The hook's shell line, in which Fossil gives `%` a meaning.
-pub fn hook_line(hub: &Hub) -> String {
+pub(crate) fn hook_line(hub: &Hub) -> String {
     spawn::shell_word(hub.folder.join(HOOK_SCRIPT)).replace('%', "%%")
 }
 
-pub fn is_hooked(hub: &Hub) -> Result<bool> {
+pub(crate) fn is_hooked(hub: &Hub) -> Result<bool> {
     Ok(program::hooks(hub.repo.path())?.contains(&hook_line(hub)))
 }

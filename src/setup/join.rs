@@ -21,19 +21,19 @@ use crate::node::process_folder::ProcessFolder;
 use crate::node::{Node, known};
 
 /// The login that `launch` uses, and an admin's join puts in a node's care, unless told otherwise.
-pub const USUAL_LOGIN: &str = "agent";
+pub(crate) const USUAL_LOGIN: &str = "agent";
 
-pub struct Request<'a> {
+pub(crate) struct Request<'a> {
     pub url: &'a HubUrl,
     pub user: &'a str,
-    pub password: &'a str,
+    pub(crate) password: &'a str,
     /// The logins to take into the node's care.
-    pub logins: &'a [String],
+    pub(crate) logins: &'a [String],
     /// Whether to keep the user's own sync secret too.
-    pub remember: bool,
+    pub(crate) remember: bool,
 }
 
-pub fn join(node: &Node, request: &Request) -> Result<Hub> {
+pub(crate) fn join(node: &Node, request: &Request) -> Result<Hub> {
     let (url, user) = (request.url.to_string(), request.user);
     let cookie = ocx2_fossil::web_login(&url, user, request.password)?;
     let HubUpdate { facts, .. } = client::ask(&url, &cookie, "feed", &json!({}), 0)?;
@@ -144,7 +144,7 @@ fn is_name_taken(hub: &Hub, hubs_own: &str) -> Result<bool> {
     Ok(name == hubs_own || hub.joined_node(name)?.is_some_and(|it| it.key != key))
 }
 
-pub fn name_is_taken(name: &str) -> Error {
+pub(crate) fn name_is_taken(name: &str) -> Error {
     Error::refused(
         format!("the hub already has a node named `{name}`, with another key"),
         format!(
@@ -173,7 +173,7 @@ fn forget(membership: &Membership) -> Result<()> {
 }
 
 /// Stops working for a hub and forgets its secrets. Workspaces are kept.
-pub fn leave(membership: &Membership) -> Result<()> {
+pub(crate) fn leave(membership: &Membership) -> Result<()> {
     // The systemd unit is removed. With no clone to work on, it would fail and start again for
     // ever.
     systemd::remove(&membership.folder)?;
@@ -188,7 +188,7 @@ pub fn leave(membership: &Membership) -> Result<()> {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Enrolled {
+pub(crate) struct Enrolled {
     /// Each login's sync secret.
     pub secrets: BTreeMap<String, String>,
 }

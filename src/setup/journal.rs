@@ -18,10 +18,10 @@ use crate::hub::{Hub, rights};
 
 const ROW: &str = "ocx2-init";
 /// What a repository gets only if `init` makes it. Git has no cookies to sign in with.
-pub const NEW_HUB_SETTINGS: [(&str, &str); 1] = [("http_authentication_ok", "1")];
+pub(crate) const NEW_HUB_SETTINGS: [(&str, &str); 1] = [("http_authentication_ok", "1")];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Journal {
+pub(crate) struct Journal {
     v: u32,
     was_wal: bool,
     had_login: bool,
@@ -38,20 +38,20 @@ pub struct Journal {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Unshown {
+pub(crate) struct Unshown {
     login: String,
     /// A digest that shows whether someone has set a password since.
     digest: Option<String>,
 }
 
 impl Unshown {
-    pub fn of(hub: &Hub, login: &str) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub, login: &str) -> Result<Self> {
         let digest = hub.repo.sync_secret(login)?.map(|it| ocx2_fossil::hash(it.as_bytes()));
         Ok(Self { login: login.into(), digest })
     }
 
     /// A new password in place of one that no one has seen.
-    pub fn replace(&self, hub: &Hub) -> Result<Option<String>> {
+    pub(crate) fn replace(&self, hub: &Hub) -> Result<Option<String>> {
         if *self != Self::of(hub, &self.login)? {
             return Ok(None);
         }
@@ -75,7 +75,7 @@ fn set_password(hub: &Hub, login: &str, password: Option<&str>) -> Result<()> {
     edit(hub, |sql| sql.execute(update, [&secret.unwrap_or_default(), login]).map(drop))
 }
 
-pub fn is_wal(hub: &Hub) -> Result<bool> {
+pub(crate) fn is_wal(hub: &Hub) -> Result<bool> {
     Ok(rows(&hub.repo, "PRAGMA journal_mode", [], |row| row.get::<_, String>(0))? == ["wal"])
 }
 
@@ -84,7 +84,7 @@ fn has_node_login(hub: &Hub) -> Result<bool> {
 }
 
 impl Journal {
-    pub fn read(hub: &Hub) -> Result<Option<Self>> {
+    pub(crate) fn read(hub: &Hub) -> Result<Option<Self>> {
         let Some(text) = hub.repo.setting(ROW)? else { return Ok(None) };
         let journal: Self = files::parse_json(&text).at(ROW)?;
         if journal.v != 1 {
@@ -94,14 +94,14 @@ impl Journal {
         Ok(Some(journal))
     }
 
-    pub fn read_or_begin(hub: &Hub) -> Result<Self> {
+    pub(crate) fn read_or_begin(hub: &Hub) -> Result<Self> {
         let (was_wal, had_login) = (is_wal(hub)?, has_node_login(hub)?);
         let (settings, mode, has_set_policy, unshown) = Default::default();
         let fresh = Self { v: 1, was_wal, had_login, settings, mode, has_set_policy, unshown };
         Ok(Self::read(hub)?.unwrap_or(fresh))
     }
 
-    pub fn save(&self, hub: &Hub) -> Result<()> {
+    pub(crate) fn save(&self, hub: &Hub) -> Result<()> {
         if Self::read(hub)?.as_ref() == Some(self) {
             return Ok(());
         }
@@ -109,14 +109,14 @@ impl Journal {
     }
 
     /// Notes what a setting holds, before it is first written.
-    pub fn keep(&mut self, hub: &Hub, name: &str) -> Result<()> {
+    pub(crate) fn keep(&mut self, hub: &Hub, name: &str) -> Result<()> {
         let before = hub.repo.setting(name)?;
         self.settings.entry(name.into()).or_insert(before);
         self.save(hub)
     }
 
     /// Makes the node's login, or brings it back from retirement. Says whether it did.
-    pub fn admit_node(hub: &Hub) -> Result<bool> {
+    pub(crate) fn admit_node(hub: &Hub) -> Result<bool> {
         let had_login = has_node_login(hub)?;
         if !had_login && hub.repo.login(NODE_LOGIN)?.is_some() {
             set_password(hub, NODE_LOGIN, Some(&random_hex(20)))?;
@@ -126,7 +126,7 @@ impl Journal {
     }
 
     /// Puts back the settings and the mode, retires the node's login, and lists what that changed.
-    pub fn restore(&self, hub: &Hub) -> Result<Vec<String>> {
+    pub(crate) fn restore(&self, hub: &Hub) -> Result<Vec<String>> {
         let (path, mut changed) = (hub.repo.path(), Vec::new());
         for (name, before) in &self.settings {
             if hub.repo.setting(name)? != *before {
@@ -149,7 +149,7 @@ impl Journal {
     }
 
     /// The last step of an undo. The journal mode changes only while no one has the file open.
-    pub fn end(&self, hub: Hub) -> Result<Vec<String>> {
+    pub(crate) fn end(&self, hub: Hub) -> Result<Vec<String>> {
         let path = hub.repo.path().to_owned();
         let must_switch = !self.was_wal && is_wal(&hub)?;
         drop(hub);

@@ -13,14 +13,14 @@ use crate::node::process_folder::{ProcessFolder, is_lost};
 use crate::node::{Node, spawn};
 
 /// Whoever starts or ends the hub's processes holds the lock on this file.
-pub const LOCK: &str = "up.lock";
+pub(crate) const LOCK: &str = "up.lock";
 /// This file is in the node's folder for a hub from `up` until `down`.
-pub const WANTED: &str = "is-up";
+pub(crate) const WANTED: &str = "is-up";
 /// How often the keeper looks for a process that has died.
 const PATROL: Duration = Duration::from_secs(2);
 
 /// Starts a keeper in the background, in place of any other. With a port it keeps the server too.
-pub fn start(hub: &Hub, port: Option<u16>) -> Result<()> {
+pub(crate) fn start(hub: &Hub, port: Option<u16>) -> Result<()> {
     files::write(&hub.folder.join(WANTED), b"")?;
     let port = port.map(|port| format!("--port={port}"));
     let command = hub.command("keep", port.as_deref().as_slice())?;
@@ -28,7 +28,7 @@ pub fn start(hub: &Hub, port: Option<u16>) -> Result<()> {
 }
 
 /// Keeps the hub's processes until `down`. It holds no handle on the hub meanwhile.
-pub fn keep(hub: Hub, port: Option<u16>) -> Result<()> {
+pub(crate) fn keep(hub: Hub, port: Option<u16>) -> Result<()> {
     let (node_folder, hub_folder) = (hub.node.folder.clone(), hub.folder.clone());
     let (repository, dispatcher) = (hub.repo.path().to_owned(), hub.dispatcher());
     let kept: Vec<_> = port.map(|_| hub.server()).into_iter().chain([dispatcher]).collect();

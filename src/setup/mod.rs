@@ -1,14 +1,14 @@
 //! What `init` changes in a repository, and how that is undone.
 
-pub mod backup;
-pub mod folder;
-pub mod install;
-pub mod join;
-pub mod journal;
-pub mod keeper;
-pub mod processes;
-pub mod protect;
-pub mod server;
-pub mod strays;
-pub mod systemd;
-pub mod unignored;
+pub(crate) mod backup;
+pub(crate) mod folder;
+pub(crate) mod install;
+pub(crate) mod join;
+pub(crate) mod journal;
+pub(crate) mod keeper;
+pub(crate) mod processes;
+pub(crate) mod protect;
+pub(crate) mod server;
+pub(crate) mod strays;
+pub(crate) mod systemd;
+mod unignored;

@@ -12,14 +12,14 @@ use crate::hub::unit_folder::UnitFolder;
 use crate::node::spawn;
 use crate::session;
 
-pub fn start_dispatcher(hub: &Hub) -> Result<()> {
+pub(crate) fn start_dispatcher(hub: &Hub) -> Result<()> {
     // Any running dispatcher is replaced. One that the hook started does not watch, and an old one
     // has an old PATH.
     spawn::replace(&hub.dispatcher(), hub.command("dispatch", &["--watch"])?, "dispatcher")
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Ended {
+pub(crate) struct Ended {
     /// Whether a server was running.
     pub server: bool,
     /// How many sessions were ended.
@@ -27,13 +27,13 @@ pub struct Ended {
 }
 
 impl Ended {
-    pub fn among(processes: &[strays::Background]) -> Self {
+    pub(crate) fn among(processes: &[strays::Background]) -> Self {
         let count = |tool| processes.iter().filter(|process| process.tool == tool).count();
         Self { server: count("keep-server") > 0, sessions: count("serve") }
     }
 }
 
-pub fn end_all(hub: &Hub) -> Result<Ended> {
+pub(crate) fn end_all(hub: &Hub) -> Result<Ended> {
     // On a full disk there may be no lock to be had, and everything must end all the same.
     let _one_at_a_time = files::lock(&hub.folder.join(LOCK));
     files::remove(&hub.folder.join(WANTED))?;

@@ -15,14 +15,14 @@ const POLICY_SETTING: &str = "default-csp";
 
 /// Fossil serves an agent's files from the hub's own origin. So a script needs the page's nonce,
 /// which no file can know, and nothing is loaded from or sent to another host.
-pub const CONTENT_POLICY: &str = "default-src 'self' data:; script-src 'nonce-$nonce'; \
+pub(crate) const CONTENT_POLICY: &str = "default-src 'self' data:; script-src 'nonce-$nonce'; \
     style-src 'self' 'unsafe-inline'; worker-src 'self'; form-action 'self'; base-uri 'self'";
 
 const OTHERS: u32 = 0o007;
 const OWNER: u32 = 0o700;
 
 /// Makes the hub safe to serve, and lists what that changed. `init --undo` puts it back.
-pub fn protect(hub: &Hub, journal: &mut Journal) -> Result<Vec<String>> {
+pub(crate) fn protect(hub: &Hub, journal: &mut Journal) -> Result<Vec<String>> {
     let mut changed = Vec::new();
     if close_to_others(hub, journal)? {
         changed.push("let only its owner read the file, which holds every login's secret".into());
@@ -42,7 +42,7 @@ pub fn protect(hub: &Hub, journal: &mut Journal) -> Result<Vec<String>> {
 }
 
 /// Protects a hub that an earlier release set up, or whose file has been opened to others since.
-pub fn protect_again(hub: &Hub) -> Result<Vec<String>> {
+pub(crate) fn protect_again(hub: &Hub) -> Result<Vec<String>> {
     let _one_init = files::lock(&hub.folder.join("init.lock"))?;
     protect(hub, &mut Journal::read_or_begin(hub)?)
 }
@@ -82,7 +82,7 @@ fn close_to_others(hub: &Hub, journal: &mut Journal) -> Result<bool> {
 }
 
 /// Gives the repository the mode that it had before, and says whether that changed anything.
-pub fn restore_mode(repository: &Path, before: u32) -> Result<bool> {
+pub(super) fn restore_mode(repository: &Path, before: u32) -> Result<bool> {
     let changed: Vec<_> = files_of(repository).filter(|(_, mode)| *mode != before).collect();
     changed.iter().try_for_each(|(path, _)| set_mode(path, before))?;
     Ok(!changed.is_empty())

@@ -17,7 +17,7 @@ use crate::node::spawn;
 const PORT_TRIES: u32 = 3;
 const USUAL_PORTS: std::ops::Range<u16> = 8080..8180;
 
-pub fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
+pub(crate) fn start(hub: &Hub, wanted: Option<u16>) -> Result<()> {
     // Fossil is tried now. The front server starts it only for a request, which is too late to say
     // that it is missing.
     ocx2_fossil::program::version()?;
@@ -83,7 +83,7 @@ fn start_on(hub: &Hub, port: u16) -> Result<bool> {
 }
 
 /// Ends the server and the requests that it is answering, and says whether there was one.
-pub fn end(hub: &Hub) -> bool {
+pub(crate) fn end(hub: &Hub) -> bool {
     let (server, port) = (hub.server(), hub.port());
     let Some(pid) = server.info().and_then(|info| info.pid) else { return false };
     let _ = killpg(Pid::from_raw(pid), Signal::SIGKILL);

@@ -17,7 +17,7 @@ use crate::node::process_folder::ProcessFolder;
 const BACKGROUND_TOOLS: [&str; 6] =
     ["keep", "keep-server", "dispatch", "follow", "lander", "serve"];
 
-pub struct Background {
+pub(crate) struct Background {
     pub tool: &'static str,
     pid: i32,
 }
@@ -78,13 +78,13 @@ fn end_where(
 }
 
 /// Ends every one of them, and lists them.
-pub fn end_all(node_folder: &Path, repository: &Path) -> Vec<Background> {
+pub(crate) fn end_all(node_folder: &Path, repository: &Path) -> Vec<Background> {
     end_where(node_folder, repository, |_| true)
 }
 
 /// Ends the processes whose own folder is gone, and counts them. Such a process cannot be woken,
 /// and would work on the same unit, or hold the same port, as its successor.
-pub fn end_homeless(node_folder: &Path, repository: &Path, hub_folder: &Path) -> usize {
+pub(crate) fn end_homeless(node_folder: &Path, repository: &Path, hub_folder: &Path) -> usize {
     let hub_folder = hub_folder.canonicalize().unwrap_or_else(|_| hub_folder.into());
     end_where(node_folder, repository, |process| !process.works_in(&hub_folder)).len()
 }

@@ -25,7 +25,7 @@ fn paths(hub_folder: &Path) -> Result<[PathBuf; 2]> {
 }
 
 /// Writes the unit and enables it, as `systemctl enable` would. No systemd need be running.
-pub fn enable(hub: &Hub, user: &str, port: Option<u16>) -> Result<PathBuf> {
+pub(crate) fn enable(hub: &Hub, user: &str, port: Option<u16>) -> Result<PathBuf> {
     let [unit, link] = paths(&hub.folder)?;
     files::write(&unit, text(hub, user, port)?.as_bytes())?;
     files::make_folder(link.parent().unwrap_or(&link))?;
@@ -33,12 +33,12 @@ pub fn enable(hub: &Hub, user: &str, port: Option<u16>) -> Result<PathBuf> {
     std::os::unix::fs::symlink(&unit, &link).at(&link).map(|()| unit)
 }
 
-pub fn remove(hub_folder: &Path) -> Result<()> {
+pub(crate) fn remove(hub_folder: &Path) -> Result<()> {
     // An account with no home folder has no unit.
     paths(hub_folder).iter().flatten().try_for_each(|path| files::remove(path))
 }
 
-pub fn next_step(unit: &Path) -> String {
+pub(crate) fn next_step(unit: &Path) -> String {
     let name = unit.file_name().unwrap_or_default().display();
     format!(
         "systemctl --user daemon-reload && systemctl --user restart {name} && loginctl enable-linger"

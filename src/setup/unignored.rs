@@ -8,11 +8,11 @@ use crate::base::error::{Error, Result};
 use crate::git::program;
 
 /// The paths under a folder that one repository does not ignore.
-pub struct Unignored(BTreeSet<String>);
+pub(crate) struct Unignored(BTreeSet<String>);
 
 impl Unignored {
     /// One answer for each kind of repository that the folder lies in.
-    pub fn by_repositories_around(folder: &Path) -> Result<Vec<Self>> {
+    pub(super) fn by_repositories_around(folder: &Path) -> Result<Vec<Self>> {
         let answers = [by_git(folder)?, ocx2_fossil::program::unignored_files(folder)?];
         // A repository that ignores the whole folder, as one of a home folder does, is not the
         // project's, and the user has named this folder on purpose.
@@ -21,7 +21,7 @@ impl Unignored {
     }
 
     /// Whether a path is listed, leads to one that is, or lies in a nested repository that is.
-    pub fn holds(&self, path: &str) -> bool {
+    pub(crate) fn holds(&self, path: &str) -> bool {
         let inner = format!("{path}/");
         self.0.range(inner.clone()..).next().is_some_and(|first| first.starts_with(&inner))
             || inner.match_indices('/').any(|(end, _)| self.0.contains(&inner[..end]))

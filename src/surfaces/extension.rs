@@ -12,7 +12,7 @@ use crate::tools::common::web;
 
 /// Answers one request that Fossil passes to `/ext/ocx2`.
 #[derive(Deserialize, JsonSchema)]
-pub struct Extension {}
+pub(crate) struct Extension {}
 
 impl Tool for Extension {
     const SPEC: Spec = Spec::new("ext-ocx2", HelpGroup::Plumbing, Need::Nothing, Effect::Writes);

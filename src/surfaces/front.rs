@@ -4,12 +4,12 @@
 
 pub mod body;
 pub mod files;
-pub mod forms;
+mod forms;
 pub mod guard;
 pub mod head;
-pub mod inner;
+mod inner;
 pub mod live;
-pub mod peer;
+mod peer;
 
 use std::io;
 use std::net::{TcpListener, TcpStream};
@@ -44,7 +44,7 @@ const SHORTAGE_PAUSE: Duration = Duration::from_millis(200);
 /// How much of a refused request is read and dropped, so that its sender gets to see the refusal.
 const DROPPED_BYTES: u64 = 64 << 20;
 
-pub struct FrontServer {
+pub(crate) struct FrontServer {
     pub table: &'static Table,
     pub repository: PathBuf,
     /// The folder of Fossil's extensions.
@@ -74,7 +74,7 @@ pub fn target_for_fossil(head: &Head) -> String {
 
 impl FrontServer {
     /// Serves for as long as the process lives.
-    pub fn serve(self, listener: TcpListener) -> Result<()> {
+    pub(crate) fn serve(self, listener: TcpListener) -> Result<()> {
         let (front, places) = (Arc::new(self), Arc::new(Semaphore::new(CONNECTIONS)));
         listener.set_nonblocking(true)?;
         block_on(async {

@@ -16,7 +16,7 @@ const ANYWHERE: &[Surface] = &[Surface::Terminal, Surface::Web, Surface::Mcp, Su
 
 /// Lists the tools, or explains one.
 #[derive(Deserialize, JsonSchema)]
-pub struct Help {
+pub(crate) struct Help {
     /// A tool's name, or `protocol` for the messages; with `--json`, their JSON Schema.
     pub tool: Option<String>,
     /// List every tool, not just those of daily use.
@@ -25,7 +25,7 @@ pub struct Help {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Helped {
+pub(crate) struct Helped {
     #[serde(flatten)]
     json: Map<String, Value>,
     #[serde(skip)]
@@ -83,7 +83,7 @@ impl Tool for Help {
 
 /// Gives your text back, to test the command line, the web or MCP.
 #[derive(Deserialize, Serialize, JsonSchema)]
-pub struct Echo {
+pub(crate) struct Echo {
     /// Any text.
     #[serde(default)]
     #[schemars(extend("x-prose" = "lines"))]

@@ -14,7 +14,7 @@ use crate::tools::common::views::Nothing;
 
 /// Is the hub's server.
 #[derive(Deserialize, JsonSchema)]
-pub struct KeepServer {
+pub(crate) struct KeepServer {
     pub port: u16,
 }
 

@@ -26,13 +26,13 @@ fn program(call: &Call) -> Command {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Printed {
+pub(crate) struct Printed {
     pub text: String,
 }
 
 /// Prints the script that makes a shell complete ocx2's tools and options.
 #[derive(Deserialize, JsonSchema)]
-pub struct Completions {
+pub(crate) struct Completions {
     /// `bash`, `zsh`, `fish`, `elvish` or `powershell`.
     pub shell: String,
 }
@@ -59,7 +59,7 @@ impl Tool for Completions {
 
 /// Prints the man page: `ocx2 man | man -l -`.
 #[derive(Deserialize, JsonSchema)]
-pub struct ManPage {}
+pub(crate) struct ManPage {}
 
 impl Tool for ManPage {
     const SPEC: Spec = Spec::new("man", HelpGroup::SetUp, Need::Nothing, Effect::Reads);

@@ -1,18 +1,18 @@
 //! The ways in: the command line, the pages, MCP and the hub's port. Each only reads the table of tools.
 
 pub mod cli;
-pub mod extension;
+mod extension;
 pub mod front;
-pub mod help;
-pub mod keep_server;
-pub mod manual;
-pub mod mcp;
+mod help;
+mod keep_server;
+mod manual;
+mod mcp;
 mod once;
-pub mod web;
+mod web;
 
 use crate::tools::common::row::Row;
 
-pub const ROWS: &[Row] = &[
+pub(crate) const ROWS: &[Row] = &[
     Row::of::<keep_server::KeepServer>(),
     Row::of::<help::Help>(),
     Row::of::<help::Echo>(),

@@ -11,7 +11,7 @@ use crate::hub::Hub;
 
 /// Does `work` for the first request with this key. A later one waits for that, and gets the same
 /// answer. Work that failed is forgotten, so that the form can be sent again.
-pub fn once(hub: &Hub, key: &str, work: impl FnOnce() -> Result<Value>) -> Result<Value> {
+pub(crate) fn once(hub: &Hub, key: &str, work: impl FnOnce() -> Result<Value>) -> Result<Value> {
     let folder = hub.folder.join("forms");
     files::make_folder(&folder)?;
     let path = folder.join(key);

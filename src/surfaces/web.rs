@@ -16,7 +16,7 @@ use crate::tools::common::row::{Effect, Surface};
 use crate::tools::common::table::Table;
 
 /// A call as the login, and with the capabilities, that Fossil gave a request.
-pub fn call_of(table: &'static Table, request: &Request) -> Call<'static> {
+pub(super) fn call_of(table: &'static Table, request: &Request) -> Call<'static> {
     let (repository, user) = (request.repository.clone(), request.user.clone());
     let mut call = Call::new(table, Surface::Web, Some(repository), Some(user));
     call.capabilities = Some(request.capabilities.clone());
@@ -25,7 +25,7 @@ pub fn call_of(table: &'static Table, request: &Request) -> Call<'static> {
 
 /// Loads the signer of the pages' tokens. Deleting its secret only ends the tokens that have been
 /// given out.
-pub fn token_signer(hub: &Hub) -> Result<TokenSigner> {
+pub(super) fn token_signer(hub: &Hub) -> Result<TokenSigner> {
     let path = hub.folder.join("web.key");
     let read = || files::read_cached::<String>(&path).filter(|secret| secret.len() == 64);
     let make = || {
@@ -39,7 +39,7 @@ pub fn token_signer(hub: &Hub) -> Result<TokenSigner> {
     })
 }
 
-pub struct WebTools(pub Call<'static>);
+pub(crate) struct WebTools(pub Call<'static>);
 
 impl WebTools {
     fn problem(&self, error: Error) -> Problem {

@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 
 /// The field of a run that holds its `Made`.
-pub const FIELD: &str = "x-made";
+pub(super) const FIELD: &str = "x-made";
 /// These settings are read each time that they are needed, so no run holds a copy of them.
 const NOT_IN_RUNS: [&str; 8] = [
     "auto_land",
@@ -25,7 +25,7 @@ const NOT_IN_RUNS: [&str; 8] = [
 ];
 
 #[derive(Serialize, Deserialize)]
-pub struct Made {
+pub(crate) struct Made {
     /// A digest of the hub's settings at the time.
     settings: String,
     /// The whole template, if its name would not find it again.
@@ -37,7 +37,7 @@ pub struct Made {
     options: Value,
 }
 
-pub fn settings_digest(hub: &Hub) -> Result<String> {
+pub(crate) fn settings_digest(hub: &Hub) -> Result<String> {
     let mut settings = serde_json::to_value(hub.settings()?)?;
     if let Some(fields) = settings.as_object_mut() {
         fields.retain(|name, value| !value.is_null() && !NOT_IN_RUNS.contains(&name.as_str()));
@@ -46,7 +46,7 @@ pub fn settings_digest(hub: &Hub) -> Result<String> {
 }
 
 impl Made {
-    pub fn of(hub: &Hub, request: &RunRequest) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub, request: &RunRequest) -> Result<Self> {
         let (mut options, unset) = (json!(request.options), json!(Options::default()));
         if let Some(fields) = options.as_object_mut() {
             fields.retain(|name, value| *value != unset[name]);
@@ -57,24 +57,30 @@ impl Made {
     }
 
     /// `None` for a run that was written by hand, or by a release that did not keep this.
-    pub fn read(run: &Value) -> Option<Self> {
+    pub(crate) fn read(run: &Value) -> Option<Self> {
         Self::deserialize(&run[FIELD]).ok()
     }
 
     /// Adds itself to a run, unless that would bring the run near the limit of a message.
-    pub fn write(&self, run: &mut Value) {
+    pub(crate) fn write(&self, run: &mut Value) {
         let own = json!(self);
         if run.to_string().len() + own.to_string().len() < MESSAGE_BYTES / 2 {
             run[FIELD] = own;
         }
     }
 
-    pub fn has_settings(&self, digest: &str) -> bool {
+    pub(crate) fn has_settings(&self, digest: &str) -> bool {
         self.settings == digest
     }
 
     /// Makes the run `old`, which was posted as `posted`, again from today's settings.
-    pub fn again(self, hub: &Hub, record: &str, old: &Run, posted: &Value) -> Result<Expanded> {
+    pub(crate) fn again(
+        self,
+        hub: &Hub,
+        record: &str,
+        old: &Run,
+        posted: &Value,
+    ) -> Result<Expanded> {
         let template = match &self.template {
             Some(template) => template.clone(),
             None => Template::named(hub, old.template.as_deref().unwrap_or_default())?,

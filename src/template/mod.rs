@@ -1,13 +1,13 @@
 //! Templates: turns a name and a few options into a run that is written out in full.
 
-pub mod extensions;
-pub mod made;
-pub mod others;
-pub mod own;
-pub mod project;
-pub mod runner;
-pub mod source;
-pub mod written;
+pub(crate) mod extensions;
+pub(crate) mod made;
+mod others;
+pub(crate) mod own;
+pub(crate) mod project;
+pub(crate) mod runner;
+pub(crate) mod source;
+mod written;
 
 use std::collections::BTreeMap;
 
@@ -21,11 +21,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::made::Made;
-pub use self::source::Template;
+pub(crate) use self::source::Template;
 use crate::base::error::{Error, Result};
 use crate::confine::admit::{names_nothing_missing, record_in};
 use crate::hub::Hub;
-pub use crate::hub::pages::trusted_page;
+pub(crate) use crate::hub::pages::trusted_page;
 
 /// The runner that `--endpoint`, or `--handoff` with only a login, implies.
 const LOCAL: &str = "local";
@@ -33,7 +33,7 @@ const LOCAL: &str = "local";
 /// What every tool that writes a run takes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Options {
+pub(crate) struct Options {
     /// The shell line that must pass before anything is committed. Default: the hub's.
     pub check: Option<String>,
     /// The branch that the work starts from, is reviewed against and lands in. Default: the main one.
@@ -63,7 +63,7 @@ pub struct Options {
 }
 
 /// Who a run is for, and where it will be posted.
-pub struct RunRequest<'a> {
+pub(crate) struct RunRequest<'a> {
     pub template: &'a Template,
     pub record: &'a str,
     /// The login to work under. The default is the template's own.
@@ -74,14 +74,14 @@ pub struct RunRequest<'a> {
 }
 
 /// A run as it will be posted, and as a node will read it.
-pub struct Expanded {
+pub(crate) struct Expanded {
     pub json: Value,
     pub run: Run,
     /// How the run was made. It is added to the run when that is posted.
     pub made: Option<Made>,
 }
 
-pub fn expand(hub: &Hub, request: &RunRequest) -> Result<Expanded> {
+pub(crate) fn expand(hub: &Hub, request: &RunRequest) -> Result<Expanded> {
     let mut json = written_out(hub, request)?;
     others::write_out(hub, request, &mut json)?;
     apply(&mut json, request.options.set.iter().filter(|it| others::is_adjusted_by(it)))?;
@@ -91,7 +91,7 @@ pub fn expand(hub: &Hub, request: &RunRequest) -> Result<Expanded> {
 }
 
 /// The hub's own run for a check: the project's set-up, the programs that it names, and no more.
-pub fn for_check(hub: &Hub, check: &str) -> Result<Run> {
+pub(crate) fn for_check(hub: &Hub, check: &str) -> Result<Run> {
     let template = &Template::bare_check(hub)?;
     let options = &Options { check: Some(check.into()), ..Options::default() };
     let request = RunRequest { template, record: "", login: None, runner: None, options };
@@ -270,7 +270,7 @@ fn missing(template: &str, name: &str) -> Error {
 }
 
 /// Reads a run back as a node will, so that a mistake is caught before anything is posted.
-pub fn finish(json: Value) -> Result<Expanded> {
+pub(crate) fn finish(json: Value) -> Result<Expanded> {
     let hint = "correct it; `ocx2 help protocol` lists the fields";
     if json.to_string().len() > MESSAGE_BYTES {
         return Err(Error::bad_input("the run is larger than 1 MiB", "make it smaller"));

@@ -34,7 +34,7 @@ impl Choice {
 }
 
 /// Whether `FIELD=JSON` reaches into one of these runners, which must first be written out.
-pub fn is_adjusted_by(assignment: &str) -> bool {
+pub(super) fn is_adjusted_by(assignment: &str) -> bool {
     let path: Vec<_> = assignment.split('=').next().unwrap_or_default().split('.').collect();
     matches!(
         path[..],
@@ -42,7 +42,7 @@ pub fn is_adjusted_by(assignment: &str) -> bool {
     )
 }
 
-pub fn write_out(hub: &Hub, request: &RunRequest, run: &mut Value) -> Result<()> {
+pub(super) fn write_out(hub: &Hub, request: &RunRequest, run: &mut Value) -> Result<()> {
     let login = run["login"].as_str().unwrap_or_default().to_owned();
     if let Some(next) = run.get_mut("escalate") {
         // The second runner looks for skills in a folder of its own.

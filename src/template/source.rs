@@ -13,13 +13,13 @@ use super::written::{self, Written};
 use crate::base::error::{Error, Result};
 use crate::hub::Hub;
 
-pub const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/templates.rs"));
+pub(crate) const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/templates.rs"));
 /// The wiki page `session/NAME` is the template `NAME`, in place of a built-in one.
 const PAGES: &str = "session/";
 const EXTENSIONS: usize = 8;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Template {
+pub(crate) struct Template {
     pub name: String,
     pub fragment: Value,
     /// The words before the run, when it was read from a saved message.
@@ -33,12 +33,12 @@ pub struct Template {
 }
 
 impl Template {
-    pub fn named(hub: &Hub, name: &str) -> Result<Self> {
+    pub(crate) fn named(hub: &Hub, name: &str) -> Result<Self> {
         Self::by_name(hub, name)?.ok_or_else(|| unknown(name))
     }
 
     /// What every template starts from, as a run that sets the project up and only checks it.
-    pub fn bare_check(hub: &Hub) -> Result<Self> {
+    pub(super) fn bare_check(hub: &Hub) -> Result<Self> {
         let mut template = Self::named(hub, "base")?;
         template.card = serde_json::json!({"builds": true, "login": "ci"});
         merge(&mut template.fragment, &serde_json::json!({"process": {"command": ["true"]}}));
@@ -47,7 +47,7 @@ impl Template {
 
     /// The template that a URL, a name, a file or a wiki page gives, tried in that order.
     /// Files and URLs are read only for a caller `on_host`.
-    pub fn find(hub: &Hub, source: &str, on_host: bool) -> Result<Self> {
+    pub(crate) fn find(hub: &Hub, source: &str, on_host: bool) -> Result<Self> {
         let stem = Path::new(source.split(['?', '#']).next().unwrap_or(source)).file_stem();
         let stem = stem.unwrap_or_default().to_string_lossy();
         if source.contains("://") {
@@ -112,7 +112,7 @@ impl Template {
     }
 
     /// Every template that can be launched. One that cannot be read says why as its `about`.
-    pub fn all(hub: &Hub) -> Result<Vec<Self>> {
+    pub(crate) fn all(hub: &Hub) -> Result<Vec<Self>> {
         let pages = hub.repo.wiki_names(PAGES)?;
         let paged = pages.iter().filter_map(|page| page.strip_prefix(PAGES));
         let names: BTreeSet<_> = BUILT_IN.iter().map(|it| it.0).chain(paged).collect();
@@ -132,30 +132,30 @@ impl Template {
         Ok(names.into_iter().filter_map(listed).collect())
     }
 
-    pub fn about(&self) -> &str {
+    pub(crate) fn about(&self) -> &str {
         self.card["about"].as_str().unwrap_or_default()
     }
 
-    pub fn login(&self) -> Option<&str> {
+    pub(crate) fn login(&self) -> Option<&str> {
         self.card["login"].as_str()
     }
 
-    pub fn runner(&self) -> Option<&str> {
+    pub(crate) fn runner(&self) -> Option<&str> {
         self.card["runner"].as_str()
     }
 
     /// Whether its runs build the project, and so get the project's caches and set-up steps.
-    pub fn builds(&self) -> bool {
+    pub(crate) fn builds(&self) -> bool {
         self.card["builds"] == true
     }
 
     /// Whether a launch's text only names the work, and must not reach the process as an input.
-    pub fn is_title_only(&self) -> bool {
+    pub(crate) fn is_title_only(&self) -> bool {
         self.card["title_only"] == true
     }
 
     /// The values that need not be given.
-    pub fn defaults(&self) -> impl Iterator<Item = (&str, Value)> {
+    pub(super) fn defaults(&self) -> impl Iterator<Item = (&str, Value)> {
         self.card["values"]
             .as_object()
             .into_iter()

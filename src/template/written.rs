@@ -15,14 +15,14 @@ use crate::hub::pages::trusted_page;
 
 const FETCH_TIME: Duration = Duration::from_secs(10);
 
-pub struct Written {
+pub(crate) struct Written {
     pub json: Value,
     /// The words before the block, if the whole is a message as it would be posted.
     pub text: String,
 }
 
 impl Written {
-    pub fn read(source: &str, whole: &str) -> Result<Self> {
+    pub(crate) fn read(source: &str, whole: &str) -> Result<Self> {
         let wrong = |why: String| {
             Error::bad_input(
                 format!("the template `{source}`: {why}"),
@@ -78,11 +78,11 @@ fn unreadable(source: &str, why: impl std::fmt::Display) -> Error {
     )
 }
 
-pub fn in_file(path: &str) -> Result<Written> {
+pub(super) fn in_file(path: &str) -> Result<Written> {
     bounded(path, std::fs::File::open(path).map_err(|why| unreadable(path, why))?)
 }
 
-pub fn at_url(url: &str) -> Result<Written> {
+pub(super) fn at_url(url: &str) -> Result<Written> {
     let shown = hosts::without_login(url);
     let request = ocx2_fossil::http_agent().get(url).config().timeout_global(Some(FETCH_TIME));
     let response = request.build().call().map_err(|why| unreadable(&shown, why))?;
@@ -92,7 +92,7 @@ pub fn at_url(url: &str) -> Result<Written> {
     bounded(&shown, response.into_body().into_reader())
 }
 
-pub fn on_page(hub: &Hub, name: &str) -> Result<Option<Written>> {
+pub(super) fn on_page(hub: &Hub, name: &str) -> Result<Option<Written>> {
     let Some((_, text)) = trusted_page(hub, name)? else { return Ok(None) };
     Ok(Some(Written {
         text: String::new(),

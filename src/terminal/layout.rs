@@ -11,7 +11,7 @@ const GAP: &str = "  ";
 const WIDEST_CELL: usize = 200;
 const NARROWEST_CELL: usize = 12;
 
-pub fn of(answer: &Value) -> String {
+pub(crate) fn of(answer: &Value) -> String {
     let (mut lines, mut tables) = (String::new(), Vec::new());
     for (name, value) in answer.as_object().into_iter().flatten() {
         match value {
@@ -48,7 +48,7 @@ fn cell(value: &Value) -> String {
     }
 }
 
-pub fn table(rows: &[Value]) -> String {
+pub(crate) fn table(rows: &[Value]) -> String {
     let mut names: Vec<&String> = Vec::new();
     for (name, value) in rows.iter().filter_map(Value::as_object).flatten() {
         if !names.contains(&name) && !value.is_object() && !cell(value).is_empty() {

@@ -1,7 +1,7 @@
 //! What is drawn on a terminal: tables, colour, progress and raw mode.
 
-pub mod layout;
-pub mod pager;
-pub mod progress;
-pub mod raw;
-pub mod style;
+pub(crate) mod layout;
+pub(crate) mod pager;
+pub(crate) mod progress;
+pub(crate) mod raw;
+pub(crate) mod style;

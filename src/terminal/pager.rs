@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
 /// Gives `write` the input of `$PAGER` or of `less`, or standard output if there is no such program.
-pub fn paged<T>(write: impl FnOnce(&mut dyn Write) -> T) -> io::Result<T> {
+pub(crate) fn paged<T>(write: impl FnOnce(&mut dyn Write) -> T) -> io::Result<T> {
     let line = std::env::var("PAGER").unwrap_or_else(|_| "less".into());
     let mut words = line.split_whitespace();
     let mut command = Command::new(words.next().unwrap_or_default());

@@ -18,13 +18,13 @@ fn erasure() -> &'static str {
 }
 
 /// Prints a line of its own on standard error.
-pub fn say(line: &str) {
+pub(crate) fn say(line: &str) {
     let _one_writer = std::io::stderr().lock();
     eprintln!("{}{line}", erasure());
 }
 
 /// Counts the seconds on standard error while `work` runs.
-pub fn during<T>(tool: &str, work: impl FnOnce() -> T) -> T {
+pub(crate) fn during<T>(tool: &str, work: impl FnOnce() -> T) -> T {
     let (done, is_done) = mpsc::channel::<()>();
     let start = Instant::now();
     let frames: &[char] =

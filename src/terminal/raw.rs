@@ -3,11 +3,11 @@
 use nix::sys::termios::{self, SetArg, Termios};
 
 /// Passes every key on as it is typed, until dropped.
-pub struct Raw(Termios);
+pub(crate) struct Raw(Termios);
 
 impl Raw {
     /// Puts the terminal in raw mode. `None` if standard input is not a terminal.
-    pub fn enter() -> Option<Self> {
+    pub(crate) fn enter() -> Option<Self> {
         let before = termios::tcgetattr(std::io::stdin()).ok()?;
         let mut raw = before.clone();
         termios::cfmakeraw(&mut raw);
@@ -22,6 +22,6 @@ impl Drop for Raw {
 }
 
 /// The terminal's rows and columns.
-pub fn size() -> (u16, u16) {
+pub(crate) fn size() -> (u16, u16) {
     ocx2_sandbox::terminal_size(std::io::stdin()).filter(|(rows, _)| *rows > 0).unwrap_or((24, 80))
 }

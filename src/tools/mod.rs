@@ -3,10 +3,10 @@
 
 pub mod ask;
 pub mod common;
-pub mod end;
+pub(crate) mod end;
 pub mod inside;
-pub mod judge;
-pub mod moving;
+pub(crate) mod judge;
+pub(crate) mod moving;
 pub mod see;
 pub mod setup;
-pub mod work;
+pub(crate) mod work;

@@ -11,7 +11,7 @@ const ATTACHED_FILES: usize = 50;
 const ATTACHED_BYTES: u64 = 32 << 20;
 
 /// Says what the reader of a process's output had no room for.
-pub fn note_of_loss(left_out: usize, long_lines: usize) -> Option<String> {
+pub(super) fn note_of_loss(left_out: usize, long_lines: usize) -> Option<String> {
     match (left_out, long_lines) {
         (0, 0) => None,
         (0, lines) => Some(format!(
@@ -25,7 +25,7 @@ pub fn note_of_loss(left_out: usize, long_lines: usize) -> Option<String> {
 }
 
 impl Turn {
-    pub fn attach_files(&self, draft: &mut DraftReport) -> Result<()> {
+    pub(super) fn attach_files(&self, draft: &mut DraftReport) -> Result<()> {
         let patterns = &self.sandbox.run.closing.attach;
         let Some(wanted) = validate::paths(patterns).ok().filter(|_| !patterns.is_empty()) else {
             return Ok(());

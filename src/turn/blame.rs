@@ -14,7 +14,7 @@ use crate::hub::Hub;
 use crate::workspace::snapshot::Snapshot;
 
 /// For CI: a sentence, if a later check-in that also waits has replaced the one in `inputs`.
-pub fn replaced(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<String>> {
+pub(super) fn replaced(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<String>> {
     let is_ci = unit.run().is_some_and(|it| it.closing.tag.is_some() && !it.closing.commit);
     let is_checkin = |input: &&Input| input.kind == InputKind::Checkin;
     let Some(taken) = inputs.last().filter(is_checkin).filter(|_| is_ci) else { return Ok(None) };
@@ -31,7 +31,7 @@ pub fn replaced(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<Strin
 }
 
 /// For a reviewer: a sentence, if the check-in in `inputs` was dropped by closing its record.
-pub fn dropped(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<String>> {
+pub(super) fn dropped(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<String>> {
     let is_reviewer = unit.run().is_some_and(|run| run.closing.verdict);
     let taken = inputs.last().filter(|input| is_reviewer && input.kind == InputKind::Checkin);
     let offered = taken.map_or(Ok(None), |input| hub.offer(&input.hash))?;
@@ -43,7 +43,12 @@ pub fn dropped(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<String
 
 impl Turn {
     /// Checks the tree of a unit that has no branch, such as CI, and says whether it passed.
-    pub fn check_base(&self, hub: &Hub, command: &str, draft: &mut DraftReport) -> Result<bool> {
+    pub(super) fn check_base(
+        &self,
+        hub: &Hub,
+        command: &str,
+        draft: &mut DraftReport,
+    ) -> Result<bool> {
         if self.sandbox.run.closing.tag.as_deref() == Some(NEW_TESTS_TAG) {
             return self.gather_evidence(hub, command, draft).map(|()| false);
         }
@@ -67,7 +72,7 @@ impl Turn {
 
     /// Judges the check of an agent's changes, and says whether it passed. A red that would go to
     /// a person is first run once more, and then tried on the base without those changes.
-    pub fn judge_changes(
+    pub(super) fn judge_changes(
         &self,
         hub: &Hub,
         snapshot: &Snapshot,
@@ -89,7 +94,7 @@ impl Turn {
 
     /// If only a new check-in on the red branch has started this turn, checks that one and says
     /// whether it is still red. The process then does not start, so waiting costs no model's turn.
-    pub fn is_base_still_red(&self, hub: &Hub, draft: &mut DraftReport) -> Result<bool> {
+    pub(super) fn is_base_still_red(&self, hub: &Hub, draft: &mut DraftReport) -> Result<bool> {
         let ([Input { kind: InputKind::Base, hash, .. }], Some(command)) =
             (&self.inputs[..], &self.sandbox.run.closing.check)
         else {

@@ -52,7 +52,7 @@ struct Build {
 struct Builder(PathBuf);
 
 /// A working copy that holds a snapshot, and is ready for a check.
-pub struct Laid {
+pub(crate) struct Laid {
     pub copy: WorkingCopy,
     /// It holds an earlier build.
     pub is_warm: bool,
@@ -116,7 +116,7 @@ impl Builder {
 }
 
 /// Lays a snapshot out for a check. With `may_be_warm`, it goes on from an earlier build if it can.
-pub fn lay_out(
+pub(super) fn lay_out(
     hub: &Hub,
     sandbox: &RunSandbox,
     snapshot: &Snapshot,
@@ -189,19 +189,19 @@ fn is_script(path: &str) -> bool {
 
 impl Laid {
     /// Notes that the check ran to its end, so that a later one may go on from its build.
-    pub fn finish(mut self) -> Result<()> {
+    pub(crate) fn finish(mut self) -> Result<()> {
         self.build.ended = file_system_time(&self.builder.0)?;
         files::write_cached(&self.builder.note(), &self.build)
     }
 }
 
 /// Makes sure that the next check in this folder does not go on from the last one's build.
-pub fn forget(unit_folder: &UnitFolder) -> Result<()> {
+pub(super) fn forget(unit_folder: &UnitFolder) -> Result<()> {
     files::remove(&Builder(unit_folder.0.clone()).note())
 }
 
 /// Keeps the build in `unit_folder` for other checks. Its files have become the main branch's tip.
-pub fn keep_as_main(hub: &Hub, unit_folder: &UnitFolder, files: &Files) {
+pub(crate) fn keep_as_main(hub: &Hub, unit_folder: &UnitFolder, files: &Files) {
     let builder = Builder(unit_folder.0.clone());
     let kept = (|| {
         let build = files::read_cached::<Build>(&builder.note()).filter(|it| it.is_from_main);

@@ -18,7 +18,7 @@ use crate::hub::Hub;
 use crate::workspace::prepared::Prepared;
 use crate::workspace::snapshot::Snapshot;
 
-pub struct Checked {
+pub(crate) struct Checked {
     pub check: Check,
     /// Why it did not pass.
     pub fault: Option<Fault>,
@@ -27,19 +27,19 @@ pub struct Checked {
 
 impl Checked {
     /// A check that never started, because set-up failed.
-    pub fn not_set_up(command: &str, fault: Fault) -> Self {
+    pub(crate) fn not_set_up(command: &str, fault: Fault) -> Self {
         let (tail, unfinished) = (fault.step_tail(), fault.unfinished());
         let check = Check { command: command.into(), tail, unfinished, ..Check::default() };
         Self { check, fault: Some(fault), log: Log::default() }
     }
 
     /// Whether it ran to its end, and failed.
-    pub fn is_red(&self) -> bool {
+    pub(crate) fn is_red(&self) -> bool {
         self.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Red)
     }
 
     /// Puts the check, the end of its output and its log into a report, and gives its fault.
-    pub fn report(self, draft: &mut DraftReport, log_name: &str) -> Option<Fault> {
+    pub(crate) fn report(self, draft: &mut DraftReport, log_name: &str) -> Option<Fault> {
         let Self { mut check, mut fault, log } = self;
         if check.passed {
             check.tail = check.tail.lines().last().unwrap_or_default().into();
@@ -59,14 +59,14 @@ impl Checked {
 }
 
 /// A hash of all that a check is shown of a snapshot.
-pub fn tree_hash(hub: &Hub, snapshot: &Snapshot) -> Result<String> {
+pub(crate) fn tree_hash(hub: &Hub, snapshot: &Snapshot) -> Result<String> {
     let pins = submodules::pins(hub, &snapshot.base, snapshot.merged.as_deref())?;
     Ok(ocx2_fossil::hash(&serde_json::to_vec(&(&snapshot.files, pins))?))
 }
 
 /// The check, if a landing or `ci` has already seen it pass on this very tree. An agent's own
 /// check does not count, since that goes on from the agent's own earlier builds.
-pub fn known_green(
+pub(super) fn known_green(
     hub: &Hub,
     snapshot: &Snapshot,
     command: &str,
@@ -83,7 +83,12 @@ pub fn known_green(
 }
 
 /// Sets up for a snapshot, and checks it.
-pub fn run(hub: &Hub, sandbox: &RunSandbox, snapshot: &Snapshot, command: &str) -> Result<Checked> {
+pub(crate) fn run(
+    hub: &Hub,
+    sandbox: &RunSandbox,
+    snapshot: &Snapshot,
+    command: &str,
+) -> Result<Checked> {
     match setup::prepared_for(hub, sandbox, snapshot)? {
         Ok(prepared) => run_on(hub, sandbox, snapshot, prepared.as_ref(), command),
         Err(failure) => Ok(Checked::not_set_up(command, failure.fault)),
@@ -91,7 +96,7 @@ pub fn run(hub: &Hub, sandbox: &RunSandbox, snapshot: &Snapshot, command: &str) 
 }
 
 /// As `run`, but a red is run once more before anyone is blamed for it.
-pub fn run_confirmed(
+pub(crate) fn run_confirmed(
     hub: &Hub,
     sandbox: &RunSandbox,
     snapshot: &Snapshot,
@@ -102,7 +107,7 @@ pub fn run_confirmed(
 
 /// Runs a red check once more on the same snapshot, and gives any other check back as it is.
 /// If it is green now, it has passed, and `flaky` holds the red run's output.
-pub fn confirm(
+pub(super) fn confirm(
     hub: &Hub,
     sandbox: &RunSandbox,
     snapshot: &Snapshot,
@@ -123,7 +128,7 @@ pub fn confirm(
 }
 
 /// Checks a snapshot on the tree that was prepared for it.
-pub fn run_on(
+pub(super) fn run_on(
     hub: &Hub,
     sandbox: &RunSandbox,
     snapshot: &Snapshot,

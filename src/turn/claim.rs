@@ -1,6 +1,6 @@
 //! Pools: the first claim that the hub receives wins, and holds for as long as it is renewed.
 
-pub mod late;
+mod late;
 
 use std::time::{Duration, Instant};
 
@@ -29,11 +29,16 @@ fn post(hub: &Hub, record: &Record, unit: &Unit) -> Result<()> {
 }
 
 /// The unit, if it is this node's to take a turn on.
-pub fn take(hub: &Hub, record: &Record, unit: Unit) -> Result<Option<Unit>> {
+pub(crate) fn take(hub: &Hub, record: &Record, unit: Unit) -> Result<Option<Unit>> {
     take_if(unit.run().is_some_and(Run::is_pooled), hub, record, unit)
 }
 
-pub fn take_if(is_pooled: bool, hub: &Hub, record: &Record, unit: Unit) -> Result<Option<Unit>> {
+pub(crate) fn take_if(
+    is_pooled: bool,
+    hub: &Hub,
+    record: &Record,
+    unit: Unit,
+) -> Result<Option<Unit>> {
     if !is_pooled {
         return Ok(Some(unit));
     }
@@ -67,7 +72,7 @@ fn drop_overtaken_tree(hub: &Hub, unit: &Unit) -> Result<()> {
     Checkout { is_unfinished: true, ..checkout }.write(&unit_folder)
 }
 
-pub struct Renewal {
+pub(crate) struct Renewal {
     /// How often the claim is renewed: a third of its life, so that one renewal may be missed.
     /// `None` outside a pool.
     period: Option<Duration>,
@@ -75,16 +80,16 @@ pub struct Renewal {
 }
 
 impl Renewal {
-    pub fn of(run: &Run) -> Self {
+    pub(crate) fn of(run: &Run) -> Self {
         let period = run.is_pooled().then(|| Duration::from_secs(seconds(Some(run)).into()) / 3);
         Self { period, due: Instant::now() + period.unwrap_or_default() }
     }
 
-    pub fn timer(&self) -> Option<Duration> {
+    pub(crate) fn timer(&self) -> Option<Duration> {
         self.period.map(|_| (self.due - Instant::now()).max(Duration::from_millis(250)))
     }
 
-    pub fn renew(&mut self, hub: &Hub, turn: &Turn) -> Result<()> {
+    pub(crate) fn renew(&mut self, hub: &Hub, turn: &Turn) -> Result<()> {
         let now = Instant::now();
         let Some(period) = self.period.filter(|_| self.due <= now) else { return Ok(()) };
         self.due = now + period.min(RETRY);

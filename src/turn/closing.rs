@@ -17,13 +17,18 @@ use crate::hub::Hub;
 use crate::workspace::snapshot::Snapshot;
 
 impl Turn {
-    pub fn snapshot(&self, hub: &Hub) -> Result<Snapshot> {
+    pub(crate) fn snapshot(&self, hub: &Hub) -> Result<Snapshot> {
         let (mut tree, checkout) = (self.tree()?, locked(&self.checkout).clone());
         let snapshot = checkout.snapshot(hub, &mut tree)?;
         tree.remember().map(|()| snapshot)
     }
 
-    pub fn close(&self, hub: &Hub, finished: Finished, draft: &mut DraftReport) -> Result<()> {
+    pub(crate) fn close(
+        &self,
+        hub: &Hub,
+        finished: Finished,
+        draft: &mut DraftReport,
+    ) -> Result<()> {
         draft.redactor = self.sandbox.redactor();
         let has_finished = self.read_out(hub, finished, draft);
         if self.manual.command.is_some() {
@@ -52,7 +57,7 @@ impl Turn {
     }
 
     /// Takes the answer, usage and logs, and says whether the process finished its work.
-    pub fn read_out(&self, hub: &Hub, finished: Finished, draft: &mut DraftReport) -> bool {
+    pub(super) fn read_out(&self, hub: &Hub, finished: Finished, draft: &mut DraftReport) -> bool {
         let Finished { ending, parsed, traffic, .. } = &finished;
         let (run, is_by_hand) = (&self.sandbox.run, self.manual.command.is_some());
         let is_clean = *ending == Ending::Exited(0) && parsed.trouble.is_none();
@@ -118,7 +123,7 @@ impl Turn {
     }
 
     /// What every report says, however the turn ended.
-    pub fn sum_up(&self, hub: &Hub, draft: &mut DraftReport) {
+    pub(super) fn sum_up(&self, hub: &Hub, draft: &mut DraftReport) {
         draft.redactor = self.sandbox.redactor();
         if let Some(why) = self.sandbox.interruption().filter(|_| !draft.report.outcome.is_good()) {
             draft.notes.clear();
@@ -151,7 +156,7 @@ impl Turn {
 }
 
 /// The first few of some paths, for a note.
-pub fn named(paths: &[String]) -> String {
+pub(crate) fn named(paths: &[String]) -> String {
     let first: Vec<_> = paths.iter().take(20).map(|path| escape::code(path)).collect();
     match paths.len() - first.len() {
         0 => first.join(", "),

@@ -19,10 +19,15 @@ use crate::workspace::snapshot::Snapshot;
 /// How often changes are checked anew because someone committed to the branch meanwhile.
 const CHECKS: usize = 3;
 /// Begins the note of a report that names the ignored paths.
-pub const LEFT_OUT: &str = "Left out, since they are ignored: ";
+pub(crate) const LEFT_OUT: &str = "Left out, since they are ignored: ";
 
 impl Turn {
-    pub fn close_branch(&self, hub: &Hub, branch: String, draft: &mut DraftReport) -> Result<()> {
+    pub(crate) fn close_branch(
+        &self,
+        hub: &Hub,
+        branch: String,
+        draft: &mut DraftReport,
+    ) -> Result<()> {
         let (notes, attachments) = (draft.notes.len(), draft.attachments.len());
         for _ in 0..CHECKS {
             let Some(snapshot) = self.checked(hub, draft)? else { return Ok(()) };

@@ -24,7 +24,7 @@ use crate::workspace::working::WorkingCopy;
 
 /// What set-up gave at the start of a turn.
 #[derive(Default)]
-pub struct Equipment {
+pub(crate) struct Equipment {
     /// The tree that the process works on, and the project's files in it.
     prepared: Option<(Prepared, Files)>,
     /// A section for the prompt, if set-up failed.
@@ -32,13 +32,13 @@ pub struct Equipment {
 }
 
 impl Equipment {
-    pub fn prepared(&self) -> Option<&Prepared> {
+    pub(crate) fn prepared(&self) -> Option<&Prepared> {
         self.prepared.as_ref().map(|(prepared, _)| prepared)
     }
 }
 
 /// A snapshot of the agent's tree, and what was prepared for it.
-pub struct Ready {
+pub(crate) struct Ready {
     pub snapshot: Snapshot,
     pub prepared: Option<Prepared>,
 }
@@ -46,7 +46,7 @@ pub struct Ready {
 impl Turn {
     /// Sets up for the process, and says whether that may start. It may not while a program is
     /// missing, since no check could then pass.
-    pub fn set_up(&self, hub: &Hub, draft: &mut DraftReport) -> Result<bool> {
+    pub(crate) fn set_up(&self, hub: &Hub, draft: &mut DraftReport) -> Result<bool> {
         if self.is_base_still_red(hub, draft)? {
             return Ok(false);
         }
@@ -99,7 +99,7 @@ impl Turn {
     }
 
     /// Puts the agent's tree on the prepared tree, for as long as the result is kept.
-    pub fn open_tree(&self) -> Result<Option<Arc<Overlays>>> {
+    pub(super) fn open_tree(&self) -> Result<Option<Arc<Overlays>>> {
         let equipment = locked(&self.equipment);
         let Some((prepared, files)) = &equipment.prepared else { return Ok(None) };
         WorkingCopy::within(&self.sandbox.unit_folder.0).open(prepared, files)
@@ -107,7 +107,12 @@ impl Turn {
 
     /// Sets up for a snapshot of the agent's tree. A lock file that this rewrites joins the tree.
     /// With `is_in_use`, the process is running, and is given the new packages at once.
-    pub fn set_up_for(&self, hub: &Hub, snapshot: Snapshot, is_in_use: bool) -> SetUp<Ready> {
+    pub(super) fn set_up_for(
+        &self,
+        hub: &Hub,
+        snapshot: Snapshot,
+        is_in_use: bool,
+    ) -> SetUp<Ready> {
         let mut ready = match setup::prepared_for(hub, &self.sandbox, &snapshot)? {
             Ok(prepared) => Ready { snapshot, prepared },
             Err(failure) => return Ok(Err(failure)),
@@ -129,7 +134,7 @@ impl Turn {
 
     /// Runs the check for the running process, on its tree as it is now. `trial` changes the
     /// snapshot that is checked, and not the tree.
-    pub fn check_now(
+    pub(crate) fn check_now(
         &self,
         hub: &Hub,
         command: &str,
@@ -147,7 +152,7 @@ impl Turn {
 
     /// Lays out what the check would see now, for a person's own command. The prepared tree must
     /// be held for as long as that runs.
-    pub fn lay_out_as_check(&self, hub: &Hub) -> Result<(Laid, Option<Prepared>)> {
+    pub(super) fn lay_out_as_check(&self, hub: &Hub) -> Result<(Laid, Option<Prepared>)> {
         let snapshot = match self.branch() {
             Some(_) => self.snapshot(hub)?,
             None => Snapshot::of(&hub.repo, &self.base())?,
@@ -162,7 +167,12 @@ impl Turn {
 
     /// Puts a check into the report, with the outcome and the tag that follow from it, and says
     /// whether it passed. A check that could not run through no fault of the files tags nothing.
-    pub fn judge(&self, hub: &Hub, mut checked: Checked, draft: &mut DraftReport) -> Result<bool> {
+    pub(crate) fn judge(
+        &self,
+        hub: &Hub,
+        mut checked: Checked,
+        draft: &mut DraftReport,
+    ) -> Result<bool> {
         let check = &mut checked.check;
         if let Some(tree) = check.tree.as_ref().filter(|_| check.passed && check.flaky.is_none()) {
             let earlier = hub.own_check(&self.unit, tree, &check.command)?;

@@ -41,7 +41,12 @@ struct Trial<'a> {
 }
 
 impl Turn {
-    pub fn gather_evidence(&self, hub: &Hub, check: &str, draft: &mut DraftReport) -> Result<()> {
+    pub(super) fn gather_evidence(
+        &self,
+        hub: &Hub,
+        check: &str,
+        draft: &mut DraftReport,
+    ) -> Result<()> {
         let (checkin, main) = (self.base(), hub.base_branch_of(&self.base())?);
         let tip = hub.repo.resolve_checkin(&main)?;
         if hub.repo.is_ancestor(&checkin, &tip)? {

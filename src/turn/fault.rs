@@ -14,7 +14,7 @@ const NOT_STARTED: [i32; 2] = [126, 127];
 const KILLED: [i32; 2] = [137, 143];
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Cause {
+pub(crate) enum Cause {
     /// The check ran to its end, and failed.
     Red,
     /// Set-up failed on the project's files, which an agent can mend.
@@ -28,7 +28,7 @@ pub enum Cause {
     NeedsApproval(SetUpRequest),
 }
 
-pub struct Fault {
+pub(crate) struct Fault {
     pub cause: Cause,
     /// What happened, without a full stop.
     pub sentence: String,
@@ -39,12 +39,12 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub fn new(cause: Cause, sentence: String) -> Self {
+    pub(crate) fn new(cause: Cause, sentence: String) -> Self {
         Self { cause, sentence, exit_code: None, refused_hosts: Vec::new(), step_log: None }
     }
 
     /// The fault of a command that did not exit 0. `what` names it, to begin a sentence.
-    pub fn of(sandbox: &RunSandbox, what: &str, ending: &Ending, log: &Log) -> Self {
+    pub(crate) fn of(sandbox: &RunSandbox, what: &str, ending: &Ending, log: &Log) -> Self {
         let how = describe(ending);
         let lacked = match ending {
             Ending::Exited(code) => {
@@ -71,7 +71,7 @@ impl Fault {
     }
 
     /// Why the check gave no verdict on the tree, unless it is red.
-    pub fn unfinished(&self) -> Option<Unfinished> {
+    pub(crate) fn unfinished(&self) -> Option<Unfinished> {
         match self.cause {
             Cause::Red => None,
             Cause::Limit(_) | Cause::Ended => Some(Unfinished::CutOff),
@@ -80,7 +80,7 @@ impl Fault {
     }
 
     /// The end of the failed step's output.
-    pub fn step_tail(&self) -> String {
+    pub(super) fn step_tail(&self) -> String {
         self.step_log.as_ref().map(Log::tail).unwrap_or_default()
     }
 }

@@ -25,10 +25,10 @@ use crate::hub::Hub;
 const TERMINAL_INPUTS: usize = 5_000;
 
 /// Some bytes for standard input, and the input that they complete. `None` ends the feed.
-pub type Portion = Option<(Option<Input>, Vec<u8>)>;
+pub(crate) type Portion = Option<(Option<Input>, Vec<u8>)>;
 
 /// Passes on the inputs that arrive while a fed process runs.
-pub struct Feeder<'a> {
+pub(crate) struct Feeder<'a> {
     turn: &'a Turn,
     feed: Option<Sender<Portion>>,
     offered: HashSet<String>,
@@ -40,7 +40,7 @@ pub struct Feeder<'a> {
 }
 
 impl<'a> Feeder<'a> {
-    pub fn new(turn: &'a Turn, feed: Sender<Portion>) -> Self {
+    pub(crate) fn new(turn: &'a Turn, feed: Sender<Portion>) -> Self {
         let is_fed = turn.sandbox.run.is_fed() && turn.manual.command.is_none();
         let offered = turn.inputs.iter().map(|input| input.hash.clone()).collect();
         let now = jiff::Timestamp::now().as_second();
@@ -49,7 +49,7 @@ impl<'a> Feeder<'a> {
         Self { turn, feed: is_fed.then_some(feed), offered, scheduled, next, has_looked: false }
     }
 
-    pub fn timer(&mut self) -> Option<Duration> {
+    pub(crate) fn timer(&mut self) -> Option<Duration> {
         if self.feed.is_some() && !std::mem::replace(&mut self.has_looked, true) {
             return Some(Duration::ZERO);
         }
@@ -69,7 +69,7 @@ impl<'a> Feeder<'a> {
         }
     }
 
-    pub fn offer(&mut self, hub: &Hub, unit: &Unit) -> Result<()> {
+    pub(crate) fn offer(&mut self, hub: &Hub, unit: &Unit) -> Result<()> {
         let Some(feed) = self.feed.clone() else { return Ok(()) };
         let is_terminal = self.turn.terminal().is_some();
         let own = self.turn.unit.governing().map(|(entry, _)| entry);
@@ -102,7 +102,7 @@ impl<'a> Feeder<'a> {
 ///
 /// Each input is written only once the one before it has been read. A process that reads ahead
 /// and then exits thus takes no input that it never looked at.
-pub fn write(
+pub(crate) fn write(
     file: File,
     is_terminal: bool,
     portions: impl Iterator<Item = Portion>,
@@ -168,7 +168,7 @@ impl Line<'_> {
 }
 
 /// One input, for a process that does not read a prompt or is already running.
-pub fn fed(hub: &Hub, turn: &Turn, input: &Input) -> Result<Vec<u8>> {
+pub(crate) fn fed(hub: &Hub, turn: &Turn, input: &Input) -> Result<Vec<u8>> {
     let process = &turn.sandbox.run.process;
     let text = text(hub, input)?;
     let line = match process.input {
@@ -187,7 +187,11 @@ pub fn fed(hub: &Hub, turn: &Turn, input: &Input) -> Result<Vec<u8>> {
 }
 
 /// What a process is given when it starts. `told` is the newest entry that it has already seen.
-pub fn first(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<Vec<(Option<Input>, Vec<u8>)>> {
+pub(crate) fn first(
+    hub: &Hub,
+    turn: &Turn,
+    told: Option<&str>,
+) -> Result<Vec<(Option<Input>, Vec<u8>)>> {
     let process = &turn.sandbox.run.process;
     if turn.manual.command.is_some() {
         return Ok(Vec::new());

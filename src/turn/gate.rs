@@ -20,7 +20,7 @@ use crate::secrets::redact::Redactor;
 /// The most paths that one report names, so that it stays within a message's size.
 const LISTED_PATHS: usize = 1_000;
 
-pub struct Gate<'a> {
+pub(crate) struct Gate<'a> {
     pub hub: &'a Hub,
     pub record: &'a Record,
     pub login: &'a str,
@@ -28,7 +28,7 @@ pub struct Gate<'a> {
 }
 
 /// A turn's entry before it is signed and sent.
-pub struct DraftReport {
+pub(crate) struct DraftReport {
     pub report: Report,
     /// The process's own words, as it wrote them.
     pub answer: String,
@@ -43,7 +43,7 @@ pub struct DraftReport {
 
 /// A report that the hub has.
 #[derive(Clone, Debug)]
-pub struct Posted {
+pub(crate) struct Posted {
     pub entry: String,
     pub text: String,
     pub report: Report,
@@ -57,19 +57,19 @@ struct Marker {
 }
 
 impl DraftReport {
-    pub fn new(report: Report, login: &str) -> Self {
+    pub(crate) fn new(report: Report, login: &str) -> Self {
         let (answer, notes, attachments, redactor) = Default::default();
         Self { report, answer, notes, attachments, push: Push::from(login), redactor }
     }
 
     /// Sets the outcome, with one sentence that is also the summary.
-    pub fn end(&mut self, outcome: Outcome, sentence: &str) {
+    pub(crate) fn end(&mut self, outcome: Outcome, sentence: &str) {
         self.report.outcome = outcome;
         self.report.summary = summary(sentence);
         self.notes.insert(0, escape::markdown(&self.redactor.text(sentence)));
     }
 
-    pub fn over_limit(&mut self, limit: &str, what: &str) {
+    pub(super) fn over_limit(&mut self, limit: &str, what: &str) {
         self.report.limit = Some(limit.into());
         let or = match limit {
             "disk_bytes" => ", or wrote to a disk that has too little room left for the hub",
@@ -79,7 +79,7 @@ impl DraftReport {
         self.end(Outcome::OverLimit, &format!("{what} exceeded `limits.{limit}`{or}."));
     }
 
-    pub fn fail(&mut self, error: &Error) {
+    pub(crate) fn fail(&mut self, error: &Error) {
         let is_about_changes = error.kind == Kind::Refused && self.report.base.is_some();
         self.push = Push::from(&self.push.login);
         self.report.checkin = None;
@@ -89,7 +89,7 @@ impl DraftReport {
         );
     }
 
-    pub fn attach(&mut self, name: &str, bytes: Vec<u8>) {
+    pub(crate) fn attach(&mut self, name: &str, bytes: Vec<u8>) {
         if !bytes.is_empty() {
             self.attachments.push((name.into(), bytes));
         }
@@ -107,7 +107,7 @@ fn both_ends(answer: &str) -> String {
 }
 
 impl Gate<'_> {
-    pub fn begin(&self, unit: &Unit, report: &Report) -> Result<()> {
+    pub(super) fn begin(&self, unit: &Unit, report: &Report) -> Result<()> {
         let claim = unit.claim.as_ref().map(|claim| claim.hash.clone());
         let marker =
             Marker { previous: unit.previous.clone(), report: Report { claim, ..report.clone() } };
@@ -116,7 +116,7 @@ impl Gate<'_> {
     }
 
     /// Notes that the turn under way, if there is one, is about to be cut off on purpose.
-    pub fn announce_end(unit_folder: &UnitFolder) -> Result<()> {
+    pub(crate) fn announce_end(unit_folder: &UnitFolder) -> Result<()> {
         let Some(mut marker) = files::read_cached::<Marker>(&unit_folder.turn_marker()) else {
             return Ok(());
         };
@@ -128,17 +128,17 @@ impl Gate<'_> {
     fn is_told_to_end(&self) -> Result<bool> {
         let unit = self.hub.require_unit(&self.record.hash, self.login)?;
         let has_moved = unit.run().is_some_and(|run| !self.hub.is_addressed(&run.node));
-        Ok(has_moved || self.hub.hold(&unit)?.is_some_and(|hold| hold.is_final()))
+        Ok(has_moved || self.hub.wait_reason(&unit)?.is_some_and(|reason| reason.is_final()))
     }
 
     /// Posts a report for which nothing ran.
-    pub fn say(&self, unit: &Unit, report: Report, sentence: &str) -> Result<Posted> {
+    pub(crate) fn say(&self, unit: &Unit, report: Report, sentence: &str) -> Result<Posted> {
         let mut draft = DraftReport::new(report, self.login);
         draft.end(draft.report.outcome, sentence);
         self.close(unit, draft)
     }
 
-    pub fn close(&self, unit: &Unit, mut draft: DraftReport) -> Result<Posted> {
+    pub(crate) fn close(&self, unit: &Unit, mut draft: DraftReport) -> Result<Posted> {
         if draft.report.outcome == Outcome::Interrupted {
             draft.report.on_purpose |= self.is_told_to_end()?;
             // A manual unit never gives up. Only a person starts its turns, so there is no loop to
@@ -242,7 +242,7 @@ impl Gate<'_> {
     }
 
     /// Finishes what a killed process left: sends its saved bytes again, or says it was cut off.
-    pub fn recover(&self) -> Result<Option<Posted>> {
+    pub(crate) fn recover(&self) -> Result<Option<Posted>> {
         // A helper whose login can no longer write must not hold up its caller.
         if let Err(error) = self.recover_handoff() {
             tracing::warn!("a handoff could not be recorded: {}", error.explained());

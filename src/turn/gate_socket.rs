@@ -17,13 +17,13 @@ use crate::confine::live;
 use crate::secrets::calls;
 
 pub const SOCKET: &str = "gate.sock";
-pub const INSIDE: &str = "/run/ocx2/gate";
+pub(super) const INSIDE: &str = "/run/ocx2/gate";
 const REQUEST_BYTES: u64 = 8 << 20;
 const TOOL_NAME_BYTES: usize = 200;
 const CALLS_AT_ONCE: usize = 16;
 
 /// The tools that a sandbox can call. They stand in a higher layer, so whoever starts a turn passes them.
-pub trait GateTools: Sync {
+pub(crate) trait GateTools: Sync {
     fn has(&self, name: &str) -> bool;
     /// What a helper may call when its `process.tools` names nothing.
     fn for_helpers(&self) -> Vec<String>;
@@ -31,7 +31,7 @@ pub trait GateTools: Sync {
 }
 
 /// Fails if the run grants a tool that does not exist.
-pub fn require_known_tools(tools: &dyn GateTools, run: &Run) -> Result<()> {
+pub(crate) fn require_known_tools(tools: &dyn GateTools, run: &Run) -> Result<()> {
     let others = run.escalate.iter().chain(run.handoff.values()).map(|it| &it.process);
     let mut granted = others.chain([&run.process]).flat_map(|it| it.tools.iter().flatten());
     let Some(name) = granted.find(|name| !tools.has(name)) else { return Ok(()) };
@@ -63,12 +63,12 @@ enum Reply {
 }
 
 /// Whether this process is in a turn's sandbox.
-pub fn is_inside() -> bool {
+pub(crate) fn is_inside() -> bool {
     Path::new(INSIDE).exists()
 }
 
 /// From inside a sandbox: calls a tool at the gate.
-pub fn call(tool: &str, args: Value) -> Result<Answer> {
+pub(crate) fn call(tool: &str, args: Value) -> Result<Answer> {
     let mut gate = UnixStream::connect(INSIDE).at(INSIDE)?;
     let request = serde_json::to_string(&Request { tool: tool.into(), args })?;
     if request.len() as u64 >= REQUEST_BYTES {
@@ -88,7 +88,7 @@ pub fn call(tool: &str, args: Value) -> Result<Answer> {
     }
 }
 
-pub fn serve(turn: &Turn, listener: &UnixListener) {
+pub(crate) fn serve(turn: &Turn, listener: &UnixListener) {
     let at_work = &AtomicUsize::new(0);
     std::thread::scope(|scope| {
         for caller in live::callers(listener) {

@@ -52,7 +52,7 @@ fn counted(snapshot: &Snapshot, paths: &[String]) -> usize {
 }
 
 /// Says whether the changes may go on to the check. A refusal is an error.
-pub fn allow(
+pub(super) fn allow(
     hub: &Hub,
     turn: &Turn,
     snapshot: &Snapshot,

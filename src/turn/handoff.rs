@@ -43,12 +43,12 @@ pub struct Returned {
 
 impl Turn {
     /// Whether this is a helper's turn, which is the only kind whose unit has no run of its own.
-    pub fn is_helper(&self) -> bool {
+    pub(super) fn is_helper(&self) -> bool {
         self.unit.runs.is_empty()
     }
 
     /// What stands before `sandbox` and `process` in the names of this turn's runner's fields.
-    pub fn runner_prefix(&self) -> String {
+    pub(super) fn runner_prefix(&self) -> String {
         match self.unit.uses_second_runner() {
             _ if self.is_helper() => format!("handoff.{}.", self.unit.login),
             true => "escalate.".into(),
@@ -56,7 +56,7 @@ impl Turn {
         }
     }
 
-    pub fn hand_off(&self, hub: &Hub, to: Option<&str>, task: &str) -> Result<Returned> {
+    pub(crate) fn hand_off(&self, hub: &Hub, to: Option<&str>, task: &str) -> Result<Returned> {
         if task.len() > TASK_BYTES {
             let message = format!("a subtask may hold {} KiB", TASK_BYTES >> 10);
             return Err(Error::bad_input(message, "name files instead of quoting them"));
@@ -254,7 +254,7 @@ impl Gate<'_> {
     }
 
     /// Sends a handoff's saved entry, or records what a helper had spent when it was cut off.
-    pub fn recover_handoff(&self) -> Result<()> {
+    pub(super) fn recover_handoff(&self) -> Result<()> {
         let folder = self.unit_folder.of_helper();
         if let Some(push) = Push::load(&folder.outbox())? {
             files::remove(&folder.turn_marker())?;

@@ -82,7 +82,7 @@ fn needed_by(line: &str) -> Vec<String> {
 
 /// The programs that a run's steps and check need, and that its sandbox will not find. A program
 /// that an earlier command may yet install is not among them: `in_log` tells of those.
-pub fn programs(run: &Run) -> Result<Vec<String>> {
+fn programs(run: &Run) -> Result<Vec<String>> {
     let lines = run.workspace.steps.iter().map(|step| &step.command).chain(&run.closing.check);
     let mut needed: Vec<_> = lines.clone().map(|line| needed_by(line)).collect();
     if needed.iter().all(Vec::is_empty) {
@@ -100,7 +100,7 @@ pub fn programs(run: &Run) -> Result<Vec<String>> {
 /// The programs whose absence made a step or the check fail, by the last lines of its output.
 /// Unless its exit code says so too, only those count that the run itself asks for, since a
 /// project's tests may print such words about anything.
-pub fn in_log(run: &Run, tail: &str, exit_code_agrees: bool) -> Result<Vec<String>> {
+pub(super) fn in_log(run: &Run, tail: &str, exit_code_agrees: bool) -> Result<Vec<String>> {
     let read = if exit_code_agrees { usize::MAX } else { LAST_LINES };
     let lines = tail.lines().rev().filter(|line| !line.trim().is_empty()).take(read);
     let found =
@@ -118,7 +118,7 @@ pub fn in_log(run: &Run, tail: &str, exit_code_agrees: bool) -> Result<Vec<Strin
 
 /// Names each missing program and the command that installs it, in words that follow the name of a
 /// step or the check.
-pub fn described(sandbox: &RunSandbox, names: &[String]) -> String {
+pub(super) fn described(sandbox: &RunSandbox, names: &[String]) -> String {
     let each = names.iter().map(|name| {
         format!(
             "the sandbox has no program `{name}`. {}",
@@ -129,7 +129,7 @@ pub fn described(sandbox: &RunSandbox, names: &[String]) -> String {
 }
 
 /// The fault of a run whose steps or check are sure to lack a program.
-pub fn fault(sandbox: &RunSandbox) -> Result<Option<Fault>> {
+pub(crate) fn fault(sandbox: &RunSandbox) -> Result<Option<Fault>> {
     let names = programs(&sandbox.run)?;
     let what =
         if sandbox.run.workspace.steps.is_empty() { "The check" } else { "Set-up and the check" };
@@ -167,7 +167,7 @@ fn remedy(policy: &Policy, run: &Run, name: &str) -> String {
 impl Turn {
     /// Before set-up: the check as it would end, if it or a step is sure to lack a program. A person
     /// at the keyboard can do useful work without it.
-    pub fn check_lacking_program(&self) -> Result<Option<Checked>> {
+    pub(super) fn check_lacking_program(&self) -> Result<Option<Checked>> {
         let command = self.sandbox.run.closing.check.as_deref().unwrap_or_default();
         let fault = if self.is_by_hand() { None } else { fault(&self.sandbox)? };
         Ok(fault.map(|fault| Checked::not_set_up(command, fault)))
@@ -176,7 +176,7 @@ impl Turn {
     /// After set-up, until the unit has changed something: the check, if it lacks a program that
     /// set-up was to install or that the project's scripts start. Reading a script gives only a
     /// suspicion, so the check is then run to settle it.
-    pub fn check_lacking_program_of_script(&self, hub: &Hub) -> Result<Option<Checked>> {
+    pub(super) fn check_lacking_program_of_script(&self, hub: &Hub) -> Result<Option<Checked>> {
         let run = &self.sandbox.run;
         let is_first = run.closing.commit && self.unit.checkin.is_none() && !self.is_by_hand();
         let Some(command) = run.closing.check.as_ref().filter(|_| is_first) else {

@@ -1,32 +1,32 @@
 //! The one engine. A turn prepares the tree, runs the process, closes, and ends in exactly one entry.
 
-pub mod attach;
-pub mod blame;
-pub mod build;
-pub mod check;
-pub mod claim;
-pub mod closing;
-pub mod commit;
-pub mod equip;
-pub mod evidence;
-pub mod fault;
-pub mod feed;
-pub mod gate;
+pub(crate) mod attach;
+mod blame;
+pub(crate) mod build;
+pub(crate) mod check;
+pub(crate) mod claim;
+pub(crate) mod closing;
+pub(crate) mod commit;
+mod equip;
+pub(crate) mod evidence;
+pub(crate) mod fault;
+mod feed;
+pub(crate) mod gate;
 pub mod gate_socket;
-pub mod gateway;
-pub mod given;
-pub mod guards;
-pub mod handoff;
-pub mod missing;
-pub mod pause;
-pub mod prepare;
-pub mod process;
-pub mod projected;
-pub mod prompt;
-pub mod refusals;
-pub mod setup;
-pub mod uncommitted;
-pub mod versions;
+pub(crate) mod gateway;
+mod given;
+mod guards;
+pub(crate) mod handoff;
+pub(crate) mod missing;
+mod pause;
+mod prepare;
+pub(crate) mod process;
+mod projected;
+mod prompt;
+mod refusals;
+pub(crate) mod setup;
+mod uncommitted;
+mod versions;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
@@ -38,7 +38,7 @@ use ocx2_protocol::unit::{Input, InputKind, Unit};
 use self::equip::Equipment;
 use self::gate::{DraftReport, Gate, Posted};
 use self::gate_socket::GateTools;
-pub use self::prepare::Checkout;
+pub(crate) use self::prepare::Checkout;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::threads::locked;
 use crate::confine::admit::admit;
@@ -71,7 +71,7 @@ pub struct Turn {
     pub manual: ManualOptions,
     tools: &'static dyn GateTools,
     pub checkout: Mutex<Checkout>,
-    pub equipment: Mutex<Equipment>,
+    equipment: Mutex<Equipment>,
     /// A bound check holds this lock while it sets up, since that writes into the process's tree.
     setting_up: Mutex<()>,
     /// The entry's text, if the bound `report` has set it.
@@ -81,7 +81,7 @@ pub struct Turn {
 }
 
 /// Takes one turn. `wake` is poked whenever the hub has received something for the unit.
-pub fn take(
+pub(crate) fn take(
     gate: &Gate,
     wake: &ocx2_hook::Wake,
     tools: &'static dyn GateTools,
@@ -185,7 +185,7 @@ impl Turn {
         self.sum_up(hub, draft);
     }
 
-    pub fn base(&self) -> String {
+    pub(crate) fn base(&self) -> String {
         locked(&self.checkout).base.clone()
     }
 
@@ -217,8 +217,8 @@ impl Turn {
                 // A person may work by hand in a unit that was already stopped.
                 let is_by_hand =
                     self.manual.command.is_some() && (self.unit.stopped || self.record.closed);
-                match hub.hold(&unit)?.filter(|hold| hold.is_final() && !is_by_hand) {
-                    Some(hold) => self.sandbox.interrupt(hold.to_string()),
+                match hub.wait_reason(&unit)?.filter(|reason| reason.is_final() && !is_by_hand) {
+                    Some(reason) => self.sandbox.interrupt(reason.to_string()),
                     None if is_outclaimed => self.sandbox.interrupt("its claim lapsed".into()),
                     None if has_moved => {
                         self.sandbox.interrupt("a newer run names another node".into());

@@ -15,7 +15,7 @@ const LONGEST_STATED_WAIT: i64 = 7 * 86_400;
 
 impl Finished {
     /// What kept the provider from answering, by the program's words or the proxy's last status.
-    pub fn pause(&self) -> Option<Pause> {
+    pub(crate) fn pause(&self) -> Option<Pause> {
         Some(match (&self.ending, &self.parsed.trouble, self.traffic.last_status) {
             (Ending::OverLimit("idle_seconds"), ..) if self.traffic.was_waiting => Pause::Outage,
             (Ending::OverLimit(_), ..) | (Ending::Exited(0), None, _) => return None,
@@ -53,7 +53,13 @@ impl Finished {
 }
 
 impl Turn {
-    pub fn pause(&self, now: i64, pause: Pause, finished: &Finished, draft: &mut DraftReport) {
+    pub(crate) fn pause(
+        &self,
+        now: i64,
+        pause: Pause,
+        finished: &Finished,
+        draft: &mut DraftReport,
+    ) {
         let words = finished.providers_words();
         if pause == Pause::Outage && self.unit.outages + 1 >= TRIES_IN_AN_OUTAGE {
             let sentence = format!(

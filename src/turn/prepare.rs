@@ -34,20 +34,20 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    pub fn read(unit_folder: &UnitFolder) -> Option<Self> {
+    pub(crate) fn read(unit_folder: &UnitFolder) -> Option<Self> {
         files::read_cached(&unit_folder.0.join("checkout.json"))
     }
 
-    pub fn write(&self, unit_folder: &UnitFolder) -> Result<()> {
+    pub(crate) fn write(&self, unit_folder: &UnitFolder) -> Result<()> {
         files::write_cached(&unit_folder.0.join("checkout.json"), self)
     }
 
-    pub fn snapshot(&self, hub: &Hub, tree: &mut Tree) -> Result<Snapshot> {
+    pub(crate) fn snapshot(&self, hub: &Hub, tree: &mut Tree) -> Result<Snapshot> {
         Snapshot::take(&hub.repo, tree, &self.base, self.merged.as_deref())
     }
 
     /// One line for each path in conflict, with what each side did to it.
-    pub fn told_conflicts(&self) -> Vec<String> {
+    pub(super) fn told_conflicts(&self) -> Vec<String> {
         let told = |path: &String| match self.accounts.get(path) {
             Some(account) => format!("{path}: {account}"),
             None => path.clone(),
@@ -56,7 +56,7 @@ impl Checkout {
     }
 
     /// What the tree would hold had no turn touched it, and the conflicts in that.
-    pub fn untouched(&self, hub: &Hub) -> Result<(Snapshot, Vec<String>)> {
+    pub(super) fn untouched(&self, hub: &Hub) -> Result<(Snapshot, Vec<String>)> {
         let (mut untouched, mut conflicts) = (Snapshot::of(&hub.repo, &self.base)?, Vec::new());
         if let Some(theirs) = &self.merged
             && let Some(ancestor) = hub.repo.common_ancestor(&self.base, theirs)?
@@ -68,12 +68,12 @@ impl Checkout {
 }
 
 impl Turn {
-    pub fn tree(&self) -> Result<Tree> {
+    pub(crate) fn tree(&self) -> Result<Tree> {
         Tree::open(&self.sandbox.unit_folder.tree(), &self.sandbox.tree_caches())
     }
 
     /// The unit's branch. In a pool each claim has its own, so that a late node forks nothing.
-    pub fn branch(&self) -> Option<String> {
+    pub(crate) fn branch(&self) -> Option<String> {
         let branch = self.sandbox.run.workspace.branch.as_ref()?;
         let claim = self.unit.claim.as_ref().filter(|_| self.sandbox.run.is_pooled());
         Some(claim.map_or(branch.clone(), |claim| format!("{branch}-{:.6}", short(&claim.hash))))
@@ -97,7 +97,7 @@ impl Turn {
         }
     }
 
-    pub fn prepare(&self, hub: &Hub) -> Result<()> {
+    pub(crate) fn prepare(&self, hub: &Hub) -> Result<()> {
         let unit_folder = &self.sandbox.unit_folder;
         let known =
             Checkout::read(unit_folder).filter(|it| hub.repo.has(&it.base).unwrap_or(false));
@@ -161,7 +161,7 @@ impl Turn {
     }
 
     /// A sentence for the report, if the tree has left the unit's last check-in behind.
-    pub fn note_of_lost_line(&self, hub: &Hub) -> Result<Option<String>> {
+    pub(super) fn note_of_lost_line(&self, hub: &Hub) -> Result<Option<String>> {
         let Some(own) = self.unit.checkin.as_ref().filter(|_| self.branch().is_some()) else {
             return Ok(None);
         };
@@ -173,7 +173,7 @@ impl Turn {
     /// Merges what others have committed into the tree, keeping the tree's own changes, and gives
     /// the paths that this put in conflict. Before the process it takes in the unit's branch, what
     /// it starts from and what it was told to merge. After the process it takes in only the branch.
-    pub fn follow(&self, hub: &Hub, is_start: bool) -> Result<Vec<String>> {
+    pub(crate) fn follow(&self, hub: &Hub, is_start: bool) -> Result<Vec<String>> {
         let (mut checkout, mut conflicts) = (locked(&self.checkout), Vec::new());
         let mut merge =
             |checkout: &mut Checkout, ancestor: &Snapshot, theirs: &str| -> Result<()> {

@@ -28,13 +28,13 @@ use crate::proxy::Traffic;
 use crate::workspace::no_links::Folder;
 use crate::workspace::working::WorkingCopy;
 
-pub const OUTPUT_LOG: &str = "output.log";
+pub(super) const OUTPUT_LOG: &str = "output.log";
 /// Earlier turns whose output `$$history$$` holds.
 const HISTORY_TURNS: u32 = 20;
 /// The endings of the attached files that `OCX2_IMAGES` names.
 const IMAGES: [&str; 5] = [".png", ".jpg", ".jpeg", ".gif", ".webp"];
 
-pub struct Finished {
+pub(crate) struct Finished {
     pub ending: Ending,
     pub parsed: ParsedOutput,
     pub traffic: Traffic,
@@ -57,7 +57,7 @@ struct Conversation {
 }
 
 impl Turn {
-    pub fn run_process(
+    pub(super) fn run_process(
         &self,
         hub: &Hub,
         later: Receiver<Portion>,
@@ -114,7 +114,7 @@ impl Turn {
     }
 
     /// The rows and columns that the process starts with, if it has a terminal.
-    pub fn terminal(&self) -> Option<(u16, u16)> {
+    pub(crate) fn terminal(&self) -> Option<(u16, u16)> {
         let by_run = self.sandbox.run.process.terminal && self.manual.command.is_none();
         self.manual.terminal.or(by_run.then_some((24, 80)))
     }
@@ -179,7 +179,7 @@ impl Turn {
     /// Runs this turn's process in `sandbox`, with this turn's bound tools. It is given `first`,
     /// and then what comes from `later`. `totals` is the usage of the conversation that it resumes.
     /// `on_end` must end whatever a bound call may still be waiting for.
-    pub fn run_sandboxed(
+    pub(super) fn run_sandboxed(
         &self,
         sandbox: &RunSandbox,
         mut sandboxed: SandboxCommand,

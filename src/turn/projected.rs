@@ -22,7 +22,7 @@ use crate::workspace::no_links::Folder;
 /// The most files of a task that a process is shown.
 const TASK_FILES: usize = 100;
 
-pub fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
+pub(super) fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
     let (unit_folder, shown) = (&turn.sandbox.unit_folder, &turn.sandbox.run.workspace.files);
     let mut mounts =
         git::view::of(hub, &turn.sandbox.run, &turn.sandbox.unit_folder.tree(), &turn.base());
@@ -65,7 +65,7 @@ fn task_files(hub: &Hub, turn: &Turn) -> Result<Vec<TaskFile>> {
 }
 
 /// Where the process finds each of its task's files, once `mounts` has laid them out.
-pub fn task_paths(hub: &Hub, turn: &Turn) -> Result<Vec<String>> {
+pub(super) fn task_paths(hub: &Hub, turn: &Turn) -> Result<Vec<String>> {
     let (folder, mut paths) = (turn.sandbox.unit_folder.0.join("projected"), Vec::new());
     for file in task_files(hub, turn)?.iter().filter(|it| folder.join(&it.content).exists()) {
         paths.extend(attachment(hub, &file.attachment)?.map(|it| it.path));

@@ -32,12 +32,12 @@ const MEMORY_BYTES: usize = 16 << 10;
 const THREAD_BYTES: usize = 8 << 20;
 
 impl Turn {
-    pub fn rivals(&self) -> Rivals<'_> {
+    pub(crate) fn rivals(&self) -> Rivals<'_> {
         Rivals::of(&self.record.hash, &self.sandbox.run)
     }
 }
 
-pub fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
+pub(crate) fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String> {
     let last_told = hub.find_entry(told)?;
     let told = last_told.as_ref().map(|it| it.seq);
     let mut prompt = String::new();

@@ -17,7 +17,7 @@ use crate::secrets::calls;
 const NAMED_HOSTS: usize = 50;
 
 impl Turn {
-    pub fn account(&self, draft: &mut DraftReport) {
+    pub(crate) fn account(&self, draft: &mut DraftReport) {
         let refused = locked(&self.sandbox.refused);
         for (list, hosts) in refused.iter() {
             let hosts: Vec<_> = hosts.iter().take(NAMED_HOSTS).cloned().collect();

@@ -17,7 +17,7 @@ const PATCH_BYTES: usize = 2 << 20;
 impl Turn {
     /// Attaches the patch. Changes that a guard refused stay off the hub, and so does a file that
     /// may hold a secret.
-    pub fn attach_uncommitted(&self, hub: &Hub, draft: &mut DraftReport) -> Result<()> {
+    pub(super) fn attach_uncommitted(&self, hub: &Hub, draft: &mut DraftReport) -> Result<()> {
         // A file of the agent's own must not pass for the patch.
         for (name, _) in draft.attachments.iter_mut().filter(|it| it.0 == UNCOMMITTED_PATCH) {
             name.insert_str(0, "./");

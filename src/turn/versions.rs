@@ -29,7 +29,7 @@ static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
 });
 
 /// Asks in the check's own tree, since a project's files may choose the version.
-pub fn of(
+pub(crate) fn of(
     hub: &Hub,
     sandbox: &RunSandbox,
     snapshot: &Snapshot,

@@ -16,7 +16,7 @@ const BUILT_IN: &str = "[attr]binary -diff -merge -text";
 const LINE_BYTES: usize = 2047;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum State {
+pub(crate) enum State {
     Unspecified,
     Set,
     Unset,
@@ -24,7 +24,7 @@ pub enum State {
 }
 
 impl State {
-    pub fn is(&self, value: &str) -> bool {
+    pub(super) fn is(&self, value: &str) -> bool {
         matches!(self, Self::Value(own) if own == value)
     }
 }
@@ -32,7 +32,7 @@ impl State {
 type Assignments = Vec<(String, State)>;
 
 #[derive(Default)]
-pub struct Attributes {
+pub(crate) struct Attributes {
     /// The lines of each folder's file. The top folder is the empty text, and the others end in `/`.
     rules: HashMap<String, Vec<(Pattern, Assignments)>>,
     macros: HashMap<String, Assignments>,
@@ -40,7 +40,10 @@ pub struct Attributes {
 
 impl Attributes {
     /// `content` gives the bytes of one of the files.
-    pub fn of(files: &Files, content: impl Fn(&str, &File) -> Result<Vec<u8>>) -> Result<Self> {
+    pub(crate) fn of(
+        files: &Files,
+        content: impl Fn(&str, &File) -> Result<Vec<u8>>,
+    ) -> Result<Self> {
         let mut attributes = Self::default();
         attributes.add_line("", BUILT_IN);
         for (path, file) in files.iter().filter(|(_, file)| file.mode != Mode::Link) {
@@ -72,12 +75,12 @@ impl Attributes {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.rules.is_empty()
     }
 
     /// The states of these attributes for a file. The nearest folder's last line decides each.
-    pub fn get<const N: usize>(&self, path: &str, names: [&str; N]) -> [State; N] {
+    pub(crate) fn get<const N: usize>(&self, path: &str, names: [&str; N]) -> [State; N] {
         let mut decided = BTreeMap::new();
         for start in path.rmatch_indices('/').map(|(at, _)| at + 1).chain([0]) {
             let rules = self.rules.get(&path[..start]).into_iter().flatten().rev();
@@ -97,7 +100,7 @@ impl Attributes {
 }
 
 /// Whether one of git's patterns names a path, which is relative to the pattern's folder.
-pub fn matches(pattern: &Pattern, path: &str, is_folder: bool) -> bool {
+pub(crate) fn matches(pattern: &Pattern, path: &str, is_folder: bool) -> bool {
     let (name_at, mode) =
         (path.rfind('/').map(|at| at + 1), wildmatch::Mode::NO_MATCH_SLASH_LITERAL);
     pattern.matches_repo_relative_path(path.into(), name_at, Some(is_folder), Case::Sensitive, mode)

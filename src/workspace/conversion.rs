@@ -21,7 +21,7 @@ enum Text {
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Conversion {
+pub(crate) struct Conversion {
     text: Text,
     has_crlf: bool,
     has_ident: bool,
@@ -30,7 +30,7 @@ pub struct Conversion {
 }
 
 impl Conversion {
-    pub fn of(attributes: &Attributes, path: &str, mode: Mode) -> Self {
+    pub(crate) fn of(attributes: &Attributes, path: &str, mode: Mode) -> Self {
         if mode == Mode::Link || attributes.is_empty() {
             return Self::default();
         }
@@ -56,7 +56,7 @@ impl Conversion {
         }
     }
 
-    pub fn is_none(&self) -> bool {
+    pub(crate) fn is_none(&self) -> bool {
         *self == Self::default()
     }
 
@@ -65,7 +65,7 @@ impl Conversion {
     }
 
     /// What `git checkout` writes.
-    pub fn to_working(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+    pub(super) fn to_working(&self, mut bytes: Vec<u8>) -> Vec<u8> {
         if self.has_ident {
             let blob =
                 Sha1::new_with_prefix(format!("blob {}\0", bytes.len())).chain_update(&bytes);
@@ -80,7 +80,7 @@ impl Conversion {
     }
 
     /// What `git add` stores, given what is stored so far. `None` if it is not in its encoding.
-    pub fn to_stored(&self, mut bytes: Vec<u8>, so_far: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn to_stored(&self, mut bytes: Vec<u8>, so_far: &[u8]) -> Option<Vec<u8>> {
         if let Some(name) = self.encoding.as_ref().filter(|_| !bytes.is_empty()) {
             bytes = decoded(name, &bytes)?.into();
         }
@@ -95,7 +95,7 @@ impl Conversion {
 }
 
 /// A tree's files as a checkout has them.
-pub struct CheckedOut<'a> {
+pub(crate) struct CheckedOut<'a> {
     pub files: Cow<'a, Files>,
     /// The content that differs from what is stored, by hash.
     converted: HashMap<String, Vec<u8>>,
@@ -103,7 +103,7 @@ pub struct CheckedOut<'a> {
 
 impl<'a> CheckedOut<'a> {
     /// Converts `wanted` by the `.gitattributes` of `tree`.
-    pub fn of(
+    pub(crate) fn of(
         tree: &Files,
         wanted: &'a Files,
         stored: impl Fn(&str) -> Result<Vec<u8>>,
@@ -122,12 +122,16 @@ impl<'a> CheckedOut<'a> {
         Ok(Self { files, converted })
     }
 
-    pub fn content(&self, hash: &str, stored: impl Fn(&str) -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+    pub(crate) fn content(
+        &self,
+        hash: &str,
+        stored: impl Fn(&str) -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
         self.converted.get(hash).map_or_else(|| stored(hash), |bytes| Ok(bytes.clone()))
     }
 }
 
-pub fn with_line_ends(bytes: &[u8], end: &[u8]) -> Vec<u8> {
+pub(crate) fn with_line_ends(bytes: &[u8], end: &[u8]) -> Vec<u8> {
     let mut changed = Vec::with_capacity(bytes.len());
     for line in lines::split(bytes) {
         let bare = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n"));
@@ -193,7 +197,12 @@ fn decoded(name: &str, bytes: &[u8]) -> Option<String> {
 }
 
 /// Whether a file lies on a path of Git LFS, and holds anything but a pointer.
-pub fn is_raw_on_lfs_path(attributes: &Attributes, path: &str, mode: Mode, bytes: &[u8]) -> bool {
+pub(crate) fn is_raw_on_lfs_path(
+    attributes: &Attributes,
+    path: &str,
+    mode: Mode,
+    bytes: &[u8],
+) -> bool {
     let is_pointer = || {
         let lines = lines::split(bytes);
         let has = |key: &[u8]| lines.iter().any(|line| line.starts_with(key));

@@ -17,7 +17,7 @@ const IGNORE_GLOB: &str = ".fossil-settings/ignore-glob";
 /// The names under which tools keep their own state, at any depth.
 const NEVER_COMMITTED: [&str; 4] = [".git", ".fslckout", "_FOSSIL_", UNFINISHED];
 
-pub struct Ignored<'a> {
+pub(crate) struct Ignored<'a> {
     tracked: &'a Files,
     glob: Glob,
     /// What Fossil itself writes at the top of a checkout.
@@ -28,7 +28,7 @@ pub struct Ignored<'a> {
 }
 
 impl<'a> Ignored<'a> {
-    pub fn new(repo: &Repository, tracked: &'a Files) -> Result<Self> {
+    pub(crate) fn new(repo: &Repository, tracked: &'a Files) -> Result<Self> {
         let globs = match tracked.get(IGNORE_GLOB) {
             Some(file) => repo.content(&file.hash)?,
             None => repo.setting("ignore-glob")?.unwrap_or_default().into_bytes(),
@@ -38,18 +38,18 @@ impl<'a> Ignored<'a> {
         Ok(Self { tracked, glob: Glob::parse(globs), manifests, lists })
     }
 
-    pub fn enter(&mut self, folder: &Folder, path: &str) {
+    pub(crate) fn enter(&mut self, folder: &Folder, path: &str) {
         let text = folder.read(".gitignore".as_ref(), 1 << 20).unwrap_or_default();
         self.lists.push((path.len(), patterns(&files::decode(&text))));
     }
 
-    pub fn leave(&mut self) {
+    pub(crate) fn leave(&mut self) {
         self.lists.pop();
     }
 
     /// Whether the branch holds a path. A file that a merge set aside counts too, so that no
     /// pattern can hide a conflict.
-    pub fn is_tracked(&self, path: &str, is_folder: bool) -> bool {
+    pub(super) fn is_tracked(&self, path: &str, is_folder: bool) -> bool {
         if is_folder {
             holds_folder(self.tracked, path)
         } else {
@@ -58,13 +58,13 @@ impl<'a> Ignored<'a> {
     }
 
     /// Whether git, Fossil or ocx2 keeps its own state there.
-    pub fn is_tools_own(&self, path: &str, is_folder: bool) -> bool {
+    pub(super) fn is_tools_own(&self, path: &str, is_folder: bool) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
         NEVER_COMMITTED.iter().any(|it| name.eq_ignore_ascii_case(it))
             || (!is_folder && self.manifests.contains(&path))
     }
 
-    pub fn matches(&self, path: &str, is_folder: bool) -> bool {
+    pub(crate) fn matches(&self, path: &str, is_folder: bool) -> bool {
         let last_word = self.lists.iter().rev().find_map(|(start, patterns)| {
             patterns.iter().rfind(|it| matches(it, &path[*start..], is_folder))
         });
@@ -80,7 +80,7 @@ fn patterns(text: &str) -> Vec<Pattern> {
 }
 
 /// Whether a name in a folder is, or lies directly in, what a tool made as its cache.
-pub fn is_cache(folder: &Folder, name: &OsStr) -> bool {
+pub(super) fn is_cache(folder: &Folder, name: &OsStr) -> bool {
     let is_tagged = |folder: &Folder| folder.has("CACHEDIR.TAG");
     name == "__pycache__" || is_tagged(folder) || folder.child(name).is_ok_and(|it| is_tagged(&it))
 }

@@ -15,17 +15,17 @@ const CONTEXT: usize = 3;
 
 /// Lines of the old text, and the lines of the new one that took their place.
 #[derive(Clone)]
-pub struct Hunk {
+pub(crate) struct Hunk {
     pub old: Range<usize>,
     pub new: Range<usize>,
 }
 
 /// Each line, with its end.
-pub fn split(text: &[u8]) -> Vec<&[u8]> {
+pub(crate) fn split(text: &[u8]) -> Vec<&[u8]> {
     text.split_inclusive(|byte| *byte == b'\n').collect()
 }
 
-pub fn hunks(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
+pub(crate) fn hunks(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
     let mut cuts = Vec::new();
     if old.len().max(new.len()) > COMPARED_WHOLE {
         for (at_old, at_new) in landmarks(old, new) {
@@ -92,7 +92,7 @@ fn landmarks(old: &[&[u8]], new: &[&[u8]]) -> Vec<(usize, usize)> {
 }
 
 /// The hunks of a unified diff, without the two lines that name the files.
-pub fn unified(old: &str, new: &str) -> String {
+pub(crate) fn unified(old: &str, new: &str) -> String {
     let (old, new) = (split(old.as_bytes()), split(new.as_bytes()));
     let mut text = String::new();
     for group in hunks(&old, &new).chunk_by(|a, b| b.old.start - a.old.end <= 2 * CONTEXT) {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use ocx2_fossil::{File, Files, Mode, Repository};
 
 use self::sides::{Side, Version};
-pub use self::text::has_markers;
+pub(crate) use self::text::has_markers;
 use super::attributes::{Attributes, State};
 use super::conversion::Conversion;
 use super::snapshot::{Snapshot, holds_folder};
@@ -26,15 +26,15 @@ const THEIRS: &str = "~theirs";
 const UNSETTLED: &str = "~conflict";
 
 /// The paths in conflict, each with a sentence on what the two sides did.
-pub type Conflicts = BTreeMap<String, String>;
+pub(crate) type Conflicts = BTreeMap<String, String>;
 
 /// The path in conflict, if this is a file that a merge set aside.
-pub fn set_aside_from(path: &str) -> Option<&str> {
+pub(crate) fn set_aside_from(path: &str) -> Option<&str> {
     path.strip_suffix(THEIRS).or(path.strip_suffix(UNSETTLED))
 }
 
 /// Brings into `ours` what changed from `ancestor` to `theirs`, and names the paths in conflict.
-pub fn merge(
+pub(crate) fn merge(
     repo: &Repository,
     ours: &mut Snapshot,
     ancestor: &str,
@@ -44,7 +44,7 @@ pub fn merge(
 }
 
 /// Merges into a tree, of which `snapshot` was just taken, keeping its uncommitted changes.
-pub fn into_tree(
+pub(crate) fn into_tree(
     repo: &Repository,
     tree: &mut Tree,
     mut snapshot: Snapshot,

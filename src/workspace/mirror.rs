@@ -19,7 +19,7 @@ use super::tree::{DEPTH, changed_at};
 const OPAQUE: &str = "user.overlay.opaque";
 
 #[derive(Clone, Copy)]
-pub enum Mirror {
+pub(crate) enum Mirror {
     /// The target gets exactly what the source holds.
     Exact,
     /// Like `Exact`, for a target that may have been tampered with since this time, in
@@ -30,7 +30,7 @@ pub enum Mirror {
 }
 
 /// Whether this is a whiteout, the file by which an overlay notes that a shared file was removed.
-pub fn is_whiteout(stat: &FileStat) -> bool {
+pub(super) fn is_whiteout(stat: &FileStat) -> bool {
     kind(stat) == SFlag::S_IFCHR && stat.st_rdev == 0
 }
 
@@ -39,12 +39,12 @@ fn is_opaque(folder: &Folder) -> bool {
 }
 
 impl Mirror {
-    pub fn folder(self, from: &Folder, to: &Folder) -> io::Result<()> {
+    pub(crate) fn folder(self, from: &Folder, to: &Folder) -> io::Result<()> {
         self.folder_at(from, to, 0)
     }
 
     /// Copies the file, link or folder at a relative path.
-    pub fn path(self, from: &Folder, to: &Folder, path: &str) -> io::Result<()> {
+    pub(crate) fn path(self, from: &Folder, to: &Folder, path: &str) -> io::Result<()> {
         let (from, name) = from.parent_of(path, false)?;
         self.entry(&from, &to.parent_of(path, true)?.0, name, 0)
     }
@@ -112,7 +112,7 @@ fn copy_file(mut source: File, to: &Folder, name: &OsStr) -> io::Result<()> {
 }
 
 /// Removes from an overlay's own folder whatever would hide something in the shared one.
-pub fn uncover(shared: &Folder, own: &Folder) -> io::Result<()> {
+pub(super) fn uncover(shared: &Folder, own: &Folder) -> io::Result<()> {
     for name in own.names()? {
         let Ok(below) = shared.stat(&name) else { continue };
         let folder = (kind(&below) == SFlag::S_IFDIR).then(|| own.child(&name).ok()).flatten();

@@ -1,17 +1,17 @@
 //! A unit's files. The gate writes a tree straight from the hub's artifacts and reads it back the
 //! same way, so no clone, credential or version-control program ever meets an agent's files.
 
-pub mod attributes;
-pub mod conversion;
-pub mod ignored;
-pub mod lines;
-pub mod merge;
-pub mod mirror;
-pub mod no_links;
-pub mod patterns;
-pub mod prepared;
-pub mod renames;
-pub mod secret_files;
-pub mod snapshot;
-pub mod tree;
-pub mod working;
+pub(crate) mod attributes;
+pub(crate) mod conversion;
+pub(crate) mod ignored;
+pub(crate) mod lines;
+pub(crate) mod merge;
+pub(crate) mod mirror;
+pub(crate) mod no_links;
+pub(crate) mod patterns;
+pub(crate) mod prepared;
+pub(crate) mod renames;
+pub(crate) mod secret_files;
+pub(crate) mod snapshot;
+pub(crate) mod tree;
+pub(crate) mod working;

@@ -21,9 +21,9 @@ const FOLDER: OFlag = NO_LINK.union(OFlag::O_DIRECTORY);
 const NEW_FILE: OFlag = NO_LINK.union(OFlag::O_WRONLY).union(OFlag::O_CREAT).union(OFlag::O_EXCL);
 
 /// A file's name while it is written beside the one that it will replace.
-pub const UNFINISHED: &str = ".ocx2-unfinished";
+pub(super) const UNFINISHED: &str = ".ocx2-unfinished";
 
-pub struct Folder(OwnedFd);
+pub(crate) struct Folder(OwnedFd);
 
 impl AsFd for Folder {
     fn as_fd(&self) -> BorrowedFd<'_> {
@@ -35,13 +35,13 @@ fn is_in_the_way(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::PermissionDenied)
 }
 
-pub fn kind(stat: &FileStat) -> SFlag {
+pub(crate) fn kind(stat: &FileStat) -> SFlag {
     SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT
 }
 
 impl Folder {
     /// Opens one of the node's own folders for a sandbox to use, making it if need be.
-    pub fn make(path: &Path) -> io::Result<Self> {
+    pub(crate) fn make(path: &Path) -> io::Result<Self> {
         let parent = path.parent().ok_or(Errno::EINVAL)?;
         files::make_folder(parent).map_err(io::Error::other)?;
         let (parent, name) = (Self::open(parent)?, path.file_name().ok_or(Errno::EINVAL)?);
@@ -68,11 +68,11 @@ impl Folder {
         Ok(())
     }
 
-    pub fn open(path: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
         Ok(Self(fcntl::open(path, FOLDER.difference(OFlag::O_NOFOLLOW), Mode::empty())?))
     }
 
-    pub fn child(&self, name: &OsStr) -> io::Result<Self> {
+    pub(crate) fn child(&self, name: &OsStr) -> io::Result<Self> {
         let open = || fcntl::openat(&self.0, name, FOLDER, Mode::empty());
         let folder = open().or_else(|error| {
             // Some tools leave folders that even their owner may not enter, so the mode is changed
@@ -86,7 +86,7 @@ impl Folder {
     }
 
     /// The folder of that name, in place of anything else that has it.
-    pub fn made_child(&self, name: &OsStr) -> io::Result<Self> {
+    pub(super) fn made_child(&self, name: &OsStr) -> io::Result<Self> {
         if let Ok(folder) = self.child(name) {
             return Ok(folder);
         }
@@ -114,7 +114,7 @@ impl Folder {
     }
 
     /// The folder at a relative path; with `make`, whatever is in its way is replaced.
-    pub fn descend(&self, path: &Path, make: bool) -> io::Result<Self> {
+    pub(crate) fn descend(&self, path: &Path, make: bool) -> io::Result<Self> {
         path.iter().try_fold(Self(self.0.try_clone()?), |folder, name| match name.as_bytes() {
             b".." | b"/" => Err(Errno::EXDEV.into()),
             _ if make => folder.made_child(name),
@@ -123,13 +123,13 @@ impl Folder {
     }
 
     /// The folder that holds a relative path, and the path's last name.
-    pub fn parent_of<'a>(&self, path: &'a str, make: bool) -> io::Result<(Self, &'a OsStr)> {
+    pub(crate) fn parent_of<'a>(&self, path: &'a str, make: bool) -> io::Result<(Self, &'a OsStr)> {
         let path = Path::new(path);
         let name = path.file_name().ok_or(Errno::EINVAL)?;
         Ok((self.descend(path.parent().unwrap_or(Path::new("")), make)?, name))
     }
 
-    pub fn names(&self) -> io::Result<Vec<OsString>> {
+    pub(crate) fn names(&self) -> io::Result<Vec<OsString>> {
         let mut names = Vec::new();
         for entry in Dir::openat(&self.0, ".", FOLDER, Mode::empty())?.iter() {
             let name = entry?.file_name().to_bytes().to_vec();
@@ -141,7 +141,7 @@ impl Folder {
     }
 
     /// The path of every plain file under this folder, down to a fixed depth, in order.
-    pub fn plain_files(&self) -> io::Result<Vec<String>> {
+    pub(crate) fn plain_files(&self) -> io::Result<Vec<String>> {
         let (mut found, mut folders) = (Vec::new(), vec![String::new()]);
         while let Some(prefix) = folders.pop() {
             let folder = self.descend(Path::new(&prefix), false)?;
@@ -159,17 +159,17 @@ impl Folder {
         Ok(found)
     }
 
-    pub fn stat(&self, name: &OsStr) -> io::Result<FileStat> {
+    pub(crate) fn stat(&self, name: &OsStr) -> io::Result<FileStat> {
         Ok(stat::fstatat(&self.0, name, AtFlags::AT_SYMLINK_NOFOLLOW)?)
     }
 
     /// Whether anything is at a relative path.
-    pub fn has(&self, path: &str) -> bool {
+    pub(crate) fn has(&self, path: &str) -> bool {
         self.parent_of(path, false).is_ok_and(|(folder, name)| folder.stat(name).is_ok())
     }
 
     /// Opens a plain file for reading.
-    pub fn open_file(&self, name: &OsStr) -> io::Result<File> {
+    pub(super) fn open_file(&self, name: &OsStr) -> io::Result<File> {
         let file =
             File::from(fcntl::openat(&self.0, name, NO_LINK | OFlag::O_NONBLOCK, Mode::empty())?);
         if file.metadata()?.is_file() {
@@ -180,13 +180,13 @@ impl Folder {
     }
 
     /// Makes an empty file under a name that nothing has.
-    pub fn create_file(&self, name: &OsStr) -> io::Result<File> {
+    pub(super) fn create_file(&self, name: &OsStr) -> io::Result<File> {
         let file = fcntl::openat(&self.0, name, NEW_FILE, Mode::S_IRUSR | Mode::S_IWUSR)?;
         self.give_to_sandbox(name).map(|()| file.into())
     }
 
     /// A plain file's content, if it is no longer than `most`.
-    pub fn read(&self, name: &OsStr, most: u64) -> io::Result<Vec<u8>> {
+    pub(crate) fn read(&self, name: &OsStr, most: u64) -> io::Result<Vec<u8>> {
         let file = self.open_file(name)?;
         let found = file.metadata()?;
         if found.len() > most {
@@ -200,12 +200,12 @@ impl Folder {
         Ok(bytes)
     }
 
-    pub fn read_path(&self, path: &str, most: u64) -> io::Result<Vec<u8>> {
+    pub(crate) fn read_path(&self, path: &str, most: u64) -> io::Result<Vec<u8>> {
         let (folder, name) = self.parent_of(path, false)?;
         folder.read(name, most)
     }
 
-    pub fn read_link(&self, name: &OsStr) -> io::Result<Vec<u8>> {
+    pub(crate) fn read_link(&self, name: &OsStr) -> io::Result<Vec<u8>> {
         Ok(fcntl::readlinkat(&self.0, name)?.into_vec())
     }
 
@@ -229,7 +229,7 @@ impl Folder {
         Ok(fcntl::renameat(&self.0, unfinished, &self.0, name)?)
     }
 
-    pub fn write(&self, name: &OsStr, bytes: &[u8], mode: u32) -> io::Result<()> {
+    pub(crate) fn write(&self, name: &OsStr, bytes: &[u8], mode: u32) -> io::Result<()> {
         self.replace(name, |name| {
             let file = fcntl::openat(&self.0, name, NEW_FILE, Mode::from_bits_truncate(mode))?;
             // Half a file must not pass for someone's edit.
@@ -237,12 +237,12 @@ impl Folder {
         })
     }
 
-    pub fn write_link(&self, name: &OsStr, target: &[u8]) -> io::Result<()> {
+    pub(super) fn write_link(&self, name: &OsStr, target: &[u8]) -> io::Result<()> {
         self.replace(name, |name| Ok(unistd::symlinkat(OsStr::from_bytes(target), &self.0, name)?))
     }
 
     /// Removes anything, to any depth. What is already gone is no error.
-    pub fn remove(&self, name: &OsStr) -> io::Result<()> {
+    pub(crate) fn remove(&self, name: &OsStr) -> io::Result<()> {
         let Ok(found) = self.stat(name) else { return Ok(()) };
         if kind(&found) != SFlag::S_IFDIR {
             return Ok(unistd::unlinkat(&self.0, name, UnlinkatFlags::NoRemoveDir)?);
@@ -252,7 +252,7 @@ impl Folder {
     }
 
     /// Removes whatever is at a relative path.
-    pub fn remove_path(&self, path: &str) -> io::Result<()> {
+    pub(crate) fn remove_path(&self, path: &str) -> io::Result<()> {
         self.parent_of(path, false).map_or(Ok(()), |(folder, name)| folder.remove(name))
     }
 
@@ -289,13 +289,13 @@ impl Folder {
     }
 
     /// Removes a folder only if it holds nothing.
-    pub fn prune(&self, name: &OsStr) -> bool {
+    pub(crate) fn prune(&self, name: &OsStr) -> bool {
         unistd::unlinkat(&self.0, name, UnlinkatFlags::RemoveDir).is_ok()
     }
 }
 
 /// Removes a folder that a sandbox has written in.
-pub fn remove(path: &Path) -> io::Result<()> {
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
     match (path.parent().filter(|parent| parent.exists()), path.file_name()) {
         (Some(parent), Some(name)) => Folder::open(parent)?.remove(name),
         _ => Ok(()),
@@ -303,7 +303,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 }
 
 /// Removes a tree, after moving it aside. Half a tree, left by a crash, would pass for deletions.
-pub fn remove_whole(tree: &Path) -> io::Result<()> {
+pub(crate) fn remove_whole(tree: &Path) -> io::Result<()> {
     let aside = tree.with_extension("removed");
     remove(&aside)?;
     match std::fs::rename(tree, &aside) {

@@ -5,16 +5,16 @@ use serde::Deserialize;
 
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Vec<String>")]
-pub struct Patterns(Gitignore);
+pub(crate) struct Patterns(Gitignore);
 
 impl Patterns {
     /// Whether the list names a file, or a folder that holds it.
-    pub fn matches(&self, path: &str) -> bool {
+    pub(crate) fn matches(&self, path: &str) -> bool {
         self.0.matched_path_or_any_parents(path, false).is_ignore()
     }
 
     /// Whether a line that begins with `!` has the last word on a file.
-    pub fn excepts(&self, path: &str) -> bool {
+    pub(crate) fn excepts(&self, path: &str) -> bool {
         self.0.matched_path_or_any_parents(path, false).is_whitelist()
     }
 }

@@ -21,10 +21,10 @@ const SPARE: usize = 2;
 const LONGEST_UNUSED: Duration = Duration::from_secs(7 * 86_400);
 
 /// What set-up made in a tree: each outermost path, with its hash if it is a plain file.
-pub type Made = BTreeMap<String, Option<String>>;
+pub(crate) type Made = BTreeMap<String, Option<String>>;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Facts {
+pub(crate) struct Facts {
     /// Hashes of the steps and files that this tree was prepared for.
     pub keys: Vec<String>,
     pub made: Made,
@@ -37,42 +37,42 @@ pub struct Facts {
 }
 
 /// A prepared tree, which is not removed while this is held.
-pub struct Prepared {
+pub(crate) struct Prepared {
     folder: PathBuf,
     pub facts: Facts,
     _in_use: File,
 }
 
 /// A folder of prepared trees: the node's for a hub, or one unit's own.
-pub struct Store(pub PathBuf);
+pub(crate) struct Store(pub PathBuf);
 
 /// A tree and a HOME that are being prepared. Nothing finds them before [`Unfinished::finish`].
-pub struct Unfinished {
+pub(crate) struct Unfinished {
     folder: PathBuf,
     _lock: File,
 }
 
 impl Prepared {
     /// A name that no other preparation has, even one for the same files.
-    pub fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         self.folder.file_name().unwrap_or_default().to_string_lossy().into()
     }
 
-    pub fn tree(&self) -> PathBuf {
+    pub(crate) fn tree(&self) -> PathBuf {
         self.folder.join("tree")
     }
 
-    pub fn home(&self) -> PathBuf {
+    pub(crate) fn home(&self) -> PathBuf {
         self.folder.join("home")
     }
 
     /// The paths that a working copy gets from this tree.
-    pub fn paths(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &String> {
         self.facts.made.keys().chain(&self.facts.rewritten)
     }
 
     /// Notes that this tree also fits the files as its own steps rewrote them.
-    pub fn add_key(&mut self, key: String) -> Result<()> {
+    pub(crate) fn add_key(&mut self, key: String) -> Result<()> {
         if self.facts.keys.contains(&key) {
             return Ok(());
         }
@@ -98,7 +98,7 @@ impl Store {
         all.map(|entry| entry.path()).filter(|path| path.is_dir())
     }
 
-    pub fn find(&self, key: &str) -> Option<Prepared> {
+    pub(crate) fn find(&self, key: &str) -> Option<Prepared> {
         let serves = |folder: &PathBuf| {
             let facts = files::read_cached::<Facts>(&folder.join(FACTS));
             !is_unfinished(folder) && facts.is_some_and(|it| it.keys.iter().any(|it| it == key))
@@ -107,7 +107,7 @@ impl Store {
     }
 
     /// An empty tree and HOME to prepare for `key`, or `None` while another process has them.
-    pub fn begin(&self, key: &str) -> Result<Option<Unfinished>> {
+    pub(crate) fn begin(&self, key: &str) -> Result<Option<Unfinished>> {
         // Sixteen locks serve all keys, so that lock files do not pile up.
         let folder = self.0.join(format!("{UNFINISHED}{key:.1}"));
         let Some(lock) = files::try_lock(&folder.with_extension("lock"))? else { return Ok(None) };
@@ -117,7 +117,7 @@ impl Store {
     }
 
     /// Removes what a killed set-up left, and the trees that have not been used lately.
-    pub fn tidy(&self) -> Result<()> {
+    pub(crate) fn tidy(&self) -> Result<()> {
         let mut unused = Vec::new();
         for folder in self.folders() {
             if is_unfinished(&folder) {
@@ -144,12 +144,12 @@ fn is_unfinished(folder: &Path) -> bool {
 }
 
 impl Unfinished {
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
     /// Gives the tree its lasting name, once all of it would survive a power cut.
-    pub fn finish(self, facts: Facts) -> Result<Prepared> {
+    pub(crate) fn finish(self, facts: Facts) -> Result<Prepared> {
         let in_use = File::create(self.folder.join(IN_USE)).at(&self.folder)?;
         in_use.lock_shared().at(&self.folder)?;
         files::write_cached(&self.folder.join(FACTS), &facts)?;

@@ -19,13 +19,13 @@ const COMMON: usize = 100;
 const CANDIDATES: usize = 8;
 
 /// The new path of each renamed file, by its old path.
-pub type Renames = BTreeMap<String, String>;
+pub(crate) type Renames = BTreeMap<String, String>;
 
 type Entry<'a> = (&'a String, &'a File);
 
 /// Pairs the removed files with the added ones that hold at least half of the same content.
 /// `content` gives a file's bytes by its hash. An empty file is like no other.
-pub fn between(
+pub(crate) fn between(
     old: &Files,
     new: &Files,
     content: impl Fn(&str) -> Result<Vec<u8>>,
@@ -143,7 +143,7 @@ impl Parts {
 
 /// For each folder that is gone from `new`, the folders that got the most of its files. More than
 /// one means that it was split evenly.
-pub fn of_folders(renames: &Renames, new: &Files) -> BTreeMap<String, Vec<String>> {
+pub(super) fn of_folders(renames: &Renames, new: &Files) -> BTreeMap<String, Vec<String>> {
     let mut counts: BTreeMap<&str, BTreeMap<&str, usize>> = BTreeMap::new();
     for (from, to) in renames {
         let (mut from, mut to) = (split_last(from).0, split_last(to).0);

@@ -52,7 +52,7 @@ static RULES: LazyLock<Rules> = LazyLock::new(|| {
 });
 
 /// The kind of secret that a file looks like, if any.
-pub fn resembles(path: &str, bytes: &[u8]) -> Option<&'static str> {
+pub(crate) fn resembles(path: &str, bytes: &[u8]) -> Option<&'static str> {
     let Rules { kinds, starts, sequels } = &*RULES;
     let by_content = || {
         starts.find_overlapping_iter(bytes).find_map(|start| {

@@ -18,7 +18,7 @@ use crate::hub::push::Push;
 const CHANGED_BYTES: usize = 512 << 20;
 
 #[derive(Default)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     /// The check-in that changes are measured against.
     pub base: String,
     pub base_files: Files,
@@ -35,13 +35,13 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// A check-in as it stands on the hub.
-    pub fn of(repo: &Repository, checkin: &str) -> Result<Self> {
+    pub(crate) fn of(repo: &Repository, checkin: &str) -> Result<Self> {
         let files = repo.files(checkin)?;
         Ok(Self { base: checkin.into(), base_files: files.clone(), files, ..Self::default() })
     }
 
     /// `merged` is a check-in that was merged into the tree. Like the base's, its files are never ignored.
-    pub fn take(
+    pub(crate) fn take(
         repo: &Repository,
         tree: &mut Tree,
         base: &str,
@@ -82,7 +82,7 @@ impl Snapshot {
     }
 
     /// Sets a file's content, under the name that the base has for it, which may be a SHA1.
-    pub fn put(&mut self, path: &str, mode: ocx2_fossil::Mode, bytes: Vec<u8>) {
+    pub(crate) fn put(&mut self, path: &str, mode: ocx2_fossil::Mode, bytes: Vec<u8>) {
         let same =
             self.base_files.get(path).filter(|old| ocx2_fossil::hash_matches(&old.hash, &bytes));
         let hash = same.map_or_else(|| ocx2_fossil::hash(&bytes), |old| old.hash.clone());
@@ -90,21 +90,21 @@ impl Snapshot {
         self.files.insert(path.into(), File { hash, mode });
     }
 
-    pub fn attributes(&self, repo: &Repository) -> Result<Attributes> {
+    pub(crate) fn attributes(&self, repo: &Repository) -> Result<Attributes> {
         Attributes::of(&self.files, |_, file| self.content(repo, &file.hash))
     }
 
     /// Paths added, edited or removed since the base, in order.
-    pub fn changed(&self) -> Vec<String> {
+    pub(crate) fn changed(&self) -> Vec<String> {
         differing(&self.base_files, &self.files)
     }
 
-    pub fn content(&self, repo: &Repository, hash: &str) -> Result<Vec<u8>> {
+    pub(crate) fn content(&self, repo: &Repository, hash: &str) -> Result<Vec<u8>> {
         self.contents.get(hash).map_or_else(|| Ok(repo.content(hash)?), |bytes| Ok(bytes.clone()))
     }
 
     /// The changes as a unified diff.
-    pub fn diff(&self, repo: &Repository) -> Result<String> {
+    pub(crate) fn diff(&self, repo: &Repository) -> Result<String> {
         let mut diff = String::new();
         for path in self.changed() {
             let side = |files: &Files, label: &str| match files.get(&path) {
@@ -129,7 +129,7 @@ impl Snapshot {
     }
 
     /// Adds the check-in, on `branch`, with the files that the hub lacks, and gives its hash.
-    pub fn commit(
+    pub(crate) fn commit(
         &self,
         repo: &Repository,
         push: &mut Push,
@@ -142,7 +142,7 @@ impl Snapshot {
 
     /// As `commit`, but its parent is `parent`, which has the base files. That is the base itself,
     /// or a check-in on `branch` that this push adds after the base.
-    pub fn commit_after(
+    pub(crate) fn commit_after(
         &self,
         parent: &str,
         repo: &Repository,
@@ -216,7 +216,7 @@ fn as_stored(
     })
 }
 
-pub fn differing(old: &Files, new: &Files) -> Vec<String> {
+pub(crate) fn differing(old: &Files, new: &Files) -> Vec<String> {
     let edited =
         new.iter().filter(|(path, file)| old.get(*path) != Some(file)).map(|(path, _)| path);
     let mut paths: Vec<_> =
@@ -226,12 +226,12 @@ pub fn differing(old: &Files, new: &Files) -> Vec<String> {
 }
 
 /// Whether a file can be put at a path: it is no folder, and none of its folders is a file.
-pub fn has_room_for(files: &Files, path: &str) -> bool {
+pub(crate) fn has_room_for(files: &Files, path: &str) -> bool {
     let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
     !holds_folder(files, path) && !folders.any(|folder| files.contains_key(folder))
 }
 
-pub fn holds_folder(files: &Files, folder: &str) -> bool {
+pub(crate) fn holds_folder(files: &Files, folder: &str) -> bool {
     let prefix = format!("{}/", folder.trim_end_matches('/'));
     files.range(prefix.clone()..).next().is_some_and(|(first, _)| first.starts_with(&prefix))
 }

@@ -23,10 +23,10 @@ use super::working::Basis;
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::{fault, files};
 
-pub const FILE_BYTES: u64 = 256 << 20;
+pub(crate) const FILE_BYTES: u64 = 256 << 20;
 /// Why a pipe, a socket or a device is left out.
-pub const SPECIAL_FILE: &str = "it is a special file";
-pub const DEPTH: usize = 128;
+pub(crate) const SPECIAL_FILE: &str = "it is a special file";
+pub(crate) const DEPTH: usize = 128;
 const BATCH_BYTES: usize = 256 << 10;
 
 type Unpacked<'a> = (&'a str, &'a File, Vec<u8>);
@@ -38,12 +38,12 @@ fn stamp(stat: &FileStat) -> Stamp {
     (changed_at(stat), stat.st_ino, stat.st_size)
 }
 
-pub fn changed_at(stat: &FileStat) -> i64 {
+pub(super) fn changed_at(stat: &FileStat) -> i64 {
     stat.st_ctime * 1_000_000_000 + stat.st_ctime_nsec
 }
 
 /// The clock of a folder's file system, at its own grain, in nanoseconds.
-pub fn file_system_time(folder: &Path) -> Result<i64> {
+pub(crate) fn file_system_time(folder: &Path) -> Result<i64> {
     let clock = tempfile::tempfile_in(folder).and_then(|file| file.metadata()).at(folder)?;
     Ok(clock.ctime() * 1_000_000_000 + clock.ctime_nsec())
 }
@@ -56,7 +56,7 @@ enum Kept<'a, 'b> {
     Ignored(&'b mut Ignored<'a>),
 }
 
-pub struct Tree {
+pub(crate) struct Tree {
     pub path: PathBuf,
     pub root: Folder,
     /// Paths that count as ignored, beside those that the project ignores.
@@ -68,7 +68,7 @@ pub struct Tree {
 }
 
 #[derive(Default)]
-pub struct Listing {
+pub(crate) struct Listing {
     pub files: Files,
     /// Paths that no check-in can hold, each with the reason.
     pub left_out: Vec<(String, String)>,
@@ -77,7 +77,7 @@ pub struct Listing {
 }
 
 impl Tree {
-    pub fn open(path: &Path, also_ignored: &[String]) -> Result<Self> {
+    pub(crate) fn open(path: &Path, also_ignored: &[String]) -> Result<Self> {
         let seen = files::read_cached(&path.with_extension("seen")).unwrap_or_default();
         Ok(Self {
             path: path.into(),
@@ -90,13 +90,13 @@ impl Tree {
     }
 
     /// A tree that is only to be read, such as a person's own project.
-    pub fn borrow(path: &Path, also_ignored: Vec<String>) -> Result<Self> {
+    pub(crate) fn borrow(path: &Path, also_ignored: Vec<String>) -> Result<Self> {
         let (root, (made, seen)) = (Folder::open(path).at(path)?, Default::default());
         Ok(Self { path: path.into(), root, also_ignored, made, seen, is_unsaved: false })
     }
 
     /// Saves what was seen. Call it before any sandbox may write here again.
-    pub fn remember(&mut self) -> Result<()> {
+    pub(crate) fn remember(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.is_unsaved) {
             return Ok(());
         }
@@ -106,7 +106,7 @@ impl Tree {
         files::write_cached(&hint, &self.seen)
     }
 
-    pub fn read(&self, path: &str, mode: Mode) -> Result<Vec<u8>> {
+    pub(crate) fn read(&self, path: &str, mode: Mode) -> Result<Vec<u8>> {
         let (folder, name) = self.root.parent_of(path, false).at(path)?;
         content(&folder, name, mode).at(path)
     }
@@ -127,7 +127,7 @@ impl Tree {
     }
 
     /// Every file that a check-in of this tree would hold.
-    pub fn list(&mut self, ignored: &mut Ignored) -> Result<Listing> {
+    pub(crate) fn list(&mut self, ignored: &mut Ignored) -> Result<Listing> {
         let mut listing = Listing::default();
         let root = self.root.descend(Path::new(""), false)?;
         self.list_folder(&root, "", false, ignored, &mut listing)?;
@@ -195,7 +195,11 @@ impl Tree {
 
     /// Makes the tree hold only `files` and the paths that it was opened with. It touches only
     /// what differs.
-    pub fn make(&mut self, files: &Files, content: impl Fn(&str) -> Result<Vec<u8>>) -> Result<()> {
+    pub(crate) fn make(
+        &mut self,
+        files: &Files,
+        content: impl Fn(&str) -> Result<Vec<u8>>,
+    ) -> Result<()> {
         let working = CheckedOut::of(files, files, &content)?;
         let missing = self.weed_all(&working.files, &mut Kept::Named)?;
         self.write_files(&missing, |hash| working.content(hash, &content))
@@ -203,7 +207,7 @@ impl Tree {
 
     /// Like `make`, but keeps all that is ignored, so that a build goes on from the last one.
     /// Gives the paths that it wrote.
-    pub fn update(
+    pub(crate) fn update(
         &mut self,
         repo: &Repository,
         files: &Files,
@@ -222,7 +226,7 @@ impl Tree {
     }
 
     /// Writes `wanted` as the `.gitattributes` among `rules` have them checked out.
-    pub fn check_out(
+    pub(crate) fn check_out(
         &mut self,
         wanted: &Files,
         rules: &Files,
@@ -336,7 +340,7 @@ impl Tree {
     }
 
     /// Removes a file, and the folders that this leaves empty.
-    pub fn remove(&self, path: &str) -> Result<()> {
+    pub(crate) fn remove(&self, path: &str) -> Result<()> {
         let Ok((folder, name)) = self.root.parent_of(path, false) else { return Ok(()) };
         folder.remove(name).at(path)?;
         let parents = path.rmatch_indices('/').map(|(at, _)| &path[..at]);

@@ -21,7 +21,7 @@ use crate::base::files;
 /// so a helper or a plugin that works in the same tree must use the same mount.
 static MOUNTED: Mutex<Vec<(PathBuf, Weak<Overlays>)>> = Mutex::new(Vec::new());
 
-pub struct WorkingCopy {
+pub(crate) struct WorkingCopy {
     pub tree: PathBuf,
     pub home: PathBuf,
 }
@@ -29,7 +29,7 @@ pub struct WorkingCopy {
 /// Which prepared tree a working copy stands on.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Basis {
+pub(crate) struct Basis {
     id: String,
     /// Its files were copied in, so no overlay is needed.
     is_copied: bool,
@@ -40,34 +40,34 @@ pub struct Basis {
 }
 
 impl Basis {
-    pub fn path(tree: &Path) -> PathBuf {
+    pub(crate) fn path(tree: &Path) -> PathBuf {
         tree.with_extension("basis")
     }
 
-    pub fn of(tree: &Path) -> Self {
+    pub(crate) fn of(tree: &Path) -> Self {
         files::read_cached(&Self::path(tree)).unwrap_or_default()
     }
 
-    pub fn is_on(&self, prepared_id: &str) -> bool {
+    pub(crate) fn is_on(&self, prepared_id: &str) -> bool {
         self.id == prepared_id
     }
 }
 
 /// The overlay that is mounted on a tree now, if any.
-pub fn overlays_on(tree: &Path) -> Option<Arc<Overlays>> {
+pub(crate) fn overlays_on(tree: &Path) -> Option<Arc<Overlays>> {
     let mounted = MOUNTED.lock().unwrap_or_else(PoisonError::into_inner);
     mounted.iter().filter(|(path, _)| path == tree).find_map(|(_, overlays)| overlays.upgrade())
 }
 
 impl WorkingCopy {
     /// The copy in a folder that holds `tree` and `home`.
-    pub fn within(folder: &Path) -> Self {
+    pub(crate) fn within(folder: &Path) -> Self {
         Self { tree: folder.join("tree"), home: folder.join("home") }
     }
 
     /// The tree and HOME as sandboxes see them. While an overlay is mounted, every write must go
     /// through it.
-    pub fn folders(&self) -> Result<(Folder, Folder)> {
+    pub(crate) fn folders(&self) -> Result<(Folder, Folder)> {
         let overlays = overlays_on(&self.tree);
         let open = |path: &Path| match &overlays {
             Some(overlays) => Folder::open(&overlays.view(path)).at(path),
@@ -78,7 +78,7 @@ impl WorkingCopy {
 
     /// Puts the copy on `prepared`, and mounts the overlay that sandboxes then need, if any.
     /// `kept` are the project's own files, which are never removed.
-    pub fn open(&self, prepared: &Prepared, kept: &Files) -> Result<Option<Arc<Overlays>>> {
+    pub(crate) fn open(&self, prepared: &Prepared, kept: &Files) -> Result<Option<Arc<Overlays>>> {
         let (tree, home) = self.folders()?;
         let mut basis = Basis::of(&self.tree);
         let is_free = |path: &&String| !kept.contains_key(*path) && !holds_folder(kept, path);
@@ -107,7 +107,7 @@ impl WorkingCopy {
     }
 
     /// Brings a copy that sandboxes are using up to `prepared`.
-    pub fn update(&self, prepared: &Prepared, kept: &Files) -> Result<()> {
+    pub(crate) fn update(&self, prepared: &Prepared, kept: &Files) -> Result<()> {
         let mut basis = Basis::of(&self.tree);
         if *basis.updated_to.as_ref().unwrap_or(&basis.id) == prepared.id() {
             let tree = self.folders()?.0;
@@ -129,7 +129,7 @@ impl WorkingCopy {
     }
 
     /// Copies these paths of the prepared tree over whatever the copy has there.
-    pub fn copy_in<'a>(
+    pub(crate) fn copy_in<'a>(
         &self,
         prepared: &Prepared,
         paths: impl IntoIterator<Item = &'a String>,
@@ -154,7 +154,7 @@ impl WorkingCopy {
     }
 
     /// Notes that the copy no longer holds any copied file of its prepared tree.
-    pub fn note_emptied(&self) -> Result<()> {
+    pub(crate) fn note_emptied(&self) -> Result<()> {
         let basis = Basis::of(&self.tree);
         if !basis.is_copied {
             return Ok(());

@@ -7,7 +7,7 @@ const BELL: u8 = 0x07;
 const LONGEST: usize = 256;
 
 #[derive(Default)]
-pub struct EscapeFilter {
+pub(crate) struct EscapeFilter {
     /// The output is being replayed. Questions to the terminal are then dropped too, since nothing
     /// waits for their answers.
     is_replay: bool,
@@ -18,12 +18,12 @@ pub struct EscapeFilter {
 
 impl EscapeFilter {
     /// Earlier output, fit to be shown again.
-    pub fn replay(bytes: &[u8]) -> Vec<u8> {
+    pub(super) fn replay(bytes: &[u8]) -> Vec<u8> {
         let mut filter = Self { is_replay: true, ..Self::default() };
         [filter.pass(bytes), filter.held].concat()
     }
 
-    pub fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
+    pub(crate) fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut passed = Vec::with_capacity(bytes.len());
         bytes.iter().for_each(|byte| self.take(*byte, &mut passed));
         passed

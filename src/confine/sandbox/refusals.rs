@@ -14,15 +14,15 @@ pub enum List {
     Step(usize),
 }
 
-pub type Refused = BTreeMap<List, BTreeSet<String>>;
+pub(crate) type Refused = BTreeMap<List, BTreeSet<String>>;
 
 impl List {
     /// Only a set-up step that has a list of hosts reaches the mirrors, and has their credentials added.
-    pub fn has_mirrors(self, run: &Run) -> bool {
+    pub(super) fn has_mirrors(self, run: &Run) -> bool {
         matches!(self, Self::Step(place) if !run.workspace.steps[place].network.hosts().is_empty())
     }
 
-    pub fn of(run: &Run, sandboxed: &SandboxCommand) -> Self {
+    pub(crate) fn of(run: &Run, sandboxed: &SandboxCommand) -> Self {
         let mut steps = run.workspace.steps.iter();
         let is_line = |line: &String| sandboxed.command.last() == Some(line);
         match steps.position(|step| is_line(&step.command) || step.hosts.iter().any(is_line)) {

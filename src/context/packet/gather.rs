@@ -22,7 +22,7 @@ use crate::hub::rivals::Rivals;
 const TURNS: u32 = 50;
 const ENTRIES: u32 = 20;
 
-pub struct PastTurn {
+pub(crate) struct PastTurn {
     pub seq: i64,
     pub entry: String,
     pub report: Report,
@@ -39,7 +39,7 @@ struct Gathering<'a> {
     events: Vec<Posted>,
 }
 
-pub fn whole(hub: &Hub, record: &Record, unit: Option<&Unit>) -> Result<Packet> {
+pub(super) fn whole(hub: &Hub, record: &Record, unit: Option<&Unit>) -> Result<Packet> {
     let outsiders = unit.and_then(Unit::run).is_some_and(|run| run.process.outsiders);
     let rivals =
         unit.and_then(Unit::run).map(|run| Rivals::of(&record.hash, run)).unwrap_or_default();
@@ -94,7 +94,7 @@ pub fn whole(hub: &Hub, record: &Record, unit: Option<&Unit>) -> Result<Packet> 
 }
 
 /// Whether any unit's packet has the suggestion `name`, dismissed or not.
-pub fn suggests(hub: &Hub, record: &Record, name: &str) -> Result<bool> {
+pub(crate) fn suggests(hub: &Hub, record: &Record, name: &str) -> Result<bool> {
     let (turns, mut found) = (turns(hub, record)?, Vec::new());
     for outsiders in [false, true] {
         found.extend(suggestions::all(&turns, &events::recent(hub, &record.hash, outsiders)?));
@@ -165,9 +165,9 @@ impl Gathering<'_> {
         tried.extend(failures.map(|it| (it.seq, noted(it))));
         for turn in &self.turns {
             let Some(checkin) = &turn.report.checkin else { continue };
-            for mark in self.hub.counted_marks(checkin)?.iter().filter(|it| !it.passed) {
-                let text = format!("{} failed `{}` {}", short(checkin), mark.name, mark.note);
-                tried.push((turn.seq, Item::new(text, &mark.sender, &mark.hash)));
+            for tag in self.hub.counted_result_tags(checkin)?.iter().filter(|it| !it.passed) {
+                let text = format!("{} failed `{}` {}", short(checkin), tag.name, tag.note);
+                tried.push((turn.seq, Item::new(text, &tag.sender, &tag.hash)));
             }
         }
         tried.sort_by_key(|(seq, _)| std::cmp::Reverse(*seq));

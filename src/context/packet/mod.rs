@@ -1,22 +1,22 @@
 //! The continuity packet: where a record's work stands, within a budget of tokens. It is read from
 //! the record alone, never from a workspace, so every surface and every node gives the same one.
 
-pub mod gather;
-pub mod passport;
+mod gather;
+pub(crate) mod passport;
 
 use ocx2_protocol::text::quoted;
 use ocx2_protocol::{VERSION, escape, short};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::gather::{PastTurn, suggests};
+pub(crate) use self::gather::{PastTurn, suggests};
 use super::memory::one_line;
 use super::tokens::{self, Keep};
 use crate::base::error::{Error, Result};
 use crate::hub::Hub;
 use crate::hub::records::Record;
 
-pub const DEFAULT_TOKENS: u32 = 2_000;
+pub(crate) const DEFAULT_TOKENS: u32 = 2_000;
 const TOKENS: std::ops::RangeInclusive<u32> = 500..=100_000;
 /// No token is longer than this, so text past the budget times this length need not be counted.
 const BYTES_A_TOKEN: usize = 8;
@@ -63,7 +63,7 @@ pub struct Packet {
     pub tried: Vec<Item>,
     /// The last check, and the end of its output.
     pub check: Vec<Item>,
-    pub blockers: Vec<Item>,
+    blockers: Vec<Item>,
     /// Changed files.
     pub files: Vec<Item>,
     pub next: Vec<Item>,
@@ -111,7 +111,7 @@ const SECTIONS: [Section; 10] = [
 const LEAST_SHARE: usize = 70;
 
 /// `login` names the unit; by default it is the one that took the last turn.
-pub fn of(hub: &Hub, record: &Record, login: Option<&str>, budget: u32) -> Result<Packet> {
+pub(crate) fn of(hub: &Hub, record: &Record, login: Option<&str>, budget: u32) -> Result<Packet> {
     if !TOKENS.contains(&budget) {
         let range = format!("give {} to {}", TOKENS.start(), TOKENS.end());
         return Err(Error::bad_input(format!("a packet cannot have {budget} tokens"), range));
@@ -172,7 +172,7 @@ fn clipped(item: Item, section: &Section, room: usize) -> Option<Item> {
 }
 
 impl Packet {
-    pub fn markdown(&self) -> String {
+    pub(crate) fn markdown(&self) -> String {
         let unit = self.login.as_ref().map(|login| format!(", for `{login}`")).unwrap_or_default();
         let mut text = format!("# Where {} stands{unit}\n", short(&self.record));
         let mut packet = self.clone();

@@ -26,12 +26,12 @@ pub struct Passport {
     /// False for a person's own agent, which nothing here confines.
     pub sandboxed: bool,
     pub may: Vec<String>,
-    pub may_not: Vec<String>,
+    may_not: Vec<String>,
     pub limits: Map<String, Value>,
 }
 
 /// The unit of `login`, or else the one that last took a turn on a branch, or any.
-pub fn unit(hub: &Hub, record: &Record, login: Option<&str>) -> Result<Option<Unit>> {
+pub(crate) fn unit(hub: &Hub, record: &Record, login: Option<&str>) -> Result<Option<Unit>> {
     if let Some(login) = login {
         return hub.require_unit(&record.hash, login).map(Some);
     }
@@ -41,7 +41,7 @@ pub fn unit(hub: &Hub, record: &Record, login: Option<&str>) -> Result<Option<Un
     }))
 }
 
-pub fn of(hub: &Hub, record: &Record, login: Option<&str>) -> Result<Passport> {
+pub(crate) fn of(hub: &Hub, record: &Record, login: Option<&str>) -> Result<Passport> {
     let none = || {
         Error::bad_input(
             "no run on this record gives a passport",
@@ -105,7 +105,7 @@ fn rights(run: &Run) -> Vec<(bool, String)> {
 }
 
 impl Passport {
-    pub fn markdown(&self) -> String {
+    pub(crate) fn markdown(&self) -> String {
         let list = |items: &[String]| -> String {
             items.iter().map(|it| format!("- {}\n", it.replace('\n', " "))).collect()
         };

@@ -20,7 +20,7 @@ use crate::hub::records::said;
 /// Part of the file's name. Raise it whenever the tables or what goes into them change.
 const FORMAT: u32 = 2;
 /// A row's number holds its kind in its last bits, so that a query filters without a join.
-pub const KIND_BITS: u32 = 3;
+pub(super) const KIND_BITS: u32 = 3;
 const FILE_BYTES: usize = 1 << 20;
 const PASSAGE_LINES: usize = 60;
 
@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS file(path TEXT PRIMARY KEY, hash TEXT NOT NULL) WITHO
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(title, body, tokenize = 'porter unicode61');
 PRAGMA user_version = 1; COMMIT;";
 
-pub struct Index(pub Connection);
+pub(crate) struct Index(pub Connection);
 
 struct Passage<'a> {
     kind: Kind,
@@ -54,14 +54,14 @@ fn path(hub: &Hub) -> PathBuf {
     hub.node.folder.join("index").join(format!("{}-search-{FORMAT}.sqlite", &name[..16]))
 }
 
-pub fn discard(hub: &Hub) -> Result<()> {
+pub(crate) fn discard(hub: &Hub) -> Result<()> {
     let mut suffixes = ["sqlite", "sqlite-wal", "sqlite-shm"].into_iter();
     suffixes.try_for_each(|suffix| files::remove(&path(hub).with_extension(suffix)))
 }
 
 impl Index {
     /// Opens the index, brought up to date.
-    pub fn open(hub: &Hub) -> Result<Self> {
+    pub(crate) fn open(hub: &Hub) -> Result<Self> {
         let index = Self(Connection::open(path(hub))?);
         sql::set_up(&index.0)?;
         index.0.execute_batch("PRAGMA mmap_size = 1073741824")?;
@@ -77,21 +77,21 @@ impl Index {
         Ok(index)
     }
 
-    pub fn state(&self, name: &str) -> Result<Option<String>> {
+    pub(crate) fn state(&self, name: &str) -> Result<Option<String>> {
         let query = "SELECT value FROM state WHERE name = ?1";
         Ok(self.0.query_row(query, [name], |row| row.get(0)).optional()?)
     }
 
-    pub fn set_state(&self, name: &str, value: &str) -> Result<()> {
+    pub(super) fn set_state(&self, name: &str, value: &str) -> Result<()> {
         self.run("REPLACE INTO state VALUES(?1, ?2)", [name, value])
     }
 
-    pub fn run(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<()> {
+    pub(crate) fn run(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<()> {
         self.0.prepare_cached(sql)?.execute(parameters)?;
         Ok(())
     }
 
-    pub fn rows<T>(
+    pub(crate) fn rows<T>(
         &self,
         query: &str,
         parameters: impl rusqlite::Params,

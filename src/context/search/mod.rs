@@ -1,9 +1,9 @@
 //! One query over records, the wiki, memory, check-in comments and the tree. Each way of searching
 //! gives a ranked list, and the lists are fused by reciprocal rank.
 
-pub mod index;
-pub mod sources;
-pub mod words;
+mod index;
+mod sources;
+pub(crate) mod words;
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,9 +12,9 @@ use rusqlite::params;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::index::discard;
+pub(crate) use self::index::discard;
 use self::index::{Index, KIND_BITS};
-pub use self::sources::Skipped;
+pub(crate) use self::sources::Skipped;
 use self::sources::Sources;
 use super::heard::is_heard;
 use super::memory::{Memory, one_line};
@@ -44,7 +44,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Ticket,
         Self::Thread,
         Self::Wiki,
@@ -72,7 +72,7 @@ impl Kind {
     }
 }
 
-pub struct Query<'a> {
+pub(crate) struct Query<'a> {
     pub text: &'a str,
     /// The kinds that were asked for and that the caller may read.
     pub kinds: Vec<Kind>,
@@ -108,7 +108,7 @@ pub struct Found {
     pub skipped: Vec<Skipped>,
 }
 
-pub fn find(hub: &Hub, query: &Query) -> Result<Found> {
+pub(crate) fn find(hub: &Hub, query: &Query) -> Result<Found> {
     let sources = Sources::of(hub);
     let mut skipped = sources.broken.clone();
     let mut attempt = || own_hits(hub, &Index::open(hub)?, &sources, query, &mut skipped);

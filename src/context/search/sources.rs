@@ -36,7 +36,7 @@ pub struct Skipped {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Sources {
+pub(crate) struct Sources {
     embeddings: Option<Source>,
     services: BTreeMap<String, Source>,
     #[serde(skip)]
@@ -182,7 +182,7 @@ impl Source {
 }
 
 impl Sources {
-    pub fn of(hub: &Hub) -> Self {
+    pub(crate) fn of(hub: &Hub) -> Self {
         let read = || files::parse_json(&json!(hub.settings()?.search).to_string());
         read().unwrap_or_else(|error: Error| {
             let broken =
@@ -192,7 +192,7 @@ impl Sources {
     }
 
     /// The passages nearest in meaning, if an endpoint is named and up.
-    pub fn nearest(
+    pub(super) fn nearest(
         &self,
         hub: &Hub,
         index: &Index,
@@ -226,7 +226,12 @@ impl Sources {
         Ok(Some(near.into_iter().take(depth).map(|(id, _)| id).collect()))
     }
 
-    pub fn outside_hits(&self, hub: &Hub, query: &Query, skipped: &mut Vec<Skipped>) -> Vec<Hit> {
+    pub(super) fn outside_hits(
+        &self,
+        hub: &Hub,
+        query: &Query,
+        skipped: &mut Vec<Skipped>,
+    ) -> Vec<Hit> {
         let mut hits = Vec::new();
         for (name, service) in &self.services {
             // A service must be opened to agents, because a query can carry data out of a sandbox

@@ -8,7 +8,7 @@ const FILLERS: &str = "a an and are as at be by can did do does for from how i i
 const STEM_LETTERS: usize = 5;
 const LEAD_BYTES: usize = 60;
 
-pub fn terms(text: &str) -> Vec<String> {
+pub(crate) fn terms(text: &str) -> Vec<String> {
     let words = text.split(|it: char| it.is_whitespace() || it.is_control());
     let words =
         words.map(|word| word.trim_matches(|it: char| !it.is_alphanumeric()).to_lowercase());
@@ -23,14 +23,14 @@ pub fn terms(text: &str) -> Vec<String> {
 }
 
 /// Each term as a quoted string, so that `src/a.rs` is the phrase that it looks like.
-pub fn expression(terms: &[String], joint: &str) -> String {
+pub(crate) fn expression(terms: &[String], joint: &str) -> String {
     let quoted: Vec<_> =
         terms.iter().map(|term| format!("\"{}\"", term.replace('"', " "))).collect();
     quoted.join(&format!(" {joint} "))
 }
 
 /// How many of the terms a text holds, give or take their endings.
-pub fn matches(text: &str, terms: &[String]) -> usize {
+pub(crate) fn matches(text: &str, terms: &[String]) -> usize {
     let text = text.to_lowercase();
     terms.iter().filter(|term| text.contains(stem(term))).count()
 }
@@ -41,7 +41,7 @@ fn stem(term: &str) -> &str {
 }
 
 /// The part of a text around its best line, and how many lines come before that.
-pub fn excerpt<'a>(text: &'a str, terms: &[String], bytes: usize) -> (usize, &'a str) {
+pub(crate) fn excerpt<'a>(text: &'a str, terms: &[String], bytes: usize) -> (usize, &'a str) {
     let lines: Vec<&str> = text.split_inclusive('\n').collect();
     let best = (0..lines.len()).rev().max_by_key(|&line| matches(lines[line], terms)).unwrap_or(0);
     let line = lines.get(best).copied().unwrap_or_default().to_ascii_lowercase();

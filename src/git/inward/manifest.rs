@@ -11,14 +11,14 @@ use crate::base::error::Result;
 const FEWEST_FILES: usize = 100;
 
 #[derive(Clone, Default)]
-pub struct Manifest {
+pub(crate) struct Manifest {
     pub baseline: Option<Rc<(String, Files)>>,
     /// An empty hash removes a file of the baseline.
     pub files: Files,
 }
 
 impl Manifest {
-    pub fn read(repo: &Repository, hash: &str) -> Result<Self> {
+    pub(crate) fn read(repo: &Repository, hash: &str) -> Result<Self> {
         let checkin = repo.checkin(hash)?;
         let Some(baseline) = checkin.baseline else { return Ok(Self::whole(hash, checkin.files)) };
         let files = repo.files(&baseline)?;
@@ -26,11 +26,11 @@ impl Manifest {
     }
 
     /// A check-in that lists every file, as the baseline of those that follow.
-    pub fn whole(hash: &str, files: Files) -> Self {
+    pub(crate) fn whole(hash: &str, files: Files) -> Self {
         Self { baseline: Some(Rc::new((hash.into(), files))), files: Files::new() }
     }
 
-    pub fn set(&mut self, path: &str, file: Option<File>) {
+    pub(crate) fn set(&mut self, path: &str, file: Option<File>) {
         if self.baseline.as_ref().and_then(|it| it.1.get(path)) == file.as_ref() {
             self.files.remove(path);
         } else {
@@ -41,7 +41,7 @@ impl Manifest {
 
     /// Goes back to listing every file once the delta has grown too large, by Fossil's own rule of
     /// thumb.
-    pub fn settle(&mut self, allows_deltas: bool) {
+    pub(crate) fn settle(&mut self, allows_deltas: bool) {
         let is_worthless = |baseline: &mut Rc<(String, Files)>| {
             let (whole, delta) = (baseline.1.len(), self.files.len());
             !allows_deltas || whole < FEWEST_FILES || delta * delta > whole * 3

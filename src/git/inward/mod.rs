@@ -1,11 +1,11 @@
 //! Imports from git to the hub.
 
-pub mod manifest;
-pub mod plan;
-pub mod source;
-pub mod submodules;
-pub mod tags;
-pub mod writer;
+mod manifest;
+mod plan;
+pub(crate) mod source;
+mod submodules;
+mod tags;
+mod writer;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,7 +13,7 @@ use ocx2_fossil::TagKind;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::plan::Conflict;
+pub(crate) use self::plan::Conflict;
 use self::plan::{Move, Planner};
 use self::source::Source;
 use self::submodules::{Fetcher, Outcome};
@@ -35,7 +35,7 @@ use crate::workspace::snapshot::Snapshot;
 const BLANK_BRANCH: &str = "before-git";
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct Imported {
+pub(crate) struct Imported {
     /// Git commits that were new to the hub.
     pub commits: usize,
     /// The hub's branches that moved.
@@ -56,7 +56,7 @@ pub struct Imported {
 
 impl Imported {
     /// What a person must settle before the hub holds all of git's branches.
-    pub fn unsettled(&self) -> Vec<Error> {
+    pub(crate) fn unsettled(&self) -> Vec<Error> {
         let of_conflict = |Conflict { branch, files, check, kept_on }: &Conflict| {
             let clash = match check {
                 Some(why) => format!("merges with the hub's, but the result is not green. {why}\n"),
@@ -76,12 +76,12 @@ impl Imported {
 
 /// Something that the hub's files lack, or hold in another form.
 #[derive(Serialize, JsonSchema)]
-pub struct LeftOut {
+pub(crate) struct LeftOut {
     pub path: String,
     pub why: String,
 }
 
-pub struct Import<'a> {
+pub(crate) struct Import<'a> {
     pub hub: &'a Hub,
     pub user: &'a str,
     pub remote: &'a Remote,
@@ -94,7 +94,7 @@ pub struct Import<'a> {
 }
 
 impl Import<'_> {
-    pub fn run(&self) -> Result<Imported> {
+    pub(crate) fn run(&self) -> Result<Imported> {
         let hub = self.hub;
         let lock = Source::lock(&Mirror::of(hub)?)?;
         let mirror = Mirror::of(hub)?;

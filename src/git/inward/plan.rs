@@ -24,7 +24,7 @@ use crate::workspace::snapshot::Snapshot;
 const ASIDE: &str = "-from-git";
 
 #[derive(Default)]
-pub struct Move {
+pub(crate) struct Move {
     /// The hub's name for it.
     pub branch: String,
     pub commit: String,
@@ -39,7 +39,7 @@ pub struct Move {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Conflict {
+pub(crate) struct Conflict {
     /// Git's name for it.
     pub branch: String,
     pub files: Vec<String>,
@@ -57,7 +57,7 @@ enum Obstacle {
     Rewind(Rewind),
 }
 
-pub struct Planner<'a> {
+pub(crate) struct Planner<'a> {
     import: &'a Import<'a>,
     source: &'a Source,
     pairs: &'a Pairs,
@@ -73,7 +73,7 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn plan(
+    pub(crate) fn plan(
         import: &'a Import<'a>,
         source: &'a Source,
         origin: &Origin,

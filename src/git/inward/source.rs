@@ -14,7 +14,7 @@ use crate::git::remote::{Remote, is_repository};
 
 const USUAL_MAIN_BRANCHES: [&str; 3] = ["main", "master", "trunk"];
 
-pub struct Source {
+pub(crate) struct Source {
     pub git: Git,
     /// From each name to its commit.
     pub branches: Refs,
@@ -24,11 +24,11 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn lock(mirror: &Mirror) -> Result<File> {
+    pub(crate) fn lock(mirror: &Mirror) -> Result<File> {
         files::lock(&mirror.folder.join("import.lock"))
     }
 
-    pub fn fetch(mirror: &Mirror, remote: &Remote, lock: File) -> Result<Self> {
+    pub(crate) fn fetch(mirror: &Mirror, remote: &Remote, lock: File) -> Result<Self> {
         let shown = remote.shown();
         if remote.path().is_some_and(|path| !path.is_file() && !is_repository(path)) {
             let hint = "name the top folder of a git repository, or its URL";
@@ -83,7 +83,7 @@ impl Source {
 
     /// Git's main branch. A server's HEAD names it, but a person's HEAD names only what they are
     /// working on.
-    pub fn main_branch(&self, remote: &Remote) -> Result<String> {
+    pub(crate) fn main_branch(&self, remote: &Remote) -> Result<String> {
         let listed = remote.run(&self.git, &["ls-remote", "--symref"], &["HEAD"])?;
         let listed = program::text(&listed.stdout);
         let head = listed.lines().find_map(|line| {
@@ -97,7 +97,11 @@ impl Source {
     }
 
     /// The commits that `tips` lead to and `known` do not, children first, with their parents.
-    pub fn commits(&self, tips: &[&str], known: &[&str]) -> Result<Vec<(String, Vec<String>)>> {
+    pub(crate) fn commits(
+        &self,
+        tips: &[&str],
+        known: &[&str],
+    ) -> Result<Vec<(String, Vec<String>)>> {
         let known = known.iter().map(|id| format!("^{id}\n"));
         let input: String = tips.iter().map(|id| format!("{id}\n")).chain(known).collect();
         let list = ["rev-list", "--topo-order", "--parents", "--stdin"];
@@ -109,7 +113,7 @@ impl Source {
     }
 
     /// What the hub will not hold of a commit, by path.
-    pub fn survey(&self, commit: &str) -> Result<BTreeMap<String, &'static str>> {
+    pub(crate) fn survey(&self, commit: &str) -> Result<BTreeMap<String, &'static str>> {
         let mut found = BTreeMap::new();
         let listed =
             program::succeed(&mut self.git.command(&["ls-tree", "-r", "-z", commit]), b"")?;

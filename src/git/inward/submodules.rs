@@ -26,13 +26,13 @@ const DEPTH: usize = 8;
 
 /// What became of the submodules, by path.
 #[derive(Default)]
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub held: BTreeSet<String>,
     /// Why the hub lacks one that the main branch pins.
     pub lacking: BTreeMap<String, String>,
 }
 
-pub struct Fetcher<'a, 'w> {
+pub(crate) struct Fetcher<'a, 'w> {
     pub hub: &'a Hub,
     pub writer: &'a mut Writer<'w>,
     pub progress: &'a dyn Fn(&str),
@@ -48,7 +48,7 @@ struct Parent<'a> {
 
 impl Fetcher<'_, '_> {
     /// A submodule that cannot be had does not stop the import, and the next one tries it again.
-    pub fn run(mut self, source: &Source, remote: &Remote, main: &str) -> Result<Outcome> {
+    pub(crate) fn run(mut self, source: &Source, remote: &Remote, main: &str) -> Result<Outcome> {
         let (mut outcome, mut tried) = (Outcome::default(), HashSet::new());
         let (mirror, tip) = (Mirror::of(self.hub)?, source.branches.get(main));
         let scratch = mirror.folder.join("submodules");

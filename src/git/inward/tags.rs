@@ -13,7 +13,7 @@ use crate::git::objects::{self, Kind, Object, Store};
 use crate::git::outward::refs::{self, Refs, TAGS};
 use crate::hub::Hub;
 
-pub struct GitTag {
+pub(crate) struct GitTag {
     pub name: String,
     pub commit: String,
     /// The tag objects that lead to the commit; none for a lightweight tag.
@@ -21,14 +21,19 @@ pub struct GitTag {
 }
 
 #[derive(Default)]
-pub struct Tags {
+pub(crate) struct Tags {
     /// The tags that the hub lacks, or has on another check-in.
     pub fresh: Vec<GitTag>,
     pub left_out: Vec<(String, &'static str)>,
 }
 
 impl Tags {
-    pub fn read(source: &Source, store: &mut Store, held: &Refs, trunk: &str) -> Result<Self> {
+    pub(crate) fn read(
+        source: &Source,
+        store: &mut Store,
+        held: &Refs,
+        trunk: &str,
+    ) -> Result<Self> {
         let mut tags = Self::default();
         for (name, id) in &source.tags {
             let full_name = format!("{TAGS}{name}");
@@ -54,7 +59,7 @@ impl Tags {
     }
 
     /// Writes the tags, and gives how many changed.
-    pub fn write(&self, hub: &Hub, writer: &mut Writer) -> Result<usize> {
+    pub(crate) fn write(&self, hub: &Hub, writer: &mut Writer) -> Result<usize> {
         let placed = refs::tags(&hub.repo, "sym-")?;
         let annotated: HashSet<_> = refs::tags(&hub.repo, ANNOTATION_TAG)?.into_iter().collect();
         let mut changed = 0;

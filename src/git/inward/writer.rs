@@ -34,7 +34,7 @@ struct Parent {
     date: Timestamp,
 }
 
-pub struct Writer<'a> {
+pub(crate) struct Writer<'a> {
     hub: &'a Hub,
     origin: &'a Origin,
     store: Store,
@@ -51,12 +51,12 @@ pub struct Writer<'a> {
     push_bytes: usize,
 }
 
-pub fn tag(kind: TagKind, name: &str, target: Option<&str>, value: Option<&str>) -> Tag {
+pub(super) fn tag(kind: TagKind, name: &str, target: Option<&str>, value: Option<&str>) -> Tag {
     Tag { kind, name: name.into(), target: target.map(Into::into), value: value.map(Into::into) }
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(
+    pub(crate) fn new(
         hub: &'a Hub,
         user: &str,
         origin: &'a Origin,
@@ -81,11 +81,11 @@ impl<'a> Writer<'a> {
         })
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.push_checkins.len() >= PUSH_CHECKINS
     }
 
-    pub fn send(&mut self) -> Result<()> {
+    pub(crate) fn send(&mut self) -> Result<()> {
         let next = Push::from(&self.push.login);
         let push = std::mem::replace(&mut self.push, next);
         self.push_checkins.clear();
@@ -99,7 +99,7 @@ impl<'a> Writer<'a> {
         self.origin.save(&self.hub.repo)
     }
 
-    pub fn control(&mut self, tags: Vec<Tag>) -> Result<()> {
+    pub(crate) fn control(&mut self, tags: Vec<Tag>) -> Result<()> {
         if !tags.is_empty() {
             let (date, user) = (self.push.date(), self.push.login.clone());
             self.push.add(&Artifact::Control(Control { date, user, tags }))?;
@@ -107,12 +107,12 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    pub fn close(&mut self, leaves: &[String]) -> Result<()> {
+    pub(crate) fn close(&mut self, leaves: &[String]) -> Result<()> {
         self.control(leaves.iter().map(|it| tag(TagKind::Add, "closed", Some(it), None)).collect())
     }
 
     /// Adds content that the hub lacks, and gives its hash.
-    pub fn content(&mut self, name: &str, bytes: Vec<u8>) -> Result<String> {
+    pub(crate) fn content(&mut self, name: &str, bytes: Vec<u8>) -> Result<String> {
         let hash = ocx2_fossil::hash(&bytes);
         if !self.push_files.contains(&hash) && !self.hub.repo.has(&hash)? {
             refuse_secret(&self.secrets, name, &bytes)?;
@@ -142,7 +142,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Adds a commit whose parents the hub has.
-    pub fn commit(&mut self, id: &str, line: &Move) -> Result<()> {
+    pub(crate) fn commit(&mut self, id: &str, line: &Move) -> Result<()> {
         let bytes = self.store.read(Kind::Commit, id)?;
         let commit = Commit::parse(&bytes);
         let parents = commit.parents.iter().map(|it| self.checkin_of(it, &line.branch));
@@ -170,7 +170,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Puts a branch at a commit that is on another. Fossil needs a check-in for that.
-    pub fn point(&mut self, line: &Move) -> Result<()> {
+    pub(crate) fn point(&mut self, line: &Move) -> Result<()> {
         let twin = self.checkin_of(&line.commit, &line.branch)?;
         let (manifest, mut parents) = (self.parent(&twin)?.manifest, line.absorbs.clone());
         parents.push(twin);

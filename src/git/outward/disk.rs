@@ -18,7 +18,7 @@ use crate::hub::origin::Origin;
 const RECEIVER: &str = "--receive-pack=git -c receive.denyCurrentBranch=updateInstead receive-pack";
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct Pushed {
+pub(crate) struct Pushed {
     /// The refs that were made or moved.
     pub updated: Vec<String>,
     /// The refs that were left as they are.
@@ -28,14 +28,14 @@ pub struct Pushed {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Rejected {
+pub(crate) struct Rejected {
     #[serde(rename = "ref")]
     pub name: String,
     pub why: String,
 }
 
 /// With `all`, it also writes agents' branches, and refs that were deleted there.
-pub fn update(hub: &Hub, target: &Remote, all: bool) -> Result<Pushed> {
+pub(crate) fn update(hub: &Hub, target: &Remote, all: bool) -> Result<Pushed> {
     let Some(path) = target.path() else {
         return Err(Error::bad_input(
             "a server is sent one reviewed branch at a time",
@@ -180,7 +180,12 @@ fn no_room(other: &str) -> String {
     format!("git cannot hold both it and `{}`", shown(other))
 }
 
-pub fn push(mirror: &Mirror, to: &Remote, options: &[&str], refspecs: &[&str]) -> Result<Pushed> {
+pub(crate) fn push(
+    mirror: &Mirror,
+    to: &Remote,
+    options: &[&str],
+    refspecs: &[&str],
+) -> Result<Pushed> {
     let push = ["push", "--porcelain", "--no-follow-tags", "--no-signed"];
     let output = to.run(&mirror.git, &[&push, options].concat(), refspecs)?;
     let said = program::text(&output.stdout);

@@ -13,7 +13,7 @@ use crate::hub::Hub;
 use crate::node::Node;
 
 /// The most bytes of a request, packed or unpacked.
-pub const REQUEST_BYTES: u64 = 50_000_000;
+const REQUEST_BYTES: u64 = 50_000_000;
 const SERVICE: &str = "git-upload-pack";
 /// The type of an error's text. Git shows its user only plain text, and Fossil would put that in
 /// its skin if the type were in lower case.
@@ -103,12 +103,12 @@ fn version_of(mut packets: &[u8]) -> Option<u8> {
 }
 
 /// The NAME in `/ext/git/NAME.git`. Fossil passes on no URL that holds any other character.
-pub fn served_name(repository: &Path) -> String {
+pub(crate) fn served_name(repository: &Path) -> String {
     let is_barred = |it: char| !it.is_ascii_alphanumeric() && !"-._".contains(it);
     repository.file_stem().unwrap_or_default().to_string_lossy().replace(is_barred, "_")
 }
 
-pub fn answer(request: &Request) -> Result<Response> {
+pub(crate) fn answer(request: &Request) -> Result<Response> {
     let body = request.read_body(REQUEST_BYTES)?;
     let path = Path::new(&request.repository);
     let name = served_name(path);

@@ -24,47 +24,47 @@ const PROGRESS_EVERY: usize = 1000;
 
 /// Which commit each check-in is. A branch's first check-in may share its parent's commit.
 #[derive(Default)]
-pub struct Pairs {
+pub(crate) struct Pairs {
     order: Vec<String>,
     commits: HashMap<String, String>,
     checkins: HashMap<String, String>,
 }
 
 impl Pairs {
-    pub fn commit(&self, checkin: &str) -> Option<&str> {
+    pub(crate) fn commit(&self, checkin: &str) -> Option<&str> {
         self.commits.get(checkin).map(String::as_str)
     }
 
     /// The first check-in that stands for a commit.
-    pub fn checkin(&self, commit: &str) -> Option<&str> {
+    pub(crate) fn checkin(&self, commit: &str) -> Option<&str> {
         self.checkins.get(commit).map(String::as_str)
     }
 
-    pub fn add(&mut self, checkin: &str, commit: &str) {
+    pub(crate) fn add(&mut self, checkin: &str, commit: &str) {
         if self.commits.insert(checkin.into(), commit.into()).is_none() {
             self.order.push(checkin.into());
             self.checkins.entry(commit.into()).or_insert_with(|| checkin.into());
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.order.iter().map(|checkin| (&**checkin, &*self.commits[checkin]))
     }
 }
 
-pub struct Mirror {
+pub(crate) struct Mirror {
     pub folder: PathBuf,
     pub git: Git,
 }
 
 impl Mirror {
     /// The mirror, up to date. With nothing new this costs one query and one small file.
-    pub fn of(hub: &Hub) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub) -> Result<Self> {
         Self::with_progress(hub, &|_| ())
     }
 
     /// Like `of`, and reports its progress if many check-ins are new to the mirror.
-    pub fn with_progress(hub: &Hub, progress: &dyn Fn(&str)) -> Result<Self> {
+    pub(crate) fn with_progress(hub: &Hub, progress: &dyn Fn(&str)) -> Result<Self> {
         let name = ocx2_fossil::hash(hub.repo.path().as_os_str().as_encoded_bytes());
         let folder = hub.folder.join("git").join(format!("{}-{FORMAT}", &name[..16]));
         let mirror = Self { git: Git(folder.join("mirror.git")), folder };
@@ -96,7 +96,7 @@ impl Mirror {
         files::write(&self.git.0.join(name), text.as_bytes())
     }
 
-    pub fn pairs(&self) -> Pairs {
+    pub(crate) fn pairs(&self) -> Pairs {
         let mut pairs = Pairs::default();
         for (checkin, commit) in self.note("pairs").lines().filter_map(|it| it.split_once(' ')) {
             pairs.add(checkin, commit);
@@ -105,7 +105,7 @@ impl Mirror {
     }
 
     /// One check-in's commit, without indexing them all.
-    pub fn commit(&self, checkin: &str) -> Option<String> {
+    pub(crate) fn commit(&self, checkin: &str) -> Option<String> {
         let pairs = self.note("pairs");
         let mut commits = pairs.lines().rev().filter_map(|line| line.strip_prefix(checkin));
         commits.find_map(|rest| rest.strip_prefix(' ')).map(String::from)
@@ -116,14 +116,14 @@ impl Mirror {
         self.write_note("pairs", &lines.collect::<String>())
     }
 
-    pub fn refs(&self) -> Refs {
+    pub(crate) fn refs(&self) -> Refs {
         let packed = self.note("packed-refs");
         let lines = packed.lines().filter_map(|line| line.split_once(' '));
         lines.map(|(id, name)| (name.into(), id.into())).collect()
     }
 
     /// Takes an import's own objects and pairs, which spares translating them back.
-    pub fn adopt(&self, from: &Git, tips: &[&str], found: &Pairs) -> Result<()> {
+    pub(crate) fn adopt(&self, from: &Git, tips: &[&str], found: &Pairs) -> Result<()> {
         let _one_writer = self.lock()?;
         let known = self.refs().into_values().map(|id| format!("^{id}\n"));
         let wanted: String = tips.iter().map(|id| format!("{id}\n")).chain(known).collect();
@@ -197,7 +197,7 @@ impl Mirror {
     }
 }
 
-pub fn packed(refs: &Refs) -> String {
+pub(crate) fn packed(refs: &Refs) -> String {
     refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect()
 }
 

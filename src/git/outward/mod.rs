@@ -1,7 +1,7 @@
 //! Exports from the hub to git.
 
-pub mod disk;
+pub(crate) mod disk;
 pub mod http;
-pub mod mirror;
-pub mod refs;
-pub mod translate;
+pub(crate) mod mirror;
+pub(crate) mod refs;
+mod translate;

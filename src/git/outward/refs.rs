@@ -13,12 +13,12 @@ use crate::git::objects::{self, Kind, Store};
 use crate::hub::origin::Origin;
 
 /// From a ref's full name to its object.
-pub type Refs = BTreeMap<String, String>;
+pub(crate) type Refs = BTreeMap<String, String>;
 
-pub const HEADS: &str = "refs/heads/";
-pub const TAGS: &str = "refs/tags/";
+pub(crate) const HEADS: &str = "refs/heads/";
+pub(crate) const TAGS: &str = "refs/tags/";
 
-pub fn rows<T>(
+pub(crate) fn rows<T>(
     repo: &Repository,
     query: &str,
     parameters: impl Params,
@@ -30,14 +30,14 @@ pub fn rows<T>(
     ask().map_err(|error| Error::from(ocx2_fossil::Error::from(error)))
 }
 
-pub struct Leaf {
+pub(crate) struct Leaf {
     pub checkin: String,
     pub branch: String,
     pub is_closed: bool,
 }
 
 /// Every public leaf, the last received first.
-pub fn leaves(repo: &Repository) -> Result<Vec<Leaf>> {
+pub(crate) fn leaves(repo: &Repository) -> Result<Vec<Leaf>> {
     let tag = |name| {
         format!(
             "(SELECT coalesce(value, '') FROM tagxref WHERE tagxref.rid = leaf.rid AND tagtype > 0
@@ -60,7 +60,7 @@ pub fn leaves(repo: &Repository) -> Result<Vec<Leaf>> {
 
 /// Each public tag that starts with `prefix` and stands on one check-in: the rest of its name,
 /// the check-in and its value. The newest of a name comes last.
-pub fn tags(repo: &Repository, prefix: &str) -> Result<Vec<(String, String, String)>> {
+pub(crate) fn tags(repo: &Repository, prefix: &str) -> Result<Vec<(String, String, String)>> {
     let query =
         "SELECT substr(tagname, length(?1) + 1), (SELECT uuid FROM blob WHERE rid = mark.rid),
             coalesce(value, '')
@@ -73,7 +73,7 @@ pub fn tags(repo: &Repository, prefix: &str) -> Result<Vec<(String, String, Stri
 }
 
 /// A name that git accepts for a ref. One that it already accepts stays as it is.
-pub fn ref_name(name: &str) -> String {
+pub(crate) fn ref_name(name: &str) -> String {
     let is_forbidden = |it: char| it.is_ascii_control() || " ~^:?*[\\".contains(it);
     let name = name.replace(is_forbidden, "_").replace("..", "__").replace("@{", "@_");
     let part = |part: &str| match part {
@@ -87,7 +87,7 @@ pub fn ref_name(name: &str) -> String {
 }
 
 /// The ref that leaves no room for `name`: git cannot hold both `a` and `a/b`.
-pub fn clash<'r>(refs: &'r Refs, name: &str) -> Option<&'r String> {
+pub(crate) fn clash<'r>(refs: &'r Refs, name: &str) -> Option<&'r String> {
     let inner = format!("{name}/");
     let outer = name.match_indices('/').find_map(|(end, _)| refs.get_key_value(&name[..end]));
     let first_inner = || refs.range(inner.clone()..).next().filter(|it| it.0.starts_with(&inner));
@@ -113,7 +113,7 @@ fn outnamed<'n>(names: impl Iterator<Item = &'n str>) -> BTreeMap<&'n str, &'n s
 }
 
 /// The open leaves, the main branch's first.
-pub fn open_leaves(repo: &Repository, origin: &Origin) -> Result<Vec<Leaf>> {
+pub(super) fn open_leaves(repo: &Repository, origin: &Origin) -> Result<Vec<Leaf>> {
     let mut leaves = leaves(repo)?;
     leaves.retain(|leaf| !leaf.is_closed);
     leaves.sort_by_key(|leaf| leaf.branch != origin.trunk);
@@ -121,7 +121,7 @@ pub fn open_leaves(repo: &Repository, origin: &Origin) -> Result<Vec<Leaf>> {
 }
 
 /// The hub's refs that `refs` had no room for, each with the one in its way.
-pub fn crowded_out(repo: &Repository, refs: &Refs) -> Result<BTreeMap<String, String>> {
+pub(super) fn crowded_out(repo: &Repository, refs: &Refs) -> Result<BTreeMap<String, String>> {
     let origin = Origin::of(repo)?;
     let (open, tags) = (open_leaves(repo, &origin)?, tags(repo, "sym-")?);
     let heads: Vec<_> = open.iter().map(|leaf| origin.across(&leaf.branch)).collect();
@@ -136,11 +136,16 @@ pub fn crowded_out(repo: &Repository, refs: &Refs) -> Result<BTreeMap<String, St
 }
 
 /// The full name in git of a branch of the hub.
-pub fn head(origin: &Origin, branch: &str) -> String {
+pub(crate) fn head(origin: &Origin, branch: &str) -> String {
     format!("{HEADS}{}", ref_name(origin.across(branch)))
 }
 
-pub fn of(repo: &Repository, pairs: &Pairs, store: &mut Store, before: &Refs) -> Result<Refs> {
+pub(crate) fn of(
+    repo: &Repository,
+    pairs: &Pairs,
+    store: &mut Store,
+    before: &Refs,
+) -> Result<Refs> {
     let (origin, mut refs) = (Origin::of(repo)?, Refs::new());
     let leaves = open_leaves(repo, &origin)?;
     let lost = outnamed(leaves.iter().map(|leaf| origin.across(&leaf.branch)));

@@ -14,7 +14,7 @@ use crate::git::submodules;
 use crate::git::trees::{self, Entry};
 use crate::workspace::snapshot::differing;
 
-pub struct Translator<'a> {
+pub(crate) struct Translator<'a> {
     repo: &'a Repository,
     pub store: Store,
     /// The files of the check-in before, which is most often the next one's parent.
@@ -22,7 +22,11 @@ pub struct Translator<'a> {
 }
 
 /// The check-ins that have no commit yet, each after its parents.
-pub fn untranslated(repo: &Repository, public: &[String], pairs: &Pairs) -> Result<Vec<String>> {
+pub(super) fn untranslated(
+    repo: &Repository,
+    public: &[String],
+    pairs: &Pairs,
+) -> Result<Vec<String>> {
     let fresh: Vec<&String> = public.iter().filter(|it| pairs.commit(it).is_none()).collect();
     let query = "SELECT (SELECT uuid FROM blob WHERE rid = pid) FROM plink INDEXED BY plink_i2
         WHERE cid = (SELECT rid FROM blob WHERE uuid = ?)";
@@ -49,7 +53,7 @@ fn own_tag<'a>(checkin: &'a Checkin, name: &str) -> Option<&'a str> {
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(repo: &'a Repository, store: Store) -> Self {
+    pub(crate) fn new(repo: &'a Repository, store: Store) -> Self {
         Self { repo, store, last: None }
     }
 
@@ -74,7 +78,7 @@ impl<'a> Translator<'a> {
     }
 
     /// `None` for a check-in that is blank, or that waits for an artifact.
-    pub fn commit(&mut self, hash: &str, pairs: &Pairs) -> Result<Option<String>> {
+    pub(crate) fn commit(&mut self, hash: &str, pairs: &Pairs) -> Result<Option<String>> {
         let Ok(checkin) = self.repo.checkin(hash) else { return Ok(None) };
         let mut waits = checkin.parents.is_empty() && self.is_blank(hash);
         // Every parent is part of a commit's hash, so the check-in waits for any that has no commit

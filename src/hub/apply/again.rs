@@ -12,7 +12,7 @@ use crate::base::error::Result;
 
 impl Applier<'_> {
     /// Acts on a report that counts, from the unit `key`.
-    pub fn try_again(&mut self, key: Key, report: &Report) -> Result<()> {
+    pub(super) fn try_again(&mut self, key: Key, report: &Report) -> Result<()> {
         for input in report.disputes() {
             self.run_ci_again(&key, input)?;
         }

@@ -9,7 +9,7 @@ use super::Applier;
 use crate::base::error::Result;
 
 impl Applier<'_> {
-    pub fn attachment(&mut self, event: Event, attached: &Attachment) -> Result<()> {
+    pub(crate) fn attachment(&mut self, event: Event, attached: &Attachment) -> Result<()> {
         let Attachment { name, target, file, .. } = attached;
         // An attachment from a unit on that record is not an input. Otherwise two units could wake
         // each other for ever.

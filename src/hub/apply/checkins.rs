@@ -13,7 +13,7 @@ use crate::base::error::Result;
 const BRANCH_TAG: &str = "branch";
 
 impl Applier<'_> {
-    pub fn checkin(&mut self, event: Event) -> Result<()> {
+    pub(crate) fn checkin(&mut self, event: Event) -> Result<()> {
         let (parent, named) = self.hub.repo.parent_and_own_branch(&event.hash)?;
         let inherited = "SELECT branch FROM checkin WHERE hash = ?1";
         let branch = named.clone().or(self.hub.value(inherited, [&parent])?).unwrap_or_default();
@@ -41,7 +41,7 @@ impl Applier<'_> {
     }
 
     /// The arrival of a check-in that has been folded, with its present branch.
-    pub fn checkin_event(&self, hash: &str) -> Result<Event> {
+    pub(super) fn checkin_event(&self, hash: &str) -> Result<Event> {
         let folded = "SELECT sender, rank, branch, received FROM checkin WHERE hash = ?1";
         let mut events = self.hub.rows(folded, [hash], |row| {
             let (sender, rank, branch, received): (_, String, _, _) = row.try_into()?;
@@ -52,7 +52,7 @@ impl Applier<'_> {
     }
 
     /// Follows `fossil amend --branch`. It starts no work, and takes back none that is pending.
-    pub fn move_to_branch(&self, event: &Event, tag: &Tag) -> Result<()> {
+    pub(super) fn move_to_branch(&self, event: &Event, tag: &Tag) -> Result<()> {
         let moves = tag.name == BRANCH_TAG && tag.kind == TagKind::Propagate;
         let moved = tag.target.as_ref().zip(tag.value.as_ref());
         let Some((checkin, branch)) = moved.filter(|_| moves) else { return Ok(()) };
@@ -80,7 +80,12 @@ impl Applier<'_> {
     }
 
     /// Notes a pool's report that came after its claim had lapsed, and says whether this is one.
-    pub fn note_if_late(&self, record: &str, event: &Event, report: &Report) -> Result<bool> {
+    pub(super) fn note_if_late(
+        &self,
+        record: &str,
+        event: &Event,
+        report: &Report,
+    ) -> Result<bool> {
         if report.claim.is_none() || event.rank == Rank::Forged {
             return Ok(false);
         }

@@ -29,7 +29,7 @@ fn closes(status: &str) -> bool {
 }
 
 impl Applier<'_> {
-    pub fn fields(&mut self, event: &Event, artifact: &Artifact, said: &Said) -> Result<()> {
+    pub(crate) fn fields(&mut self, event: &Event, artifact: &Artifact, said: &Said) -> Result<()> {
         let field = |name| match artifact {
             Artifact::Ticket(change) => change.fields.get(name).map(String::as_str),
             Artifact::Forum(post) if name == "title" && !said.is_edit => post.title.as_deref(),
@@ -112,7 +112,7 @@ impl Applier<'_> {
     }
 
     /// A person's run accepts an outsider's record: its fields, and what its opener has written or attached.
-    pub fn accept(&self, record: &str, run: &Event) -> Result<()> {
+    pub(crate) fn accept(&self, record: &str, run: &Event) -> Result<()> {
         let accept = "UPDATE record SET is_accepted = 1, title = coalesce(offered_title, title),
             priority = coalesce(offered_priority, priority), offered_title = NULL,
             offered_priority = NULL WHERE hash = ?1 AND is_outsiders";

@@ -16,7 +16,7 @@ const LIFT: &str = "DELETE FROM hold WHERE record = ?1 AND is_hub = ?2";
 impl Applier<'_> {
     /// Puts a hold on or lifts it, after a change of a ticket's status or resolution. A reason that
     /// a person gave stays.
-    pub fn hold_by_fields(&self, event: &Event, record: &str) -> Result<()> {
+    pub(super) fn hold_by_fields(&self, event: &Event, record: &str) -> Result<()> {
         let open = "SELECT status, resolution FROM record WHERE hash = ?1 AND NOT closed";
         let fields: Vec<(String, String)> = self.hub.rows(open, [record], |row| row.try_into())?;
         match fields.first().and_then(|(status, resolution)| why_not_live(status, resolution)) {
@@ -31,7 +31,12 @@ impl Applier<'_> {
     }
 
     /// Like a ticket's fields, these messages need the right to check in only at receipt.
-    pub fn control(&self, event: &Event, record: &str, message: Option<&Message>) -> Result<()> {
+    pub(crate) fn control(
+        &self,
+        event: &Event,
+        record: &str,
+        message: Option<&Message>,
+    ) -> Result<()> {
         let Some(Message::Signal(signal)) = message else { return Ok(()) };
         let set_thread = "UPDATE record SET closed = ?2, status = ?3 WHERE hash = ?1 AND is_thread";
         match signal {
@@ -56,7 +61,12 @@ impl Applier<'_> {
     }
 
     /// Closing a record withdraws its offers and lifts its holds. Reopening it revives its units.
-    pub fn follow_closing(&mut self, event: &Event, record: &str, is_closed: bool) -> Result<()> {
+    pub(super) fn follow_closing(
+        &mut self,
+        event: &Event,
+        record: &str,
+        is_closed: bool,
+    ) -> Result<()> {
         self.sql("UPDATE offer SET open = ?2 WHERE record = ?1", params![record, !is_closed])?;
         if is_closed {
             return self.sql("DELETE FROM hold WHERE record = ?1", [record]).map(drop);

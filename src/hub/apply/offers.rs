@@ -12,7 +12,7 @@ use crate::base::error::Result;
 
 impl Applier<'_> {
     /// Folds an entry that concerns `record` and may name a check-in.
-    pub fn offers(&self, event: &Event, record: &str, checkin: Option<&str>) -> Result<()> {
+    pub(crate) fn offers(&self, event: &Event, record: &str, checkin: Option<&str>) -> Result<()> {
         let proposals = "SELECT * FROM proposal WHERE record = ?1";
         let before = Offers {
             offers: self
@@ -56,7 +56,7 @@ impl Applier<'_> {
     }
 
     /// Gives reviewers the check-ins of a reopened record, which they skipped while it was closed.
-    pub fn hand_back_unreviewed(&mut self, record: &str) -> Result<()> {
+    pub(super) fn hand_back_unreviewed(&mut self, record: &str) -> Result<()> {
         let unreviewed = "SELECT topic.record, topic.login, checkin FROM offer, topic
             WHERE offer.record = ?1 AND topic = ?2 AND NOT EXISTS (SELECT 1 FROM mark
               WHERE checkin = offer.checkin AND name = ?3 AND sender = topic.login)
@@ -75,7 +75,7 @@ impl Applier<'_> {
 
     /// A new reviewer or CI takes the waiting check-ins that lack its tag: those of its own record,
     /// if that has any, and otherwise all.
-    pub fn hand_over_unjudged(&mut self, record: &str, run: &Run) -> Result<()> {
+    pub(super) fn hand_over_unjudged(&mut self, record: &str, run: &Run) -> Result<()> {
         let verdict = run.closing.verdict.then_some(VERDICT_TAG);
         let Some(tag) = verdict.or(run.closing.tag.as_deref()) else { return Ok(()) };
         let unjudged = "SELECT checkin FROM offer

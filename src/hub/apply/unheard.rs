@@ -9,7 +9,7 @@ use super::Applier;
 use crate::base::error::Result;
 
 /// An entry, after the units that follow its record have heard it.
-pub struct DeliveredEntry<'a> {
+pub(crate) struct DeliveredEntry<'a> {
     pub record: &'a str,
     pub event: &'a Event,
     pub message: Option<&'a Message>,
@@ -19,7 +19,7 @@ pub struct DeliveredEntry<'a> {
 }
 
 impl Applier<'_> {
-    pub fn note_if_unheard(&self, entry: &DeliveredEntry) -> Result<()> {
+    pub(super) fn note_if_unheard(&self, entry: &DeliveredEntry) -> Result<()> {
         let why = match entry.message {
             _ if entry.event.rank < Rank::Developer => self.why_unheeded(entry)?,
             Some(Message::Run(run)) if !self.ranks.has_login(&run.login) => Some(format!(
@@ -31,7 +31,7 @@ impl Applier<'_> {
         why.map_or(Ok(()), |why| self.note_unheard(entry.event, entry.record, &why))
     }
 
-    pub fn note_unheard(&self, event: &Event, record: &str, why: &str) -> Result<()> {
+    pub(super) fn note_unheard(&self, event: &Event, record: &str, why: &str) -> Result<()> {
         let note = "INSERT OR IGNORE INTO unheard VALUES(?1, ?2, ?3)";
         self.sql(note, [&event.hash, record, why]).map(drop)
     }

@@ -15,7 +15,7 @@ struct Refusal {
     error: Error,
 }
 
-pub fn ask<T: DeserializeOwned>(
+pub(crate) fn ask<T: DeserializeOwned>(
     url: &str,
     cookie: &str,
     tool: &str,

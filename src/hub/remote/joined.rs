@@ -24,7 +24,7 @@ const FRESH: SignedDuration = SignedDuration::from_millis(500);
 /// How long after a failure readers do not ask the hub again.
 const RESPITE: Duration = Duration::from_secs(5);
 /// One wait on the hub: less than the 30 s after which many proxies cut a silent request.
-pub const POLL_SECONDS: u64 = 25;
+pub(crate) const POLL_SECONDS: u64 = 25;
 
 pub struct Joined {
     pub membership: Membership,
@@ -33,7 +33,7 @@ pub struct Joined {
 }
 
 /// This node's own clone of the hub at `url`, as up to date as the network allows.
-pub fn clone_of(node: &Node, url: &str) -> Result<PathBuf> {
+pub(crate) fn clone_of(node: &Node, url: &str) -> Result<PathBuf> {
     let joined = Joined::open(Membership::of_url(node, url)?)?;
     if !joined.membership.clone_path().exists() {
         let hint = format!("run `ocx2 node join {}` again", joined.membership.url);
@@ -47,24 +47,24 @@ pub fn clone_of(node: &Node, url: &str) -> Result<PathBuf> {
 }
 
 impl Joined {
-    pub fn open(membership: Membership) -> Result<Self> {
+    pub(crate) fn open(membership: Membership) -> Result<Self> {
         let receive_log = ReceiveLog::open(&membership.folder)?;
         Ok(Self { membership, receive_log, cookie: RefCell::default() })
     }
 
-    pub fn last_answer(&self) -> Result<LastAnswer> {
+    pub(crate) fn last_answer(&self) -> Result<LastAnswer> {
         self.receive_log.last_answer()
     }
 
     /// This file exists from a failure to reach the hub until the follower has woken the sessions
     /// again.
-    pub fn missed(&self) -> PathBuf {
+    pub(crate) fn missed(&self) -> PathBuf {
         self.membership.folder.join("missed.json")
     }
 
     /// This file exists after the hub was restored or shunned an artifact. The clone may then hold
     /// artifacts that the hub lacks.
-    pub fn diverged(&self) -> PathBuf {
+    pub(crate) fn diverged(&self) -> PathBuf {
         self.membership.folder.join("diverged.json")
     }
 
@@ -73,7 +73,7 @@ impl Joined {
     }
 
     /// Learns all that the hub had received when this was called.
-    pub fn catch_up(&self) -> Result<()> {
+    pub(crate) fn catch_up(&self) -> Result<()> {
         let _one_puller = self.lock()?;
         loop {
             let before = self.last_answer()?;
@@ -86,7 +86,7 @@ impl Joined {
     }
 
     /// Waits at most `seconds` for the hub to receive something, and stores the update.
-    pub fn poll(&self, seconds: u64) -> Result<()> {
+    pub(crate) fn poll(&self, seconds: u64) -> Result<()> {
         let before = self.last_answer()?;
         let update = self.ask(&before, Some(if before.is_partial { 0 } else { seconds }))?;
         let came = Timestamp::now();
@@ -243,6 +243,6 @@ impl Link for Joined {
     }
 }
 
-pub fn follower(membership: &Membership) -> ProcessFolder {
+pub(crate) fn follower(membership: &Membership) -> ProcessFolder {
     ProcessFolder(membership.folder.join("follower"))
 }

@@ -32,7 +32,7 @@ CREATE INDEX arrival_page ON arrival(page);
 
 /// The hub's last answer, less its arrivals.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct LastAnswer {
+pub(crate) struct LastAnswer {
     pub cursor: Cursor,
     pub facts: Facts,
     pub seen: BTreeMap<String, Timestamp>,
@@ -48,32 +48,32 @@ pub struct LastAnswer {
 const LAST_ANSWER: &str = "SELECT json FROM heard";
 
 /// Whichever method meets a damaged page goes on with an empty receive log.
-pub struct ReceiveLog(Cache);
+pub(crate) struct ReceiveLog(Cache);
 
 impl ReceiveLog {
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
         Cache::open(&folder.join(FILE), Layout { schema: SCHEMA, probe: LAST_ANSWER }).map(Self)
     }
 
-    pub fn remove(folder: &Path) -> Result<()> {
+    pub(crate) fn remove(folder: &Path) -> Result<()> {
         sql::remove(&folder.join(FILE))
     }
 
-    pub fn last_answer(&self) -> Result<LastAnswer> {
+    pub(crate) fn last_answer(&self) -> Result<LastAnswer> {
         self.0.mending(|| self.read_last_answer())
     }
 
-    pub fn arrival(&self, hash: &str) -> Result<Option<Arrival>> {
+    pub(crate) fn arrival(&self, hash: &str) -> Result<Option<Arrival>> {
         self.0.mending(|| Ok(self.read("SELECT json FROM arrival WHERE hash = ?1", [hash])?.pop()))
     }
 
     /// What came after `cursor`; `None` if the hub never gave that cursor.
-    pub fn after(&self, cursor: &Cursor) -> Result<Option<(Vec<Arrival>, Cursor)>> {
+    pub(crate) fn after(&self, cursor: &Cursor) -> Result<Option<(Vec<Arrival>, Cursor)>> {
         self.0.mending(|| self.read_after(cursor))
     }
 
     /// Adds the answer to a question that was asked with `before`, and came at `at`.
-    pub fn add(&self, before: &Cursor, update: &HubUpdate, at: Timestamp) -> Result<()> {
+    pub(crate) fn add(&self, before: &Cursor, update: &HubUpdate, at: Timestamp) -> Result<()> {
         self.0.mending(|| self.write(before, update, at))?;
         sql::shorten_log(&self.0)
     }

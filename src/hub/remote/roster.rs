@@ -38,12 +38,12 @@ const PROBED: [(&str, &str); 3] = [
 ];
 
 /// The login that an admin's `node join` makes for a node.
-pub fn login_of(node: &str) -> String {
+pub(crate) fn login_of(node: &str) -> String {
     format!("node-{node}")
 }
 
 /// The fields of a run that this host can enforce, found by trying.
-pub fn enforced_fields() -> Vec<String> {
+pub(crate) fn enforced_fields() -> Vec<String> {
     let findings = ocx2_sandbox::probe();
     let holds = |code| findings.iter().any(|finding| finding.code == code && finding.ok);
     if !holds("sandbox") {
@@ -61,7 +61,7 @@ pub fn enforced_fields() -> Vec<String> {
 }
 
 /// Posts a node's page on each hub that it has joined and can reach.
-pub fn announce_everywhere(node: &Node) -> Result<()> {
+pub(crate) fn announce_everywhere(node: &Node) -> Result<()> {
     for joined in Membership::all(node)? {
         let hub = Hub::open(node.clone(), &joined.clone_path());
         if let Err(error) = hub.and_then(|hub| hub.announce()) {
@@ -72,7 +72,7 @@ pub fn announce_everywhere(node: &Node) -> Result<()> {
 }
 
 impl Hub {
-    pub fn profile(&self, enforces: Vec<String>) -> Result<Profile> {
+    pub(crate) fn profile(&self, enforces: Vec<String>) -> Result<Profile> {
         let policy = json!(self.node.policy);
         let mut logins = self.logins_in_care();
         logins.retain(|login| login != NODE_LOGIN);
@@ -90,14 +90,14 @@ impl Hub {
     }
 
     /// Every joined node, by name.
-    pub fn roster(&self) -> Result<Vec<Profile>> {
+    pub(crate) fn roster(&self) -> Result<Vec<Profile>> {
         let pages = self.repo.wiki_names(PAGES)?;
         pages.iter().filter_map(|page| self.joined_node(&page[PAGES.len()..]).transpose()).collect()
     }
 
     /// Reads a joined node's page. A page belongs to whoever wrote it first, but the node's own
     /// login and an admin may take it over.
-    pub fn joined_node(&self, name: &str) -> Result<Option<Profile>> {
+    pub(crate) fn joined_node(&self, name: &str) -> Result<Option<Profile>> {
         let mut current: Option<(String, Profile)> = None;
         for version in self.wiki_versions(&format!("{PAGES}{name}"))? {
             let sender = version.sender.unwrap_or_default();
@@ -118,7 +118,7 @@ impl Hub {
     }
 
     /// On a joined node, posts its page unless the hub has the same.
-    pub fn announce(&self) -> Result<()> {
+    pub(crate) fn announce(&self) -> Result<()> {
         if self.link.joined().is_none() {
             return Ok(());
         }
@@ -132,7 +132,7 @@ impl Hub {
     }
 
     /// Writes this node's page. Empty text removes it, since that is how Fossil deletes a page.
-    pub fn write_own_page(&self, text: String) -> Result<()> {
+    pub(crate) fn write_own_page(&self, text: String) -> Result<()> {
         let Some(joined) = self.link.joined() else { return Ok(()) };
         let mut push = Push::from(&joined.membership.login);
         self.add_page(&mut push, &format!("{PAGES}{}", self.node.name()), text)?;
@@ -140,7 +140,7 @@ impl Hub {
     }
 
     /// Why no node that the hub knows would take a unit's work, if none would.
-    pub fn why_stranded(&self, unit: &Unit) -> Result<Option<String>> {
+    pub(crate) fn why_stranded(&self, unit: &Unit) -> Result<Option<String>> {
         if self.link.role() != Role::Hub || self.is_mine(unit) {
             return Ok(None);
         }
@@ -170,7 +170,7 @@ impl Hub {
     }
 
     /// Fails if a run names only joined nodes that lack its login, since none could even refuse it.
-    pub fn check_nodes(&self, run: &Run) -> Result<()> {
+    pub(crate) fn check_nodes(&self, run: &Run) -> Result<()> {
         for name in &run.node.0 {
             if self.joined_node(name)?.is_none_or(|node| node.logins.contains(&run.login)) {
                 return Ok(());

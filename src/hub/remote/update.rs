@@ -22,7 +22,7 @@ const SHARED_SETTINGS: [&str; 4] = ["ocx2-settings", "main-branch", "ignore-glob
 /// What is true of the hub now, and is not stored in any artifact.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Facts {
+pub(crate) struct Facts {
     pub project_code: String,
     pub logins: Vec<Login>,
     pub rights: History,
@@ -32,7 +32,7 @@ pub struct Facts {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct HubUpdate {
+pub(crate) struct HubUpdate {
     /// What came after the cursor that was asked with, and the cursor after that. `None` if that
     /// cursor does not fit this hub, which was restored or has shunned something.
     pub arrived: Option<(Vec<Arrival>, Cursor)>,
@@ -44,13 +44,13 @@ pub struct HubUpdate {
 }
 
 impl Facts {
-    pub fn digest(&self) -> String {
+    pub(crate) fn digest(&self) -> String {
         ocx2_fossil::hash(&serde_json::to_vec(self).unwrap_or_default())
     }
 }
 
 impl Hub {
-    pub fn update_after(&self, cursor: &Cursor) -> Result<HubUpdate> {
+    pub(crate) fn update_after(&self, cursor: &Cursor) -> Result<HubUpdate> {
         let arrived = self.repo.arrivals(cursor, BATCH)?;
         let setting = |name: &str| Ok((name.to_owned(), self.repo.setting(name)?));
         let origin = || Ok((origin::ROW.into(), Some(Origin::of(&self.repo)?.shared()?)));
@@ -75,7 +75,7 @@ impl Hub {
     }
 
     /// Notes in a cached file that a node is following the hub, so that `status` can show it.
-    pub fn note_seen(&self, node: &str) -> Result<()> {
+    pub(crate) fn note_seen(&self, node: &str) -> Result<()> {
         if !validate::is_name(node) {
             return Ok(());
         }

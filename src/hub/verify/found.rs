@@ -13,7 +13,7 @@ use crate::hub::signing::RECEIPT_TAG;
 use crate::secrets::keys::{ATTESTATION, RECEIPT};
 
 /// An artifact with a message in it.
-pub struct Found {
+pub(crate) struct Found {
     pub hash: String,
     /// The record that it is on, or for a tag the check-in.
     pub on: String,
@@ -27,7 +27,7 @@ pub struct Found {
 }
 
 #[derive(Default)]
-pub struct Findings {
+pub(crate) struct Findings {
     pub messages: Vec<Found>,
     /// Each edit of a forum post, with the post that it replaces.
     pub edits: Vec<(String, String)>,
@@ -36,23 +36,23 @@ pub struct Findings {
 }
 
 impl Found {
-    pub fn is_report(&self) -> bool {
+    pub(super) fn is_report(&self) -> bool {
         self.kind == "report"
     }
 
     /// The field that holds its signature.
-    pub fn field(&self) -> &'static str {
+    pub(super) fn field(&self) -> &'static str {
         if self.is_report() { RECEIPT } else { ATTESTATION }
     }
 
-    pub fn receipt(&self) -> &Value {
+    pub(crate) fn receipt(&self) -> &Value {
         &self.message[self.field()]
     }
 }
 
 /// Finds them all, oldest first. With a record, it leaves other tickets out, and the caller filters
 /// the rest.
-pub fn all(hub: &Hub, record: Option<&str>) -> Result<Findings> {
+pub(crate) fn all(hub: &Hub, record: Option<&str>) -> Result<Findings> {
     let query = "SELECT uuid FROM event JOIN blob ON rid = objid
         WHERE type IN ('f', 'g') OR (type = 't' AND (?1 IS NULL OR objid IN (
             SELECT rid FROM tagxref JOIN tag USING(tagid) WHERE tagname = 'tkt-' || ?1)))

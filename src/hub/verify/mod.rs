@@ -1,7 +1,7 @@
 //! Checks every signature and every chain of receipts, from the root key and the artifacts alone.
 
-pub mod found;
-pub mod receipts;
+mod found;
+mod receipts;
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,7 +18,7 @@ use crate::secrets::keys::check_signature;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Standing {
+pub(crate) enum Standing {
     /// Signed by a key that the root vouches for.
     Signed,
     /// Not signed, but the hub received it from the login that it names.
@@ -30,7 +30,7 @@ pub enum Standing {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Checked {
+pub(crate) struct Checked {
     /// The artifact's hash.
     pub entry: String,
     /// Its record, or for a tag its check-in.
@@ -46,14 +46,14 @@ pub struct Checked {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Problem {
+pub(crate) struct Problem {
     /// The artifact's hash.
     pub entry: String,
     pub why: String,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Survey {
+pub(crate) struct Survey {
     pub ok: bool,
     /// The root key in force.
     pub root: Option<String>,
@@ -73,7 +73,7 @@ type Fault = Option<String>;
 
 /// Checks one record with the tags on its check-ins, or all of those kinds that `may_read` allows.
 /// To `may_read`, a tag is `None`.
-pub fn survey(
+pub(crate) fn survey(
     hub: &Hub,
     record: Option<&str>,
     pinned: Option<&str>,

@@ -17,7 +17,7 @@ use crate::secrets::calls;
 /// How far apart the clocks of two nodes may be.
 const SKEW: SignedDuration = SignedDuration::from_mins(5);
 
-pub struct Chains<'a> {
+pub(crate) struct Chains<'a> {
     hub: &'a Hub,
     reports: HashMap<&'a str, &'a Found>,
     /// The report that follows each link, by record, login, key and link.
@@ -25,12 +25,12 @@ pub struct Chains<'a> {
 }
 
 impl<'a> Chains<'a> {
-    pub fn of(hub: &'a Hub, messages: &'a [Found]) -> Self {
+    pub(crate) fn of(hub: &'a Hub, messages: &'a [Found]) -> Self {
         let reports = messages.iter().filter(|it| it.is_report()).map(|it| (&*it.hash, it));
         Self { hub, reports: reports.collect(), followers: HashMap::new() }
     }
 
-    pub fn check(&mut self, found: &'a Found) -> Result<Fault> {
+    pub(crate) fn check(&mut self, found: &'a Found) -> Result<Fault> {
         let Ok(report) = Report::deserialize(&found.message) else {
             return Ok(Some("it does not read as a report".into()));
         };

@@ -15,7 +15,7 @@ const MOST_LINKS: usize = 40;
 const WRAPPER_BYTES: u64 = 16 << 10;
 
 #[derive(Default)]
-pub struct Install {
+pub(crate) struct Install {
     /// Files and folders outside the system's, by their real paths.
     pub paths: BTreeSet<PathBuf>,
     /// The links on the way to them, each with its target.
@@ -32,7 +32,7 @@ pub struct Install {
 
 impl Install {
     /// A name that is not on the node's PATH adds nothing.
-    pub fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let mut install = Self::default();
         names.into_iter().for_each(|name| install.add_named(name));
         install.paths.retain(|path| !is_system(path));

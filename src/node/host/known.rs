@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-pub static KNOWN: LazyLock<Known> = LazyLock::new(|| {
+pub(crate) static KNOWN: LazyLock<Known> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../../data/programs.json")).expect("built-in data")
 });
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Known {
+pub(crate) struct Known {
     /// The programs that a program starts by itself, although no script names them.
     pub companions: BTreeMap<String, Vec<String>>,
     /// The command that installs a program.
@@ -48,7 +48,7 @@ pub struct Known {
 /// A kind of file in which a project keeps the commands that some programs run.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Scripts {
+pub(crate) struct Scripts {
     pub programs: Vec<String>,
     pub files: Vec<String>,
     pub format: Format,
@@ -59,7 +59,7 @@ pub struct Scripts {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Format {
+pub(crate) enum Format {
     /// Targets with prerequisites and indented commands, and variables.
     Rules,
     /// JSON with shell lines by name under `scripts`.

@@ -17,23 +17,23 @@ fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|it| it == word)
 }
 
-pub fn is_shell(name: &str) -> bool {
+pub(crate) fn is_shell(name: &str) -> bool {
     SHELLS.contains(&name)
 }
 
-pub fn base_name(path: &str) -> &str {
+pub(crate) fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Whether a word could be a program's name on the PATH.
-pub fn is_name(word: &str) -> bool {
+pub(crate) fn is_name(word: &str) -> bool {
     word.starts_with(|first: char| first.is_ascii_alphanumeric())
         && word.len() <= 64
         && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-+".contains(&byte))
 }
 
 /// The programs in a script's `#!` line: its interpreter, after `env` if that starts it.
-pub fn interpreter(script: &str) -> Vec<&str> {
+pub(crate) fn interpreter(script: &str) -> Vec<&str> {
     let line = script.strip_prefix("#!").and_then(|rest| rest.lines().next()).unwrap_or_default();
     let mut words = line.split_whitespace().filter(|it| !it.starts_with('-') && !it.contains('='));
     let first = words.next();
@@ -46,18 +46,18 @@ fn is_assignment(word: &str) -> bool {
 }
 
 /// A command from its own first word on, without keywords and assignments before it.
-pub fn proper(command: &[String]) -> &[String] {
+pub(crate) fn proper(command: &[String]) -> &[String] {
     let leads = |word: &&String| is_among(LEADING, word) || is_assignment(word);
     &command[command.iter().take_while(leads).count()..]
 }
 
 /// The program that a command starts, as a name or a path, unless the shell carries it out itself.
-pub fn program(command: &[String]) -> Option<&str> {
+pub(crate) fn program(command: &[String]) -> Option<&str> {
     proper(command).first().map(String::as_str).filter(|word| !is_among(BUILT_IN, word))
 }
 
 /// Whether a line cannot succeed unless the PATH has each program that it starts.
-pub fn needs_all_it_names(line: &str) -> bool {
+pub(crate) fn needs_all_it_names(line: &str) -> bool {
     let branches = |command: &Vec<String>| {
         command.first().into_iter().chain(proper(command).first()).any(|it| is_among(BRANCHING, it))
     };
@@ -66,7 +66,7 @@ pub fn needs_all_it_names(line: &str) -> bool {
 }
 
 /// Splits text into simple commands, and each of those into words without their quotes.
-pub fn commands(text: &str) -> Vec<Vec<String>> {
+pub(crate) fn commands(text: &str) -> Vec<Vec<String>> {
     let mut reader = Reader::default();
     let mut rest = text.chars().peekable();
     while let Some(next) = rest.next() {

@@ -10,13 +10,13 @@ use serde::Deserialize;
 
 use super::{homes, is_program, matching, which};
 
-pub static ALL: LazyLock<BTreeMap<String, Toolchain>> = LazyLock::new(|| {
+pub(crate) static ALL: LazyLock<BTreeMap<String, Toolchain>> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../../data/toolchains.json")).expect("built-in data")
 });
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Toolchain {
+pub(crate) struct Toolchain {
     /// Its usual folder, from the account's home.
     folder: Option<PathBuf>,
     /// The variable that names another folder.
@@ -47,13 +47,13 @@ struct Shims {
     ask: Vec<String>,
 }
 
-pub fn always_shown() -> impl Iterator<Item = &'static Toolchain> {
+pub(super) fn always_shown() -> impl Iterator<Item = &'static Toolchain> {
     ALL.values().filter(|toolchain| !toolchain.only_when_used)
 }
 
 impl Toolchain {
     /// Its folder on this host, if it is installed.
-    pub fn location(&self) -> Option<PathBuf> {
+    pub(crate) fn location(&self) -> Option<PathBuf> {
         let named = self.variable.as_ref().and_then(env::var_os).map(PathBuf::from);
         let usual = homes().iter().filter_map(|home| Some(home.join(self.folder.as_ref()?)));
         named.into_iter().chain(usual).find(|it| it.is_absolute() && it.is_dir())
@@ -64,24 +64,24 @@ impl Toolchain {
         patterns.iter().flat_map(|pattern| matching(&location, pattern)).collect()
     }
 
-    pub fn shown(&self) -> Vec<PathBuf> {
+    pub(crate) fn shown(&self) -> Vec<PathBuf> {
         self.show.as_ref().map_or_else(|| Vec::from_iter(self.location()), |show| self.parts(show))
     }
 
-    pub fn installs(&self) -> Vec<PathBuf> {
+    pub(super) fn installs(&self) -> Vec<PathBuf> {
         self.location().into_iter().chain(self.parts(&self.installs)).collect()
     }
 
-    pub fn after_path(&self) -> Vec<PathBuf> {
+    pub(super) fn after_path(&self) -> Vec<PathBuf> {
         self.parts(&self.after_path)
     }
 
-    pub fn is_used_by_name(&self, program: &str) -> bool {
+    pub(super) fn is_used_by_name(&self, program: &str) -> bool {
         self.used_by.iter().any(|it| it == program)
     }
 
     /// Whether the program at this real path needs it. `interpreter` is a script's, by its name.
-    pub fn is_used_by_file(&self, program: &Path, interpreter: &str) -> bool {
+    pub(super) fn is_used_by_file(&self, program: &Path, interpreter: &str) -> bool {
         let location = || self.location()?.canonicalize().ok();
         self.only_when_used
             && location().is_some_and(|location| match &self.used_by_scripts_of {
@@ -92,14 +92,14 @@ impl Toolchain {
             })
     }
 
-    pub fn has_shim(&self, program: &Path) -> bool {
+    pub(super) fn has_shim(&self, program: &Path) -> bool {
         let folder = || self.location()?.join(&self.shims.as_ref()?.folder).canonicalize().ok();
         self.shims.is_some() && folder().is_some_and(|folder| program.parent() == Some(&folder))
     }
 
     /// The program that a shim starts. The manager is asked outside any project, so it answers
     /// from the user's own settings and reads nothing that an agent wrote.
-    pub fn behind(&self, shim: &Path) -> Option<PathBuf> {
+    pub(crate) fn behind(&self, shim: &Path) -> Option<PathBuf> {
         let (manager, arguments) = self.shims.as_ref()?.ask.split_first()?;
         let mut ask = Command::new(which(manager).or_else(|| shim.canonicalize().ok())?);
         ask.args(arguments).arg(shim.file_name()?).current_dir("/").stdin(Stdio::null());

@@ -14,7 +14,7 @@ const TOOLCHAINS: &str = "$$toolchains$$";
 const ALSO_SYSTEM: [&str; 5] = ["/etc", "/lib", "/lib64", "/dev", "/proc"];
 const USUAL_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
-pub struct View {
+pub(crate) struct View {
     /// The files and folders to show under their own names.
     pub paths: BTreeSet<PathBuf>,
     /// The links to make, each with its target.
@@ -24,7 +24,7 @@ pub struct View {
 }
 
 impl View {
-    pub fn of(read_only: &[String]) -> Result<Self> {
+    pub(crate) fn of(read_only: &[String]) -> Result<Self> {
         let (installed, listed): (Vec<_>, Vec<_>) =
             read_only.iter().cloned().partition(|it| Self::program_in(it).is_some());
         let install = Install::of(installed.iter().filter_map(|it| Self::program_in(it)));
@@ -44,12 +44,12 @@ impl View {
     }
 
     /// The NAME of an entry that is `$$install.NAME$$` and nothing else.
-    pub fn program_in(entry: &str) -> Option<&str> {
+    pub(crate) fn program_in(entry: &str) -> Option<&str> {
         entry.strip_prefix("$$install.")?.strip_suffix("$$").filter(|name| !name.contains('$'))
     }
 
     /// The entry of `sandbox.read_only` that shows a program.
-    pub fn entry_for(program: &str) -> String {
+    pub(crate) fn entry_for(program: &str) -> String {
         format!("$$install.{program}$$")
     }
 
@@ -58,7 +58,7 @@ impl View {
     }
 
     /// The node's own PATH, as far as the sandbox can follow it.
-    pub fn search_path(&self) -> String {
+    pub(crate) fn search_path(&self) -> String {
         let own = Path::new(ocx2_sandbox::PROGRAM).parent().map(PathBuf::from);
         let is_shown = |folder: &PathBuf| {
             self.shows(folder)
@@ -78,7 +78,7 @@ impl View {
     }
 
     /// Whether the sandbox will find a program of the host at this path.
-    pub fn has_program(&self, path: &Path) -> bool {
+    pub(crate) fn has_program(&self, path: &Path) -> bool {
         let located = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
         let leads_inside = || path.canonicalize().is_ok_and(|real| self.shows(&real));
         path == Path::new(ocx2_sandbox::PROGRAM)
@@ -91,7 +91,7 @@ impl View {
 
     /// The files and folders in the shown installs that may hold a credential, and that the
     /// sandbox therefore sees as empty.
-    pub fn covered(&self) -> BTreeSet<PathBuf> {
+    pub(crate) fn covered(&self) -> BTreeSet<PathBuf> {
         let used = self.install.toolchains.iter().map(|name| &toolchains::ALL[*name]);
         let always = toolchains::always_shown().filter(|_| self.has_toolchains);
         let mut roots: BTreeSet<_> = used.chain(always).flat_map(|it| it.installs()).collect();

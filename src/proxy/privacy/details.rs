@@ -35,9 +35,9 @@ const DOMAIN_ENDINGS: &str = "com org net edu gov mil int info biz name pro dev 
     mail online site tech cloud page blog shop store club social team systems studio agency \
     design digital network space world zone eus cat example test invalid local internal";
 
-pub type Found = Vec<(Range<usize>, &'static str)>;
+pub(crate) type Found = Vec<(Range<usize>, &'static str)>;
 
-pub struct Finder {
+pub(crate) struct Finder {
     /// The names to hide, longest first.
     names: Vec<String>,
     phone: Regex,
@@ -45,7 +45,7 @@ pub struct Finder {
 }
 
 impl Finder {
-    pub fn new(names: &[String]) -> Finder {
+    pub(crate) fn new(names: &[String]) -> Finder {
         let parts = names.iter().flat_map(|name| name.split(needs_escape)).map(str::trim);
         let mut names: Vec<_> = parts.filter(|part| part.len() > 1).map(String::from).collect();
         names.sort_by_key(|name| usize::MAX - name.len());
@@ -54,7 +54,7 @@ impl Finder {
     }
 
     /// Each detail's range and kind, in order.
-    pub fn find(&self, text: &str) -> Found {
+    pub(crate) fn find(&self, text: &str) -> Found {
         if is_encoded(text) {
             return Vec::new();
         }
@@ -80,7 +80,7 @@ impl Finder {
     }
 
     /// The details that a server would read in a URL, by their ranges in it as it is written.
-    pub fn find_in_url(&self, url: &str) -> Found {
+    pub(super) fn find_in_url(&self, url: &str) -> Found {
         let (plain, places) = decode(url);
         let found = self.scan(&plain).into_iter();
         found.map(|(it, kind)| (places[it.start]..places[it.end], kind)).collect()
@@ -151,7 +151,7 @@ impl Finder {
 }
 
 /// A URL without its escapes, and where in it each byte of that began, then its end.
-pub fn decode(url: &str) -> (String, Vec<usize>) {
+pub(super) fn decode(url: &str) -> (String, Vec<usize>) {
     let (mut bytes, mut places, mut at) = (Vec::new(), Vec::new(), 0);
     let query = url.find('?').unwrap_or(url.len());
     while let Some(&byte) = url.as_bytes().get(at) {

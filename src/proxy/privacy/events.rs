@@ -15,7 +15,7 @@ const MAX_WAITING_LINES: usize = 96;
 const MAX_LINE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Joiner {
+pub(crate) struct Joiner {
     lines: Lines,
     waiting: VecDeque<Line>,
 }
@@ -35,7 +35,7 @@ struct Text {
 }
 
 impl Joiner {
-    pub fn feed(&mut self, chunk: &[u8], stand_ins: &StandIns) -> Vec<u8> {
+    pub(crate) fn feed(&mut self, chunk: &[u8], stand_ins: &StandIns) -> Vec<u8> {
         let mut output = Vec::new();
         for line in self.lines.feed(chunk, MAX_LINE_BYTES) {
             self.push(line, stand_ins);
@@ -48,7 +48,7 @@ impl Joiner {
         output
     }
 
-    pub fn finish(&mut self) -> Vec<u8> {
+    pub(crate) fn finish(&mut self) -> Vec<u8> {
         self.waiting.drain(..).flat_map(Line::into_bytes).chain(self.lines.rest.drain(..)).collect()
     }
 

@@ -3,8 +3,8 @@
 //! No detail holds a quote, a backslash or a control character, so one can be put back inside JSON
 //! at any depth of quoting.
 
-pub mod details;
-pub mod events;
+mod details;
+mod events;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +23,7 @@ const MAX_STAND_IN_BYTES: usize = 24;
 const MAX_REMEMBERED: usize = 100_000;
 
 #[derive(Clone)]
-pub struct StandIns(Arc<Shared>);
+pub(crate) struct StandIns(Arc<Shared>);
 
 struct Shared {
     finder: Finder,
@@ -33,13 +33,13 @@ struct Shared {
 
 impl StandIns {
     /// The same secret `salt` gives the same stand-ins, as a resumed conversation needs.
-    pub fn salted(names: &[String], salt: &str) -> StandIns {
+    pub(crate) fn salted(names: &[String], salt: &str) -> StandIns {
         let finder = Finder::new(names);
         StandIns(Arc::new(Shared { finder, salt: salt.into(), originals: Mutex::default() }))
     }
 
     /// Hides the details in a text. JSON stays JSON, and only its changed strings are rewritten.
-    pub fn hide(&self, text: &str) -> String {
+    pub(super) fn hide(&self, text: &str) -> String {
         if serde_json::from_str::<IgnoredAny>(text).is_err() {
             return self.hide_in_text(text);
         }
@@ -60,7 +60,7 @@ impl StandIns {
     }
 
     /// Hides the details in a query string or a form.
-    pub fn hide_in_form(&self, form: &str) -> String {
+    pub(super) fn hide_in_form(&self, form: &str) -> String {
         let hide = |part: &str| {
             // In text that was never encoded, a `+` is itself and not a space, as in a phone
             // number.
@@ -79,12 +79,12 @@ impl StandIns {
     }
 
     /// Hides the details in a URL's path, and keeps its other bytes.
-    pub fn hide_in_path(&self, path: &str) -> String {
+    pub(super) fn hide_in_path(&self, path: &str) -> String {
         self.swap(path, self.0.finder.find_in_url(path), |it| details::decode(it).0)
     }
 
     /// Restores one answer, which may be a stream of server-sent events.
-    pub fn restorer(&self) -> Restorer {
+    pub(super) fn restorer(&self) -> Restorer {
         Restorer { stand_ins: self.clone(), joiner: Joiner::default(), held: Vec::new() }
     }
 
@@ -146,19 +146,19 @@ fn next_literal(json: &str) -> Option<(&str, &str, &str)> {
     }
 }
 
-pub struct Restorer {
+pub(crate) struct Restorer {
     stand_ins: StandIns,
     joiner: Joiner,
     held: Vec<u8>,
 }
 
 impl Restorer {
-    pub fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
+    pub(crate) fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.held.extend(self.joiner.feed(chunk, &self.stand_ins));
         self.release(self.held.len() - self.stand_ins.unfinished(&self.held))
     }
 
-    pub fn finish(&mut self) -> Vec<u8> {
+    pub(crate) fn finish(&mut self) -> Vec<u8> {
         self.held.extend(self.joiner.finish());
         self.release(self.held.len())
     }

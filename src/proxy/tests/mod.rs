@@ -1,8 +1,8 @@
 //! Real curl, through the proxy, to servers on this machine's loopback.
 
-pub mod network;
-pub mod rules;
-pub mod service;
+pub(super) mod network;
+pub(crate) mod rules;
+pub(super) mod service;
 
 use std::io::{BufReader, Read, Write};
 use std::net::SocketAddr;

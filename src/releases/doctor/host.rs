@@ -20,7 +20,7 @@ const OLDEST_FOSSIL: [u32; 2] = [2, 21];
 const LEAST_BYTES: u64 = 64 << 20;
 const AMPLE_BYTES: u64 = 2 << 30;
 
-pub fn of_host() -> Vec<Check> {
+pub(crate) fn of_host() -> Vec<Check> {
     let mut checks = vec![Check::of("fossil", fossil())];
     let findings = ocx2_sandbox::probe();
     for finding in &findings {
@@ -91,7 +91,7 @@ fn cgroups(memory_limit: &str) -> Result<String> {
     )
 }
 
-pub fn of_node(node: &Node) -> Vec<Check> {
+pub(crate) fn of_node(node: &Node) -> Vec<Check> {
     let key = Key::load(&node.folder.join("node.key")).map(|key| match key {
         Some(key) => format!("the node `{}` signs with {}", node.name(), key.public()),
         None => "none yet; the first report makes one".into(),
@@ -108,7 +108,7 @@ pub fn of_node(node: &Node) -> Vec<Check> {
 }
 
 /// The files that hold a key.
-pub fn key_files(node: &Node) -> Vec<PathBuf> {
+pub(super) fn key_files(node: &Node) -> Vec<PathBuf> {
     let roots = node.hub_folders().into_iter().map(|hub| hub.join(root::FILE));
     [node.folder.join("node.key"), node.vault().key_path()].into_iter().chain(roots).collect()
 }
@@ -127,7 +127,7 @@ fn privacy(node: &Node) -> Result<String> {
 }
 
 /// Checks that the disk takes writes, with a file that never has a name.
-pub fn disk(folder: &Path) -> Check {
+pub(crate) fn disk(folder: &Path) -> Check {
     let written = tempfile::tempfile_in(folder)
         .and_then(|mut file| file.write_all(&[0; 4096]).and_then(|()| file.sync_all()));
     let free = match written.at(folder).and_then(|()| nix::sys::statvfs::statvfs(folder).at(folder))

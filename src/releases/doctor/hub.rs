@@ -26,7 +26,7 @@ use crate::template::runner::survey::survey;
 
 const FIX: &str = "run `ocx2 doctor --fix`";
 
-pub fn of_hub(hub: &Hub) -> Vec<Check> {
+pub(crate) fn of_hub(hub: &Hub) -> Vec<Check> {
     let mut checks = match (hub.link.joined(), hub.link.role()) {
         (Some(joined), _) => vec![Check::of("hub", reach(joined))],
         (None, Role::Hub) => vec![
@@ -181,7 +181,7 @@ fn login(hub: &Hub, login: &str) -> Result<String> {
 }
 
 /// Puts right what is ocx2's own and needs no decision.
-pub fn mend(node: &Node, hub: Option<&Hub>, extensions: &[&str]) -> Result<()> {
+pub(crate) fn mend(node: &Node, hub: Option<&Hub>, extensions: &[&str]) -> Result<()> {
     for file in host::key_files(node).iter().filter(|file| file.exists()) {
         std::fs::set_permissions(file, PermissionsExt::from_mode(0o600)).at(file)?;
     }

@@ -1,18 +1,18 @@
 //! Tries each thing that a node depends on, and says how to mend what fails.
 
-pub mod host;
-pub mod hub;
+mod host;
+pub(crate) mod hub;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::host::{of_host, of_node};
-pub use self::hub::{mend, of_hub};
+pub(crate) use self::host::{of_host, of_node};
+pub(crate) use self::hub::{mend, of_hub};
 use crate::base::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Status {
+pub(crate) enum Status {
     Ok,
     /// Work goes on, with less than it could have.
     Warn,
@@ -20,7 +20,7 @@ pub enum Status {
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct Check {
+pub(crate) struct Check {
     /// The same in every release.
     pub code: &'static str,
     /// Which login or runner, for a code that has several.
@@ -35,7 +35,7 @@ pub struct Check {
 
 impl Check {
     /// A passed check with its description, or a failed one with its fix.
-    pub fn of(code: &'static str, tried: Result<String>) -> Self {
+    pub(crate) fn of(code: &'static str, tried: Result<String>) -> Self {
         let (status, detail, fix) = match tried {
             Ok(detail) => (Status::Ok, detail, None),
             Err(error) => (Status::Fail, error.message, Some(error.hint)),

@@ -15,9 +15,9 @@ use crate::session::asked::Target;
 use crate::template::{self, Options, RunRequest, Template};
 
 /// The part of following under which issues that were edited after their label are noted.
-pub const EDITED: &str = "labelled issues";
+pub(super) const EDITED: &str = "labelled issues";
 
-pub fn start_agents(hub: &Hub, wanted: &ForgeSettings, forge: &Forge) -> Result<()> {
+pub(super) fn start_agents(hub: &Hub, wanted: &ForgeSettings, forge: &Forge) -> Result<()> {
     let Some(label) = &wanted.label else { return super::note(hub, EDITED, None) };
     let (mut outcome, mut edited) = (Ok(()), Vec::new());
     for issue in forge.ask::<Value>(&["labelled", label])? {

@@ -33,13 +33,13 @@ fn troubles_file(hub: &Hub) -> PathBuf {
 }
 
 /// What keeps the hub from following its upstream, while it tries to.
-pub fn troubles(hub: &Hub) -> Vec<Error> {
+pub(super) fn troubles(hub: &Hub) -> Vec<Error> {
     let noted = files::read_cached::<Troubles>(&troubles_file(hub));
     noted.filter(|_| hub.upstream_follower().is_there()).unwrap_or_default().into_values().collect()
 }
 
 /// When those troubles last changed, in Unix seconds.
-pub fn troubled_since(hub: &Hub) -> i64 {
+pub(super) fn troubled_since(hub: &Hub) -> i64 {
     troubles_file(hub).metadata().map_or(hub.now(), |file| file.mtime())
 }
 
@@ -69,7 +69,7 @@ fn remote_in(hub: &Hub, settings: &Settings) -> Result<Remote> {
 
 /// Imports, unless both sides stand as they did after the last import. Then it costs one
 /// `git ls-remote`. Fails for as long as something is left for a person to settle.
-pub fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
+pub(crate) fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
     let (remote, folder) = (&remote_in(hub, settings)?, hub.upstream_follower().0);
     let git = Git(folder.join("empty.git"));
     let git = if git.0.join("HEAD").exists() { git } else { Git::create(&git.0)? };
@@ -102,7 +102,7 @@ pub fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
 }
 
 /// One issue or pull request that fails holds up no other. The first error is returned.
-pub fn look_at_forge(hub: &Hub, settings: &Settings) -> Result<()> {
+pub(crate) fn look_at_forge(hub: &Hub, settings: &Settings) -> Result<()> {
     let Some(wanted) = &settings.forge else { return note(hub, labels::EDITED, None) };
     let remote = remote_in(hub, settings)?;
     let Some(forge) = Forge::of(hub, NODE_LOGIN, &remote)? else { return Ok(()) };
@@ -114,7 +114,7 @@ pub fn look_at_forge(hub: &Hub, settings: &Settings) -> Result<()> {
 }
 
 /// Looks again and again, until the hub follows nothing or another release is accepted.
-pub fn run(mut hub: Hub) -> Result<()> {
+pub(crate) fn run(mut hub: Hub) -> Result<()> {
     let Some(lock) = hub.upstream_follower().take()?.filter(|_| !hub.has_gone_down()) else {
         return Ok(());
     };

@@ -26,7 +26,7 @@ const LINE_CHARACTERS: usize = 500;
 /// What does not fit in one round waits for the next.
 const ROUND_BYTES: usize = 200 << 10;
 
-pub struct Requests<'a> {
+pub(crate) struct Requests<'a> {
     pub hub: &'a Hub,
     pub settings: &'a Settings,
     pub wanted: &'a ForgeSettings,
@@ -51,7 +51,7 @@ fn described(comment: &Comment) -> String {
 }
 
 impl Requests<'_> {
-    pub fn tend_all(&self) -> Result<()> {
+    pub(super) fn tend_all(&self) -> Result<()> {
         let mut outcome = Ok(());
         for record in self.hub.records_with_a_forge()? {
             outcome = outcome.and(self.tend(&record));

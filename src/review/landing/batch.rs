@@ -23,16 +23,16 @@ use crate::turn::check::{run as run_once, run_confirmed};
 use crate::turn::setup::origin::named_by;
 
 /// The most check-ins in one batch.
-pub const BATCH: usize = 50;
+pub(crate) const BATCH: usize = 50;
 /// The most files that a batch's merges may list in all, since one request carries every list.
 const LISTED_FILES: usize = 500_000;
 /// How often a line is merged and checked anew because the tip moved meanwhile.
 const MERGES: usize = 5;
 
 /// Fails if a check-in is no longer to land, by the hub as it is now.
-pub type IsWanted<'a> = &'a dyn Fn(&Hub, &Candidate) -> Result<()>;
+pub(crate) type IsWanted<'a> = &'a dyn Fn(&Hub, &Candidate) -> Result<()>;
 /// What came of an attempt.
-pub type Settled<'a> = (&'a Attempt<'a>, Result<LandingResult>);
+pub(crate) type Settled<'a> = (&'a Attempt<'a>, Result<LandingResult>);
 
 struct Batch<'a> {
     hub: &'a Hub,
@@ -76,7 +76,7 @@ enum Verdict {
 /// Waits for the landings ahead, and then settles at least one attempt. Those that it does not
 /// name in its result have not been judged, and keep their order for a later batch.
 /// `set` changes the check's run, as `FIELD=JSON`.
-pub fn land<'a>(
+pub(crate) fn land<'a>(
     hub: &'a Hub,
     attempts: &'a [Attempt<'a>],
     set: &'a [String],
@@ -104,7 +104,7 @@ pub fn land<'a>(
 }
 
 /// Lands one check-in by itself, as `land` does a batch.
-pub fn land_one(attempt: &Attempt, set: &[String]) -> Result<LandingResult> {
+pub(crate) fn land_one(attempt: &Attempt, set: &[String]) -> Result<LandingResult> {
     let mut settled = land(attempt.hub, std::slice::from_ref(attempt), set, &|_, _| Ok(()))?;
     settled.pop().expect("a batch settles at least one attempt").1
 }

@@ -26,37 +26,37 @@ const CHECK_SECONDS: u64 = 3600;
 const TIME_NOTE: &str = "check-time.json";
 
 /// A turn's `run_confirmed`, which runs a red once more, or its `run` where a red blames nobody.
-pub type How = fn(&Hub, &RunSandbox, &Snapshot, &str) -> Result<check::Checked>;
+pub(crate) type How = fn(&Hub, &RunSandbox, &Snapshot, &str) -> Result<check::Checked>;
 
-pub struct CheckResult {
+pub(crate) struct CheckResult {
     pub fault: Option<Fault>,
     /// Its report, output and logs.
     pub draft: DraftReport,
 }
 
 impl CheckResult {
-    pub fn is_red(&self) -> bool {
+    pub(crate) fn is_red(&self) -> bool {
         self.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Red)
     }
 
     /// Why it did not pass, in Markdown and without a full stop.
-    pub fn sentence(&self) -> String {
+    pub(crate) fn sentence(&self) -> String {
         escape::markdown(self.fault.as_ref().map_or("", |fault| &fault.sentence))
     }
 }
 
-pub fn folder(hub: &Hub) -> UnitFolder {
+pub(crate) fn folder(hub: &Hub) -> UnitFolder {
     UnitFolder(hub.folder.join("landing"))
 }
 
 /// How long the last green check took here, or zero if that is not known.
-pub fn usual_time(hub: &Hub) -> Duration {
+pub(crate) fn usual_time(hub: &Hub) -> Duration {
     files::read_cached(&folder(hub).0.join(TIME_NOTE)).unwrap_or_default()
 }
 
 /// Whether two runs give a check the same programs, set-up, variables and network, so that one
 /// check can stand for both.
-pub fn are_alike(one: &Run, other: &Run) -> bool {
+pub(super) fn are_alike(one: &Run, other: &Run) -> bool {
     let essence = |run: &Run| {
         let mut run = Run { login: String::new(), limits: Limits::default(), ..run.clone() };
         run.process.env.remove("USER");
@@ -68,7 +68,7 @@ pub fn are_alike(one: &Run, other: &Run) -> bool {
 
 /// What the check runs under: its unit's set-up and limits, and none of the agent's access.
 /// `run` is the hub's own for that check, and `set` changes the result, as `FIELD=JSON`.
-pub fn run_for(hub: &Hub, unit: Option<&Unit>, mut run: Run, set: &[String]) -> Result<Run> {
+pub(crate) fn run_for(hub: &Hub, unit: Option<&Unit>, mut run: Run, set: &[String]) -> Result<Run> {
     if let Some(own) = unit.and_then(Unit::run).cloned() {
         (run.login, run.limits) = (own.login, own.limits);
         run.workspace = Workspace { branch: None, from: None, ..own.workspace };
@@ -94,18 +94,29 @@ pub fn run_for(hub: &Hub, unit: Option<&Unit>, mut run: Run, set: &[String]) -> 
 }
 
 impl Attempt<'_> {
-    pub fn check_run(&self, run: Run, set: &[String]) -> Result<Run> {
+    pub(super) fn check_run(&self, run: Run, set: &[String]) -> Result<Run> {
         run_for(self.hub, self.candidate.unit.as_ref(), run, set)
     }
 
-    pub fn check(&self, tree: &Snapshot, run: &Run, log: &str, how: How) -> Result<CheckResult> {
+    pub(crate) fn check(
+        &self,
+        tree: &Snapshot,
+        run: &Run,
+        log: &str,
+        how: How,
+    ) -> Result<CheckResult> {
         let record = self.record.as_ref().map_or("", |record| &record.hash);
         under(self.hub, tree, run, (record, self.by), log, how)
     }
 }
 
 /// Checks a tree that no unit made. The caller holds the lock `landing.lock`.
-pub fn with_hubs_check(hub: &Hub, tree: &Snapshot, command: &str, by: &str) -> Result<CheckResult> {
+pub(crate) fn with_hubs_check(
+    hub: &Hub,
+    tree: &Snapshot,
+    command: &str,
+    by: &str,
+) -> Result<CheckResult> {
     let mut run = template::for_check(hub, command)?;
     run.limits.seconds.get_or_insert(CHECK_SECONDS);
     admit(hub, "", &run)?;

@@ -22,11 +22,11 @@ use crate::workspace::snapshot::Snapshot;
 
 /// The signed tag on the landing of a check-in that has no record.
 const LANDED_TAG: &str = "landed";
-pub const STAYS_OPEN: &str = " The ticket stays open: ";
+pub(crate) const STAYS_OPEN: &str = " The ticket stays open: ";
 
 /// Sends the line, whose tree has passed the check in `draft`, and gives one result for each merge.
 /// `None` if the tip has moved, or if what the line was built on no longer holds.
-pub fn commit(
+pub(crate) fn commit(
     line: &Line,
     draft: DraftReport,
     is_ready: &dyn Fn() -> bool,
@@ -120,14 +120,14 @@ pub fn commit(
 impl Attempt<'_> {
     /// The tags that met the hub's policy, and the words that name their senders.
     fn vouchers(&self) -> Result<(Vec<String>, String)> {
-        let mut marks = self.hub.marks(&self.candidate.checkin)?;
-        marks.retain(|mark| !mark.is_evidence());
-        let logins: Vec<_> = marks.iter().map(|mark| mark.sender.as_str()).collect();
+        let mut tags = self.hub.result_tags(&self.candidate.checkin)?;
+        tags.retain(|tag| !tag.is_evidence());
+        let logins: Vec<_> = tags.iter().map(|tag| tag.sender.as_str()).collect();
         let words = match &logins[..] {
             [] => String::new(),
             logins => format!(", passed by {}", logins.join(", ")),
         };
-        Ok((marks.into_iter().map(|mark| mark.hash).collect(), words))
+        Ok((tags.into_iter().map(|tag| tag.hash).collect(), words))
     }
 
     /// The comment of its merge, which `later` more merges follow before the tree that was checked.

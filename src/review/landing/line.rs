@@ -11,7 +11,7 @@ use crate::base::error::{Error, Result};
 use crate::workspace::merge::merge;
 use crate::workspace::snapshot::Snapshot;
 
-pub struct Line<'a> {
+pub(crate) struct Line<'a> {
     /// The tree after the last merge. Its base is the tip.
     pub tree: Snapshot,
     pub merges: Vec<Merge<'a>>,
@@ -19,7 +19,7 @@ pub struct Line<'a> {
     brought: HashSet<String>,
 }
 
-pub struct Merge<'a> {
+pub(crate) struct Merge<'a> {
     pub attempt: &'a Attempt<'a>,
     /// Each path that it changes in the tree before it, with the new file unless it removes one.
     pub changes: Vec<(String, Option<File>)>,
@@ -27,7 +27,7 @@ pub struct Merge<'a> {
 }
 
 /// A merge that is not yet part of a line.
-pub struct Trial {
+pub(crate) struct Trial {
     /// Its base files are those of the line's tree.
     pub tree: Snapshot,
     pub conflicts: Vec<String>,
@@ -35,20 +35,20 @@ pub struct Trial {
 }
 
 impl<'a> Line<'a> {
-    pub fn at(repo: &Repository, tip: &str) -> Result<Self> {
+    pub(crate) fn at(repo: &Repository, tip: &str) -> Result<Self> {
         Ok(Self { tree: Snapshot::of(repo, tip)?, merges: Vec::new(), brought: HashSet::new() })
     }
 
-    pub fn tip(&self) -> &str {
+    pub(crate) fn tip(&self) -> &str {
         &self.tree.base
     }
 
-    pub fn attempts(&self) -> impl Iterator<Item = &'a Attempt<'a>> {
+    pub(super) fn attempts(&self) -> impl Iterator<Item = &'a Attempt<'a>> {
         self.merges.iter().map(|merge| merge.attempt)
     }
 
     /// Merges a check-in with the line's tree, and leaves the line as it is.
-    pub fn try_merge(&self, repo: &Repository, checkin: &str) -> Result<Trial> {
+    pub(super) fn try_merge(&self, repo: &Repository, checkin: &str) -> Result<Trial> {
         let ancestor = repo.common_ancestor(self.tip(), checkin)?.ok_or_else(|| {
             let message = format!("{} shares no history with its target branch", short(checkin));
             Error::refused(message, "merge it by hand with `fossil merge --baseline`")
@@ -67,11 +67,11 @@ impl<'a> Line<'a> {
 
     /// Whether a trial has check-ins that the line already brings. It was then merged from too
     /// old an ancestor, and must wait until the line has landed.
-    pub fn shares_history_with(&self, trial: &Trial) -> bool {
+    pub(super) fn shares_history_with(&self, trial: &Trial) -> bool {
         trial.brought.iter().any(|checkin| self.brought.contains(checkin))
     }
 
-    pub fn add(&mut self, attempt: &'a Attempt<'a>, trial: Trial, tests: TestEdits) {
+    pub(crate) fn add(&mut self, attempt: &'a Attempt<'a>, trial: Trial, tests: TestEdits) {
         let Trial { tree, brought, .. } = trial;
         let with_file = |path: String| {
             let file = tree.files.get(&path).cloned();

@@ -16,7 +16,7 @@ use crate::workspace::snapshot::Snapshot;
 
 /// What one merge does to the tests.
 #[derive(Clone, Copy, PartialEq)]
-pub enum TestEdits {
+pub(crate) enum TestEdits {
     None,
     /// The merge edits tests, and a person has made or passed it.
     Vouched,
@@ -33,14 +33,14 @@ impl Line<'_> {
     /// Whether the line can take a merge with these edits. One run of the old tests undoes every
     /// edit to them in the line, so it cannot judge a line that also has edits which a person
     /// wants.
-    pub fn can_take(&self, edits: TestEdits) -> bool {
+    pub(super) fn can_take(&self, edits: TestEdits) -> bool {
         let mut earlier = self.merges.iter().map(|merge| merge.tests);
         edits == TestEdits::None || earlier.all(|it| it == TestEdits::None || it == edits)
     }
 
     /// Runs the old tests, or gives `None` if no merge needs that. An earlier green tag is never
     /// relied on, since the branch's tests may have changed since.
-    pub fn check_old_tests(&self, run: &Run) -> Result<Option<CheckResult>> {
+    pub(super) fn check_old_tests(&self, run: &Run) -> Result<Option<CheckResult>> {
         let unvouched = self.merges.iter().find(|merge| merge.tests == TestEdits::Unvouched);
         let Some(attempt) = unvouched.map(|merge| merge.attempt) else { return Ok(None) };
         let tree = with_old_tests(attempt.hub, &self.tree)?;
@@ -49,18 +49,18 @@ impl Line<'_> {
 }
 
 impl Attempt<'_> {
-    pub fn test_edits(&self, merged: &Snapshot) -> Result<TestEdits> {
+    pub(super) fn test_edits(&self, merged: &Snapshot) -> Result<TestEdits> {
         let Self { hub, candidate, .. } = self;
         if with_old_tests(hub, merged)?.is_none() {
             return Ok(TestEdits::None);
         }
-        let is_vouched = candidate.has_persons_word(hub, &hub.marks(&candidate.checkin)?)?;
+        let is_vouched = candidate.has_persons_word(hub, &hub.result_tags(&candidate.checkin)?)?;
         Ok(if is_vouched { TestEdits::Vouched } else { TestEdits::Unvouched })
     }
 
     /// Tags the check-in red, so that it waits for a person. Its agent is not asked to mend
     /// anything, because the ticket may have asked for just this change.
-    pub fn hold(&self, result: CheckResult) -> Result<LandingResult> {
+    pub(crate) fn hold(&self, result: CheckResult) -> Result<LandingResult> {
         let checkin = &self.candidate.checkin;
         let said = format!(
             "Did not land {}: it edits tests, and fails them as that branch has them. {}. \

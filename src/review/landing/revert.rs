@@ -32,7 +32,7 @@ struct Revert<'a> {
 }
 
 /// Reverts the record's newest landing, or the one that brought the check-in `named`.
-pub fn revert(
+pub(crate) fn revert(
     hub: &Hub,
     record: &Record,
     named: Option<&str>,

@@ -11,7 +11,7 @@ use crate::review::candidate::Candidate;
 const NOTE: &str = "checkins.json";
 
 #[derive(Serialize, Deserialize)]
-pub struct UnderWay {
+pub(crate) struct UnderWay {
     pub checkins: Vec<String>,
     /// When the landing began, in Unix seconds.
     pub since: i64,
@@ -25,20 +25,20 @@ fn folder(hub: &Hub) -> ProcessFolder {
 impl UnderWay {
     /// Shows the landing in the queue until the result is dropped. It goes on even if it cannot be
     /// shown.
-    pub fn show(&self, hub: &Hub) -> Option<ProcessLock> {
+    pub(crate) fn show(&self, hub: &Hub) -> Option<ProcessLock> {
         let folder = folder(hub);
         files::make_folder(&folder.0).ok()?;
         files::write_cached(&folder.0.join(NOTE), self).ok()?;
         folder.take().ok()?
     }
 
-    pub fn now(hub: &Hub) -> Option<Self> {
+    pub(crate) fn now(hub: &Hub) -> Option<Self> {
         let folder = folder(hub);
         folder.is_there().then(|| files::read_cached(&folder.0.join(NOTE)))?
     }
 
     /// What the queue says of a check-in that is part of it.
-    pub fn said_of(
+    pub(crate) fn said_of(
         &self,
         hub: &Hub,
         Candidate { checkin, into, .. }: &Candidate,
@@ -52,7 +52,7 @@ impl UnderWay {
     }
 
     /// How long it has lasted, such as `2m 5s`.
-    pub fn duration(&self, hub: &Hub) -> String {
+    pub(crate) fn duration(&self, hub: &Hub) -> String {
         format!("{:#}", jiff::SignedDuration::from_secs((hub.now() - self.since).max(0)))
     }
 }

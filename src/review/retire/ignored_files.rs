@@ -64,7 +64,7 @@ impl Reason {
 }
 
 #[derive(Default)]
-pub struct IgnoredFiles {
+pub(crate) struct IgnoredFiles {
     /// The paths to attach, each with its content.
     pub kept: Vec<(String, Vec<u8>)>,
     lost: Vec<(Reason, String)>,
@@ -73,7 +73,7 @@ pub struct IgnoredFiles {
 impl IgnoredFiles {
     /// Looks at all that `tree` holds beside the files of its `snapshot`. It passes over
     /// what set-up made. Files whose names are in the agent's `answer` are kept first.
-    pub fn of(
+    pub(crate) fn of(
         tree: &Path,
         snapshot: &Snapshot,
         workspace: &Workspace,
@@ -165,12 +165,12 @@ impl IgnoredFiles {
         found
     }
 
-    pub fn lost_paths(&self) -> Vec<String> {
+    pub(super) fn lost_paths(&self) -> Vec<String> {
         self.lost.iter().map(|(_, path)| path.clone()).collect()
     }
 
     /// One paragraph of an entry for each reason, with the paths that are not kept for it.
-    pub fn paragraphs_on_lost(&self) -> String {
+    pub(super) fn paragraphs_on_lost(&self) -> String {
         let paragraph = |group: &[(Reason, String)]| {
             let named: Vec<_> =
                 group.iter().take(NAMED_PATHS).map(|it| escape::code(&it.1)).collect();

@@ -17,9 +17,9 @@ use crate::base::random::random;
 
 const FORMAT: u32 = 1;
 /// The field that holds a report's signature.
-pub const RECEIPT: &str = "receipt";
+pub(crate) const RECEIPT: &str = "receipt";
 /// The field that holds any other message's. A run keeps and ignores `x-` fields.
-pub const ATTESTATION: &str = "x-receipt";
+pub(crate) const ATTESTATION: &str = "x-receipt";
 
 pub struct Key(SigningKey);
 
@@ -67,7 +67,7 @@ impl Key {
         (file.v == FORMAT && key.public() == file.public).then_some(key)
     }
 
-    pub fn public(&self) -> String {
+    pub(crate) fn public(&self) -> String {
         BASE64_STANDARD.encode(self.0.verifying_key().as_bytes())
     }
 
@@ -77,7 +77,7 @@ impl Key {
     }
 
     /// Signs any other message, with `claims` about who posts it and where.
-    pub fn attest(&self, message: &mut Value, text: &str, claims: Value) {
+    pub(crate) fn attest(&self, message: &mut Value, text: &str, claims: Value) {
         self.sign_in(ATTESTATION, message, text, claims);
     }
 
@@ -91,7 +91,7 @@ impl Key {
 }
 
 /// A public key as a person gave it, in its one written form.
-pub fn public_key(given: &str) -> Result<String> {
+pub(crate) fn public_key(given: &str) -> Result<String> {
     let key = from_base64(given.trim()).and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok());
     key.map(|key| BASE64_STANDARD.encode(key.as_bytes())).ok_or_else(|| {
         Error::bad_input(
@@ -120,7 +120,7 @@ pub fn check_signature(message: &Value, field: &str, text: &str) -> Result<Strin
     Ok(public.to_owned())
 }
 
-pub fn from_base64<const N: usize>(text: &str) -> Option<[u8; N]> {
+pub(super) fn from_base64<const N: usize>(text: &str) -> Option<[u8; N]> {
     Zeroizing::new(BASE64_STANDARD.decode(text).ok()?).as_slice().try_into().ok()
 }
 

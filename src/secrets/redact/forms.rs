@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 
 use super::unwrapped::{LINE, Unwrapped};
 
-pub fn of(value: &str) -> Vec<Vec<u8>> {
+pub(crate) fn of(value: &str) -> Vec<Vec<u8>> {
     let mut forms = vec![hex::encode(value), hex::encode_upper(value)];
     forms.extend(base64_forms(value));
     forms.extend(percent_forms(value));

@@ -1,9 +1,9 @@
 //! Takes known secrets out of text and streams, whether plain or in a common encoding.
 
-pub mod forms;
+mod forms;
 #[cfg(test)]
 mod tests;
-pub mod unwrapped;
+mod unwrapped;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use self::unwrapped::{LINE, Unwrapped};
 use crate::base::files;
 
 /// A shorter value is not looked for: ordinary text would hold it by chance.
-pub const MIN_SECRET_BYTES: usize = 8;
+pub(crate) const MIN_SECRET_BYTES: usize = 8;
 
 /// The quickest automaton takes up to 1 KiB for each byte of its patterns.
 const MAX_DFA_PATTERN_BYTES: usize = 8 << 10;
@@ -32,7 +32,7 @@ struct Patterns {
 }
 
 impl Redactor {
-    pub fn new(secrets: impl IntoIterator<Item = (String, String)>) -> Redactor {
+    pub(crate) fn new(secrets: impl IntoIterator<Item = (String, String)>) -> Redactor {
         let mut named = BTreeMap::new();
         for (name, value) in secrets {
             if value.trim().len() >= MIN_SECRET_BYTES {
@@ -51,13 +51,13 @@ impl Redactor {
         Redactor(Some(Arc::new(Patterns { searcher, forms: named.into_iter().collect(), longest })))
     }
 
-    pub fn text(&self, text: &str) -> String {
+    pub(crate) fn text(&self, text: &str) -> String {
         String::from_utf8(self.bytes(text.as_bytes()))
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
     }
 
     /// Redacts every string in `json`.
-    pub fn json(&self, json: &mut Value) {
+    pub(crate) fn json(&self, json: &mut Value) {
         match json {
             Value::String(text) => *text = self.text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
@@ -66,7 +66,7 @@ impl Redactor {
         }
     }
 
-    pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
+    pub(crate) fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
         let Some(known) = &self.0 else { return bytes.to_vec() };
         let redacted = known.replace(bytes, 0, true).0;
         // Colour codes may split a secret, and whatever shows the text joins it again.
@@ -78,13 +78,13 @@ impl Redactor {
     }
 
     /// The name of the first secret that `bytes` holds.
-    pub fn find(&self, bytes: &[u8]) -> Option<&str> {
+    pub(crate) fn find(&self, bytes: &[u8]) -> Option<&str> {
         let known = self.0.as_ref()?;
         let found = known.searcher.find(&*Unwrapped::new(bytes, 0, true).text)?;
         Some(&known.forms[found.pattern()].1)
     }
 
-    pub fn stream(&self) -> RedactStream {
+    pub(crate) fn stream(&self) -> RedactStream {
         RedactStream { redactor: self.clone(), buffer: Vec::new(), given: 0 }
     }
 }
@@ -126,7 +126,7 @@ impl Patterns {
 
 /// Redacts a stream. It gives the same bytes however its input is cut, and holds back only what may
 /// begin a secret.
-pub struct RedactStream {
+pub(crate) struct RedactStream {
     redactor: Redactor,
     /// The last line's worth of what was given out, and then what is held back.
     buffer: Vec<u8>,
@@ -134,11 +134,11 @@ pub struct RedactStream {
 }
 
 impl RedactStream {
-    pub fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
+    pub(crate) fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.advance(chunk, false)
     }
 
-    pub fn finish(&mut self) -> Vec<u8> {
+    pub(crate) fn finish(&mut self) -> Vec<u8> {
         self.advance(&[], true)
     }
 
@@ -153,7 +153,7 @@ impl RedactStream {
 }
 
 /// The tokens of a sign-in file: at most 64, as the agent can write that file.
-pub fn secrets_in_json(bytes: &[u8]) -> Vec<String> {
+pub(crate) fn secrets_in_json(bytes: &[u8]) -> Vec<String> {
     fn collect(field: &str, value: &Value, found: &mut Vec<String>) {
         match value {
             Value::String(text)

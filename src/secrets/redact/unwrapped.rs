@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 /// A break is a wrap only after this many encoded characters, so ordinary lines are never held back.
-pub const LINE: usize = 60;
+pub(super) const LINE: usize = 60;
 
 /// As written, and as quoted in JSON.
 const BREAKS: [&[u8]; 4] = [b"\n", b"\r\n", b"\\n", b"\\r\\n"];
 
-pub struct Unwrapped<'a> {
+pub(crate) struct Unwrapped<'a> {
     pub text: Cow<'a, [u8]>,
     /// Where each unbroken piece begins, in `text` and in the raw bytes.
     pieces: Vec<(usize, usize)>,
@@ -16,7 +16,7 @@ pub struct Unwrapped<'a> {
 
 impl<'a> Unwrapped<'a> {
     /// Reads `raw` from `start`. Unless it has `ended`, half a wrap at its end is left out.
-    pub fn new(raw: &'a [u8], start: usize, ended: bool) -> Self {
+    pub(crate) fn new(raw: &'a [u8], start: usize, ended: bool) -> Self {
         let encoded = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte);
         let (mut text, mut pieces) = (Vec::new(), vec![(0, start)]);
         let (mut piece, mut end, mut at) = (start, raw.len(), start.max(LINE));
@@ -44,7 +44,7 @@ impl<'a> Unwrapped<'a> {
         Unwrapped { text: Cow::Owned(text), pieces }
     }
 
-    pub fn raw_offset(&self, offset: usize) -> usize {
+    pub(super) fn raw_offset(&self, offset: usize) -> usize {
         let (begins, raw) = self.pieces[self.pieces.partition_point(|(at, _)| *at <= offset) - 1];
         raw + offset - begins
     }

@@ -1,6 +1,6 @@
 //! A node's secrets: each sealed with AES-256-GCM under a master key, and bound to its name.
 
-pub mod sealed;
+mod sealed;
 #[cfg(test)]
 mod tests;
 
@@ -18,24 +18,24 @@ use self::sealed::{MasterKey, Secrets};
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
 
-pub const MAX_NAME_BYTES: usize = 128;
-pub const MAX_VALUE_BYTES: usize = 64 << 10;
+const MAX_NAME_BYTES: usize = 128;
+pub(crate) const MAX_VALUE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug)]
-pub struct Vault {
+pub(crate) struct Vault {
     folder: PathBuf,
 }
 
 /// Why a secret is read. With the time and the secret's name, this is all that the log can hold.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Use<'a> {
+pub(crate) struct Use<'a> {
     pub record: &'a str,
     pub login: &'a str,
     pub purpose: &'a str,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Listed {
+pub(crate) struct Listed {
     pub name: String,
     /// The last four characters, if the value is long enough to spare them.
     pub hint: String,
@@ -51,11 +51,11 @@ struct Opened {
 }
 
 impl Vault {
-    pub fn at(node_folder: &Path) -> Vault {
+    pub(crate) fn at(node_folder: &Path) -> Vault {
         Vault { folder: node_folder.join("vault") }
     }
 
-    pub fn set(&self, name: &str, value: &str) -> Result<()> {
+    pub(crate) fn set(&self, name: &str, value: &str) -> Result<()> {
         check_name(name)?;
         check_value(name, value)?;
         let mut opened = self.open_or_make()?;
@@ -65,17 +65,17 @@ impl Vault {
         files::write_json(&self.secrets_path(), &opened.secrets)
     }
 
-    pub fn get(&self, name: &str, purpose: &Use) -> Result<Zeroizing<String>> {
+    pub(crate) fn get(&self, name: &str, purpose: &Use) -> Result<Zeroizing<String>> {
         let value = self.unseal(&self.open()?.ok_or_else(|| unknown(name))?, name)?;
         self.log("get", name, purpose)?;
         Ok(value)
     }
 
-    pub fn has(&self, name: &str) -> Result<bool> {
+    pub(crate) fn has(&self, name: &str) -> Result<bool> {
         Ok(self.open()?.is_some_and(|opened| opened.secrets.values.contains_key(name)))
     }
 
-    pub fn list(&self) -> Result<Vec<Listed>> {
+    pub(crate) fn list(&self) -> Result<Vec<Listed>> {
         let Some(opened) = self.open()? else { return Ok(Vec::new()) };
         let listed = self.values(&opened)?.into_iter().map(|(name, value)| Listed {
             hint: hint(&value),
@@ -86,7 +86,7 @@ impl Vault {
     }
 
     /// Removes a secret, even a damaged one, and leaves the others as they are.
-    pub fn remove(&self, name: &str) -> Result<()> {
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
         let mut opened = self.open()?.ok_or_else(|| unknown(name))?;
         opened.secrets.values.remove(name).ok_or_else(|| unknown(name))?;
         self.log("remove", name, &Use::default())?;
@@ -94,7 +94,7 @@ impl Vault {
     }
 
     /// Seals every value under a new master key. Both keys are kept until that is on disk.
-    pub fn rotate(&self) -> Result<()> {
+    pub(crate) fn rotate(&self) -> Result<()> {
         let Some(opened) = self.open()? else { return Ok(()) };
         let fresh = MasterKey::make();
         let mut secrets = Secrets::under(&fresh);
@@ -109,27 +109,27 @@ impl Vault {
     }
 
     /// Succeeds if every value decrypts.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.all().map(drop)
     }
 
     /// Every name and value, for the redactor. This does not count as a use, and is not logged.
-    pub fn all(&self) -> Result<Vec<(String, Zeroizing<String>)>> {
+    pub(crate) fn all(&self) -> Result<Vec<(String, Zeroizing<String>)>> {
         self.open()?.map_or(Ok(Vec::new()), |opened| self.values(&opened))
     }
 
     /// The master key's file. It may be a link, to keep the key on another disk than the secrets
     /// and their backups.
-    pub fn key_path(&self) -> PathBuf {
+    pub(crate) fn key_path(&self) -> PathBuf {
         let usual = self.folder.join("master.key");
         usual.read_link().map_or(usual, |target| self.folder.join(target))
     }
 
-    pub fn secrets_path(&self) -> PathBuf {
+    pub(crate) fn secrets_path(&self) -> PathBuf {
         self.folder.join("secrets.json")
     }
 
-    pub fn log_path(&self) -> PathBuf {
+    fn log_path(&self) -> PathBuf {
         self.folder.join("uses.jsonl")
     }
 
@@ -190,7 +190,7 @@ impl Vault {
     }
 }
 
-pub fn check_name(name: &str) -> Result<()> {
+pub(crate) fn check_name(name: &str) -> Result<()> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-@".contains(&byte);
     if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(allowed) {
         return Ok(());
@@ -202,7 +202,7 @@ pub fn check_name(name: &str) -> Result<()> {
     ))
 }
 
-pub fn check_value(name: &str, value: &str) -> Result<()> {
+pub(crate) fn check_value(name: &str, value: &str) -> Result<()> {
     if value.is_empty() || value.len() > MAX_VALUE_BYTES || value.contains('\0') {
         return Err(Error::bad_input(
             format!("the value of {name} must be 1 to {MAX_VALUE_BYTES} bytes, with no NUL"),
@@ -212,7 +212,7 @@ pub fn check_value(name: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn unknown(name: &str) -> Error {
+pub(crate) fn unknown(name: &str) -> Error {
     check_name(name).err().unwrap_or_else(|| {
         Error::bad_input(
             format!("this node has no secret named {name}"),

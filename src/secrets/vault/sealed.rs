@@ -19,7 +19,7 @@ use crate::secrets::keys::from_base64;
 const FORMAT: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
-pub struct Secrets {
+pub(crate) struct Secrets {
     v: u64,
     /// The id of the master key that seals every value.
     pub key: String,
@@ -27,31 +27,31 @@ pub struct Secrets {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Sealed {
+pub(crate) struct Sealed {
     nonce: String,
     ciphertext: String,
     pub changed: String,
 }
 
 impl Secrets {
-    pub fn under(key: &MasterKey) -> Secrets {
+    pub(super) fn under(key: &MasterKey) -> Secrets {
         Secrets { v: FORMAT, key: key.id(), values: BTreeMap::new() }
     }
 
-    pub fn load(path: &Path) -> Result<Option<Secrets>> {
+    pub(crate) fn load(path: &Path) -> Result<Option<Secrets>> {
         read(path)
     }
 }
 
-pub struct MasterKey(Zeroizing<[u8; 32]>);
+pub(crate) struct MasterKey(Zeroizing<[u8; 32]>);
 
 impl MasterKey {
-    pub fn make() -> MasterKey {
+    pub(crate) fn make() -> MasterKey {
         MasterKey(Zeroizing::new(random()))
     }
 
     /// Reads the master keys: none if there is no file, and two in the middle of a rotation.
-    pub fn load(path: &Path) -> Result<Vec<MasterKey>> {
+    pub(crate) fn load(path: &Path) -> Result<Vec<MasterKey>> {
         #[derive(Deserialize)]
         struct KeyFile {
             keys: Vec<String>,
@@ -61,16 +61,16 @@ impl MasterKey {
         keys.iter().map(|key| parse(key).ok_or_else(|| damaged(path))).collect()
     }
 
-    pub fn save(path: &Path, keys: &[&MasterKey]) -> Result<()> {
+    pub(crate) fn save(path: &Path, keys: &[&MasterKey]) -> Result<()> {
         let keys: Vec<_> = keys.iter().map(|key| BASE64_STANDARD.encode(*key.0)).collect();
         files::write_json(path, &json!({"v": FORMAT, "keys": keys}))
     }
 
-    pub fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         ocx2_fossil::hash(&*self.0)[..16].to_owned()
     }
 
-    pub fn seal(&self, name: &str, value: &str, changed: String) -> Result<Sealed> {
+    pub(crate) fn seal(&self, name: &str, value: &str, changed: String) -> Result<Sealed> {
         let nonce = random::<12>();
         let payload = Payload { msg: value.as_bytes(), aad: &binding(name) };
         let ciphertext = self.cipher().encrypt(&nonce.into(), payload).map_err(|_| {
@@ -80,7 +80,7 @@ impl MasterKey {
         Ok(Sealed { nonce: BASE64_STANDARD.encode(nonce), ciphertext, changed })
     }
 
-    pub fn unseal(&self, name: &str, sealed: &Sealed) -> Option<Zeroizing<String>> {
+    pub(crate) fn unseal(&self, name: &str, sealed: &Sealed) -> Option<Zeroizing<String>> {
         let nonce = from_base64::<12>(&sealed.nonce)?;
         let ciphertext = BASE64_STANDARD.decode(&sealed.ciphertext).ok()?;
         let payload = Payload { msg: &ciphertext, aad: &binding(name) };

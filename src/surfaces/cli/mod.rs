@@ -17,7 +17,7 @@ use crate::tools::common::row::Surface;
 use crate::tools::common::table::Table;
 use crate::turn::gate_socket;
 
-pub fn main(table: &'static Table) -> ExitCode {
+pub(crate) fn main(table: &'static Table) -> ExitCode {
     ocx2_sandbox::enter_if_helper();
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)

@@ -23,7 +23,7 @@ pub struct Asked {
     pub user: Option<String>,
 }
 
-pub fn common() -> [Arg; 3] {
+pub(crate) fn common() -> [Arg; 3] {
     let repository = Arg::new("-R").short('R').long("repository").value_name("FILE|URL");
     [
         repository.help("The hub. Default: the open checkout's, or the one in this folder"),
@@ -37,12 +37,12 @@ pub fn common() -> [Arg; 3] {
 }
 
 /// One tool's command line, with its help.
-pub fn command(row: &Row) -> Command {
+pub(crate) fn command(row: &Row) -> Command {
     own_command(row).args(common())
 }
 
 /// The same, without the options that every tool takes.
-pub fn own_command(row: &Row) -> Command {
+pub(crate) fn own_command(row: &Row) -> Command {
     let schema = (row.input)();
     let required = |name: &str| {
         schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)))
@@ -161,7 +161,7 @@ fn given(row: &Row, matches: &ArgMatches) -> Result<Vec<(String, String)>> {
     Ok(given)
 }
 
-pub fn standard_input() -> Result<String> {
+fn standard_input() -> Result<String> {
     let mut bytes = Vec::new();
     std::io::stdin().take(TEXT_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > TEXT_BYTES {

@@ -9,21 +9,21 @@ use hyper::body::{Body as _, Bytes, Incoming};
 use tokio::runtime::Handle;
 
 /// How long a client may stay silent.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
-pub type Body = BoxBody<Bytes, io::Error>;
-pub type Reply = hyper::Response<Body>;
+pub(crate) type Body = BoxBody<Bytes, io::Error>;
+pub(crate) type Reply = hyper::Response<Body>;
 
-pub fn whole(bytes: impl Into<Bytes>) -> Body {
+pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
     Body::new(Full::new(bytes.into()).map_err(io::Error::other))
 }
 
-pub fn wait<T>(patience: Duration, work: impl Future<Output = T>) -> io::Result<T> {
+pub(crate) fn wait<T>(patience: Duration, work: impl Future<Output = T>) -> io::Result<T> {
     Ok(Handle::current().block_on(tokio::time::timeout(patience, work))?)
 }
 
 /// A copy of the reply's body, if the reply states a length below `most`.
-pub fn peek(reply: &mut Reply, most: u64) -> io::Result<Option<Bytes>> {
+pub(crate) fn peek(reply: &mut Reply, most: u64) -> io::Result<Option<Bytes>> {
     if reply.body().size_hint().exact().is_none_or(|length| length >= most) {
         return Ok(None);
     }
@@ -32,13 +32,13 @@ pub fn peek(reply: &mut Reply, most: u64) -> io::Result<Option<Bytes>> {
     Ok(Some(bytes))
 }
 
-pub struct BodyReader {
+pub(crate) struct BodyReader {
     arrived: Bytes,
     pub rest: Incoming,
 }
 
 impl BodyReader {
-    pub fn new(rest: Incoming) -> Self {
+    pub(crate) fn new(rest: Incoming) -> Self {
         Self { arrived: Bytes::new(), rest }
     }
 }

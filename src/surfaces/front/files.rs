@@ -20,7 +20,7 @@ const FILE_PAGES: [&str; 8] = [
     "chat-download",
 ];
 /// What a skin loads. None of these holds anything of the project's but its logo.
-pub const SKIN_PAGES: [&str; 7] =
+pub(super) const SKIN_PAGES: [&str; 7] =
     ["style.css", "script.js", "builtin", "logo", "background", "favicon.ico", "captcha-audio"];
 
 /// The sandbox runs no script, sends no form and follows no `<meta>` refresh. The file keeps the
@@ -47,7 +47,7 @@ const PAGE_BYTES: u64 = 1 << 20;
 
 /// Fossil's reply to `head`, with the front server's headers added. A browser obeys every content
 /// policy that it is given, so these hold whatever the hub's `default-csp` says.
-pub fn guarded(head: &Head, mut reply: Reply) -> io::Result<Reply> {
+pub(crate) fn guarded(head: &Head, mut reply: Reply) -> io::Result<Reply> {
     // Only Fossil knows the page's nonce, and its own policy still demands it.
     let policy = CONTENT_POLICY.replace("'nonce-$nonce'", "'unsafe-inline'");
     let mut headers = vec![("Content-Security-Policy", policy.as_str())];

@@ -16,7 +16,7 @@ const FORM_BYTES: u64 = 16 << 20;
 const ERROR_PAGE_BYTES: u64 = 1 << 20;
 const KINDS: [&str; 2] = ["application/x-www-form-urlencoded", "multipart/form-data"];
 
-pub fn is_form(head: &Head) -> bool {
+pub(super) fn is_form(head: &Head) -> bool {
     let kind = head.header("content-type").unwrap_or_default();
     KINDS.iter().any(|it| kind.starts_with(it)) && head.content_length() <= FORM_BYTES
 }

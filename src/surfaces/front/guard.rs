@@ -37,7 +37,7 @@ const HARMLESS_HEADERS: [&str; 7] = [
 /// A request with a header that starts like one of these has come through a proxy.
 const PROXY_HEADERS: [&str; 4] = ["forwarded", "x-forwarded-", "x-real-ip", "via"];
 
-pub enum Verdict {
+pub(crate) enum Verdict {
     /// Fossil gets the request as it is.
     Pass,
     /// Fossil gets this instead. The front server wrote the head, so Fossil cannot read it another way.
@@ -46,7 +46,7 @@ pub enum Verdict {
 }
 
 /// Whether the account that runs this node made the connection.
-pub fn is_own_user(client: &TcpStream) -> bool {
+pub(super) fn is_own_user(client: &TcpStream) -> bool {
     let owner = peer::owner_of(client);
     let owner = owner.inspect_err(|error| tracing::warn!("a caller's account is unknown: {error}"));
     owner.is_ok_and(|owner| owner == Some(nix::unistd::geteuid().as_raw()))
@@ -69,7 +69,7 @@ pub fn is_direct(head: &Head, port: u16) -> bool {
 }
 
 /// Judges any request that is not the node's own user's. It reads `body` only if it does not pass.
-pub fn judge(hub: &Repository, head: &Head, body: impl Read) -> Result<Verdict> {
+pub(super) fn judge(hub: &Repository, head: &Head, body: impl Read) -> Result<Verdict> {
     // If the settings cannot be read, the hub does not count as public.
     if is_signed_in(hub, head)? || Settings::of(hub).is_ok_and(|settings| settings.public) {
         return Ok(Verdict::Pass);

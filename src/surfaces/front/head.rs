@@ -31,11 +31,11 @@ impl Head {
         Some(str::from_utf8(self.0.headers.get(name)?.as_bytes()).unwrap_or_default())
     }
 
-    pub fn has_header_starting(&self, start: &str) -> bool {
+    pub(super) fn has_header_starting(&self, start: &str) -> bool {
         self.0.headers.keys().any(|name| name.as_str().starts_with(start))
     }
 
-    pub fn content_length(&self) -> u64 {
+    pub(super) fn content_length(&self) -> u64 {
         self.header("content-length").and_then(|it| it.parse().ok()).unwrap_or(0)
     }
 
@@ -47,7 +47,7 @@ impl Head {
 
     /// Whether a browser asks for this as a part of some page, and not because a person or one of
     /// the hub's own scripts wanted it.
-    pub fn is_for_a_part(&self) -> bool {
+    pub(super) fn is_for_a_part(&self) -> bool {
         self.header("sec-fetch-dest").is_some_and(|it| !["document", "empty"].contains(&it))
             || self.header("sec-purpose").is_some()
     }

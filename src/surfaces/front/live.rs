@@ -59,7 +59,7 @@ impl<'a> Pass<'a> {
     }
 }
 
-pub fn stream(
+pub(crate) fn stream(
     table: &'static Table,
     repository: String,
     query: Vec<(String, String)>,

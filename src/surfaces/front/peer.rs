@@ -18,7 +18,7 @@ const OWNER_AT: usize = 80;
 const INODE_AT: usize = 84;
 
 /// The user id of the client's socket, or `None` if the client has already closed it.
-pub fn owner_of(client: &TcpStream) -> io::Result<Option<u32>> {
+pub(super) fn owner_of(client: &TcpStream) -> io::Result<Option<u32>> {
     let (SocketAddr::V4(theirs), SocketAddr::V4(ours)) =
         (client.peer_addr()?, client.local_addr()?)
     else {

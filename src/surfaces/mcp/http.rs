@@ -17,7 +17,7 @@ use crate::base::error::Result;
 
 impl Server {
     /// Serves until the process is ended. It keeps no sessions, so a client outlives a restart.
-    pub fn serve_http(self, listener: std::net::TcpListener, token: &str) -> Result<()> {
+    pub(super) fn serve_http(self, listener: std::net::TcpListener, token: &str) -> Result<()> {
         let port = listener.local_addr()?.port();
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)

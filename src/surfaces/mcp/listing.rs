@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::tools::common::row::{Effect, Row, Surface};
 
-pub fn tool(row: &Row, surface: Surface) -> Tool {
+pub(super) fn tool(row: &Row, surface: Surface) -> Tool {
     let hints = match row.spec.effect {
         Effect::Reads => ToolAnnotations::new().read_only(true),
         effect => ToolAnnotations::new().destructive(effect == Effect::Destroys),

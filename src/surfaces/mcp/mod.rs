@@ -1,8 +1,8 @@
 //! The table of tools over MCP.
 
-pub mod http;
-pub mod listing;
-pub mod serve;
+mod http;
+mod listing;
+pub(super) mod serve;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -24,7 +24,7 @@ use crate::turn::gateway;
 const SHORT: u32 = 20;
 
 #[derive(Clone)]
-pub struct Server {
+pub(crate) struct Server {
     table: &'static Table,
     surface: Surface,
     repository: Option<String>,
@@ -34,7 +34,7 @@ pub struct Server {
 
 impl Server {
     /// Serves whoever made `call`, and nobody else.
-    pub fn of(call: &Call, lists_all: bool) -> Self {
+    pub(crate) fn of(call: &Call, lists_all: bool) -> Self {
         Self {
             table: call.table,
             surface: if call.surface == Surface::Inside { Surface::Inside } else { Surface::Mcp },
@@ -79,7 +79,7 @@ impl Server {
     }
 
     /// Serves until the client closes standard input.
-    pub fn serve_standard_streams(self) -> Result<()> {
+    fn serve_standard_streams(self) -> Result<()> {
         block_on(async {
             match self.serve(rmcp::transport::stdio()).await {
                 Ok(running) => running.waiting().await.map(drop).map_err(broken),
@@ -94,7 +94,7 @@ fn broken(error: impl std::fmt::Display) -> Error {
     Error::bad_input(format!("MCP: {error}"), "let an MCP client start `ocx2 mcp`")
 }
 
-pub fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+pub(super) fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
     // A call that nobody waits for any more must not keep the process.

@@ -18,7 +18,7 @@ use crate::tools::common::views::Nothing;
 /// Outside a sandbox they are the caller's own. Inside one they are those that the turn's run grants.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Mcp {
+pub(crate) struct Mcp {
     /// List every tool, not just the everyday ones.
     pub all: bool,
     /// Serve streamable HTTP on this port of 127.0.0.1, and print its URL and bearer token.

@@ -1,9 +1,9 @@
 //! What a hub adds to every run as it is written: its skills, its plugins in order of name, and
 //! the component that was named. A broken one is named and left out; the rest work.
 
-pub mod pages;
-pub mod records;
-pub mod skills;
+pub(crate) mod pages;
+pub(crate) mod records;
+pub(crate) mod skills;
 
 use ocx2_protocol::escape;
 use ocx2_protocol::fragment::merge;
@@ -19,7 +19,7 @@ use crate::base::error::{Error, Result};
 use crate::hub::Hub;
 
 /// Where a run pins the page of each plugin that has servers.
-pub const PLUGINS: &str = "~/.ocx2/plugins/";
+pub(crate) const PLUGINS: &str = "~/.ocx2/plugins/";
 /// The folder of skills for a runner that names none of its own.
 const USUAL_SKILLS: &str = "~/.agents/skills";
 /// The most files of skills. Each is a mount in every turn's sandbox.
@@ -28,7 +28,7 @@ const GATEWAY: &str = "Plugins offer more tools. Find one with `ocx2 gateway-sea
     its arguments with `ocx2 gateway-describe TOOL`, and use it with `ocx2 gateway-call TOOL JSON`.";
 
 #[derive(Clone, Serialize, JsonSchema)]
-pub struct Broken {
+pub(crate) struct Broken {
     pub name: String,
     pub why: String,
 }
@@ -40,7 +40,7 @@ impl Broken {
 }
 
 #[derive(Default)]
-pub struct Extensions {
+pub(crate) struct Extensions {
     pub plugins: Vec<Page<Plugin>>,
     pub skills: Vec<Skill>,
     pub broken: Vec<Broken>,
@@ -49,7 +49,11 @@ pub struct Extensions {
 impl Extensions {
     /// The plugins that `applies` picks, and the skills of the project and of those plugins. This
     /// node's policy counts only if the run `is_here`.
-    pub fn read(hub: &Hub, is_here: bool, applies: impl Fn(&Plugin) -> bool) -> Result<Self> {
+    pub(crate) fn read(
+        hub: &Hub,
+        is_here: bool,
+        applies: impl Fn(&Plugin) -> bool,
+    ) -> Result<Self> {
         let mut all = Self::default();
         for plugin in pages::all::<Plugin>(hub, &mut all.broken)? {
             match clash(&all.plugins, &plugin.name, &plugin.value) {
@@ -113,7 +117,7 @@ impl Extensions {
 }
 
 /// Why a plugin cannot stand beside the others, if it cannot.
-pub fn clash(others: &[Page<Plugin>], name: &str, plugin: &Plugin) -> Option<String> {
+pub(crate) fn clash(others: &[Page<Plugin>], name: &str, plugin: &Plugin) -> Option<String> {
     others.iter().filter(|other| other.name != name).find_map(|other| {
         let server = plugin.servers.keys().find(|it| other.value.servers.contains_key(*it))?;
         Some(format!("the server `{server}` clashes with that of the plugin `{}`", other.name))
@@ -131,7 +135,7 @@ fn component(hub: &Hub, name: &str) -> Result<Component> {
     Ok(pages::read::<Component>(hub, name).map_err(named)?.ok_or_else(unknown)?.value)
 }
 
-pub fn extend(hub: &Hub, run: &mut Value, builds: bool, part: Option<&str>) -> Result<()> {
+pub(crate) fn extend(hub: &Hub, run: &mut Value, builds: bool, part: Option<&str>) -> Result<()> {
     let mut words = Vec::new();
     if let Some(name) = part {
         let Component { paths, check, instructions, .. } = component(hub, name)?;

@@ -11,7 +11,7 @@ use crate::hub::Hub;
 use crate::hub::push::Push;
 use crate::template::trusted_page;
 
-pub trait Paged: DeserializeOwned + serde::Serialize {
+pub(crate) trait Paged: DeserializeOwned + serde::Serialize {
     /// The word for it, which is also the middle of its pages' names: `ocx2/WORD/NAME`.
     const WORD: &str;
 
@@ -19,7 +19,7 @@ pub trait Paged: DeserializeOwned + serde::Serialize {
     fn check(&self, name: &str) -> Result<(), String>;
 }
 
-pub struct Page<T> {
+pub(crate) struct Page<T> {
     pub name: String,
     /// The artifact of this version.
     pub hash: String,
@@ -31,7 +31,7 @@ fn page_name<T: Paged>(name: &str) -> String {
 }
 
 /// A name that is safe in a path, in a tool's name and in a shell line.
-pub fn check_name(name: &str) -> Result<(), String> {
+pub(super) fn check_name(name: &str) -> Result<(), String> {
     let is_allowed = |it: u8| it.is_ascii_alphanumeric() || b"-_".contains(&it);
     match (1..=64).contains(&name.len()) && name.bytes().all(is_allowed) && !name.starts_with('-') {
         true => Ok(()),
@@ -40,7 +40,7 @@ pub fn check_name(name: &str) -> Result<(), String> {
 }
 
 /// Reads bare JSON, or the JSON in a page's fence.
-pub fn parse<T: Paged>(name: &str, text: &str) -> Result<T> {
+pub(crate) fn parse<T: Paged>(name: &str, text: &str) -> Result<T> {
     let wrong = |why| Error::bad_input(why, "correct it, then try again");
     if text.len() > MESSAGE_BYTES {
         return Err(wrong("it is larger than 1 MiB".into()));
@@ -58,13 +58,13 @@ pub fn parse<T: Paged>(name: &str, text: &str) -> Result<T> {
 }
 
 /// `None` if there is no such page, or it was emptied.
-pub fn read<T: Paged>(hub: &Hub, name: &str) -> Result<Option<Page<T>>> {
+pub(crate) fn read<T: Paged>(hub: &Hub, name: &str) -> Result<Option<Page<T>>> {
     let Some((hash, text)) = trusted_page(hub, &page_name::<T>(name))? else { return Ok(None) };
     Ok(Some(Page { name: name.into(), hash, value: parse(name, &text)? }))
 }
 
 /// Every page of a kind that can be used, by name. The others are added to `broken`.
-pub fn all<T: Paged>(hub: &Hub, broken: &mut Vec<Broken>) -> Result<Vec<Page<T>>> {
+pub(crate) fn all<T: Paged>(hub: &Hub, broken: &mut Vec<Broken>) -> Result<Vec<Page<T>>> {
     let (prefix, mut pages) = (page_name::<T>(""), Vec::new());
     for name in hub.repo.wiki_names(&prefix)?.iter().filter_map(|it| it.strip_prefix(&prefix)) {
         match read(hub, name) {
@@ -76,7 +76,7 @@ pub fn all<T: Paged>(hub: &Hub, broken: &mut Vec<Broken>) -> Result<Vec<Page<T>>
 }
 
 /// Saves a new version; `None` empties the page.
-pub fn write<T: Paged>(hub: &Hub, user: &str, name: &str, value: Option<&T>) -> Result<()> {
+pub(crate) fn write<T: Paged>(hub: &Hub, user: &str, name: &str, value: Option<&T>) -> Result<()> {
     let text = value.map(|value| message::entry("", value)).unwrap_or_default();
     let mut push = Push::from(user);
     hub.add_page(&mut push, &page_name::<T>(name), text)?;

@@ -19,7 +19,7 @@ const CORE_SERVER: &str = "ocx2";
 /// A plugin only adds; it has no field that replaces or removes anything.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Plugin {
+pub(crate) struct Plugin {
     pub about: String,
     /// Only runs on these components get it. Default: every run.
     pub components: Vec<String>,
@@ -39,7 +39,7 @@ pub struct Plugin {
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Server {
+pub(crate) struct Server {
     /// A program that speaks MCP on standard input and output, and its arguments.
     pub command: Vec<String>,
     /// May hold `$$secret.NAME$$`, which the agent's own sandbox never sees.
@@ -52,7 +52,7 @@ pub struct Server {
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Component {
+pub(crate) struct Component {
     pub about: String,
     /// The only paths or globs that a turn on it may change.
     pub paths: Vec<String>,
@@ -80,18 +80,18 @@ fn is_free(name: &str, what: &str) -> Result<(), String> {
 
 impl Plugin {
     /// What it adds to a run that builds the project.
-    pub fn fragment(&self) -> Value {
+    pub(crate) fn fragment(&self) -> Value {
         let workspace = json!({"steps": self.steps, "caches": self.caches});
         json!({"workspace": workspace, "sandbox": {"read_only": self.folders}})
     }
 
     /// The names of its servers, and of the tools that it narrows them to.
-    pub fn inner_names(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn inner_names(&self) -> impl Iterator<Item = &String> {
         self.servers.iter().flat_map(|(name, server)| [name].into_iter().chain(&server.tools))
     }
 
     /// Why this node would refuse every run that has it, if it would.
-    pub fn refusal(&self, hub: &Hub) -> Option<String> {
+    pub(crate) fn refusal(&self, hub: &Hub) -> Option<String> {
         let refusal = admit(hub, "", &as_run(&self.fragment()).ok()?).err()?;
         Some(format!("this node refuses it: {}", refusal.message))
     }

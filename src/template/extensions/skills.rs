@@ -13,11 +13,11 @@ use crate::hub::Hub;
 
 /// Every run gets the skills in this folder.
 const FOLDER: &str = ".ocx2/skills/";
-pub const CARD: &str = "SKILL.md";
+pub(crate) const CARD: &str = "SKILL.md";
 const MOST_FILES: usize = 50;
 
 #[derive(Clone, Serialize, JsonSchema)]
-pub struct Skill {
+pub(crate) struct Skill {
     pub name: String,
     pub description: String,
     /// Its folder on the main branch.
@@ -28,13 +28,13 @@ pub struct Skill {
 }
 
 /// The folders of the project's own skills.
-pub fn folders(tree: &Files) -> BTreeSet<String> {
+pub(super) fn folders(tree: &Files) -> BTreeSet<String> {
     let names = tree.keys().filter_map(|path| Some(path.strip_prefix(FOLDER)?.split_once('/')?.0));
     names.map(|name| format!("{FOLDER}{name}")).collect()
 }
 
 /// A `SKILL.md` in the form that every runner can read, however its editor saved it.
-pub fn clean(bytes: &[u8]) -> Result<String> {
+pub(crate) fn clean(bytes: &[u8]) -> Result<String> {
     Ok(files::text(bytes)?.replace("\r\n", "\n").trim_start().into())
 }
 
@@ -60,7 +60,7 @@ fn scalar(value: &str) -> &str {
     }
 }
 
-pub fn read(hub: &Hub, tree: &Files, folder: &str) -> Result<Skill, String> {
+pub(crate) fn read(hub: &Hub, tree: &Files, folder: &str) -> Result<Skill, String> {
     let folder = folder.trim_start_matches("./").trim_end_matches('/');
     let (prefix, mut files) = (format!("{folder}/"), BTreeMap::new());
     for (path, file) in tree.iter().filter(|(_, file)| file.mode != Mode::Link) {

@@ -14,14 +14,19 @@ use crate::node::host::mirrors::{Settings, secret_name};
 
 /// Points tools at the host's certificates. Some bring their own list, which lacks what this host
 /// has been told to trust.
-pub fn add_certificate_variables(run: &mut Value) {
+pub(super) fn add_certificate_variables(run: &mut Value) {
     for variable in &KNOWN.certificate_variables {
         add_variable(run, variable, "$$certificates$$".into());
     }
 }
 
 /// `programs` are those that the run names. A dry run saves no credential.
-pub fn add(hub: &Hub, run: &mut Value, programs: &BTreeSet<String>, is_dry: bool) -> Result<()> {
+pub(super) fn add(
+    hub: &Hub,
+    run: &mut Value,
+    programs: &BTreeSet<String>,
+    is_dry: bool,
+) -> Result<()> {
     let Settings { mirrors, folders, certificates, files, mut variables } = Settings::of(programs)?;
     let vault = hub.node.vault();
     let saved = if mirrors.is_empty() { Vec::new() } else { vault.all()? };

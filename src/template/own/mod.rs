@@ -1,8 +1,8 @@
 //! Writes the user's own programs and mirrors into a run, so that a node adds nothing in silence.
 
-pub mod mirrors;
-pub mod named;
-pub mod rules;
+pub(crate) mod mirrors;
+pub(crate) mod named;
+pub(crate) mod rules;
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ use crate::node::host::known::KNOWN;
 use crate::node::host::{self, View, toolchains};
 
 /// Adds to a run that is otherwise whole. It replaces nothing that the run already says.
-pub fn write_into(hub: &Hub, run: &mut Value, options: &Options) -> Result<()> {
+pub(super) fn write_into(hub: &Hub, run: &mut Value, options: &Options) -> Result<()> {
     let steps = run["workspace"]["steps"].as_array().cloned().unwrap_or_default();
     let set_up: Vec<_> = steps.iter().filter_map(|step| step["command"].as_str()).collect();
     let others = run["closing"]["check"].as_str().into_iter().chain(options.program.as_deref());
@@ -93,7 +93,7 @@ fn add_variable(run: &mut Value, name: &str, value: String) {
 
 /// Saves the credentials of the mirrors that the hub's check would use. The pages and the
 /// dispatcher write runs too, and they are not given the variables that may hold those.
-pub fn save_credentials(hub: &Hub) -> Result<()> {
+pub(crate) fn save_credentials(hub: &Hub) -> Result<()> {
     let (template, options) = (&Template::named(hub, CI_TAG)?, &Options::default());
     written_out(hub, &RunRequest { template, record: "", login: None, runner: None, options })
         .map(drop)

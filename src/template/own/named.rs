@@ -18,7 +18,7 @@ const MOST_DEPTH: usize = 16;
 const PRINTING: [&str; 2] = ["echo", "printf"];
 
 #[derive(Default)]
-pub struct Named {
+pub(crate) struct Named {
     /// The names that begin a command.
     pub started: BTreeSet<String>,
     /// Every word that may be a program's name, such as the one that `timeout 60` goes on with.
@@ -38,7 +38,7 @@ struct Walk<'a> {
 
 impl Named {
     /// Reads the project's scripts as they are in `checkin`.
-    pub fn by(lines: &[&str], repo: &Repository, checkin: Option<&str>) -> Self {
+    pub(crate) fn by(lines: &[&str], repo: &Repository, checkin: Option<&str>) -> Self {
         let (files, seen, named) = Default::default();
         let mut walk = Walk { repo, checkin, files, seen, depth: 0, named };
         lines.iter().for_each(|line| walk.shell_text(line, ""));

@@ -19,7 +19,7 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Default)]
-pub struct Rules {
+pub(crate) struct Rules {
     variables: BTreeMap<String, String>,
     rules: Vec<Rule>,
 }
@@ -32,7 +32,7 @@ struct Rule {
 
 impl Rules {
     /// `include` gives the text of another file.
-    pub fn read(text: &str, include: &dyn Fn(&str) -> Option<String>) -> Self {
+    pub(crate) fn read(text: &str, include: &dyn Fn(&str) -> Option<String>) -> Self {
         let mut rules = Self::default();
         rules.variables.insert("MAKE".into(), "make".into());
         rules.add(text, include, &mut BTreeSet::new());
@@ -94,7 +94,7 @@ impl Rules {
     }
 
     /// The commands of the targets among `arguments`, or of the first target, and of all that they need.
-    pub fn commands_for(&self, arguments: &[String]) -> Vec<String> {
+    pub(super) fn commands_for(&self, arguments: &[String]) -> Vec<String> {
         let mut commands = Vec::new();
         let words = |text: &str, commands: &mut Vec<String>| -> Vec<String> {
             self.expanded(text, commands).split_whitespace().map(Into::into).collect()

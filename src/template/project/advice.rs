@@ -14,17 +14,17 @@ use crate::node::spawn::shell_word;
 const OWN_STEPS: &str = r#"run.workspace.steps=[{"command": "COMMAND", "network": ["$$registries$$"], "files": ["MANIFEST"]}]"#;
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct Advice {
+pub(crate) struct Advice {
     /// Each recipe that applies, such as `uv` or `npm in web`. None does beside steps of your own.
     pub recipes: Vec<String>,
     /// For a hub without a check: a shell line that is likely to run the project's tests.
-    pub suggested_check: Option<String>,
+    suggested_check: Option<String>,
     /// Neither a recipe nor a step of your own fetches the project's dependencies.
-    pub lacks_steps: bool,
+    lacks_steps: bool,
 }
 
 impl Advice {
-    pub fn of(hub: &Hub) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub) -> Result<Self> {
         let (kinds, tracked, settings) = (kinds::all()?, main_files(hub)?, hub.settings()?);
         let survey = Survey { repo: &hub.repo, tracked: &tracked };
         let projects = survey.projects(&kinds, settings.check.as_deref().unwrap_or_default())?;
@@ -38,7 +38,7 @@ impl Advice {
         })
     }
 
-    pub fn describe(&self, repository: &Path) -> String {
+    pub(crate) fn describe(&self, repository: &Path) -> String {
         let setting = |it: &str| {
             format!("  ocx2 settings -R {} {}\n", shell_word(repository), shell_word(it))
         };

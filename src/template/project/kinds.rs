@@ -12,11 +12,11 @@ const KINDS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/projects.rs")
 
 /// Globs under a folder, each with a regular expression. A folder shows these signs if any file
 /// that a glob names holds its expression.
-pub type Signs = BTreeMap<String, String>;
+pub(crate) type Signs = BTreeMap<String, String>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Kind {
+pub(crate) struct Kind {
     #[serde(skip)]
     pub name: &'static str,
     /// What makes a folder a project of this kind.
@@ -46,7 +46,7 @@ pub struct Kind {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Recipe {
+pub(crate) struct Recipe {
     pub name: String,
     pub chosen_by: Signs,
     pub hinted_by: Signs,
@@ -64,7 +64,7 @@ pub struct Recipe {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Check {
+pub(crate) struct Check {
     pub line: String,
     pub when: Signs,
 }
@@ -72,7 +72,7 @@ pub struct Check {
 /// How one test program runs only some tests. All but `line` are regular expressions.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct SingleTests {
+pub(crate) struct SingleTests {
     /// The paths of its test files.
     pub paths: String,
     /// What shows, in the check or in a file that it runs, that the project uses it.
@@ -93,7 +93,7 @@ pub struct SingleTests {
 /// The step that has the network. Its scripts and texts are files in `data/steps`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Fetch {
+pub(crate) struct Fetch {
     /// Shell variables, each with the file whose text it holds.
     pub texts: BTreeMap<String, String>,
     pub scripts: Vec<String>,
@@ -108,13 +108,13 @@ pub struct Fetch {
 /// The step that finishes set-up on an agent's manifests. It runs their code, so it has no network.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Build {
+pub(crate) struct Build {
     pub line: String,
     /// The files that it depends on, beside those of the step that fetches.
     pub files: Vec<String>,
 }
 
-pub fn all() -> Result<Vec<Kind>> {
+pub(crate) fn all() -> Result<Vec<Kind>> {
     KINDS
         .iter()
         .map(|(name, text)| Ok(Kind { name, ..files::parse_json(text).at(name)? }))

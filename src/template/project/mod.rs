@@ -1,15 +1,15 @@
 //! What the recipes add to a run: set-up steps, paths that are never committed, and an environment.
 
-pub mod advice;
-pub mod kinds;
-pub mod steps;
-pub mod survey;
+mod advice;
+pub(crate) mod kinds;
+mod steps;
+pub(crate) mod survey;
 
 use ocx2_fossil::Files;
 use ocx2_protocol::fragment::merge;
 use serde_json::{Value, json};
 
-pub use self::advice::Advice;
+pub(crate) use self::advice::Advice;
 use self::survey::{Project, Survey};
 use crate::base::error::Result;
 use crate::hub::Hub;
@@ -21,7 +21,7 @@ fn main_files(hub: &Hub) -> Result<Files> {
 }
 
 /// The patterns for test files that come with the kinds of project in a tree.
-pub fn test_patterns(hub: &Hub, tracked: &Files) -> Result<Vec<String>> {
+pub(crate) fn test_patterns(hub: &Hub, tracked: &Files) -> Result<Vec<String>> {
     let (survey, mut patterns) = (Survey { repo: &hub.repo, tracked }, Vec::new());
     for kind in kinds::all()? {
         if !kind.tests.is_empty() && !survey.folders(&kind)?.is_empty() {
@@ -38,7 +38,7 @@ fn has_steps(run: &Value) -> bool {
 
 /// Adds what each project in the main branch needs. Steps of the user's own, in the run or in the
 /// hub's fragment `own`, take the place of the recipes' steps.
-pub fn extend(hub: &Hub, run: &mut Value, own: &Value, check: &str) -> Result<()> {
+pub(crate) fn extend(hub: &Hub, run: &mut Value, own: &Value, check: &str) -> Result<()> {
     let (kinds, tracked) = (kinds::all()?, main_files(hub)?);
     let projects = Survey { repo: &hub.repo, tracked: &tracked }.projects(&kinds, check)?;
     let is_guessing = !has_steps(run) && !has_steps(own);

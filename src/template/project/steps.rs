@@ -19,12 +19,12 @@ fn script(name: &str) -> Result<String> {
 }
 
 impl Project<'_> {
-    pub fn folder(&self) -> &str {
+    pub(crate) fn folder(&self) -> &str {
         self.prefix.strip_suffix('/').unwrap_or(".")
     }
 
     /// Such as `uv`, or `npm in web`.
-    pub fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         match self.prefix {
             "" => self.recipe.name.clone(),
             _ => format!("{} in {}", self.recipe.name, self.folder()),
@@ -32,7 +32,7 @@ impl Project<'_> {
     }
 
     /// The folder, under HOME, where this project's steps keep their tools and notes.
-    pub fn own_folder(&self) -> String {
+    pub(super) fn own_folder(&self) -> String {
         format!(".cache/recipes/{}/{}_", self.kind.name, self.prefix)
     }
 
@@ -48,7 +48,7 @@ impl Project<'_> {
     }
 
     /// The step that fetches, and the one that builds without the network.
-    pub fn steps(&self, check: &str) -> Result<(Option<Value>, Option<Value>)> {
+    pub(crate) fn steps(&self, check: &str) -> Result<(Option<Value>, Option<Value>)> {
         let Some(fetch) = &self.recipe.fetch else { return Ok((None, None)) };
         let from_check = self.recipe.from_check.as_deref().map(expression).transpose()?;
         let named: Vec<_> =

@@ -18,7 +18,7 @@ const PASSED_OVER: &str = "(?i)(^|/)([._][^/]*|([^/]*[-_])?(fixtures?|examples?|
 /// Each project adds its steps to every run, and a run's size is limited.
 const MOST_PROJECTS: usize = 40;
 
-pub struct Project<'a> {
+pub(crate) struct Project<'a> {
     pub kind: &'a Kind,
     pub recipe: &'a Recipe,
     /// The folder's path with a slash at its end, or nothing for the top.
@@ -27,12 +27,12 @@ pub struct Project<'a> {
     pub is_optional: bool,
 }
 
-pub struct Survey<'a> {
+pub(crate) struct Survey<'a> {
     pub repo: &'a Repository,
     pub tracked: &'a Files,
 }
 
-pub fn expression(text: &str) -> Result<Regex> {
+pub(crate) fn expression(text: &str) -> Result<Regex> {
     Regex::new(text).map_err(|error| broken(text, &error))
 }
 
@@ -58,7 +58,7 @@ fn names(check: &str, prefix: &str) -> bool {
 }
 
 impl<'a> Survey<'a> {
-    pub fn shows(&self, prefix: &str, signs: &Signs) -> Result<bool> {
+    pub(crate) fn shows(&self, prefix: &str, signs: &Signs) -> Result<bool> {
         for (pattern, holds) in signs {
             let named = glob(pattern)?;
             let inside = self.tracked.range(prefix.to_owned()..);
@@ -75,7 +75,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Each folder with a file that is named like one of this kind's manifests.
-    pub fn folders(&self, kind: &Kind) -> Result<BTreeSet<&'a str>> {
+    pub(crate) fn folders(&self, kind: &Kind) -> Result<BTreeSet<&'a str>> {
         let mut found = BTreeSet::new();
         for pattern in kind.manifests.keys() {
             let named = glob(&format!("**/{pattern}"))?;
@@ -113,7 +113,7 @@ impl<'a> Survey<'a> {
     }
 
     /// The projects, from the top down. A folder that the check names is never passed over.
-    pub fn projects(&self, kinds: &'a [Kind], check: &str) -> Result<Vec<Project<'a>>> {
+    pub(super) fn projects(&self, kinds: &'a [Kind], check: &str) -> Result<Vec<Project<'a>>> {
         let (passed_over, mut found) = (expression(PASSED_OVER)?, Vec::new());
         for kind in kinds {
             for prefix in self.folders(kind)? {

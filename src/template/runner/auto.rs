@@ -8,7 +8,7 @@ use crate::base::error::{Error, Result};
 use crate::hub::Hub;
 
 /// One of the usable runners, and why.
-pub fn choose(hub: &Hub, template: &str, login: &str) -> Result<(Runner, String)> {
+pub(super) fn choose(hub: &Hub, template: &str, login: &str) -> Result<(Runner, String)> {
     let runners = known::usable(hub, login)?;
     let arm = |runner: &Runner| -> Result<Arm> {
         let results = hub.runner_results(template, &runner.name)?;

@@ -20,7 +20,7 @@ use crate::secrets::vault::Use;
 const ENDPOINT_WAIT: Duration = Duration::from_secs(5);
 
 /// The built-in runners and the node's own, most preferred first. A file replaces its namesake.
-pub fn all(hub: &Hub) -> Result<Vec<Runner>> {
+pub(crate) fn all(hub: &Hub) -> Result<Vec<Runner>> {
     let listed = std::fs::read_dir(hub.node.folder.join("runners")).into_iter().flatten();
     let is_runner = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -49,7 +49,7 @@ fn read(path: &Path) -> Result<Runner> {
     Ok(runner)
 }
 
-pub fn find(hub: &Hub, name: &str) -> Result<Runner> {
+pub(crate) fn find(hub: &Hub, name: &str) -> Result<Runner> {
     let unknown = || {
         Error::bad_input(format!("there is no runner `{name}`"), "`ocx2 list runners` shows them")
     };
@@ -57,16 +57,16 @@ pub fn find(hub: &Hub, name: &str) -> Result<Runner> {
 }
 
 /// Whether its program is a model server for the node to start, and not the agent.
-pub fn serves_its_model(runner: &Runner) -> bool {
+pub(super) fn serves_its_model(runner: &Runner) -> bool {
     runner.run["sandbox"]["services"]["model"]["model"].is_string()
 }
 
 /// The program that must be installed here, if one must.
-pub fn program(runner: &Runner) -> Option<&str> {
+pub(crate) fn program(runner: &Runner) -> Option<&str> {
     runner.program.as_deref().filter(|_| !serves_its_model(runner) || runner.endpoint.is_none())
 }
 
-pub fn require_installed(runner: &Runner) -> Result<()> {
+pub(crate) fn require_installed(runner: &Runner) -> Result<()> {
     let own = program(runner).map(|program| (program, runner.install.as_ref()));
     let others = runner.needs.iter().map(|(program, line)| (program.as_str(), Some(line)));
     let mut programs = own.into_iter().chain(others);
@@ -82,7 +82,7 @@ pub fn require_installed(runner: &Runner) -> Result<()> {
 }
 
 /// Fails if the node is to serve the runner's model and has not fetched it.
-pub fn require_model(hub: &Hub, runner: &Runner, named: Option<&str>) -> Result<()> {
+pub(super) fn require_model(hub: &Hub, runner: &Runner, named: Option<&str>) -> Result<()> {
     if !serves_its_model(runner) || runner.endpoint.is_some() {
         return Ok(());
     }
@@ -93,10 +93,10 @@ pub fn require_model(hub: &Hub, runner: &Runner, named: Option<&str>) -> Result<
 }
 
 /// A way to a runner's model, with the name of the secret that it uses.
-pub type Way<'a> = (&'a Access, Option<String>);
+pub(crate) type Way<'a> = (&'a Access, Option<String>);
 
 /// The first way to its model that a login has; `None` if the runner needs none.
-pub fn access<'a>(hub: &Hub, runner: &'a Runner, login: &str) -> Result<Option<Way<'a>>> {
+pub(crate) fn access<'a>(hub: &Hub, runner: &'a Runner, login: &str) -> Result<Option<Way<'a>>> {
     if runner.access.is_empty() || runner.endpoint.is_some() {
         return Ok(None);
     }
@@ -124,7 +124,7 @@ fn how_to_sign_in(runner: &Runner, login: &str) -> String {
 }
 
 /// Fails if the provider refused the last turn that went this way, and nothing was saved since.
-pub fn require_not_lapsed(hub: &Hub, runner: &Runner, login: &str, way: &Way) -> Result<()> {
+pub(super) fn require_not_lapsed(hub: &Hub, runner: &Runner, login: &str, way: &Way) -> Result<()> {
     let (way, secret) = way;
     let account = way.run["process"]["account"].as_str().unwrap_or_default();
     let account = account
@@ -150,7 +150,7 @@ pub fn require_not_lapsed(hub: &Hub, runner: &Runner, login: &str, way: &Way) ->
 }
 
 /// The way that `signin` gives a login, for a node whose vault and homes cannot be seen from here.
-pub fn access_by_signin<'a>(runner: &'a Runner, login: &str) -> Option<Way<'a>> {
+pub(super) fn access_by_signin<'a>(runner: &'a Runner, login: &str) -> Option<Way<'a>> {
     let way = runner.access.iter().find(|way| way.token.is_some()).or(runner.access.last())?;
     Some((way, way.secrets(login).into_iter().next()))
 }
@@ -160,7 +160,7 @@ fn save(secret: &str) -> String {
 }
 
 /// A server's address as a service takes it. Each runner adds the `/v1` itself.
-pub fn upstream(endpoint: &str) -> Result<String> {
+pub(crate) fn upstream(endpoint: &str) -> Result<String> {
     let url = endpoint.trim().trim_end_matches('/');
     let url = url.trim_end_matches("/chat/completions").trim_end_matches("/v1");
     if valid_upstream(url) {
@@ -171,7 +171,7 @@ pub fn upstream(endpoint: &str) -> Result<String> {
 }
 
 /// The models that a runner's own endpoint says it serves.
-pub fn served(hub: &Hub, runner: &Runner, login: &str) -> Result<Vec<String>> {
+pub(super) fn served(hub: &Hub, runner: &Runner, login: &str) -> Result<Vec<String>> {
     let Some(endpoint) = &runner.endpoint else { return Ok(Vec::new()) };
     policy::reach(&hub.node.policy, "endpoint", &hosts::authority(endpoint))?;
     let mut request = ocx2_fossil::http_agent().get(format!("{}/v1/models", upstream(endpoint)?));
@@ -198,7 +198,7 @@ pub fn served(hub: &Hub, runner: &Runner, login: &str) -> Result<Vec<String>> {
 }
 
 /// Fails with what is missing before `login` could take a turn with this runner here.
-pub fn require_usable(hub: &Hub, runner: &Runner, login: &str) -> Result<()> {
+fn require_usable(hub: &Hub, runner: &Runner, login: &str) -> Result<()> {
     require_installed(runner)?;
     access(hub, runner, login)?;
     require_model(hub, runner, None)?;
@@ -206,7 +206,7 @@ pub fn require_usable(hub: &Hub, runner: &Runner, login: &str) -> Result<()> {
 }
 
 /// The runners that may be taken when none is named, most preferred first. The list is never empty.
-pub fn usable(hub: &Hub, login: &str) -> Result<Vec<Runner>> {
+pub(super) fn usable(hub: &Hub, login: &str) -> Result<Vec<Runner>> {
     let mut runners = all(hub)?;
     runners.retain(|it| it.preference.is_some() && require_usable(hub, it, login).is_ok());
     if runners.is_empty() {

@@ -1,8 +1,8 @@
 //! A runner's part of a run.
 
-pub mod auto;
-pub mod known;
-pub mod survey;
+mod auto;
+pub(super) mod known;
+pub(crate) mod survey;
 
 use std::convert::Infallible;
 
@@ -11,19 +11,19 @@ use ocx2_protocol::values;
 use ocx2_runners::Runner;
 use serde_json::{Value, json};
 
-pub use self::known::{all, find, require_installed, require_usable};
-pub use self::survey::{RunnerView, survey};
+pub(crate) use self::known::{all, find, require_installed};
+pub(crate) use self::survey::{RunnerView, survey};
 use super::Options;
 use crate::base::error::{Error, Result};
 use crate::hub::Hub;
 
 /// The runner that `--program` implies.
-pub const PROGRAM: &str = "command";
+pub(crate) const PROGRAM: &str = "command";
 const AUTO: &str = "auto";
 
 /// The part of a run for `RUNNER`, `RUNNER:MODEL`, `command:LINE` or `auto`; with no name, for the
 /// first usable runner.
-pub fn fragment(
+pub(crate) fn fragment(
     hub: &Hub,
     named: Option<&str>,
     login: &str,
@@ -113,7 +113,7 @@ fn reach_model(
 }
 
 /// Leaves finding the runner's program to the node that will run it.
-pub fn with_program(runner: &Runner, mut fragment: Value, model: Option<&String>) -> Value {
+pub(crate) fn with_program(runner: &Runner, mut fragment: Value, model: Option<&String>) -> Value {
     let program = runner.program.as_deref().unwrap_or_default();
     let (model, mut is_run) = (model.or(runner.model.as_ref()), false);
     let halves = model.map(|model| model.split_once('/').unwrap_or(("", model)));

@@ -21,26 +21,26 @@ use crate::node::host;
 const VERSION_SECONDS: u64 = 60;
 
 #[derive(Serialize, JsonSchema)]
-pub struct RunnerView {
+pub(crate) struct RunnerView {
     pub name: String,
     pub usable: bool,
     pub installed: bool,
     /// As its program prints it, in a sandbox.
     pub version: Option<String>,
     /// Whether the login has a key or a sign-in for it that has not been refused. Null if it needs none.
-    pub signed_in: Option<bool>,
+    signed_in: Option<bool>,
     /// Those that the node has fetched, or that the runner's endpoint serves.
     pub models: Vec<String>,
     /// Those of the node's whose server is running now.
     pub serving: Vec<String>,
     /// Those that `ocx2 model NAME` can fetch.
-    pub fetchable: Vec<String>,
+    fetchable: Vec<String>,
     pub about: String,
     /// What would make it usable.
     pub needs: Option<String>,
 }
 
-pub fn survey(hub: &Hub, login: &str) -> Result<Vec<RunnerView>> {
+pub(crate) fn survey(hub: &Hub, login: &str) -> Result<Vec<RunnerView>> {
     Ok(known::all(hub)?.into_iter().map(|runner| RunnerView::of(hub, runner, login)).collect())
 }
 
@@ -80,7 +80,7 @@ impl RunnerView {
         }
     }
 
-    pub fn show(&self) -> String {
+    pub(crate) fn show(&self) -> String {
         let state = match (self.installed, self.signed_in) {
             (false, _) => "not installed",
             (_, Some(false)) => "not signed in",

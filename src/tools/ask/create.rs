@@ -19,7 +19,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 ///
 /// With `--from` the run is written out in full and posted, on RECORD or on a new record.
 #[derive(Deserialize, JsonSchema)]
-pub struct Create {
+pub(crate) struct Create {
     /// The ticket or thread that the run goes on. Default: a new one.
     pub record: Option<String>,
     /// The new record's title.
@@ -45,7 +45,7 @@ pub struct Create {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Created {
+pub(crate) struct Created {
     #[serde(flatten)]
     pub written: Written,
     /// The entry that holds the run: the MESSAGE that `run` takes.

@@ -42,7 +42,7 @@ pub struct Sent {
     pub record: String,
     pub entry: String,
     /// It repeats `entry`, so nothing was written.
-    pub coalesced: bool,
+    coalesced: bool,
 }
 
 impl Tool for SendEvent {

@@ -18,7 +18,7 @@ use crate::tools::common::waiting::{self, Waited};
 
 /// Opens a ticket with your text and puts an agent to work on it.
 #[derive(Deserialize, JsonSchema)]
-pub struct Launch {
+pub(crate) struct Launch {
     /// `agent`, another from `list templates`, or a file, URL or wiki page that holds one.
     pub template: String,
     /// What is to be done.
@@ -45,14 +45,14 @@ pub struct Launch {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Launched {
+pub(crate) struct Launched {
     #[serde(flatten)]
     pub asked: Asked,
     #[serde(flatten)]
     pub waited: Option<Waited>,
     /// With several tries: the runs after the first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub other_tries: Vec<Asked>,
+    other_tries: Vec<Asked>,
 }
 
 const MOST_TRIES: usize = 16;

@@ -1,13 +1,13 @@
 //! Asking for work.
 
-pub mod create;
+mod create;
 pub mod event;
-pub mod launch;
-pub mod post;
+mod launch;
+mod post;
 
 use super::common::row::Row;
 
-pub const ROWS: &[Row] = &[
+pub(crate) const ROWS: &[Row] = &[
     Row::of::<launch::Launch>(),
     Row::of::<post::Post>(),
     Row::of::<create::Create>(),

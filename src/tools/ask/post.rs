@@ -21,7 +21,7 @@ const UNREAD: usize = 200;
 
 /// Adds an entry to a ticket or thread. The agents on it take it as their next input.
 #[derive(Deserialize, JsonSchema)]
-pub struct Post {
+pub(crate) struct Post {
     /// A hash prefix or a URL.
     pub record: String,
     /// Markdown, kept byte for byte.
@@ -38,7 +38,7 @@ pub struct Post {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Written {
+pub(crate) struct Written {
     pub record: String,
     pub entry: Option<String>,
     /// The record's page, when the hub is up.
@@ -46,7 +46,7 @@ pub struct Written {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Posted {
+pub(crate) struct Posted {
     #[serde(flatten)]
     pub written: Written,
     /// With `after`: the newest 200 entries between that one and this, oldest first.
@@ -55,7 +55,7 @@ pub struct Posted {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Unread {
+pub(crate) struct Unread {
     pub entry: String,
     pub sender: String,
     pub text: String,

@@ -6,7 +6,7 @@ use super::row::{Row, Surface};
 use crate::base::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub(crate) enum Shape {
     Flag,
     Number,
     List,
@@ -15,9 +15,9 @@ pub enum Shape {
 
 /// Marks an argument that holds words for others to read: one `line`, or many `lines`.
 /// Secrets are taken out of both. For `lines`, a form shows a text area and `-` reads standard input.
-pub const PROSE_MARK: &str = "x-prose";
+pub(crate) const PROSE_MARK: &str = "x-prose";
 
-pub fn shape(field: &Value) -> Shape {
+pub(crate) fn shape(field: &Value) -> Shape {
     match field["type"].as_str().or(field["type"][0].as_str()) {
         Some("boolean") => Shape::Flag,
         Some("integer" | "number") => Shape::Number,
@@ -27,7 +27,10 @@ pub fn shape(field: &Value) -> Shape {
 }
 
 /// Arguments from a command line or a form, where every value is text and a list is a repeated name.
-pub fn from_text(row: &Row, given: impl IntoIterator<Item = (String, String)>) -> Result<Value> {
+pub(crate) fn from_text(
+    row: &Row,
+    given: impl IntoIterator<Item = (String, String)>,
+) -> Result<Value> {
     let (schema, mut arguments) = ((row.input)(), Map::new());
     for (name, text) in given {
         let name = name.replace('-', "_");
@@ -58,7 +61,7 @@ pub fn from_text(row: &Row, given: impl IntoIterator<Item = (String, String)>) -
 }
 
 /// Refuses an argument that the tool does not have, or does not take on this surface.
-pub fn checked(row: &Row, surface: Surface, arguments: Value) -> Result<Value> {
+pub(super) fn checked(row: &Row, surface: Surface, arguments: Value) -> Result<Value> {
     let (tool, schema) = (row.spec.name, (row.input)());
     let mut given = match arguments {
         Value::Null => Map::new(),

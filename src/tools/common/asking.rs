@@ -15,21 +15,21 @@ use crate::turn::gate_socket;
 /// A tool's own answer, or with `--dry-run` just the run.
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
-pub enum OrRun<T> {
+pub(crate) enum OrRun<T> {
     Done(T),
     Run(Map<String, Value>),
 }
 
 impl<T> OrRun<T> {
-    pub fn dry(expanded: Expanded) -> Self {
+    pub(crate) fn dry(expanded: Expanded) -> Self {
         Self::Run(serde_json::from_value(expanded.json).unwrap_or_default())
     }
 
-    pub fn done(&self) -> Option<&T> {
+    pub(crate) fn done(&self) -> Option<&T> {
         if let Self::Done(done) = self { Some(done) } else { None }
     }
 
-    pub fn show(&self, done: impl FnOnce(&T) -> Option<String>) -> Option<String> {
+    pub(crate) fn show(&self, done: impl FnOnce(&T) -> Option<String>) -> Option<String> {
         match self {
             Self::Done(answer) => done(answer),
             Self::Run(run) => serde_json::to_string_pretty(run).ok(),
@@ -38,7 +38,7 @@ impl<T> OrRun<T> {
 }
 
 /// The template that a caller names. Only the command line may name a file or a URL.
-pub fn template_from(call: &Call, source: &str) -> Result<Template> {
+pub(crate) fn template_from(call: &Call, source: &str) -> Result<Template> {
     let hub = call.hub()?;
     let mut template = Template::find(hub, source, call.surface == Surface::Terminal)?;
     template.text = hub.node.redactor(Vec::new())?.text(&template.text);
@@ -46,7 +46,11 @@ pub fn template_from(call: &Call, source: &str) -> Result<Template> {
 }
 
 /// The text that goes before a run. A template's process may be one that must not be given it.
-pub fn text_for<'a>(template: &'a Template, text: &'a str, expanded: &mut Expanded) -> &'a str {
+pub(crate) fn text_for<'a>(
+    template: &'a Template,
+    text: &'a str,
+    expanded: &mut Expanded,
+) -> &'a str {
     let text = if text.is_empty() { &template.text } else { text };
     if !template.is_title_only() || text.is_empty() {
         return text;
@@ -56,7 +60,7 @@ pub fn text_for<'a>(template: &'a Template, text: &'a str, expanded: &mut Expand
 }
 
 /// A new ticket's title: the text, or what the template says of itself if it needs none.
-pub fn title_for<'a>(template: &'a Template, text: &'a str) -> &'a str {
+pub(crate) fn title_for<'a>(template: &'a Template, text: &'a str) -> &'a str {
     let has_own_task = !template.fragment["process"]["command"].is_null();
     let own = [template.about(), &template.name].into_iter().filter(|_| has_own_task);
     let mut titles = [text, &template.text].into_iter().chain(own);
@@ -64,12 +68,12 @@ pub fn title_for<'a>(template: &'a Template, text: &'a str) -> &'a str {
 }
 
 /// An empty push from the caller, who must have the right to post a run.
-pub fn push_of(call: &Call) -> Result<Push> {
+pub(crate) fn push_of(call: &Call) -> Result<Push> {
     call.require("i", "check in, which posting a run needs")?;
     Ok(Push::from(&call.user()?))
 }
 
-pub fn on_record(call: &Call, name: &str) -> Result<Target> {
+pub(crate) fn on_record(call: &Call, name: &str) -> Result<Target> {
     let record = call.writable_record(name)?;
     if record.closed {
         return Err(Error::refused(
@@ -81,13 +85,13 @@ pub fn on_record(call: &Call, name: &str) -> Result<Target> {
 }
 
 /// A new ticket, named by the first line of `text`.
-pub fn on_new_ticket(call: &Call, text: &str) -> Result<Target> {
+pub(crate) fn on_new_ticket(call: &Call, text: &str) -> Result<Target> {
     call.require("ni", "open tickets")?;
     Target::new_ticket(text)
 }
 
 /// Writes a run out in full. Fails if it grants a tool that a sandbox does not have.
-pub fn expand(call: &Call, request: &RunRequest) -> Result<Expanded> {
+pub(crate) fn expand(call: &Call, request: &RunRequest) -> Result<Expanded> {
     let expanded = template::expand(call.hub()?, request)?;
     gate_socket::require_known_tools(call.table, &expanded.run).map(|()| expanded)
 }

@@ -20,7 +20,7 @@ const MOST_FILES: usize = 20;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Attaching {
+pub(crate) struct Attaching {
     /// A file of at most 10 MiB to attach. The agents on the record can read it.
     pub attach: Vec<String>,
     /// A file of at most 10 MiB to attach, as `NAME:BASE64`.
@@ -29,7 +29,7 @@ pub struct Attaching {
 }
 
 /// Files that may be attached, each with its name.
-pub struct Attachments(Vec<(String, Vec<u8>)>);
+pub(crate) struct Attachments(Vec<(String, Vec<u8>)>);
 
 fn from_path(path: &str) -> Result<(String, Vec<u8>)> {
     let mut bytes = Vec::new();
@@ -49,7 +49,7 @@ fn from_upload(upload: &str) -> Result<(String, Vec<u8>)> {
 
 impl Attaching {
     /// Reads the files, and fails if any may not be attached.
-    pub fn read(&self, call: &Call) -> Result<Attachments> {
+    pub(crate) fn read(&self, call: &Call) -> Result<Attachments> {
         let mut files = Vec::new();
         match self.attach.len() + self.upload.len() {
             0 => return Ok(Attachments(files)),
@@ -79,7 +79,7 @@ impl Attaching {
 
 impl Attachments {
     /// Adds them to a push. A name that another file has gets a number, so that none is hidden.
-    pub fn add(self, call: &Call, push: &mut Push, record: &str) -> Result<()> {
+    pub(crate) fn add(self, call: &Call, push: &mut Push, record: &str) -> Result<()> {
         let earlier = call.hub()?.task_files(record)?.into_iter();
         let mut taken: Vec<_> = earlier.map(|file| (file.name, file.content)).collect();
         for (given, bytes) in self.0 {
@@ -96,7 +96,7 @@ impl Attachments {
 
     /// As `add`, for a run's record. A new ticket is opened first, since Fossil's timeline would
     /// otherwise say that the files are a wiki page's.
-    pub fn add_for_run(self, call: &Call, push: &mut Push, target: &Target) -> Result<()> {
+    pub(crate) fn add_for_run(self, call: &Call, push: &mut Push, target: &Target) -> Result<()> {
         if target.is_new && !self.0.is_empty() {
             push.ticket(&target.record.hash, &target.record.title, "")?;
         }

@@ -37,7 +37,7 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(
+    pub(crate) fn new(
         table: &'static Table,
         surface: Surface,
         repository: Option<String>,
@@ -55,14 +55,14 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub fn bound(table: &'static Table, turn: &'a Turn) -> Self {
+    pub(super) fn bound(table: &'static Table, turn: &'a Turn) -> Self {
         Self {
             turn: Some(turn),
             ..Self::new(table, Surface::Gate, None, Some(turn.unit.login.clone()))
         }
     }
 
-    pub fn turn(&self) -> Result<&'a Turn> {
+    pub(crate) fn turn(&self) -> Result<&'a Turn> {
         self.turn.ok_or_else(|| {
             Error::refused("no turn is under way here", "an agent calls this during its turn")
         })
@@ -70,7 +70,7 @@ impl<'a> Call<'a> {
 
     /// The repository's file, which need not exist yet. If none is named, it is the node's one hub
     /// in the current folder, so that a command which a message prints runs there as printed.
-    pub fn repository_path(&self, node: &Node) -> Result<PathBuf> {
+    pub(crate) fn repository_path(&self, node: &Node) -> Result<PathBuf> {
         self.named_repository(node).or_else(|error| {
             let (here, mut hubs) = (std::env::current_dir()?, node.repositories());
             hubs.retain(|hub| self.repository.is_none() && hub.parent() == Some(&here));
@@ -79,7 +79,7 @@ impl<'a> Call<'a> {
     }
 
     /// The repository that `-R` or the open checkout names.
-    pub fn named_repository(&self, node: &Node) -> Result<PathBuf> {
+    pub(crate) fn named_repository(&self, node: &Node) -> Result<PathBuf> {
         match &self.repository {
             Some(url) if url.contains("://") => link::clone_of(node, url),
             Some(path) => Ok(path.into()),
@@ -99,7 +99,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub fn hub(&self) -> Result<&Hub> {
+    pub(crate) fn hub(&self) -> Result<&Hub> {
         if let Some(hub) = self.hub.get() {
             return Ok(hub);
         }
@@ -108,7 +108,7 @@ impl<'a> Call<'a> {
     }
 
     /// A handle of the caller's own, for work that outlasts the call's.
-    pub fn open_hub(&self) -> Result<Hub> {
+    pub(crate) fn open_hub(&self) -> Result<Hub> {
         if let Some(turn) = self.turn {
             return turn.sandbox.open_hub();
         }
@@ -117,11 +117,11 @@ impl<'a> Call<'a> {
         Hub::open(node, &path)
     }
 
-    pub fn user(&self) -> Result<String> {
+    pub(crate) fn user(&self) -> Result<String> {
         self.user.clone().map_or_else(|| Ok(self.hub()?.repo.default_user()?), Ok)
     }
 
-    pub fn capabilities(&self) -> Result<Capabilities> {
+    pub(crate) fn capabilities(&self) -> Result<Capabilities> {
         if let Some(granted) = &self.capabilities {
             return Ok(granted.clone());
         }
@@ -148,7 +148,7 @@ impl<'a> Call<'a> {
     }
 
     /// Fails unless the caller has one of these capability letters.
-    pub fn require(&self, letters: &str, to_do: &str) -> Result<()> {
+    pub(crate) fn require(&self, letters: &str, to_do: &str) -> Result<()> {
         let capabilities = self.capabilities()?;
         if letters.chars().any(|letter| capabilities.has(letter)) {
             return Ok(());
@@ -160,7 +160,7 @@ impl<'a> Call<'a> {
         Err(Error::refused(format!("`{}` may not {to_do}", self.user()?), hint))
     }
 
-    pub fn require_need(&self, need: Need) -> Result<()> {
+    pub(crate) fn require_need(&self, need: Need) -> Result<()> {
         match need {
             Need::Nothing => Ok(()),
             Need::Read => self.require("r2", "read tickets or the forum"),
@@ -175,7 +175,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub fn is_trusted(&self) -> Result<bool> {
+    pub(crate) fn is_trusted(&self) -> Result<bool> {
         let login = ocx2_fossil::Login {
             name: self.user()?,
             capabilities: self.capabilities()?,
@@ -186,7 +186,7 @@ impl<'a> Call<'a> {
 
     /// Fails for a caller that is an agent. Whoever calls over MCP is one, even under a person's
     /// login.
-    pub fn require_person(&self, to_do: &str) -> Result<()> {
+    pub(crate) fn require_person(&self, to_do: &str) -> Result<()> {
         let autonomy = self.hub()?.node.policy.autonomy;
         if self.surface != Surface::Mcp || autonomy == Autonomy::Full {
             return Ok(());
@@ -198,7 +198,7 @@ impl<'a> Call<'a> {
         ))
     }
 
-    pub fn allow(&self, spec: &Spec) -> Result<()> {
+    pub(crate) fn allow(&self, spec: &Spec) -> Result<()> {
         let granted = self.turn.and_then(|turn| turn.sandbox.run.process.tools.as_ref());
         let needs_grant = spec.name != "help" && spec.group != HelpGroup::Plumbing;
         if granted.is_some_and(|tools| needs_grant && !tools.iter().any(|tool| tool == spec.name)) {
@@ -211,12 +211,12 @@ impl<'a> Call<'a> {
         if self.surface == Surface::Inside { Ok(()) } else { self.require_need(spec.need) }
     }
 
-    pub fn may_read(&self, kind: RecordKind) -> Result<bool> {
+    fn may_read(&self, kind: RecordKind) -> Result<bool> {
         Ok(self.capabilities()?.has(if kind == RecordKind::Ticket { 'r' } else { '2' }))
     }
 
     /// The named record, or else all that the caller may read.
-    pub fn shown(&self, record: Option<&str>) -> Result<Shown> {
+    pub(crate) fn shown(&self, record: Option<&str>) -> Result<Shown> {
         if let Some(name) = record {
             return Ok(Shown::Record(self.record(name)?.hash));
         }
@@ -229,7 +229,7 @@ impl<'a> Call<'a> {
     }
 
     /// A record that the caller may read.
-    pub fn record(&self, name: &str) -> Result<Record> {
+    pub(crate) fn record(&self, name: &str) -> Result<Record> {
         let record = self.hub()?.record(name)?;
         let is_own = self.turn.is_some_and(|turn| turn.record.hash == record.hash);
         match record.kind {
@@ -241,7 +241,7 @@ impl<'a> Call<'a> {
     }
 
     /// A record that the caller may add an entry to.
-    pub fn writable_record(&self, name: &str) -> Result<Record> {
+    pub(crate) fn writable_record(&self, name: &str) -> Result<Record> {
         let record = self.record(name)?;
         // The check-in capability is enough, since it lets a login push any entry with stock
         // Fossil.
@@ -253,12 +253,12 @@ impl<'a> Call<'a> {
     }
 
     /// Whether a person is watching standard error.
-    pub fn is_watched(&self) -> bool {
+    pub(crate) fn is_watched(&self) -> bool {
         self.surface == Surface::Terminal && std::io::stderr().is_terminal()
     }
 
     /// Tells a person at the command line how long work is going.
-    pub fn progress(&self, line: &str) {
+    pub(crate) fn progress(&self, line: &str) {
         if self.surface == Surface::Terminal && !self.is_json {
             progress::say(&escape::printable(line));
         }

@@ -32,7 +32,7 @@ const RECENT_BYTES: usize = 16 << 10;
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
-pub enum Event {
+pub(crate) enum Event {
     Begin {
         record: String,
         login: String,
@@ -71,7 +71,7 @@ impl Turn {
     }
 }
 
-pub struct Feed<'a> {
+pub(crate) struct Feed<'a> {
     hub: &'a Hub,
 
     shown: Shown,
@@ -86,14 +86,14 @@ pub struct Feed<'a> {
 
 impl<'a> Feed<'a> {
     /// A feed of what happens from now on.
-    pub fn new(hub: &'a Hub, shown: Shown, shows_output: bool) -> Result<Self> {
+    pub(crate) fn new(hub: &'a Hub, shown: Shown, shows_output: bool) -> Result<Self> {
         let seq = hub.newest_seq()?;
         let redactor = hub.node.redactor(Vec::new()).unwrap_or_default();
         Ok(Self { hub, shown, shows_output, seq, looked: None, turns: BTreeMap::new(), redactor })
     }
 
     /// What has happened since the last call. It waits a moment at most, and may give nothing.
-    pub fn wait(&mut self) -> Result<Vec<Event>> {
+    pub(crate) fn wait(&mut self) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         if self.looked.is_none_or(|at| at.elapsed().as_millis() >= LOOK_MILLISECONDS.into()) {
             self.look(&mut events)?;
@@ -147,7 +147,7 @@ fn connect(hub: &Hub, record: &str, login: &str) -> Option<UnixStream> {
 }
 
 /// What a turn under way has printed lately.
-pub fn recent(hub: &Hub, record: &str, login: &str) -> Option<String> {
+pub(crate) fn recent(hub: &Hub, record: &str, login: &str) -> Option<String> {
     let (mut output, start) = (connect(hub, record, login)?, Instant::now());
     let (mut bytes, mut buffer) = (Vec::new(), [0; 64 << 10]);
     // Nothing in the feed separates recent output from new output, so a pause is taken as the end
@@ -165,7 +165,7 @@ pub fn recent(hub: &Hub, record: &str, login: &str) -> Option<String> {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Said {
+pub(crate) struct Said {
     pub entry: String,
     /// Who the hub received it from.
     pub sender: String,
@@ -181,7 +181,7 @@ pub struct Said {
 }
 
 impl Said {
-    pub fn of(hub: &Hub, entry: &Entry) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub, entry: &Entry) -> Result<Self> {
         let whole = hub.text(&entry.hash)?;
         let (parts, is_report) = (Parts::of(&whole), entry.kind.as_deref() == Some("report"));
 
@@ -208,20 +208,20 @@ impl Said {
         })
     }
 
-    pub fn heading(&self) -> String {
+    pub(crate) fn heading(&self) -> String {
         let outcome = self.message.as_ref().and_then(|message| message["outcome"].as_str());
         let about = outcome.or(self.kind.as_deref()).map(|it| format!(", {it}"));
         format!("{}, {}{}", self.sender, clock_time(self.at), about.unwrap_or_default())
     }
 
     /// The text, indented so that none of it can pass for another entry's heading.
-    pub fn body(&self) -> String {
+    pub(crate) fn body(&self) -> String {
         self.text.trim().lines().map(|line| format!("  {line}\n")).collect()
     }
 }
 
 /// Whether the caller may see live output. That is not on the hub, so the right to read the record
 /// is not enough.
-pub fn may_watch(call: &Call) -> Result<bool> {
+pub(crate) fn may_watch(call: &Call) -> Result<bool> {
     Ok(call.capabilities()?.has('i'))
 }

@@ -7,7 +7,7 @@ use crate::git::inward::{Imported, LeftOut};
 /// Of the things that were left out, how many a person is shown.
 const SHOWN: usize = 20;
 
-pub fn describe(imported: &Imported) -> String {
+pub(crate) fn describe(imported: &Imported) -> String {
     let Imported { commits, tags, branches, .. } = imported;
     let unsettled = imported.unsettled();
     let mut text = match (commits, branches.len(), tags) {
@@ -30,7 +30,7 @@ pub fn describe(imported: &Imported) -> String {
     text
 }
 
-pub fn describe_left_out(left_out: &[LeftOut]) -> String {
+pub(crate) fn describe_left_out(left_out: &[LeftOut]) -> String {
     let lines =
         left_out.iter().take(SHOWN).map(|it| format!("Left out {}: {}.\n", it.path, it.why));
     let more = left_out.len().checked_sub(SHOWN).filter(|more| *more > 0);

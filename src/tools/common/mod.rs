@@ -1,16 +1,16 @@
 //! What every tool is made of, and what several groups of tools share.
 
-pub mod arguments;
-pub mod asking;
-pub mod attaching;
-pub mod call;
-pub mod feed;
-pub mod imported;
-pub mod names;
+pub(crate) mod arguments;
+pub(super) mod asking;
+pub(super) mod attaching;
+pub(crate) mod call;
+pub(crate) mod feed;
+pub(super) mod imported;
+pub(super) mod names;
 pub mod row;
-pub mod subject;
-pub mod table;
-pub mod views;
-pub mod waiting;
-pub mod web;
-pub mod written;
+pub(super) mod subject;
+pub(crate) mod table;
+pub(crate) mod views;
+pub(super) mod waiting;
+pub(crate) mod web;
+mod written;

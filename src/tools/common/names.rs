@@ -8,7 +8,7 @@ use crate::hub::Hub;
 use crate::hub::records::Record;
 
 /// The record that `name` means: the record itself, or the one that a check-in was made for.
-pub fn record(call: &Call, name: &str) -> Result<Record> {
+pub(crate) fn record(call: &Call, name: &str) -> Result<Record> {
     let (hub, name) = (call.hub()?, name.trim());
     let Ok(checkin) = hub.repo.resolve_checkin(name) else { return call.writable_record(name) };
     require_one_meaning(hub, name, &checkin)?;
@@ -22,7 +22,7 @@ pub fn record(call: &Call, name: &str) -> Result<Record> {
 }
 
 /// The check-in that `name` means: the check-in itself, a branch's tip, or a record's newest one.
-pub fn checkin(call: &Call, name: &str) -> Result<String> {
+pub(crate) fn checkin(call: &Call, name: &str) -> Result<String> {
     let (hub, name) = (call.hub()?, name.trim());
     let unknown = match hub.repo.resolve_checkin(name) {
         Ok(checkin) => return require_one_meaning(hub, name, &checkin).map(|()| checkin),

@@ -86,23 +86,23 @@ pub enum Effect {
 pub struct Spec {
     pub name: &'static str,
     pub group: HelpGroup,
-    pub need: Need,
+    pub(crate) need: Need,
     pub effect: Effect,
     pub surfaces: &'static [Surface],
     /// The arguments that the command line takes by position. A list named `command` follows `--`.
     pub words: &'static [&'static str],
     /// The arguments that only the command line takes: host paths, terminals, and long waits.
-    pub terminal_only: &'static [&'static str],
+    pub(crate) terminal_only: &'static [&'static str],
     /// MCP lists the tool by default.
-    pub is_everyday: bool,
+    pub(crate) is_everyday: bool,
     /// `ocx2 help` lists it without `--all`.
-    pub is_on_first_page: bool,
+    pub(crate) is_on_first_page: bool,
     /// The tool may take long and prints nothing meanwhile, so the command line shows progress.
-    pub is_slow: bool,
+    pub(crate) is_slow: bool,
     /// ocx2's own agent offers it. Every tool on offer costs a small model context and accuracy.
-    pub is_for_small_models: bool,
+    pub(crate) is_for_small_models: bool,
     /// A helper may call it when its `process.tools` names nothing.
-    pub is_for_helpers: bool,
+    pub(crate) is_for_helpers: bool,
 }
 
 impl Spec {
@@ -125,12 +125,12 @@ impl Spec {
         }
     }
 
-    pub const fn on(self, surfaces: &'static [Surface]) -> Self {
+    pub(crate) const fn on(self, surfaces: &'static [Surface]) -> Self {
         Self { surfaces, ..self }
     }
 
     /// Offers the tool on the command line, the web and MCP.
-    pub const fn everywhere(self) -> Self {
+    pub(crate) const fn everywhere(self) -> Self {
         self.on(&[Surface::Terminal, Surface::Web, Surface::Mcp])
     }
 
@@ -138,27 +138,27 @@ impl Spec {
         Self { words, ..self }
     }
 
-    pub const fn terminal_only(self, terminal_only: &'static [&'static str]) -> Self {
+    pub(crate) const fn terminal_only(self, terminal_only: &'static [&'static str]) -> Self {
         Self { terminal_only, ..self }
     }
 
-    pub const fn everyday(self) -> Self {
+    pub(crate) const fn everyday(self) -> Self {
         Self { is_everyday: true, ..self }
     }
 
-    pub const fn on_first_page(self) -> Self {
+    pub(crate) const fn on_first_page(self) -> Self {
         Self { is_on_first_page: true, ..self }
     }
 
-    pub const fn slow(self) -> Self {
+    pub(crate) const fn slow(self) -> Self {
         Self { is_slow: true, ..self }
     }
 
-    pub const fn for_small_models(self) -> Self {
+    pub(crate) const fn for_small_models(self) -> Self {
         Self { is_for_small_models: true, ..self }
     }
 
-    pub const fn for_helpers(self) -> Self {
+    pub(crate) const fn for_helpers(self) -> Self {
         Self { is_for_helpers: true, ..self }
     }
 
@@ -167,7 +167,7 @@ impl Spec {
             || (surface == Surface::Inside && self.surfaces.contains(&Surface::Gate))
     }
 
-    pub fn require_on(&self, surface: Surface) -> Result<()> {
+    pub(crate) fn require_on(&self, surface: Surface) -> Result<()> {
         if self.is_on(surface) {
             return Ok(());
         }

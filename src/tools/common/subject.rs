@@ -8,11 +8,11 @@ use crate::base::error::{Error, Result};
 use crate::context::memory::{self, Memory, State};
 use crate::hub::records::Record;
 
-pub const ALL_SURFACES: &[Surface] =
+pub(crate) const ALL_SURFACES: &[Surface] =
     &[Surface::Terminal, Surface::Web, Surface::Mcp, Surface::Gate];
 
 /// The record named, or inside a sandbox the unit's own.
-pub fn record(call: &Call, name: Option<&str>) -> Result<Record> {
+pub(crate) fn record(call: &Call, name: Option<&str>) -> Result<Record> {
     match (name, call.turn) {
         (Some(name), _) => call.record(name),
         (None, Some(turn)) => call.record(&turn.record.hash),
@@ -23,7 +23,7 @@ pub fn record(call: &Call, name: Option<&str>) -> Result<Record> {
     }
 }
 
-pub fn writable_record(call: &Call, name: Option<&str>) -> Result<Record> {
+pub(crate) fn writable_record(call: &Call, name: Option<&str>) -> Result<Record> {
     let record = record(call, name)?;
     if call.turn.is_some_and(|turn| turn.record.hash != record.hash) {
         return Err(Error::refused("an agent writes only on its own record", "name no record"));
@@ -32,7 +32,7 @@ pub fn writable_record(call: &Call, name: Option<&str>) -> Result<Record> {
 }
 
 /// A caller's text as the hub may keep it: without secrets or control characters.
-pub fn cleaned(call: &Call, text: &str) -> Result<String> {
+pub(crate) fn cleaned(call: &Call, text: &str) -> Result<String> {
     let redactor = match call.turn {
         Some(turn) => turn.sandbox.redactor(),
         None => call.hub()?.node.redactor(Vec::new())?,
@@ -42,12 +42,12 @@ pub fn cleaned(call: &Call, text: &str) -> Result<String> {
 }
 
 /// Whether it is an agent that calls, even under a person's login.
-pub fn is_agent(call: &Call) -> bool {
+pub(crate) fn is_agent(call: &Call) -> bool {
     matches!(call.surface, Surface::Gate | Surface::Mcp)
 }
 
 /// All that the caller may see, in any state.
-pub fn visible(call: &Call) -> Result<Vec<Memory>> {
+pub(crate) fn visible(call: &Call) -> Result<Vec<Memory>> {
     let (hub, user) = (call.hub()?, call.user()?);
     let mut memories = memory::all(hub, call.turn.map(|turn| &*turn.record.hash))?;
     let readable = hub.records_with(&call.shown(None)?, memory::KIND)?;

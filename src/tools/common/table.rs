@@ -47,7 +47,7 @@ impl Table {
     }
 
     /// The tools that Fossil starts as extensions. `ext-NAME` answers at `/ext/NAME`.
-    pub fn extensions(&self) -> Vec<&'static str> {
+    pub(crate) fn extensions(&self) -> Vec<&'static str> {
         self.rows().map(|row| row.spec.name).filter(|name| name.starts_with("ext-")).collect()
     }
 }
@@ -80,7 +80,7 @@ fn redact_prose(row: &Row, arguments: &mut Value) -> Result<()> {
 
 impl Call<'_> {
     /// Checks the caller, decodes the arguments and runs a tool.
-    pub fn tool(&self, name: &str, mut arguments: Value) -> Result<Answer> {
+    pub(crate) fn tool(&self, name: &str, mut arguments: Value) -> Result<Answer> {
         let row = self.table.find(name)?;
         row.spec.require_on(self.surface)?;
         if self.surface == Surface::Inside && row.spec.surfaces.contains(&Surface::Gate) {

@@ -16,13 +16,13 @@ use crate::session::asked::Asked;
 use crate::session::trouble::Trouble;
 
 /// Rows in one answer, unless more are asked for.
-pub const PAGE: u32 = 200;
+pub(crate) const PAGE: u32 = 200;
 
 #[derive(Serialize, JsonSchema)]
-pub struct Nothing {}
+pub(crate) struct Nothing {}
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct UnitView {
+pub(crate) struct UnitView {
     pub record: String,
     pub login: String,
     /// `working`, `pending`, `idle`, `manual`, `held`, `after`, `paused`, `claimed`, `approval`, `stopped`, `closed`, `terminated` or `refused`.
@@ -39,15 +39,15 @@ pub struct UnitView {
 }
 
 impl UnitView {
-    pub fn of(hub: &Hub, unit: &Unit) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub, unit: &Unit) -> Result<Self> {
         let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
         let is_working = unit_folder.is_working();
-        let hold = hub.hold(unit)?.filter(|_| !is_working);
+        let reason = hub.wait_reason(unit)?.filter(|_| !is_working);
         let fault = Trouble::of(hub, &unit.record, &unit.login).read();
-        let why = match &hold {
+        let why = match &reason {
             None if fault.is_some() => fault,
             None if !is_working => hub.why_stranded(unit)?,
-            hold => hold.as_ref().map(WaitReason::to_string),
+            reason => reason.as_ref().map(WaitReason::to_string),
         };
         let landings =
             unit.checkin.as_ref().map(|it| hub.landings_of(&unit.record, it)).transpose()?;
@@ -55,11 +55,11 @@ impl UnitView {
             landed: landings.iter().flatten().any(|it| it.landing.landed.is_some()),
             record: unit.record.clone(),
             login: unit.login.clone(),
-            state: hold
+            state: reason
                 .as_ref()
-                .map_or(if is_working { "working" } else { "pending" }, |hold| hold.name())
+                .map_or(if is_working { "working" } else { "pending" }, |reason| reason.name())
                 .into(),
-            pid: unit_folder.session().info().and_then(|card| card.pid),
+            pid: unit_folder.session().info().and_then(|info| info.pid),
             outcome: unit.last.as_ref().map(|last| last.outcome),
             title: hub.title(&unit.record)?,
             why,
@@ -67,11 +67,11 @@ impl UnitView {
     }
 }
 
-pub fn show_report(text: &str, report: &Report) -> String {
+pub(crate) fn show_report(text: &str, report: &Report) -> String {
     format!("{}\n\noutcome: {}", escape::restore(text), report.outcome)
 }
 
-pub fn failure_of(outcome: Outcome) -> Option<Kind> {
+pub(crate) fn failure_of(outcome: Outcome) -> Option<Kind> {
     (!outcome.is_good()).then_some(if outcome == Outcome::Refused {
         Kind::Refused
     } else {
@@ -79,7 +79,7 @@ pub fn failure_of(outcome: Outcome) -> Option<Kind> {
     })
 }
 
-pub fn announcement(asked: &Asked) -> String {
+pub(crate) fn announcement(asked: &Asked) -> String {
     let runner = asked.runner.as_ref().map(|runner| format!(", with the runner `{runner}`"));
     let page = asked.url.as_ref().map(|url| format!("\n{url}"));
     format!(
@@ -92,7 +92,7 @@ pub fn announcement(asked: &Asked) -> String {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct ToolView {
+pub(crate) struct ToolView {
     pub name: &'static str,
     pub job: HelpGroup,
     pub about: String,
@@ -100,7 +100,7 @@ pub struct ToolView {
 }
 
 impl ToolView {
-    pub fn of(row: &Row) -> Self {
+    pub(crate) fn of(row: &Row) -> Self {
         Self {
             name: row.spec.name,
             job: row.spec.group,
@@ -110,6 +110,6 @@ impl ToolView {
     }
 }
 
-pub fn tools_on(call: &Call) -> Vec<ToolView> {
+pub(crate) fn tools_on(call: &Call) -> Vec<ToolView> {
     call.table.offered(call.surface).into_iter().map(ToolView::of).collect()
 }

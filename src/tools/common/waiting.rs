@@ -22,10 +22,10 @@ use crate::session::trouble::Trouble;
 /// How long work may wait with no process to take it, before the caller stops waiting.
 const UNATTENDED: Duration = Duration::from_secs(5);
 /// The longest wait of a caller that cannot be interrupted.
-pub const REMOTE_SECONDS: u64 = 50;
+pub(crate) const REMOTE_SECONDS: u64 = 50;
 
 #[derive(Serialize, JsonSchema)]
-pub struct Waited {
+pub(crate) struct Waited {
     /// How the last turn ended.
     pub outcome: Option<Outcome>,
     /// The check-in that it made.
@@ -39,7 +39,7 @@ pub struct Waited {
 }
 
 impl Waited {
-    pub fn show(&self) -> String {
+    pub(crate) fn show(&self) -> String {
         match self.text.as_ref().zip(self.report.as_ref()) {
             Some((text, report)) if self.failure == Some(Kind::Unavailable) => {
                 let held = self.units.iter().filter_map(|unit| {
@@ -71,7 +71,7 @@ impl Waited {
 fn failure_among(hub: &Hub, units: &[Unit]) -> Result<Option<Kind>> {
     let mut outcomes = Vec::new();
     for unit in units {
-        outcomes.extend(match hub.hold(unit)? {
+        outcomes.extend(match hub.wait_reason(unit)? {
             // A unit that was paused by another unit's turn has no report of its own to say so.
             Some(WaitReason::Paused(_) | WaitReason::Budget(_)) => Some(Outcome::Paused),
             _ => unit.last.as_ref().map(|last| last.outcome),
@@ -79,7 +79,7 @@ fn failure_among(hub: &Hub, units: &[Unit]) -> Result<Option<Kind>> {
     }
     let is_left_waiting = |unit: &Unit| {
         let is_held = matches!(
-            hub.hold(unit),
+            hub.wait_reason(unit),
             Ok(Some(
                 WaitReason::Manual
                     | WaitReason::Stopped
@@ -99,7 +99,7 @@ fn is_busy(hub: &Hub, unit: &Unit) -> Result<bool> {
     let awaits_refusal =
         unit.unanswered_runs().any(|posted| !posted.trusted || posted.run.is_err());
     Ok(unit_folder.is_working()
-        || match hub.hold(unit)? {
+        || match hub.wait_reason(unit)? {
             None
             | Some(WaitReason::After(_) | WaitReason::Evidence(..) | WaitReason::Claimed(..)) => {
                 true
@@ -119,7 +119,7 @@ fn is_attended(hub: &Hub, unit: &Unit) -> bool {
         || (hub.link.role() == Role::Hub && is_hooked())
 }
 
-pub fn until_settled(
+pub(crate) fn until_settled(
     call: &Call,
     record: &Record,
     login: Option<&str>,

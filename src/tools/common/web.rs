@@ -9,7 +9,7 @@ use crate::base::error::{Error, Result};
 
 /// The request that Fossil started this process for, with the rights that Fossil's own pages
 /// would give its caller.
-pub fn request() -> Result<Request> {
+pub(crate) fn request() -> Result<Request> {
     let mut request = Request::from_environment().ok_or_else(|| {
         Error::bad_input("only Fossil starts this, as an extension", "serve the hub with `ocx2 up`")
     })?;

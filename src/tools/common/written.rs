@@ -13,7 +13,7 @@ use crate::hub::writes::{self, Write};
 const NAMED: usize = 5;
 
 /// Runs a tool. If it fails, its error also says what reached the hub.
-pub fn telling<T>(call: &Call, spec: &Spec, tool: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn telling<T>(call: &Call, spec: &Spec, tool: impl FnOnce() -> Result<T>) -> Result<T> {
     let (result, writes) = writes::during(tool);
     // The writes of a long-lived process are not listed, since they have no bearing on its last
     // error.

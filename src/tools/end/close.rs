@@ -32,7 +32,7 @@ const RESOLUTIONS: [&str; 11] = [
 ///
 /// Uncommitted work is attached to the record as a patch. `reopen` undoes the rest.
 #[derive(Deserialize, JsonSchema)]
-pub struct Close {
+pub(crate) struct Close {
     /// A record, or one of its check-ins.
     pub record: String,
     /// Why.
@@ -44,7 +44,7 @@ pub struct Close {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Closed {
+pub(crate) struct Closed {
     pub record: String,
     /// The workspaces on this node that were removed.
     pub removed: Vec<Retired>,
@@ -89,7 +89,7 @@ impl Tool for Close {
 
 /// Opens a closed record again. Its agents go on, with whatever was written meanwhile.
 #[derive(Deserialize, JsonSchema)]
-pub struct Reopen {
+pub(crate) struct Reopen {
     /// A record, or one of its check-ins.
     pub record: String,
     /// What is still to be done. Its agents take this as their next input.
@@ -99,7 +99,7 @@ pub struct Reopen {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Reopened {
+pub(crate) struct Reopened {
     pub record: String,
 }
 

@@ -17,7 +17,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 ///
 /// Turns under way finish. The pages and notifiers stay up.
 #[derive(Deserialize, JsonSchema)]
-pub struct PutOnHold {
+pub(crate) struct PutOnHold {
     /// A record, or one of its check-ins. Default: the whole hub.
     pub record: Option<String>,
     /// Why. `status`, `queue` and the pages show its first line.
@@ -64,7 +64,7 @@ impl Tool for PutOnHold {
 
 /// Lifts the hold on one record, or the one on the whole hub.
 #[derive(Deserialize, JsonSchema)]
-pub struct Resume {
+pub(crate) struct Resume {
     /// A record, or one of its check-ins. Default: the whole hub.
     pub record: Option<String>,
     /// Why.
@@ -74,7 +74,7 @@ pub struct Resume {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Resumed {
+pub(crate) struct Resumed {
     /// The record that was held. Null for the whole hub.
     pub record: Option<String>,
     pub lifted: Vec<Hold>,

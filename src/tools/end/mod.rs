@@ -1,8 +1,8 @@
 //! Holding work, ending it, and freeing what it used.
 
-pub mod close;
-pub mod hold;
-pub mod terminate;
+mod close;
+mod hold;
+mod terminate;
 
 use ocx2_protocol::{NOTE_CHARACTERS, escape};
 
@@ -10,7 +10,7 @@ use super::common::call::Call;
 use super::common::row::Row;
 use crate::base::error::{Error, Result};
 
-pub const ROWS: &[Row] = &[
+pub(crate) const ROWS: &[Row] = &[
     Row::of::<hold::PutOnHold>(),
     Row::of::<hold::Resume>(),
     Row::of::<close::Close>(),

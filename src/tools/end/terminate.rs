@@ -19,7 +19,7 @@ const QUIET_DAYS: u32 = 30;
 ///
 /// It refuses while a turn runs, and deletes nothing unless the patch reads back.
 #[derive(Deserialize, JsonSchema)]
-pub struct Terminate {
+pub(crate) struct Terminate {
     /// A hash prefix or a URL.
     pub record: String,
     /// The unit's login.
@@ -57,7 +57,9 @@ impl Tool for Terminate {
     }
 }
 
-pub fn described(Retired { record, login, files, patch, attached, not_kept }: &Retired) -> String {
+pub(super) fn described(
+    Retired { record, login, files, patch, attached, not_kept }: &Retired,
+) -> String {
     let saved = match (files.len(), patch) {
         (0, _) => String::new(),
         (count, Some(patch)) => {
@@ -78,23 +80,23 @@ pub fn described(Retired { record, login, files, patch, attached, not_kept }: &R
 ///
 /// Exit code 3 means that a workspace was kept; the output says why.
 #[derive(Deserialize, JsonSchema)]
-pub struct Collect {
+pub(crate) struct Collect {
     /// How long a thread must have been quiet. Default: 30.
-    pub days: Option<u32>,
+    days: Option<u32>,
     /// Say what would be removed, and change nothing.
     #[serde(default)]
     pub dry_run: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Collected {
-    pub collected: Vec<Retired>,
+pub(crate) struct Collected {
+    collected: Vec<Retired>,
     pub kept: Vec<Kept>,
     pub dry_run: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Kept {
+pub(crate) struct Kept {
     pub record: String,
     pub login: String,
     pub why: String,

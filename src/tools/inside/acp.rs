@@ -14,7 +14,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
 
 /// Takes a turn with an agent that speaks the Agent Client Protocol: a prompt in, JSON lines out.
 #[derive(Deserialize, JsonSchema)]
-pub struct Acp {
+pub(crate) struct Acp {
     /// The agent's session to carry on.
     pub conversation: Option<String>,
     /// The agent's program and its arguments.

@@ -17,7 +17,7 @@ const KEY: &str = "OCX2_MODEL_KEY";
 
 /// Is the agent of the runner `local`: a prompt in, JSON lines out.
 #[derive(Deserialize, JsonSchema)]
-pub struct Agent {
+pub(crate) struct Agent {
     /// The model server's address.
     pub endpoint: String,
     pub model: String,
@@ -28,7 +28,7 @@ pub struct Agent {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Ended {
+pub(crate) struct Ended {
     pub answered: bool,
 }
 

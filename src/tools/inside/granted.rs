@@ -48,7 +48,7 @@ pub fn ask() -> Result<Grants> {
     Ok(serde_json::from_value(gate_socket::call(Granted::SPEC.name, json!({}))?.json)?)
 }
 
-pub fn require(tool: &str) -> Result<()> {
+pub(crate) fn require(tool: &str) -> Result<()> {
     if ask()?.tools.iter().any(|granted| granted == tool) {
         return Ok(());
     }

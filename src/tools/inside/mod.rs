@@ -1,7 +1,7 @@
 //! What an agent can do from inside its sandbox, and ocx2's own agent for local models.
 
-pub mod acp;
-pub mod agent;
+mod acp;
+mod agent;
 pub mod context;
 pub mod gateway;
 pub mod granted;
@@ -11,11 +11,11 @@ pub mod memory;
 pub mod propose;
 pub mod report;
 pub mod shell;
-pub mod tree;
+pub(crate) mod tree;
 
 use super::common::row::Row;
 
-pub const ROWS: &[Row] = &[
+pub(crate) const ROWS: &[Row] = &[
     Row::of::<propose::Propose>(),
     Row::of::<listen::Listen>(),
     Row::of::<tree::ListFiles>(),

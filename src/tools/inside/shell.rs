@@ -29,7 +29,7 @@ const LAST_BYTES: usize = 12_000;
 /// The command gets no input. Whatever it starts in the background is stopped when it ends. Of a
 /// long output, the first 4,000 and the last 12,000 bytes are kept.
 #[derive(Deserialize, JsonSchema)]
-pub struct Shell {
+pub(crate) struct Shell {
     /// A line for `sh`.
     pub command: String,
     /// The time limit. Default: 120. At most 600.
@@ -37,7 +37,7 @@ pub struct Shell {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Finished {
+pub(crate) struct Finished {
     /// Null if the command was stopped.
     pub exit_code: Option<i32>,
     /// What it wrote to standard output and standard error.

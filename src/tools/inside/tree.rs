@@ -35,7 +35,7 @@ fn show_page(page: &Page) -> Option<String> {
 
 /// Lists the project's files.
 #[derive(Deserialize, JsonSchema)]
-pub struct ListFiles {
+pub(crate) struct ListFiles {
     /// A folder. Default: all.
     pub path: Option<String>,
     /// Where a long list goes on.
@@ -57,7 +57,7 @@ impl Tool for ListFiles {
 
 /// Finds lines in the project's files.
 #[derive(Deserialize, JsonSchema)]
-pub struct Grep {
+pub(crate) struct Grep {
     /// A regular expression, or plain text.
     pub pattern: String,
     /// A file or folder. Default: all.
@@ -82,7 +82,7 @@ impl Tool for Grep {
 
 /// Reads a text file.
 #[derive(Deserialize, JsonSchema)]
-pub struct Read {
+pub(crate) struct Read {
     /// From the top of the project.
     pub path: String,
     /// The first line. Default: 1.
@@ -109,7 +109,7 @@ impl Tool for Read {
 /// `old` must fit one place, exactly or but for whitespace. Without `old`, `new` may leave out
 /// unchanged parts with a comment such as `// ... existing code ...`, between unchanged lines.
 #[derive(Deserialize, JsonSchema)]
-pub struct Edit {
+pub(crate) struct Edit {
     /// From the top of the project.
     pub path: String,
     /// The text to replace, copied from the file.

@@ -21,7 +21,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 ///
 /// Given a record, it approves the turns that wait there, or else all of its open proposals.
 #[derive(Deserialize, JsonSchema)]
-pub struct Approve {
+pub(crate) struct Approve {
     /// A proposal's entry, or a record.
     pub record: String,
     /// Only what this login asks for.
@@ -43,7 +43,7 @@ pub struct Approve {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Approved {
+pub(crate) struct Approved {
     pub record: String,
     /// The logins whose next turn may start.
     pub turns: Vec<String>,
@@ -55,8 +55,8 @@ impl Approve {
         let (hub, by, mut logins) = (call.hub()?, call.user()?, Vec::new());
         let mut push = Push::from(&by);
         for unit in hub.units_on(&record.hash)? {
-            let asks =
-                unit.approval == Approval::Asked || hub.hold(&unit)? == Some(WaitReason::Approval);
+            let asks = unit.approval == Approval::Asked
+                || hub.wait_reason(&unit)? == Some(WaitReason::Approval);
             if asks && self.login.as_ref().is_none_or(|login| *login == unit.login) {
                 let text = format!("Approved the next turn of `{}`. {}", unit.login, self.note);
                 let said = Signal::Approve { login: unit.login.clone() };

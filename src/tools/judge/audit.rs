@@ -21,7 +21,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Gives your verdict on one check-in. A `fail` starts its agent's next turn, with your note.
 #[derive(Deserialize, JsonSchema)]
-pub struct Audit {
+pub(crate) struct Audit {
     /// A hash prefix, a branch for its tip, or a record for its newest check-in.
     pub checkin: String,
     /// `pass` or `fail`, or `withdraw` to take your pass back.
@@ -39,7 +39,7 @@ pub struct Audit {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Audited {
+pub(crate) struct Audited {
     pub checkin: String,
     pub verdict: String,
     pub note: String,
@@ -125,7 +125,11 @@ fn notice_of(hub: &Hub, checkin: &str) -> Result<Option<String>> {
 
 /// Cancels the caller's tag, as `fossil tag cancel` does.
 fn withdraw(hub: &Hub, login: String, checkin: String) -> Result<Audited> {
-    if !hub.marks(&checkin)?.iter().any(|it| it.is_verdict() && it.passed && it.sender == login) {
+    if !hub
+        .result_tags(&checkin)?
+        .iter()
+        .any(|it| it.is_verdict() && it.passed && it.sender == login)
+    {
         let message = format!("`{login}` has no pass on {}", short(&checkin));
         return Err(Error::bad_input(message, "to lift a `fail`, give a `pass`"));
     }
@@ -198,7 +202,7 @@ impl Tool for Audit {
             hub.signed_entry(&mut push, record, text.trim_end(), &said)?;
         }
         hub.send(&push)?;
-        if !hub.marks(&checkin)?.iter().any(|mark| mark.hash == tag) {
+        if !hub.result_tags(&checkin)?.iter().any(|result| result.hash == tag) {
             let why = hub.discounted(&checkin)?.join("; ");
             let message = format!("the hub has the verdict, but does not count it: {why}");
             return Err(Error::refused(message, "check this host's clock and your login"));

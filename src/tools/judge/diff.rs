@@ -31,7 +31,7 @@ const SHARE: usize = 5;
 
 /// Shows what landing a check-in would change. A pipe gets a patch that `git apply` takes.
 #[derive(Deserialize, JsonSchema)]
-pub struct Diff {
+pub(crate) struct Diff {
     /// A hash prefix, a branch for its tip, or a record for its newest check-in.
     pub checkin: String,
     /// Only these files or folders.
@@ -42,7 +42,7 @@ pub struct Diff {
     pub stat: bool,
     /// Only what has changed since your last verdict, without what a merge brought in.
     #[serde(default)]
-    pub since_verdict: bool,
+    since_verdict: bool,
     /// Only what this one check-in changed.
     #[serde(default)]
     pub turn: bool,
@@ -53,7 +53,7 @@ pub struct Diff {
 
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum View {
+pub(crate) enum View {
     Landing,
     SinceVerdict,
     Turn,
@@ -61,14 +61,14 @@ pub enum View {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Shown {
-    pub view: View,
+pub(crate) struct Shown {
+    pub(crate) view: View,
     #[serde(flatten)]
     pub about: About,
     /// The paths that landing cannot merge. They are shown with their markers.
-    pub conflicts: Vec<String>,
+    pub(crate) conflicts: Vec<String>,
     pub added: usize,
-    pub removed: usize,
+    pub(crate) removed: usize,
     pub files: Vec<ChangedFile>,
 }
 

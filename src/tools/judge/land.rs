@@ -20,7 +20,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 ///
 /// Exit code 1 means that the merge conflicts or is red, and has gone back to its agent.
 #[derive(Deserialize, JsonSchema)]
-pub struct Land {
+pub(crate) struct Land {
     /// A hash prefix, a branch for its tip, or a record for its newest check-in.
     pub checkin: String,
     /// The branch to advance. Default: the one that its agent proposed, or the one that it started from.
@@ -34,7 +34,7 @@ pub struct Land {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Landed {
+pub(crate) struct Landed {
     #[serde(flatten)]
     pub landing: Landing,
     pub record: Option<String>,
@@ -115,10 +115,10 @@ impl Tool for Land {
 
 /// Is the lander: lands what is due, and ends.
 #[derive(Deserialize, JsonSchema)]
-pub struct RunLander {}
+pub(crate) struct RunLander {}
 
 #[derive(Serialize, JsonSchema)]
-pub struct Done {}
+pub(crate) struct Done {}
 
 impl Tool for RunLander {
     const SPEC: Spec = Spec::new("lander", HelpGroup::Plumbing, Need::Nothing, Effect::Writes);

@@ -1,15 +1,15 @@
 //! Judging work and landing it.
 
-pub mod approve;
-pub mod audit;
-pub mod diff;
-pub mod land;
-pub mod revert;
-pub mod verify;
+mod approve;
+mod audit;
+mod diff;
+mod land;
+mod revert;
+pub(crate) mod verify;
 
 use super::common::row::Row;
 
-pub const ROWS: &[Row] = &[
+pub(crate) const ROWS: &[Row] = &[
     Row::of::<diff::Diff>(),
     Row::of::<audit::Audit>(),
     Row::of::<land::Land>(),

@@ -16,7 +16,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 ///
 /// Exit code 1 means that this conflicts or is red, and that the record's agent is asked to do it.
 #[derive(Deserialize, JsonSchema)]
-pub struct Revert {
+pub(crate) struct Revert {
     /// A record for its newest landing, or a check-in that has landed.
     pub record: String,
     /// Why.
@@ -25,7 +25,7 @@ pub struct Revert {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Reverted {
+pub(crate) struct Reverted {
     #[serde(flatten)]
     pub landing: Landing,
     pub record: String,

@@ -23,7 +23,7 @@ const OUTPUT_LINES: usize = 8;
 /// It exits with 1 and names each entry that was altered, dropped from its chain, reordered,
 /// replayed, or signed by a key that the root never vouched for, and with `--rerun` each landing that is not reproduced.
 #[derive(Deserialize, JsonSchema)]
-pub struct Verify {
+pub(crate) struct Verify {
     /// A hash prefix or a URL. Default: every record.
     pub record: Option<String>,
     /// The root key that `init` printed. Without it, the key that the repository names is trusted.
@@ -34,12 +34,12 @@ pub struct Verify {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Verified {
+pub(crate) struct Verified {
     #[serde(flatten)]
     pub survey: Survey,
     /// With `--rerun`: one for each check that a signed landing has on record, oldest first.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reruns: Option<Vec<Rerun>>,
+    reruns: Option<Vec<Rerun>>,
 }
 
 impl Tool for Verify {

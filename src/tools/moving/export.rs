@@ -24,7 +24,7 @@ use crate::tools::common::web;
 /// A record's work goes as one commit. No one else's commit is ever replaced, and private content
 /// never leaves.
 #[derive(Deserialize, JsonSchema)]
-pub struct Export {
+pub(crate) struct Export {
     /// A git repository's path, or with one branch its URL. A new path becomes a bare repository.
     /// Default: the one that was first imported, or with one branch the one that is followed.
     pub to: Option<String>,
@@ -43,7 +43,7 @@ pub struct Export {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Exported {
+pub(crate) struct Exported {
     pub to: String,
     #[serde(flatten)]
     pub all: Option<Pushed>,
@@ -137,7 +137,7 @@ fn branch_of(hub: &Hub, record: &Record) -> Result<String> {
 
 /// Answers one request of git's, as Fossil's extension.
 #[derive(Deserialize, JsonSchema)]
-pub struct Extension {}
+pub(crate) struct Extension {}
 
 impl Tool for Extension {
     const SPEC: Spec = Spec::new("ext-git", HelpGroup::Plumbing, Need::Nothing, Effect::Reads);

@@ -12,7 +12,7 @@ use crate::tools::common::views::Nothing;
 
 /// Is the process that follows the hub's upstream.
 #[derive(Deserialize, JsonSchema)]
-pub struct Follow {
+pub(crate) struct Follow {
     /// Look once, and say what is wrong.
     #[serde(default)]
     pub once: bool,
@@ -35,7 +35,7 @@ impl Tool for Follow {
 }
 
 /// The git repository that was named and its secret, or else those that the hub follows.
-pub fn named_or_followed(
+pub(super) fn named_or_followed(
     hub: &Hub,
     named: Option<String>,
     secret: Option<String>,

@@ -28,7 +28,7 @@ const ISSUES_BYTES: u64 = 128 << 20;
 /// A branch with new commits on both sides is merged, and the main one is then checked. A ticket
 /// whose exported branch has been merged upstream is closed. Running it again adds nothing twice.
 #[derive(Deserialize, JsonSchema)]
-pub struct Import {
+pub(crate) struct Import {
     /// A git repository's path or URL. Default: the one that is followed, or was first imported.
     pub from: Option<String>,
     /// Git's main branch, which becomes the hub's. Default: as at the first import.
@@ -43,7 +43,7 @@ pub struct Import {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Brought {
+pub(crate) struct Brought {
     #[serde(flatten)]
     pub history: Option<Imported>,
     #[serde(flatten)]

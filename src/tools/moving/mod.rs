@@ -1,13 +1,13 @@
 //! Moving work to and from git.
 
-pub mod export;
-pub mod follow;
-pub mod import;
-pub mod switch;
+mod export;
+mod follow;
+mod import;
+mod switch;
 
 use super::common::row::Row;
 
-pub const ROWS: &[Row] = &[
+pub(crate) const ROWS: &[Row] = &[
     Row::of::<import::Import>(),
     Row::of::<export::Export>(),
     Row::of::<export::Extension>(),

@@ -36,7 +36,7 @@ fn note(hubs: &[Hub], release: &Release, deed: &str) -> Option<String> {
 /// Nothing that is running changes. The results are kept as a tech note. Exit code 1 means that a
 /// precept failed, and the build then cannot be accepted.
 #[derive(Deserialize, JsonSchema)]
-pub struct Stage {
+pub(crate) struct Stage {
     /// The new `ocx2`. Default: this one.
     pub program: Option<PathBuf>,
     /// The check-in of the hub that it was built from.
@@ -79,7 +79,7 @@ impl Tool for Stage {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Switched {
+pub(crate) struct Switched {
     /// The release that the node runs now.
     pub current: String,
     /// The one that `rollback` would go to.
@@ -99,7 +99,7 @@ impl Switched {
 ///
 /// A turn under way finishes on the build that it began with; idle sessions move over at once.
 #[derive(Deserialize, JsonSchema)]
-pub struct Accept {
+pub(crate) struct Accept {
     /// A prefix of a release's id. Default: the one staged last.
     pub release: Option<String>,
 }
@@ -123,7 +123,7 @@ impl Tool for Accept {
 
 /// Switches the node back to the release that the current one replaced.
 #[derive(Deserialize, JsonSchema)]
-pub struct Rollback {}
+pub(crate) struct Rollback {}
 
 impl Tool for Rollback {
     const SPEC: Spec = Spec::new("rollback", HelpGroup::Move, Need::Nothing, Effect::Writes);
@@ -141,15 +141,15 @@ impl Tool for Rollback {
 
 /// Lists the node's builds of ocx2, newest first, each with its check-in.
 #[derive(Deserialize, JsonSchema)]
-pub struct Releases {}
+pub(crate) struct Releases {}
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listed {
+pub(crate) struct Listed {
     pub releases: Vec<ReleaseView>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct ReleaseView {
+pub(crate) struct ReleaseView {
     pub id: String,
     /// `current`, `previous`, `staged` or `old`.
     pub state: &'static str,

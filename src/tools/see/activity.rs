@@ -23,7 +23,7 @@ const DAY: i64 = 24 * HOUR;
 /// Shows what was done, what is blocked and what was spent in a period.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Activity {
+pub(crate) struct Activity {
     /// Only this record.
     pub record: Option<String>,
     /// A time ago such as `36h` or `2w`, `today` or a date in UTC, or a time such as `2026-03-01T09:00Z`.
@@ -36,7 +36,7 @@ pub struct Activity {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Period {
+pub(crate) struct Period {
     /// In Unix seconds, as all times here are.
     pub since: i64,
     pub until: i64,
@@ -49,13 +49,13 @@ pub struct Period {
     /// How many checks were both red and green on one tree.
     pub flaky: i64,
     /// Those checks, newest first, each with the output of its red run.
-    pub flakes: Vec<FlakyCheck>,
+    flakes: Vec<FlakyCheck>,
     /// Helpers' tokens and cost are included. Their work is part of their caller's turn and time.
     pub spent: Spent,
     /// Each unit's and each helper's share, most recently active first.
     pub units: Vec<UnitSpent>,
     /// The length of each span of `usage`: an hour for up to two days, and otherwise a day.
-    pub span_seconds: i64,
+    span_seconds: i64,
     /// The spans that had a turn, oldest first.
     pub usage: Vec<SpanSpent>,
     /// Turns, verdicts, CI tags, landings and decisions, newest first.

@@ -15,7 +15,7 @@ use crate::tools::common::views::{self, PAGE, ToolView};
 /// Lists the tools, or the hub's records, templates or runners.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct List {
+pub(crate) struct List {
     /// `tools`, `records`, `templates` or `runners`.
     pub what: What,
     /// For runners: the login that would use them. Default: `agent`.
@@ -33,7 +33,7 @@ pub struct List {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum What {
+pub(crate) enum What {
     #[default]
     Tools,
     Records,
@@ -42,7 +42,7 @@ pub enum What {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listed {
+pub(crate) struct Listed {
     #[serde(flatten)]
     pub items: Items,
     /// The `offset` of the next page, if there is one.
@@ -52,7 +52,7 @@ pub struct Listed {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Items {
+pub(crate) enum Items {
     Tools(Vec<ToolView>),
     Records(Vec<Record>),
     Templates(Vec<TemplateView>),
@@ -60,7 +60,7 @@ pub enum Items {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct TemplateView {
+pub(crate) struct TemplateView {
     pub name: String,
     pub about: String,
 }

@@ -1,22 +1,22 @@
 //! Seeing where work stands.
 
-pub mod activity;
-pub mod list;
-pub mod queue;
+mod activity;
+mod list;
+mod queue;
 pub mod search;
-pub mod sessions;
-pub mod standing;
-pub mod status;
-pub mod story;
-pub mod thread;
-pub mod units;
+mod sessions;
+mod standing;
+mod status;
+mod story;
+pub(super) mod thread;
+mod units;
 
-pub mod wait;
-pub mod watch;
+mod wait;
+mod watch;
 
 use super::common::row::Row;
 
-pub const ROWS: &[Row] = &[
+pub(crate) const ROWS: &[Row] = &[
     Row::of::<status::Status>(),
     Row::of::<standing::Standing>(),
     Row::of::<wait::Wait>(),

@@ -18,7 +18,7 @@ use crate::tools::common::views::PAGE;
 /// Shows what waits, for whom, why and since when. What needs a person comes first.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Queue {
+pub(crate) struct Queue {
     /// Only what waits on this record.
     pub record: Option<String>,
     /// Only this part of the queue.
@@ -28,17 +28,17 @@ pub struct Queue {
     /// How many to skip.
     pub offset: u32,
     /// On the web and over MCP: count the files and lines that each check-in would change.
-    pub sizes: bool,
+    sizes: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Waiting {
+pub(crate) struct Waiting {
     pub items: Vec<Item>,
     /// The `offset` of the next page, if there is one.
     pub next: Option<u32>,
 }
 
-pub fn table(items: &[Item]) -> String {
+pub(super) fn table(items: &[Item]) -> String {
     let row = |it: &Item| {
         json!({
             "for": it.waits_for, "since": clock_time(it.since), "record": it.record,

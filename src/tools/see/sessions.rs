@@ -18,7 +18,7 @@ const TAIL_BYTES: u64 = 4_000;
 /// Shows this node's processes: each one's state, its release and the end of its log.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Sessions {
+pub(crate) struct Sessions {
     /// The most units to look at. Default: 200.
     pub limit: Option<u32>,
     /// How many to skip.
@@ -26,7 +26,7 @@ pub struct Sessions {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Processes {
+pub(crate) struct Processes {
     /// The dispatcher, the server and the lander, then the units that have a folder here.
     pub sessions: Vec<Session>,
     /// The `offset` of the next page, if there is one.
@@ -34,7 +34,7 @@ pub struct Processes {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Session {
+pub(crate) struct Session {
     pub record: Option<String>,
     pub login: Option<String>,
     pub state: String,

@@ -15,7 +15,7 @@ use crate::tools::common::views::UnitView;
 
 /// Says where the work on a record stands.
 #[derive(Deserialize, JsonSchema)]
-pub struct Standing {
+pub(crate) struct Standing {
     /// A hash prefix or a URL.
     pub record: String,
     /// Only this login's unit.
@@ -23,11 +23,11 @@ pub struct Standing {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Stands {
+pub(crate) struct Stands {
     #[serde(flatten)]
     pub record: Record,
     /// `verified` by the hub's receive log, or `unverified` on a clone.
-    pub senders: &'static str,
+    senders: &'static str,
     /// Every input that one of the units has yet to answer.
     pub pending: Vec<String>,
     pub units: Vec<UnitStands>,
@@ -36,7 +36,7 @@ pub struct Stands {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct UnitStands {
+pub(crate) struct UnitStands {
     #[serde(flatten)]
     pub view: UnitView,
     /// The entry that holds its governing run.

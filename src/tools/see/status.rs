@@ -25,10 +25,10 @@ const SILENT: SignedDuration = SignedDuration::from_secs(60);
 
 /// Shows a hub with all its nodes and units. With no hub named, every hub of this node.
 #[derive(Deserialize, JsonSchema)]
-pub struct Status {}
+pub(crate) struct Status {}
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct Overview {
+pub(crate) struct Overview {
     pub node: String,
     /// Where `up` serves the hub, or where this node joined it.
     pub url: Option<String>,
@@ -52,7 +52,7 @@ pub struct Overview {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct HubView {
+pub(crate) struct HubView {
     /// What `-R` takes for it.
     pub hub: String,
     pub url: Option<String>,
@@ -62,7 +62,7 @@ pub struct HubView {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct NodeView {
+pub(crate) struct NodeView {
     pub name: String,
     /// `hub` for the hub's own, or `joined`.
     pub role: &'static str,
@@ -79,7 +79,7 @@ pub struct NodeView {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct PlacedUnit {
+pub(crate) struct PlacedUnit {
     #[serde(flatten)]
     pub unit: UnitView,
     /// The node that takes it: in a pool, the last to claim it, or else all of them.

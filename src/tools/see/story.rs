@@ -12,7 +12,7 @@ use crate::tools::common::feed::Said;
 
 /// A page of entries, oldest first, each followed by what was judged before the next one came.
 /// `later` is the first entry of the page after this one.
-pub fn with_judgements(
+pub(super) fn with_judgements(
     hub: &Hub,
     record: &str,
     page: Vec<Said>,

@@ -16,7 +16,7 @@ const PAGE: u32 = 50;
 
 /// Shows a record's newest entries with their verdicts and CI results, and what its agents are printing now.
 #[derive(Deserialize, JsonSchema)]
-pub struct Thread {
+pub(crate) struct Thread {
     /// A hash prefix or a URL.
     pub record: String,
     /// The most entries to show. Default: 50.
@@ -27,7 +27,7 @@ pub struct Thread {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Conversation {
+pub(crate) struct Conversation {
     #[serde(flatten)]
     pub record: Record,
     /// Oldest first.
@@ -36,15 +36,15 @@ pub struct Conversation {
     pub next: Option<u32>,
     /// The turns under way on this node. Null for a caller who may not check in.
     pub live: Option<Vec<Printing>>,
-    pub may_post: bool,
+    may_post: bool,
     /// What people have attached, oldest first.
     pub files: Vec<TaskFile>,
     /// The record has a landing that `revert` would take out.
-    pub has_landed: bool,
+    has_landed: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Printing {
+pub(crate) struct Printing {
     pub login: String,
     pub output: String,
 }

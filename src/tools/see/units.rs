@@ -11,7 +11,7 @@ use crate::tools::common::views::{PAGE, UnitView};
 /// Lists the units, most recently active first. A unit is one agent's work on one record.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Units {
+pub(crate) struct Units {
     /// The most to list. Default: 200.
     pub limit: Option<u32>,
     /// How many to skip.
@@ -19,7 +19,7 @@ pub struct Units {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listed {
+pub(crate) struct Listed {
     pub units: Vec<UnitView>,
     /// The `offset` of the next page, if there is one.
     pub next: Option<u32>,

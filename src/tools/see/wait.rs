@@ -12,7 +12,7 @@ use crate::tools::common::waiting::{REMOTE_SECONDS, Waited, until_settled};
 ///
 /// Exit code 1 means that the work failed or is paused; 4, that the time ran out or nothing will take an input.
 #[derive(Deserialize, JsonSchema)]
-pub struct Wait {
+pub(crate) struct Wait {
     /// A hash prefix or a URL.
     pub record: String,
     /// Only this login's unit.

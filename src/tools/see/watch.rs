@@ -20,7 +20,7 @@ use crate::tools::common::views::Nothing;
 ///
 /// It goes on until it is interrupted. With `--json` it prints one object a line.
 #[derive(Deserialize, JsonSchema)]
-pub struct Watch {
+pub(crate) struct Watch {
     /// A hash prefix or a URL. Default: every record.
     pub record: Option<String>,
 }

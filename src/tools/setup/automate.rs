@@ -23,7 +23,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 /// automatic landing off again.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Automate {
+pub(crate) struct Automate {
     /// The reviewer's agent program. Default: the first usable one.
     pub runner: Option<String>,
     /// The model that the reviewer uses.
@@ -35,7 +35,7 @@ pub struct Automate {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Automated {
+pub(crate) struct Automated {
     pub reviewer: Judge,
     pub ci: Judge,
     /// It tags check-ins `new-tests`.
@@ -45,7 +45,7 @@ pub struct Automated {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Judge {
+pub(crate) struct Judge {
     /// The record that holds its reports.
     pub record: String,
     pub login: String,

@@ -37,13 +37,13 @@ fn read_passphrase(prompt: &str) -> Result<Zeroizing<String>> {
 ///
 /// It is safe while the hub runs. The passphrase is asked for, or read from standard input.
 #[derive(Deserialize, JsonSchema)]
-pub struct Backup {
+pub(crate) struct Backup {
     /// Where to write it. An older backup there is replaced.
     pub file: PathBuf,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct BackedUp {
+pub(crate) struct BackedUp {
     pub file: PathBuf,
     pub bytes: u64,
 }
@@ -83,13 +83,13 @@ impl Tool for Backup {
 ///
 /// It writes over nothing. The passphrase is asked for, or read from standard input.
 #[derive(Deserialize, JsonSchema)]
-pub struct Restore {
+pub(crate) struct Restore {
     /// What `backup` wrote.
     pub file: PathBuf,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Restored {
+pub(crate) struct Restored {
     pub repository: PathBuf,
     /// The node's files that differ from the backup's, and were left as they are.
     pub kept: Vec<PathBuf>,

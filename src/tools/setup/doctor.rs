@@ -16,14 +16,14 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 /// With no hub named it tries the host and the node alone. Exit code 4 means that something failed.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Doctor {
+pub(crate) struct Doctor {
     /// First put right what is ocx2's own: key files' modes, the hub's journal mode, missing
     /// logins and the extension's scripts.
     pub fix: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Examined {
+pub(crate) struct Examined {
     /// No check failed.
     pub ok: bool,
     pub checks: Vec<Check>,

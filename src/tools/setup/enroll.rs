@@ -21,7 +21,7 @@ const SHORTEST_PASSWORD: usize = 32;
 ///
 /// It gives out agents' sync secrets, which Fossil's `configuration pull user` gives an admin too.
 #[derive(Deserialize, JsonSchema)]
-pub struct Enroll {
+pub(crate) struct Enroll {
     /// The node's name.
     pub name: String,
     /// The public half of its key.

@@ -19,7 +19,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Change {
+pub(crate) struct Change {
     /// `list`, `add` or `remove`.
     pub action: Action,
     /// For `add`, a JSON file, whose name without its ending becomes the name. For `remove`, the name.
@@ -28,7 +28,7 @@ pub struct Change {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Action {
+pub(crate) enum Action {
     #[default]
     List,
     Add,
@@ -82,7 +82,7 @@ impl Change {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Named<T> {
+pub(crate) struct Named<T> {
     pub name: String,
     /// The artifact of its page.
     pub hash: String,
@@ -106,13 +106,13 @@ fn listing<'a>(
 
 /// Lists, adds or removes plugins: records that add skills, MCP servers and set-up to every run.
 #[derive(Deserialize, JsonSchema)]
-pub struct Plugins {
+pub(crate) struct Plugins {
     #[serde(flatten)]
     change: Change,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct PluginList {
+pub(crate) struct PluginList {
     /// In the order that they are applied.
     pub plugins: Vec<Named<Plugin>>,
     pub broken: Vec<Broken>,
@@ -143,13 +143,13 @@ impl Tool for Plugins {
 
 /// Lists, adds or removes components: parts of the project with their own paths and check.
 #[derive(Deserialize, JsonSchema)]
-pub struct Components {
+pub(crate) struct Components {
     #[serde(flatten)]
     change: Change,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct ComponentList {
+pub(crate) struct ComponentList {
     pub components: Vec<Named<Component>>,
     pub broken: Vec<Broken>,
 }
@@ -173,10 +173,10 @@ impl Tool for Components {
 
 /// Lists the skills that agents get, and says why any is left out.
 #[derive(Deserialize, JsonSchema)]
-pub struct Skills {}
+pub(crate) struct Skills {}
 
 #[derive(Serialize, JsonSchema)]
-pub struct SkillList {
+pub(crate) struct SkillList {
     pub skills: Vec<Skill>,
     pub broken: Vec<Broken>,
 }

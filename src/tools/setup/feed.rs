@@ -20,7 +20,7 @@ const BLIND_PAUSE: Duration = Duration::from_millis(250);
 /// Tells a joined node who sent what since its cursor, waiting for news if there is none.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Feed {
+pub(crate) struct Feed {
     /// The last cursor that it was given, as JSON text. Default: the start.
     pub cursor: Option<String>,
     /// The digest of the logins and settings that it knows.

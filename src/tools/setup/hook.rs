@@ -16,7 +16,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 use crate::tools::common::views::Nothing;
 
 #[derive(Serialize, JsonSchema)]
-pub struct Hooked {
+pub(crate) struct Hooked {
     /// Whether the hook is now installed.
     pub hook: bool,
 }
@@ -25,7 +25,7 @@ pub struct Hooked {
 ///
 /// Fossil runs its hooks at most once a minute; `up` wakes agents at once.
 #[derive(Deserialize, JsonSchema)]
-pub struct Hook {}
+pub(crate) struct Hook {}
 
 impl Tool for Hook {
     const SPEC: Spec = Spec::new("hook", HelpGroup::SetUp, Need::Admin, Effect::Writes);
@@ -48,7 +48,7 @@ impl Tool for Hook {
 
 /// Removes ocx2's hook from the hub. Other hooks stay.
 #[derive(Deserialize, JsonSchema)]
-pub struct Unhook {}
+pub(crate) struct Unhook {}
 
 impl Tool for Unhook {
     const SPEC: Spec = Spec::new("unhook", HelpGroup::SetUp, Need::Admin, Effect::Writes);
@@ -63,7 +63,7 @@ impl Tool for Unhook {
 
 /// Is the hook: pokes the dispatcher, or starts it.
 #[derive(Deserialize, JsonSchema)]
-pub struct HandOn {
+pub(crate) struct HandOn {
     pub dispatcher: PathBuf,
 }
 

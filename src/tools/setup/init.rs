@@ -32,7 +32,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 ///
 /// It lists what it changed. Running it again is safe, and finishes an `init` that was cut off.
 #[derive(Deserialize, JsonSchema)]
-pub struct Init {
+pub(crate) struct Init {
     /// The project: a git repository's path or URL, whose history is imported, or a plain folder.
     pub from: Option<String>,
     /// The shell line that must pass before an agent's work is committed.
@@ -48,7 +48,7 @@ pub struct Init {
 }
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct Made {
+pub(crate) struct Made {
     pub repository: PathBuf,
     pub user: String,
     /// The new setup login's password. It is shown only now.
@@ -65,12 +65,12 @@ pub struct Made {
     pub imported: Option<Imported>,
     /// The git repository that the setting `follow` could name.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub could_follow: Option<String>,
+    could_follow: Option<String>,
     /// What the hub's files lack of the project.
     pub left_out: Vec<LeftOut>,
     /// If the folder of the hub's node seems lost: what happened, and the way back.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub lost_node: Option<String>,
+    lost_node: Option<String>,
     #[serde(flatten)]
     pub advice: Advice,
 }

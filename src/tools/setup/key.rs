@@ -17,7 +17,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 /// `vouch KEY --node NAME` and `revoke KEY|NODE` run where the root key is. `rotate` gives this node
 /// a new key, and `rotate --root` the hub. Earlier receipts stay good.
 #[derive(Deserialize, JsonSchema)]
-pub struct Keys {
+pub(crate) struct Keys {
     /// `list`, `vouch`, `revoke` or `rotate`.
     pub action: Option<Action>,
     /// A public key in base64. For `revoke`, a node's name will do.
@@ -36,7 +36,7 @@ pub struct Keys {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub(crate) enum Action {
     List,
     Vouch,
     Revoke,
@@ -44,7 +44,7 @@ pub enum Action {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Ring {
+pub(crate) struct Ring {
     pub root: Option<String>,
     /// This node's own key.
     pub key: String,
@@ -55,7 +55,7 @@ pub struct Ring {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Vouched {
+pub(crate) struct Vouched {
     pub key: String,
     pub node: String,
     pub revoked: bool,

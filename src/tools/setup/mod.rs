@@ -1,26 +1,26 @@
 //! Setting a hub up, and taking it down.
 
-pub mod automate;
-pub mod backup;
+mod automate;
+mod backup;
 pub mod check;
-pub mod doctor;
-pub mod enroll;
-pub mod extensions;
-pub mod feed;
-pub mod hook;
-pub mod init;
-pub mod key;
-pub mod model;
-pub mod node;
-pub mod renew;
-pub mod secret;
-pub mod settings;
-pub mod signin;
-pub mod up;
+mod doctor;
+mod enroll;
+mod extensions;
+pub(crate) mod feed;
+mod hook;
+mod init;
+mod key;
+mod model;
+pub(crate) mod node;
+mod renew;
+mod secret;
+mod settings;
+mod signin;
+mod up;
 
 use super::common::row::Row;
 
-pub const ROWS: &[Row] = &[
+pub(crate) const ROWS: &[Row] = &[
     Row::of::<init::Init>(),
     Row::of::<up::Up>(),
     Row::of::<up::Down>(),

@@ -17,7 +17,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 /// The download is verified by its SHA-256, and resumes where it stopped. `HF_ENDPOINT` names
 /// another model hub.
 #[derive(Deserialize, JsonSchema)]
-pub struct FetchModel {
+pub(crate) struct FetchModel {
     /// A name from `list runners`, OWNER/REPOSITORY/FILE.gguf on the model hub, a GGUF file or a
     /// safetensors folder. Default: the best one that can be had.
     pub model: Option<String>,
@@ -62,12 +62,12 @@ fn room(folder: &Path) -> u64 {
 
 /// Runs a model's server until no turn has needed it for five minutes.
 #[derive(Deserialize, JsonSchema)]
-pub struct KeepModel {
+pub(crate) struct KeepModel {
     pub model: String,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Stopped {}
+pub(crate) struct Stopped {}
 
 impl Tool for KeepModel {
     const SPEC: Spec = Spec::new("keep-model", HelpGroup::Plumbing, Need::Nothing, Effect::Writes)

@@ -32,7 +32,7 @@ const PASSWORD_BYTES: u64 = 4 << 10;
 /// `ocx2 up -R URL` starts the work.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Configure {
+pub(crate) struct Configure {
     /// `join` or `leave`. Default: show.
     pub action: Option<String>,
     /// The hub's URL. Default: `-R`.
@@ -43,27 +43,27 @@ pub struct Configure {
     pub remember: bool,
     /// With `join`: allow an `http://` URL of another host, although the password and the secrets
     /// then travel unencrypted.
-    pub plain_http: bool,
+    plain_http: bool,
     /// Change the policy: `FIELD=JSON`, as in `parallel_turns=2`; `null` restores the default.
     pub set: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Shown {
+pub(crate) struct Shown {
     pub name: String,
     /// The public half of the key that signs its reports.
     pub key: String,
     pub folder: PathBuf,
-    pub policy: Policy,
+    pub(crate) policy: Policy,
     /// The hubs that it has joined.
-    pub hubs: Vec<JoinedHub>,
+    pub(crate) hubs: Vec<JoinedHub>,
     /// The fields of a run that it can enforce. Left out when the command changes something.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub enforces: Option<Vec<String>>,
+    pub(crate) enforces: Option<Vec<String>>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct JoinedHub {
+pub(crate) struct JoinedHub {
     pub url: String,
     /// The login that the node reads it under.
     pub login: String,

@@ -24,7 +24,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 ///
 /// The new values hold from each unit's next turn, and no turn is started unless you ask for it.
 #[derive(Deserialize, JsonSchema)]
-pub struct Renew {
+pub(crate) struct Renew {
     /// Only the units of these tickets or threads. Default: every unit that `settings` names,
     /// or that would now get other programs or mirrors.
     #[serde(default)]
@@ -36,7 +36,7 @@ pub struct Renew {
 
 /// A unit whose run differs from what the settings now give.
 #[derive(Serialize, JsonSchema)]
-pub struct Outdated {
+pub(crate) struct Outdated {
     pub record: String,
     pub login: String,
     /// The fields of its run that differ.
@@ -47,25 +47,25 @@ pub struct Outdated {
 }
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct Renewed {
-    pub renewed: Vec<Outdated>,
+pub(crate) struct Renewed {
+    renewed: Vec<Outdated>,
     pub failed: Vec<Outdated>,
     /// How many of the renewed agents still wait for a person, after a turn that failed.
     pub waiting: usize,
 }
 
 /// A unit, and the run that it would have now.
-pub struct Renewal {
+pub(crate) struct Renewal {
     unit: Unit,
     next: Result<Expanded>,
     /// Its run does not say how it was made, so it is renewed only when its record is named.
-    pub must_be_named: bool,
+    must_be_named: bool,
 }
 
 /// Of a run that does not say how it was made, only the check is replaced, and only for the
 /// units that `takes_hubs_check` picks. With `looks_again`, a run with today's settings counts too
 /// if it would now get other programs or mirrors.
-pub fn renewals(
+fn renewals(
     hub: &Hub,
     looks_again: bool,
     takes_hubs_check: impl Fn(&Unit) -> bool,
@@ -124,7 +124,7 @@ fn differences(old: &Run, new: &Run) -> Vec<String> {
 }
 
 impl Renewal {
-    pub fn describe(&self) -> Outdated {
+    pub(crate) fn describe(&self) -> Outdated {
         let runs = self.unit.run().zip(self.next.as_ref().ok());
         Outdated {
             record: self.unit.record.clone(),
@@ -212,7 +212,7 @@ impl Tool for Renew {
 
 /// What `settings` adds to its answer while some units keep earlier values.
 #[derive(Serialize, JsonSchema)]
-pub struct Advice {
+pub(crate) struct Advice {
     /// What to do about `outdated`.
     pub next: String,
     /// The open units that keep earlier settings.
@@ -221,7 +221,7 @@ pub struct Advice {
 
 impl Advice {
     /// `earlier_check` is the hub's check as it was before the caller's change.
-    pub fn of(hub: &Hub, earlier_check: Option<&str>) -> Result<Option<Self>> {
+    pub(crate) fn of(hub: &Hub, earlier_check: Option<&str>) -> Result<Option<Self>> {
         hub.refresh()?;
         let had_hubs_check =
             |unit: &Unit| unit.run().is_some_and(|it| it.closing.check.as_deref() == earlier_check);

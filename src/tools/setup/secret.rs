@@ -22,7 +22,7 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 /// `remove NAME` forgets one. `rotate` seals them all under a new master key. `check` sees that they
 /// all decrypt, and `check NAME` also tries that one against its service.
 #[derive(Deserialize, JsonSchema)]
-pub struct Secret {
+pub(crate) struct Secret {
     /// `set`, `list`, `remove`, `rotate` or `check`.
     pub action: Option<Action>,
     /// The secret's name.
@@ -40,7 +40,7 @@ pub struct Secret {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub(crate) enum Action {
     Set,
     List,
     Remove,
@@ -49,7 +49,7 @@ pub enum Action {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Secrets {
+pub(crate) struct Secrets {
     /// What was done. `list` leaves it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub done: Option<String>,
@@ -172,7 +172,7 @@ fn read_value(name: &str) -> Result<Zeroizing<String>> {
 }
 
 /// One line from the terminal, which does not show it.
-pub fn ask_unseen(prompt: &str) -> Result<Zeroizing<Vec<u8>>> {
+pub(super) fn ask_unseen(prompt: &str) -> Result<Zeroizing<Vec<u8>>> {
     const CTRL_C: u8 = 3;
     let (input, mut bytes) = (std::io::stdin(), Zeroizing::new(vec![0; MAX_VALUE_BYTES]));
     let before = termios::tcgetattr(&input)?;

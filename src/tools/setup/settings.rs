@@ -17,14 +17,14 @@ use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 
 /// Shows the hub's settings, or changes them.
 #[derive(Deserialize, JsonSchema)]
-pub struct Configure {
+pub(crate) struct Configure {
     /// `FIELD=JSON`, as in `auto_land=true`; `null` restores the default.
     #[serde(default)]
     pub set: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Configured {
+pub(crate) struct Configured {
     #[serde(flatten)]
     pub settings: Settings,
     #[serde(flatten)]

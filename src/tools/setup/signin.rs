@@ -31,7 +31,7 @@ const SHORTEST_TOKEN_END: usize = 12;
 /// long-lived token goes into the vault, and no agent sees it. A program that must refresh its own
 /// sign-in is lent the file in each turn, and `signin` says so.
 #[derive(Deserialize, JsonSchema)]
-pub struct Signin {
+pub(crate) struct Signin {
     /// The agent's login; it is made if need be.
     pub login: String,
     /// The agent program.
@@ -42,7 +42,7 @@ pub struct Signin {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct SignedIn {
+pub(crate) struct SignedIn {
     pub login: String,
     pub runner: String,
     /// The secret in the vault that now holds the login's token.

@@ -26,11 +26,11 @@ use crate::tools::common::views::Nothing;
 /// On a joined node it opens no port, and only follows the hub.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Up {
+pub(crate) struct Up {
     /// 0 picks a free port. Default: the last one, or else the first free one from 8080.
     pub port: Option<u16>,
     /// Start no server, since your own serves the hub; only watch it and wake agents.
-    pub no_server: bool,
+    no_server: bool,
     /// Also write and enable a systemd user unit, so that all this comes back after a reboot.
     pub systemd: bool,
     /// Stay in the foreground until `down`, and restart any process that dies. For a service manager or a container.
@@ -38,7 +38,7 @@ pub struct Up {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Running {
+pub(crate) struct Running {
     pub url: Option<String>,
     /// The dispatcher's process.
     pub pid: Option<i32>,
@@ -137,7 +137,7 @@ fn operated_hub<'a>(call: &'a Call) -> Result<&'a Hub> {
 /// Stops the hub's server and all agents on this node. Their work goes on at the next `up`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Down {
+pub(crate) struct Down {
     /// Also remove the unit that `up --systemd` wrote.
     pub systemd: bool,
 }
@@ -188,7 +188,7 @@ fn canonical(path: &Path) -> PathBuf {
 
 /// Is the node's dispatcher for a hub.
 #[derive(Deserialize, JsonSchema)]
-pub struct Dispatch {
+pub(crate) struct Dispatch {
     /// Also watch the repository's file.
     #[serde(default)]
     pub watch: bool,
@@ -205,7 +205,7 @@ impl Tool for Dispatch {
 
 /// Is the keeper: starts the hub's server and dispatcher again if they die.
 #[derive(Deserialize, JsonSchema)]
-pub struct Keep {
+pub(crate) struct Keep {
     /// The server's port. Without one, only the dispatcher is kept.
     pub port: Option<u16>,
 }

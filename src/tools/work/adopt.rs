@@ -27,7 +27,7 @@ const SHOWN: &str = "shown.json";
 
 /// Lets your own agent work on a record, with no sandbox, and gives its context. Call it again to report.
 #[derive(Deserialize, JsonSchema)]
-pub struct Adopt {
+pub(crate) struct Adopt {
     pub record: String,
     /// Your report, in Markdown.
     #[schemars(extend("x-prose" = "lines"))]
@@ -40,7 +40,7 @@ pub struct Adopt {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Adopted {
+pub(crate) struct Adopted {
     pub login: String,
     /// The entry of the report, if one was posted.
     pub entry: Option<String>,
@@ -50,7 +50,7 @@ pub struct Adopted {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Waiting {
+pub(crate) struct Waiting {
     pub hash: String,
     pub from: String,
     pub text: String,

@@ -23,7 +23,7 @@ const UNATTENDED: Duration = Duration::from_secs(5);
 ///
 /// Several may join at once; the terminal has the size of whoever joined or resized last.
 #[derive(Deserialize, JsonSchema)]
-pub struct Attach {
+pub(crate) struct Attach {
     /// A hash prefix or a URL.
     pub record: String,
     /// The unit's login.
@@ -34,7 +34,7 @@ pub struct Attach {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Attached {
+pub(crate) struct Attached {
     pub record: String,
     pub login: String,
     /// False if it was the turn that ended.
@@ -42,7 +42,7 @@ pub struct Attached {
 }
 
 impl Attached {
-    pub fn show(&self) -> String {
+    pub(crate) fn show(&self) -> String {
         let (record, login) = (short(&self.record), &self.login);
         if self.detached {
             format!("Detached. `ocx2 attach {record} {login}` joins it again.")
@@ -82,7 +82,7 @@ impl Tool for Attach {
     }
 }
 
-pub fn join(
+pub(crate) fn join(
     call: &Call,
     feed: UnixStream,
     record: &str,
@@ -103,15 +103,15 @@ fn connect(hub: &Hub, record: &str, login: &str) -> Result<UnixStream> {
         }
         hub.refresh()?;
         let (unit, record) = (hub.require_unit(record, login)?, short(record));
-        let (why, hint) = match hub.hold(&unit)? {
+        let (why, hint) = match hub.wait_reason(&unit)? {
             _ if unit_folder.is_working() => Default::default(),
             None if attended.elapsed() < UNATTENDED => Default::default(),
             None => ("it has no session".into(), format!("run `ocx2 restart {record} {login}`")),
-            Some(hold @ WaitReason::Manual) => {
-                (hold.to_string(), format!("run `ocx2 run {record}`"))
+            Some(reason @ WaitReason::Manual) => {
+                (reason.to_string(), format!("run `ocx2 run {record}`"))
             }
-            Some(hold) => (
-                hold.to_string(),
+            Some(reason) => (
+                reason.to_string(),
                 format!("see `ocx2 standing {record}`; `ocx2 run {record}` starts it again"),
             ),
         };

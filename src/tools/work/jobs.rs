@@ -21,7 +21,7 @@ use crate::tools::common::waiting::{self, Waited};
 // The part of `Options` that makes sense without an agent.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Placing {
+pub(crate) struct Placing {
     /// The node that takes the run. Default: this one.
     pub node: Vec<String>,
     /// `FIELD=JSON`, as in `limits.seconds=60`.
@@ -58,7 +58,7 @@ fn start(
 
 /// Runs a check on each new check-in, tags it `ci` green or red, and keeps the output on a record.
 #[derive(Deserialize, JsonSchema)]
-pub struct Ci {
+pub(crate) struct Ci {
     /// The record that holds the results.
     pub record: String,
     /// The login that sets the tags; it is made if need be.
@@ -68,7 +68,7 @@ pub struct Ci {
     /// A branch, or a pattern such as `agent/*`. Default: every branch.
     pub branch: Option<String>,
     #[serde(flatten)]
-    pub placing: Placing,
+    placing: Placing,
 }
 
 impl Tool for Ci {
@@ -96,7 +96,7 @@ impl Tool for Ci {
 
 /// Sets up a fixed command, which each `request` on the record runs at the ref that it names.
 #[derive(Deserialize, JsonSchema)]
-pub struct StartJob {
+pub(crate) struct StartJob {
     /// The record that takes the requests.
     pub record: String,
     /// The login that it runs under; it is made if need be.
@@ -107,7 +107,7 @@ pub struct StartJob {
     #[serde(default)]
     pub attach: Vec<String>,
     #[serde(flatten)]
-    pub placing: Placing,
+    placing: Placing,
 }
 
 impl Tool for StartJob {
@@ -137,7 +137,7 @@ impl Tool for StartJob {
 
 /// Asks a record's job to run. Its log's tail and its files come back on the record.
 #[derive(Deserialize, JsonSchema)]
-pub struct Request {
+pub(crate) struct Request {
     /// The job's record.
     pub record: String,
     /// Given to the job on standard input, and never part of a command line.
@@ -148,14 +148,14 @@ pub struct Request {
     #[serde(rename = "ref")]
     pub at: Option<String>,
     /// The login of the job, CI or reviewer, if the record has several.
-    pub to: Option<String>,
+    pub(crate) to: Option<String>,
     /// Wait for the report, and exit 1 if the job failed.
     #[serde(default)]
     pub wait: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Requested {
+pub(crate) struct Requested {
     pub record: String,
     pub entry: String,
     pub login: String,

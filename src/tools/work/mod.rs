@@ -1,17 +1,17 @@
 //! Taking turns, and stopping them.
 
-pub mod adopt;
-pub mod attach;
-pub mod jobs;
-pub mod relay;
-pub mod run;
-pub mod stop;
-pub mod subject;
-pub mod turn;
+mod adopt;
+mod attach;
+mod jobs;
+mod relay;
+pub(crate) mod run;
+mod stop;
+mod subject;
+pub(crate) mod turn;
 
 use super::common::row::Row;
 
-pub const ROWS: &[Row] = &[
+pub(crate) const ROWS: &[Row] = &[
     Row::of::<turn::TakeTurn>(),
     Row::of::<turn::Start>(),
     Row::of::<turn::Serve>(),

@@ -25,7 +25,7 @@ const LINGER: Duration = Duration::from_secs(1);
 const RESET: &str = "\x1b7\x1b[?1047l\x1b[r\x1b8\x1b[m\x1b[?25h\x1b[?1;1000;1002;1003;1004;1006;2004l\x1b[>4;0m\x1b[<u\x1b>\r\n";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Keys {
+pub(crate) enum Keys {
     /// The keys go to another command's terminal, which outlives this command.
     Joined,
     /// As `Joined`, but only the detach key is heeded.
@@ -45,7 +45,7 @@ struct Typist {
 }
 
 /// Relays until the feed ends or the person detaches, and says whether they did.
-pub fn relay(mut feed: UnixStream, keys: Keys, to_stderr: bool) -> Result<bool> {
+pub(crate) fn relay(mut feed: UnixStream, keys: Keys, to_stderr: bool) -> Result<bool> {
     let screen = if to_stderr {
         io::stderr().as_fd().try_clone_to_owned()
     } else {

@@ -41,7 +41,7 @@ const CLOSING: Duration = Duration::from_secs(3);
 /// The result is posted as a reply. Your own command or shell takes no input and commits nothing.
 /// To see why a check failed, give the report's hash with `--as-check`.
 #[derive(Deserialize, JsonSchema)]
-pub struct RunNow {
+pub(crate) struct RunNow {
     /// A run's entry, a report's, or a record that has one run: a hash prefix or a URL.
     pub message: String,
     /// A program and its arguments, in place of the run's own.
@@ -57,7 +57,7 @@ pub struct RunNow {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
-pub enum Ran {
+pub(crate) enum Ran {
     Reported(Box<Reported>),
     /// Its terminal was joined.
     Left(Attached),

@@ -19,7 +19,7 @@ const GRACE: Duration = Duration::from_secs(10);
 
 /// Ends a unit's turn and session. Its tree is kept, and its inputs wait for `restart`.
 #[derive(Deserialize, JsonSchema)]
-pub struct Stop {
+pub(crate) struct Stop {
     /// A hash prefix or a URL.
     pub record: String,
     /// The unit's login.
@@ -53,7 +53,7 @@ impl Tool for Stop {
 
 /// Lifts a stop or a pause, and gives the unit a new session.
 #[derive(Deserialize, JsonSchema)]
-pub struct Restart {
+pub(crate) struct Restart {
     /// A hash prefix or a URL.
     pub record: String,
     /// The unit's login.

@@ -10,7 +10,7 @@ use crate::hub::records::Record;
 use crate::hub::waits::WaitReason;
 use crate::tools::common::call::Call;
 
-pub struct Subject {
+pub(crate) struct Subject {
     pub record: Record,
     pub login: String,
     /// The full hash of what was named.
@@ -23,7 +23,7 @@ pub struct Subject {
 
 impl Subject {
     /// Finds the subject from a run's entry, a report's entry, or a record that has just one unit.
-    pub fn find(call: &Call, name: &str) -> Result<Self> {
+    pub(crate) fn find(call: &Call, name: &str) -> Result<Self> {
         let (hub, record) = (call.hub()?, call.writable_record(name)?);
         let entry = hub.entry(name).ok().filter(|entry| entry.record == record.hash);
         let text = entry.as_ref().map(|entry| hub.text(&entry.hash)).transpose()?;
@@ -46,7 +46,7 @@ impl Subject {
     }
 
     /// Fails unless this node may take the run now.
-    pub fn check(&self, hub: &Hub, unit: Unit, is_by_hand: bool) -> Result<Unit> {
+    pub(crate) fn check(&self, hub: &Hub, unit: Unit, is_by_hand: bool) -> Result<Unit> {
         let (record, login) = (short(&self.record.hash), &self.login);
         let posted = unit.runs.iter().find(|posted| posted.hash == self.run);
         let node = posted.map(|posted| &posted.node).or(unit.run().map(|run| &run.node));
@@ -74,19 +74,19 @@ impl Subject {
                 format!("name the current run, {}", short(governing)),
             ));
         }
-        let hint = match hub.hold(&unit)? {
+        let hint = match hub.wait_reason(&unit)? {
             Some(WaitReason::Terminated) => "post a new run".into(),
             _ if is_by_hand => return Ok(unit),
             Some(WaitReason::Stopped) => format!("run `ocx2 restart {record} {login}` first"),
             Some(WaitReason::Closed) => "reopen it, or look around with `--shell`".into(),
             _ => return awaited(hub, &run.after.0).map(|()| unit),
         };
-        let why = hub.hold(&unit)?.map(|hold| hold.to_string()).unwrap_or_default();
+        let why = hub.wait_reason(&unit)?.map(|reason| reason.to_string()).unwrap_or_default();
         Err(Error::refused(format!("`{login}` takes no turn: {why}"), hint))
     }
 
     /// The unit as a person's turn takes it. With nothing pending, the run is its own input again.
-    pub fn for_turn(&self, hub: &Hub, mut unit: Unit, is_by_hand: bool) -> Unit {
+    pub(super) fn for_turn(&self, hub: &Hub, mut unit: Unit, is_by_hand: bool) -> Unit {
         unit.turns_since_person = 0;
         if is_by_hand {
             // A tree with no branch is made for each turn, so it is made as the report's was.
@@ -108,7 +108,7 @@ impl Subject {
     }
 
     /// Whether a tree that stands at `base` belongs to another turn than the one that was named.
-    pub fn is_elsewhere(&self, base: &str) -> bool {
+    pub(crate) fn is_elsewhere(&self, base: &str) -> bool {
         self.base.as_ref().is_some_and(|own| own != base)
     }
 }

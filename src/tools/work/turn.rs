@@ -21,7 +21,7 @@ use crate::turn::ManualOptions;
 use crate::turn::gate::Posted;
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Work {
+pub(crate) struct Work {
     /// A hash prefix or a URL.
     pub record: String,
     /// The login that the work is done under; it is made if need be.
@@ -53,7 +53,7 @@ impl Work {
 
 /// A report, with what its entry says beside it.
 #[derive(Serialize, JsonSchema)]
-pub struct Reported {
+pub(crate) struct Reported {
     #[serde(flatten)]
     pub report: Report,
     /// The entry that holds the report.
@@ -72,7 +72,7 @@ impl From<Posted> for Reported {
 ///
 /// Later entries wait for the next `turn`. Exit code 1 means that the work failed.
 #[derive(Deserialize, JsonSchema)]
-pub struct TakeTurn {
+pub(crate) struct TakeTurn {
     #[serde(flatten)]
     work: Work,
 }
@@ -130,7 +130,7 @@ impl Tool for TakeTurn {
 
 /// Starts a session in the background, which takes a turn whenever the record has a new input.
 #[derive(Deserialize, JsonSchema)]
-pub struct Start {
+pub(crate) struct Start {
     #[serde(flatten)]
     work: Work,
 }
@@ -159,7 +159,7 @@ impl Tool for Start {
 ///
 /// With a runner it first posts a run, as `start` does.
 #[derive(Deserialize, JsonSchema)]
-pub struct Serve {
+pub(crate) struct Serve {
     #[serde(flatten)]
     work: Work,
     /// If the unit already has a session, wake that one and leave.

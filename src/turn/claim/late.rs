@@ -14,7 +14,7 @@ use crate::turn::gate::{DraftReport, Gate};
 
 impl Gate<'_> {
     /// If the turn's claim has lapsed, drops its check-in and tags from the draft and says why.
-    pub fn disown_if_late(&self, unit: &Unit, draft: &mut DraftReport) -> Result<()> {
+    pub(crate) fn disown_if_late(&self, unit: &Unit, draft: &mut DraftReport) -> Result<()> {
         let Some(claim) = unit.claim.as_ref().filter(|_| draft.report.command.is_none()) else {
             return Ok(());
         };
@@ -36,7 +36,7 @@ impl Gate<'_> {
 
     /// Withdraws a report whose claim lapsed while it was on its way, and says whether it did. The
     /// turn's changes are then still the tree's own.
-    pub fn withdraw_if_late(&self, entry: &str, report: &Report) -> Result<bool> {
+    pub(crate) fn withdraw_if_late(&self, entry: &str, report: &Report) -> Result<bool> {
         if !self.hub.is_late(entry)? {
             return Ok(false);
         }

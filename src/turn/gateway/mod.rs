@@ -1,7 +1,7 @@
 //! Plugins' MCP servers, behind five tools at the gate. A server starts when it is first needed,
 //! in a sandbox of its own that shares only the tree with the agent, and ends with the process.
 
-pub mod upstream;
+mod upstream;
 
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
@@ -26,7 +26,7 @@ use crate::template::extensions::records::{Plugin, Server};
 use crate::template::extensions::{PLUGINS, pages};
 
 /// What the names of the gateway's tools begin with.
-pub const PREFIX: &str = "gateway-";
+pub(crate) const PREFIX: &str = "gateway-";
 /// Long results that are kept for `gateway-fetch`; older ones are dropped.
 const KEPT_RESULTS: usize = 8;
 
@@ -34,16 +34,16 @@ const KEPT_RESULTS: usize = 8;
 static OPEN: Mutex<BTreeMap<PathBuf, Arc<Gateway>>> = Mutex::new(BTreeMap::new());
 
 /// Inside a sandbox: whether this turn has servers, so that the five tools are worth listing.
-pub fn is_offered() -> bool {
+pub(crate) fn is_offered() -> bool {
     let folder = Path::new(HOME).join(PLUGINS.trim_start_matches("~/"));
     folder.read_dir().is_ok_and(|mut plugins| plugins.next().is_some())
 }
 
 /// Keeps a turn's gateway open while its process runs.
-pub struct Servers(PathBuf);
+pub(crate) struct Servers(PathBuf);
 
 impl Servers {
-    pub fn open(turn: &Turn) -> Self {
+    pub(crate) fn open(turn: &Turn) -> Self {
         let gateway =
             Gateway { sandboxes: Mutex::new(Some(BTreeMap::new())), ..Gateway::default() };
         locked(&OPEN).insert(turn.sandbox.unit_folder.0.clone(), gateway.into());
@@ -51,7 +51,7 @@ impl Servers {
     }
 
     /// Returns once every server's sandbox is gone.
-    pub fn end(&self) {
+    pub(crate) fn end(&self) {
         let gateway = locked(&OPEN).remove(&self.0);
         let sandboxes = gateway.and_then(|gateway| locked(&gateway.sandboxes).take());
         sandboxes.into_iter().flatten().for_each(|(_, sandbox)| drop(sandbox.end()));
@@ -65,7 +65,7 @@ impl Drop for Servers {
 }
 
 #[derive(Default)]
-pub struct Gateway {
+pub(crate) struct Gateway {
     /// The servers' sandboxes. `None` once the process has ended, after which nothing may start.
     sandboxes: Mutex<Option<BTreeMap<String, Confined>>>,
     upstreams: Mutex<BTreeMap<String, Upstream>>,
@@ -77,7 +77,7 @@ fn over() -> Error {
 }
 
 /// The servers of the plugins that a run pins, by name.
-pub fn declared(hub: &Hub, run: &Run) -> Result<BTreeMap<String, Server>> {
+pub(crate) fn declared(hub: &Hub, run: &Run) -> Result<BTreeMap<String, Server>> {
     let mut servers = BTreeMap::new();
     for (path, hash) in &run.workspace.files {
         let Some(name) = path.strip_prefix(PLUGINS) else { continue };
@@ -120,7 +120,7 @@ fn run_of(own: &Run, server: &Server) -> Run {
 }
 
 impl Gateway {
-    pub fn of(turn: &Turn) -> Result<Arc<Self>> {
+    pub(crate) fn of(turn: &Turn) -> Result<Arc<Self>> {
         locked(&OPEN).get(&turn.sandbox.unit_folder.0).cloned().ok_or_else(over)
     }
 
@@ -176,7 +176,7 @@ impl Gateway {
     }
 
     /// A server's tools as it describes them, each named `SERVER.TOOL`.
-    pub fn tools(&self, hub: &Hub, turn: &Turn, server: &str) -> Result<Vec<Value>> {
+    pub(crate) fn tools(&self, hub: &Hub, turn: &Turn, server: &str) -> Result<Vec<Value>> {
         let mut tools = self.with(hub, turn, server, |upstream| Ok(upstream.tools.clone()))?;
         for tool in &mut tools {
             tool["name"] = format!("{server}.{}", tool["name"].as_str().unwrap_or_default()).into();
@@ -184,7 +184,7 @@ impl Gateway {
         Ok(tools)
     }
 
-    pub fn tool(&self, hub: &Hub, turn: &Turn, name: &str) -> Result<Value> {
+    pub(crate) fn tool(&self, hub: &Hub, turn: &Turn, name: &str) -> Result<Value> {
         let tools = self.tools(hub, turn, name.split('.').next().unwrap_or(name))?;
         let unknown = || {
             Error::bad_input(format!("there is no tool `{name}`"), "`gateway-search` finds them")
@@ -192,14 +192,20 @@ impl Gateway {
         tools.into_iter().find(|tool| tool["name"] == name).ok_or_else(unknown)
     }
 
-    pub fn call(&self, hub: &Hub, turn: &Turn, name: &str, arguments: Value) -> Result<Value> {
+    pub(crate) fn call(
+        &self,
+        hub: &Hub,
+        turn: &Turn,
+        name: &str,
+        arguments: Value,
+    ) -> Result<Value> {
         self.tool(hub, turn, name)?;
         let (server, tool) = name.split_once('.').unwrap_or_default();
         self.with(hub, turn, server, |it| it.call(tool, arguments))
     }
 
     /// Keeps a long result, and gives its number.
-    pub fn keep(&self, text: String) -> usize {
+    pub(crate) fn keep(&self, text: String) -> usize {
         let mut results = locked(&self.results);
         let number = results.keys().next_back().map_or(1, |last| last + 1);
         results.insert(number, text);
@@ -207,7 +213,7 @@ impl Gateway {
         number
     }
 
-    pub fn kept(&self, number: usize) -> Result<String> {
+    pub(crate) fn kept(&self, number: usize) -> Result<String> {
         let message =
             format!("there is no result {number}; a turn keeps its last {KEPT_RESULTS} long ones");
         locked(&self.results)

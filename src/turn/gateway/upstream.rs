@@ -24,13 +24,13 @@ const LINE_BYTES: usize = 16 << 20;
 const MOST_PAGES: usize = 100;
 
 /// The server's sandbox, which another thread may end while a call waits on it.
-pub struct Confined {
+pub(crate) struct Confined {
     sandbox: Arc<RunSandbox>,
     thread: JoinHandle<String>,
 }
 
 /// The client. Only a session that calls a server pays for an async runtime.
-pub struct Upstream {
+pub(crate) struct Upstream {
     runtime: Arc<Runtime>,
     server: Peer<RoleClient>,
     pub tools: Vec<Value>,
@@ -38,14 +38,14 @@ pub struct Upstream {
 
 impl Confined {
     /// Returns once every process is gone, with how the server ended.
-    pub fn end(self) -> String {
+    pub(crate) fn end(self) -> String {
         self.sandbox.interrupt("the turn is over".into());
         self.thread.join().unwrap_or_default()
     }
 }
 
 /// Starts the sandbox's own process, with `home` as its HOME, and gives the socket that talks to it.
-pub fn start(sandbox: RunSandbox, home: PathBuf) -> Result<(Confined, UnixStream)> {
+pub(crate) fn start(sandbox: RunSandbox, home: PathBuf) -> Result<(Confined, UnixStream)> {
     let (sandbox, (ours, theirs)) = (Arc::new(sandbox), UnixStream::pair()?);
     let own = sandbox.clone();
     let thread = std::thread::spawn(move || {
@@ -77,7 +77,7 @@ fn serve(sandbox: &RunSandbox, home: &Path, mut client: &UnixStream) -> Result<S
 
 impl Upstream {
     /// Greets the server, and lists those of its tools that are `wanted`; with none named, all.
-    pub fn connect(socket: UnixStream, wanted: &[String]) -> Result<Self> {
+    pub(crate) fn connect(socket: UnixStream, wanted: &[String]) -> Result<Self> {
         let runtime = Arc::new(tokio::runtime::Builder::new_current_thread().enable_all().build()?);
         let own = Implementation::new("ocx2", env!("CARGO_PKG_VERSION"));
         let config = ClientConfig::new(Default::default(), own)
@@ -97,7 +97,7 @@ impl Upstream {
         Ok(Self { runtime, server, tools: tools.iter().map(|tool| json!(tool)).collect() })
     }
 
-    pub fn call(&self, tool: &str, arguments: Value) -> Result<Value> {
+    pub(crate) fn call(&self, tool: &str, arguments: Value) -> Result<Value> {
         let asked = CallToolRequestParams::new(tool.to_owned())
             .with_arguments(serde_json::from_value(arguments).unwrap_or_default());
         match in_time(&self.runtime, self.server.call_tool(asked))? {
@@ -122,6 +122,6 @@ fn lost(why: impl ToString) -> Error {
 }
 
 /// Whether the error says that the server has ended, or has stopped answering.
-pub fn is_lost(error: &Error) -> bool {
+pub(crate) fn is_lost(error: &Error) -> bool {
     error.kind == Kind::Unavailable
 }

@@ -23,7 +23,7 @@ use crate::workspace::working::WorkingCopy;
 
 /// What one tree is given.
 #[derive(Default)]
-pub struct Given {
+pub(crate) struct Given {
     files: Files,
     /// The content of the files that are not artifacts, by hash.
     contents: HashMap<String, Vec<u8>>,
@@ -35,7 +35,7 @@ pub struct Given {
 
 /// The mounts for a run's process or its check, in a tree that stands at `base` and has merged
 /// `merged`.
-pub fn mounts(
+pub(super) fn mounts(
     hub: &Hub,
     run: &Run,
     copy: &WorkingCopy,
@@ -59,14 +59,14 @@ fn folder(copy: &WorkingCopy) -> PathBuf {
 }
 
 /// Removes that copy, so that the next one is newer than any build.
-pub fn forget(copy: &WorkingCopy) -> Result<()> {
+pub(crate) fn forget(copy: &WorkingCopy) -> Result<()> {
     no_links::remove(&folder(copy)).at(folder(copy))
 }
 
 impl Given {
     /// All that a tree is given, except the node's files. Set-up gets only this, since it has the
     /// network and its result is shared.
-    pub fn by_the_hub(hub: &Hub, base: &str, merged: Option<&str>) -> Result<Self> {
+    pub(super) fn by_the_hub(hub: &Hub, base: &str, merged: Option<&str>) -> Result<Self> {
         let (mut given, tracked) = (Self::default(), hub.repo.files(base)?);
         let is_free = |path: &str| !tracked.contains_key(path) && !holds_folder(&tracked, path);
         for (path, commit) in submodules::pins(hub, base, merged)? {
@@ -102,7 +102,7 @@ impl Given {
     }
 
     /// Writes the files, and makes their mount points, since bwrap would follow a link left there.
-    pub fn mounts(&self, hub: &Hub, copy: &WorkingCopy) -> Result<Vec<Mount>> {
+    pub(crate) fn mounts(&self, hub: &Hub, copy: &WorkingCopy) -> Result<Vec<Mount>> {
         let (folder, note) = (folder(copy), folder(copy).with_extension("json"));
         let earlier: Vec<String> = files::read_cached(&note).unwrap_or_default();
         if self.files.is_empty() && earlier.is_empty() {
@@ -130,7 +130,7 @@ impl Given {
     }
 
     /// Takes the mount points out of a tree again, so that they do not count as made by set-up.
-    pub fn remove_mount_points(&self, copy: &WorkingCopy) -> Result<()> {
+    pub(super) fn remove_mount_points(&self, copy: &WorkingCopy) -> Result<()> {
         let tree = Tree::open(&copy.tree, &[])?;
         self.folders.iter().chain(&self.singles).try_for_each(|path| tree.remove(path))
     }

@@ -12,11 +12,11 @@ use crate::hub::push::Push;
 use crate::hub::records::Record;
 
 /// Edited files, each with the hash of its content, which is empty if it was removed.
-pub type Edits = BTreeMap<String, String>;
+pub(crate) type Edits = BTreeMap<String, String>;
 
 /// What people have approved for one set of edits.
 #[derive(Default)]
-pub struct Approved {
+pub(crate) struct Approved {
     pub hosts: BTreeSet<String>,
     /// Steps may run what these very files say, with the network.
     pub runs_code: bool,
@@ -31,7 +31,7 @@ fn without_locks(edits: &Edits) -> Edits {
 
 /// An approval holds for the same edits anywhere, so CI and landing need none of their own. A
 /// host also stays open to later edits on the record that asked for it.
-pub fn approved(hub: &Hub, record: &str, edits: &Edits) -> Result<Approved> {
+pub(super) fn approved(hub: &Hub, record: &str, edits: &Edits) -> Result<Approved> {
     let mut approved = Approved::default();
     for proposed in hub.accepted_set_up_requests()? {
         let Some(request) = proposed.asks.set_up else { continue };
@@ -47,7 +47,12 @@ pub fn approved(hub: &Hub, record: &str, edits: &Edits) -> Result<Approved> {
 }
 
 /// Posts the request as the unit's proposal, unless the same one is open. Gives the next step.
-pub fn ask(hub: &Hub, record: &Record, login: &str, request: SetUpRequest) -> Result<String> {
+pub(crate) fn ask(
+    hub: &Hub,
+    record: &Record,
+    login: &str,
+    request: SetUpRequest,
+) -> Result<String> {
     let asks = Proposal { login: login.into(), set_up: Some(request), ..Proposal::default() };
     hub.refresh()?;
     let open = hub.open_set_up_requests()?.into_iter();

@@ -46,7 +46,7 @@ fn has_network(step: &Step) -> bool {
 }
 
 /// `failed` is the main branch's own set-up, if that has just been tried for the same files.
-pub fn prepare(
+pub(super) fn prepare(
     hub: &Hub,
     sandbox: &RunSandbox,
     snapshot: &Snapshot,

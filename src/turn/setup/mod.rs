@@ -3,11 +3,11 @@
 //! What is prepared for the main branch's own files is made once, and the whole node shares it.
 //! Anything else is prepared in the unit's folder, and for that unit alone.
 
-pub mod approval;
-pub mod edited;
-pub mod origin;
-pub mod rules;
-pub mod staging;
+pub(super) mod approval;
+mod edited;
+pub(crate) mod origin;
+pub(super) mod rules;
+mod staging;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -30,14 +30,14 @@ use crate::workspace::prepared::{Prepared, Store};
 use crate::workspace::snapshot::Snapshot;
 
 /// A set-up that did not finish.
-pub struct Failure {
+pub(crate) struct Failure {
     pub fault: Fault,
     /// The hosts that its steps had reached by then.
     hosts: BTreeSet<String>,
 }
 
 /// The result of set-up. The outer error is the node's own, and the inner one is a step's.
-pub type SetUp<T> = Result<std::result::Result<T, Box<Failure>>>;
+pub(crate) type SetUp<T> = Result<std::result::Result<T, Box<Failure>>>;
 
 fn shared(hub: &Hub) -> Store {
     Store(hub.folder.join("prepared"))
@@ -48,7 +48,7 @@ fn own(sandbox: &RunSandbox) -> Store {
 }
 
 /// The prepared tree for a snapshot, or `None` if the run has no steps.
-pub fn prepared_for(
+pub(super) fn prepared_for(
     hub: &Hub,
     sandbox: &RunSandbox,
     snapshot: &Snapshot,
@@ -85,13 +85,13 @@ pub fn prepared_for(
 }
 
 /// What is prepared for the main branch's tip, if that can be had.
-pub fn prepared_for_tip(hub: &Hub, sandbox: &RunSandbox) -> Result<Option<Prepared>> {
+pub(super) fn prepared_for_tip(hub: &Hub, sandbox: &RunSandbox) -> Result<Option<Prepared>> {
     let tip = Snapshot::of(&hub.repo, &hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
     Ok(shared(hub).find(&key(hub, sandbox, &tip.files)?))
 }
 
 /// Notes that a unit's own prepared tree also fits the snapshot that holds its rewritten files.
-pub fn also_fits(
+pub(super) fn also_fits(
     hub: &Hub,
     sandbox: &RunSandbox,
     prepared: &mut Prepared,
@@ -160,7 +160,7 @@ fn key(hub: &Hub, sandbox: &RunSandbox, files: &Files) -> Result<String> {
 }
 
 /// The run's environment without what belongs to its login or a runner, which no build depends on.
-pub fn project_environment(hub: &Hub, sandbox: &RunSandbox) -> Result<Value> {
+pub(super) fn project_environment(hub: &Hub, sandbox: &RunSandbox) -> Result<Value> {
     let mut environment = sandbox.run.process.env.clone();
     environment.remove("USER");
     for runner in runner::all(hub)? {

@@ -14,19 +14,19 @@ use crate::hub::Hub;
 use crate::workspace::snapshot::{Snapshot, differing};
 
 /// The paths that a step's `files` name.
-pub fn named_by<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Result<GlobSet> {
+pub(crate) fn named_by<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Result<GlobSet> {
     let globs = Vec::from_iter(steps.into_iter().flat_map(|step| step.files.clone()));
     validate::paths(&globs).map_err(|why| Error::bad_input(why, "correct the step's `files`"))
 }
 
-pub fn only(files: &Files, named: &GlobSet) -> Files {
+pub(crate) fn only(files: &Files, named: &GlobSet) -> Files {
     let files = files.iter().filter(|(path, _)| named.is_match(path));
     files.map(|(path, file)| (path.clone(), file.clone())).collect()
 }
 
 /// The check-ins that a snapshot's files can be compared with, because no agent's work that has
 /// not landed is in them.
-pub struct Origin {
+pub(crate) struct Origin {
     /// The newest one that the snapshot descends from.
     pub base: Snapshot,
     /// Whether the main branch holds `base`.
@@ -36,7 +36,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn of(hub: &Hub, snapshot: &Snapshot, tip: &Snapshot) -> Result<Self> {
+    pub(crate) fn of(hub: &Hub, snapshot: &Snapshot, tip: &Snapshot) -> Result<Self> {
         let (base, is_on_main) = newest_without_agent(hub, &snapshot.base, &tip.base)?;
         let mut others = vec![tip.files.clone()];
         if let Some(merged) = &snapshot.merged {
@@ -46,7 +46,7 @@ impl Origin {
     }
 
     /// The paths at which a snapshot holds what only an agent has written, or has removed.
-    pub fn edited_in(&self, snapshot: &Snapshot) -> BTreeSet<String> {
+    pub(super) fn edited_in(&self, snapshot: &Snapshot) -> BTreeSet<String> {
         let changed = differing(&self.base.files, &snapshot.files).into_iter();
         changed
             .filter(|path| self.others.iter().all(|it| it.get(path) != snapshot.files.get(path)))
@@ -55,7 +55,7 @@ impl Origin {
 
     /// The snapshot without the agent's edits. A file that the agent added is there but empty,
     /// since tools refuse a manifest that names a file which does not exist.
-    pub fn without(
+    pub(super) fn without(
         &self,
         edited: &BTreeSet<String>,
         snapshot: &Snapshot,
@@ -79,7 +79,13 @@ impl Origin {
     }
 
     /// Whether the agent changed only what a step reads as data.
-    pub fn is_data_edit(&self, hub: &Hub, step: &Step, snapshot: &Snapshot, path: &str) -> bool {
+    pub(super) fn is_data_edit(
+        &self,
+        hub: &Hub,
+        step: &Step,
+        snapshot: &Snapshot,
+        path: &str,
+    ) -> bool {
         let (old, new) = (self.base.files.get(path), snapshot.files.get(path));
         // An archive can be saved under a manifest's name.
         let is_binary =

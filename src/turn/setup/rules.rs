@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use globset::Glob;
 use serde::Deserialize;
 
-pub static RULES: LazyLock<Rules> = LazyLock::new(|| {
+pub(crate) static RULES: LazyLock<Rules> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../../data/set-up.json")).expect("a test reads it")
 });
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Rules {
+pub(crate) struct Rules {
     /// With `locks`, the `data` of a step that lists none.
     pub data: Vec<String>,
     /// Files that tools rewrite by themselves.
@@ -27,11 +27,11 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn shows_outage(&self, output: &str) -> bool {
+    pub(super) fn shows_outage(&self, output: &str) -> bool {
         is_found(&self.outage, output)
     }
 
-    pub fn shows_leftover(&self, output: &str) -> bool {
+    pub(crate) fn shows_leftover(&self, output: &str) -> bool {
         is_found(&self.leftover_in_the_way, output)
     }
 }
@@ -42,6 +42,6 @@ fn is_found(pattern: &str, text: &str) -> bool {
 
 /// Whether a glob matches this very name. Unlike in `files`, a folder's name does not match what is
 /// in that folder.
-pub fn is_match(glob: &str, name: &str) -> bool {
+pub(crate) fn is_match(glob: &str, name: &str) -> bool {
     Glob::new(glob).is_ok_and(|glob| glob.compile_matcher().is_match(name))
 }

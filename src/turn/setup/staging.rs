@@ -27,14 +27,14 @@ use crate::workspace::working::WorkingCopy;
 const EDITED: &str = "OCX2_EDITED";
 
 /// The limits on a step that runs after an agent's edit has been laid out.
-pub struct Restraint {
+pub(crate) struct Restraint {
     /// Of the step's own hosts, it may reach only these.
     pub hosts: Vec<String>,
     /// The value of `OCX2_EDITED`.
     pub edited: Option<&'static str>,
 }
 
-pub struct Staging<'a> {
+pub(crate) struct Staging<'a> {
     sandbox: &'a RunSandbox,
     unfinished: Unfinished,
     key: String,
@@ -47,14 +47,14 @@ pub struct Staging<'a> {
 }
 
 impl<'a> Staging<'a> {
-    pub fn new(sandbox: &'a RunSandbox, unfinished: Unfinished, key: &str) -> Self {
+    pub(crate) fn new(sandbox: &'a RunSandbox, unfinished: Unfinished, key: &str) -> Self {
         let (copy, (base, files, hosts)) =
             (WorkingCopy::within(unfinished.folder()), Default::default());
         Self { sandbox, unfinished, key: key.into(), copy, base, files, hosts }
     }
 
     /// Writes the files that differ from those laid out before. What steps made or rewrote stays.
-    pub fn lay_out(&mut self, hub: &Hub, view: &Snapshot) -> Result<()> {
+    pub(crate) fn lay_out(&mut self, hub: &Hub, view: &Snapshot) -> Result<()> {
         let mut tree = Tree::open(&self.copy.tree, &[])?;
         let changed = differing(&self.files, &view.files);
         let (present, gone): (Vec<_>, Vec<_>) =
@@ -70,7 +70,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Runs one of a step's shell lines, and gives the end of what it printed.
-    pub fn run(
+    pub(crate) fn run(
         &mut self,
         hub: &Hub,
         step: &Step,
@@ -123,7 +123,7 @@ impl<'a> Staging<'a> {
 
     /// Takes the project's own files out of the tree, and keeps the rest as a prepared tree.
     /// Files that `may_join` names stay in it if the steps wrote them.
-    pub fn finish(
+    pub(crate) fn finish(
         self,
         snapshot: &Snapshot,
         may_join: Option<&GlobSet>,

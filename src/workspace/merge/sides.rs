@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::workspace::renames::{self, Renames};
 use crate::workspace::snapshot::holds_folder;
 
-pub struct Side {
+pub(crate) struct Side {
     pub files: Files,
     pub renames: Renames,
     folders: BTreeMap<String, Vec<String>>,
@@ -16,7 +16,7 @@ pub struct Side {
 
 /// What one side has of a file.
 #[derive(Clone)]
-pub struct Version {
+pub(crate) struct Version {
     pub path: String,
     pub file: File,
 }
@@ -27,7 +27,7 @@ fn folders_above(path: &str) -> impl Iterator<Item = &str> {
 
 impl Side {
     /// Reads one side. It looks for renames only if they could matter to what `other` did.
-    pub fn new(
+    pub(crate) fn new(
         old: &Files,
         files: &Files,
         other: &Files,
@@ -44,14 +44,14 @@ impl Side {
     }
 
     /// Takes out the file that the ancestor has at `path`, wherever this side has put it.
-    pub fn take(&mut self, path: &str) -> Option<Version> {
+    pub(crate) fn take(&mut self, path: &str) -> Option<Version> {
         let path = self.renames.get(path).map_or(path, String::as_str);
         self.files.remove_entry(path).map(|(path, file)| Version { path, file })
     }
 
     /// Moves the new files that lie in a folder which `other` renamed. Gives those that have no
     /// single folder to go to, each with what `other` did.
-    pub fn follow_folders(&mut self, old: &Files, other: &Self) -> Vec<(String, String)> {
+    pub(super) fn follow_folders(&mut self, old: &Files, other: &Self) -> Vec<(String, String)> {
         let (mut moved, mut stuck) = (HashMap::new(), Vec::new());
         let added = self.files.keys().filter(|path| !old.contains_key(*path));
         for path in Vec::from_iter(added.cloned()) {

@@ -29,7 +29,7 @@ struct Region {
 
 /// The merged text, and whether it is clean. Each conflict stands between markers, with the
 /// original. With `is_union` there is none: our lines are followed by theirs.
-pub fn merge(old: &[u8], ours: &[u8], theirs: &[u8], is_union: bool) -> (Vec<u8>, bool) {
+pub(crate) fn merge(old: &[u8], ours: &[u8], theirs: &[u8], is_union: bool) -> (Vec<u8>, bool) {
     let mut merged = Output::like(ours);
     let [old, ours, theirs] = [old, ours, theirs].map(lines::split);
     let mut regions = regions(&old, &ours, &theirs);
@@ -57,7 +57,7 @@ pub fn merge(old: &[u8], ours: &[u8], theirs: &[u8], is_union: bool) -> (Vec<u8>
 }
 
 /// A whole text between markers that say what each side did with its file.
-pub fn marked_whole(text: &[u8], is_ours: bool, we: &str, they: &str) -> Vec<u8> {
+pub(super) fn marked_whole(text: &[u8], is_ours: bool, we: &str, they: &str) -> Vec<u8> {
     let (ours, theirs): (&[u8], &[u8]) = if is_ours { (text, b"") } else { (b"", text) };
     let mut marked = Output::like(text);
     marked.marker(&format!("{OPENING} {we}")).lines(&[ours]);
@@ -65,7 +65,7 @@ pub fn marked_whole(text: &[u8], is_ours: bool, we: &str, they: &str) -> Vec<u8>
     marked.bytes
 }
 
-pub fn has_markers(bytes: &[u8]) -> bool {
+pub(crate) fn has_markers(bytes: &[u8]) -> bool {
     bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(OPENING.as_bytes()))
 }
 

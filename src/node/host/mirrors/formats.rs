@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Format {
+pub(crate) enum Format {
     /// `KEY=VALUE` lines, under `[SECTION]` lines or none. In a section an indented line goes on with a value.
     Ini,
     /// `KEY VALUE` lines.
@@ -17,7 +17,7 @@ pub enum Format {
 
 impl Format {
     /// A failure gives the number of the line, and not its text, which may hold a token.
-    pub fn read(self, text: &str) -> Result<Value, usize> {
+    pub(crate) fn read(self, text: &str) -> Result<Value, usize> {
         let lines = text
             .lines()
             .filter(|it| !it.trim().is_empty() && !it.trim_start().starts_with(['#', ';']));
@@ -35,7 +35,7 @@ impl Format {
         })
     }
 
-    pub fn write(self, tree: &Value) -> String {
+    pub(crate) fn write(self, tree: &Value) -> String {
         let fields = || tree.as_object().into_iter().flatten();
         match self {
             Self::Ini => (fields().map(|(key, value)| match value.as_str() {
@@ -120,7 +120,7 @@ fn yaml(lines: &[&str]) -> Value {
 }
 
 /// The login and password that a netrc file has for a host.
-pub fn netrc_pair(text: &str, host: &str) -> Option<String> {
+pub(super) fn netrc_pair(text: &str, host: &str) -> Option<String> {
     let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
     let words: Vec<_> =
         lines.flat_map(str::split_whitespace).map(|it| it.trim_matches('"')).collect();

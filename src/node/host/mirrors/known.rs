@@ -11,13 +11,13 @@ use serde::Deserialize;
 use super::formats::Format;
 use crate::node::host::which;
 
-pub static KNOWN: LazyLock<Known> = LazyLock::new(|| {
+pub(crate) static KNOWN: LazyLock<Known> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../../../data/mirrors.json")).expect("built-in data")
 });
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Known {
+pub(crate) struct Known {
     /// Where systems keep the certificates that they trust. The first that exists counts.
     pub system_certificates: Vec<PathBuf>,
     /// Variables that name a file of certificates to trust.
@@ -29,38 +29,38 @@ pub struct Known {
 /// One kind of settings file, with the variables that go with it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Tool {
+pub(crate) struct Tool {
     /// The settings matter to a run that names one of these.
-    pub programs: Vec<String>,
+    pub(crate) programs: Vec<String>,
     pub format: Format,
     /// `${NAME}` in the file stands for a variable.
     #[serde(default)]
-    pub expands_variables: bool,
+    pub(crate) expands_variables: bool,
     /// A later file overrides an earlier one.
     pub files: Vec<FilePath>,
     /// The path at which a sandbox gets the followed keys of those files.
-    pub shown_as: Option<String>,
+    pub(crate) shown_as: Option<String>,
     #[serde(default)]
-    pub reads_netrc: bool,
+    pub(crate) reads_netrc: bool,
     /// The keys that are followed, with dots between their levels. No other key enters a sandbox.
     pub keys: Roles,
-    pub variables: Roles,
+    pub(crate) variables: Roles,
     /// The keys and variables whose URL gets a credential that has neither a name nor a URL.
-    pub unnamed: Option<Pattern>,
+    pub(crate) unnamed: Option<Pattern>,
     /// Variables for a tool that sends no request unless it believes that it has a token.
     #[serde(default)]
-    pub with_token: BTreeMap<String, String>,
+    pub(crate) with_token: BTreeMap<String, String>,
 }
 
 /// A file's path. Of choices joined by `|`, the first whose start is known counts: `~` is the home,
 /// `$NAME` a variable, and `@NAME` the prefix that a program is installed to.
 #[derive(Deserialize)]
-pub struct FilePath(String);
+pub(crate) struct FilePath(String);
 
 /// A pattern for a whole name, in any case. Its group `name` or `url` ties a credential to a mirror.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub struct Pattern {
+pub(crate) struct Pattern {
     text: String,
     #[serde(skip)]
     compiled: OnceLock<Regex>,
@@ -68,11 +68,11 @@ pub struct Pattern {
 
 #[derive(Deserialize)]
 #[serde(from = "BTreeMap<String, Role>")]
-pub struct Roles(Vec<(Pattern, Role)>);
+pub(crate) struct Roles(Vec<(Pattern, Role)>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Role {
+pub(crate) enum Role {
     /// Names mirrors, as URLs or as folders of this host.
     Url,
     /// Holds no secret, and is passed on as it is.
@@ -92,7 +92,7 @@ pub enum Role {
 }
 
 impl FilePath {
-    pub fn path(&self) -> Option<PathBuf> {
+    pub(crate) fn path(&self) -> Option<PathBuf> {
         self.0.split('|').find_map(|choice| {
             let (start, rest) = choice.split_once('/').unwrap_or((choice, ""));
             let start: PathBuf = match start.split_at_checked(1) {
@@ -105,13 +105,13 @@ impl FilePath {
         })
     }
 
-    pub fn reads(&self, variable: &str) -> bool {
+    pub(super) fn reads(&self, variable: &str) -> bool {
         self.0.split(['|', '/']).any(|step| step.strip_prefix('$') == Some(variable))
     }
 }
 
 impl Pattern {
-    pub fn captures<'a>(&self, name: &'a str) -> Option<Captures<'a>> {
+    pub(crate) fn captures<'a>(&self, name: &'a str) -> Option<Captures<'a>> {
         let compile = || Regex::new(&format!("(?i)^(?:{})$", self.text)).expect("built-in data");
         self.compiled.get_or_init(compile).captures(name)
     }
@@ -125,7 +125,7 @@ impl From<BTreeMap<String, Role>> for Roles {
 }
 
 impl Roles {
-    pub fn of<'a>(&self, name: &'a str) -> Option<(Role, Captures<'a>)> {
+    pub(crate) fn of<'a>(&self, name: &'a str) -> Option<(Role, Captures<'a>)> {
         self.0.iter().find_map(|(pattern, role)| Some((*role, pattern.captures(name)?)))
     }
 }

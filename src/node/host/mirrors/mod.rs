@@ -1,9 +1,9 @@
 //! Reads the user's mirrors from their package managers' files and variables, and parts what a
 //! sandbox may see of those settings from the credentials in them.
 
-pub mod formats;
-pub mod known;
-pub mod survey;
+mod formats;
+pub(crate) mod known;
+mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
@@ -15,10 +15,10 @@ use crate::base::error::Result;
 use crate::base::hosts::authority;
 
 /// The vault keeps a mirror's credential under a name with this start. No process may read one.
-pub const SECRETS: &str = "mirror.";
+pub(crate) const SECRETS: &str = "mirror.";
 
 #[derive(Default)]
-pub struct Settings {
+pub(crate) struct Settings {
     /// The mirrors, by URL.
     pub mirrors: BTreeMap<String, Found>,
     /// Folders of this host that serve as mirrors.
@@ -31,7 +31,7 @@ pub struct Settings {
 }
 
 #[derive(Default)]
-pub struct Found {
+pub(crate) struct Found {
     /// The value of the header `Authorization`.
     pub authorization: Option<String>,
     /// A setting sends a tool to this mirror. Otherwise it is known only as the owner of a
@@ -43,7 +43,7 @@ pub struct Found {
 
 impl Settings {
     /// The user's settings for the package managers among `programs`.
-    pub fn of(programs: &BTreeSet<String>) -> Result<Self> {
+    pub(crate) fn of(programs: &BTreeSet<String>) -> Result<Self> {
         let mut settings = Self::default();
         for tool in
             KNOWN.tools.values().filter(|it| it.programs.iter().any(|it| programs.contains(it)))
@@ -60,13 +60,13 @@ impl Settings {
     }
 }
 
-pub fn system_certificates() -> Option<&'static PathBuf> {
+pub(crate) fn system_certificates() -> Option<&'static PathBuf> {
     KNOWN.system_certificates.iter().find(|path| path.is_file())
 }
 
 /// The name of a mirror's credential in the vault. It is tied to the URL, so that no run can
 /// have it sent anywhere else.
-pub fn secret_name(url: &str) -> String {
+pub(crate) fn secret_name(url: &str) -> String {
     let host =
         authority(url).replace(|it: char| !it.is_ascii_alphanumeric() && !".-".contains(it), "_");
     format!("{SECRETS}{host:.80}.{}", &ocx2_fossil::hash(url.as_bytes())[..24])
@@ -74,7 +74,7 @@ pub fn secret_name(url: &str) -> String {
 
 /// The variables of this process that a background process needs in order to find the same
 /// mirrors. They come without their credentials, which that process takes from the vault.
-pub fn variables_to_pass_on() -> impl Iterator<Item = (String, String)> {
+pub(crate) fn variables_to_pass_on() -> impl Iterator<Item = (String, String)> {
     variables().filter_map(|(name, value)| {
         let mut places = KNOWN.tools.values().flat_map(|tool| &tool.files).chain([&KNOWN.netrc]);
         if KNOWN.certificate_variables.contains(&name) || places.any(|it| it.reads(&name)) {

@@ -30,7 +30,7 @@ const SECRET_WORDS: [&str; 5] = ["TOKEN", "PASS", "SECRET", "KEY", "AUTH"];
 const WAY_ROUND: &str =
     "correct it, or follow no mirror with `ocx2 settings 'run.workspace.mirrors=[]'`";
 
-pub struct Address {
+pub(crate) struct Address {
     url: String,
     name: Option<String>,
     authorization: Option<String>,
@@ -43,7 +43,7 @@ enum Owner {
     Url(String),
 }
 
-pub struct Survey<'a> {
+pub(crate) struct Survey<'a> {
     tool: &'static Tool,
     settings: &'a mut Settings,
     addresses: Vec<Address>,
@@ -52,7 +52,7 @@ pub struct Survey<'a> {
 
 /// A setting with no password or query in its URLs, and the HTTP addresses that it names. Gives
 /// nothing if a URL cannot be read, since a password might then be left in it.
-pub fn without_credentials(value: &str) -> Option<(String, Vec<Address>)> {
+pub(super) fn without_credentials(value: &str) -> Option<(String, Vec<Address>)> {
     let mut addresses = Vec::new();
     let cleaned = URL.replace_all(value, |found: &Captures| {
         let part = |name: &str| found.name(name).map(|it| it.as_str());
@@ -124,11 +124,11 @@ fn expanded(value: &str) -> Option<(String, Vec<String>)> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(tool: &'static Tool, settings: &'a mut Settings) -> Self {
+    pub(crate) fn new(tool: &'static Tool, settings: &'a mut Settings) -> Self {
         Self { tool, settings, addresses: Vec::new(), credentials: BTreeMap::new() }
     }
 
-    pub fn read(mut self) -> Result<()> {
+    pub(crate) fn read(mut self) -> Result<()> {
         let (tool, mut shown) = (self.tool, Value::Null);
         for path in tool.files.iter().filter_map(|place| place.path()) {
             let Some(text) = text_of(&path) else { continue };

@@ -17,7 +17,7 @@ use crate::review::tries::{self, Try};
 use crate::tools::common::call::Call;
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct About {
+pub(crate) struct About {
     pub checkin: Option<String>,
     /// The branch that it advances.
     pub into: String,
@@ -51,13 +51,13 @@ pub struct About {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct TurnView {
+pub(crate) struct TurnView {
     pub checkin: String,
     pub summary: String,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct VerdictView {
+pub(crate) struct VerdictView {
     pub checkin: String,
     /// `audited`, or a CI's tag.
     pub name: String,
@@ -70,7 +70,7 @@ pub struct VerdictView {
 }
 
 impl About {
-    pub fn checkin(call: &Call, reviewed: &Reviewed) -> Result<Self> {
+    pub(crate) fn checkin(call: &Call, reviewed: &Reviewed) -> Result<Self> {
         let (hub, user, candidate) = (call.hub()?, call.user()?, &reviewed.candidate);
         let (checkin, settings) = (&candidate.checkin, hub.settings()?);
         let (author, comment) = hub.repo.user_and_comment(checkin)?.unwrap_or_default();
@@ -96,10 +96,10 @@ impl About {
             None => Change::of(hub, &settings, checkin, &reviewed.tip)?
                 .notices(&candidate.check(&settings).unwrap_or_default())?,
         };
-        let standing = hub.marks(checkin)?;
+        let standing = hub.result_tags(checkin)?;
         about.evidence = Evidence::of(&standing);
         for judged in reviewed.history(hub)?.into_iter().rev() {
-            for mark in hub.counted_marks(&judged)? {
+            for mark in hub.counted_result_tags(&judged)? {
                 let stands = standing.iter().any(|it| it.hash == mark.hash);
                 if mark.is_evidence() || (!stands && !mark.is_verdict()) {
                     continue;
@@ -133,7 +133,7 @@ impl About {
     }
 
     /// Adds the record, and what a turn's report says.
-    pub fn tell(&mut self, record: Record, turn: Option<(String, Report)>) {
+    pub(crate) fn tell(&mut self, record: Record, turn: Option<(String, Report)>) {
         (self.record, self.title) = (Some(record.hash), record.title);
         let Some((entry, report)) = turn else { return };
         // ocx2's own notes follow the entry's last `---` line. An entry without an answer has no

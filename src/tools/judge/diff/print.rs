@@ -19,7 +19,7 @@ const CYAN: u8 = 36;
 const FOLDED_ABOVE: usize = 1_000;
 
 /// A reader that has gone away, as `head` or a pager does, is no error.
-pub fn unless_gone(written: io::Result<()>) -> Result<()> {
+pub(super) fn unless_gone(written: io::Result<()>) -> Result<()> {
     match written {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
@@ -27,7 +27,7 @@ pub fn unless_gone(written: io::Result<()>) -> Result<()> {
 }
 
 /// What is compared, what is known about it, and the list of files.
-pub fn heading(shown: &Shown) -> String {
+pub(super) fn heading(shown: &Shown) -> String {
     let Shown { about, added, removed, .. } = shown;
     let name = short(about.checkin.as_deref().unwrap_or_default());
     let what = match shown.view {
@@ -86,7 +86,7 @@ fn title(file: &ChangedFile) -> String {
     visible(&format!("{kind:<7}  {from}{}{marks}", file.path))
 }
 
-pub fn file(file: &ChangedFile, is_named: bool) -> String {
+pub(super) fn file(file: &ChangedFile, is_named: bool) -> String {
     let mut text = format!("\n{}\n", bold(&title(file)));
     let count = file.added + file.removed;
     if !is_named && count > 0 && (file.generated || count > FOLDED_ABOVE) {

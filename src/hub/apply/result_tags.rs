@@ -10,24 +10,24 @@ use super::{Applier, Key};
 use crate::base::error::Result;
 
 impl Applier<'_> {
-    pub fn mark(&mut self, event: &Event, control: &Control, tag: &Tag) -> Result<()> {
+    pub(crate) fn result_tag(&mut self, event: &Event, control: &Control, tag: &Tag) -> Result<()> {
         let Some(checkin) = &tag.target else { return Ok(()) };
         if ResultTag::is_withdrawal(event, tag) {
             let withdraw = "DELETE FROM mark WHERE checkin = ?1 AND name = ?2 AND sender = ?3";
             return self.sql(withdraw, [checkin, &tag.name, &event.sender]).map(drop);
         }
-        let Some(mark) = ResultTag::read(event, tag) else { return Ok(()) };
+        let Some(result) = ResultTag::read(event, tag) else { return Ok(()) };
         if self.hub.checkin_sender(checkin)?.is_none() {
             return Ok(());
         }
-        let ResultTag { hash, name, passed, note, sender, rank } = &mark;
+        let ResultTag { hash, name, passed, note, sender, rank } = &result;
         let known = Sender {
             rank_now: self.ranks.now(sender),
-            is_author: mark.is_verdict() && self.hub.is_author(sender, checkin)?,
+            is_author: result.is_verdict() && self.hub.is_author(sender, checkin)?,
             runs_ci: self.closes_with(sender, name)?,
         };
-        if let Some(why) = mark.objection(event, control, tag, &known) {
-            if mark.is_asked_for() {
+        if let Some(why) = result.objection(event, control, tag, &known) {
+            if result.is_asked_for() {
                 self.sql(
                     "INSERT OR IGNORE INTO discounted VALUES(?1, ?2, ?3)",
                     [checkin, hash, &why],
@@ -40,8 +40,8 @@ impl Applier<'_> {
              VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
             params![hash, checkin, name, passed, note, sender, rank.name(), event.received],
         )?;
-        if let Some(key) = self.hub.maker(checkin)?.filter(|_| mark.is_told_to_maker()) {
-            let what = What::Mark { checkin: checkin.clone(), passed: *passed };
+        if let Some(key) = self.hub.maker(checkin)?.filter(|_| result.is_told_to_maker()) {
+            let what = What::ResultTag { checkin: checkin.clone(), passed: *passed };
             self.tell_unit(key, &Event { what, ..event.clone() })?;
         }
         Ok(())
