@@ -36,7 +36,11 @@ impl Account {
                 .exits(0);
             // The build folder may be closed to that account.
             let copy = world.path("ocx2");
-            fs::hard_link(PROGRAM, &copy).or_else(|_| fs::copy(PROGRAM, &copy).map(drop)).unwrap();
+            if fs::hard_link(PROGRAM, &copy).is_err() {
+                // Another process copies it. If this one did, another test's child could inherit
+                // the open file, and Linux runs no file that is open for writing.
+                run(world.program("cp").arg(PROGRAM).arg(&copy), b"").exits(0);
+            }
             world.env.insert("PATH", "/usr/local/bin:/usr/bin:/bin".into());
         }
         Self { world, uid }
