@@ -32,7 +32,9 @@ fn no_file(breaks_it: impl Fn(&str, &str) -> bool) {
 }
 
 fn is_product_source(path: &str) -> bool {
-    path.ends_with(".rs") && !path.starts_with("spec/") && !path.contains("tests")
+    let is_test =
+        path.starts_with("spec/") || path.contains("/tests/") || path.ends_with("/tests.rs");
+    path.ends_with(".rs") && !is_test
 }
 
 #[test]
@@ -94,7 +96,10 @@ fn unreached_tests(files: &[(String, String)]) -> Vec<&str> {
     while let Some((path, text)) = next.pop() {
         let stem = path.trim_end_matches(".rs");
         let folder = stem.trim_end_matches("/mod").trim_end_matches("/main");
-        let lines = text.lines().map(|line| line.strip_prefix("pub ").unwrap_or(line));
+        let lines = text.lines().map(|line| match line.split_once(' ') {
+            Some((visibility, rest)) if visibility.starts_with("pub") => rest,
+            _ => line,
+        });
         for name in lines.filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')) {
             let places = [format!("{folder}/{name}.rs"), format!("{folder}/{name}/mod.rs")];
             next.extend(rest.extract_if(.., |(path, _)| places.contains(path)));

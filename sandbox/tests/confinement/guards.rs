@@ -43,7 +43,7 @@ fn only_mounts_are_seen() {
     }
     assert_eq!(
         bench.output("ls -A /home /run /tmp /dev/shm"),
-        "/dev/shm:\n\n/home:\nagent\n\n/run:\nocx2\n\n/tmp:\n"
+        "/dev/shm:\n\n/home:\nagent\n\n/run:\nocx2\npostgresql\n\n/tmp:\n"
     );
     assert_eq!(
         bench.output("ls /etc | grep -E 'shadow|ssh|resolv|npmrc|machine-id'; echo /proc/[0-9]*"),

@@ -103,7 +103,7 @@ impl Origin {
         let read = |file: Option<&File>| -> Option<Map<String, Value>> {
             let Some(file) = file else { return Some(Map::new()) };
             let bytes = snapshot.content(&hub.repo, &file.hash).ok()?;
-            serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes)).ok()
+            serde_json::from_str(&crate::base::files::text(&bytes).ok()?).ok()
         };
         let rest = |mut fields: Map<String, Value>| {
             fields.retain(|name, _| !keys.iter().any(|key| is_match(key, name)));
