@@ -13,9 +13,10 @@ pub fn line_of(waiting: usize, is_up: bool) -> (World, Vec<(String, i64)>) {
     let join = |place: usize| {
         let record = world.ticket("In line");
         let line = if place == 0 { "sleep 600" } else { "true" };
-        let pid = world.start(&record, line, &[])["pid"].as_i64().unwrap();
+        world.start(&record, line, &[]);
         let places = || world.path("node/line").read_dir().map_or(0, Iterator::count);
         eventually("its place in line", || places() == place + 1);
+        let pid = world.unit(&record)["pid"].as_i64().unwrap();
         (record, pid)
     };
     let units = (0..=waiting).map(join).collect();
