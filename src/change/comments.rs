@@ -56,7 +56,7 @@ impl Note {
             return Ok(Self { text: note.into(), comments: Vec::new() });
         }
         let files = hub.repo.files(checkin)?;
-        let main = hub.repo.resolve_checkin(&hub.repo.main_branch()?)?;
+        let main = hub.repo.main_tip()?;
         let start = hub.repo.common_ancestor(checkin, &main)?.unwrap_or(main);
         let old_files = hub.repo.files(&start)?;
         let (mut read, mut is_in_comment) = (Self::default(), false);

@@ -22,7 +22,7 @@ pub(crate) struct Instructions {
 
 impl Instructions {
     pub(crate) fn of(hub: &Hub) -> Result<Self> {
-        let main = hub.repo.files(&hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
+        let main = hub.repo.main_files()?;
         // What the setting adds may be the instructions of a runner of the user's own.
         let added = hub.settings()?.guarded_files.into_iter().flatten();
         let added = added.filter(|line| line.ends_with(".md") && !line.starts_with('!'));

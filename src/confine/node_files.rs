@@ -67,7 +67,7 @@ pub(crate) fn write_out(hub: &Hub, listed: &mut Value) -> Result<()> {
         Value::String(_) => vec![listed.clone()],
         _ => return Ok(()),
     };
-    let (tracked, mut sources) = (main_files(hub)?, Map::new());
+    let (tracked, mut sources) = (hub.repo.main_files()?, Map::new());
     for path in paths {
         let path = path.as_str().unwrap_or_default().trim_start_matches("./");
         if !validate::stays_inside(path) {
@@ -84,10 +84,6 @@ pub(crate) fn write_out(hub: &Hub, listed: &mut Value) -> Result<()> {
     }
     *listed = sources.into();
     Ok(())
-}
-
-fn main_files(hub: &Hub) -> Result<Files> {
-    Ok(hub.repo.files(&hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?)
 }
 
 /// What must be kept out of logs and commits, as the vault's secrets are: each file's whole text,
@@ -114,7 +110,7 @@ pub(crate) fn secrets(hub: &Hub, run: &Run) -> Result<Vec<(String, String)>> {
 
 fn public_text_beside(hub: &Hub, path: &str) -> Result<String> {
     let (mut text, folder) = (String::new(), Path::new(path).parent());
-    for (_, file) in main_files(hub)?.iter().filter(|it| Path::new(it.0).parent() == folder) {
+    for (_, file) in hub.repo.main_files()?.iter().filter(|it| Path::new(it.0).parent() == folder) {
         text += &files::decode(&hub.repo.content(&file.hash).unwrap_or_default());
     }
     Ok(text)

@@ -169,7 +169,7 @@ pub(super) fn run_on(
     }
     if fault.is_none()
         && snapshot.files == snapshot.base_files
-        && hub.repo.branch_tip(&hub.repo.main_branch()?)?.as_ref() == Some(&snapshot.base)
+        && hub.repo.find_main_tip()?.as_ref() == Some(&snapshot.base)
     {
         build::keep_as_main(hub, &sandbox.unit_folder, &snapshot.files);
     }

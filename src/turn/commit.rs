@@ -156,7 +156,7 @@ impl Turn {
 
 /// What a reviewer should know of all that the branch would bring to the main one.
 fn notices(hub: &Hub, snapshot: &Snapshot, check: &str) -> Result<Vec<String>> {
-    let main = hub.repo.resolve_checkin(&hub.repo.main_branch()?)?;
+    let main = hub.repo.main_tip()?;
     let start_of = |checkin: &String| hub.repo.common_ancestor(&main, checkin);
     let mut start = start_of(&snapshot.base)?.unwrap_or(main.clone());
     if let Some(merged) = snapshot.merged.as_ref().map(start_of).transpose()?.flatten()

@@ -93,7 +93,7 @@ impl Turn {
         let subject = subject.filter(|name| !name.is_empty() && self.branch().is_none());
         match own.or(subject).or(self.sandbox.run.workspace.from.clone()) {
             Some(name) => Ok(hub.repo.resolve_checkin(&name)?),
-            None => Ok(hub.repo.resolve_checkin(&hub.repo.main_branch()?)?),
+            None => Ok(hub.repo.main_tip()?),
         }
     }
 

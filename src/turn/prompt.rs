@@ -47,7 +47,7 @@ pub(crate) fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String
         // The instructions come from the check-in, since the agent can rewrite the tree's copy. A
         // reviewer's come from the main branch, since its check-in is the author's.
         let source = match turn.sandbox.run.closing.verdict {
-            true => hub.repo.resolve_checkin(&hub.repo.main_branch()?)?,
+            true => hub.repo.main_tip()?,
             false => turn.base(),
         };
         let tree = hub.repo.files(&source)?;

@@ -93,9 +93,28 @@ impl Repository {
         Ok(named.unwrap_or_else(|| "trunk".into()))
     }
 
+    /// The main branch's tip. `None` if the repository has no such branch.
+    pub fn find_main_tip(&self) -> Result<Option<String>> {
+        self.find_checkin(&self.main_branch()?)
+    }
+
+    /// The main branch's tip, for a caller that cannot go on without one.
+    pub fn main_tip(&self) -> Result<String> {
+        self.resolve_checkin(&self.main_branch()?)
+    }
+
+    /// The files at the main branch's tip. There are none if the repository has no such branch.
+    pub fn main_files(&self) -> Result<Files> {
+        self.find_main_tip()?.map_or(Ok(Files::new()), |tip| self.files(&tip))
+    }
+
     /// The check-in that a full hash, a branch, a hash prefix or a tag names, tried in that order,
     /// so that no tag can stand in for a branch or a hash.
     pub fn resolve_checkin(&self, name: &str) -> Result<String> {
+        self.find_checkin(name)?.ok_or_else(|| unknown(name))
+    }
+
+    fn find_checkin(&self, name: &str) -> Result<Option<String>> {
         let tagged = newest_first(
             "SELECT rid FROM tagxref INDEXED BY tagxref_i1
             WHERE tagid = (SELECT tagid FROM tag WHERE tagname = 'sym-' || ?) AND tagtype > 0",
@@ -107,7 +126,7 @@ impl Repository {
             &|| self.by_prefix(name, true),
             &|| self.value(&tagged, [name]),
         ];
-        ways.iter().find_map(|way| way().transpose()).unwrap_or_else(|| Err(unknown(name)))
+        ways.iter().find_map(|way| way().transpose()).transpose()
     }
 
     /// Whether `old` is `new` or leads to it, merges included.

@@ -229,7 +229,7 @@ impl Index {
 
     /// Brings the tree to the main branch's tip. Only files whose content changed are read.
     fn follow_tree(&self, hub: &Hub) -> Result<()> {
-        let tip = hub.repo.branch_tip(&hub.repo.main_branch()?)?;
+        let tip = hub.repo.find_main_tip()?;
         if tip == self.state("tip")? {
             return Ok(());
         }

@@ -78,7 +78,7 @@ pub(crate) fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
         return Err(remote.unreachable(&listed));
     }
     let state = || -> Result<String> {
-        let trunk = hub.repo.branch_tip(&hub.repo.main_branch()?)?;
+        let trunk = hub.repo.find_main_tip()?;
         let seen = hub.repo.setting(crate::git::seen::ROW)?;
         let ours = format!("{trunk:?} {seen:?} {:?} {:?}", settings.follow, settings.check);
         Ok(ocx2_fossil::hash(&[ours.as_bytes(), &listed.stdout].concat()))

@@ -67,8 +67,7 @@ impl Extensions {
             all.broken.push(Broken::new("plugin", name, why));
             false
         });
-        let tip = hub.repo.branch_tip(&hub.repo.main_branch()?)?;
-        let tree = tip.map(|tip| hub.repo.files(&tip)).transpose()?.unwrap_or_default();
+        let tree = hub.repo.main_files()?;
         let added = all.plugins.iter().flat_map(|plugin| plugin.value.skills.clone());
         for folder in skills::folders(&tree).into_iter().chain(added.collect::<Vec<_>>()) {
             if let Err(why) = skills::read(hub, &tree, &folder).and_then(|it| all.add_skill(it)) {

@@ -29,7 +29,7 @@ pub(super) fn write_into(hub: &Hub, run: &mut Value, options: &Options) -> Resul
     }
     let nodes: Names = serde_json::from_value(run["node"].clone()).unwrap_or_default();
     let is_for_this_node = nodes.0.len() <= 1 && hub.is_addressed(&nodes);
-    let tip = hub.repo.branch_tip(&hub.repo.main_branch()?)?;
+    let tip = hub.repo.find_main_tip()?;
     let named = Named::by(&lines, &hub.repo, tip.as_deref());
     add_programs(hub, run, &named, is_for_this_node);
     if steps.iter().any(|step| step["network"].is_array() || step["network"] == "host") {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::survey::{Project, Survey};
-use super::{has_steps, kinds, main_files};
+use super::{has_steps, kinds};
 use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::node::spawn::shell_word;
@@ -25,7 +25,7 @@ pub(crate) struct Advice {
 
 impl Advice {
     pub(crate) fn of(hub: &Hub) -> Result<Self> {
-        let (kinds, tracked, settings) = (kinds::all()?, main_files(hub)?, hub.settings()?);
+        let (kinds, tracked, settings) = (kinds::all()?, hub.repo.main_files()?, hub.settings()?);
         let survey = Survey { repo: &hub.repo, tracked: &tracked };
         let projects = survey.projects(&kinds, settings.check.as_deref().unwrap_or_default())?;
         let is_guessing = !has_steps(&settings.run.into());

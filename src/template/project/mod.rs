@@ -15,11 +15,6 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::workspace::snapshot::holds_folder;
 
-fn main_files(hub: &Hub) -> Result<Files> {
-    let tip = hub.repo.branch_tip(&hub.repo.main_branch()?)?;
-    Ok(tip.map(|tip| hub.repo.files(&tip)).transpose()?.unwrap_or_default())
-}
-
 /// The patterns for test files that come with the kinds of project in a tree.
 pub(crate) fn test_patterns(hub: &Hub, tracked: &Files) -> Result<Vec<String>> {
     let (survey, mut patterns) = (Survey { repo: &hub.repo, tracked }, Vec::new());
@@ -39,7 +34,7 @@ fn has_steps(run: &Value) -> bool {
 /// Adds what each project in the main branch needs. Steps of the user's own, in the run or in the
 /// hub's fragment `own`, take the place of the recipes' steps.
 pub(crate) fn extend(hub: &Hub, run: &mut Value, own: &Value, check: &str) -> Result<()> {
-    let (kinds, tracked) = (kinds::all()?, main_files(hub)?);
+    let (kinds, tracked) = (kinds::all()?, hub.repo.main_files()?);
     let projects = Survey { repo: &hub.repo, tracked: &tracked }.projects(&kinds, check)?;
     let is_guessing = !has_steps(run) && !has_steps(own);
     let (mut fetching, mut building) = (Vec::new(), Vec::new());

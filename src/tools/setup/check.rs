@@ -94,7 +94,7 @@ impl RunCheck {
         if let Some(fault) = missing::fault(&sandbox)? {
             return Ok(Checked::not_set_up(&command, fault));
         }
-        let tip = Snapshot::of(&hub.repo, &hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
+        let tip = Snapshot::of(&hub.repo, &hub.repo.main_tip()?)?;
         sandbox
             .live
             .serve(&sandbox.unit_folder, shows_output, || check::run(hub, &sandbox, &tip, &command))

@@ -235,7 +235,7 @@ impl Init {
                     Import { hub, user, remote, branch, on_rewind: None, check, progress }.run()?;
                 let has_news = !imported.branches.is_empty() || imported.tags > 0;
                 made.changed.extend(has_news.then(|| format!("imported {}", remote.shown())));
-                made.checkin = hub.repo.branch_tip(&hub.repo.main_branch()?)?;
+                made.checkin = hub.repo.find_main_tip()?;
                 made.left_out = std::mem::take(&mut imported.left_out);
                 made.imported = Some(imported);
                 if hub.settings()?.follow.is_none() {

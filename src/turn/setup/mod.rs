@@ -58,7 +58,7 @@ pub(super) fn prepared_for(
     }
     let named = named_by(&sandbox.run.workspace.steps)?;
     let wanted = only(&snapshot.files, &named);
-    let tip = Snapshot::of(&hub.repo, &hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
+    let tip = Snapshot::of(&hub.repo, &hub.repo.main_tip()?)?;
     let is_as_on_tip = only(&tip.files, &named) == wanted;
     let mut main = is_as_on_tip.then(|| for_main(hub, sandbox, &tip)).transpose()?;
     if let Some(Ok(prepared)) = main.take_if(|it| it.is_ok()) {
@@ -86,7 +86,7 @@ pub(super) fn prepared_for(
 
 /// What is prepared for the main branch's tip, if that can be had.
 pub(super) fn prepared_for_tip(hub: &Hub, sandbox: &RunSandbox) -> Result<Option<Prepared>> {
-    let tip = Snapshot::of(&hub.repo, &hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
+    let tip = Snapshot::of(&hub.repo, &hub.repo.main_tip()?)?;
     Ok(shared(hub).find(&key(hub, sandbox, &tip.files)?))
 }
 
@@ -152,7 +152,7 @@ fn key(hub: &Hub, sandbox: &RunSandbox, files: &Files) -> Result<String> {
     let programs = programs.filter_map(|word| host::which(word)?.metadata().ok());
     let programs = Vec::from_iter(programs.map(|file| (file.size(), file.mtime())));
     let named = only(files, &named_by(steps)?);
-    let tip = hub.repo.resolve_checkin(&hub.repo.main_branch()?)?;
+    let tip = hub.repo.main_tip()?;
     let pins = submodules::pins(hub, &tip, None)?;
     let mirrors = (&sandbox.run.workspace.mirrors, &sandbox.run.workspace.configuration);
     let all = json!([steps, named, project_environment(hub, sandbox)?, mirrors, programs, pins]);

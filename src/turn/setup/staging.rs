@@ -63,7 +63,7 @@ impl<'a> Staging<'a> {
         let present = present.into_iter().map(|path| (path.clone(), view.files[path].clone()));
         // The main branch's `.gitattributes` apply, since an agent's own could turn a data edit
         // into other bytes.
-        let rules = hub.repo.files(&hub.repo.resolve_checkin(&hub.repo.main_branch()?)?)?;
+        let rules = hub.repo.main_files()?;
         tree.check_out(&present.collect(), &rules, |hash| view.content(&hub.repo, hash))?;
         (self.base, self.files) = (view.base.clone(), view.files.clone());
         Ok(())
