@@ -63,6 +63,10 @@ fn text_that_is_not_utf8_is_refused_with_its_file_and_line() {
     assert!(text(&report["text"]).contains("AGENTS.md: line 2 is not UTF-8"), "{report}");
 
     let unmarked: Vec<u8> = "{}".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    run(&mut world.command(&["post", &record, "-"]), &unmarked).fails(2, "holds a NUL byte");
+    let marked = world.ticket("Marked");
+    run(&mut world.command(&["post", &marked, "-"]), "\u{feff}Hello".as_bytes()).exits(0);
+    assert_eq!(world.entries(&marked).last().unwrap().trim(), "Hello");
     world.write("wide.json", unmarked);
     world.run(&["launch", "wide.json", "Go"]).fails(2, "UTF-16 without a byte order mark");
 }

@@ -62,17 +62,16 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 
 /// Reads a JSON file that a person may have edited.
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let Some(bytes) = read(path)? else { return Ok(None) };
-    text(&bytes).and_then(|text| parse_json(&text)).map(Some).at(path)
+    read(path)?.map(|bytes| parse_json(&bytes)).transpose().at(path)
 }
 
-/// Parses JSON, naming the field, line and column of a mistake.
-pub(crate) fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    let mistake = |cause: String| Error::bad_input(cause, "correct it, then try again");
-    let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-    let value =
-        serde_path_to_error::deserialize(&mut reader).map_err(|e| mistake(e.to_string()))?;
-    reader.end().map_err(|error| mistake(error.to_string()))?;
+/// Parses JSON in any encoding that `text` reads, naming the field, line and column of a mistake.
+pub(crate) fn parse_json<T: DeserializeOwned>(json: &(impl AsRef<[u8]> + ?Sized)) -> Result<T> {
+    let json = text(json.as_ref())?;
+    let mut reader = serde_json::Deserializer::from_str(&json);
+    let value = serde_path_to_error::deserialize(&mut reader)
+        .map_err(|error| Error::bad_input(error, "correct it, then try again"))?;
+    reader.end()?;
     Ok(value)
 }
 
@@ -114,6 +113,19 @@ pub fn remove(path: &Path) -> Result<()> {
         }
         removed => removed.at(path),
     }
+}
+
+/// Where `path` leads from a folder of a tree, and whether a `..` tried to climb above the tree's top.
+pub(crate) fn resolved(folder: &str, path: &str) -> (String, bool) {
+    let (mut steps, mut leaves) = (Vec::new(), false);
+    for step in folder.split('/').chain(path.split('/')) {
+        match step {
+            "" | "." => {}
+            ".." => leaves |= steps.pop().is_none(),
+            step => steps.push(step),
+        }
+    }
+    (steps.join("/"), leaves)
 }
 
 fn lock_file(path: &Path) -> Result<File> {

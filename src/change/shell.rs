@@ -1,15 +1,10 @@
-//! Reads shell text far enough to tell which programs and scripts it starts. Nothing is run or
-//! expanded: whatever only a shell could work out stays in its word as a `$`.
-
-use std::iter::Peekable;
-use std::str::Chars;
+//! Tells which files each command of a check runs, and whether the check examines its output.
 
 use super::rules::DEFAULTS;
+use crate::base::shell;
 
 /// The options after which a command names a file that holds further commands or settings.
 const FILE_OPTIONS: [&str; 5] = ["-f", "--file", "--config", "--require", "--import"];
-/// Substitutions that lie deeper are not read.
-const DEPTH: usize = 16;
 
 /// One simple command, without the words that only lead up to its program.
 pub(crate) struct Command {
@@ -20,122 +15,38 @@ pub(crate) struct Command {
 }
 
 pub(crate) fn commands(text: &str) -> Vec<Command> {
-    let mut found = Vec::new();
-    Reader::new(&mut text.chars().peekable(), &mut found, 0).read(None);
-    found
-}
-
-struct Reader<'a, 'text> {
-    text: &'a mut Peekable<Chars<'text>>,
-    found: &'a mut Vec<Command>,
-    /// How many substitutions lie around this text.
-    depth: usize,
-    words: Vec<String>,
-    word: String,
-    /// The index of the last command, if its output went into a pipe or a file.
-    passes_on: Option<usize>,
-}
-
-impl<'a, 'text> Reader<'a, 'text> {
-    fn new(
-        text: &'a mut Peekable<Chars<'text>>,
-        found: &'a mut Vec<Command>,
-        depth: usize,
-    ) -> Self {
-        Self { text, found, depth, words: Vec::new(), word: String::new(), passes_on: None }
-    }
-
-    /// Reads up to the character that closes a substitution, or else to the end.
-    fn read(mut self, closing: Option<char>) {
-        let (mut quote, mut document_end) = (None, None);
-        while let Some(character) = self.text.next() {
-            match (quote, character) {
-                (Some(open), _) if open == character => quote = None,
-                (Some('\''), _) => self.word.push(character),
-                (None, _) if Some(character) == closing => break,
-                (_, '\\') => self.word.extend(self.text.next().filter(|next| *next != '\n')),
-                (_, '`') => self.substitution('`'),
-                (_, '$') if self.text.next_if_eq(&'(').is_some() => self.substitution(')'),
-                (Some(_), _) => self.word.push(character),
-                (_, '"' | '\'') => quote = Some(character),
-                (_, '#') if self.word.is_empty() => {
-                    while self.text.next_if(|it| *it != '\n').is_some() {}
-                }
-                (_, '&') if self.word.ends_with('>') => {}
-                (_, '|') => {
-                    let is_pipe = self.text.next_if_eq(&'|').is_none();
-                    self.end_command(is_pipe);
-                }
-                (_, '\n' | ';' | '&' | '(' | ')') => {
-                    self.end_word();
-                    document_end = document_end.or_else(|| end_of_document(&self.words));
-                    self.end_command(false);
-                    if let Some(end) = document_end.take_if(|_| character == '\n') {
-                        self.skip_to_line(&end);
-                    }
-                }
-                _ if character.is_whitespace() => self.end_word(),
-                _ => self.word.push(character),
+    let rules = &DEFAULTS.check;
+    let leads_up = |word: &String| {
+        rules.wrappers.contains(word)
+            || word.contains('=')
+            || word.starts_with(|it: char| it == '-' || it.is_ascii_digit())
+    };
+    let mut found = Vec::<Command>::new();
+    // The index of the last command, if its output went into a pipe or a file.
+    let mut passed_on = None::<usize>;
+    for shell::Command { words, input, passes_on, is_captured, .. } in shell::commands(text) {
+        let mut words = words.into_iter().skip_while(leads_up);
+        let Some(program) = words.next() else { continue };
+        if !is_captured {
+            if let Some(before) = passed_on.filter(|_| rules.comparers.contains(&program)) {
+                found[before].is_examined = true;
             }
+            passed_on = passes_on.then_some(found.len());
         }
-        self.end_command(false);
-    }
-
-    fn substitution(&mut self, closing: char) {
-        self.word.push('$');
-        if self.depth < DEPTH {
-            Reader::new(self.text, self.found, self.depth + 1).read(Some(closing));
-        }
-    }
-
-    fn skip_to_line(&mut self, wanted: &str) {
-        while self.text.peek().is_some() {
-            if String::from_iter(self.text.by_ref().take_while(|it| *it != '\n')).trim() == wanted {
-                break;
-            }
-        }
-    }
-
-    fn end_word(&mut self) {
-        self.words.extend(Some(std::mem::take(&mut self.word)).filter(|word| !word.is_empty()));
-    }
-
-    fn end_command(&mut self, is_piped: bool) {
-        self.end_word();
-        let rules = &DEFAULTS.check;
-        let leads_up = |word: &String| {
-            rules.wrappers.contains(word)
-                || word.contains('=')
-                || word.starts_with(|it: char| it == '-' || it.is_ascii_digit())
-        };
-        let mut words = std::mem::take(&mut self.words).into_iter().skip_while(leads_up);
-        let Some(program) = words.next() else { return };
-        let command = Command { program, arguments: words.collect(), is_examined: self.depth > 0 };
-        if let Some(before) = self.passes_on.filter(|_| rules.comparers.contains(&command.program))
-        {
-            self.found[before].is_examined = true;
-        }
-        let is_redirected = command.arguments.iter().any(|word| word.starts_with('>'));
-        self.passes_on = (is_piped || is_redirected).then_some(self.found.len());
+        let arguments = words.chain(input).collect();
+        let command = Command { program, arguments, is_examined: is_captured };
         let inline = command.inline_program().filter(|_| command.name().ends_with("sh"));
-        let inline = inline.map(str::to_owned);
-        self.found.push(command);
-        if let Some(text) = inline {
-            Reader::new(&mut text.chars().peekable(), self.found, self.depth).read(None);
-        }
+        let mut inner = inline.map(commands).unwrap_or_default();
+        inner.iter_mut().for_each(|it| it.is_examined |= is_captured);
+        found.push(command);
+        found.extend(inner);
     }
-}
-
-/// The line that ends the here-document which these words open.
-fn end_of_document(words: &[String]) -> Option<String> {
-    let place = words.iter().position(|word| word.starts_with("<<") && !word.starts_with("<<<"))?;
-    let joined = Some(words[place].trim_start_matches(['<', '-'])).filter(|it| !it.is_empty());
-    joined.map(Into::into).or_else(|| words.get(place + 1).cloned())
+    found
 }
 
 impl Command {
     pub(crate) fn name(&self) -> &str {
-        self.program.rsplit('/').next().unwrap_or_default()
+        shell::base_name(&self.program)
     }
 
     fn is_interpreter(&self) -> bool {
@@ -155,7 +66,7 @@ impl Command {
     }
 
     pub(super) fn first_operand(&self) -> Option<&str> {
-        let is_operand = |word: &&String| !word.starts_with('-') && !word.contains(['=', '>']);
+        let is_operand = |word: &&String| !word.starts_with('-') && !word.contains('=');
         let has_spaces = |word: &&String| word.contains(' ');
         self.arguments.iter().find(|word| is_operand(word) || has_spaces(word)).map(|it| &**it)
     }

@@ -3,7 +3,6 @@
 pub(crate) mod install;
 pub(crate) mod known;
 pub(crate) mod mirrors;
-pub(crate) mod shell;
 pub(crate) mod toolchains;
 pub(crate) mod view;
 
@@ -11,6 +10,8 @@ use std::env;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+
+use gix_ignore::glob::wildmatch;
 
 pub(crate) use self::view::View;
 
@@ -89,10 +90,8 @@ fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     found
 }
 
-/// Whether `name` fits a pattern in which `*` stands for any text.
+/// Whether `name` fits a glob, in which `*` stands for any text. Unlike `globset`, this compiles
+/// nothing, which suits a pattern that is used once.
 pub(crate) fn fits(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    name.strip_prefix(start).is_some_and(|name| {
-        (0..=name.len()).filter_map(|at| name.get(at..)).any(|end| fits(rest, end))
-    })
+    wildmatch(pattern.into(), name.into(), wildmatch::Mode::empty())
 }

@@ -12,11 +12,12 @@ use super::Turn;
 use super::check::{self, Checked};
 use super::fault::{Cause, Fault};
 use crate::base::error::Result;
+use crate::base::shell;
 use crate::base::threads::locked;
 use crate::confine::sandbox::RunSandbox;
 use crate::hub::Hub;
 use crate::node::host::known::KNOWN;
-use crate::node::host::{self, View, shell};
+use crate::node::host::{self, View};
 use crate::node::policy::Policy;
 use crate::template::own::named::Named;
 use crate::workspace::no_links::Folder;
@@ -76,7 +77,7 @@ impl Search {
 /// The programs without which a line cannot succeed, in the order in which it starts them.
 fn needed_by(line: &str) -> Vec<String> {
     let commands = if shell::needs_all_it_names(line) { shell::commands(line) } else { Vec::new() };
-    let programs = commands.iter().filter_map(|command| shell::program(command));
+    let programs = commands.iter().filter_map(shell::Command::program);
     programs.filter(|name| shell::is_name(name)).map(Into::into).collect()
 }
 

@@ -7,7 +7,8 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use super::known::KNOWN;
-use super::{homes, is_program, is_system, matching, shell, toolchains, which};
+use super::{homes, is_program, is_system, matching, toolchains, which};
+use crate::base::shell;
 
 /// As many links in a row as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -96,16 +97,14 @@ impl Install {
         self.add_toolchains(|toolchain| toolchain.is_used_by_file(&real, interpreter));
         let is_wrapper = shell::is_shell(interpreter) && (start.len() as u64) < WRAPPER_BYTES;
         if is_wrapper && !is_system(&real) && !is_in_toolchain(&real) {
-            for command in shell::commands(&start) {
-                let is_read = |word: &str| [".", "source"].contains(&word);
-                // A file that a wrapper reads into itself is likely to hold the user's keys.
-                if !command.first().is_some_and(|word| is_read(word)) {
-                    let paths = command.iter().map(String::as_str).filter(|it| it.starts_with('/'));
-                    shell::program(&command)
-                        .into_iter()
-                        .chain(paths)
-                        .for_each(|it| self.add_word(it));
-                }
+            // A file that a wrapper reads into itself is likely to hold the user's keys, and so is
+            // the program in `KEY="$(program)"`.
+            let may_hold_keys =
+                |it: &shell::Command| it.is_quoted || [".", "source"].contains(&&*it.words[0]);
+            for command in shell::commands(&start).iter().filter(|it| !may_hold_keys(it)) {
+                let paths =
+                    command.words.iter().map(String::as_str).filter(|it| it.starts_with('/'));
+                command.program().into_iter().chain(paths).for_each(|it| self.add_word(it));
             }
         }
     }

@@ -62,7 +62,7 @@ impl Key {
     }
 
     fn parse(bytes: &[u8]) -> Option<Key> {
-        let file: KeyFile = files::parse_json(&files::decode(bytes)).ok()?;
+        let file: KeyFile = files::parse_json(bytes).ok()?;
         let key = Key(SigningKey::from_bytes(&from_base64(&file.secret)?));
         (file.v == FORMAT && key.public() == file.public).then_some(key)
     }

@@ -170,8 +170,5 @@ fn standard_input() -> Result<String> {
             "send less",
         ));
     }
-    match String::from_utf8(bytes) {
-        Ok(text) => Ok(text),
-        Err(error) => files::text(error.as_bytes()).at("standard input"),
-    }
+    files::text(&bytes).at("standard input")
 }

@@ -7,9 +7,10 @@ use ocx2_fossil::{Files, Repository};
 use serde_json::Value;
 
 use super::rules::Rules;
-use crate::base::files::decode;
+use crate::base::files::{decode, resolved};
+use crate::base::shell::{self, Command};
+use crate::node::host::fits;
 use crate::node::host::known::{Format, KNOWN, Scripts};
-use crate::node::host::{fits, shell};
 
 /// The most scripts that are read, in case a project's scripts call each other without end.
 const MOST_SCRIPTS: usize = 1000;
@@ -48,15 +49,7 @@ impl Named {
 
 /// A path from the top of the tree.
 fn joined(folder: &str, path: &str) -> String {
-    let mut steps = Vec::new();
-    for step in folder.split('/').chain(path.split('/')) {
-        match step {
-            "" | "." => {}
-            ".." => drop(steps.pop()),
-            step => steps.push(step),
-        }
-    }
-    steps.join("/")
+    resolved(folder, path).0
 }
 
 fn folder_of(path: &str) -> &str {
@@ -93,14 +86,13 @@ impl Walk<'_> {
         self.depth += 1;
         let mut folders = vec![folder.to_owned()];
         for command in shell::commands(text) {
-            let proper = shell::proper(&command);
+            let proper = command.proper();
             let prints = proper.first().is_some_and(|word| PRINTING.contains(&&**word));
-            command
-                .iter()
-                .filter(|it| !prints || it.contains("$("))
-                .for_each(|it| self.mention(it));
+            let words = command.words.iter().filter(|it| !prints || it.contains("$("));
+            words.for_each(|it| self.mention(it));
             match proper {
-                [cd, .., to] if cd == "cd" && !to.contains('$') => {
+                // `"$(cd .. && pwd)"` only finds out a folder's name.
+                [cd, .., to] if cd == "cd" && !to.contains('$') && !command.is_quoted => {
                     folders.extend(folders.last().map(|from| joined(from, to)));
                 }
                 _ if prints => {}
@@ -111,12 +103,12 @@ impl Walk<'_> {
     }
 
     /// `folders` are those that the command may run in, since a `cd` may have ended with its subshell.
-    fn command(&mut self, command: &[String], folders: &[String]) {
-        let program = shell::program(command);
+    fn command(&mut self, command: &Command, folders: &[String]) {
+        let program = command.program();
         self.named.started.extend(program.filter(|it| shell::is_name(it)).map(Into::into));
         let (mut runs_scripts, mut is_shell) = (false, false);
-        for (place, word) in command.iter().enumerate() {
-            let (name, arguments) = (shell::base_name(word), &command[place + 1..]);
+        for (place, word) in command.words.iter().enumerate() {
+            let (name, arguments) = (shell::base_name(word), &command.words[place + 1..]);
             if is_shell && word.contains(' ') {
                 folders.last().into_iter().for_each(|folder| self.shell_text(word, folder));
             } else if runs_scripts || word.contains('/') || word.ends_with(".sh") {

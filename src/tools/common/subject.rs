@@ -37,7 +37,7 @@ pub(crate) fn cleaned(call: &Call, text: &str) -> Result<String> {
         Some(turn) => turn.sandbox.redactor(),
         None => call.hub()?.node.redactor(Vec::new())?,
     };
-    let text = escape::printable(text.trim_start_matches('\u{feff}'));
+    let text = escape::printable(text);
     Ok(redactor.text(text.trim()))
 }
 
