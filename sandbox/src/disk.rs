@@ -34,7 +34,7 @@ pub(crate) struct Disk {
     roots: Vec<PathBuf>,
     /// One path on each file system that holds a root.
     devices: BTreeMap<u64, PathBuf>,
-    limit: u64,
+    pub limit: u64,
     /// The limit while a file system has less free than the room that is kept for the hub.
     limit_when_short: u64,
     baseline: Baseline,

@@ -10,7 +10,7 @@ use self::share::Memory;
 use crate::cgroup::{Cgroups, Counter, Resource};
 use crate::disk::Disk;
 use crate::sample::{TICKS_PER_SECOND, Tree};
-use crate::{Access, Sandbox};
+use crate::{Access, Ending, Sandbox};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// A disk with little space is looked at more often, but no more often than this.
@@ -103,14 +103,14 @@ impl Meter {
 
     /// Measures if it is time to. Returns the time to the next look, or the limit that has been
     /// exceeded.
-    pub fn look(&mut self, tree: &mut Tree) -> Result<Option<Duration>, &'static str> {
+    pub fn look(&mut self, tree: &mut Tree) -> Result<Option<Duration>, Ending> {
         if self.gauges.is_empty() && self.disk.is_none() {
             return Ok(None);
         }
         let began = Instant::now();
         if began >= self.next_look {
-            if let Some(name) = self.passed(tree, false) {
-                return Err(name);
+            if let Some(over_limit) = self.over_limit(tree, false) {
+                return Err(over_limit);
             }
             // Measuring a large tree must leave time to pump its output.
             self.next_look = Instant::now() + interval(self.disk.as_ref()).max(began.elapsed());
@@ -118,14 +118,13 @@ impl Meter {
         Ok(Some(self.next_look.saturating_duration_since(Instant::now())))
     }
 
-    /// Measures in full, once the command has ended.
-    pub fn look_last(&mut self, tree: &mut Tree) -> Option<&'static str> {
-        self.passed(tree, true)
-    }
-
-    fn passed(&mut self, tree: &mut Tree, has_ended: bool) -> Option<&'static str> {
-        let gauge = self.gauges.iter().find(|gauge| gauge.is_over(tree)).map(|gauge| gauge.name);
-        gauge.or_else(|| self.disk.as_mut()?.is_over(tree, has_ended).then_some("disk_bytes"))
+    /// Measures at once, and in full if the command has ended.
+    pub fn over_limit(&mut self, tree: &mut Tree, has_ended: bool) -> Option<Ending> {
+        if let Some(gauge) = self.gauges.iter().find(|gauge| gauge.is_over(tree)) {
+            return Some(Ending::OverLimit(gauge.name, gauge.limit));
+        }
+        let disk = self.disk.as_mut()?;
+        disk.is_over(tree, has_ended).then_some(Ending::OverLimit("disk_bytes", disk.limit))
     }
 
     /// Says in words how a measured limit is enforced.

@@ -99,7 +99,7 @@ fn output() -> Result<String> {
     let ending = Sandbox { limits, ..Sandbox::default() }
         .start(&shell("echo 12"), Io::Pipes)?
         .wait(|_, _| ())?;
-    ends(ending, Ending::OverLimit("output_bytes"), "output_bytes is not held")?;
+    ends(ending, Ending::OverLimit("output_bytes", 1), "output_bytes is not held")?;
     Ok("output_bytes, seconds, idle_seconds and disk_bytes are held by ocx2 itself".into())
 }
 

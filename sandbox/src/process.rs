@@ -37,8 +37,8 @@ pub enum Ending {
     /// The exit code, or 128 plus the signal.
     Exited(i32),
     NotStarted(String),
-    /// A limit was exceeded. This holds the name of its field in [`Limits`].
-    OverLimit(&'static str),
+    /// A limit was exceeded. This holds the name of its field in [`Limits`], and its value.
+    OverLimit(&'static str, u64),
     /// The caller ended it, by [`Control::end`].
     Ended,
 }
@@ -168,7 +168,7 @@ impl Process {
         let ending = loop {
             let patience = match self.patience() {
                 Ok(patience) => patience,
-                Err(limit) => break Ending::OverLimit(limit),
+                Err(over_limit) => break over_limit,
             };
             let sources = self.outputs.iter().map(|(_, file)| file.as_fd());
             let ready = readable(sources.chain([self.bubblewrap.channel.as_fd()]), patience)?;
@@ -188,16 +188,16 @@ impl Process {
             self.pump(&ready, &mut buffer, &mut output);
         }
         Ok(match ending {
-            Ending::Exited(_) if self.printed_too_much() => Ending::OverLimit("output_bytes"),
+            Ending::Exited(_) => self.over_output().unwrap_or(ending),
             other => other,
         })
     }
 
     /// How long the caller may sleep before the next look at the limits, or the limit that has been
     /// exceeded.
-    fn patience(&mut self) -> std::result::Result<Option<Duration>, &'static str> {
-        if self.printed_too_much() {
-            return Err("output_bytes");
+    fn patience(&mut self) -> std::result::Result<Option<Duration>, Ending> {
+        if let Some(over_limit) = self.over_output() {
+            return Err(over_limit);
         }
         let mut patience = self.meter.look(&mut self.tree)?;
         let age = self.shared.started.elapsed();
@@ -208,15 +208,17 @@ impl Process {
             ("idle_seconds", self.limits.idle_seconds, idle),
         ] {
             if let Some(limit) = limit {
-                let left = Duration::from_secs(limit).checked_sub(spent).ok_or(name)?;
+                let left = Duration::from_secs(limit).checked_sub(spent);
+                let left = left.ok_or(Ending::OverLimit(name, limit))?;
                 patience = Some(patience.map_or(left, |other| other.min(left)));
             }
         }
         Ok(patience)
     }
 
-    fn printed_too_much(&self) -> bool {
-        self.limits.output_bytes.is_some_and(|limit| self.output_bytes > limit)
+    fn over_output(&self) -> Option<Ending> {
+        let limit = self.limits.output_bytes?;
+        (self.output_bytes > limit).then_some(Ending::OverLimit("output_bytes", limit))
     }
 
     /// Reads once from each ready output, and forgets those that have closed.
@@ -254,7 +256,7 @@ impl Process {
             Err(_) if self.shared.ended.load(Ordering::SeqCst) => return Ending::Ended,
             Err(_) => KILLED,
         };
-        self.meter.look_last(&mut self.tree).map_or(Ending::Exited(code), Ending::OverLimit)
+        self.meter.over_limit(&mut self.tree, true).unwrap_or(Ending::Exited(code))
     }
 
     /// Kills every process and waits. The kernel reports the end of a namespace's process 1 only

@@ -28,7 +28,7 @@ fn each_limit_ends_the_turn_is_named_and_keeps_the_tree(account: Account) {
             (&json!("over-limit"), &json!(limit)),
             "{report}"
         );
-        assert!(text(&report["text"]).contains(&format!("limits.{limit}")));
+        assert!(text(&report["text"]).contains(&format!("`limits.{limit}` ({most})")), "{report}");
         let kept = std::fs::read(account.world.place(&record, "bot").join("tree/answer.txt"));
         assert_eq!(kept.unwrap(), b"42\n");
     }
@@ -51,6 +51,8 @@ fn a_check_is_held_to_the_limits_too() {
     let more = ["--check", "head -c 100K /dev/zero", "--set", "limits.output_bytes=1000"];
     let report = world.turn(&world.ticket("Loud"), "touch new", &more);
     assert_eq!((&report["limit"], &report["checkin"]), (&json!("output_bytes"), &json!(null)));
+    let why = "was stopped: it printed more than `limits.output_bytes` (1000)";
+    assert!(text(&report["text"]).contains(why), "{report}");
 }
 
 #[test]

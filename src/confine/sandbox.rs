@@ -309,7 +309,21 @@ pub(crate) fn describe(ending: &Ending) -> String {
     match ending {
         Ending::Exited(code) => format!("exited with {code}"),
         Ending::NotStarted(why) => format!("could not be started ({why})"),
-        Ending::OverLimit(limit) => format!("exceeded `limits.{limit}`"),
         Ending::Ended => "was ended".into(),
+        Ending::OverLimit(limit, most) => {
+            let (excess, other_cause) = match *limit {
+                "seconds" => ("ran longer", ""),
+                "idle_seconds" => ("was silent for longer", ""),
+                "cpu_seconds" => ("used more processor time", ""),
+                "memory_bytes" => ("used more memory", ", or the host ran short of memory"),
+                "processes" => ("had more processes and threads", ""),
+                "output_bytes" => ("printed more", ""),
+                "disk_bytes" => {
+                    ("wrote more", ", or the disk has too little room left for the hub")
+                }
+                _ => ("used more", ""),
+            };
+            format!("was stopped: it {excess} than `limits.{limit}` ({most}){other_cause}")
+        }
     }
 }

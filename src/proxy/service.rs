@@ -65,8 +65,13 @@ impl Route {
     pub(crate) fn handle(&self, shared: &Shared, client: &mut Client) -> Result<(), Refusal> {
         let mut request = client.request()?;
         (shared.settings.on_activity)();
-        if shared.state().traffic.over_tokens {
-            return Err(Refusal::new(403, "this turn has exceeded limits.tokens"));
+        if let Some(most) = shared.settings.token_limit
+            && shared.state().traffic.over_tokens
+        {
+            return Err(Refusal::new(
+                403,
+                format!("this turn has exceeded limits.tokens ({most})"),
+            ));
         }
         self.swap_key(&mut request.headers)?;
         shared.state().open_requests += 1;

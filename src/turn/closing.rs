@@ -64,9 +64,13 @@ impl Turn {
         let is_over_tokens = traffic.over_tokens
             || parsed.trouble == Some(Trouble::OverTokens)
             || run.limits.tokens.is_some_and(|most| draft.report.tokens() > most);
+        let stopped = |ending: &Ending| format!("The process {}.", describe(ending));
         match (ending, finished.pause()) {
-            (Ending::OverLimit(limit), None) => draft.over_limit(limit, "The process"),
-            _ if is_over_tokens => draft.over_limit("tokens", "The process"),
+            (Ending::OverLimit(limit, _), None) => draft.over_limit(limit, &stopped(ending)),
+            _ if is_over_tokens => {
+                let over_limit = Ending::OverLimit("tokens", run.limits.tokens.unwrap_or(0));
+                draft.over_limit("tokens", &stopped(&over_limit));
+            }
             _ if is_clean => draft.report.outcome = Outcome::Answered,
             (_, Some(pause)) => self.pause(hub.now(), pause, &finished, draft),
             _ => {

@@ -63,7 +63,7 @@ impl Fault {
             }
             Ending::Exited(_) => (Cause::Red, how),
             Ending::NotStarted(_) => (Cause::Node, how),
-            Ending::OverLimit(limit) => (Cause::Limit(limit), format!("was cut off: it {how}")),
+            Ending::OverLimit(limit, _) => (Cause::Limit(limit), how),
             Ending::Ended => (Cause::Ended, how),
         };
         let exit_code = if let Ending::Exited(code) = ending { Some(*code) } else { None };

@@ -69,14 +69,9 @@ impl DraftReport {
         self.notes.insert(0, escape::markdown(&self.redactor.text(sentence)));
     }
 
-    pub(super) fn over_limit(&mut self, limit: &str, what: &str) {
+    pub(super) fn over_limit(&mut self, limit: &str, sentence: &str) {
         self.report.limit = Some(limit.into());
-        let or = match limit {
-            "disk_bytes" => ", or wrote to a disk that has too little room left for the hub",
-            "memory_bytes" => ", or the host ran short of memory",
-            _ => "",
-        };
-        self.end(Outcome::OverLimit, &format!("{what} exceeded `limits.{limit}`{or}."));
+        self.end(Outcome::OverLimit, sentence);
     }
 
     pub(crate) fn fail(&mut self, error: &Error) {

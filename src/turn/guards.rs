@@ -71,9 +71,10 @@ pub(super) fn allow(
     }
     let (count, most) = (counted(snapshot, &own), run.limits.paths.unwrap_or(PATHS_PER_COMMIT));
     if count as u64 > most {
-        draft.over_limit("paths", &format!("A change to {count} paths"));
+        let sentence = format!("The change has {count} paths, more than `limits.paths` ({most}).");
+        draft.over_limit("paths", &sentence);
         draft.notes.push(format!(
-            "The limit is {most}. If these files were generated, add them to `.gitignore`. To \
+            "If these files were generated, add them to `.gitignore`. To \
              raise the limit, launch again with `--set limits.paths={count}`, or for every unit \
              run `ocx2 settings run.limits.paths={count}` and then `ocx2 renew --retry`."
         ));

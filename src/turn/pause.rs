@@ -17,8 +17,8 @@ impl Finished {
     /// What kept the provider from answering, by the program's words or the proxy's last status.
     pub(crate) fn pause(&self) -> Option<Pause> {
         Some(match (&self.ending, &self.parsed.trouble, self.traffic.last_status) {
-            (Ending::OverLimit("idle_seconds"), ..) if self.traffic.was_waiting => Pause::Outage,
-            (Ending::OverLimit(_), ..) | (Ending::Exited(0), None, _) => return None,
+            (Ending::OverLimit("idle_seconds", _), ..) if self.traffic.was_waiting => Pause::Outage,
+            (Ending::OverLimit(..), ..) | (Ending::Exited(0), None, _) => return None,
             (_, Some(Trouble::SignedOut(_)), _) | (.., Some(401)) => Pause::SignedOut,
             (_, Some(Trouble::NoCredit(_)), _) | (.., Some(402)) => Pause::NoCredit,
             (_, Some(Trouble::RateLimited { .. }), _) | (.., Some(429)) => Pause::RateLimit,
@@ -42,12 +42,14 @@ impl Finished {
 
     /// The provider's words, or else what the proxy saw.
     fn providers_words(&self) -> String {
-        match (self.parsed.trouble.as_ref().and_then(Trouble::message), self.traffic.last_status) {
-            (Some(words), _) => format!("\"{}\"", words.trim()),
-            (None, Some(status @ 400..)) if !matches!(self.ending, Ending::OverLimit(_)) => {
-                format!("it answered {status}")
+        let words = self.parsed.trouble.as_ref().and_then(Trouble::message);
+        match (words, &self.ending, self.traffic.last_status) {
+            (Some(words), ..) => format!("\"{}\"", words.trim()),
+            (_, Ending::OverLimit(limit, most), _) => {
+                format!("it sent nothing for `limits.{limit}` ({most})")
             }
-            _ => "it sent nothing for `limits.idle_seconds`".into(),
+            (.., Some(status @ 400..)) => format!("it answered {status}"),
+            _ => "it gave no reason".into(),
         }
     }
 }

@@ -25,7 +25,7 @@ const MEBIBYTE: u64 = 1 << 20;
 #[track_caller]
 fn passes(name: &'static str, limits: Limits, script: &str) {
     let ran = Bench::with(limits).run(script);
-    assert_eq!(ran.ending, Ending::OverLimit(name), "{ran:?}");
+    assert!(matches!(ran.ending, Ending::OverLimit(it, _) if it == name), "{ran:?}");
 }
 
 fn work_within_every_limit_is_left_alone() {
@@ -100,7 +100,7 @@ fn processes_are_counted() {
     );
     let ran =
         Bench::with(limits).run("i=0; while [ $i -lt 40 ]; do sleep 60 & echo; i=$((i + 1)); done");
-    assert_eq!(ran.ending, Ending::OverLimit("processes"));
+    assert_eq!(ran.ending, Ending::OverLimit("processes", 5));
     assert!(ran.out.len() < 20, "the kernel itself stops the forks: {ran:?}");
 }
 
@@ -113,7 +113,7 @@ fn output_bytes_are_cut_at_the_limit() {
         let ran = bench.run(script);
         assert_eq!(
             (ran.ending, ran.out.len() + ran.err.len()),
-            (Ending::OverLimit("output_bytes"), 1000)
+            (Ending::OverLimit("output_bytes", 1000), 1000)
         );
     }
 }
@@ -121,10 +121,13 @@ fn output_bytes_are_cut_at_the_limit() {
 fn disk_bytes_bound_growth_only() {
     let bench = Bench::with(Limits { disk_bytes: Some(2 * MEBIBYTE), ..Limits::default() });
     let ran = bench.run("head -c 3M /dev/urandom > kept; sleep 60");
-    assert_eq!(ran.ending, Ending::OverLimit("disk_bytes"));
+    assert_eq!(ran.ending, Ending::OverLimit("disk_bytes", 2 * MEBIBYTE));
     assert!(bench.path("work/kept").exists());
     bench.output("head -c 1M /dev/urandom > more; ln more again; ln more thrice; ln -s /usr usr");
-    assert_eq!(bench.run("head -c 3M /dev/urandom > last").ending, Ending::OverLimit("disk_bytes"));
+    assert_eq!(
+        bench.run("head -c 3M /dev/urandom > last").ending,
+        Ending::OverLimit("disk_bytes", 2 * MEBIBYTE)
+    );
 }
 
 fn disk_bytes_count_what_is_hidden() {
