@@ -1,5 +1,5 @@
-//! Decides what is tried again without a person: a review that failed, and work that was held up
-//! because its base was red.
+//! Decides what is tried again without a person: a check-in that a reviewer or CI could not judge,
+//! and work that was held up because its base was red.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,12 +8,12 @@ use super::report::{Outcome, Report};
 use super::unit::{Input, InputKind, Unit};
 
 const FIRST_DELAY_SECONDS: i64 = 5;
-/// How long after its first failure a reviewer is still offered a check-in.
+/// How long after its first failure a reviewer or CI is still offered a check-in.
 const PATIENCE_SECONDS: i64 = 3_600;
 /// How often a red on one check-in is run again because its agent answered it with no change.
 pub const RERUNS_WHEN_DISPUTED: u32 = 1;
 
-/// A check-in that a reviewer failed to judge. It stays pending, and later ones go ahead of it.
+/// A check-in that a reviewer or CI failed to judge. It stays pending, and later ones go first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PutOff {
     /// The hash of the input.
@@ -32,11 +32,16 @@ impl Report {
 }
 
 impl Unit {
-    /// Notes the check-ins that a reviewer's report failed to judge, while there is time left.
+    /// Notes the check-ins that a report failed to judge, while there is time left. CI that runs
+    /// out of time has judged, by its tag `cut-off`.
     pub(crate) fn put_off_failed_review(&mut self, report: &Report, received: i64) {
         let ran_out_of_time = report.limit.as_ref().is_some_and(|it| it.ends_with("seconds"));
-        let has_failed = (report.outcome == Outcome::Failed || ran_out_of_time)
-            && self.run().is_some_and(|run| run.closing.verdict && !run.process.manual);
+        let has_failed = self.run().filter(|run| !run.process.manual).is_some_and(|run| {
+            let is_judge =
+                run.closing.verdict || (run.closing.tag.is_some() && !run.closing.commit);
+            (is_judge && report.outcome == Outcome::Failed)
+                || (run.closing.verdict && ran_out_of_time)
+        });
         for input in self.pending.iter().filter(|it| report.answers.contains(&it.hash)) {
             let earlier = self.put_off.iter().position(|it| it.input == input.hash);
             let earlier = earlier.map(|place| self.put_off.remove(place));

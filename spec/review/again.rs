@@ -97,6 +97,21 @@ fn a_reviewer_that_fails_is_offered_the_check_in_again_and_others_go_first() {
 }
 
 #[test]
+fn ci_that_could_not_run_takes_the_check_in_again() {
+    let world = project();
+    world.up();
+    let (gates, board) = (Gates::of(&world), world.ticket("CI"));
+    let check = format!("{} || exit 127", red_until_opened(&world));
+    world.ok(&["ci", &board, "ci", &check, "--branch", "bot/*", "--set", &gates.shown()]);
+    let work = world.work("Add a", "echo a > a", &[]);
+    let row = world.await_queued(&board, "offered again");
+    assert!(row["waits_for"] == "clock" && text(&row["why"]).contains("could not run"), "{row}");
+    assert_eq!(world.tag_on(&work.checkin, "ci"), "");
+    gates.open("open");
+    eventually("the tag", || world.tag_on(&work.checkin, "ci") == "green");
+}
+
+#[test]
 fn automate_lands_what_was_waiting_and_ci_does_not_repeat_the_landings_check() {
     let world = project();
     world.up();

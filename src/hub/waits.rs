@@ -32,7 +32,7 @@ pub(crate) enum WaitReason {
     /// and is waited for until this time.
     Evidence(String, i64),
     Paused(i64),
-    /// It failed to review a check-in, and is offered that again at this time.
+    /// It could not judge a check-in, and is offered that again at this time.
     PutOff(i64),
     Budget(ReachedCap),
     Claimed(String, i64),
@@ -96,7 +96,11 @@ impl fmt::Display for WaitReason {
             Self::Paused(until) => write!(f, "its account is paused until {}", clock_time(*until)),
             Self::Budget(cap) => f.write_str(&cap.why),
             Self::PutOff(until) => {
-                write!(f, "a review that failed is offered again at {}", clock_time(*until))
+                write!(
+                    f,
+                    "a check-in that it could not judge is offered again at {}",
+                    clock_time(*until)
+                )
             }
             Self::Claimed(node, _) => write!(f, "node {node} has claimed it"),
             Self::Approval => write!(f, "the node's manual autonomy needs a person's `approve`"),
