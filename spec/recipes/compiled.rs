@@ -61,8 +61,8 @@ with zipfile.ZipFile(sys.argv[1], "w") as archive: [archive.write(it) for it in 
     assert!(trial.world.cat(&checkin, "go.sum").contains("example.test/two v1.0.0 h1:"));
 }
 
-#[test]
-fn maven_fetches_what_its_tests_need_and_takes_a_new_dependency_but_no_plugin() {
+/// A Maven project with JUnit and no source, whose registry is Debian's.
+pub(super) fn maven_project() -> Trial {
     let trial = Trial::new();
     trial.on_host("ln -s /usr/share/maven-repo registry");
     let central = "<id>central</id><url>REGISTRY</url><releases><checksumPolicy>ignore</checksumPolicy></releases>";
@@ -85,11 +85,14 @@ fn maven_fetches_what_its_tests_need_and_takes_a_new_dependency_but_no_plugin() 
         <build><plugins>{}</plugins></build></project>",
         plugins.concat()
     );
-    let test = "src/test/java/AppTest.java";
-    trial.write(&[
-        ("pom.xml", &pom),
-        (test, "public class AppTest { @org.junit.Test public void runs() {} }\n"),
-    ]);
+    trial.write(&[("pom.xml", &pom)]);
+    trial
+}
+
+#[test]
+fn maven_fetches_what_its_tests_need_and_takes_a_new_dependency_but_no_plugin() {
+    let (trial, test) = (maven_project(), "src/test/java/AppTest.java");
+    trial.write(&[(test, "public class AppTest { @org.junit.Test public void runs() {} }\n")]);
     trial
         .init("mvn --batch-mode test && grep -q 'Tests run: 1' target/surefire-reports/*.txt", &[]);
     let line = format!(

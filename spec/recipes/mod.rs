@@ -2,6 +2,7 @@
 
 mod choosing;
 mod compiled;
+mod new_tests;
 mod node;
 mod python;
 

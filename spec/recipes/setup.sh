@@ -3,6 +3,7 @@
 debian make python3-venv python3-pip maven default-jdk-headless junit4 libsurefire-java \
   libmaven-{clean,compiler,dependency,jar,resources}-plugin-java
 conda recipes uv poetry cmake go-nocgo
+node recipes-testers jest@30 vitest@4
 served=$tools/recipes-served
 if [ ! -e "$served/installed" ]; then
   mkdir -p "$served"
