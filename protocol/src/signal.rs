@@ -93,7 +93,7 @@ pub enum Signal {
         #[serde(default)]
         note: String,
     },
-    /// The hub's node tells notifiers that a check-in, or the question in a report, needs a person.
+    /// Tells notifiers of a check-in or a question that needs a person, or of a cap that is reached.
     Waits { about: String },
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{add_runner, assert_holds, in_order, native_turn, say};
-use crate::support::{World, eventually};
+use crate::support::{World, eventually, text};
 
 /// A world with the runner `paid`, which states that each of its turns cost $3.
 fn with_paid_runner() -> World {
@@ -37,6 +37,44 @@ fn a_record_at_its_cap_refuses_helpers_and_waits_for_a_higher_one() {
     world.ok(&["start", &record, "bot", "paid", "--set=limits.record_usd=7.5"]);
     let answers = world.await_reports(&record, 2)[1]["answers"].clone();
     assert!(answers.as_array().unwrap().contains(&json!(waiting)));
+}
+
+/// Launches three tries at one ticket, of which each costs $3 and 100 tokens, on a node that takes
+/// one turn at a time. Gives the reasons why the two that never start wait.
+fn tries_under(policy: &str, more: &[&str]) -> Vec<Value> {
+    eventually("time left today", || jiff::Timestamp::now().as_second() % 86_400 < 86_400 - 90);
+    let world = World::new();
+    let open = world.write("gates/shut", "").with_file_name("open");
+    let said = r#"{"text": "Hi", "cost": 3, "tokens": 100}"#;
+    let line = format!("until [ -e {open:?} ]; do sleep 0.05; done; echo '{said}'");
+    let usage = json!({"cost_usd": ["cost"], "input_tokens": ["tokens"]});
+    let process =
+        json!({"command": ["sh", "-c", line], "output": {"answer": "text", "usage": usage}});
+    let run = json!({"process": process, "sandbox": {"read_only": [open.parent()]}});
+    add_runner(&world, json!({"name": "paid", "run": run}));
+    world.ok(&["node", "--set", "parallel_turns=1", "--set", policy]);
+    let notifier = text(&world.ok(&["launch", "notify", "--program", "cat"])["record"]);
+    let launch = ["launch", "agent", "Dear", "--runner", "paid", "--tries", "3"];
+    let record = text(&world.ok(&[&launch[..], more].concat())["record"]);
+    world.write("gates/open", "");
+
+    assert_holds(&world.await_reports(&notifier, 1)[0]["text"], "has reached a cap");
+    let mut waiting = world.ok(&["queue", &record])["items"].as_array().unwrap().clone();
+    waiting.retain(|item| item["kind"] == "turn");
+    assert_eq!((waiting.len(), world.reports(&record).len()), (2, 1), "{waiting:?}");
+    assert_eq!(world.messages(&record, "waits").len(), 1);
+    waiting.iter().map(|item| item["why"].clone()).collect()
+}
+
+#[test]
+fn each_cap_covers_all_tries_at_a_ticket_and_a_notifier_hears_of_it_once() {
+    for (policy, more, words) in [
+        ("daily_usd=100", &["--set=limits.record_usd=2"][..], "its record has cost $3.00"),
+        ("daily_usd=2", &[], "spent $3.00 today"),
+        ("daily_tokens.agent=100", &[], "daily tokens are spent"),
+    ] {
+        tries_under(policy, more).iter().for_each(|why| assert_holds(why, words));
+    }
 }
 
 #[test]

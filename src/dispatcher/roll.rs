@@ -73,6 +73,8 @@ impl State {
         let is_manual = unit.run().is_some_and(|run| run.process.manual);
         match &self.wait_reason {
             None => true,
+            // Its session tells the notifiers.
+            Some(WaitReason::Budget(_)) => true,
             Some(WaitReason::Approval) => unit.approval == Approval::None,
             Some(WaitReason::Stopped | WaitReason::Terminated | WaitReason::Closed) => false,
             Some(WaitReason::Idle) => {

@@ -209,7 +209,9 @@ impl<'a> Applier<'a> {
                 }
             }
             Some(Message::Signal(Signal::Ask { .. })) => attention = own.is_some(),
-            Some(Message::Signal(Signal::Waits { .. })) => attention = event.sender == NODE_LOGIN,
+            Some(Message::Signal(Signal::Waits { .. })) => {
+                attention = event.sender == NODE_LOGIN || own.is_some();
+            }
             // The record was reopened while the workspace was being freed.
             Some(Message::Signal(Signal::Terminated { until_reopened: true, .. }))
                 if !is_closed =>

@@ -4,7 +4,7 @@ pub(crate) mod activity;
 pub(crate) mod apply;
 pub(crate) mod attachments;
 pub(crate) mod base;
-mod budgets;
+pub(crate) mod budgets;
 pub(crate) mod checks;
 mod entries;
 pub(crate) mod holds;

@@ -11,17 +11,19 @@ use std::process::Command;
 use std::time::Duration;
 
 use ocx2_protocol::report::{Outcome, Report};
-use ocx2_protocol::short;
 use ocx2_protocol::signal::Signal;
 use ocx2_protocol::unit::{Approval, PostedRun, Unit};
+use ocx2_protocol::{escape, short};
 
 use self::slots::Slot;
 use self::trouble::Trouble;
 use crate::base::backoff::Backoff;
 use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
 use crate::base::threads::wait_until;
 use crate::confine::admit::admit;
 use crate::hub::Hub;
+use crate::hub::budgets::ReachedCap;
 use crate::hub::records::Record;
 use crate::hub::unit_folder::UnitFolder;
 use crate::hub::waits::WaitReason;
@@ -185,6 +187,9 @@ impl Session {
                 return Ok(Next::Again);
             }
             Some(reason) => {
+                if let WaitReason::Budget(cap) = &reason {
+                    self.announce(hub, cap)?;
+                }
                 let until = if reason == WaitReason::Idle && !unit.stalled {
                     unit.next_scheduled()
                 } else {
@@ -202,6 +207,19 @@ impl Session {
             self.take_turn(hub, unit, ManualOptions::default())?;
         }
         Ok(Next::Again)
+    }
+
+    /// Says on the record that a cap holds this unit up, which notifiers hear. However many units
+    /// wait for one cap, only the first says so.
+    fn announce(&self, hub: &Hub, cap: &ReachedCap) -> Result<()> {
+        let _one_at_a_time = files::lock(&hub.folder.join("caps.lock"))?;
+        hub.refresh()?;
+        if hub.is_announced(cap)? {
+            return Ok(());
+        }
+        let text = escape::markdown(&format!("`{}` has reached a cap: {}.", self.login, cap.why));
+        hub.say(&self.login, &self.record, &text, &Signal::Waits { about: cap.name.clone() })?;
+        asked::nudge(hub, &self.record.hash)
     }
 
     /// Takes a slot for a turn, or gives `None` while the unit waits in line. A process that stays
