@@ -1,10 +1,6 @@
 //! The tool `create`, which opens a record, or writes a run from a template.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::post::Written;
-use crate::base::error::{Error, Result};
 use crate::hub::push::{Push, new_ticket};
 use crate::hub::records::RecordKind;
 use crate::hub::signing::check_text;
@@ -12,8 +8,7 @@ use crate::session::asked;
 use crate::template::{Options, RunRequest};
 use crate::tools::common::asking::{self, OrRun, template_from, text_for, title_for};
 use crate::tools::common::attaching::Attaching;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Opens a ticket or a forum thread, or writes a run from a template.
 ///

@@ -1,16 +1,12 @@
 //! The tool `event`, which notes something that happened in an editor, a shell or a script.
 
 use ocx2_protocol::memory::Event;
-use ocx2_protocol::{VERSION, escape, short, validate};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::{VERSION, escape, validate};
 
-use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::context::events;
 use crate::context::packet;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::subject::{self, ALL_SURFACES};
 
 const WINDOW_SECONDS: u32 = 300;

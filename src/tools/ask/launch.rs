@@ -1,18 +1,12 @@
 //! The tool `launch`, which opens a ticket and starts an agent on it.
 
-use ocx2_protocol::short;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::base::error::{Error, Kind, Result};
 use crate::hub::records::RecordKind;
 use crate::session::asked::Asked;
 use crate::session::slots::priority_named;
 use crate::template::{Expanded, Options, RunRequest, Template};
 use crate::tools::common::asking::{self, OrRun, template_from, text_for, title_for};
 use crate::tools::common::attaching::Attaching;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::views::announcement;
 use crate::tools::common::waiting::{self, Waited};
 

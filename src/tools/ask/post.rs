@@ -1,21 +1,16 @@
 //! The tool `post`, which adds an entry to a record.
 
+use ocx2_protocol::message;
 use ocx2_protocol::run::Names;
 use ocx2_protocol::signal::Signal;
-use ocx2_protocol::{message, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
 use crate::context::inputs::entry_text;
-use crate::hub::Hub;
 use crate::hub::push::Push;
 use crate::hub::records::{Entry, Record};
 use crate::hub::signing::check_text;
 use crate::session::asked;
 use crate::tools::common::attaching::Attaching;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 const UNREAD: usize = 200;
 

@@ -7,6 +7,7 @@ pub(crate) mod call;
 pub(crate) mod feed;
 pub(super) mod imported;
 pub(super) mod names;
+pub(crate) mod prelude;
 pub mod row;
 pub(super) mod subject;
 pub(crate) mod table;

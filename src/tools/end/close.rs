@@ -1,17 +1,11 @@
 //! The tools `close` and `reopen`, which close a record and open it again.
 
-use ocx2_protocol::short;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::terminate::described;
 use super::{checked_note, require_person_to_lift};
-use crate::base::error::{Error, Result};
 use crate::review::control::Decision;
 use crate::review::retire::{self, Retired};
-use crate::tools::common::call::Call;
 use crate::tools::common::names;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// The resolutions that Fossil's ticket page offers for a ticket that is over.
 const RESOLUTIONS: [&str; 11] = [

@@ -1,17 +1,11 @@
 //! The tools `hold` and `resume`, which put a hold on work and lift it.
 
-use ocx2_protocol::short;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::{checked_note, require_person_to_lift};
-use crate::base::error::{Error, Result};
 use crate::hub::holds::Hold;
 use crate::review::control::Decision;
 use crate::review::lander::start_lander;
-use crate::tools::common::call::Call;
 use crate::tools::common::names;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Holds one record's landing and new turns, or all of the hub's landings, until `resume`.
 ///

@@ -1,17 +1,11 @@
 //! The tools `terminate` and `collect`, which remove units' workspaces.
 
-use ocx2_protocol::short;
 use ocx2_protocol::unit::Unit;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Kind, Result};
-use crate::hub::Hub;
 use crate::hub::records::{Record, RecordKind};
 use crate::hub::unit_folder::UnitFolder;
 use crate::review::retire::{Leftovers, Retired, retire};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 const QUIET_DAYS: u32 = 30;
 

@@ -4,13 +4,9 @@ use std::io::Read;
 
 use ocx2_protocol::values::TREE;
 use ocx2_runners::acp::{self, Options};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::agent::{Agent, Ended};
-use crate::base::error::{Kind, Result};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 
 /// Takes a turn with an agent that speaks the Agent Client Protocol: a prompt in, JSON lines out.
 #[derive(Deserialize, JsonSchema)]

@@ -4,14 +4,11 @@ use std::io::Read;
 
 use ocx2_protocol::values::TREE;
 use ocx2_runners::native::{self, Options, ToolSpec, Tools};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::granted::{self, Grants};
-use crate::base::error::{Error, Kind, Result};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{self, Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
+use crate::tools::common::row::Row;
 
 const KEY: &str = "OCX2_MODEL_KEY";
 
@@ -73,12 +70,12 @@ struct Bound<'a> {
 
 impl Tools for Bound<'_> {
     fn list(&self) -> Vec<ToolSpec> {
-        let is_granted = |row: &&row::Row| self.grants.tools.iter().any(|it| it == row.spec.name);
+        let is_granted = |row: &&Row| self.grants.tools.iter().any(|it| it == row.spec.name);
         let offered = self.call.table.rows().filter(|row| row.spec.is_for_small_models);
         let mut rows: Vec<_> = offered.filter(is_granted).collect();
         // The tools that work on the tree come first, since work begins with them.
         rows.sort_by_key(|row| row.spec.is_on(Surface::Gate));
-        let spec = |row: &row::Row| {
+        let spec = |row: &Row| {
             let mut schema = plain(&row.input_on(Surface::Inside));
             if row.spec.name == "handoff" {
                 schema["properties"]["to"]["enum"] = json!(self.grants.helpers);

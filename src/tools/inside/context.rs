@@ -1,13 +1,8 @@
 //! The tool `context`, which gives a record's continuity packet.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::base::error::{Error, Result};
 use crate::context::packet::passport::{self, Passport};
 use crate::context::packet::{self, DEFAULT_TOKENS, Item, Packet, Withheld};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::subject::{self, ALL_SURFACES};
 
 /// Shows a record's goal, failures, last check, blockers and next step.

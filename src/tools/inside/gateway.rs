@@ -1,14 +1,10 @@
 //! The gateway's five tools. However many tools the servers have, a prompt holds only these.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::base::error::{Error, Kind, Result};
 use crate::context::memory::one_line;
 use crate::context::search::words;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 use crate::turn::gateway::{self, Gateway};
 
 const MATCHES: usize = 8;

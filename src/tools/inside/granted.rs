@@ -1,12 +1,8 @@
 //! What a run grants, for the tools that run inside the sandbox and so cannot read the run.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::base::error::{Error, Result};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 use crate::turn::gate_socket;
 
 /// Says which tools this turn can use.

@@ -1,11 +1,6 @@
 //! The tool `handoff`, which gives a subtask to a helper.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::base::error::{Error, Kind, Result};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 use crate::turn::handoff::Returned;
 
 /// Gives a small, self-contained subtask to a helper, and waits for its answer.

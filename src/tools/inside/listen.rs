@@ -1,13 +1,8 @@
 //! The tool `listen`, which makes a unit follow another record.
 
-use ocx2_protocol::short;
 use ocx2_protocol::signal::Signal;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 
 const PER_UNIT: usize = 32;
 

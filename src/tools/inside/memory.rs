@@ -1,17 +1,13 @@
 //! The tool `memory`, which keeps and reads agents' notes.
 
+use ocx2_protocol::escape;
 use ocx2_protocol::memory::{Note, Scope};
-use ocx2_protocol::{escape, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
 use crate::context::memory::{Memory, State, one_line};
 use crate::context::shun;
 use crate::hub::push::Push;
 use crate::hub::records::Record;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::subject::{self, ALL_SURFACES, is_agent, visible};
 
 const WORKING_SECONDS: u32 = 86_400;

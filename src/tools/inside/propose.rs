@@ -3,16 +3,12 @@
 use ocx2_protocol::run::Names;
 use ocx2_protocol::signal::{Proposal, Signal};
 use ocx2_protocol::text::summary;
-use ocx2_protocol::{ANSWER_BYTES, escape, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::{ANSWER_BYTES, escape};
 
-use crate::base::error::{Error, Result};
 use crate::hub::push::Push;
 use crate::review::candidate::only_tip;
 use crate::template::Template;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 
 const PER_UNIT: u32 = 50;
 

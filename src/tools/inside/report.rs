@@ -1,12 +1,7 @@
 //! The tool `report`, which sets a turn's answer.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::base::error::{Error, Result};
 use crate::base::threads::locked;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 
 /// Sets the answer that is posted when this turn ends.
 #[derive(Deserialize, JsonSchema)]

@@ -9,14 +9,10 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use ocx2_protocol::values::TREE;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::granted;
-use crate::base::error::{Error, Kind, Result};
 use crate::base::threads::wait_until;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 
 const USUAL_SECONDS: u64 = 120;
 /// Below the templates' `limits.idle_seconds`, so that a silent command does not end the turn.

@@ -6,13 +6,9 @@ use std::path::Path;
 use ocx2_protocol::values::TREE;
 use ocx2_runners::browse::{self, Page};
 use ocx2_runners::edit::{self, Spliced};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::granted;
-use crate::base::error::{Error, Result};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 
 const fn spec(name: &'static str, effect: Effect, words: &'static [&'static str]) -> Spec {
     Spec::new(name, HelpGroup::Inside, Need::Nothing, effect)

@@ -1,12 +1,9 @@
 //! The tool `approve`, which accepts a proposal or lets a unit take its next turn.
 
+use ocx2_protocol::escape;
 use ocx2_protocol::signal::Signal;
 use ocx2_protocol::unit::Approval;
-use ocx2_protocol::{escape, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
 use crate::hub::push::Push;
 use crate::hub::records::Record;
 use crate::hub::waits::WaitReason;
@@ -14,8 +11,7 @@ use crate::review::lander::start_lander;
 use crate::review::proposals::{Decided, Terms, decide};
 use crate::session::asked;
 use crate::template::Options;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Accepts an agent's proposal, or lets a unit take its next turn under manual autonomy.
 ///

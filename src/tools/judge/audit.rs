@@ -3,21 +3,16 @@
 use ocx2_fossil::{Artifact, Control, Tag, TagKind};
 use ocx2_protocol::signal::{Landing, Signal};
 use ocx2_protocol::text::summary;
-use ocx2_protocol::{COMMENT_CHARACTERS, NOTE_CHARACTERS, VERDICT_TAG, escape, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::{COMMENT_CHARACTERS, NOTE_CHARACTERS, VERDICT_TAG, escape};
 use serde_json::json;
 
-use crate::base::error::{Error, Result};
 use crate::change::comments::{Comment, Note};
-use crate::hub::Hub;
 use crate::hub::push::Push;
 use crate::review::candidate::Candidate;
 use crate::review::lander::start_lander;
 use crate::session::asked;
-use crate::tools::common::call::Call;
 use crate::tools::common::names;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Gives your verdict on one check-in. A `fail` starts its agent's next turn, with your note.
 #[derive(Deserialize, JsonSchema)]

@@ -6,21 +6,15 @@ mod print;
 use std::io::{IsTerminal, Write};
 
 use ocx2_protocol::report::{Report, UNCOMMITTED_PATCH};
-use ocx2_protocol::short;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use self::about::About;
-use crate::base::error::{Error, Result};
 use crate::change::listing::{self, ChangedFile};
 use crate::change::patch::{self, Binaries};
-use crate::hub::Hub;
 use crate::review::compared::{Reviewed, shifts};
 use crate::review::tries;
 use crate::terminal::pager;
-use crate::tools::common::call::Call;
 use crate::tools::common::names;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 use crate::workspace::snapshot::Snapshot;
 
 /// The most lines and bytes of hunks in one answer. A terminal and a pipe get them all.

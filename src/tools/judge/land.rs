@@ -1,20 +1,16 @@
 //! The tools `land` and `lander`, which merge, check and commit check-ins.
 
+use ocx2_protocol::escape;
 use ocx2_protocol::signal::{Landing, LandingOutcome};
-use ocx2_protocol::{escape, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Kind, Result};
 use crate::git::clone::pull_line;
 use crate::hub::push::Push;
 use crate::review::candidate::Candidate;
 use crate::review::lander::{land_all, start_lander};
 use crate::review::landing::commit::STAYS_OPEN;
 use crate::review::landing::{Attempt, LandingResult, batch};
-use crate::tools::common::call::Call;
 use crate::tools::common::names;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Merges a check-in, checks the merged tree, commits that tree and closes the ticket.
 ///

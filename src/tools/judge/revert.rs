@@ -1,16 +1,12 @@
 //! The tool `revert`, which takes a landing out again.
 
 use ocx2_protocol::signal::Landing;
-use ocx2_protocol::{NOTE_CHARACTERS, escape, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::{NOTE_CHARACTERS, escape};
 
-use crate::base::error::{Error, Kind, Result};
 use crate::review::landing::LandingResult;
 use crate::review::landing::revert::revert;
-use crate::tools::common::call::Call;
 use crate::tools::common::names;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Undoes one landing, keeps later work, and reopens the ticket with your note.
 ///

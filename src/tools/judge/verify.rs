@@ -2,17 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use ocx2_protocol::short;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::base::error::{Error, Kind, Result};
 use crate::hub::records::RecordKind;
 use crate::hub::verify::{Checked, Standing, Survey, survey};
 use crate::review::rerun::{self, Finding, Rerun};
 use crate::secrets::keys::public_key;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Entries shown one by one to a person. `--json` has them all.
 const SHOWN: usize = 50;

@@ -1,22 +1,16 @@
 //! The tools `export` and `ext-git`, which give the hub's history to git.
 
 use ocx2_protocol::upstream::Offered;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::follow::named_or_followed;
-use crate::base::error::{Error, Kind, Result};
 use crate::git::outward::disk::{self, Pushed};
 use crate::git::outward::http;
 use crate::git::outward::mirror::Mirror;
 use crate::git::remote::Remote;
-use crate::hub::Hub;
 use crate::hub::origin::Origin;
 use crate::hub::records::Record;
 use crate::review::upstream::Offer;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
-use crate::tools::common::views::Nothing;
+use crate::tools::common::prelude::*;
 use crate::tools::common::web;
 
 /// Updates a git repository on disk, or pushes one reviewed branch to a git remote.

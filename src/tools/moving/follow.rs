@@ -1,14 +1,7 @@
 //! The tool `follow`, which runs the process that follows the hub's upstream.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::base::error::Result;
-use crate::hub::Hub;
 use crate::review::follow;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
-use crate::tools::common::views::Nothing;
+use crate::tools::common::prelude::*;
 
 /// Is the process that follows the hub's upstream.
 #[derive(Deserialize, JsonSchema)]

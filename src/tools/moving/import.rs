@@ -3,11 +3,8 @@
 use std::io::Read;
 use std::path::Path;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::follow::named_or_followed;
-use crate::base::error::{AtPath, Error, Kind, Result};
+use crate::base::error::AtPath;
 use crate::base::files;
 use crate::git::forge::Forge;
 use crate::git::inward::{self, Imported};
@@ -16,9 +13,8 @@ use crate::git::remote::Remote;
 use crate::git::seen::OnRewind;
 use crate::hub::origin::Origin;
 use crate::review::upstream::check_merge;
-use crate::tools::common::call::Call;
 use crate::tools::common::imported::describe;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// The most bytes of a file of issues: enough for some tens of thousands with their comments.
 const ISSUES_BYTES: u64 = 128 << 20;

@@ -3,16 +3,10 @@
 use ocx2_protocol::node::Release;
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::base::error::{Error, Kind, Result};
-use crate::hub::Hub;
 use crate::node::Node;
 use crate::releases::builds::{Builds, CURRENT, STAGED};
 use crate::releases::notes;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 
 /// The hub that is named, or else each of the node's, since a release serves them all.
 fn hubs(call: &Call, node: &Node) -> Result<Vec<Hub>> {

@@ -3,18 +3,14 @@
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, Unit, civil};
 use ocx2_protocol::text::clock_time;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::queue::table;
-use crate::base::error::{Error, Result};
 use crate::hub::activity::{SpanSpent, Spent, Step, UnitSpent, Window};
 use crate::hub::checks::FlakyCheck;
 use crate::review::queue::{self, Item, WaitsFor};
 use crate::terminal::layout;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::views::PAGE;
 
 const HOUR: i64 = 3_600;

@@ -1,15 +1,10 @@
 //! The tool `list`, which lists tools, records, templates or runners.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::base::error::Result;
 use crate::hub::records::Record;
 use crate::hub::shown::RecordState;
 use crate::template::Template;
 use crate::template::runner::{self, RunnerView};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::views::{self, PAGE, ToolView};
 
 /// Lists the tools, or the hub's records, templates or runners.

@@ -1,18 +1,14 @@
 //! The tool `queue`, which shows what waits and for whom.
 
 use ocx2_protocol::text::clock_time;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::error::Result;
 use crate::base::files;
 use crate::hub::shown::Part;
 use crate::review::overview::Size;
 use crate::review::queue::{self, Item};
 use crate::terminal::layout;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::views::PAGE;
 
 /// Shows what waits, for whom, why and since when. What needs a person comes first.

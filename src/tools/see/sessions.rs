@@ -3,15 +3,11 @@
 use std::io::{Read, Seek, SeekFrom};
 
 use ocx2_protocol::escape::printable;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::units::Units;
-use crate::base::error::Result;
 use crate::hub::unit_folder::UnitFolder;
 use crate::node::process_folder::ProcessFolder;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 
 const TAIL_BYTES: u64 = 4_000;
 

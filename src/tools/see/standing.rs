@@ -1,16 +1,10 @@
 //! The tool `standing`, which says where the work on a record stands.
 
-use ocx2_protocol::short;
 use ocx2_protocol::unit::{LastTurn, Unit};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::Result;
-use crate::hub::Hub;
 use crate::hub::records::Record;
 use crate::review::tries::{self, Try};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::views::UnitView;
 
 /// Says where the work on a record stands.

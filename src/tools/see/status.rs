@@ -4,20 +4,15 @@ use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 use ocx2_protocol::node::Profile;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::units::Units;
-use crate::base::error::Result;
-use crate::hub::Hub;
 use crate::hub::activity::Used;
 use crate::hub::holds::Hold;
 use crate::hub::link::Role;
 use crate::hub::shown::{Part, Rows};
 use crate::node::Node;
 use crate::setup::install::is_hooked;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::views::{PAGE, UnitView};
 
 /// How long a joined node may be silent and still count as up. It asks at least every 25 s.

@@ -1,16 +1,12 @@
 //! The tool `thread`, which shows a record's entries.
 
-use ocx2_protocol::{escape, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::escape;
 
 use super::story::with_judgements;
-use crate::base::error::Result;
 use crate::hub::attachments::TaskFile;
 use crate::hub::records::Record;
-use crate::tools::common::call::Call;
 use crate::tools::common::feed::{self, Said, may_watch};
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 const PAGE: u32 = 50;
 

@@ -1,11 +1,6 @@
 //! Lists the units.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::base::error::Result;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::views::{PAGE, UnitView};
 
 /// Lists the units, most recently active first. A unit is one agent's work on one record.

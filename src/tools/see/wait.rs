@@ -1,11 +1,6 @@
 //! The tool `wait`, which waits until a record's agents have answered.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::base::error::{Kind, Result};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::waiting::{REMOTE_SECONDS, Waited, until_settled};
 
 /// Waits until a record's agents have answered everything, and prints the last report.

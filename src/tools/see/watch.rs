@@ -3,18 +3,12 @@
 use std::io::Write;
 
 use ocx2_protocol::escape::printable;
-use ocx2_protocol::short;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::json;
 
-use crate::base::error::Result;
 use crate::hub::link::Role;
 use crate::terminal::style;
-use crate::tools::common::call::Call;
 use crate::tools::common::feed::{Event, Feed, may_watch};
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
-use crate::tools::common::views::Nothing;
+use crate::tools::common::prelude::*;
 
 /// Follows a record or the whole hub: each new entry, and agents' output as it is printed.
 ///

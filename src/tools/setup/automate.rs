@@ -1,20 +1,16 @@
 //! The tool `automate`, which sets up a reviewer, CI and automatic landing.
 
+use ocx2_protocol::NODE_LOGIN;
 use ocx2_protocol::evidence::NEW_TESTS_TAG;
 use ocx2_protocol::run::Run;
 use ocx2_protocol::signal::CI_TAG;
 use ocx2_protocol::unit::Unit;
-use ocx2_protocol::{NODE_LOGIN, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
 use crate::hub::settings::Settings;
 use crate::session::asked::Target;
 use crate::template::{Expanded, Options, RunRequest, Template};
 use crate::tools::common::asking;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Sets up a reviewer, CI and automatic landing, so that agents' work lands with nobody there.
 ///

@@ -4,19 +4,15 @@ use std::fs::File;
 use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use zeroize::Zeroizing;
 
 use super::secret::ask_unseen;
-use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::node::Node;
 use crate::secrets::passphrase::is_sealed;
 use crate::setup::backup;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 const LEAST_CHARACTERS: usize = 12;
 const MOST_BYTES: u64 = 4096;

@@ -1,15 +1,9 @@
 //! The tool `doctor`, which tries each thing that ocx2 needs.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::base::error::{Kind, Result};
-use crate::hub::Hub;
 use crate::node::Node;
 use crate::node::policy::Policy;
 use crate::releases::doctor::{self, Check, Status};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Tries each thing that ocx2 needs, and gives the fix for each that fails.
 ///

@@ -4,14 +4,10 @@ use std::collections::BTreeMap;
 
 use ocx2_fossil::program;
 use ocx2_protocol::validate;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use crate::base::error::{Error, Result};
 use crate::hub::remote::roster;
 use crate::setup::join::{self, Enrolled};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 
 /// The capabilities of a joined node's login: to clone, and to push its own page.
 const CAPABILITIES: &str = "gi";

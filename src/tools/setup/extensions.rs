@@ -4,18 +4,15 @@ use std::io::Read;
 use std::path::Path;
 
 use ocx2_protocol::MESSAGE_BYTES;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{AtPath, Error, Result};
+use crate::base::error::AtPath;
 use crate::base::files;
 use crate::context::memory::one_line;
 use crate::template::extensions::pages::{self, Page, Paged};
 use crate::template::extensions::records::{Component, Plugin};
 use crate::template::extensions::skills::Skill;
 use crate::template::extensions::{self, Broken, Extensions};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]

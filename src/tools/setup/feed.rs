@@ -4,14 +4,10 @@ use std::time::{Duration, Instant};
 
 use ocx2_fossil::Cursor;
 use ocx2_hook::Watcher;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::base::error::Result;
 use crate::base::files;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 
 const LONGEST_WAIT: u64 = 50;
 /// How often to look at the hub when the host has no inotify watch to spare.

@@ -4,16 +4,11 @@ use std::path::PathBuf;
 
 use ocx2_fossil::program;
 use ocx2_protocol::NODE_LOGIN;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::Result;
 use crate::node::process_folder::ProcessFolder;
 use crate::node::{Node, spawn};
 use crate::setup::install::{HOOK_SCRIPT, hook_line, is_hooked};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
-use crate::tools::common::views::Nothing;
+use crate::tools::common::prelude::*;
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Hooked {

@@ -1,16 +1,11 @@
 //! The tool `key`, which manages the keys that sign receipts.
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
-use crate::hub::Hub;
 use crate::hub::remote::roster;
 use crate::hub::verify::{Standing, survey};
 use crate::secrets::keys::{Key, public_key};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Shows, vouches for, rotates and revokes the keys that sign receipts.
 ///

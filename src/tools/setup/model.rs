@@ -3,14 +3,10 @@
 use std::path::Path;
 
 use ocx2_runners::models::{self, Fetched};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::node::Node;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Fetches a model for the runner `local`.
 ///

@@ -5,12 +5,10 @@ use std::path::PathBuf;
 
 use ocx2_fossil::HubUrl;
 use ocx2_protocol::fragment;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use super::secret::ask_unseen;
-use crate::base::error::{AtPath, Error, Result};
+use crate::base::error::AtPath;
 use crate::base::files;
 use crate::hub::logins;
 use crate::hub::remote::roster;
@@ -19,8 +17,7 @@ use crate::node::membership::Membership;
 use crate::node::policy::Policy;
 use crate::setup::join::{self, Request};
 use crate::terminal::layout;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 const PASSWORD_BYTES: u64 = 4 << 10;
 

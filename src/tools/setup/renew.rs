@@ -5,20 +5,14 @@ use std::collections::BTreeSet;
 
 use ocx2_protocol::message::Parts;
 use ocx2_protocol::run::Run;
-use ocx2_protocol::short;
 use ocx2_protocol::unit::Unit;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::error::{Error, Kind, Result};
-use crate::hub::Hub;
 use crate::secrets::keys::ATTESTATION;
 use crate::template::made::{Made, settings_digest};
 use crate::template::{Expanded, finish};
 use crate::tools::common::asking;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Gives open units the hub's current settings. Each keeps its work and its own options.
 ///

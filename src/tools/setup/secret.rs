@@ -3,18 +3,14 @@
 use std::io::{IsTerminal, Read};
 
 use nix::sys::termios::{self, LocalFlags, SetArg};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::node::Node;
 use crate::node::trial::Trial;
 use crate::secrets::redact::MIN_SECRET_BYTES;
 use crate::secrets::vault::{self, Listed, MAX_VALUE_BYTES, Use};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Keeps this node's API keys and passwords, encrypted.
 ///

@@ -1,19 +1,14 @@
 //! The tool `settings`, which shows and changes the hub's settings.
 
 use ocx2_protocol::fragment;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::renew::Advice;
-use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::change::rules::Rules;
 use crate::confine::node_files;
 use crate::git::following;
-use crate::hub::Hub;
 use crate::hub::settings::Settings;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Shows the hub's settings, or changes them.
 #[derive(Deserialize, JsonSchema)]

@@ -4,12 +4,9 @@ use std::io::{self, Write};
 
 use ocx2_protocol::fragment::merge;
 use ocx2_sandbox::{Ending, Io};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use crate::base::error::{Error, Result};
 use crate::base::threads::locked;
 use crate::confine::admit::admit;
 use crate::confine::homes::{self, LentSignIn};
@@ -18,8 +15,7 @@ use crate::hub::unit_folder::UnitFolder;
 use crate::secrets::redact::Redactor;
 use crate::template::{self, Options, RunRequest, Template, runner};
 use crate::terminal::raw;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// The fewest characters that follow a token's prefix. A shorter run is only an example in the
 /// program's own text.

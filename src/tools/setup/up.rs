@@ -4,22 +4,16 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use ocx2_protocol::NODE_LOGIN;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::dispatcher::dispatch;
-use crate::hub::Hub;
 use crate::hub::link::Role;
 use crate::node::Node;
 use crate::setup::keeper::{self, LOCK, WANTED, keep};
 use crate::setup::processes::{Ended, end_all, start_dispatcher};
 use crate::setup::{install, protect, server, strays, systemd};
 use crate::template::own;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
-use crate::tools::common::views::Nothing;
+use crate::tools::common::prelude::*;
 
 /// Serves the hub on this host's loopback, and wakes agents as entries arrive.
 ///

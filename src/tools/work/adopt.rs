@@ -4,12 +4,9 @@
 use ocx2_protocol::report::{Outcome, Report};
 use ocx2_protocol::text::{quoted, summary};
 use ocx2_protocol::unit::Unit;
-use ocx2_protocol::{VERSION, escape, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::{VERSION, escape};
 use serde_json::json;
 
-use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::context::packet::{self, DEFAULT_TOKENS, Packet};
 use crate::context::{ADOPTED, inputs};
@@ -18,8 +15,7 @@ use crate::session::Session;
 use crate::session::asked::{self, Target};
 use crate::template;
 use crate::tools::common::asking;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 use crate::turn::gate::DraftReport;
 
 /// The inputs that the agent was last shown, which its next report answers.

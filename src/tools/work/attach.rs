@@ -3,18 +3,11 @@
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use ocx2_protocol::short;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::relay::{Keys, relay};
-use crate::base::error::{Error, Result};
 use crate::confine::live;
-use crate::hub::Hub;
 use crate::hub::unit_folder::UnitFolder;
 use crate::hub::waits::WaitReason;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// How long a unit that is due may be without a session, before this command stops waiting.
 const UNATTENDED: Duration = Duration::from_secs(5);

@@ -1,21 +1,16 @@
 //! Two templates with commands of their own, and the message that sets one of them going.
 
 use ocx2_protocol::run::Names;
-use ocx2_protocol::short;
 use ocx2_protocol::signal::Signal;
 use ocx2_protocol::unit::Unit;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::base::error::{Error, Kind, Result};
 use crate::hub::push::Push;
 use crate::hub::signing::check_text;
 use crate::session::asked::{self, Asked, Target};
 use crate::template::{Options, RunRequest, Template};
 use crate::tools::common::asking::{self, OrRun};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::waiting::{self, Waited};
 
 // The part of `Options` that makes sense without an agent.

@@ -7,26 +7,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use ocx2_protocol::run::Run;
-use ocx2_protocol::short;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::attach::{self, Attached};
 use super::relay::{Keys, relay};
 use super::subject::Subject;
 use super::turn::Reported;
-use crate::base::error::{AtPath, Error, Kind, Result};
+use crate::base::error::AtPath;
 use crate::base::threads::wait_until;
 use crate::confine::admit::admit;
 use crate::confine::live;
 use crate::confine::sandbox::shell;
-use crate::hub::Hub;
 use crate::hub::unit_folder::UnitFolder;
 use crate::node::spawn;
 use crate::session::{self, Judged, Session};
 use crate::terminal::raw;
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::views::{failure_of, show_report};
 use crate::turn::gate::Posted;
 use crate::turn::{Checkout, ManualOptions, claim};

@@ -3,15 +3,11 @@
 use std::time::Duration;
 
 use ocx2_protocol::signal::Signal;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use crate::base::error::{Error, Result};
 use crate::base::threads::wait_until;
 use crate::hub::unit_folder::UnitFolder;
 use crate::session::{self, asked};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::views::UnitView;
 
 /// How long a session has to close its turn before it is ended.

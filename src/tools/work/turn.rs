@@ -2,11 +2,8 @@
 
 use ocx2_protocol::fragment::merge;
 use ocx2_protocol::report::Report;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::error::{Error, Kind, Result};
 use crate::base::fault;
 use crate::hub::unit_folder::UnitFolder;
 use crate::node::Node;
@@ -14,8 +11,7 @@ use crate::session::asked::{Asked, Target};
 use crate::session::{self, Judged, Session};
 use crate::template::{Expanded, Options, RunRequest, Template};
 use crate::tools::common::asking::{self, OrRun};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 use crate::tools::common::views::{UnitView, announcement, failure_of, show_report};
 use crate::turn::ManualOptions;
 use crate::turn::gate::Posted;
