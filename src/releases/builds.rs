@@ -1,14 +1,13 @@
 //! A node's builds: `releases/ID/ocx2`, and the link `releases/current` that new processes follow.
 
-use ocx2_protocol::node::{PreceptResult, Release};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use ocx2_protocol::node::{PreceptResult, Release};
 
-use super::bounded;
-use super::precepts;
+use super::{bounded, precepts};
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
 use crate::node::Node;
@@ -117,9 +116,9 @@ impl<'a> Builds<'a> {
     /// Makes a release the current one. Gives the release, and whether that changed anything.
     pub(crate) fn accept(&self, name: Option<&str>) -> Result<(Release, bool)> {
         let mut release = self.named(name)?;
+        let id = &release.id;
         if release.passed.is_none() {
-            let message =
-                format!("release {} was the installed build, and never staged", release.id);
+            let message = format!("release {id} was the installed build, and never staged");
             return Err(Error::refused(
                 message,
                 "run `ocx2 rollback`, or `ocx2 stage PROGRAM` first",
@@ -127,12 +126,10 @@ impl<'a> Builds<'a> {
         }
         if release.passed == Some(false) {
             let broken = release.precepts.iter().filter(|it| !it.passed).map(|it| &*it.name);
+            let broken = Vec::from_iter(broken).join(", ");
+            let message = format!("release {id} has not passed its precepts: {broken}");
             return Err(Error::refused(
-                format!(
-                    "release {} has not passed its precepts: {}",
-                    release.id,
-                    broken.collect::<Vec<_>>().join(", ")
-                ),
+                message,
                 "mend the build, then run `ocx2 stage PROGRAM` again",
             ));
         }
@@ -176,10 +173,8 @@ impl<'a> Builds<'a> {
             return Ok(());
         }
         let message = format!("{} is gone, or is not the file that was staged", program.display());
-        Err(Error::refused(
-            message,
-            "run `ocx2 stage PROGRAM` on that build again, then `ocx2 accept`",
-        ))
+        let hint = "run `ocx2 stage PROGRAM` on that build again, then `ocx2 accept`";
+        Err(Error::refused(message, hint))
     }
 
     /// Points the link at a release. Each process looks at the link before its next turn, and an

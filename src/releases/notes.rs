@@ -13,13 +13,9 @@ use crate::hub::push::Push;
 pub(crate) fn note_release(hub: &Hub, release: &Release, deed: &str) -> Result<String> {
     hub.care_for(hub.own_login())?;
     let (mut push, id) = (Push::from(hub.own_login()), random_hex(20));
-    let built_from = release.checkin.iter().map(|hash| format!(" from [{hash:.10}]"));
-    let comment = format!(
-        "Release {}{} on {}: {deed}",
-        release.id,
-        built_from.collect::<String>(),
-        hub.node.name()
-    );
+    let built_from =
+        String::from_iter(release.checkin.iter().map(|it| format!(" from [{it:.10}]")));
+    let comment = format!("Release {}{built_from} on {}: {deed}", release.id, hub.node.name());
     let lines = release.precepts.iter().map(|verdict| format!("- {verdict}\n"));
     let said = ReleaseNote { node: hub.node.name().into(), release: release.clone() };
     let date = push.date();

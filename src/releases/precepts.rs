@@ -15,6 +15,7 @@ use crate::base::error::Result;
 use crate::base::files;
 use crate::base::random::random_hex;
 use crate::base::threads::wait_until;
+use crate::hub::link;
 use crate::node::spawn::shell_word;
 
 type Precept = (&'static str, &'static str, fn(&Trial) -> Result<()>);
@@ -85,9 +86,7 @@ fn confinement(trial: &Trial) -> Result<()> {
 
 fn developer(trial: &Trial) -> Result<Sender> {
     program::create_login(&trial.path("hub.fossil"), "dev", "i", &random_hex(16))?;
-    let hub = trial.hub()?;
-    let secret = hub.sync_secret("dev")?.unwrap_or_default();
-    Ok(Sender { login: "dev".into(), secret, project_code: hub.project_code()? })
+    link::sender(&trial.hub()?, "dev")
 }
 
 fn policy(trial: &Trial) -> Result<()> {

@@ -56,10 +56,8 @@ impl Trial {
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.envs([("HOME", self.path("project")), ("OCX2_HOME", self.path("node"))]);
         command.envs([("USER", "boss"), (CALLERS_VARIABLE, "private")]);
-        command
-            .current_dir(self.folder.path())
-            .args(["-R", "hub.fossil", "--json"])
-            .args(arguments);
+        command.current_dir(self.folder.path());
+        command.args(["-R", "hub.fossil", "--json"]).args(arguments);
         command
     }
 
@@ -91,12 +89,9 @@ impl Trial {
         Ok(UnitFolder(hub.join("units").join(format!("{record}-bot"))))
     }
 
-    pub(crate) fn count(&self, query: &str) -> Result<i64> {
-        Ok(self.hub()?.sql().query_row(query, [], |row| row.get(0))?)
-    }
-
     pub(crate) fn checkins(&self) -> Result<i64> {
-        self.count("SELECT count(*) FROM event WHERE type = 'ci'")
+        let count = "SELECT count(*) FROM event WHERE type = 'ci'";
+        Ok(self.hub()?.sql().query_row(count, [], |row| row.get(0))?)
     }
 }
 

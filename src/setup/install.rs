@@ -30,26 +30,20 @@ Login     /login       !L             wideonly
 
 pub(crate) const HOOK_SCRIPT: &str = "ocx2-hook";
 
-/// Makes each tool named `ext-NAME` answer at `/ext/NAME`, and gives their folder.
+/// Makes each of these tools, named `ext-NAME`, answer at `/ext/NAME`, and gives their folder.
 pub(crate) fn write_extensions(hub: &Hub, tools: &[&str]) -> Result<PathBuf> {
     for tool in tools {
-        if let Some(name) = tool.strip_prefix("ext-") {
-            hub.write_script(&format!("ext/{name}"), &[tool])?;
-        }
+        hub.write_script(&tool.replacen("ext-", "ext/", 1), &[tool])?;
     }
     Ok(hub.extension_folder())
 }
 
-fn has_menu_item(hub: &Hub) -> Result<bool> {
-    Ok(hub.repo.setting(MENU)?.is_some_and(|menu| menu.contains(PAGES)))
-}
-
 /// Puts the pages second in the hub's menu, and says whether that changed anything.
 pub(crate) fn add_menu_item(hub: &Hub) -> Result<bool> {
-    if has_menu_item(hub)? {
+    let menu = hub.repo.setting(MENU)?.unwrap_or(STOCK_MENU.into());
+    if menu.contains(PAGES) {
         return Ok(false);
     }
-    let menu = hub.repo.setting(MENU)?.unwrap_or(STOCK_MENU.into());
     let menu = match menu.split_once('\n') {
         Some((first, rest)) => format!("{first}\n{ITEM}{rest}"),
         None => format!("{ITEM}{menu}"),

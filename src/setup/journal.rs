@@ -20,7 +20,7 @@ const ROW: &str = "ocx2-init";
 /// What a repository gets only if `init` makes it. Git has no cookies to sign in with.
 pub(crate) const NEW_HUB_SETTINGS: [(&str, &str); 1] = [("http_authentication_ok", "1")];
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Journal {
     v: u32,
     was_wal: bool,
@@ -60,19 +60,17 @@ impl Unshown {
     }
 }
 
-fn edit(hub: &Hub, change: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Result<()> {
-    let sql = Connection::open_with_flags(hub.repo.path(), OpenFlags::SQLITE_OPEN_READ_WRITE);
-    let edited =
-        sql.and_then(|sql| sql.busy_timeout(Duration::from_secs(30)).and_then(|()| change(&sql)));
-    Ok(edited.map_err(ocx2_fossil::Error::from)?)
-}
-
 /// Sets or removes a login's password. Without one, no one can act as the login.
 fn set_password(hub: &Hub, login: &str, password: Option<&str>) -> Result<()> {
     let project = hub.repo.project_code()?;
     let secret = password.map(|it| ocx2_fossil::sync_secret(&project, login, it));
     let update = "UPDATE user SET pw = ?, cookie = NULL, mtime = unixepoch() WHERE login = ?";
-    edit(hub, |sql| sql.execute(update, [&secret.unwrap_or_default(), login]).map(drop))
+    let write = || {
+        let sql = Connection::open_with_flags(hub.repo.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        sql.busy_timeout(Duration::from_secs(30))?;
+        sql.execute(update, [&secret.unwrap_or_default(), login]).map(drop)
+    };
+    Ok(write().map_err(ocx2_fossil::Error::from)?)
 }
 
 pub(crate) fn is_wal(hub: &Hub) -> Result<bool> {
@@ -96,9 +94,7 @@ impl Journal {
 
     pub(crate) fn read_or_begin(hub: &Hub) -> Result<Self> {
         let (was_wal, had_login) = (is_wal(hub)?, has_node_login(hub)?);
-        let (settings, mode, has_set_policy, unshown) = Default::default();
-        let fresh = Self { v: 1, was_wal, had_login, settings, mode, has_set_policy, unshown };
-        Ok(Self::read(hub)?.unwrap_or(fresh))
+        Ok(Self::read(hub)?.unwrap_or(Self { v: 1, was_wal, had_login, ..Self::default() }))
     }
 
     pub(crate) fn save(&self, hub: &Hub) -> Result<()> {

@@ -48,15 +48,14 @@ pub(crate) fn keep(hub: Hub, port: Option<u16>) -> Result<()> {
             starts.forget_if_calm();
         } else if starts.fail() {
             strays::end_homeless(&node_folder, &repository, &hub_folder);
-            match Node::at(node_folder.clone()).and_then(|node| Hub::open_stale(node, &repository))
-            {
-                // Another project's hub is now at this path.
-                Ok(hub) if hub.folder != hub_folder => return Ok(()),
-                opened => {
-                    if let Err(error) = opened.and_then(|hub| start_again(&hub, port)) {
-                        tracing::warn!("{}", error.explained());
-                    }
-                }
+            let node = Node::at(node_folder.clone());
+            let opened = node.and_then(|node| Hub::open_stale(node, &repository));
+            // Another project's hub has taken this one's path.
+            if opened.as_ref().is_ok_and(|hub| hub.folder != hub_folder) {
+                return Ok(());
+            }
+            if let Err(error) = opened.and_then(|hub| start_again(&hub, port)) {
+                tracing::warn!("{}", error.explained());
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What `init` changes in a repository, and how that is undone.
+//! Sets a hub up and undoes that, joins a node to it, and starts and ends its processes.
 
 pub(crate) mod backup;
 pub(crate) mod folder;

@@ -54,7 +54,7 @@ pub(crate) fn end_all(hub: &Hub) -> Result<Ended> {
     let rest = Ended::among(&strays::end_all(&hub.node.folder, hub.repo.path()));
     // A model serves all of the node's hubs, and stops by itself once it is idle.
     if hub.node.processes().iter().all(|process| process.0.starts_with(&hub.folder)) {
-        ocx2_runners::models::stop(&hub.node.folder.join("models"));
+        ocx2_runners::models::stop(&hub.node.models());
     }
     Ok(Ended { server: server || rest.server, sessions: sessions + rest.sessions })
 }

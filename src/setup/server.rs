@@ -71,10 +71,8 @@ fn start_on(hub: &Hub, port: u16) -> Result<bool> {
     let server = hub.server();
     end(hub);
     files::remove(&server.0.join("port.json"))?;
-    let pid = spawn::detached(
-        hub.command("keep-server", &["--port", &port.to_string()])?,
-        &server.log(),
-    )?;
+    let command = hub.command("keep-server", &["--port", &port.to_string()])?;
+    let pid = spawn::detached(command, &server.log())?;
     let is_up = || hub.port() == Some(port) && TcpStream::connect(("127.0.0.1", port)).is_ok();
     wait_until(Duration::from_secs(20), || {
         is_up() || !std::path::Path::new(&format!("/proc/{pid}")).exists()

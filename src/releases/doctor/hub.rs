@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use ocx2_fossil::{Endpoint, ErrorKind, Sender, program};
+use ocx2_fossil::{Endpoint, ErrorKind, program};
 use ocx2_protocol::NODE_LOGIN;
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use super::{Check, host, lacks};
 use crate::base::error::{AtPath, Result};
 use crate::base::files;
 use crate::hub::Hub;
-use crate::hub::link::Role;
+use crate::hub::link::{self, Role};
 use crate::hub::remote::joined::Joined;
 use crate::node::Node;
 use crate::node::spawn::shell_word;
@@ -81,7 +81,7 @@ fn hook(hub: &Hub) -> Result<String> {
     if !is_hooked(hub)? {
         return Ok("not installed; `up` needs none".into());
     }
-    let script = files::read(&hub.folder.join("ocx2-hook"))?.unwrap_or_default();
+    let script = files::read(&hub.folder.join(install::HOOK_SCRIPT))?.unwrap_or_default();
     let script = String::from_utf8_lossy(&script);
     let (start, _) = script.split_once("\nexec \"$program\"").unwrap_or_default();
     let asks_version = format!("{start}\nexec \"$program\" --version");
@@ -152,10 +152,8 @@ fn vouched(hub: &Hub) -> Result<String> {
 /// real one.
 fn login(hub: &Hub, login: &str) -> Result<String> {
     if hub.capabilities(login)?.is_none() {
-        return lacks(
-            format!("the hub has no login `{login}`"),
-            format!("{FIX} on the hub's host"),
-        );
+        let fix = format!("{FIX} on the hub's host");
+        return lacks(format!("the hub has no login `{login}`"), fix);
     }
     if login != NODE_LOGIN {
         hub.check_agent_login(login)?;
@@ -164,12 +162,7 @@ fn login(hub: &Hub, login: &str) -> Result<String> {
     }
     let (endpoint, sender) = match hub.link.joined().map(|joined| &joined.membership) {
         Some(joined) => (Endpoint::Url(joined.url.clone()), joined.sender(login)?),
-        None => {
-            let secret = hub.repo.sync_secret(login)?.unwrap_or_default();
-            let sender =
-                Sender { login: login.into(), secret, project_code: hub.repo.project_code()? };
-            (Endpoint::File(hub.repo.path().into()), sender)
-        }
+        None => (Endpoint::File(hub.repo.path().into()), link::sender(&hub.repo, login)?),
     };
     match (ocx2_fossil::push(&endpoint, &sender, &[]), endpoint) {
         (Ok(()), _) => Ok("it may push".into()),

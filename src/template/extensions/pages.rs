@@ -19,10 +19,12 @@ pub(crate) trait Paged: DeserializeOwned + serde::Serialize {
     fn check(&self, name: &str) -> Result<(), String>;
 }
 
+#[derive(serde::Serialize, schemars::JsonSchema)]
 pub(crate) struct Page<T> {
     pub name: String,
     /// The artifact of this version.
     pub hash: String,
+    #[serde(flatten)]
     pub value: T,
 }
 

@@ -6,6 +6,7 @@ use crate::hub::records::RecordKind;
 use crate::hub::signing::check_text;
 use crate::session::asked;
 use crate::template::{Options, RunRequest};
+use crate::tools::common::arguments::require_words;
 use crate::tools::common::asking::{self, OrRun, template_from, text_for, title_for};
 use crate::tools::common::attaching::Attaching;
 use crate::tools::common::prelude::*;
@@ -60,30 +61,22 @@ impl Tool for Create {
     type Output = OrRun<Created>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
+        let hint = "leave out either that option or RECORD";
         if self.record.is_some() && self.thread {
-            return Err(Error::bad_input(
-                "`--thread` opens a new record",
-                "leave out either that option or RECORD",
-            ));
+            return Err(Error::bad_input("`--thread` opens a new record", hint));
         }
         if self.record.is_some() && self.title.is_some() {
-            return Err(Error::bad_input(
-                "`--title` is for a new record",
-                "leave out either that option or RECORD",
-            ));
+            return Err(Error::bad_input("`--title` is for a new record", hint));
         }
+        let is_for_a_run =
+            self.record.is_some() || self.login.is_some() || self.options != Options::default();
         let names_agent = self.runner.is_some() || self.options.program.is_some();
         match self.from.as_deref().or(names_agent.then_some("agent")) {
             Some(source) => self.write_run(call, source),
-            None if self.record.is_some()
-                || self.login.is_some()
-                || self.options != Options::default() =>
-            {
-                Err(Error::bad_input(
-                    "these arguments are for a run, and no template is named",
-                    "name one with `--from`, or add a plain entry with `ocx2 post RECORD TEXT`",
-                ))
-            }
+            None if is_for_a_run => Err(Error::bad_input(
+                "these arguments are for a run, and no template is named",
+                "name one with `--from`, or add a plain entry with `ocx2 post RECORD TEXT`",
+            )),
             None => self.open_record(call).map(OrRun::Done),
         }
     }
@@ -96,9 +89,7 @@ impl Tool for Create {
 impl Create {
     fn open_record(&self, call: &Call) -> Result<Created> {
         let title = self.title.as_deref().unwrap_or_default();
-        if title.trim().is_empty() {
-            return Err(Error::bad_input("the title is empty", "give one with `--title`"));
-        }
+        require_words(title, "title", "give one with `--title`")?;
         check_text(&self.text)?;
         let (hub, mut push) = (call.hub()?, Push::from(&call.user()?));
         let (record, entry) = if self.thread {
@@ -119,16 +110,16 @@ impl Create {
 
     fn write_run(&self, call: &Call, source: &str) -> Result<OrRun<Created>> {
         call.require_need(Need::Trusted)?;
-        let (hub, template) = (call.hub()?, template_from(call, source)?);
+        let (template, options) = (&template_from(call, source)?, &self.options);
         let mut target = match (&self.record, &self.title) {
             (Some(record), _) => asking::on_record(call, record)?,
             (None, Some(title)) => asking::on_new_ticket(call, title)?,
-            (None, None) => match title_for(&template, &self.text) {
+            (None, None) => match title_for(template, &self.text) {
                 "" => asking::on_new_ticket(call, &template.name)?,
                 title => asking::on_new_ticket(call, title)?,
             },
         };
-        if let Some(title) = self.title.as_ref().filter(|_| target.is_new) {
+        if let Some(title) = &self.title {
             target.record.title = title.clone();
         }
         // A thread's hash is that of its first post, so the run is that post's first reply.
@@ -137,21 +128,16 @@ impl Create {
             target.record.hash = open_thread(call, &mut opening, &target.record.title, "")?;
             (target.record.kind, target.is_new) = (RecordKind::Thread, false);
         }
-        let request = RunRequest {
-            template: &template,
-            record: &target.record.hash,
-            login: self.login.as_deref(),
-            runner: self.runner.as_deref(),
-            options: &self.options,
-        };
+        let (login, runner) = (self.login.as_deref(), self.runner.as_deref());
+        let request = RunRequest { template, record: &target.record.hash, login, runner, options };
         let mut expanded = asking::expand(call, &request)?;
-        let text = text_for(&template, &self.text, &mut expanded);
-        if self.options.dry_run {
+        let text = text_for(template, &self.text, &mut expanded);
+        if options.dry_run {
             return Ok(OrRun::dry(expanded));
         }
         call.require("i", "check in, which posting a run needs")?;
         self.files.read(call)?.add_for_run(call, &mut opening, &target)?;
-        let asked = target.start(hub, opening, text, &expanded)?;
+        let asked = target.start(call.hub()?, opening, text, &expanded)?;
         let written =
             Written { record: asked.record, entry: Some(asked.run.clone()), url: asked.url };
         Ok(OrRun::Done(Created { written, run: Some(asked.run), login: Some(asked.login) }))

@@ -4,8 +4,8 @@ use ocx2_protocol::memory::Event;
 use ocx2_protocol::{VERSION, escape, validate};
 
 use crate::base::files;
-use crate::context::events;
-use crate::context::packet;
+use crate::context::{events, packet};
+use crate::tools::common::arguments::require_words;
 use crate::tools::common::prelude::*;
 use crate::tools::common::subject::{self, ALL_SURFACES};
 
@@ -58,11 +58,8 @@ impl Tool for SendEvent {
         let text = subject::cleaned(call, &self.text)?;
         let text =
             text[text.ceil_char_boundary(text.len().saturating_sub(TEXT_BYTES))..].to_owned();
-        if text.is_empty() && ![events::PASSED, events::UNBLOCKED].contains(&&*kind) {
-            return Err(Error::bad_input(
-                "the text is empty",
-                "give some, or `-` to read standard input",
-            ));
+        if ![events::PASSED, events::UNBLOCKED].contains(&&*kind) {
+            require_words(&text, "text", "give some, or `-` to read standard input")?;
         }
         let cooldown = (kind == events::DISMISS).then(|| self.seconds.unwrap_or(COOLDOWN_SECONDS));
         let window = if cooldown.is_some() { 0 } else { self.seconds.unwrap_or(WINDOW_SECONDS) };
@@ -71,10 +68,10 @@ impl Tool for SendEvent {
         let _one_at_a_time = files::lock(&hub.folder.join("events.lock"))?;
         hub.refresh()?;
         if kind == events::DISMISS && !packet::suggests(hub, &record, &text)? {
-            let message = format!("this record has no suggestion `{text:.80}`");
+            let hint = "`ocx2 context RECORD` shows each after its name";
             return Err(Error::bad_input(
-                message,
-                "`ocx2 context RECORD` shows each after its name",
+                format!("this record has no suggestion `{text:.80}`"),
+                hint,
             ));
         }
         let (recent, since) =
@@ -85,10 +82,9 @@ impl Tool for SendEvent {
         if let Some(earlier) = earlier {
             return Ok(Sent { record: record.hash, entry: earlier.hash.clone(), coalesced: true });
         }
-        let shown = if text.contains('\n') {
-            format!("\n\n{}", escape::block(&text))
-        } else {
-            escape::code(&text)
+        let shown = match text.contains('\n') {
+            true => format!("\n\n{}", escape::block(&text)),
+            false => escape::code(&text),
         };
         let shown = format!("Event, {}: {shown}", escape::literal(&kind));
         let event = Event { v: VERSION, kind, text, seconds: cooldown };

@@ -140,7 +140,7 @@ impl Tool for Launch {
         let mut other_tries = Vec::new();
         for mut other in others {
             let text = text_for(&template, &self.text, &mut other);
-            other_tries.push(target.start(hub, asking::push_of(call)?, text, &other)?);
+            other_tries.push(asking::start(call, &target, text, &other)?);
         }
         let mut waited = None;
         if self.wait {

@@ -9,9 +9,11 @@ use crate::hub::push::Push;
 use crate::hub::records::{Entry, Record};
 use crate::hub::signing::check_text;
 use crate::session::asked;
+use crate::tools::common::arguments::require_words;
 use crate::tools::common::attaching::Attaching;
 use crate::tools::common::prelude::*;
 
+/// The most entries that come back as `since`.
 const UNREAD: usize = 200;
 
 /// Adds an entry to a ticket or thread. The agents on it take it as their next input.
@@ -86,12 +88,7 @@ impl Tool for Post {
 
     fn run(self, call: &Call) -> Result<Posted> {
         let (hub, record) = (call.hub()?, call.writable_record(&self.record)?);
-        if self.text.trim().is_empty() {
-            return Err(Error::bad_input(
-                "the text is empty",
-                "give some, or `-` to read standard input",
-            ));
-        }
+        require_words(&self.text, "text", "give some, or `-` to read standard input")?;
         let text = if self.to.is_empty() {
             self.text
         } else {

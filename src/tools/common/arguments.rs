@@ -1,5 +1,6 @@
-//! A tool's arguments, read by its schema.
+//! Reads a tool's arguments by its schema, and checks the kinds that several tools take.
 
+use ocx2_protocol::{NOTE_CHARACTERS, escape};
 use serde_json::{Map, Value};
 
 use super::row::{Row, Surface};
@@ -16,6 +17,8 @@ pub(crate) enum Shape {
 /// Marks an argument that holds words for others to read: one `line`, or many `lines`.
 /// Secrets are taken out of both. For `lines`, a form shows a text area and `-` reads standard input.
 pub(crate) const PROSE_MARK: &str = "x-prose";
+
+pub(crate) const POST_THE_REST: &str = "put the rest on the record with `ocx2 post RECORD TEXT`";
 
 pub(crate) fn shape(field: &Value) -> Shape {
     match field["type"].as_str().or(field["type"][0].as_str()) {
@@ -34,12 +37,7 @@ pub(crate) fn from_text(
     let (schema, mut arguments) = ((row.input)(), Map::new());
     for (name, text) in given {
         let name = name.replace('-', "_");
-        let wrong = |what| {
-            Error::bad_input(
-                format!("`{name}`: `{text}` is not {what}"),
-                format!("see `ocx2 help {}`", row.spec.name),
-            )
-        };
+        let wrong = |what| row.spec.misused(format!("`{name}`: `{text}` is not {what}"));
         let value = match shape(&schema["properties"][&name]) {
             Shape::Text => text.into(),
             Shape::Number => {
@@ -66,20 +64,12 @@ pub(super) fn checked(row: &Row, surface: Surface, arguments: Value) -> Result<V
     let mut given = match arguments {
         Value::Null => Map::new(),
         Value::Object(given) => given,
-        _ => {
-            return Err(Error::bad_input(
-                "the arguments are not a JSON object",
-                format!("see `ocx2 help {tool}`"),
-            ));
-        }
+        _ => return Err(row.spec.misused("the arguments are not a JSON object")),
     };
     given.retain(|_, value| !value.is_null());
     for name in given.keys() {
         if schema["properties"].get(name).is_none() {
-            return Err(Error::bad_input(
-                format!("`{tool}` has no argument `{name}`"),
-                format!("see `ocx2 help {tool}`"),
-            ));
+            return Err(row.spec.misused(format!("`{tool}` has no argument `{name}`")));
         }
         if surface != Surface::Terminal && row.spec.terminal_only.contains(&name.as_str()) {
             return Err(Error::refused(
@@ -89,4 +79,21 @@ pub(super) fn checked(row: &Row, surface: Surface, arguments: Value) -> Result<V
         }
     }
     Ok(given.into())
+}
+
+/// Fails if a text is blank. `what` names it in the error.
+pub(crate) fn require_words(text: &str, what: &str, hint: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        return Err(Error::bad_input(format!("the {what} is empty"), hint));
+    }
+    Ok(())
+}
+
+/// A person's reasons for a decision, as the hub may keep them.
+pub(crate) fn checked_note(note: &str) -> Result<String> {
+    if note.chars().count() > NOTE_CHARACTERS {
+        let message = format!("the note is longer than {NOTE_CHARACTERS} characters");
+        return Err(Error::bad_input(message, POST_THE_REST));
+    }
+    Ok(escape::printable(note.trim()))
 }

@@ -8,7 +8,7 @@ use super::call::Call;
 use super::row::Surface;
 use crate::base::error::{Error, Result};
 use crate::hub::push::Push;
-use crate::session::asked::Target;
+use crate::session::asked::{Asked, Target};
 use crate::template::{self, Expanded, RunRequest, Template};
 use crate::turn::gate_socket;
 
@@ -73,6 +73,12 @@ pub(crate) fn push_of(call: &Call) -> Result<Push> {
     Ok(Push::from(&call.user()?))
 }
 
+/// Checks a run, posts it from the caller after `text`, and sees that it is taken.
+pub(crate) fn start(call: &Call, target: &Target, text: &str, run: &Expanded) -> Result<Asked> {
+    target.start(call.hub()?, push_of(call)?, text, run)
+}
+
+/// The record that a run is to go on, which must be open.
 pub(crate) fn on_record(call: &Call, name: &str) -> Result<Target> {
     let record = call.writable_record(name)?;
     if record.closed {

@@ -134,8 +134,7 @@ impl<'a> Call<'a> {
         let unknown =
             || Error::refused(format!("the hub has no login `{user}`"), "name one with `--user`");
         let capabilities = hub.capabilities(&user)?.ok_or_else(unknown)?;
-        // A login that can no longer sign in still inherits capabilities, and its MCP client may
-        // still be running.
+        // A disabled login still inherits capabilities, and its MCP client may still be running.
         let is_judged = self.surface == Surface::Mcp && hub.link.role() == Role::Hub;
         if is_judged
             && !["nobody", "anonymous"].contains(&&*user)
@@ -211,16 +210,13 @@ impl<'a> Call<'a> {
         if self.surface == Surface::Inside { Ok(()) } else { self.require_need(spec.need) }
     }
 
-    fn may_read(&self, kind: RecordKind) -> Result<bool> {
-        Ok(self.capabilities()?.has(if kind == RecordKind::Ticket { 'r' } else { '2' }))
-    }
-
     /// The named record, or else all that the caller may read.
     pub(crate) fn shown(&self, record: Option<&str>) -> Result<Shown> {
         if let Some(name) = record {
             return Ok(Shown::Record(self.record(name)?.hash));
         }
-        Ok(match (self.may_read(RecordKind::Ticket)?, self.may_read(RecordKind::Thread)?) {
+        let capabilities = self.capabilities()?;
+        Ok(match (capabilities.has('r'), capabilities.has('2')) {
             (true, true) => Shown::All,
             (true, false) => Shown::Kind(RecordKind::Ticket),
             (false, true) => Shown::Kind(RecordKind::Thread),

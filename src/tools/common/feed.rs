@@ -25,7 +25,7 @@ use crate::hub::unit_folder::UnitFolder;
 use crate::secrets::keys;
 use crate::secrets::redact::Redactor;
 
-/// How often the hub is looked at. Output does not wait for it.
+/// How often the feed looks for new entries and turns. A turn's output is passed on at once.
 const LOOK_MILLISECONDS: u8 = 200;
 /// The end of a turn's output that a page shows before its feed is open.
 const RECENT_BYTES: usize = 16 << 10;
@@ -73,7 +73,6 @@ impl Turn {
 
 pub(crate) struct Feed<'a> {
     hub: &'a Hub,
-
     shown: Shown,
     shows_output: bool,
     /// The newest entry that has been given.

@@ -162,6 +162,11 @@ impl Spec {
         Self { is_for_helpers: true, ..self }
     }
 
+    /// The error for arguments that the tool cannot take. It points to the tool's help.
+    pub(crate) fn misused(&self, message: impl std::fmt::Display) -> Error {
+        Error::bad_input(message, format!("see `ocx2 help {}`", self.name))
+    }
+
     pub fn is_on(&self, surface: Surface) -> bool {
         self.surfaces.contains(&surface)
             || (surface == Surface::Inside && self.surfaces.contains(&Surface::Gate))
@@ -238,11 +243,10 @@ fn schema<T: JsonSchema>(mut settings: SchemaSettings) -> Value {
 fn run<T: Tool>(call: &Call, arguments: Value) -> Result<Answer> {
     let arguments = arguments::checked(&Row::of::<T>(), call.surface, arguments)?;
     let tool: T = serde_path_to_error::deserialize(arguments).map_err(|error| {
-        let field = Some(error.path().to_string())
-            .filter(|path| path != ".")
-            .map(|path| format!("`{path}`: "));
-        let hint = format!("see `ocx2 help {}`", T::SPEC.name);
-        Error::bad_input(format!("{}{}", field.unwrap_or_default(), error.inner()), hint)
+        match error.path().to_string().as_str() {
+            "." => T::SPEC.misused(error.inner()),
+            field => T::SPEC.misused(format!("`{field}`: {}", error.inner())),
+        }
     })?;
     let output = tool.run(call)?;
     Ok(Answer {

@@ -7,16 +7,22 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::call::Call;
-use super::row::{HelpGroup, Row, Surface};
+use super::row::{HelpGroup, Row, Spec, Surface};
 use crate::base::error::{Kind, Result};
 use crate::hub::Hub;
 use crate::hub::unit_folder::UnitFolder;
-use crate::hub::waits::WaitReason;
 use crate::session::asked::Asked;
 use crate::session::trouble::Trouble;
 
 /// Rows in one answer, unless more are asked for.
 pub(crate) const PAGE: u32 = 200;
+
+/// Cuts rows that were fetched with one to spare down to `limit`. Gives the next page's offset.
+pub(crate) fn cut_to_page<T>(rows: &mut Vec<T>, limit: u32, offset: u32) -> Option<u32> {
+    let has_more = rows.len() > limit as usize;
+    rows.truncate(limit as usize);
+    has_more.then(|| offset.saturating_add(limit))
+}
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Nothing {}
@@ -44,10 +50,11 @@ impl UnitView {
         let is_working = unit_folder.is_working();
         let reason = hub.wait_reason(unit)?.filter(|_| !is_working);
         let fault = Trouble::of(hub, &unit.record, &unit.login).read();
-        let why = match &reason {
-            None if fault.is_some() => fault,
-            None if !is_working => hub.why_stranded(unit)?,
-            reason => reason.as_ref().map(WaitReason::to_string),
+        let (state, why) = match reason {
+            Some(reason) => (reason.name(), Some(reason.to_string())),
+            None if is_working => ("working", fault),
+            None if fault.is_some() => ("pending", fault),
+            None => ("pending", hub.why_stranded(unit)?),
         };
         let landings =
             unit.checkin.as_ref().map(|it| hub.landings_of(&unit.record, it)).transpose()?;
@@ -55,10 +62,7 @@ impl UnitView {
             landed: landings.iter().flatten().any(|it| it.landing.landed.is_some()),
             record: unit.record.clone(),
             login: unit.login.clone(),
-            state: reason
-                .as_ref()
-                .map_or(if is_working { "working" } else { "pending" }, |reason| reason.name())
-                .into(),
+            state: state.into(),
             pid: unit_folder.session().info().and_then(|info| info.pid),
             outcome: unit.last.as_ref().map(|last| last.outcome),
             title: hub.title(&unit.record)?,
@@ -72,23 +76,15 @@ pub(crate) fn show_report(text: &str, report: &Report) -> String {
 }
 
 pub(crate) fn failure_of(outcome: Outcome) -> Option<Kind> {
-    (!outcome.is_good()).then_some(if outcome == Outcome::Refused {
-        Kind::Refused
-    } else {
-        Kind::Failed
-    })
+    let kind = if outcome == Outcome::Refused { Kind::Refused } else { Kind::Failed };
+    (!outcome.is_good()).then_some(kind)
 }
 
 pub(crate) fn announcement(asked: &Asked) -> String {
     let runner = asked.runner.as_ref().map(|runner| format!(", with the runner `{runner}`"));
     let page = asked.url.as_ref().map(|url| format!("\n{url}"));
-    format!(
-        "`{}` works on {}{}.{}",
-        asked.login,
-        short(&asked.record),
-        runner.unwrap_or_default(),
-        page.unwrap_or_default()
-    )
+    let (runner, page) = (runner.unwrap_or_default(), page.unwrap_or_default());
+    format!("`{}` works on {}{runner}.{page}", asked.login, short(&asked.record))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -101,12 +97,8 @@ pub(crate) struct ToolView {
 
 impl ToolView {
     pub(crate) fn of(row: &Row) -> Self {
-        Self {
-            name: row.spec.name,
-            job: row.spec.group,
-            about: row.about(),
-            surfaces: row.spec.surfaces,
-        }
+        let Spec { name, group, surfaces, .. } = row.spec;
+        Self { name, job: group, about: row.about(), surfaces }
     }
 }
 

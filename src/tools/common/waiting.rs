@@ -40,72 +40,51 @@ pub(crate) struct Waited {
 
 impl Waited {
     pub(crate) fn show(&self) -> String {
-        match self.text.as_ref().zip(self.report.as_ref()) {
-            Some((text, report)) if self.failure == Some(Kind::Unavailable) => {
-                let held = self.units.iter().filter_map(|unit| {
-                    Some(format!("\n`{}`: {}.", unit.login, unit.why.as_ref()?))
-                });
-                let earlier = show_report(text, report);
-                format!(
-                    "{}\n\nLater inputs are not answered.{}",
-                    earlier.trim_end(),
-                    String::from_iter(held)
-                )
-            }
-            Some((text, report)) => show_report(text, report),
-            None => self
-                .units
-                .iter()
-                .map(|unit| {
-                    format!(
-                        "`{}` has taken no turn: {}.\n",
-                        unit.login,
-                        unit.why.as_deref().unwrap_or_default()
-                    )
-                })
-                .collect(),
+        let Some((text, report)) = self.text.as_ref().zip(self.report.as_ref()) else {
+            let line = |UnitView { login, why, .. }: &UnitView| {
+                format!("`{login}` has taken no turn: {}.\n", why.as_deref().unwrap_or_default())
+            };
+            return self.units.iter().map(line).collect();
+        };
+        let mut shown = show_report(text, report);
+        if self.failure == Some(Kind::Unavailable) {
+            let line =
+                |unit: &UnitView| Some(format!("\n`{}`: {}.", unit.login, unit.why.as_ref()?));
+            shown += "\n\nLater inputs are not answered.";
+            shown.extend(self.units.iter().filter_map(line));
         }
+        shown
     }
 }
 
+/// How the first unit that failed did so, or else `Unavailable` if any has inputs that are held up.
 fn failure_among(hub: &Hub, units: &[Unit]) -> Result<Option<Kind>> {
-    let mut outcomes = Vec::new();
+    use WaitReason::{Approval, Budget, Closed, Held, Manual, Paused, Stopped};
+    let mut is_held_up = false;
     for unit in units {
-        outcomes.extend(match hub.wait_reason(unit)? {
+        let reason = hub.wait_reason(unit)?;
+        let outcome = match reason {
             // A unit that was paused by another unit's turn has no report of its own to say so.
-            Some(WaitReason::Paused(_) | WaitReason::Budget(_)) => Some(Outcome::Paused),
+            Some(Paused(_) | Budget(_)) => Some(Outcome::Paused),
             _ => unit.last.as_ref().map(|last| last.outcome),
-        });
+        };
+        if let Some(failure) = outcome.and_then(failure_of) {
+            return Ok(Some(failure));
+        }
+        is_held_up |= matches!(reason, Some(Manual | Stopped | Closed | Held(_) | Approval))
+            && unit.waiting_since().is_some();
     }
-    let is_left_waiting = |unit: &Unit| {
-        let is_held = matches!(
-            hub.wait_reason(unit),
-            Ok(Some(
-                WaitReason::Manual
-                    | WaitReason::Stopped
-                    | WaitReason::Closed
-                    | WaitReason::Held(_)
-                    | WaitReason::Approval
-            ))
-        );
-        is_held && unit.waiting_since().is_some()
-    };
-    let unanswered = || units.iter().any(is_left_waiting).then_some(Kind::Unavailable);
-    Ok(outcomes.into_iter().find_map(failure_of).or_else(unanswered))
+    Ok(is_held_up.then_some(Kind::Unavailable))
 }
 
 fn is_busy(hub: &Hub, unit: &Unit) -> Result<bool> {
-    let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
-    let awaits_refusal =
-        unit.unanswered_runs().any(|posted| !posted.trusted || posted.run.is_err());
-    Ok(unit_folder.is_working()
+    use WaitReason::{After, Claimed, Closed, Evidence, Stopped, Terminated};
+    Ok(UnitFolder::of(hub, &unit.record, &unit.login).is_working()
         || match hub.wait_reason(unit)? {
-            None
-            | Some(WaitReason::After(_) | WaitReason::Evidence(..) | WaitReason::Claimed(..)) => {
-                true
-            }
-            Some(WaitReason::Stopped | WaitReason::Closed | WaitReason::Terminated) => false,
-            Some(_) => awaits_refusal,
+            None | Some(After(_) | Evidence(..) | Claimed(..)) => true,
+            Some(Stopped | Closed | Terminated) => false,
+            // A run that cannot be taken is answered with a refusal, whatever else waits.
+            Some(_) => unit.unanswered_runs().any(|posted| !posted.trusted || posted.run.is_err()),
         })
 }
 
@@ -119,13 +98,39 @@ fn is_attended(hub: &Hub, unit: &Unit) -> bool {
         || (hub.link.role() == Role::Hub && is_hooked())
 }
 
+/// Why nothing is going to take the inputs of the busy units on the record `name`, if that is so.
+fn neglect(hub: &Hub, name: &str, busy: &[&Unit]) -> Result<Option<Error>> {
+    let (mut stranded, mut fault) = (None, None);
+    for unit in busy {
+        if !UnitFolder::of(hub, &unit.record, &unit.login).is_working() {
+            stranded = stranded.or(hub.why_stranded(unit)?);
+            fault = fault.or_else(|| Trouble::of(hub, &unit.record, &unit.login).read());
+        }
+    }
+    let (message, hint) = match (fault, stranded) {
+        (Some(why), _) => {
+            (format!("{name} has inputs, but {why}"), "once that is mended, wait again")
+        }
+        (_, Some(why)) => (
+            format!("no node will take the inputs of {name}: {why}"),
+            "`ocx2 status` lists the nodes; post a new run with `ocx2 launch agent --record RECORD`",
+        ),
+        _ if busy.iter().all(|unit| is_attended(hub, unit)) => return Ok(None),
+        _ => (
+            format!("{name} has inputs, but no session is running to take them"),
+            "start the hub with `ocx2 up`, or the unit with `ocx2 restart RECORD LOGIN`",
+        ),
+    };
+    Ok(Some(Error::unavailable(message, hint)))
+}
+
 pub(crate) fn until_settled(
     call: &Call,
     record: &Record,
     login: Option<&str>,
     seconds: Option<u64>,
 ) -> Result<Waited> {
-    let (hub, mut attended) = (call.hub()?, Instant::now());
+    let (hub, name, mut attended) = (call.hub()?, short(&record.hash), Instant::now());
     let mut look = || -> Result<Option<Vec<Unit>>> {
         hub.refresh()?;
         let units = match login {
@@ -136,34 +141,10 @@ pub(crate) fn until_settled(
         for unit in &units {
             busy.extend(is_busy(hub, unit)?.then_some(unit));
         }
-        let (mut stranded, mut fault) = (None, None);
-        for unit in &busy {
-            if !UnitFolder::of(hub, &unit.record, &unit.login).is_working() {
-                stranded = stranded.or(hub.why_stranded(unit)?);
-                fault = fault.or_else(|| Trouble::of(hub, &unit.record, &unit.login).read());
-            }
-        }
-        if stranded.is_none() && fault.is_none() && busy.iter().all(|unit| is_attended(hub, unit)) {
-            attended = Instant::now();
-        } else if attended.elapsed() > UNATTENDED {
-            if let Some(why) = fault {
-                let message = format!("{} has inputs, but {why}", short(&record.hash));
-                return Err(Error::unavailable(message, "once that is mended, wait again"));
-            }
-            if let Some(why) = stranded {
-                return Err(Error::unavailable(
-                    format!("no node will take the inputs of {}: {why}", short(&record.hash)),
-                    "`ocx2 status` lists the nodes; post a new run with `ocx2 launch agent --record RECORD`",
-                ));
-            }
-            let message = format!(
-                "{} has inputs, but no session is running to take them",
-                short(&record.hash)
-            );
-            return Err(Error::unavailable(
-                message,
-                "start the hub with `ocx2 up`, or the unit with `ocx2 restart RECORD LOGIN`",
-            ));
+        match neglect(hub, name, &busy)? {
+            None => attended = Instant::now(),
+            Some(error) if attended.elapsed() > UNATTENDED => return Err(error),
+            Some(_) => {}
         }
         // A turn that ended during this look has a report that the look did not see.
         let is_settled = busy.is_empty() && hub.refresh().is_ok();
@@ -177,16 +158,11 @@ pub(crate) fn until_settled(
         found = look();
         !matches!(found, Ok(None))
     });
-    let late = || {
-        Error::unavailable(
-            format!("{} is still being worked on", short(&record.hash)),
-            "wait again",
-        )
-    };
+    let late = || Error::unavailable(format!("{name} is still being worked on"), "wait again");
     let units = found?.ok_or_else(late)?;
     if units.is_empty() {
         return Err(Error::bad_input(
-            format!("no agent works on {}", short(&record.hash)),
+            format!("no agent works on {name}"),
             "start one with `ocx2 launch agent --record RECORD`",
         ));
     }

@@ -15,8 +15,7 @@ const NAMED: usize = 5;
 /// Runs a tool. If it fails, its error also says what reached the hub.
 pub(super) fn telling<T>(call: &Call, spec: &Spec, tool: impl FnOnce() -> Result<T>) -> Result<T> {
     let (result, writes) = writes::during(tool);
-    // The writes of a long-lived process are not listed, since they have no bearing on its last
-    // error.
+    // A long-lived process's writes have no bearing on its last error.
     if writes.is_empty() || spec.group == HelpGroup::Plumbing || spec.name == "serve" {
         return result;
     }

@@ -1,9 +1,10 @@
 //! The tools `close` and `reopen`, which close a record and open it again.
 
+use super::hold::LIFT;
 use super::terminate::described;
-use super::{checked_note, require_person_to_lift};
 use crate::review::control::Decision;
 use crate::review::retire::{self, Retired};
+use crate::tools::common::arguments::checked_note;
 use crate::tools::common::names;
 use crate::tools::common::prelude::*;
 
@@ -66,7 +67,7 @@ impl Tool for Close {
         let (by, note) = (call.user()?, checked_note(&self.note)?);
         let resolution = self.resolution.as_deref().map(resolution_named).transpose()?;
         if hub.holds_on_hub()?.iter().any(|hold| hold.record == record.hash) {
-            require_person_to_lift(call)?;
+            call.require_person(LIFT)?;
         }
         Decision { hub, by: &by, note: &note }.close(&record, resolution)?;
         let (removed, kept) = retire::all_after_closing(hub, &record)?;

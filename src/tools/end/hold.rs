@@ -1,11 +1,14 @@
 //! The tools `hold` and `resume`, which put a hold on work and lift it.
 
-use super::{checked_note, require_person_to_lift};
 use crate::hub::holds::Hold;
 use crate::review::control::Decision;
 use crate::review::lander::start_lander;
+use crate::tools::common::arguments::checked_note;
 use crate::tools::common::names;
 use crate::tools::common::prelude::*;
+
+/// Lifting a hold lets work land, so it is a person's decision, as landing is.
+pub(super) const LIFT: &str = "lift a hold";
 
 /// Holds one record's landing and new turns, or all of the hub's landings, until `resume`.
 ///
@@ -42,7 +45,7 @@ impl Tool for PutOnHold {
             }
             None => {
                 if !self.turns && hub.holds_on_hub()?.iter().any(|hold| hold.stops_turns) {
-                    require_person_to_lift(call)?;
+                    call.require_person(LIFT)?;
                 }
                 decision.hold_hub(self.turns).and_then(|_| hub.holds_on_hub())?.pop()
             }
@@ -93,7 +96,7 @@ impl Tool for Resume {
             let message = format!("{} is not held", record.as_deref().map_or("the hub", short));
             return Err(Error::refused(message, "`ocx2 queue --part holds` lists the holds"));
         }
-        require_person_to_lift(call)?;
+        call.require_person(LIFT)?;
         let decision = Decision { hub, by: &by, note: &note };
         for hold in &lifted {
             let held = hub.record(&hold.record)?;

@@ -51,9 +51,8 @@ impl Tool for Terminate {
     }
 }
 
-pub(super) fn described(
-    Retired { record, login, files, patch, attached, not_kept }: &Retired,
-) -> String {
+pub(super) fn described(retired: &Retired) -> String {
+    let Retired { record, login, files, patch, attached, not_kept } = retired;
     let saved = match (files.len(), patch) {
         (0, _) => String::new(),
         (count, Some(patch)) => {
@@ -140,11 +139,9 @@ impl Tool for Collect {
     fn show(it: &Collected) -> Option<String> {
         let verb = if it.dry_run { "Would remove" } else { "Removed" };
         let removed = it.collected.iter().map(|retired| format!("{verb} {}", described(retired)));
-        let kept = it
-            .kept
-            .iter()
-            .map(|it| format!("Kept `{}` on {}: {}\n", it.login, short(&it.record), it.why));
-        let lines: String = removed.chain(kept).collect();
+        let kept =
+            |it: &Kept| format!("Kept `{}` on {}: {}\n", it.login, short(&it.record), it.why);
+        let lines: String = removed.chain(it.kept.iter().map(kept)).collect();
         Some(if lines.is_empty() { "There is nothing to collect.".into() } else { lines })
     }
 

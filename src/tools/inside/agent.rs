@@ -12,7 +12,7 @@ use crate::tools::common::row::Row;
 
 const KEY: &str = "OCX2_MODEL_KEY";
 
-/// Is the agent of the runner `local`: a prompt in, JSON lines out.
+/// Takes a turn as the agent of the runner `local`: a prompt in, JSON lines out.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Agent {
     /// The model server's address.

@@ -46,10 +46,8 @@ impl Tool for Context {
         if call.turn.is_some_and(|turn| own.is_none() || login != Some(&turn.unit.login)) {
             // Another unit's packet holds its working memory, and follows its run's policy.
             let message = "inside a sandbox, `context` gives only your own packet";
-            return Err(Error::refused(
-                message,
-                "name no record or login; `search` finds the rest",
-            ));
+            let hint = "name no record or login; `search` finds the rest";
+            return Err(Error::refused(message, hint));
         }
         let budget = self.tokens.unwrap_or(DEFAULT_TOKENS);
         let mut packet = packet::of(hub, &record, login, budget)?;

@@ -67,7 +67,7 @@ pub struct Search {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Matches {
-    pub tools: Vec<Match>,
+    pub tools: Vec<PluginTool>,
     /// How many more match less well.
     pub more: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -75,9 +75,12 @@ pub struct Matches {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Match {
+pub struct PluginTool {
     pub tool: String,
-    pub about: String,
+    pub about: Option<String>,
+    /// A JSON Schema. Only `gateway-describe` gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
 }
 
 impl Tool for Search {
@@ -91,17 +94,15 @@ impl Tool for Search {
             let [name, about] =
                 ["name", "description"].map(|it| tool[it].as_str().unwrap_or_default());
             let score = 2 * words::matches(name, &terms) + words::matches(about, &terms);
-            let about = one_line(about).chars().take(ABOUT_CHARACTERS).collect();
-            (score > 0 || terms.is_empty()).then(|| (score, Match { tool: name.into(), about }))
+            let about = Some(one_line(about).chars().take(ABOUT_CHARACTERS).collect());
+            (score, PluginTool { tool: name.into(), about, arguments: None })
         };
-        let mut found: Vec<_> = tools.iter().filter_map(scored).collect();
+        let mut found = Vec::from_iter(tools.iter().map(scored));
+        found.retain(|(score, _)| *score > 0 || terms.is_empty());
         found.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
         let more = found.len().saturating_sub(MATCHES);
-        Ok(Matches {
-            tools: found.into_iter().take(MATCHES).map(|it| it.1).collect(),
-            more,
-            skipped,
-        })
+        let tools = found.into_iter().take(MATCHES).map(|(_, tool)| tool).collect();
+        Ok(Matches { tools, more, skipped })
     }
 }
 
@@ -111,25 +112,18 @@ pub struct Describe {
     pub tool: String,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Described {
-    pub tool: String,
-    pub about: Value,
-    /// A JSON Schema.
-    pub arguments: Value,
-}
-
 impl Tool for Describe {
     const SPEC: Spec = spec("gateway-describe", Effect::Reads, &["tool"]);
-    type Output = Described;
+    type Output = PluginTool;
 
-    fn run(self, call: &Call) -> Result<Described> {
+    fn run(self, call: &Call) -> Result<PluginTool> {
         let mut tool = Gateway::of(call.turn()?)?.tool(call.hub()?, call.turn()?, &self.tool)?;
-        let (about, arguments) = (tool["description"].take(), tool["inputSchema"].take());
-        Ok(Described { tool: self.tool, about, arguments })
+        let (about, arguments) =
+            (tool["description"].as_str().map(String::from), tool["inputSchema"].take());
+        Ok(PluginTool { tool: self.tool, about, arguments: Some(arguments) })
     }
 
-    fn show(described: &Described) -> Option<String> {
+    fn show(described: &PluginTool) -> Option<String> {
         Some(json!(described).to_string())
     }
 }
@@ -193,10 +187,8 @@ impl Tool for CallTool {
         let answer = gateway.call(call.hub()?, call.turn()?, &self.tool, arguments)?;
         let whole = text_of(&answer);
         let result = if whole.len() > PART_BYTES { gateway.keep(whole.clone()) } else { 0 };
-        Ok(Part {
-            failed: answer["isError"] == true,
-            ..Part::of(&whole, Fetch { result, offset: 0 })
-        })
+        let first = Part::of(&whole, Fetch { result, offset: 0 });
+        Ok(Part { failed: answer["isError"] == true, ..first })
     }
 
     fn show(part: &Part) -> Option<String> {

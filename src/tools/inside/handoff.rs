@@ -1,5 +1,6 @@
 //! The tool `handoff`, which gives a subtask to a helper.
 
+use crate::tools::common::arguments::require_words;
 use crate::tools::common::prelude::*;
 use crate::turn::handoff::Returned;
 
@@ -24,9 +25,7 @@ impl Tool for Handoff {
     type Output = Returned;
 
     fn run(self, call: &Call) -> Result<Returned> {
-        if self.text.trim().is_empty() {
-            return Err(Error::bad_input("the text is empty", "say what the helper is to do"));
-        }
+        require_words(&self.text, "text", "say what the helper is to do")?;
         call.turn()?.hand_off(call.hub()?, self.to.as_deref(), &self.text)
     }
 

@@ -5,7 +5,6 @@ use ocx2_protocol::signal::{Proposal, Signal};
 use ocx2_protocol::text::summary;
 use ocx2_protocol::{ANSWER_BYTES, escape};
 
-use crate::hub::push::Push;
 use crate::review::candidate::only_tip;
 use crate::template::Template;
 use crate::tools::common::prelude::*;
@@ -43,22 +42,22 @@ pub struct Posted {
 impl Propose {
     fn fault(&self) -> Option<(&str, &str)> {
         let is_work = self.ticket.is_some() || self.launch.is_some();
-        Some(match self {
-            it if it.branch.is_some() && is_work => {
-                ("it asks for a branch and for more work", "propose each by itself")
-            }
-            it if it.ticket.as_ref().is_some_and(|title| summary(title).is_empty()) => {
-                ("the ticket has no title", "say in one line what is to be done")
-            }
-            it if it.launch.is_none() && !it.after.is_empty() => (
+        let (is_launch, has_text) = (self.launch.is_some(), !self.text.trim().is_empty());
+        Some(if self.branch.is_some() && is_work {
+            ("it asks for a branch and for more work", "propose each by itself")
+        } else if self.ticket.as_ref().is_some_and(|title| summary(title).is_empty()) {
+            ("the ticket has no title", "say in one line what is to be done")
+        } else if !is_launch && !self.after.is_empty() {
+            (
                 "`--after` delays an agent, but this proposal launches none",
                 "add `--launch TEMPLATE`",
-            ),
-            it if it.launch.is_some() && it.ticket.is_none() && it.text.trim().is_empty() => {
-                ("the helper has no task", "give it with `--text`")
-            }
-            it if it.text.len() > ANSWER_BYTES => ("the text is longer than 64 KiB", "send less"),
-            _ => return None,
+            )
+        } else if is_launch && self.ticket.is_none() && !has_text {
+            ("the helper has no task", "give it with `--text`")
+        } else if self.text.len() > ANSWER_BYTES {
+            ("the text is longer than 64 KiB", "send less")
+        } else {
+            return None;
         })
     }
 }
@@ -99,19 +98,12 @@ impl Tool for Propose {
         }
         let redactor = turn.sandbox.redactor();
         let ticket = self.ticket.map(|title| summary(&redactor.text(&title)));
-        let asks = Proposal {
-            login: login.clone(),
-            branch,
-            ticket,
-            launch: self.launch,
-            after: Names(after),
-            set_up: None,
-        };
+        let (launch, after) = (self.launch, Names(after));
+        let asks = Proposal { login: login.clone(), branch, ticket, launch, after, set_up: None };
         let own = Some(self.text).filter(|text| !text.trim().is_empty());
         let text = own.unwrap_or_else(|| format!("`{login}` proposes {}.", asks.described()));
-        let (mut push, text) = (Push::from(login), escape::markdown(&redactor.text(&text)));
-        let proposal = hub.signed_entry(&mut push, record, &text, &Signal::Proposal(asks))?;
-        hub.send(&push)?;
+        let text = escape::markdown(&redactor.text(&text));
+        let proposal = hub.say(login, record, &text, &Signal::Proposal(asks))?;
         hub.dispatcher().poke();
         Ok(Posted { proposal, record: record.hash.clone() })
     }

@@ -1,6 +1,7 @@
 //! The tool `report`, which sets a turn's answer.
 
 use crate::base::threads::locked;
+use crate::tools::common::arguments::require_words;
 use crate::tools::common::prelude::*;
 
 /// Sets the answer that is posted when this turn ends.
@@ -27,9 +28,7 @@ impl Tool for SetReport {
     type Output = Set;
 
     fn run(self, call: &Call) -> Result<Set> {
-        if self.text.trim().is_empty() {
-            return Err(Error::bad_input("the text is empty", "say what you did or found"));
-        }
+        require_words(&self.text, "text", "say what you did or found")?;
         let turn = call.turn()?;
         *locked(&turn.answer) = Some(self.text);
         Ok(Set { record: turn.record.hash.clone(), login: turn.unit.login.clone() })

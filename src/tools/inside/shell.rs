@@ -3,7 +3,7 @@
 use std::io::{PipeReader, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use ocx2_protocol::values::TREE;
 
 use super::granted;
-use crate::base::threads::wait_until;
+use crate::base::threads::{locked, wait_until};
 use crate::tools::common::prelude::*;
 
 const USUAL_SECONDS: u64 = 120;
@@ -72,7 +72,7 @@ impl Tool for Shell {
         let status = child.wait()?;
         // A process that left the group may hold the pipe open until the turn ends.
         wait_until(Duration::from_secs(2), || reader.is_finished());
-        let mut text = output.lock().unwrap_or_else(PoisonError::into_inner).text();
+        let mut text = locked(&output).text();
         if !has_ended {
             text += &format!("\n[stopped at the time limit of {seconds} s]");
         } else if status.code().is_none() {
@@ -101,7 +101,7 @@ impl Output {
     fn fill(output: &Mutex<Self>, mut pipe: PipeReader) {
         let mut block = vec![0; 64 << 10];
         while let Ok(read @ 1..) = pipe.read(&mut block) {
-            let mut output = output.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut output = locked(output);
             output.kept.extend_from_slice(&block[..read]);
             let excess = output.kept.len().saturating_sub(FIRST_BYTES + LAST_BYTES);
             if excess > 0 {

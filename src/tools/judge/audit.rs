@@ -3,7 +3,7 @@
 use ocx2_fossil::{Artifact, Control, Tag, TagKind};
 use ocx2_protocol::signal::{Landing, Signal};
 use ocx2_protocol::text::summary;
-use ocx2_protocol::{COMMENT_CHARACTERS, NOTE_CHARACTERS, VERDICT_TAG, escape};
+use ocx2_protocol::{COMMENT_CHARACTERS, VERDICT_TAG, escape};
 use serde_json::json;
 
 use crate::change::comments::{Comment, Note};
@@ -11,6 +11,7 @@ use crate::hub::push::Push;
 use crate::review::candidate::Candidate;
 use crate::review::lander::start_lander;
 use crate::session::asked;
+use crate::tools::common::arguments::{POST_THE_REST, checked_note};
 use crate::tools::common::names;
 use crate::tools::common::prelude::*;
 
@@ -46,7 +47,7 @@ pub(crate) struct Audited {
     pub record: Option<String>,
     /// The comments on lines, each with its code.
     pub comments: Vec<Comment>,
-    /// Says so if the check-in has landed or been replaced.
+    /// A sentence that says so, if the check-in has landed or been replaced.
     pub notice: Option<String>,
     /// What came of `land`.
     pub landing: Option<String>,
@@ -58,15 +59,12 @@ pub(crate) struct Audited {
 impl Audit {
     fn passed(&self) -> Result<bool> {
         let bad = |message: String, hint: &str| Err(Error::bad_input(message, hint));
+        checked_note(&self.note)?;
+        if self.comment.concat().chars().count() > COMMENT_CHARACTERS {
+            let message = format!("the comments are longer than {COMMENT_CHARACTERS} characters");
+            return bad(message, POST_THE_REST);
+        }
         match &*self.verdict.trim().to_lowercase() {
-            _ if self.note.chars().count() > NOTE_CHARACTERS => bad(
-                format!("the note is longer than {NOTE_CHARACTERS} characters"),
-                "put the rest on the record with `ocx2 post RECORD TEXT`",
-            ),
-            _ if self.comment.iter().flat_map(|it| it.chars()).count() > COMMENT_CHARACTERS => bad(
-                format!("the comments are longer than {COMMENT_CHARACTERS} characters"),
-                "put the rest on the record with `ocx2 post RECORD TEXT`",
-            ),
             "pass" => Ok(true),
             "fail" if self.land => bad("a `fail` lands nothing".into(), "leave `--land` out"),
             "fail" if self.note.trim().is_empty() && self.comment.concat().trim().is_empty() => {
@@ -94,8 +92,7 @@ impl Audit {
                 return Err(Error::bad_input(message, hint));
             }
         }
-        let whole =
-            format!("{}\n\n{comments}", escape::printable(self.note.trim())).trim().to_owned();
+        let whole = format!("{}\n\n{comments}", checked_note(&self.note)?).trim().to_owned();
         Note::read(hub, checkin, &whole).map(|read| (whole, read))
     }
 }
@@ -110,21 +107,17 @@ fn notice_of(hub: &Hub, checkin: &str) -> Result<Option<String>> {
             "{name} has already landed in `{into}`. This is kept, and changes nothing there."
         )));
     }
-    Ok(candidate.later(hub)?.map(|later| {
-        format!(
-            "{name} has been replaced by {}, which needs its own verdict. This one is kept.",
-            short(&later)
-        )
-    }))
+    let Some(later) = candidate.later(hub)? else { return Ok(None) };
+    let later = short(&later);
+    Ok(Some(format!(
+        "{name} has been replaced by {later}, which needs its own verdict. This one is kept."
+    )))
 }
 
 /// Cancels the caller's tag, as `fossil tag cancel` does.
 fn withdraw(hub: &Hub, login: String, checkin: String) -> Result<Audited> {
-    if !hub
-        .result_tags(&checkin)?
-        .iter()
-        .any(|it| it.is_verdict() && it.passed && it.sender == login)
-    {
+    let tags = hub.result_tags(&checkin)?;
+    if !tags.iter().any(|it| it.is_verdict() && it.passed && it.sender == login) {
         let message = format!("`{login}` has no pass on {}", short(&checkin));
         return Err(Error::bad_input(message, "to lift a `fail`, give a `pass`"));
     }
@@ -174,12 +167,8 @@ impl Tool for Audit {
         let verdict = if passed { "pass" } else { "fail" };
         let ((note, read), notice) = (self.whole_note(hub, &checkin)?, notice_of(hub, &checkin)?);
         let mut push = Push::from(&login);
-        let tag = hub.signed_tag(
-            &mut push,
-            &checkin,
-            VERDICT_TAG,
-            format!("{verdict}: {note}").trim_end(),
-        )?;
+        let value = format!("{verdict}: {note}");
+        let tag = hub.signed_tag(&mut push, &checkin, VERDICT_TAG, value.trim_end())?;
         let record = hub.maker(&checkin)?.map(|(record, _)| hub.record(&record)).transpose()?;
         let landed = match record.as_ref().filter(|_| !passed) {
             Some(record) => offer_to_revert(hub, &record.hash, &checkin)?,

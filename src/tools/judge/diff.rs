@@ -153,33 +153,27 @@ impl Diff {
                 return Err(Error::bad_input(message, "give one of them"));
             }
         };
-        // A record with several tries stands for the best of them.
-        let best = |error: Error| {
-            let Ok(record) = call.record(&self.checkin) else { return Err(error) };
-            let best = tries::side_by_side(hub, &record.hash)?.into_iter().next();
-            best.and_then(|it| it.checkin).ok_or(error)
-        };
-        let checkin = match names::checkin(call, &self.checkin).or_else(best) {
-            Ok(checkin) if view == View::Uncommitted => {
-                let record =
-                    hub.maker(&checkin)?.map_or(self.checkin.clone(), |(record, _)| record);
-                return uncommitted(call, &record);
-            }
+        let checkin = match names::checkin(call, &self.checkin) {
             Ok(checkin) => checkin,
             Err(error) => {
-                // A record that has no check-in yet may have a red turn to show.
                 let Ok(record) = call.record(&self.checkin) else { return Err(error) };
+                // A record that has no check-in yet may have a red turn to show.
                 let has_none = hub.units_on(&record.hash)?.iter().all(|it| it.checkin.is_none());
-                let is_all = view == View::Landing && has_none;
-                return match view == View::Uncommitted {
-                    true => uncommitted(call, &record.hash),
-                    false if is_all && left_behind(hub, &record.hash)?.is_some() => {
-                        uncommitted(call, &record.hash)
-                    }
-                    false => Err(error),
-                };
+                let is_only_red = has_none && left_behind(hub, &record.hash)?.is_some();
+                if view == View::Uncommitted || (view == View::Landing && is_only_red) {
+                    return uncommitted(call, &record.hash);
+                }
+                // A record with several tries stands for the best of them.
+                let best = tries::side_by_side(hub, &record.hash)?.into_iter().next();
+                best.and_then(|it| it.checkin).ok_or(error)?
             }
         };
+        if view == View::Uncommitted {
+            return uncommitted(
+                call,
+                &hub.maker(&checkin)?.map_or(self.checkin.clone(), |it| it.0),
+            );
+        }
         let reviewed = Reviewed::new(hub, checkin)?;
         let needs_about = !is_patch || view == View::SinceVerdict;
         let about = if needs_about { About::checkin(call, &reviewed)? } else { About::default() };

@@ -109,18 +109,15 @@ impl Tool for Land {
     }
 }
 
-/// Is the lander: lands what is due, and ends.
+/// Lands every check-in that is due, and ends. This process is the lander.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct RunLander {}
 
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Done {}
-
 impl Tool for RunLander {
     const SPEC: Spec = Spec::new("lander", HelpGroup::Plumbing, Need::Nothing, Effect::Writes);
-    type Output = Done;
+    type Output = Nothing;
 
-    fn run(self, call: &Call) -> Result<Done> {
-        land_all(call.open_hub()?).map(|()| Done {})
+    fn run(self, call: &Call) -> Result<Nothing> {
+        land_all(call.open_hub()?).map(|()| Nothing {})
     }
 }

@@ -53,21 +53,18 @@ impl Tool for Verify {
             Some(RecordKind::Thread) => capabilities.has('2'),
             None => capabilities.has('o'),
         };
-        let mut survey = survey(hub, record.as_deref(), pinned.as_deref(), may_read, &|line| {
-            call.progress(line)
-        })?;
+        let progress = &|line: &str| call.progress(line);
+        let mut survey = survey(hub, record.as_deref(), pinned.as_deref(), may_read, progress)?;
         if survey.ok && pinned.is_some() && hub.keyring(pinned.as_deref())?.nodes.is_empty() {
             let message = "the key given with `--key` vouches for nothing in this repository";
-            return Err(Error::failed(
-                message,
-                "check the key, and that this is the right repository",
-            ));
+            let hint = "check the key, and that this is the right repository";
+            return Err(Error::failed(message, hint));
         }
         if !self.rerun {
             return Ok(Verified { survey, reruns: None });
         }
         call.require_need(Need::Trusted)?;
-        let reruns = rerun::all(hub, &survey, &|line| call.progress(line))?;
+        let reruns = rerun::all(hub, &survey, progress)?;
         survey.ok &= reruns.iter().all(|it| it.finding != Finding::NotReproduced);
         Ok(Verified { survey, reruns: Some(reruns) })
     }
@@ -111,11 +108,8 @@ fn show_reruns(reruns: &[Rerun]) -> String {
         if all.is_empty() { "not known".into() } else { all.join("; ") }
     };
     let sides = |it: &Rerun| {
-        format!(
-            "  Tools then: {}\n  Tools here: {}\n",
-            tools(&it.tools_then),
-            tools(&it.tools_here)
-        )
+        let (then, here) = (tools(&it.tools_then), tools(&it.tools_here));
+        format!("  Tools then: {then}\n  Tools here: {here}\n")
     };
     let (mut text, mut reproduced) = (String::new(), BTreeMap::<String, usize>::new());
     for it in reruns {

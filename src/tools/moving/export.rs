@@ -2,12 +2,9 @@
 
 use ocx2_protocol::upstream::Offered;
 
-use super::follow::named_or_followed;
 use crate::git::outward::disk::{self, Pushed};
 use crate::git::outward::http;
 use crate::git::outward::mirror::Mirror;
-use crate::git::remote::Remote;
-use crate::hub::origin::Origin;
 use crate::hub::records::Record;
 use crate::review::upstream::Offer;
 use crate::tools::common::prelude::*;
@@ -53,17 +50,10 @@ impl Tool for Export {
     fn run(self, call: &Call) -> Result<Exported> {
         let (hub, user) = (call.hub()?, call.user()?);
         call.require("g", "clone the hub")?;
-        let (to, secret) = match self.branch.is_some() || self.record.is_some() {
-            true => named_or_followed(hub, self.to, self.secret)?,
-            false => (self.to, self.secret),
-        };
-        let to = to.or(Origin::of(&hub.repo)?.from).ok_or_else(|| {
-            Error::bad_input(
-                "no git repository is named",
-                "name a folder, as in `ocx2 export project.git`",
-            )
-        })?;
-        let remote = &Remote::named(&to)?.with_secret(hub, &user, secret.as_deref())?;
+        let is_one_branch = self.branch.is_some() || self.record.is_some();
+        let hint = "name a folder, as in `ocx2 export project.git`";
+        let remote = &super::remote(call, self.to, self.secret, is_one_branch)?
+            .ok_or_else(|| Error::bad_input("no git repository is named", hint))?;
         let record = self.record.map(|name| call.record(&name)).transpose()?;
         Mirror::with_progress(hub, &|line| call.progress(line))?;
         let branch = match (self.branch, &record) {
@@ -97,19 +87,16 @@ impl Tool for Export {
                 1..=10 => format!("Updated {} in {to}.\n", updated.join(", ")),
                 many => format!("Updated {many} refs in {to}.\n"),
             };
-            text.extend(
-                rejected.iter().map(|it| format!("Left {} as it is: {}.\n", it.name, it.why)),
-            );
-            match &skipped[..] {
-                [] => {}
-                [it] => text += &format!("Only `--all` writes {}: {}.\n", it.name, it.why),
-                many => {
-                    text += &format!(
-                        "Only `--all` writes {} more refs, which `--json` lists.\n",
-                        many.len()
-                    )
+            let left =
+                rejected.iter().map(|it| format!("Left {} as it is: {}.\n", it.name, it.why));
+            text.extend(left);
+            text += &match (&skipped[..], skipped.len()) {
+                ([], _) => String::new(),
+                ([it], _) => format!("Only `--all` writes {}: {}.\n", it.name, it.why),
+                (_, many) => {
+                    format!("Only `--all` writes {many} more refs, which `--json` lists.\n")
                 }
-            }
+            };
         }
         Some(text)
     }
@@ -140,9 +127,5 @@ impl Tool for Extension {
     fn run(self, _call: &Call) -> Result<Nothing> {
         http::answer(&web::request()?)?.send()?;
         Ok(Nothing {})
-    }
-
-    fn show(_: &Nothing) -> Option<String> {
-        Some(String::new())
     }
 }

@@ -3,15 +3,12 @@
 use std::io::Read;
 use std::path::Path;
 
-use super::follow::named_or_followed;
 use crate::base::error::AtPath;
 use crate::base::files;
 use crate::git::forge::Forge;
 use crate::git::inward::{self, Imported};
 use crate::git::issues::{self, Tickets};
-use crate::git::remote::Remote;
 use crate::git::seen::OnRewind;
-use crate::hub::origin::Origin;
 use crate::review::upstream::check_merge;
 use crate::tools::common::imported::describe;
 use crate::tools::common::prelude::*;
@@ -69,8 +66,7 @@ impl Tool for Import {
                 let forge =
                     Forge::named(kind, address)?.with_secret(hub, &user, self.secret.as_deref())?;
                 let all = serde_json::to_string(&forge.all_issues()?)?;
-                // Every page was read, so the warnings about a list that may be cut short do not
-                // apply.
+                // Every page was read, so no warning about a list that is cut short applies.
                 Some(Tickets { warnings: Vec::new(), ..issues::import(hub, &user, &all)? })
             }
             (None, Some(name)) => Some(issues::import(hub, &user, &read(name)?)?),
@@ -78,14 +74,9 @@ impl Tool for Import {
         };
         let mut history = None;
         if self.from.is_some() || tickets.is_none() {
-            let (from, secret) = named_or_followed(hub, self.from, self.secret)?;
-            let from = from.or(Origin::of(&hub.repo)?.from).ok_or_else(|| {
-                Error::bad_input(
-                    "this hub has imported nothing yet",
-                    "name a git repository's path or URL",
-                )
-            })?;
-            let remote = &Remote::named(&from)?.with_secret(hub, &user, secret.as_deref())?;
+            let hint = "name a git repository's path or URL";
+            let remote = &super::remote(call, self.from, self.secret, true)?
+                .ok_or_else(|| Error::bad_input("this hub has imported nothing yet", hint))?;
             let (branch, progress) = (self.branch.as_deref(), &|line: &str| call.progress(line));
             let (on_rewind, check) = (self.rewind, &|tree: &_| check_merge(hub, &user, tree));
             let import =
@@ -97,15 +88,14 @@ impl Tool for Import {
     }
 
     fn show(brought: &Brought) -> Option<String> {
-        let tickets =
-            brought.tickets.iter().map(|Tickets { created, updated, unchanged, warnings }| {
-                let (created, updated) = (created.len(), updated.len());
-                let warnings: String = warnings.iter().map(|it| format!("{it}\n")).collect();
-                format!(
-                    "Tickets: {created} made, {updated} updated, {unchanged} unchanged.\n{warnings}"
-                )
-            });
-        Some(brought.history.iter().map(describe).chain(tickets).collect())
+        let mut text = brought.history.as_ref().map(describe).unwrap_or_default();
+        if let Some(Tickets { created, updated, unchanged, warnings }) = &brought.tickets {
+            let (created, updated) = (created.len(), updated.len());
+            text +=
+                &format!("Tickets: {created} made, {updated} updated, {unchanged} unchanged.\n");
+            text.extend(warnings.iter().map(|it| format!("{it}\n")));
+        }
+        Some(text)
     }
 
     fn failure(brought: &Brought) -> Option<Kind> {

@@ -1,7 +1,8 @@
 //! Moving a node from one build of ocx2 to another, and back.
 
-use ocx2_protocol::node::Release;
 use std::path::PathBuf;
+
+use ocx2_protocol::node::Release;
 
 use crate::node::Node;
 use crate::releases::builds::{Builds, CURRENT, STAGED};
@@ -10,10 +11,11 @@ use crate::tools::common::prelude::*;
 
 /// The hub that is named, or else each of the node's, since a release serves them all.
 fn hubs(call: &Call, node: &Node) -> Result<Vec<Hub>> {
-    let named = call.repository.as_ref().map(|_| call.open_hub()).transpose()?;
-    named.as_ref().map_or(Ok(()), Hub::require_senders)?;
-    let known = || node.repositories().into_iter().flat_map(|it| Hub::open(node.clone(), &it));
-    Ok(named.map_or_else(|| known().collect(), |hub| vec![hub]))
+    if call.repository.is_none() {
+        return Ok(node.repositories().iter().flat_map(|it| Hub::open(node.clone(), it)).collect());
+    }
+    let hub = call.open_hub()?;
+    hub.require_senders().map(|()| vec![hub])
 }
 
 /// Posts a tech note on each hub, and gives the last one's id. A failure is only logged, since a
@@ -58,12 +60,10 @@ impl Tool for Stage {
         builds.save(&release).map(|()| release)
     }
 
-    fn show(release: &Release) -> Option<String> {
-        Some(match Self::failure(release) {
-            None => format!("Staged release {}. `ocx2 accept` switches to it.", release.id),
-            Some(_) => {
-                format!("Release {} failed its precepts, and cannot be accepted.", release.id)
-            }
+    fn show(Release { id, passed, .. }: &Release) -> Option<String> {
+        Some(match passed {
+            Some(true) => format!("Staged release {id}. `ocx2 accept` switches to it."),
+            _ => format!("Release {id} failed its precepts, and cannot be accepted."),
         })
     }
 

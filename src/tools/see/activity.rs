@@ -3,9 +3,9 @@
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, Unit, civil};
 use ocx2_protocol::text::clock_time;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::queue::table;
+use super::queue::row;
 use crate::hub::activity::{SpanSpent, Spent, Step, UnitSpent, Window};
 use crate::hub::checks::FlakyCheck;
 use crate::review::queue::{self, Item, WaitsFor};
@@ -70,12 +70,15 @@ fn moment(text: &str, now: i64) -> Result<i64> {
     };
     let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
     let named = || text.parse::<Timestamp>().ok().or_else(in_utc).map(Timestamp::as_second);
-    ago().or_else(named).ok_or_else(|| {
-        Error::bad_input(
-            format!("`{text}` is not a time"),
-            "give one such as `36h`, `7d` or `2026-03-01`",
-        )
-    })
+    let hint = "give one such as `36h`, `7d` or `2026-03-01`";
+    ago().or_else(named).ok_or_else(|| Error::bad_input(format!("`{text}` is not a time"), hint))
+}
+
+fn section(name: &str, rows: impl Iterator<Item = Value>) -> String {
+    match &Vec::from_iter(rows)[..] {
+        [] => format!("\n{name}: nothing\n"),
+        rows => format!("\n{name}:\n{}", layout::table(rows)),
+    }
 }
 
 impl Tool for Activity {
@@ -97,26 +100,23 @@ impl Tool for Activity {
         let shown = call.shown(self.record.as_deref())?;
         let window = Window { hub, shown: &shown, since, until };
         let span_seconds = if until - since <= 2 * DAY { HOUR } else { DAY };
-        let (units, usage) = (window.by_unit(limit)?, window.by_span(span_seconds)?);
-        let (spent, (landed, done), steps) =
-            (window.spent()?, window.landed(limit)?, window.steps(limit)?);
+        let (landed, done) = window.landed(limit)?;
         let mut blocked = queue::page(hub, None, &shown, limit, 0)?.items;
         blocked.retain(|item| item.waits_for == WaitsFor::Person);
-
         let (flaky, flakes) = hub.flaky_checks([since, until], &shown, limit)?;
         Ok(Period {
-            flaky,
-            flakes,
             since,
             until,
             landed,
             done,
             blocked,
-            spent,
-            units,
+            flaky,
+            flakes,
+            spent: window.spent()?,
+            units: window.by_unit(limit)?,
             span_seconds,
-            usage,
-            steps,
+            usage: window.by_span(span_seconds)?,
+            steps: window.steps(limit)?,
         })
     }
 
@@ -125,48 +125,31 @@ impl Tool for Activity {
             it.spent;
         let at_least = if unknown_costs > 0 { "at least " } else { "" };
         let cost = cost_usd.map_or("cost unknown".into(), |usd| format!("{at_least}${usd:.2}"));
-        let rows = |steps: &[Step]| {
-            let row = |it: &Step| {
-                let Step { kind, record, login, outcome, checkin, summary, .. } = it;
-                json!({
-                    "at": clock_time(it.at), "record": record, "kind": kind, "login": login,
-                    "outcome": outcome, "checkin": checkin, "summary": summary,
-                })
-            };
-            layout::table(&steps.iter().map(row).collect::<Vec<_>>())
+        let step = |it: &Step| {
+            json!({
+                "at": clock_time(it.at), "record": it.record, "kind": it.kind, "login": it.login,
+                "outcome": it.outcome, "checkin": it.checkin, "summary": it.summary,
+            })
         };
         let landed = |it: &Step| json!({"at": clock_time(it.at), "record": it.record, "as": it.checkin, "title": it.title});
-        let done = match it.done.len() {
-            listed if it.landed > listed as i64 => {
-                format!("Done, the newest {listed} of {}", it.landed)
-            }
-            _ => "Done".into(),
-        };
         let flake = |it: &FlakyCheck| {
             let output = it.output.lines().last();
             json!({"at": clock_time(it.at), "record": it.record, "login": it.login, "output": output})
         };
-        let flakes = layout::table(&it.flakes.iter().map(flake).collect::<Vec<_>>());
-        let flaky = match it.flaky {
-            0 => String::new(),
-            count => format!("\nFlaky checks: {count}\n{flakes}"),
+        let done = match it.done.len() as i64 {
+            listed if listed < it.landed => format!("Done, the newest {listed} of {}", it.landed),
+            _ => "Done".into(),
         };
-        let section = |name: &str, count, table: String| match count {
-            0 => format!("\n{name}: nothing\n"),
-            _ => format!("\n{name}:\n{table}"),
-        };
-        Some(format!(
-            "From {} to {}\n{}{}\nSpent: {turns} turns, {seconds} s, {input_tokens} tokens in, \
-             {output_tokens} out, {cost}\n{}",
-            clock_time(it.since),
-            clock_time(it.until),
-            section(
-                &done,
-                it.done.len(),
-                layout::table(&it.done.iter().map(landed).collect::<Vec<_>>())
-            ),
-            section("Blocked", it.blocked.len(), table(&it.blocked)) + &flaky,
-            section("Steps", it.steps.len(), rows(&it.steps)),
-        ))
+        let mut text = format!("From {} to {}\n", clock_time(it.since), clock_time(it.until));
+        text += &section(&done, it.done.iter().map(landed));
+        text += &section("Blocked", it.blocked.iter().map(row));
+        if it.flaky > 0 {
+            let flakes = layout::table(&Vec::from_iter(it.flakes.iter().map(flake)));
+            text += &format!("\nFlaky checks: {}\n{flakes}", it.flaky);
+        }
+        text += &format!(
+            "\nSpent: {turns} turns, {seconds} s, {input_tokens} tokens in, {output_tokens} out, {cost}\n"
+        );
+        Some(text + &section("Steps", it.steps.iter().map(step)))
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::hub::records::Record;
 use crate::hub::shown::RecordState;
+use crate::setup::join::USUAL_LOGIN;
 use crate::template::Template;
 use crate::template::runner::{self, RunnerView};
 use crate::tools::common::prelude::*;
@@ -75,17 +76,10 @@ impl Tool for List {
         let items = match self.what {
             What::Tools => Items::Tools(views::tools_on(call)),
             What::Records => {
-                let shown = call.shown(None)?;
-                let limit = self.limit.unwrap_or(PAGE);
-                let wanted = (self.state, self.text.trim());
-                let mut records = hub()?.matching_records(
-                    &shown,
-                    wanted,
-                    limit.saturating_add(1),
-                    self.offset,
-                )?;
-                next = (records.len() > limit as usize).then(|| self.offset.saturating_add(limit));
-                records.truncate(limit as usize);
+                let (shown, limit) = (call.shown(None)?, self.limit.unwrap_or(PAGE));
+                let (wanted, one_more) = ((self.state, self.text.trim()), limit.saturating_add(1));
+                let mut records = hub()?.matching_records(&shown, wanted, one_more, self.offset)?;
+                next = views::cut_to_page(&mut records, limit, self.offset);
                 Items::Records(records)
             }
             What::Templates => {
@@ -95,10 +89,10 @@ impl Tool for List {
                 };
                 Items::Templates(Template::all(with_wiki()?)?.iter().map(view).collect())
             }
-            What::Runners => Items::Runners(runner::survey(
-                with_wiki()?,
-                self.login.as_deref().unwrap_or("agent"),
-            )?),
+            What::Runners => {
+                let login = self.login.as_deref().unwrap_or(USUAL_LOGIN);
+                Items::Runners(runner::survey(with_wiki()?, login)?)
+            }
         };
         Ok(Listed { items, next })
     }

@@ -8,9 +8,8 @@ mod sessions;
 mod standing;
 mod status;
 mod story;
-pub(super) mod thread;
+mod thread;
 mod units;
-
 mod wait;
 mod watch;
 

@@ -34,16 +34,14 @@ pub(crate) struct Waiting {
     pub next: Option<u32>,
 }
 
-pub(super) fn table(items: &[Item]) -> String {
-    let row = |it: &Item| {
-        json!({
-            "for": it.waits_for, "since": clock_time(it.since), "record": it.record,
-            "title": it.title.chars().take(40).collect::<String>(), "login": it.login,
-            "what": it.checkin.as_deref().or(it.proposal.as_deref()).unwrap_or(it.kind),
-            "why": it.why,
-        })
-    };
-    layout::table(&items.iter().map(row).collect::<Vec<_>>())
+/// An item as a row of a table at the terminal.
+pub(super) fn row(it: &Item) -> Value {
+    json!({
+        "for": it.waits_for, "since": clock_time(it.since), "record": it.record,
+        "title": format!("{:.40}", it.title), "login": it.login,
+        "what": it.checkin.as_deref().or(it.proposal.as_deref()).unwrap_or(it.kind),
+        "why": it.why,
+    })
 }
 
 /// A size takes a merge to work out, so it is cached until the branch `into` moves. Check-ins
@@ -92,21 +90,17 @@ impl Tool for Queue {
     }
 
     fn show(it: &Waiting) -> Option<String> {
-        let more = it.next.map(|next| format!("There is more: `--offset {next}`."));
-        Some(match (it.items.is_empty(), more) {
-            (true, None) => "Nothing waits.".into(),
-            (_, more) => table(&it.items) + &notices(&it.items) + &more.unwrap_or_default(),
-        })
+        if it.items.is_empty() && it.next.is_none() {
+            return Some("Nothing waits.".into());
+        }
+        let mut text = layout::table(&Vec::from_iter(it.items.iter().map(row)));
+        // These lines give what a waiting check-in does that a green check says nothing about.
+        for item in &it.items {
+            let name = short(item.checkin.as_deref().unwrap_or_default());
+            text.extend(item.evidence.iter().map(|sentence| format!("{name}: {sentence}\n")));
+            text.extend(item.notices.iter().map(|notice| format!("{name} {notice}.\n")));
+        }
+        text.extend(it.next.map(|next| format!("There is more: `--offset {next}`.")));
+        Some(text)
     }
-}
-
-/// A line for each thing that a waiting check-in does, which a green check says nothing about.
-fn notices(items: &[queue::Item]) -> String {
-    let mut lines = String::new();
-    for item in items {
-        let name = ocx2_protocol::short(item.checkin.as_deref().unwrap_or_default());
-        lines.extend(item.evidence.iter().map(|sentence| format!("{name}: {sentence}\n")));
-        lines.extend(item.notices.iter().map(|notice| format!("{name} {notice}.\n")));
-    }
-    lines
 }

@@ -1,8 +1,14 @@
 //! The tool `search`, which searches the hub.
 
+use ocx2_protocol::short;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::base::error::{Error, Result};
 use crate::context::memory::State;
 use crate::context::search::{self, Found, Hit, Kind, Query};
-use crate::tools::common::prelude::*;
+use crate::tools::common::call::Call;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 use crate::tools::common::subject::{self, ALL_SURFACES};
 
 const HITS: u32 = 10;

@@ -8,6 +8,7 @@ use super::units::Units;
 use crate::hub::unit_folder::UnitFolder;
 use crate::node::process_folder::ProcessFolder;
 use crate::tools::common::prelude::*;
+use crate::tools::common::views::UnitView;
 
 const TAIL_BYTES: u64 = 4_000;
 
@@ -57,49 +58,35 @@ impl Tool for Sessions {
 
     fn run(self, call: &Call) -> Result<Processes> {
         let hub = call.hub()?;
-        let (redactor, releases) =
-            (hub.node.redactor(Vec::new())?, hub.node.folder.join("releases"));
-        let process = |process_folder: ProcessFolder, title: &str| {
-            let (info, log) =
-                (process_folder.info(), redactor.text(&tail(&process_folder).unwrap_or_default()));
+        let redactor = hub.node.redactor(Vec::new())?;
+        let releases = hub.node.folder.join("releases");
+        let process = |process_folder: ProcessFolder, title: &str, if_absent: &str| {
+            let info = process_folder.info();
+            let mut log = redactor.text(&tail(&process_folder).unwrap_or_default());
+            if call.surface != Surface::Terminal {
+                log = ocx2_cgi::without_paths(&log);
+            }
             let release = info.as_ref().map(|info| {
                 let folder = info.program.strip_prefix(&releases).ok().and_then(|it| it.parent());
                 folder.and_then(|it| it.file_name()?.to_str()).unwrap_or("installed").into()
             });
-            Session {
-                record: None,
-                login: None,
-                state: if info.is_some() { "running" } else { "down" }.into(),
-                pid: info.and_then(|info| info.pid),
-                release,
-                title: title.into(),
-                log: if call.surface == Surface::Terminal {
-                    log
-                } else {
-                    ocx2_cgi::without_paths(&log)
-                },
-            }
+            let state = if info.is_some() { "running" } else { if_absent }.into();
+            let pid = info.and_then(|info| info.pid);
+            Session { record: None, login: None, state, pid, release, title: title.into(), log }
         };
         let mut sessions = Vec::new();
         if self.offset == 0 {
-            sessions
-                .extend([process(hub.dispatcher(), "Dispatcher"), process(hub.server(), "Server")]);
+            sessions.push(process(hub.dispatcher(), "Dispatcher", "down"));
+            sessions.push(process(hub.server(), "Server", "down"));
             // The lander runs only while something is due.
-            let lander = process(hub.lander(), "Lander");
-            let state = if lander.release.is_some() { "running" } else { "idle" }.into();
-            sessions.push(Session { state, ..lander });
+            sessions.push(process(hub.lander(), "Lander", "idle"));
         }
         let listed = Units { limit: self.limit, offset: self.offset }.run(call)?;
-        for unit in listed.units {
-            let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
+        for UnitView { record, login, state, title, .. } in listed.units {
+            let unit_folder = UnitFolder::of(hub, &record, &login);
             if unit_folder.0.exists() {
-                let (record, login, state) = (Some(unit.record), Some(unit.login), unit.state);
-                sessions.push(Session {
-                    record,
-                    login,
-                    state,
-                    ..process(unit_folder.session(), &unit.title)
-                });
+                let own = process(unit_folder.session(), &title, &state);
+                sessions.push(Session { record: Some(record), login: Some(login), state, ..own });
             }
         }
         Ok(Processes { sessions, next: listed.next })

@@ -1,5 +1,7 @@
 //! The tool `standing`, which says where the work on a record stands.
 
+use std::collections::HashSet;
+
 use ocx2_protocol::unit::{LastTurn, Unit};
 
 use crate::hub::records::Record;
@@ -74,13 +76,8 @@ impl Tool for Standing {
         units.retain(|unit| self.login.as_ref().is_none_or(|login| *login == unit.login));
         let units: Vec<_> =
             units.into_iter().map(|unit| UnitStands::of(hub, unit)).collect::<Result<_>>()?;
-        let mut seen = std::collections::HashSet::new();
-        let pending = units
-            .iter()
-            .flat_map(|unit| &unit.pending)
-            .filter(|hash| seen.insert(*hash))
-            .cloned()
-            .collect();
+        let (all, mut seen) = (units.iter().flat_map(|unit| &unit.pending), HashSet::new());
+        let pending = all.filter(|hash| seen.insert(*hash)).cloned().collect();
         let may_compare = call.capabilities()?.has('o');
         Ok(Stands {
             tries: if may_compare { tries::side_by_side(hub, &record.hash)? } else { Vec::new() },
@@ -101,27 +98,16 @@ impl Tool for Standing {
         if stands.units.is_empty() {
             text += "No agent works on it.\n";
         }
-        for unit in &stands.units {
-            text += &format!(
-                "\n{}: {}, {} pending\n",
-                unit.view.login,
-                unit.view.state,
-                unit.pending.len()
-            );
-            text.extend(unit.view.why.iter().map(|why| format!("  {why}\n")));
-            text.extend(
-                unit.last
-                    .iter()
-                    .map(|last| format!("  last turn: {}: {}\n", last.outcome, last.summary)),
-            );
-            let on_branch = unit.checkin.iter().zip(&unit.branch);
-            text.extend(
-                on_branch.map(|(checkin, branch)| {
-                    format!("  check-in {} on {branch}\n", short(checkin))
-                }),
-            );
+        for UnitStands { view, pending, last, checkin, branch, .. } in &stands.units {
+            text += &format!("\n{}: {}, {} pending\n", view.login, view.state, pending.len());
+            text.extend(view.why.iter().map(|why| format!("  {why}\n")));
+            if let Some(last) = last {
+                text += &format!("  last turn: {}: {}\n", last.outcome, last.summary);
+            }
+            if let (Some(checkin), Some(branch)) = (checkin, branch) {
+                text += &format!("  check-in {} on {branch}\n", short(checkin));
+            }
         }
-        text += &tries::listed(&stands.tries);
-        Some(text)
+        Some(text + &tries::listed(&stands.tries))
     }
 }

@@ -1,7 +1,5 @@
 //! The tool `status`, which shows the state of the hub and its nodes.
 
-use std::path::PathBuf;
-
 use jiff::{SignedDuration, Timestamp};
 use ocx2_protocol::node::Profile;
 
@@ -103,7 +101,7 @@ impl Tool for Status {
 
 fn of_one_hub(call: &Call) -> Result<Overview> {
     call.require_need(Need::Read)?;
-    let (hub, listed) = (call.hub()?, Units::default().run(call)?);
+    let (hub, shown, listed) = (call.hub()?, &call.shown(None)?, Units::default().run(call)?);
     let mut nodes = nodes(hub)?;
     // A node's policy names the host's paths and secrets, so only those who may post a run see it.
     if !call.capabilities()?.has('i') {
@@ -131,13 +129,12 @@ fn of_one_hub(call: &Call) -> Result<Overview> {
         up: Some(hub.dispatcher().is_there()),
         hook: (hub.link.role() == Role::Hub).then(|| is_hooked(hub)).transpose()?,
         check: hub.settings()?.check,
-        holds: Rows { part: Part::Holds, shown: &call.shown(None)?, limit: PAGE.into(), offset: 0 }
-            .holds(hub)?,
+        holds: Rows { part: Part::Holds, shown, limit: PAGE.into(), offset: 0 }.holds(hub)?,
         hubs: Vec::new(),
         units: listed.units.into_iter().map(place).collect::<Result<_>>()?,
         next: listed.next,
         nodes,
-        usage: call.hub()?.usage(&call.shown(None)?)?,
+        usage: hub.usage(shown)?,
     })
 }
 
@@ -174,8 +171,7 @@ fn nodes(hub: &Hub) -> Result<Vec<NodeView>> {
 
 fn of_every_hub(call: &Call, node: &Node) -> Overview {
     let mut all = Overview { node: node.name().into(), ..Overview::default() };
-    let text = |path: PathBuf| path.to_string_lossy().into_owned();
-    for repository in node.repositories().into_iter().map(text) {
+    for repository in node.repositories().iter().map(|path| path.display().to_string()) {
         let call = Call::new(call.table, call.surface, Some(repository.clone()), call.user.clone());
         let joined_by = call.hub().ok().and_then(|hub| hub.link.joined());
         let hub = joined_by.map_or(repository, |joined| joined.membership.url.clone());

@@ -46,10 +46,9 @@ fn said(Judgement { hash, checkin, name, passed, note, sender, received }: Judge
         false => (kind, outcome, note),
     };
     let text = format!("{what} on {}: {outcome}.\n\n{note}", short(&checkin));
+    let message = json!({"outcome": outcome, "checkin": checkin, "passed": passed, "tag": hash});
     Said {
-        message: Some(
-            json!({"outcome": outcome, "checkin": checkin, "passed": passed, "tag": hash}),
-        ),
+        message: Some(message),
         entry: hash,
         sender,
         at: received,

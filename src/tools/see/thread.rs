@@ -7,6 +7,7 @@ use crate::hub::attachments::TaskFile;
 use crate::hub::records::Record;
 use crate::tools::common::feed::{self, Said, may_watch};
 use crate::tools::common::prelude::*;
+use crate::tools::common::views::cut_to_page;
 
 const PAGE: u32 = 50;
 
@@ -55,9 +56,10 @@ impl Tool for Thread {
     fn run(self, call: &Call) -> Result<Conversation> {
         let (hub, record) = (call.hub()?, call.record(&self.record)?);
         let limit = self.limit.unwrap_or(PAGE).max(1);
-        let found = hub.newest_entries(&record.hash, true, limit.saturating_add(1), self.offset)?;
-        let entries = found.iter().take(limit as usize).rev().map(|entry| Said::of(hub, entry));
-        let mut entries = entries.collect::<Result<Vec<_>>>()?;
+        let one_more = limit.saturating_add(1);
+        let mut found = hub.newest_entries(&record.hash, true, one_more, self.offset)?;
+        let next = cut_to_page(&mut found, limit, self.offset);
+        let mut entries = found.iter().rev().map(|it| Said::of(hub, it)).collect::<Result<_>>()?;
         if call.capabilities()?.has('o') {
             let later = self.offset.checked_sub(1);
             let later = later.map(|offset| hub.newest_entries(&record.hash, true, 1, offset));
@@ -70,7 +72,7 @@ impl Tool for Thread {
         };
         Ok(Conversation {
             entries,
-            next: (found.len() > limit as usize).then(|| self.offset.saturating_add(limit)),
+            next,
             live: may_watch(call)?.then(|| logins.filter_map(printing).collect()),
             files: hub.task_files(&record.hash)?,
             has_landed: hub.has_landing_in_force(&record.hash)?,

@@ -1,7 +1,7 @@
 //! Lists the units.
 
 use crate::tools::common::prelude::*;
-use crate::tools::common::views::{PAGE, UnitView};
+use crate::tools::common::views::{PAGE, UnitView, cut_to_page};
 
 /// Lists the units, most recently active first. A unit is one agent's work on one record.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -26,15 +26,10 @@ impl Tool for Units {
 
     fn run(self, call: &Call) -> Result<Listed> {
         let (hub, limit) = (call.hub()?, self.limit.unwrap_or(PAGE));
-        let units = hub.newest_units(&call.shown(None)?, limit.saturating_add(1), self.offset)?;
-        let next = (units.len() > limit as usize).then(|| self.offset.saturating_add(limit));
-        Ok(Listed {
-            units: units
-                .iter()
-                .take(limit as usize)
-                .map(|unit| UnitView::of(hub, unit))
-                .collect::<Result<_>>()?,
-            next,
-        })
+        let shown = call.shown(None)?;
+        let mut units = hub.newest_units(&shown, limit.saturating_add(1), self.offset)?;
+        let next = cut_to_page(&mut units, limit, self.offset);
+        let units = units.iter().map(|unit| UnitView::of(hub, unit)).collect::<Result<_>>()?;
+        Ok(Listed { units, next })
     }
 }

@@ -27,12 +27,8 @@ impl Tool for Wait {
 
     fn run(self, call: &Call) -> Result<Waited> {
         let most = (call.surface != Surface::Terminal).then_some(REMOTE_SECONDS);
-        until_settled(
-            call,
-            &call.record(&self.record)?,
-            self.login.as_deref(),
-            self.timeout.into_iter().chain(most).min(),
-        )
+        let seconds = self.timeout.into_iter().chain(most).min();
+        until_settled(call, &call.record(&self.record)?, self.login.as_deref(), seconds)
     }
 
     fn show(waited: &Waited) -> Option<String> {

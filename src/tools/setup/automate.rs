@@ -80,7 +80,7 @@ impl Plan {
             Self::Keep(judge) => return Ok(judge),
             Self::Start(planned) => *planned,
         };
-        let asked = target.start(call.hub()?, asking::push_of(call)?, "", &expanded)?;
+        let asked = asking::start(call, &target, "", &expanded)?;
         Ok(Judge { record: asked.record, login: asked.login, is_new: true })
     }
 }
@@ -119,7 +119,7 @@ impl Tool for Automate {
         let ci = Plan::new(call, tagging(CI_TAG), (CI_TAG, "CI"), None, plain)?;
         let evidence =
             Plan::new(call, tagging(NEW_TESTS_TAG), ("evidence", "Evidence"), None, plain)?;
-        // This goes first, so that the reviewer is told what it finds in the check-ins that wait.
+        // The evidence run starts first, so that the reviewer gets its findings on waiting check-ins.
         let evidence = evidence.carry_out(call)?;
         let (reviewer, ci) = (reviewer.carry_out(call)?, ci.carry_out(call)?);
         hub.change_settings(|before| {

@@ -13,7 +13,7 @@ use crate::tools::common::prelude::*;
 const CAPABILITIES: &str = "gi";
 const SHORTEST_PASSWORD: usize = 32;
 
-/// Is the hub's side of an admin's `node join`.
+/// Does the hub's part of an admin's `node join`.
 ///
 /// It gives out agents' sync secrets, which Fossil's `configuration pull user` gives an admin too.
 #[derive(Deserialize, JsonSchema)]

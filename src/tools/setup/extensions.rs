@@ -60,8 +60,8 @@ impl Change {
         };
         call.require_need(Need::Trusted)?;
         hub.require_senders()?;
-        if let Some(why) =
-            value.as_ref().map(|value| objection(&name, value)).transpose()?.flatten()
+        if let Some(value) = &value
+            && let Some(why) = objection(&name, value)?
         {
             return Err(Error::bad_input(why, "give it another name"));
         }
@@ -76,19 +76,6 @@ impl Change {
         read.map_err(|why| Error::bad_input(format!("{}: {why}", self.name), "name a JSON file"))?;
         files::text(&bytes).at(&self.name)
     }
-}
-
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Named<T> {
-    pub name: String,
-    /// The artifact of its page.
-    pub hash: String,
-    #[serde(flatten)]
-    pub value: T,
-}
-
-fn named<T>(pages: Vec<Page<T>>) -> Vec<Named<T>> {
-    pages.into_iter().map(|Page { name, hash, value }| Named { name, hash, value }).collect()
 }
 
 fn listing<'a>(
@@ -111,7 +98,7 @@ pub(crate) struct Plugins {
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct PluginList {
     /// In the order that they are applied.
-    pub plugins: Vec<Named<Plugin>>,
+    pub plugins: Vec<Page<Plugin>>,
     pub broken: Vec<Broken>,
 }
 
@@ -130,7 +117,7 @@ impl Tool for Plugins {
             Ok(extensions::clash(&all(false)?.plugins, name, plugin))
         })?;
         let Extensions { plugins, broken, .. } = all(true)?;
-        Ok(PluginList { plugins: named(plugins), broken })
+        Ok(PluginList { plugins, broken })
     }
 
     fn show(list: &PluginList) -> Option<String> {
@@ -147,7 +134,7 @@ pub(crate) struct Components {
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct ComponentList {
-    pub components: Vec<Named<Component>>,
+    pub components: Vec<Page<Component>>,
     pub broken: Vec<Broken>,
 }
 
@@ -159,7 +146,7 @@ impl Tool for Components {
     fn run(self, call: &Call) -> Result<ComponentList> {
         self.change.apply::<Component>(call, |_, _| Ok(None))?;
         let mut broken = Vec::new();
-        let components = named(pages::all(call.hub()?, &mut broken)?);
+        let components = pages::all(call.hub()?, &mut broken)?;
         Ok(ComponentList { components, broken })
     }
 

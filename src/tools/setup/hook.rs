@@ -56,7 +56,7 @@ impl Tool for Unhook {
     }
 }
 
-/// Is the hook: pokes the dispatcher, or starts it.
+/// Wakes the dispatcher, or starts it. Fossil's hook runs this.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct HandOn {
     pub dispatcher: PathBuf,

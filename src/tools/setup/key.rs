@@ -109,7 +109,7 @@ impl Keys {
             _ if self.lost && !self.root => "`--lost` goes with `rotate --root`",
             _ => return Ok(()),
         };
-        Err(Error::bad_input(fault, "see `ocx2 help key`"))
+        Err(Self::SPEC.misused(fault))
     }
 
     fn revoke(&self, hub: &Hub, name: &str) -> Result<()> {

@@ -27,7 +27,7 @@ impl Tool for FetchModel {
     fn run(self, call: &Call) -> Result<Fetched> {
         let (folder, what) = (Node::open()?.models(), self.model.as_deref());
         let what = what.unwrap_or(models::DEFAULT);
-        models::recognise(what).map_err(|why| Error::bad_input(why, "see `ocx2 help model`"))?;
+        models::recognise(what).map_err(|why| Self::SPEC.misused(why))?;
         files::make_folder(&folder)?;
         let choice = models::choose(what, room(&folder));
         choice.needs.iter().for_each(|needs| call.progress(needs));
@@ -35,7 +35,7 @@ impl Tool for FetchModel {
         let mut fetched =
             models::fetch(&folder, &choice.what, &agent, call.is_watched()).map_err(|why| {
                 if Path::new(what).exists() {
-                    return Error::bad_input(why, "see `ocx2 help model`");
+                    return Self::SPEC.misused(why);
                 }
                 Error::unavailable(why, "try again, or name a GGUF file that you have")
             })?;
@@ -62,17 +62,14 @@ pub(crate) struct KeepModel {
     pub model: String,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Stopped {}
-
 impl Tool for KeepModel {
     const SPEC: Spec = Spec::new("keep-model", HelpGroup::Plumbing, Need::Nothing, Effect::Writes)
         .words(&["model"]);
-    type Output = Stopped;
+    type Output = Nothing;
 
-    fn run(self, _: &Call) -> Result<Stopped> {
+    fn run(self, _: &Call) -> Result<Nothing> {
         let folder = Node::open()?.models();
         let kept = models::keep(&folder, &self.model, room(&folder));
-        kept.map(|()| Stopped {}).map_err(|why| Error::unavailable(why, "see `ocx2 list runners`"))
+        kept.map(|()| Nothing {}).map_err(|why| Error::unavailable(why, "see `ocx2 list runners`"))
     }
 }

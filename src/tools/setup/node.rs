@@ -81,10 +81,8 @@ impl Tool for Configure {
         if !["show", "join", "leave"].contains(&action) || has_surplus {
             let message =
                 format!("`node {action}` is not a command, or does not take these options");
-            return Err(Error::bad_input(
-                message,
-                "try `ocx2 node join URL`, or see `ocx2 help node`",
-            ));
+            let hint = "try `ocx2 node join URL`, or see `ocx2 help node`";
+            return Err(Error::bad_input(message, hint));
         }
         let mut node = Node::open()?;
         if !self.set.is_empty() {

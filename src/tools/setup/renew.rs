@@ -1,5 +1,5 @@
-//! A run is written out in full, so it keeps the settings that it was made from. This finds such
-//! units, and posts a new run for each.
+//! The tool `renew`. A run is written out in full, so it keeps the settings that it was made from.
+//! This finds the units whose runs have outdated settings, and posts a new run for each.
 
 use std::collections::BTreeSet;
 
@@ -138,14 +138,8 @@ impl Renewal {
         let target = asking::on_record(call, &self.unit.record)?;
         if starts_turn {
             next.json.as_object_mut().map(|fields| fields.shift_remove("renews"));
-            return target
-                .start(
-                    call.hub()?,
-                    asking::push_of(call)?,
-                    "The settings were corrected. Try again.",
-                    &next,
-                )
-                .map(drop);
+            let text = "The settings were corrected. Try again.";
+            return asking::start(call, &target, text, &next).map(drop);
         }
         next.json["renews"] = json!(self.unit.governing().map(|(entry, _)| entry));
         target.check(hub, &next)?;

@@ -59,11 +59,9 @@ impl Tool for Secret {
 
     fn run(self, _: &Call) -> Result<Secrets> {
         if self.value.is_some() {
+            let message = "a value on the command line can be seen by others";
             let hint = "give the name alone, and the value on standard input or at the prompt";
-            return Err(Error::bad_input(
-                "a value on the command line can be seen by others",
-                hint,
-            ));
+            return Err(Error::bad_input(message, hint));
         }
         let action = self.action.unwrap_or(Action::List);
         self.check_options(action)?;
@@ -116,7 +114,7 @@ impl Secret {
             _ if self.check && !can_try => "`--check` goes with `set NAME`",
             _ => return Ok(()),
         };
-        Err(Error::bad_input(fault, "see `ocx2 help secret`"))
+        Err(Self::SPEC.misused(fault))
     }
 
     fn trial(&self, name: &str) -> Result<Option<Trial>> {
@@ -127,12 +125,8 @@ impl Secret {
     fn set(&self, node: &Node, name: &str) -> Result<String> {
         vault::check_name(name)?;
         node.vault().check()?;
-        let unknown = || {
-            Error::bad_input(
-                format!("ocx2 knows no service that {name} is the key of"),
-                "add `--url`",
-            )
-        };
+        let message = format!("ocx2 knows no service that {name} is the key of");
+        let unknown = || Error::bad_input(message, "add `--url`");
         let is_tried = self.check || self.url.is_some();
         let trial = is_tried.then(|| self.trial(name)?.ok_or_else(unknown)).transpose()?;
         let value = read_value(name)?;

@@ -54,10 +54,9 @@ impl Configure {
     fn applied_to(&self, hub: &Hub, before: &Settings) -> Result<Settings> {
         let hint = "`ocx2 settings` shows the fields";
         let mut json = serde_json::to_value(before)?;
-        self.set
-            .iter()
-            .try_for_each(|it| fragment::set(&mut json, it))
-            .map_err(|why| Error::bad_input(why, hint))?;
+        for assignment in &self.set {
+            fragment::set(&mut json, assignment).map_err(|why| Error::bad_input(why, hint))?;
+        }
         // `true` and `false` are shell lines too.
         if let Some(line) = json["check"].as_bool() {
             json["check"] = line.to_string().into();

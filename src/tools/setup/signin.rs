@@ -55,13 +55,10 @@ impl Tool for Signin {
     fn run(self, call: &Call) -> Result<SignedIn> {
         let hub = call.hub()?;
         let runner = runner::find(hub, &self.runner)?;
-        let none = || {
-            Error::bad_input(
-                format!("the runner `{}` has no sign-in", runner.name),
-                "use it as it is",
-            )
+        let Some(mut signin) = runner.signin.clone() else {
+            let message = format!("the runner `{}` has no sign-in", runner.name);
+            return Err(Error::bad_input(message, "use it as it is"));
         };
-        let mut signin = runner.signin.clone().ok_or_else(none)?;
         runner::require_installed(&runner)?;
         let is_usual = self.command.is_empty();
         if !is_usual {
@@ -71,13 +68,8 @@ impl Tool for Signin {
             json!({"process": {"command": signin.command}, "sandbox": {"network": signin.network}});
         let mut base = Template::named(hub, "base")?;
         merge(&mut base.fragment, &runner::with_program(&runner, fragment, None));
-        let request = RunRequest {
-            template: &base,
-            record: "",
-            login: Some(&self.login),
-            runner: None,
-            options: &Options::default(),
-        };
+        let (login, options) = (Some(&*self.login), &Options::default());
+        let request = RunRequest { template: &base, record: "", login, runner: None, options };
         let run = template::expand(hub, &request)?.run;
         admit(hub, "", &run)?;
         hub.care_for(&self.login)?;
@@ -91,10 +83,8 @@ impl Tool for Signin {
         let sandbox = RunSandbox::new(hub, unit_folder, "", run)?;
         let ending = converse(&sandbox, catcher.as_mut())?;
         if ending != Ending::Exited(0) {
-            return Err(Error::failed(
-                format!("the sign-in {}", sandbox::describe(&ending)),
-                "try again",
-            ));
+            let message = format!("the sign-in {}", sandbox::describe(&ending));
+            return Err(Error::failed(message, "try again"));
         }
         no_turn_has_it.forget_replaced()?;
         let mut signed =
@@ -163,12 +153,10 @@ impl<'a> Catcher<'a> {
             if !goes_on {
                 shown.extend(self.finish());
             }
-            if goes_on || self.beginning.first() == Some(&byte) {
-                &mut *self.held
-            } else {
-                &mut shown
+            match goes_on || self.beginning.first() == Some(&byte) {
+                true => self.held.push(byte),
+                false => shown.push(byte),
             }
-            .push(byte);
         }
         shown
     }
@@ -187,14 +175,10 @@ impl<'a> Catcher<'a> {
 fn converse(sandbox: &RunSandbox, mut catcher: Option<&mut Catcher>) -> Result<Ending> {
     // This sandbox is given no secret, and a token that is already in the vault must still be seen.
     *locked(&sandbox.redactor) = Redactor::default();
-    let (tree, home, raw) =
-        (sandbox.unit_folder.tree(), sandbox.unit_folder.home(), raw::Raw::enter());
-    let mut sandboxed = sandbox::SandboxCommand::new(
-        &sandbox.run.process.command,
-        &tree,
-        &home,
-        &sandbox.run.sandbox.network,
-    );
+    let (tree, home) = (sandbox.unit_folder.tree(), sandbox.unit_folder.home());
+    let (run, raw) = (&sandbox.run, raw::Raw::enter());
+    let mut sandboxed =
+        sandbox::SandboxCommand::new(&run.process.command, &tree, &home, &run.sandbox.network);
     // A program that prints a token does so only on a terminal.
     if raw.is_some() || catcher.is_some() {
         let (rows, columns) = raw::size();

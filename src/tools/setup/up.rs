@@ -9,7 +9,7 @@ use crate::base::files;
 use crate::dispatcher::dispatch;
 use crate::hub::link::Role;
 use crate::node::Node;
-use crate::setup::keeper::{self, LOCK, WANTED, keep};
+use crate::setup::keeper::{self, LOCK, WANTED};
 use crate::setup::processes::{Ended, end_all, start_dispatcher};
 use crate::setup::{install, protect, server, strays, systemd};
 use crate::template::own;
@@ -180,7 +180,7 @@ fn canonical(path: &Path) -> PathBuf {
     })
 }
 
-/// Is the node's dispatcher for a hub.
+/// Runs the node's dispatcher for a hub.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Dispatch {
     /// Also watch the repository's file.
@@ -197,7 +197,7 @@ impl Tool for Dispatch {
     }
 }
 
-/// Is the keeper: starts the hub's server and dispatcher again if they die.
+/// Runs the keeper, which starts the hub's server and dispatcher again if they die.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Keep {
     /// The server's port. Without one, only the dispatcher is kept.
@@ -211,6 +211,6 @@ impl Tool for Keep {
     fn run(self, call: &Call) -> Result<Nothing> {
         let hub = call.open_hub()?;
         let Some(_held) = hub.keeper().take()? else { return Ok(Nothing {}) };
-        keep(hub, self.port).map(|()| Nothing {})
+        keeper::keep(hub, self.port).map(|()| Nothing {})
     }
 }

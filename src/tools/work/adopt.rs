@@ -14,6 +14,7 @@ use crate::hub::unit_folder::UnitFolder;
 use crate::session::Session;
 use crate::session::asked::{self, Target};
 use crate::template;
+use crate::tools::common::arguments::require_words;
 use crate::tools::common::asking;
 use crate::tools::common::prelude::*;
 use crate::turn::gate::DraftReport;
@@ -95,11 +96,9 @@ impl Tool for Adopt {
         let mut inputs = Vec::new();
         for input in waiting {
             let text = inputs::text(hub, &input)?;
-            inputs.extend((!text.trim().is_empty()).then_some(Waiting {
-                hash: input.hash,
-                from: input.sender,
-                text,
-            }));
+            if !text.trim().is_empty() {
+                inputs.push(Waiting { hash: input.hash, from: input.sender, text });
+            }
         }
         let context = packet::of(hub, record, Some(&login), DEFAULT_TOKENS)?;
         Ok(Adopted { login, entry, context, inputs })
@@ -136,9 +135,7 @@ fn report(
     text: String,
     outcome: Outcome,
 ) -> Result<String> {
-    if text.trim().is_empty() {
-        return Err(Error::bad_input("the text is empty", "say what you did or found"));
-    }
+    require_words(&text, "text", "say what you did or found")?;
     let (hub, user) = (call.hub()?, call.user()?);
     let session = Session::open(hub, target.record.clone(), login, call.table)?;
     session.gate(hub).recover()?;
@@ -155,12 +152,8 @@ fn report(
         "Unsandboxed: {} wrote this through an agent of their own, and nothing checked it.",
         escape::code(&user)
     );
-    let draft = DraftReport {
-        answer: text,
-        notes: vec![note],
-        redactor,
-        ..DraftReport::new(report, login)
-    };
+    let notes = vec![note];
+    let draft = DraftReport { answer: text, notes, redactor, ..DraftReport::new(report, login) };
     let entry = session.gate(hub).close(&unit, draft)?.entry;
     drop(session);
     asked::nudge(hub, &target.record.hash).map(|()| entry)

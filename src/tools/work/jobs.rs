@@ -1,14 +1,14 @@
-//! Two templates with commands of their own, and the message that sets one of them going.
+//! The tools `ci` and `job`, which post runs without an agent, and `request`, which sets one going.
 
 use ocx2_protocol::run::Names;
 use ocx2_protocol::signal::Signal;
 use ocx2_protocol::unit::Unit;
 use serde_json::json;
 
-use crate::hub::push::Push;
 use crate::hub::signing::check_text;
 use crate::session::asked::{self, Asked, Target};
 use crate::template::{Options, RunRequest, Template};
+use crate::tools::common::arguments::require_words;
 use crate::tools::common::asking::{self, OrRun};
 use crate::tools::common::prelude::*;
 use crate::tools::common::waiting::{self, Waited};
@@ -38,17 +38,14 @@ fn start(
     login: &str,
     options: &Options,
 ) -> Result<OrRun<Asked>> {
-    let (hub, target) = (call.hub()?, asking::on_record(call, record)?);
-    let template = Template::named(hub, template)?;
-    let (record, login) = (&target.record.hash, Some(login));
-    let expanded = asking::expand(
-        call,
-        &RunRequest { template: &template, record, login, runner: None, options },
-    )?;
+    let target = asking::on_record(call, record)?;
+    let (template, record) = (&Template::named(call.hub()?, template)?, &target.record.hash);
+    let request = RunRequest { template, record, login: Some(login), runner: None, options };
+    let expanded = asking::expand(call, &request)?;
     if options.dry_run {
         return Ok(OrRun::dry(expanded));
     }
-    target.start(call.hub()?, asking::push_of(call)?, "", &expanded).map(OrRun::Done)
+    asking::start(call, &target, "", &expanded).map(OrRun::Done)
 }
 
 /// Runs a check on each new check-in, tags it `ci` green or red, and keeps the output on a record.
@@ -79,12 +76,8 @@ impl Tool for Ci {
     }
 
     fn show(output: &Self::Output) -> Option<String> {
-        output.show(|it| {
-            Some(format!(
-                "`{}` checks each new check-in, and reports on {}.",
-                it.login,
-                short(&it.record)
-            ))
+        output.show(|Asked { login, record, .. }| {
+            Some(format!("`{login}` checks each new check-in, and reports on {}.", short(record)))
         })
     }
 }
@@ -113,9 +106,7 @@ impl Tool for StartJob {
 
     fn run(self, call: &Call) -> Result<Self::Output> {
         let Self { record, login, program, attach, mut placing } = self;
-        if program.trim().is_empty() {
-            return Err(Error::bad_input("the job's command is empty", "give a shell line"));
-        }
+        require_words(&program, "job's command", "give a shell line")?;
         if !attach.is_empty() {
             placing.set.insert(0, format!("closing.attach={}", json!(attach)));
         }
@@ -177,32 +168,20 @@ impl Tool for Request {
         let mut logins: Vec<_> = units.map(|unit| unit.login).collect();
         logins.retain(|login| self.to.as_ref().is_none_or(|to| to == login));
         let [login] = &logins[..] else {
-            let name = short(&record.hash);
-            return Err(match logins.is_empty() {
-                true => Error::bad_input(
-                    format!("{name} has no such job"),
-                    "make one with `ocx2 job RECORD LOGIN PROGRAM`",
-                ),
-                false => Error::bad_input(
-                    format!("{name} has several jobs: {}", logins.join(", ")),
-                    "name one with `--to`",
-                ),
-            });
+            let (fault, hint) = match &logins[..] {
+                [] => ("no such job".into(), "make one with `ocx2 job RECORD LOGIN PROGRAM`"),
+                _ => (format!("several jobs: {}", logins.join(", ")), "name one with `--to`"),
+            };
+            return Err(Error::bad_input(format!("{} has {fault}", short(&record.hash)), hint));
         };
         self.at.iter().try_for_each(|name| hub.repo.resolve_checkin(name).map(drop))?;
         check_text(&format!("{}\n.", self.text))?;
         let said = Signal::Request { to: Names(logins.clone()), at: self.at };
-        let mut push = Push::from(&call.user()?);
-        let entry = hub.signed_entry(&mut push, &record, &self.text, &said)?;
-        hub.send(&push)?;
+        let entry = hub.say(&call.user()?, &record, &self.text, &said)?;
         asked::nudge(hub, &record.hash)?;
         let waited = self.wait.then(|| waiting::until_settled(call, &record, Some(login), None));
-        Ok(Requested {
-            record: record.hash,
-            entry,
-            login: login.clone(),
-            waited: waited.transpose()?,
-        })
+        let waited = waited.transpose()?;
+        Ok(Requested { record: record.hash, entry, login: login.clone(), waited })
     }
 
     fn show(it: &Requested) -> Option<String> {

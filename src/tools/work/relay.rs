@@ -16,7 +16,7 @@ use crate::terminal::raw;
 
 /// The key that detaches: Ctrl-\.
 const DETACH_KEY: u8 = 0x1c;
-/// How often the terminal's size and the keyboard's state are looked at.
+/// How often the relay looks at the terminal's size, and at whether the person has detached.
 const GLANCE: Duration = Duration::from_millis(100);
 /// How long output is still shown after piped keys have run out.
 const LINGER: Duration = Duration::from_secs(1);
@@ -46,12 +46,9 @@ struct Typist {
 
 /// Relays until the feed ends or the person detaches, and says whether they did.
 pub(crate) fn relay(mut feed: UnixStream, keys: Keys, to_stderr: bool) -> Result<bool> {
-    let screen = if to_stderr {
-        io::stderr().as_fd().try_clone_to_owned()
-    } else {
-        io::stdout().as_fd().try_clone_to_owned()
-    };
-    let mut screen = File::from(screen?);
+    let (output, errors) = (io::stdout(), io::stderr());
+    let screen = if to_stderr { errors.as_fd() } else { output.as_fd() };
+    let mut screen = File::from(screen.try_clone_to_owned()?);
     let raw = (!matches!(keys, Keys::Piped | Keys::None)).then(raw::Raw::enter).flatten();
     let (frames, typist) = (frames_to(feed.try_clone()?), Arc::new(Typist::default()));
     let mut size = (raw.is_some() && keys != Keys::Watched).then(raw::size);

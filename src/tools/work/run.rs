@@ -80,13 +80,11 @@ impl Tool for RunNow {
         let unit = subject.check(hub, unit, self.is_by_hand())?;
         let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
         if !wait_until(CLOSING, || !unit_folder.is_working()) {
-            return Err(Error::refused(
-                format!("`{}` is in the middle of a turn", unit.login),
-                format!(
-                    "wait for it with `ocx2 wait {}`, or end it with `ocx2 stop RECORD LOGIN`",
-                    short(&unit.record)
-                ),
-            ));
+            let (login, name) = (&unit.login, short(&unit.record));
+            let hint = format!(
+                "wait for it with `ocx2 wait {name}`, or end it with `ocx2 stop RECORD LOGIN`"
+            );
+            return Err(Error::refused(format!("`{login}` is in the middle of a turn"), hint));
         }
         let is_joined = unit.run().is_some_and(|run| run.process.terminal) && stdin().is_terminal();
         if call.surface != Surface::Terminal || (is_joined && !self.is_by_hand()) {
@@ -140,11 +138,8 @@ impl RunNow {
         let unit = claim::take(hub, &subject.record, unit)?.ok_or_else(claimed)?;
         let unit = subject.for_turn(hub, unit, self.is_by_hand());
         let Some(run) = unit.effective_run().filter(|_| self.is_by_hand()) else {
-            return session.take_turn(
-                hub,
-                unit,
-                ManualOptions { echo: call.is_watched(), ..ManualOptions::default() },
-            );
+            let manual = ManualOptions { echo: call.is_watched(), ..ManualOptions::default() };
+            return session.take_turn(hub, unit, manual);
         };
         let command = self.own_command(hub, &unit.record, &run)?;
         let unit_folder = &session.unit_folder;

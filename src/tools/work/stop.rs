@@ -7,6 +7,7 @@ use ocx2_protocol::signal::Signal;
 use crate::base::threads::wait_until;
 use crate::hub::unit_folder::UnitFolder;
 use crate::session::{self, asked};
+use crate::tools::common::asking;
 use crate::tools::common::prelude::*;
 use crate::tools::common::views::UnitView;
 
@@ -63,14 +64,8 @@ impl Tool for Restart {
     type Output = UnitView;
 
     fn run(self, call: &Call) -> Result<UnitView> {
-        let (hub, record) = (call.hub()?, call.writable_record(&self.record)?);
+        let (hub, record) = (call.hub()?, asking::on_record(call, &self.record)?.record);
         let unit = hub.require_unit(&record.hash, &self.login)?;
-        if record.closed {
-            return Err(Error::refused(
-                "the ticket is closed, so no agent works on it",
-                "reopen it first",
-            ));
-        }
         if unit.terminated || unit.run().is_none() {
             return Err(Error::refused(
                 format!("`{}` has no run to go on with", self.login),

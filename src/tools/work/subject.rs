@@ -74,14 +74,15 @@ impl Subject {
                 format!("name the current run, {}", short(governing)),
             ));
         }
-        let hint = match hub.wait_reason(&unit)? {
+        let reason = hub.wait_reason(&unit)?;
+        let hint = match reason {
             Some(WaitReason::Terminated) => "post a new run".into(),
             _ if is_by_hand => return Ok(unit),
             Some(WaitReason::Stopped) => format!("run `ocx2 restart {record} {login}` first"),
             Some(WaitReason::Closed) => "reopen it, or look around with `--shell`".into(),
             _ => return awaited(hub, &run.after.0).map(|()| unit),
         };
-        let why = hub.wait_reason(&unit)?.map(|reason| reason.to_string()).unwrap_or_default();
+        let why = reason.map(|reason| reason.to_string()).unwrap_or_default();
         Err(Error::refused(format!("`{login}` takes no turn: {why}"), hint))
     }
 
@@ -127,18 +128,13 @@ fn only_run(hub: &Hub, record: &Record) -> Result<(String, String, Option<String
     let units = hub.units_on(&record.hash)?;
     let runs: Vec<_> =
         units.iter().filter_map(|unit| Some((&unit.login, &unit.runs.last()?.hash))).collect();
-    match runs[..] {
-        [(login, run)] => Ok((login.clone(), run.clone(), None)),
-        [] => Err(Error::bad_input(
-            format!("{} has no run", short(&record.hash)),
-            "write one with `ocx2 create RECORD --from TEMPLATE`",
-        )),
+    let (fault, hint) = match runs[..] {
+        [(login, run)] => return Ok((login.clone(), run.clone(), None)),
+        [] => ("no run", "write one with `ocx2 create RECORD --from TEMPLATE`".into()),
         _ => {
             let each = runs.iter().map(|(login, run)| format!("{} for `{login}`", short(run)));
-            Err(Error::bad_input(
-                format!("{} has several runs", short(&record.hash)),
-                format!("name one: {}", each.collect::<Vec<_>>().join(", ")),
-            ))
+            ("several runs", format!("name one: {}", Vec::from_iter(each).join(", ")))
         }
-    }
+    };
+    Err(Error::bad_input(format!("{} has {fault}", short(&record.hash)), hint))
 }

@@ -36,13 +36,8 @@ impl Work {
         let mut template = Template::named(hub, "agent")?;
         merge(&mut template.fragment, more);
         let (login, runner) = (Some(&*self.login), self.runner.as_deref());
-        let request = RunRequest {
-            template: &template,
-            record: &target.record.hash,
-            login,
-            runner,
-            options: &self.options,
-        };
+        let (record, options) = (&target.record.hash, &self.options);
+        let request = RunRequest { template: &template, record, login, runner, options };
         asking::expand(call, &request).map(|expanded| (target, expanded))
     }
 }
@@ -139,11 +134,10 @@ impl Tool for Start {
 
     fn run(self, call: &Call) -> Result<Self::Output> {
         let (target, expanded) = self.work.expand(call, &json!({}))?;
-        Ok(if self.work.options.dry_run {
-            OrRun::dry(expanded)
-        } else {
-            OrRun::Done(target.start(call.hub()?, asking::push_of(call)?, "", &expanded)?)
-        })
+        if self.work.options.dry_run {
+            return Ok(OrRun::dry(expanded));
+        }
+        asking::start(call, &target, "", &expanded).map(OrRun::Done)
     }
 
     fn show(output: &Self::Output) -> Option<String> {
@@ -211,13 +205,8 @@ impl Tool for Serve {
 
     fn show(output: &Self::Output) -> Option<String> {
         output.show(|unit| {
-            Some(
-                unit.why
-                    .iter()
-                    .filter(|_| unit.state != "idle")
-                    .map(|why| format!("The session has ended: {why}."))
-                    .collect(),
-            )
+            let why = unit.why.as_ref().filter(|_| unit.state != "idle");
+            Some(why.map(|why| format!("The session has ended: {why}.")).unwrap_or_default())
         })
     }
 }
