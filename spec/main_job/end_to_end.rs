@@ -90,3 +90,16 @@ fn a_forum_thread_is_a_record_like_a_ticket() {
     assert_eq!(world.reports(&record).len(), 1);
     world.assert_sound();
 }
+
+#[test]
+fn code_in_an_answer_keeps_its_characters_at_the_terminal() {
+    let world = World::new();
+    let record = world.ticket("Code");
+    let answer = "Use `a &amp; b`, `<b>&lt;` and <i>.\n\n```\nx &gt; y\n```";
+    let line = format!("echo 42 > answer.txt; echo '{answer}'");
+    let turn = ["turn", &record, "bot", "command", "--program", &line];
+    for command in [&turn[..], &["wait", &record]] {
+        let shown = world.plain(command).exits(0).out;
+        assert!(shown.starts_with(answer), "{shown}");
+    }
+}

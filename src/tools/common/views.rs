@@ -72,7 +72,7 @@ impl UnitView {
 }
 
 pub(crate) fn show_report(text: &str, report: &Report) -> String {
-    format!("{}\n\noutcome: {}", escape::restore(text), report.outcome)
+    format!("{}\n\noutcome: {}", escape::as_written(text), report.outcome)
 }
 
 pub(crate) fn failure_of(outcome: Outcome) -> Option<Kind> {

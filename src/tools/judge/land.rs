@@ -98,7 +98,7 @@ impl Tool for Land {
                 let pull = pull.unwrap_or_default();
                 format!("Landed {} in `{into}` as {}.{rest}{pull}", short(checkin), short(landed))
             }
-            None => escape::restore(&it.text),
+            None => escape::as_written(&it.text),
         };
         Some(it.kept.iter().fold(said, |said, why| format!("{said}\nA workspace is kept: {why}")))
     }

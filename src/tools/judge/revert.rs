@@ -52,7 +52,7 @@ impl Tool for Revert {
 
     fn show(it: &Reverted) -> Option<String> {
         let Landing { into, landed: Some(revert), reverts: Some(merge), .. } = &it.landing else {
-            return Some(escape::restore(&it.text));
+            return Some(escape::as_written(&it.text));
         };
         let (merge, revert, record) = (short(merge), short(revert), short(&it.record));
         Some(format!(
