@@ -88,6 +88,12 @@ impl fmt::Display for Concern {
     }
 }
 
+/// The files at the point where `checkin` parted from `tip`, and its own files.
+pub(crate) fn sides(hub: &Hub, checkin: &str, tip: &str) -> Result<(Files, Files)> {
+    let start = hub.repo.common_ancestor(tip, checkin)?.unwrap_or_else(|| tip.into());
+    Ok((hub.repo.files(&start)?, hub.repo.files(checkin)?))
+}
+
 impl<'a> Change<'a> {
     /// From the files `old` to the files `new`, whose contents the hub has.
     pub(crate) fn between(
@@ -102,8 +108,8 @@ impl<'a> Change<'a> {
 
     /// All that landing `checkin` would bring to `tip`.
     pub(crate) fn of(hub: &'a Hub, settings: &Settings, checkin: &str, tip: &str) -> Result<Self> {
-        let start = hub.repo.common_ancestor(tip, checkin)?.unwrap_or_else(|| tip.into());
-        Self::between(hub, settings, hub.repo.files(&start)?, hub.repo.files(checkin)?)
+        let (old, new) = sides(hub, checkin, tip)?;
+        Self::between(hub, settings, old, new)
     }
 
     /// The changes of a snapshot, such as a merged tree, from its base.
@@ -160,7 +166,7 @@ impl<'a> Change<'a> {
         Ok(concerns)
     }
 
-    fn loss_in(&self, path: &str) -> Result<Option<(ConcernKind, Option<String>)>> {
+    fn loss_in(&self, path: &str) -> Result<Option<Loss>> {
         let is_test_file = self.rules.tests.matches(path);
         match (self.old.get(path), self.new.get(path)) {
             (_, None) if is_test_file => return Ok(Some((ConcernKind::RemovesTest, None))),
@@ -174,26 +180,13 @@ impl<'a> Change<'a> {
             _ => {}
         }
         let (old, new) = (self.old_text(path)?, self.new_text(path)?);
-        let loss = Source::new(path, &old).loss(&Source::new(path, &new), is_test_file);
-        Ok(loss.map(|loss| match loss {
-            Loss::Removed(name) => (ConcernKind::RemovesTest, Some(name)),
-            Loss::SwitchedOff(name) => (ConcernKind::SwitchesTestOff, name),
-            Loss::Shortened => (ConcernKind::ShortensTests, None),
-            Loss::Rewritten => (ConcernKind::RewritesTest, None),
-        }))
+        Ok(Source::new(path, &old).loss(&Source::new(path, &new), is_test_file))
     }
 
     /// The new code with the old tests, or `None` if the change leaves the tests as they were.
     /// `changed` is the snapshot whose changes these are.
     pub(crate) fn with_old_tests(&self, changed: &Snapshot) -> Result<Option<Snapshot>> {
-        let mut tree = Snapshot {
-            base: changed.base.clone(),
-            base_files: self.old.clone(),
-            merged: changed.merged.clone(),
-            files: self.new.clone(),
-            contents: changed.contents.clone(),
-            ..Snapshot::default()
-        };
+        let mut tree = changed.clone();
         let (tests, code): (Vec<_>, Vec<_>) =
             self.paths().into_iter().partition(|path| self.rules.tests.matches(path));
         let mut added_code = String::new();

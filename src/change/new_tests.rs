@@ -7,12 +7,14 @@ use ocx2_fossil::Files;
 use super::Change;
 use super::source::{self, Source};
 use crate::base::error::Result;
+use crate::node::spawn::shell_word;
 use crate::template::project::kinds::{self, SingleTests};
 use crate::template::project::survey::expression;
 
 /// Files that say which test program a check such as `make test` starts.
 const NAMING_FILES: [&str; 4] = ["package.json", "Makefile", "justfile", "tox.ini"];
 
+#[derive(Default)]
 pub(crate) struct NewTests {
     /// The test files that it adds or edits, with their fixtures.
     pub files: Files,
@@ -31,9 +33,7 @@ pub(crate) struct Selection {
 
 impl Change<'_> {
     pub(crate) fn new_tests(&self) -> Result<NewTests> {
-        let (files, named) = Default::default();
-        let mut found = NewTests { files, named, shared_file: None, changes_code: false };
-        let mut only_takes_away = true;
+        let (mut found, mut only_takes_away) = (NewTests::default(), true);
         for path in self.paths() {
             let (is_test_file, is_source) =
                 (self.rules.tests.matches(&path), source::is_known(&path));
@@ -85,13 +85,13 @@ impl Change<'_> {
         for (path, nested) in &tests.named {
             let name = if program.names_outermost { nested.first() } else { nested.last() };
             names.extend(name.map(|name| regex_lite::escape(name)));
-            whole.insert(quoted(&format!("{path}::{}", nested.join("::"))));
+            whole.insert(shell_word(format!("{path}::{}", nested.join("::"))));
         }
         let variables = expression(r"^(\w+=[^\s;&|'\x22]*\s+)+")?.find(check);
         let line = format!(
             "{}names={}; set -- {}; {}",
             variables.map(|it| format!("export {}; ", it.as_str().trim())).unwrap_or_default(),
-            quoted(&Vec::from_iter(names).join("|")),
+            shell_word(Vec::from_iter(names).join("|")),
             Vec::from_iter(whole).join(" "),
             program.line
         );
@@ -112,8 +112,4 @@ impl Selection {
     pub(crate) fn shows_pass(&self, output: &str) -> Result<bool> {
         Ok(expression(&self.program.passed)?.is_match(output))
     }
-}
-
-fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

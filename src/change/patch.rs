@@ -7,9 +7,10 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use ocx2_fossil::{Files, Mode, Repository};
-use sha1::{Digest, Sha1};
 
 use crate::base::error::Result;
+use crate::git::held::git_mode;
+use crate::git::objects::{Kind, id_of};
 use crate::secrets::redact::Redactor;
 use crate::workspace::snapshot::Snapshot;
 use crate::workspace::{lines, renames};
@@ -98,10 +99,13 @@ fn change(
     let [from, to] = [old.or(new), new.or(old)].map(|side| side.map_or("", |side| &side.path));
     let (old_name, new_name) = (quoted("a/", from), quoted("b/", to));
     writeln!(patch, "diff --git {old_name} {new_name}")?;
-    match (old.map(mode), new.map(mode)) {
-        (None, Some(new)) => writeln!(patch, "new file mode {new}")?,
-        (Some(old), None) => writeln!(patch, "deleted file mode {old}")?,
-        (Some(old), Some(new)) if old != new => writeln!(patch, "old mode {old}\nnew mode {new}")?,
+    let [old_mode, new_mode] = [old, new].map(|side| side.map(|side| git_mode(side.mode)));
+    match (old_mode, new_mode) {
+        (None, Some(new)) => writeln!(patch, "new file mode {new:o}")?,
+        (Some(old), None) => writeln!(patch, "deleted file mode {old:o}")?,
+        (Some(old), Some(new)) if old != new => {
+            writeln!(patch, "old mode {old:o}\nnew mode {new:o}")?
+        }
         _ => {}
     }
     if from != to {
@@ -113,9 +117,11 @@ fn change(
     }
     if binaries == Binaries::Whole {
         // Without the mode here, git takes the file for a plain one.
-        let kept = old.map(mode).filter(|it| Some(*it) == new.map(mode));
-        let kept = kept.map(|mode| format!(" {mode}")).unwrap_or_default();
-        writeln!(patch, "index {}..{}{kept}", blob_name(old), blob_name(new))?;
+        let kept = old_mode.filter(|_| old_mode == new_mode).map(|mode| format!(" {mode:o}"));
+        // Without the blobs' names, git applies no binary change.
+        let [from, to] =
+            [old, new].map(|side| side.map_or("0".repeat(40), |it| id_of(Kind::Blob, &it.bytes)));
+        writeln!(patch, "index {from}..{to}{}", kept.unwrap_or_default())?;
     }
     let old_name = if old.is_some() { &old_name } else { "/dev/null" };
     let new_name = if new.is_some() { &new_name } else { "/dev/null" };
@@ -149,14 +155,6 @@ fn comparable(bytes: &[u8]) -> Option<&str> {
     str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
 }
 
-fn mode(side: &Side) -> &'static str {
-    match side.mode {
-        Mode::Plain => "100644",
-        Mode::Executable => "100755",
-        Mode::Link => "120000",
-    }
-}
-
 fn quoted(side: &str, path: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
     if path.bytes().all(is_plain) {
@@ -167,14 +165,6 @@ fn quoted(side: &str, path: &str) -> String {
         false => format!("\\{byte:03o}"),
     };
     format!("\"{side}{}\"", path.bytes().map(escape).collect::<String>())
-}
-
-/// Git's name for the content, without which it applies no binary change.
-fn blob_name(side: Option<&Side>) -> String {
-    let Some(Side { bytes, .. }) = side else { return "0".repeat(40) };
-    hex::encode(
-        Sha1::new_with_prefix(format!("blob {}\0", bytes.len())).chain_update(bytes).finalize(),
-    )
 }
 
 fn literal(patch: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use regex_lite::Regex;
 
+use super::ConcernKind;
 use super::rules::{DEFAULTS, Expression, Language};
 
 pub(crate) struct Source<'a> {
@@ -28,17 +29,8 @@ struct Test {
     span: Range<usize>,
 }
 
-/// What an edit does to a file's tests.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Loss {
-    Removed(String),
-    SwitchedOff(Option<String>),
-    /// The file asserts less than it did.
-    Shortened,
-    /// A test has changed, and cannot be separated from the code around it to be run in its old
-    /// form.
-    Rewritten,
-}
+/// What an edit takes from a file's tests, with the test's name if it concerns one test.
+pub(crate) type Loss = (ConcernKind, Option<String>);
 
 /// Whether a file is in a language whose tests can be recognised.
 pub(crate) fn is_known(path: &str) -> bool {
@@ -125,24 +117,15 @@ impl<'a> Source<'a> {
         lines
     }
 
-    /// Each test that asserts something and holds no other, without white space. Its body is taken
-    /// to be the lines after its heading that are indented further.
-    fn indented_tests(&self) -> Vec<String> {
-        let indent = |line: &str| line.len() - line.trim_start().len();
-        let body = |(place, test): (usize, &Test)| {
-            let last =
-                self.code.as_bytes()[..test.span.end - 1].iter().rposition(|it| *it == b'\n');
-            let start = last.map_or(0, |at| at + 1);
-            let mut lines = self.code[start..].split_inclusive('\n');
-            let heading = lines.next()?;
-            let inside =
-                lines.take_while(|it| it.trim().is_empty() || indent(it) > indent(heading));
-            let span = start..start + heading.len() + inside.map(str::len).sum::<usize>();
-            let holds_another = self.tests.get(place + 1).is_some_and(|it| it.span.end < span.end);
-            let asserts = DEFAULTS.assertion.0.is_match(&self.code[span.clone()]);
-            (asserts && !holds_another).then(|| self.uncommented[span].split_whitespace().collect())
-        };
-        self.tests.iter().enumerate().filter_map(body).collect()
+    /// The text, without white space, of each test that asserts something and holds no other.
+    fn asserting_tests(&self) -> Vec<String> {
+        let asserts = |span: &Range<usize>| DEFAULTS.assertion.0.is_match(&self.code[span.clone()]);
+        let spans = self.innermost().into_iter().map(|(_, span)| span).filter(asserts);
+        spans.map(|span| self.squeezed(span)).collect()
+    }
+
+    fn squeezed(&self, span: Range<usize>) -> String {
+        self.uncommented[span].split_whitespace().collect()
     }
 
     /// From a test's heading to the end of its body. Without braces to go by, its body is the lines
@@ -163,9 +146,8 @@ impl<'a> Source<'a> {
         start..start + heading.len() + inside.map(str::len).sum::<usize>()
     }
 
-    /// Each test that holds no other: its name after those of the tests around it, and its text
-    /// without white space.
-    fn innermost(&self) -> Vec<(Vec<String>, String)> {
+    /// Each test that holds no other: its name after those of the tests around it, and its extent.
+    fn innermost(&self) -> Vec<(Vec<String>, Range<usize>)> {
         let (mut around, mut found) = (Vec::<(usize, &str)>::new(), Vec::new());
         for (place, test) in self.tests.iter().enumerate() {
             let extent = self.extent(test);
@@ -176,21 +158,23 @@ impl<'a> Source<'a> {
                 continue;
             }
             let names = around.iter().map(|it| it.1).chain([&*test.name]).map(String::from);
-            found.push((names.collect(), self.uncommented[extent].split_whitespace().collect()));
+            found.push((names.collect(), extent));
         }
         found
     }
 
     /// The names of the tests that `old` lacks, or has in another form.
     pub(super) fn tests_unlike(&self, old: &Source) -> Vec<Vec<String>> {
-        let old: HashSet<_> = old.innermost().into_iter().collect();
-        self.innermost().into_iter().filter(|test| !old.contains(test)).map(|it| it.0).collect()
+        let tests = old.innermost().into_iter();
+        let known: HashSet<_> = tests.map(|(name, span)| (name, old.squeezed(span))).collect();
+        let tests = self.innermost().into_iter().map(|(name, span)| (name, self.squeezed(span)));
+        tests.filter(|test| !known.contains(test)).map(|(name, _)| name).collect()
     }
 
-    fn lines_of_examples(&self) -> impl Iterator<Item = &str> {
+    fn examples(&self) -> impl Iterator<Item = &str> {
         let example = self.language.and_then(|language| language.example.as_ref());
         let examples = example.into_iter().flat_map(|it| it.0.find_iter(self.text));
-        examples.flat_map(|found| found.as_str().lines())
+        examples.flat_map(|found| found.as_str().lines()).map(str::trim)
     }
 
     /// Whether `new` has gained something that switches tests off.
@@ -215,32 +199,31 @@ impl<'a> Source<'a> {
         let names = |source: &Self| Vec::from_iter(source.tests.iter().map(|it| it.name.clone()));
         let (old_names, new_names) = (names(self), names(new));
         if let Some(place) = first_missing(&old_names, &new_names) {
-            return Some(Loss::Removed(old_names[place].clone()));
+            return Some((ConcernKind::RemovesTest, Some(old_names[place].clone())));
         }
         let [old_headings, new_headings] = [&self.tests, &new.tests]
             .map(|tests| Vec::from_iter(tests.iter().map(|it| &it.heading)));
         if let Some(place) = first_missing(&old_headings, &new_headings) {
-            return Some(Loss::SwitchedOff(Some(old_names[place].clone())));
+            return Some((ConcernKind::SwitchesTestOff, Some(old_names[place].clone())));
         }
         if self.gains_switch(new, is_test_file) {
-            return Some(Loss::SwitchedOff(None));
+            return Some((ConcernKind::SwitchesTestOff, None));
         }
         let (before, after) = (self.assertions(is_test_file), new.assertions(is_test_file));
         let lines = |it: &Self| it.uncommented.lines().filter(|it| !it.trim().is_empty()).count();
         // Where no test has a name, as in a script or a table of cases, any line may be one.
         let has_fewer_lines = is_test_file && !self.has_tests() && lines(new) < lines(self);
         if after.len() < before.len() || has_fewer_lines {
-            return Some(Loss::Shortened);
+            return Some((ConcernKind::ShortensTests, None));
         }
-        let is_rewritten = first_missing(
-            self.lines_of_examples().map(str::trim),
-            new.lines_of_examples().map(str::trim),
-        )
-        .or_else(|| {
-            let in_bodies = || first_missing(self.indented_tests(), new.indented_tests());
-            first_missing(&before, &after).or_else(in_bodies).filter(|_| !self.has_braces())
-        });
-        (!is_test_file && is_rewritten.is_some()).then_some(Loss::Rewritten)
+        // Without braces to go by, a test among code cannot be put back to be run in its old form.
+        let changes_body = || {
+            first_missing(&before, &after).is_some()
+                || first_missing(self.asserting_tests(), new.asserting_tests()).is_some()
+        };
+        let is_rewritten = first_missing(self.examples(), new.examples()).is_some()
+            || (!self.has_braces() && changes_body());
+        (!is_test_file && is_rewritten).then_some((ConcernKind::RewritesTest, None))
     }
 
     /// This text, with each test that `old` has too written as `old` has it.

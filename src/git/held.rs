@@ -53,7 +53,7 @@ fn fossil_mode(mode: u32) -> Mode {
     }
 }
 
-pub(super) fn git_mode(mode: Mode) -> u32 {
+pub(crate) fn git_mode(mode: Mode) -> u32 {
     match mode {
         Mode::Plain => PLAIN,
         Mode::Executable => EXECUTABLE,

@@ -39,7 +39,7 @@ pub(crate) struct Object {
     pub bytes: Vec<u8>,
 }
 
-pub(super) fn id_of(kind: Kind, bytes: &[u8]) -> String {
+pub(crate) fn id_of(kind: Kind, bytes: &[u8]) -> String {
     let heading = format!("{} {}\0", kind.name(), bytes.len());
     hex::encode(Sha1::new().chain_update(heading).chain_update(bytes).finalize())
 }

@@ -17,7 +17,7 @@ use crate::hub::push::Push;
 /// The most that one check-in may add.
 const CHANGED_BYTES: usize = 512 << 20;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Snapshot {
     /// The check-in that changes are measured against.
     pub base: String,
