@@ -185,6 +185,10 @@ fn a_label_vouches_only_for_the_text_that_its_giver_read() {
     let prompt = world.cat(&text(&world.reports(&record)[0]["checkin"]), "prompt");
     assert!(prompt.contains("The text that was read") && prompt.contains("A listed"), "{prompt}");
     assert!(!prompt.contains("UNLISTED"), "{prompt}");
+
+    forge.state().lists.get_mut("issues").unwrap()[0]["title"] = "UNLISTED title".into();
+    world.ok(&["import", "--issues", &format!("github:{REPOSITORY}"), "--secret", "FORGE"]);
+    assert_eq!(world.sql("SELECT title FROM ticket"), ["Make it 42"]);
 }
 
 #[test]

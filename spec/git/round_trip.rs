@@ -178,3 +178,27 @@ fn a_merge_waits_for_its_second_parent() {
     assert_eq!(world.git(PROJECT, &["log", "-1", "--format=%s", "main^2"]), "Side");
     assert_eq!(early.exits(1).json()["rejected"][0]["ref"], "main");
 }
+
+#[test]
+fn a_check_in_from_git_waits_for_its_commits_own_bytes() {
+    let world = World::with_git().imported();
+    world.git(PROJECT, &["commit", "-q", "--allow-empty", "-m", "Later"]);
+    let commit = world.git(PROJECT, &["cat-file", "commit", "HEAD"]) + "\n";
+    let kept = format!("ocx2 git objects 1\ncommit {}\n{commit}", commit.len()).into_bytes();
+    let repo = Repository::open(&world.hub()).unwrap();
+    let tip = repo.resolve_checkin("trunk").unwrap();
+    let mut later = repo.checkin(&tip).unwrap();
+    later.tags.retain(|tag| tag.name.starts_with("git-"));
+    later.tags[0].value = Some(world.git(PROJECT, &["rev-parse", "HEAD"]));
+    later.tags[1].value = Some(ocx2_fossil::hash(&kept));
+    (later.parents, later.date) = (vec![tip], jiff::Timestamp::now());
+    world.push_as("boss", &Artifact::Checkin(later));
+    assert_eq!(world.run(&["export", "out.git"]).exits(1).json()["rejected"][0]["ref"], "main");
+
+    let (secret, project_code) =
+        (repo.sync_secret("boss").unwrap().unwrap(), repo.project_code().unwrap());
+    let sender = Sender { login: "boss".into(), secret, project_code };
+    ocx2_fossil::push(&Endpoint::File(world.hub()), &sender, &[kept]).unwrap();
+    world.ok(&["export", "out.git"]);
+    assert_eq!(refs_of(&world, "out.git"), refs_of(&world, PROJECT));
+}

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use ocx2_fossil::Repository;
 
 use super::outward::http;
-use super::program;
 use super::remote::Remote;
 use crate::base::error::{Error, Result};
 use crate::hub::Hub;
@@ -43,10 +42,7 @@ pub(crate) fn upstream_of(source: &Remote, branch: &str) -> Option<String> {
     if source.path().is_none() {
         return Some(source.shown());
     }
-    let setting = |name: String| {
-        let said = program::succeed(&mut source.inside(&["config", "--get", &name])?, b"");
-        said.ok().map(|said| program::text(&said))
-    };
+    let setting = |name: String| source.ask(&["config", "--get", &name]);
     let remote = setting(format!("branch.{branch}.remote")).unwrap_or("origin".into());
     let mut url = setting(format!("remote.{remote}.url"))?;
     if !super::remote::is_url(&url) {

@@ -1,13 +1,32 @@
 //! The text of git's commits and tags.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use ocx2_fossil::Checkin;
+use regex_lite::Regex;
 
 use super::objects::{Kind, Store};
 use crate::base::error::Result;
 
 /// The trailer by which `fossil git export` also names a commit's check-in.
 pub(super) const ORIGIN_TRAILER: &str = "FossilOrigin-Name";
+
+/// What a forge or `import` acts on in a commit's message. Each pattern has two groups, and a space
+/// between those leaves plain text.
+static ORDERS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    let issue = r"(#|\bgh-|/issues/|/pull/)(\d)";
+    let mention = r"(\B@)(\w)";
+    let no_checks = r"(\[)((?:skip|no)[ _-]\w+]|\w+[ _-]skip])";
+    let trailer = r"(fossilorigin-name|ocx2-record|-by)(:)";
+    [issue, mention, no_checks, trailer]
+        .map(|pattern| Regex::new(&format!("(?i){pattern}")).expect("the pattern is valid"))
+});
+
+/// An agent's words for a commit's message, where "Fixes #12" would close an issue on the forge.
+pub(crate) fn inert(text: &str) -> String {
+    ORDERS.iter().fold(text.into(), |text, order| order.replace_all(&text, "$1 $2").into_owned())
+}
 
 #[derive(Default)]
 pub(crate) struct Commit {

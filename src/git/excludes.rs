@@ -11,8 +11,7 @@ pub(crate) fn of_user(project: Option<&Path>) -> Vec<String> {
     let project = project.filter(|folder| remote::is_repository(folder));
     let folder = project.unwrap_or(Path::new("/"));
     let ask = |arguments: &[&str]| {
-        let said = program::succeed(program::as_user(arguments).current_dir(folder), b"").ok()?;
-        Some(folder.join(program::text(&said)))
+        program::answer(program::as_user(arguments).current_dir(folder)).map(|it| folder.join(it))
     };
     let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
     let settings = variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config")));

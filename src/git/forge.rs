@@ -25,6 +25,7 @@ const SECONDS: &str = "600";
 /// The exit code by which a script says that it has met a rate limit.
 const RATE_LIMITED: i32 = 75;
 
+#[derive(Default)]
 pub(crate) struct Forge {
     script: String,
     host: String,
@@ -132,18 +133,10 @@ impl Forge {
         let Some((host, repository)) = address.split_once('/').filter(|_| is_whole) else {
             let message =
                 format!("`{}` names no repository on a forge", escape::printable(address));
-            return Err(Error::bad_input(
-                message,
-                "write it as HOST/OWNER/NAME, as in the setting `forge.repository`",
-            ));
+            let hint = "write it as HOST/OWNER/NAME, as in the setting `forge.repository`";
+            return Err(Error::bad_input(message, hint));
         };
-        Ok(Self {
-            script,
-            host: host.into(),
-            repository: repository.into(),
-            token: Zeroizing::default(),
-            rate_limit: OnceCell::new(),
-        })
+        Ok(Self { script, host: host.into(), repository: repository.into(), ..Self::default() })
     }
 
     /// The forge of the repository that the hub follows, not yet signed in.

@@ -69,10 +69,14 @@ pub(crate) fn digest(text: &str) -> String {
     ocx2_fossil::hash(text.trim().replace("\r\n", "\n").as_bytes())[..16].into()
 }
 
-fn quoted(text: &str) -> String {
-    let cut = if text.chars().nth(TEXT_CHARACTERS).is_some() { "\n\n(cut short)" } else { "" };
-    let kept: String = text.chars().take(TEXT_CHARACTERS).collect();
-    escape::markdown(&(kept.replace("\r\n", "\n") + cut))
+/// What someone wrote on a forge, as Markdown that is safe to post, with at most `most` characters.
+pub(crate) fn quoted(text: &str, most: usize) -> String {
+    let text = text.replace("\r\n", "\n");
+    let (kept, cut) = match text.char_indices().nth(most) {
+        Some((end, _)) => (&text[..end], "\n\n(cut short)"),
+        None => (&*text, ""),
+    };
+    escape::markdown(&format!("{kept}{cut}"))
 }
 
 impl Named {
@@ -107,11 +111,9 @@ impl Issue {
 
     /// Whether `marks` tell only of other URLs than its own.
     fn is_elsewhere(&self, marks: &[Mark]) -> bool {
-        let mut known = marks.iter().filter_map(|mark| mark.url.as_ref()).peekable();
-        let has_one = known.peek().is_some();
-        self.url
-            .as_ref()
-            .is_some_and(|url| has_one && known.all(|it| !it.eq_ignore_ascii_case(url)))
+        let known = Vec::from_iter(marks.iter().filter_map(|mark| mark.url.as_ref()));
+        let is_other = |url: &String| known.iter().all(|it| !it.eq_ignore_ascii_case(url));
+        !known.is_empty() && self.url.as_ref().is_some_and(is_other)
     }
 
     /// Whether `marks` tell of one of its comments, or of its title and description.
@@ -135,18 +137,19 @@ impl Issue {
     }
 
     /// Adds what `marks`, the latest first, do not yet tell of. Changes made on the hub stay.
-    fn write(&self, push: &mut Push, ticket: &str, number: u64, marks: &[Mark]) -> Result<()> {
+    fn write(&self, hub: &Hub, push: &mut Push, ticket: &str, marks: &[Mark]) -> Result<()> {
+        let number = self.number().unwrap_or_default();
         let plain = Mark { number, url: self.url.clone(), ..Mark::default() };
-        let is_closed = self.is_closed()?;
-        let was_closed = marks.iter().find_map(|it| it.closed);
+        let last =
+            |field: fn(&Mark) -> &Option<String>| marks.iter().find_map(|it| field(it).clone());
+        // The title is in every prompt, and whoever opened the issue can change it at any time.
+        let has_agent = !hub.units_on(ticket)?.is_empty();
+        let title = Some(digest(&self.title)).filter(|_| !has_agent);
+        let closed = self.is_closed()?.or(marks.is_empty().then_some(false));
         let changes = Mark {
-            title: Some(digest(&self.title))
-                .filter(|it| marks.iter().find_map(|old| old.title.as_ref()) != Some(it)),
-            body: (self.body.as_deref().map(digest))
-                .filter(|it| marks.iter().find_map(|old| old.body.as_ref()) != Some(it)),
-            closed: is_closed
-                .or(marks.is_empty().then_some(false))
-                .filter(|it| was_closed != Some(*it)),
+            title: if_new(title, last(|it| &it.title)),
+            body: if_new(self.body.as_deref().map(digest), last(|it| &it.body)),
+            closed: if_new(closed, marks.iter().find_map(|it| it.closed)),
             ..plain.clone()
         };
         let title = escape::printable(&self.title).replace('\n', " ");
@@ -156,7 +159,11 @@ impl Issue {
         fields.extend(changes.closed.map(|it| ("status", if it { "Closed" } else { "Open" })));
         if !fields.is_empty() || changes.body.is_some() || self.is_elsewhere(marks) {
             let body = self.body.as_deref().filter(|_| changes.body.is_some()).unwrap_or_default();
-            let text = format!("{}\n\n{}", self.heading(number, marks.is_empty()), quoted(body));
+            let text = format!(
+                "{}\n\n{}",
+                self.heading(number, marks.is_empty()),
+                quoted(body, TEXT_CHARACTERS)
+            );
             push.change_ticket(ticket, &fields, &message::entry(text.trim_end(), &changes))?;
         }
         for comment in self.comments.iter().flatten() {
@@ -164,7 +171,8 @@ impl Issue {
             let id = Some(comment.id.clone().unwrap_or_else(|| digest(body)));
             if marks.iter().all(|mark| mark.comment != id) {
                 let author = comment.author.as_ref().map_or("Someone".into(), Named::shown);
-                let text = format!("{author} wrote on the issue:\n\n{}", quoted(body));
+                let text =
+                    format!("{author} wrote on the issue:\n\n{}", quoted(body, TEXT_CHARACTERS));
                 let text = message::entry(&text, &Mark { comment: id, ..plain.clone() });
                 push.change_ticket(ticket, &[], &text)?;
             }
@@ -181,6 +189,10 @@ impl Issue {
         let labels = self.labels.iter().flatten().map(|it| format!(", labelled {}", it.shown()));
         format!("Issue {number}{}.", author.chain(url).chain(labels).collect::<String>())
     }
+}
+
+fn if_new<T: PartialEq>(now: Option<T>, before: Option<T>) -> Option<T> {
+    if now == before { None } else { now }
 }
 
 fn ticket_named(hub: &Hub, name: &str) -> Result<(String, Vec<Mark>)> {
@@ -256,7 +268,7 @@ pub(crate) fn import(hub: &Hub, user: &str, text: &str) -> Result<Tickets> {
         let ((ticket, marks), before) =
             (issue.ticket(hub, number, &renamed)?, push.artifacts().len());
         hub.follow_fields(&mut push, &ticket)?;
-        issue.write(&mut push, &ticket, number, &marks)?;
+        issue.write(hub, &mut push, &ticket, &marks)?;
         if marks.is_empty() {
             tickets.created.push(ticket);
         } else if push.artifacts().len() > before {

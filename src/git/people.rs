@@ -1,7 +1,8 @@
 //! How a person is named in a commit that ocx2 writes for them.
 
+use std::path::Path;
+
 use super::commit::identity;
-use super::outward::refs::rows;
 use super::program;
 use super::remote::Remote;
 use crate::base::error::Result;
@@ -12,7 +13,7 @@ use crate::hub::origin::Origin;
 /// account's git would write in the project.
 pub(crate) fn identity_of(hub: &Hub, login: &str) -> Result<String> {
     let query = "SELECT coalesce(CAST(info AS TEXT), '') FROM user WHERE login = ?";
-    let contact = rows(&hub.repo, query, [login], |row| row.get::<_, String>(0))?.concat();
+    let contact = hub.repo.value::<String>(query, [login])?.unwrap_or_default();
     let is_address = |word: &&str| word.contains('@');
     let mut words = contact.split(|it: char| it.is_whitespace() || "<>,".contains(it));
     if let Some(address) = words.find(is_address) {
@@ -21,8 +22,9 @@ pub(crate) fn identity_of(hub: &Hub, login: &str) -> Result<String> {
     }
     let question = ["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"];
     let clone = Origin::of(&hub.repo)?.from.map(|from| Remote::named(&from)).transpose()?;
-    let git = clone.and_then(|clone| clone.inside(&question));
-    let said = program::succeed(&mut git.unwrap_or_else(|| program::as_user(question)), b"");
-    let said = program::text(&said.unwrap_or_default());
-    Ok(identity(said.rsplit_once('>').map_or(login, |it| it.0)))
+    let said = match clone.filter(|it| it.path().is_some_and(Path::is_dir)) {
+        Some(clone) => clone.ask(&question),
+        None => program::answer(&mut program::as_user(question)),
+    };
+    Ok(identity(said.unwrap_or_default().rsplit_once('>').map_or(login, |it| it.0)))
 }

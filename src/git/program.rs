@@ -1,6 +1,7 @@
 //! Runs `git`, never in a workspace.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -159,6 +160,20 @@ pub(crate) fn run(command: &mut Command, input: &[u8]) -> Result<Output> {
 pub(super) fn succeed(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
     let output = run(command, input)?;
     if output.status.success() { Ok(output.stdout) } else { Err(failure(&output)) }
+}
+
+/// What a command printed, or `None` if it failed.
+pub(super) fn answer(command: &mut Command) -> Option<String> {
+    succeed(command, b"").ok().map(|said| text(&said))
+}
+
+/// The input that asks `--revs` or `--stdin` for what `wanted` leads to and `known` does not.
+pub(super) fn revisions(
+    wanted: impl IntoIterator<Item = impl Display>,
+    known: impl IntoIterator<Item = impl Display>,
+) -> Vec<u8> {
+    let known = known.into_iter().map(|id| format!("^{id}\n"));
+    String::from_iter(wanted.into_iter().map(|id| format!("{id}\n")).chain(known)).into()
 }
 
 pub(crate) fn text(bytes: &[u8]) -> String {

@@ -1,12 +1,12 @@
 //! A git repository of the user's: a path or a URL, and the credential for it.
 
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Output;
 
 use ureq::http::uri::{Authority, Scheme, Uri};
 use zeroize::Zeroizing;
 
-use super::outward::refs::Refs;
+use super::outward::refs::{self, Refs};
 use super::program::{self, Git};
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::hosts;
@@ -15,6 +15,9 @@ use crate::secrets::vault::Use;
 
 /// A credential helper that replaces the user's own, so that none of those stores the secret.
 const CREDENTIAL_HELPER: &str = r#"credential.helper=!f() { printf 'username=%s\npassword=%s\n' "$OCX2_GIT_USER" "$OCX2_GIT_PASSWORD"; }; f"#;
+
+/// The refspecs that fetch every branch and tag.
+pub(super) const EVERY_REF: [&str; 2] = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
 
 pub(crate) struct Remote {
     /// A URL, or an absolute path.
@@ -90,9 +93,8 @@ impl Remote {
     pub(super) fn of_submodule(&self, path: &str, url: Option<&str>) -> Vec<Self> {
         let checkout = self.path().map(|own| own.join(path)).filter(|it| is_repository(it));
         let checkout = checkout.map(|folder| folder.to_string_lossy().into_owned());
-        let origin = self.inside(&["config", "--get", "remote.origin.url"]);
-        let origin = origin.and_then(|mut git| program::succeed(&mut git, b"").ok());
-        let origin = origin.map_or(self.location.clone(), |url| program::text(&url));
+        let origin = self.ask(&["config", "--get", "remote.origin.url"]);
+        let origin = origin.unwrap_or(self.location.clone());
         let is_allowed = |url: &String| match url.split_once("://") {
             Some(("http" | "https" | "ssh" | "git", _)) => true,
             Some(("file", _)) => self.path().is_some() || self.location.starts_with("file://"),
@@ -131,23 +133,19 @@ impl Remote {
     /// Its refs, HEAD among them. One that cannot be asked has none.
     pub(crate) fn refs(&self, own: &Git) -> Result<Refs> {
         let listed = program::text(&self.run(own, &["ls-remote"], &[])?.stdout);
-        let lines = listed.lines().filter_map(|line| line.split_once('\t'));
-        Ok(lines.map(|(id, name)| (name.into(), id.into())).collect())
+        Ok(refs::parse(&listed))
     }
 
-    /// `git` in its folder, if it is on this host.
-    pub(crate) fn inside(&self, arguments: &[&str]) -> Option<Command> {
-        let mut command = program::as_user(["-C"]);
-        command.arg(self.path().filter(|path| path.is_dir())?).args(arguments);
-        Some(command)
+    /// What `git` prints in its folder. `None` if that fails, or if it is not on this host.
+    pub(crate) fn ask(&self, arguments: &[&str]) -> Option<String> {
+        let folder = self.path().filter(|path| path.is_dir())?;
+        program::answer(program::as_user(["-C"]).arg(folder).args(arguments))
     }
 
     /// Whether this is a working tree that has never had a commit, as `cargo new` leaves one.
     pub(crate) fn is_unborn(&self) -> bool {
-        let listed = self.inside(&["rev-list", "--all", "--max-count=1"]);
-        let listed = listed.and_then(|mut command| program::run(&mut command, b"").ok());
         self.path().is_some_and(|path| path.join(".git").exists())
-            && listed.is_some_and(|it| it.status.success() && it.stdout.is_empty())
+            && self.ask(&["rev-list", "--all", "--max-count=1"]).is_some_and(|it| it.is_empty())
     }
 
     pub(crate) fn complaint(&self, output: &Output) -> String {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outward::mirror::Pairs;
 use super::outward::refs::Refs;
-use super::program::{self, Git};
+use super::program::Git;
 use super::remote::Remote;
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
@@ -138,7 +138,6 @@ impl Seen {
 /// pulled from the hub and then dropped, which no import or export has seen.
 pub(crate) fn reflog(remote: &Remote, name: &str) -> Vec<String> {
     let most = format!("--max-count={EARLIER_TIPS}");
-    let git = remote.inside(&["rev-list", "--walk-reflogs", &most, name, "--"]);
-    let listed = git.and_then(|mut git| program::succeed(&mut git, b"").ok());
-    program::text(&listed.unwrap_or_default()).lines().map(String::from).collect()
+    let listed = remote.ask(&["rev-list", "--walk-reflogs", &most, name, "--"]);
+    listed.unwrap_or_default().lines().map(String::from).collect()
 }

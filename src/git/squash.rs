@@ -5,7 +5,7 @@ use ocx2_protocol::text::summary;
 use ocx2_protocol::upstream::Offered;
 use ocx2_protocol::{escape, short};
 
-use super::commit::{Commit, ORIGIN_TRAILER};
+use super::commit::{Commit, ORIGIN_TRAILER, inert};
 use super::inward::source::Source;
 use super::outward::mirror::Pairs;
 use super::upstream::RECORD_TRAILER;
@@ -28,15 +28,11 @@ pub(crate) struct Squash<'a> {
 
 /// What the agents on a record said of the check-ins that lead to `checkin`, oldest first, and
 /// those agents' names.
-pub(crate) fn summaries(
-    hub: &Hub,
-    record: &str,
-    checkin: &str,
-) -> Result<(Vec<String>, Vec<String>)> {
+pub(crate) fn summaries(hub: &Hub, record: &str, checkin: &str) -> Result<[Vec<String>; 2]> {
     let (mut said, mut agents) = (Vec::new(), Vec::new());
     for (_, report) in hub.newest_turns(record, TURNS)?.into_iter().rev() {
         let Some(made) = &report.checkin else { continue };
-        if made != checkin && !hub.repo.is_ancestor(made, checkin)? {
+        if !hub.repo.is_ancestor(made, checkin)? {
             continue;
         }
         let runner = report.runner.map(|it| format!(" ({it})")).unwrap_or_default();
@@ -47,7 +43,7 @@ pub(crate) fn summaries(
             }
         }
     }
-    Ok((said, agents))
+    Ok([said, agents])
 }
 
 impl Squash<'_> {
@@ -99,7 +95,8 @@ impl Squash<'_> {
             let message = format!("the upstream already has all that {name} changes");
             return Err(Error::refused(message, "close the ticket"));
         }
-        let (said, agents) = summaries(self.hub, &self.record.hash, self.checkin)?;
+        let [said, agents] = summaries(self.hub, &self.record.hash, self.checkin)?;
+        let said = said.iter().map(|it| inert(it)).collect();
         let mut trailers = vec![format!("{RECORD_TRAILER}: {}", self.record.hash)];
         trailers.extend(agents.iter().map(|agent| format!("Ocx2-Agent: {agent}")));
         trailers.push(format!("{ORIGIN_TRAILER}: {}", self.checkin));

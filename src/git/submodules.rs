@@ -11,8 +11,7 @@ use super::commit::Commit;
 use super::held;
 use super::objects::Store;
 use super::outward::mirror::Mirror;
-use super::outward::refs::rows;
-use super::program::{self, Git};
+use super::program::Git;
 use super::trees::{self, Entry, PLAIN, SUBMODULE};
 use crate::base::error::Result;
 use crate::hub::Hub;
@@ -37,9 +36,10 @@ impl Listing {
         let query = "SELECT (SELECT uuid FROM blob WHERE rid = tagxref.rid) FROM tagxref
             WHERE tagid = (SELECT tagid FROM tag WHERE tagname = ?) AND tagtype > 0
             ORDER BY rid LIMIT 1";
-        let found = rows(repo, query, [format!("{TAG}{commit}")], |row| row.get::<_, String>(0))?;
-        let Some(hash) = found.first() else { return Ok(None) };
-        let listing = serde_json::from_slice::<Self>(&repo.content(hash)?).ok();
+        let Some(hash) = repo.value::<String>(query, [format!("{TAG}{commit}")])? else {
+            return Ok(None);
+        };
+        let listing = serde_json::from_slice::<Self>(&repo.content(&hash)?).ok();
         // Anyone who may check in can write a list, and its paths are written on this host.
         let is_plain = |path: &String| held::name(path.as_bytes(), PLAIN).is_ok();
         Ok(listing.filter(|listing| listing.files.keys().all(is_plain)))
@@ -50,19 +50,16 @@ impl Listing {
 pub(super) fn held_since(repo: &Repository) -> Result<Option<Timestamp>> {
     let query = "SELECT CAST((min(mtime) - 2440587.5) * 86400000 AS INTEGER) FROM tagxref
         WHERE tagid IN (SELECT tagid FROM tag WHERE tagname GLOB 'git-submodule-*')";
-    let first = rows(repo, query, [], |row| row.get::<_, Option<i64>>(0))?.pop().flatten();
+    let first = repo.value::<Option<i64>>(query, [])?.flatten();
     Ok(first.and_then(|milliseconds| Timestamp::from_millisecond(milliseconds).ok()))
 }
 
 pub(super) fn pins_in(git: &Git, commit: &str) -> Result<Pins> {
     // With `-d`, git lists only folders and submodules.
-    let listed = program::succeed(&mut git.command(&["ls-tree", "-r", "-d", "-z", commit]), b"")?;
-    let pin = |line: &[u8]| {
-        let line = str::from_utf8(line).ok()?.strip_prefix("160000 commit ")?;
-        let (commit, path) = line.split_once('\t')?;
-        Some((held::name(path.as_bytes(), PLAIN).ok()?.to_owned(), commit.to_owned()))
-    };
-    Ok(listed.split(|&byte| byte == 0).filter_map(pin).collect())
+    let pins = trees::list(git, commit, &["-d"])?.into_iter().filter(|it| it.1.mode == SUBMODULE);
+    Ok(pins
+        .filter_map(|(path, pin)| Some((held::name(&path, PLAIN).ok()?.into(), pin.id)))
+        .collect())
 }
 
 /// The pins that a merge takes from `theirs`: those that it moved, added or removed since

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::objects::{Kind, Store, damaged};
+use super::program::{self, Git};
 use crate::base::error::Result;
 
 const FOLDER: u32 = 0o40000;
@@ -50,6 +51,18 @@ fn parse(mut bytes: &[u8]) -> Option<Entries> {
         bytes = &bytes[end + 21..];
     }
     Some(entries)
+}
+
+/// Every path of a commit, by one `git ls-tree` with these `options`.
+pub(super) fn list(git: &Git, commit: &str, options: &[&str]) -> Result<Vec<(Vec<u8>, Entry)>> {
+    let listed = program::succeed(git.command(&["ls-tree", "-rz"]).args(options).arg(commit), b"")?;
+    let entry = |line: &[u8]| {
+        let mut fields = line.splitn(4, |byte| b" \t".contains(byte));
+        let mode = u32::from_str_radix(&program::text(fields.next()?), 8).ok()?;
+        let id = program::text(fields.nth(1)?);
+        Some((fields.next()?.to_vec(), Entry { mode, id }))
+    };
+    Ok(listed.split(|&byte| byte == 0).filter_map(entry).collect())
 }
 
 fn read(store: &mut Store, tree: Option<&str>) -> Result<Entries> {

@@ -12,9 +12,9 @@ use ocx2_sandbox::{Access, Mount};
 
 use super::held::{self, COMMIT_TAG};
 use super::outward::mirror::{Mirror, packed};
-use super::outward::refs::{HEADS, Refs, clash, head, rows};
-use super::program::{Git, succeed};
-use super::submodules;
+use super::outward::refs::{HEADS, Refs, clash, head};
+use super::program::{Git, revisions, succeed};
+use super::{submodules, trees};
 use crate::base::error::{AtPath, Result};
 use crate::base::files;
 use crate::confine::sandbox::mount;
@@ -37,13 +37,13 @@ pub(crate) fn of(hub: &Hub, run: &Run, tree: &Path, base: &str) -> Vec<Mount> {
 
 fn make(hub: &Hub, run: &Run, tree: &Path, base: &str) -> Result<Vec<Mount>> {
     let imported = "SELECT 1 FROM tag WHERE tagname = ?";
-    if rows(&hub.repo, imported, [COMMIT_TAG], |_| Ok(()))?.is_empty() {
+    if hub.repo.value::<bool>(imported, [COMMIT_TAG])?.is_none() {
         return Ok(Vec::new());
     }
     let mirror = Mirror::of(hub)?;
     let Some(commit) = mirror.commit(base) else { return Ok(Vec::new()) };
-    let branch = hub.repo.branch_of(base)?.unwrap_or_default();
-    let branch = head(&Origin::of(&hub.repo)?, &branch);
+    let origin = Origin::of(&hub.repo)?;
+    let branch = head(&origin, &hub.repo.branch_of(base)?.unwrap_or_default());
     let mut refs = mirror.refs();
     while let Some(other) = clash(&refs, &branch).cloned() {
         refs.remove(&other);
@@ -51,7 +51,7 @@ fn make(hub: &Hub, run: &Run, tree: &Path, base: &str) -> Result<Vec<Mount>> {
     refs.insert(branch.clone(), commit.clone());
     let mut objects = mirror.git.objects();
     if !run.rivals.is_empty() {
-        let main = head(&Origin::of(&hub.repo)?, &hub.base_branch_of(base)?);
+        let main = head(&origin, &hub.base_branch_of(base)?);
         refs.retain(|name, _| !name.starts_with(HEADS) || [&main, &branch].contains(&name));
         objects = only_reachable(&mirror, &refs, &tree.with_extension("objects"))?;
     }
@@ -97,11 +97,9 @@ fn only_reachable(mirror: &Mirror, refs: &Refs, folder: &Path) -> Result<PathBuf
         Git::create(folder)?;
     }
     if !wanted.is_subset(&packed) {
-        let known = packed.iter().map(|id| format!("^{id}\n"));
-        let asked: String = wanted.iter().map(|id| format!("{id}\n")).chain(known).collect();
         let mut pack = mirror.git.command(&["pack-objects", "-q", "--revs", "--non-empty"]);
         files::remove(&note)?;
-        succeed(pack.arg(store.objects().join("pack/pack")), asked.as_bytes())?;
+        succeed(pack.arg(store.objects().join("pack/pack")), &revisions(&wanted, &packed))?;
         files::write_cached(&note, &(&wanted | &packed))?;
     }
     Ok(store.objects())
@@ -116,13 +114,12 @@ fn write_index(mirror: &Mirror, commit: &str, view: &Path) -> Result<bool> {
         succeed(command.env("GIT_INDEX_FILE", view.join("index")), input)
     };
     git(&["read-tree", commit], b"")?;
-    let listed = git(&["ls-files", "-z", "--format=%(objectmode) %(path)"], b"")?;
-    let absent = listed.split_inclusive(|&byte| byte == 0).filter_map(|line| {
-        let (mode, path) = (str::from_utf8(line.get(..6)?).ok()?, line.get(7..)?);
-        let mode = u32::from_str_radix(mode, 8).ok()?;
-        held::name(path.strip_suffix(b"\0")?, mode).is_err().then_some(path)
-    });
-    let absent = absent.collect::<Vec<_>>().concat();
+    let mut absent = Vec::new();
+    for (path, entry) in trees::list(&mirror.git, commit, &[])? {
+        if held::name(&path, entry.mode).is_err() {
+            absent.extend(path.into_iter().chain([0]));
+        }
+    }
     if !absent.is_empty() {
         git(&["update-index", "--skip-worktree", "-z", "--stdin"], &absent)?;
     }

@@ -106,15 +106,16 @@ impl Repository {
     }
 
     /// The first column of the first row.
-    fn value<T: FromSql>(&self, query: &str, params: impl Params) -> Result<Option<T>> {
+    pub fn value<T: FromSql>(&self, query: &str, params: impl Params) -> Result<Option<T>> {
         Ok(self.sql.prepare_cached(query)?.query_row(params, |row| row.get(0)).optional()?)
     }
 
-    fn column<T: FromSql>(&self, query: &str, params: impl Params) -> Result<Vec<T>> {
+    /// The first column of each row.
+    pub fn column<T: FromSql>(&self, query: &str, params: impl Params) -> Result<Vec<T>> {
         self.rows(query, params, |row| row.get(0))
     }
 
-    fn rows<T>(
+    pub fn rows<T>(
         &self,
         query: &str,
         params: impl Params,

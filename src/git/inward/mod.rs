@@ -14,17 +14,17 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use self::plan::Conflict;
-use self::plan::{Move, Planner};
-use self::source::Source;
+use self::plan::{Move, Plan, Planner};
+use self::source::{Parented, Source};
 use self::submodules::{Fetcher, Outcome};
 use self::tags::Tags;
 use self::writer::{Writer, tag};
 use super::objects::Store;
 use super::outward::mirror::{Mirror, Pairs};
-use super::outward::refs::{HEADS, Leaf, TAGS};
+use super::outward::refs::{self, HEADS, Leaf, TAGS};
 use super::remote::Remote;
 use super::seen::{OnRewind, Rewind, Seen};
-use super::{program, upstream};
+use super::upstream;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::hub::Hub;
@@ -74,6 +74,9 @@ impl Imported {
     }
 }
 
+/// By path, why the hub's files lack something or hold it in another form.
+type Omissions = BTreeMap<String, String>;
+
 /// Something that the hub's files lack, or hold in another form.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct LeftOut {
@@ -112,7 +115,7 @@ impl Import<'_> {
         let seen = &mut Seen::of(hub, self.remote)?;
         self.pass(&source, &origin, &submodules, seen, &mut imported, &mut left_out)?;
         origin.save(&hub.repo)?;
-        // Someone has committed meanwhile.
+        // A commit on the hub during that pass has forked the main branch. A second one merges it.
         if imported.unsettled().is_empty() && hub.repo.leaves(&origin.trunk)?.len() > 1 {
             self.pass(&source, &origin, &submodules, seen, &mut imported, &mut left_out)?;
         }
@@ -127,8 +130,6 @@ impl Import<'_> {
             imported.closed = upstream::close_merged(hub, self.user, &source.git, tip)?;
         }
         left_out.retain(|path, _| !submodules.held.contains(path));
-        let mut left_out: BTreeMap<_, _> =
-            left_out.into_iter().map(|(path, why)| (path, why.to_owned())).collect();
         left_out.extend(submodules.lacking);
         let listed = |(path, why)| LeftOut { path, why };
         Ok(Imported { left_out: left_out.into_iter().map(listed).collect(), ..imported })
@@ -179,6 +180,7 @@ impl Import<'_> {
         Ok(origin)
     }
 
+    /// Plans the moves of branches and tags, and writes them.
     fn pass(
         &self,
         source: &Source,
@@ -186,12 +188,13 @@ impl Import<'_> {
         submodules: &Outcome,
         seen: &mut Seen,
         imported: &mut Imported,
-        left_out: &mut BTreeMap<String, &'static str>,
+        left_out: &mut Omissions,
     ) -> Result<()> {
         let (hub, mirror) = (self.hub, Mirror::of(self.hub)?);
         let (pairs, mut store) = (mirror.pairs(), Store::open(&source.git)?);
-        let Planner { leaves, mut moves, conflicts, rewind, replaced, .. } =
-            Planner::plan(self, source, origin, &pairs, seen)?;
+        let (leaves, plan) = (&refs::leaves(&hub.repo)?, Plan::default());
+        let planner = Planner { import: self, source, pairs: &pairs, leaves, seen, plan };
+        let Plan { mut moves, conflicts, rewind, replaced } = planner.run(origin)?;
         imported.rewind = rewind;
         imported.branches.extend(moves.iter().map(|it| it.branch.clone()));
         imported.merged.extend(moves.iter().filter(|it| it.is_merge).map(|it| it.branch.clone()));
@@ -200,9 +203,9 @@ impl Import<'_> {
         if moves.is_empty() && tags.fresh.is_empty() && replaced.is_empty() {
             return Ok(());
         }
-        left_out.extend(tags.left_out.iter().cloned());
+        left_out.extend(tags.left_out.clone());
         if pairs.iter().next().is_none() {
-            left_out.extend(self.survey(source, origin, submodules)?);
+            left_out.extend(self.survey(source, &origin.branch, submodules)?);
         }
         moves.extend(tags.fresh.iter().map(|tag| Move {
             branch: format!("tag/{}", tag.name),
@@ -215,10 +218,10 @@ impl Import<'_> {
         let mut commits = source.commits(&tips, &known)?;
         commits.retain(|(id, _)| pairs.checkin(id).is_none());
 
-        let blank = self.blank_start(&leaves, &pairs, origin)?;
+        let blank = self.blank_start(leaves, &pairs, &origin.trunk)?;
         let mut writer = Writer::new(hub, self.user, origin, store, pairs, &moves)?;
         writer.close(&replaced)?;
-        if blank.is_some() {
+        if let blank @ Some(_) = blank.as_deref() {
             writer.control(vec![
                 tag(TagKind::Propagate, "branch", blank, Some(BLANK_BRANCH)),
                 tag(TagKind::Cancel, &format!("sym-{}", origin.trunk), blank, None),
@@ -234,12 +237,7 @@ impl Import<'_> {
         mirror.adopt(&source.git, &tips, &writer.pairs)
     }
 
-    fn write(
-        &self,
-        writer: &mut Writer,
-        commits: &[(String, Vec<String>)],
-        moves: &[Move],
-    ) -> Result<()> {
+    fn write(&self, writer: &mut Writer, commits: &[Parented], moves: &[Move]) -> Result<()> {
         let lines = assign(commits, moves);
         for (done, (id, _)) in commits.iter().rev().enumerate() {
             if writer.is_full() {
@@ -257,14 +255,9 @@ impl Import<'_> {
     }
 
     /// Says what the hub will not hold, before the first commit is written.
-    fn survey(
-        &self,
-        source: &Source,
-        origin: &Origin,
-        submodules: &Outcome,
-    ) -> Result<BTreeMap<String, &'static str>> {
+    fn survey(&self, source: &Source, main: &str, submodules: &Outcome) -> Result<Omissions> {
         let mut found = BTreeMap::new();
-        if let Some(tip) = source.branches.get(&origin.branch) {
+        if let Some(tip) = source.branches.get(main) {
             found = source.survey(tip)?;
             found.retain(|path, _| !submodules.held.contains(path));
         }
@@ -274,10 +267,8 @@ impl Import<'_> {
             (&changes[..], "the working tree's changes", "they are not committed"),
             (&loose[..], "the detached HEAD", "no branch or tag has its commit"),
         ] {
-            if let Some(mut git) = self.remote.inside(question)
-                && !program::run(&mut git, b"")?.stdout.is_empty()
-            {
-                found.insert(what.into(), why);
+            if self.remote.ask(question).is_some_and(|said| !said.is_empty()) {
+                found.insert(what.into(), why.into());
             }
         }
         for (path, why) in &found {
@@ -287,21 +278,15 @@ impl Import<'_> {
     }
 
     /// The main branch's tip, if that is still the repository's empty first check-in.
-    fn blank_start<'l>(
-        &self,
-        leaves: &'l [Leaf],
-        pairs: &Pairs,
-        origin: &Origin,
-    ) -> Result<Option<&'l str>> {
-        let is_untranslated = |leaf: &&Leaf| {
-            leaf.branch == origin.trunk && !leaf.is_closed && pairs.commit(&leaf.checkin).is_none()
-        };
+    fn blank_start(&self, leaves: &[Leaf], pairs: &Pairs, trunk: &str) -> Result<Option<String>> {
+        let is_untranslated =
+            |it: &&Leaf| it.branch == trunk && !it.is_closed && pairs.commit(&it.checkin).is_none();
         let Some(leaf) = leaves.iter().find(is_untranslated) else { return Ok(None) };
         if self.hub.repo.checkin(&leaf.checkin)?.is_blank() {
-            return Ok(Some(&leaf.checkin));
+            return Ok(Some(leaf.checkin.clone()));
         }
         Err(Error::unavailable(
-            format!("the last check-in on {} is still arriving", origin.trunk),
+            format!("the last check-in on {trunk} is still arriving"),
             "try again, and have its author sync again if it goes on",
         ))
     }
@@ -309,7 +294,7 @@ impl Import<'_> {
 
 /// Which move's branch each commit is on. Git does not say, so a branch takes its chain of first
 /// parents, the main branch first, and a merged commit goes with its child. No branch then forks.
-fn assign<'c>(commits: &'c [(String, Vec<String>)], moves: &[Move]) -> HashMap<&'c str, usize> {
+fn assign<'c>(commits: &'c [Parented], moves: &[Move]) -> HashMap<&'c str, usize> {
     let parents: HashMap<&str, _> = commits.iter().map(|(id, parents)| (&**id, parents)).collect();
     let mut lines: HashMap<&str, usize> = HashMap::new();
     for closed in [false, true] {

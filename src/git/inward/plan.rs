@@ -50,20 +50,8 @@ pub(crate) struct Conflict {
     pub kept_on: String,
 }
 
-/// Why a branch cannot move.
-enum Obstacle {
-    Conflict(Vec<String>),
-    Red(String),
-    Rewind(Rewind),
-}
-
-pub(crate) struct Planner<'a> {
-    import: &'a Import<'a>,
-    source: &'a Source,
-    pairs: &'a Pairs,
-    seen: &'a mut Seen,
-    pub leaves: Vec<Leaf>,
-    from_git: HashSet<String>,
+#[derive(Default)]
+pub(crate) struct Plan {
     pub moves: Vec<Move>,
     pub conflicts: Vec<Conflict>,
     /// What keeps the main branch from moving until a person has chosen.
@@ -72,57 +60,37 @@ pub(crate) struct Planner<'a> {
     pub replaced: Vec<String>,
 }
 
-impl<'a> Planner<'a> {
-    pub(crate) fn plan(
-        import: &'a Import<'a>,
-        source: &'a Source,
-        origin: &Origin,
-        pairs: &'a Pairs,
-        seen: &'a mut Seen,
-    ) -> Result<Self> {
-        let hub = import.hub;
-        let leaves = refs::leaves(&hub.repo)?;
-        let from_git = refs::tags(&hub.repo, COMMIT_TAG)?.into_iter().map(|it| it.2).collect();
-        let (moves, conflicts, rewind, replaced) = Default::default();
-        let mut planner = Self {
-            import,
-            source,
-            pairs,
-            seen,
-            leaves,
-            from_git,
-            moves,
-            conflicts,
-            rewind,
-            replaced,
-        };
-        planner.replace_main(&Origin::of(&hub.repo)?, &origin.branch)?;
+pub(crate) struct Planner<'a> {
+    pub import: &'a Import<'a>,
+    pub source: &'a Source,
+    pub pairs: &'a Pairs,
+    pub leaves: &'a [Leaf],
+    pub seen: &'a mut Seen,
+    pub plan: Plan,
+}
+
+impl Planner<'_> {
+    pub(crate) fn run(mut self, origin: &Origin) -> Result<Plan> {
+        let (hub, source, pairs) = (self.import.hub, self.source, self.pairs);
+        self.replace_main(&Origin::of(&hub.repo)?, &origin.branch)?;
         let mut branches: Vec<_> = source.branches.iter().collect();
         branches.sort_by_key(|(name, _)| **name != origin.branch);
         for (name, tip) in branches {
             let (branch, is_main) =
-                (planner.own_name(origin.across(name), tip)?, *name == origin.branch);
+                (self.own_name(origin.across(name), tip)?, *name == origin.branch);
             // An offer restates the hub's branch as one commit, so importing that commit would add
             // nothing to the branch.
-            if planner.moves.iter().any(|planned| planned.branch == branch)
+            if self.plan.moves.iter().any(|planned| planned.branch == branch)
                 || (!is_main && upstream::is_restated(hub, &branch, pairs, (&source.git, tip))?)
             {
                 continue;
             }
-            let (files, check) = match planner.follow(&branch, name, tip, is_main)? {
-                None => continue,
-                Some(Obstacle::Rewind(rewind)) => {
-                    planner.rewind = Some(rewind);
-                    continue;
-                }
-                Some(Obstacle::Conflict(files)) => (files, None),
-                Some(Obstacle::Red(why)) => (Vec::new(), Some(why)),
-            };
-            let kept_on = format!("{name}{ASIDE}");
-            planner.follow(&kept_on, &kept_on, tip, false)?;
-            planner.conflicts.push(Conflict { branch: name.clone(), files, check, kept_on });
+            if let Some(conflict) = self.follow(&branch, name, tip, is_main)? {
+                self.follow(&conflict.kept_on, &conflict.kept_on, tip, false)?;
+                self.plan.conflicts.push(conflict);
+            }
         }
-        Ok(planner)
+        Ok(self.plan)
     }
 
     /// Handles a change of git's main branch. It closes the hub's branch that stood for the new
@@ -139,7 +107,7 @@ impl<'a> Planner<'a> {
                     "pull it into git, or land, rename or close it on the hub, then import again",
                 ));
             }
-            self.replaced.push(leaf.checkin.clone());
+            self.plan.replaced.push(leaf.checkin.clone());
         }
         Ok(())
     }
@@ -179,14 +147,16 @@ impl<'a> Planner<'a> {
         Ok(None)
     }
 
-    /// Plans the move of the hub's `branch` to the `tip` of git's branch `name`.
+    /// Plans the move of the hub's `branch` to the `tip` of git's branch `name`, unless they conflict.
     fn follow(
         &mut self,
         branch: &str,
         name: &str,
         tip: &str,
         is_main: bool,
-    ) -> Result<Option<Obstacle>> {
+    ) -> Result<Option<Conflict>> {
+        let kept_on = format!("{name}{ASIDE}");
+        let conflict = |files, check| Conflict { branch: name.into(), files, check, kept_on };
         let (git, pairs) = (&self.source.git, self.pairs);
         let (mut open, mut open_with_tip, mut is_settled) = (Vec::new(), 0, false);
         for leaf in self.leaves.iter().filter(|leaf| leaf.branch == branch) {
@@ -203,7 +173,8 @@ impl<'a> Planner<'a> {
         }
         let lost = open.iter().find_map(|it| it.2.as_ref());
         if let Some(lost) = lost.filter(|_| is_main && self.import.on_rewind.is_none()) {
-            return Ok(Some(Obstacle::Rewind(Rewind::of(git, name, lost, Some(tip))?)));
+            self.plan.rewind = Some(Rewind::of(git, name, lost, Some(tip))?);
+            return Ok(None);
         }
         if is_settled || (lost.is_none() && open_with_tip > 0 && open_with_tip == open.len()) {
             return Ok(None);
@@ -235,7 +206,7 @@ impl<'a> Planner<'a> {
             };
             let tree = match tree {
                 Ok(tree) => tree,
-                Err(files) => return Ok(Some(Obstacle::Conflict(files))),
+                Err(files) => return Ok(Some(conflict(files, None))),
             };
             if parents.len() > 1 || tree != git.tree_of(&theirs)? {
                 let author = identity_of(self.import.hub, self.import.user)?;
@@ -248,17 +219,19 @@ impl<'a> Planner<'a> {
         if is_main && planned.is_merge {
             (self.import.progress)(&format!("Checking the merge into {branch}"));
             if let Some(why) = (self.import.check)(&self.files_of(&planned)?)? {
-                return Ok(Some(Obstacle::Red(why)));
+                return Ok(Some(conflict(Vec::new(), Some(why))));
             }
         }
-        self.moves.push(planned);
+        self.plan.moves.push(planned);
         Ok(None)
     }
 
     /// Whether all that only the hub's leaf has once came from git, which has since dropped it.
     fn is_rewritten(&self, leaf: &str, tip: &str) -> Result<bool> {
         let dropped = self.source.commits(&[leaf], &[tip])?;
-        Ok(dropped.iter().all(|(id, _)| self.from_git.contains(id)))
+        let from_git = refs::tags(&self.import.hub.repo, COMMIT_TAG)?;
+        let from_git: HashSet<_> = from_git.into_iter().map(|(.., commit)| commit).collect();
+        Ok(dropped.iter().all(|(id, _)| from_git.contains(id)))
     }
 
     /// The files that the hub would hold after a merge, which always absorbs a leaf.

@@ -1,18 +1,21 @@
 //! A git repository's branches and tags. They are fetched beside the mirror and not into it, so
 //! that no client is served them.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 
+use super::Omissions;
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
-use crate::git::held;
 use crate::git::outward::mirror::Mirror;
-use crate::git::outward::refs::{HEADS, Refs, TAGS};
+use crate::git::outward::refs::{self, HEADS, Refs, TAGS};
 use crate::git::program::{self, Git};
-use crate::git::remote::{Remote, is_repository};
+use crate::git::remote::{EVERY_REF, Remote, is_repository};
+use crate::git::{held, trees};
 
 const USUAL_MAIN_BRANCHES: [&str; 3] = ["main", "master", "trunk"];
+
+/// A commit and its parents.
+pub(crate) type Parented = (String, Vec<String>);
 
 pub(crate) struct Source {
     pub git: Git,
@@ -42,8 +45,7 @@ impl Source {
         fs::write(&alternates, "../../mirror.git/objects\n").at(alternates)?;
 
         let fetch = ["-c", "fetch.unpackLimit=1", "fetch", "-q", "--no-tags", "--update-shallow"];
-        let refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
-        let fetched = remote.run(&source.git, &fetch, &refspecs)?;
+        let fetched = remote.run(&source.git, &fetch, &EVERY_REF)?;
         source.branches = source.listed(HEADS)?;
         source.tags = source.listed(TAGS)?;
         let said = remote.complaint(&fetched);
@@ -75,10 +77,8 @@ impl Source {
     }
 
     fn listed(&self, prefix: &str) -> Result<Refs> {
-        let listed =
-            self.git.ask(&["for-each-ref", "--format=%(objectname) %(refname)", prefix])?;
-        let lines = listed.lines().filter_map(|line| line.split_once(' '));
-        Ok(lines.map(|(id, name)| (name[prefix.len()..].into(), id.into())).collect())
+        let format = "--format=%(objectname) %(refname:lstrip=2)";
+        Ok(refs::parse(&self.git.ask(&["for-each-ref", format, prefix])?))
     }
 
     /// Git's main branch. A server's HEAD names it, but a person's HEAD names only what they are
@@ -96,39 +96,34 @@ impl Source {
         Ok(names.find(|name| self.branches.contains_key(*name)).unwrap_or_default().into())
     }
 
-    /// The commits that `tips` lead to and `known` do not, children first, with their parents.
-    pub(crate) fn commits(
-        &self,
-        tips: &[&str],
-        known: &[&str],
-    ) -> Result<Vec<(String, Vec<String>)>> {
-        let known = known.iter().map(|id| format!("^{id}\n"));
-        let input: String = tips.iter().map(|id| format!("{id}\n")).chain(known).collect();
+    /// The commits that `tips` lead to and `known` do not, children first.
+    pub(crate) fn commits(&self, tips: &[&str], known: &[&str]) -> Result<Vec<Parented>> {
         let list = ["rev-list", "--topo-order", "--parents", "--stdin"];
         let line = |line: &str| {
             let mut ids = line.split(' ').map(String::from);
             Some((ids.next()?, ids.collect()))
         };
-        Ok(self.git.tell(&list, input.as_bytes())?.lines().filter_map(line).collect())
+        Ok(self
+            .git
+            .tell(&list, &program::revisions(tips, known))?
+            .lines()
+            .filter_map(line)
+            .collect())
     }
 
     /// What the hub will not hold of a commit, by path.
-    pub(crate) fn survey(&self, commit: &str) -> Result<BTreeMap<String, &'static str>> {
-        let mut found = BTreeMap::new();
-        let listed =
-            program::succeed(&mut self.git.command(&["ls-tree", "-r", "-z", commit]), b"")?;
-        for line in listed.split(|&byte| byte == 0) {
-            let Some(tab) = line.iter().position(|&byte| byte == b'\t') else { continue };
-            let mode = u32::from_str_radix(&program::text(&line[..6]), 8).unwrap_or_default();
-            if let Err(why) = held::name(&line[tab + 1..], mode) {
-                found.insert(program::text(&line[tab + 1..]), why);
+    pub(crate) fn survey(&self, commit: &str) -> Result<Omissions> {
+        let mut found = Omissions::new();
+        for (path, entry) in trees::list(&self.git, commit, &[])? {
+            if let Err(why) = held::name(&path, entry.mode) {
+                found.insert(program::text(&path), why.into());
             }
         }
         let search = ["grep", "-l", "-z", "filter=lfs", commit, "--", "*.gitattributes"];
         for file in self.git.maybe(&search)?.unwrap_or_default().split_terminator('\0') {
             let file = file.split_once(':').unwrap_or_default().1;
             let why = "they are in Git LFS, and the hub holds only their pointers";
-            found.insert(format!("the files that {file} names"), why);
+            found.insert(format!("the files that {file} names"), why.into());
         }
         Ok(found)
     }

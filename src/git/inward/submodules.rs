@@ -12,8 +12,8 @@ use crate::base::files;
 use crate::git::commit::Commit;
 use crate::git::objects::Store;
 use crate::git::outward::mirror::Mirror;
-use crate::git::program::Git;
-use crate::git::remote::Remote;
+use crate::git::program::{Git, revisions};
+use crate::git::remote::{EVERY_REF, Remote};
 use crate::git::submodules::{Listing, TAG, declared, names, pins_in};
 use crate::git::{held, trees};
 use crate::hub::Hub;
@@ -127,11 +127,10 @@ impl Fetcher<'_, '_> {
 
 /// The commits that are new to the hub and declare submodules, the newest first.
 fn new_commits(source: &Source, mirror: &Mirror) -> Result<Vec<String>> {
-    let known = mirror.refs().into_values().map(|commit| format!("^{commit}\n"));
-    let known: String = known.collect();
-    let tips: String = source.branches.values().map(|commit| format!("{commit}\n")).collect();
+    let known = mirror.refs();
     let walk = if known.is_empty() { "--no-walk" } else { "--date-order" };
-    let listed = source.git.tell(&["rev-list", walk, "--stdin"], (tips + &known).as_bytes())?;
+    let asked = revisions(source.branches.values(), known.values());
+    let listed = source.git.tell(&["rev-list", walk, "--stdin"], &asked)?;
     let commits: Vec<_> = listed.lines().take(COMMITS).collect();
     let files: String = commits.iter().map(|commit| format!("{commit}:.gitmodules\n")).collect();
     let found = source.git.tell(&["cat-file", "--batch-check=%(objecttype)"], files.as_bytes())?;
@@ -142,10 +141,8 @@ fn new_commits(source: &Source, mirror: &Mirror) -> Result<Vec<String>> {
 /// Fetches a pinned commit from the user's own checkout of the submodule, or else from its URL.
 /// Gives the repository that had it.
 fn fetch(git: &Git, parent: &Parent, path: &str, pin: &str) -> Result<Remote> {
-    let name = names(parent.git, parent.commit).remove(path);
-    let url = name.and_then(|name| {
-        declared(parent.git, parent.commit).remove(&format!("submodule.{name}.url"))
-    });
+    let key = names(parent.git, parent.commit).get(path).map(|it| format!("submodule.{it}.url"));
+    let url = key.and_then(|key| declared(parent.git, parent.commit).remove(&key));
     let mut why = "`.gitmodules` gives no URL that may be used for it".to_owned();
     let has_pin = || git.maybe(&["rev-parse", "-q", "--verify", &format!("{pin}^{{tree}}")]);
     for remote in parent.remote.of_submodule(path, url.as_deref()) {
@@ -153,8 +150,7 @@ fn fetch(git: &Git, parent: &Parent, path: &str, pin: &str) -> Result<Remote> {
         let mut fetched = remote.run(git, &[&fetch[..], &["--depth=1"]].concat(), &[pin])?;
         // Some servers give only what a branch or a tag names.
         if !fetched.status.success() {
-            let every = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
-            fetched = remote.run(git, &[&fetch[..], &["--update-shallow"]].concat(), &every)?;
+            fetched = remote.run(git, &[&fetch[..], &["--update-shallow"]].concat(), &EVERY_REF)?;
         }
         if has_pin()?.is_some() {
             return Ok(remote);

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use ocx2_fossil::TagKind;
 
+use super::Omissions;
 use super::source::Source;
 use super::writer::{Writer, tag};
 use crate::base::error::Result;
@@ -24,7 +25,7 @@ pub(crate) struct GitTag {
 pub(crate) struct Tags {
     /// The tags that the hub lacks, or has on another check-in.
     pub fresh: Vec<GitTag>,
-    pub left_out: Vec<(String, &'static str)>,
+    pub left_out: Omissions,
 }
 
 impl Tags {
@@ -48,9 +49,9 @@ impl Tags {
                 chain.push(std::mem::replace(&mut object, store.object(&commit)?));
             }
             if object.kind != Kind::Commit {
-                tags.left_out.push((full_name, "the tag names no commit"));
+                tags.left_out.insert(full_name, "the tag names no commit".into());
             } else if name == trunk {
-                tags.left_out.push((full_name, "the hub's main branch has that name"));
+                tags.left_out.insert(full_name, "the hub's main branch has that name".into());
             } else {
                 tags.fresh.push(GitTag { name: name.clone(), commit, chain });
             }

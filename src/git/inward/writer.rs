@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use ocx2_fossil::{Artifact, Checkin, Control, File, Tag, TagKind};
 use ocx2_protocol::escape;
 
+use super::Omissions;
 use super::manifest::Manifest;
 use super::plan::Move;
 use crate::base::error::Result;
@@ -40,8 +41,7 @@ pub(crate) struct Writer<'a> {
     store: Store,
     secrets: Redactor,
     pub pairs: Pairs,
-    /// What the hub could not hold, by path.
-    pub left_out: BTreeMap<String, &'static str>,
+    pub left_out: Omissions,
     /// For each branch, the old leaves that have no child on it yet.
     unabsorbed: HashMap<String, Vec<String>>,
     allows_deltas: bool,
@@ -193,7 +193,7 @@ impl<'a> Writer<'a> {
             let name = |entry: &Entry| held::name(&change.path, entry.mode);
             let (old, new) = (change.old.as_ref(), change.new.as_ref());
             if let Some(Err(why)) = new.map(name) {
-                self.left_out.insert(String::from_utf8_lossy(&change.path).into(), why);
+                self.left_out.insert(String::from_utf8_lossy(&change.path).into(), why.into());
             }
             let named = |entry| Some((name(entry).ok()?, entry));
             match (old.and_then(named), new.and_then(named)) {
@@ -201,7 +201,7 @@ impl<'a> Writer<'a> {
                     let file = held::file(&mut self.store, entry)?;
                     let mut id = entry.id.clone();
                     if file.is_padded {
-                        self.left_out.insert(format!("the exact bytes of {path}"), PADDED);
+                        self.left_out.insert(format!("the exact bytes of {path}"), PADDED.into());
                         id = self.store.put(Kind::Blob, file.bytes.clone());
                     }
                     let hash = self.content(path, file.bytes)?;

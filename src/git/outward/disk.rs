@@ -85,14 +85,12 @@ pub(crate) fn update(hub: &Hub, target: &Remote, all: bool) -> Result<Pushed> {
     }
     let rewound = rewound(&mirror, target, (&ours, &theirs), &seen, &pairs, &origin)?;
     let held_back = rewound.iter().chain(&skipped).map(|it| full(&it.name));
-    let mut refspecs = vec!["refs/heads/*:refs/heads/*".into(), "refs/tags/*:refs/tags/*".into()];
-    refspecs.extend(held_back.map(|name| format!("^{name}")));
+    let held_back = Vec::from_iter(held_back.map(|name| format!("^{name}")));
+    let mut refspecs = vec!["refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"];
+    refspecs.extend(held_back.iter().map(String::as_str));
     let mut pushed = match ours.is_empty() {
         true => Pushed::default(),
-        false => {
-            let refspecs: Vec<&str> = refspecs.iter().map(String::as_str).collect();
-            push(&mirror, target, &[RECEIVER], &refspecs)?
-        }
+        false => push(&mirror, target, &[RECEIVER], &refspecs)?,
     };
     pushed.rejected.extend(rewound);
     pushed.skipped = skipped;
@@ -151,10 +149,8 @@ fn rewound(
         let Some(tip) = theirs.get(name).filter(|tip| *tip != id) else { continue };
         let is_main = shown(name) == origin.branch;
         let reflog = if is_main { seen::reflog(target, name) } else { Vec::new() };
-        let still_has = |commit: &str| -> Result<bool> {
-            let git = target.inside(&["merge-base", "--is-ancestor", commit, tip]);
-            git.map_or(Ok(false), |mut git| Ok(program::run(&mut git, b"")?.status.success()))
-        };
+        let still_has =
+            |commit: &str| Ok(target.ask(&["merge-base", "--is-ancestor", commit, tip]).is_some());
         let earlier = seen.earlier_tips(name, &reflog, pairs);
         let Some(lost) = seen.lost(&mirror.git, id, &earlier, still_has)? else { continue };
         if is_main {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use super::refs::{self, HEADS, Refs, rows};
+use super::refs::{self, HEADS, Refs};
 use super::translate::{Translator, untranslated};
 use crate::base::error::{AtPath, Result};
 use crate::base::files;
@@ -117,20 +117,15 @@ impl Mirror {
     }
 
     pub(crate) fn refs(&self) -> Refs {
-        let packed = self.note("packed-refs");
-        let lines = packed.lines().filter_map(|line| line.split_once(' '));
-        lines.map(|(id, name)| (name.into(), id.into())).collect()
+        refs::parse(&self.note("packed-refs"))
     }
 
     /// Takes an import's own objects and pairs, which spares translating them back.
     pub(crate) fn adopt(&self, from: &Git, tips: &[&str], found: &Pairs) -> Result<()> {
         let _one_writer = self.lock()?;
-        let known = self.refs().into_values().map(|id| format!("^{id}\n"));
-        let wanted: String = tips.iter().map(|id| format!("{id}\n")).chain(known).collect();
-        let pack = self.git.objects().join("pack/pack");
-        let options = ["pack-objects", "-q", "--revs", "--local", "--non-empty"];
-        let options = [&options[..], &["--delta-base-offset"]].concat();
-        program::succeed(from.command(&options).arg(pack), wanted.as_bytes())?;
+        let mut pack = from.command(&["pack-objects", "-q", "--revs", "--local", "--non-empty"]);
+        pack.arg("--delta-base-offset").arg(self.git.objects().join("pack/pack"));
+        program::succeed(&mut pack, &program::revisions(tips, self.refs().values()))?;
         let mut pairs = self.pairs();
         self.unstamp()?;
         found.iter().for_each(|(checkin, commit)| pairs.add(checkin, commit));
@@ -145,9 +140,9 @@ impl Mirror {
         self.unstamp()?;
         let public = "SELECT (SELECT uuid FROM blob WHERE rid = objid) FROM event
             WHERE type = 'ci' AND objid NOT IN private ORDER BY objid";
-        let public: Vec<String> = rows(repo, public, [], |row| row.get(0))?;
+        let public: Vec<String> = repo.column(public, [])?;
         let shunned = "SELECT 'shunned ' || count(*) || ' ' || total(mtime) FROM shun";
-        let shunned: String = rows(repo, shunned, [], |row| row.get::<_, String>(0))?.concat();
+        let shunned = repo.column::<String>(shunned, [])?.concat();
         let (mut pairs, still_public) = (self.pairs(), public.iter().collect::<HashSet<_>>());
         // What has left the hub must leave the mirror too.
         if self.note("shunned") != shunned
@@ -159,7 +154,7 @@ impl Mirror {
             self.write_note("shunned", &shunned)?;
             pairs = Pairs::default();
         }
-        let mut translator = Translator::new(repo, Store::open(&self.git)?);
+        let mut translator = Translator { repo, store: Store::open(&self.git)?, last: None };
         let fresh = untranslated(repo, &public, &pairs)?;
         for (done, checkin) in fresh.iter().enumerate() {
             if done > 0 && done.is_multiple_of(PROGRESS_EVERY) {
@@ -207,7 +202,7 @@ fn stamp(hub: &Hub) -> Result<String> {
         (SELECT uuid FROM blob ORDER BY rid DESC LIMIT 1), (SELECT max(rcvid) FROM rcvfrom),
         (SELECT count(*) FROM private), (SELECT count(*) FROM phantom),
         (SELECT count(*) FROM shun), (SELECT count(*) FROM blob))";
-    let state: Vec<String> = rows(&hub.repo, query, [], |row| row.get(0))?;
+    let state: Vec<String> = hub.repo.column(query, [])?;
     let Origin { branch, trunk, .. } = Origin::of(&hub.repo)?;
     Ok(format!("{} {trunk} {branch}", state.concat()))
 }

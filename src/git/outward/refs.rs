@@ -30,6 +30,12 @@ pub(crate) fn rows<T>(
     ask().map_err(|error| Error::from(ocx2_fossil::Error::from(error)))
 }
 
+/// Reads lines that each hold an object and a ref's name.
+pub(crate) fn parse(listed: &str) -> Refs {
+    let lines = listed.lines().filter_map(|line| line.split_once([' ', '\t']));
+    lines.map(|(id, name)| (name.into(), id.into())).collect()
+}
+
 pub(crate) struct Leaf {
     pub checkin: String,
     pub branch: String,
@@ -52,10 +58,10 @@ pub(crate) fn leaves(repo: &Repository) -> Result<Vec<Leaf>> {
         tag("branch"),
         tag("closed")
     );
-    rows(repo, &query, [], |row| {
+    Ok(repo.rows(&query, [], |row| {
         let (checkin, branch, is_closed) = row.try_into()?;
         Ok(Leaf { checkin, branch, is_closed })
-    })
+    })?)
 }
 
 /// Each public tag that starts with `prefix` and stands on one check-in: the rest of its name,
@@ -69,7 +75,7 @@ pub(crate) fn tags(repo: &Repository, prefix: &str) -> Result<Vec<(String, Strin
         WHERE tagname >= ?1 AND tagname < ?1 || char(1114111) AND tagtype = 1
             AND mark.rid NOT IN private AND srcid NOT IN private
         ORDER BY mark.mtime";
-    rows(repo, query, [prefix], |row| row.try_into())
+    Ok(repo.rows(query, [prefix], |row| row.try_into())?)
 }
 
 /// A name that git accepts for a ref. One that it already accepts stays as it is.

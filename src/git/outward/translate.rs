@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use ocx2_fossil::{Checkin, Files, Repository};
 
 use super::mirror::Pairs;
-use super::refs::rows;
 use crate::base::error::{self, Result};
 use crate::git::commit::Commit;
 use crate::git::held::{self, COMMIT_TAG, OBJECTS_TAG};
@@ -15,10 +14,10 @@ use crate::git::trees::{self, Entry};
 use crate::workspace::snapshot::differing;
 
 pub(crate) struct Translator<'a> {
-    repo: &'a Repository,
+    pub repo: &'a Repository,
     pub store: Store,
     /// The files of the check-in before, which is most often the next one's parent.
-    last: Option<(String, Files)>,
+    pub last: Option<(String, Files)>,
 }
 
 /// The check-ins that have no commit yet, each after its parents.
@@ -32,7 +31,7 @@ pub(super) fn untranslated(
         WHERE cid = (SELECT rid FROM blob WHERE uuid = ?)";
     let mut unplaced = HashMap::new();
     for checkin in &fresh {
-        let parents = rows(repo, query, [checkin], |row| row.get::<_, Option<String>>(0))?;
+        let parents = repo.column::<Option<String>>(query, [checkin])?;
         unplaced.insert(checkin.to_string(), parents);
     }
     let mut order = Vec::new();
@@ -52,17 +51,13 @@ fn own_tag<'a>(checkin: &'a Checkin, name: &str) -> Option<&'a str> {
     checkin.tags.iter().find(|tag| tag.name == name && tag.target.is_none())?.value.as_deref()
 }
 
-impl<'a> Translator<'a> {
-    pub(crate) fn new(repo: &'a Repository, store: Store) -> Self {
-        Self { repo, store, last: None }
-    }
-
+impl Translator<'_> {
     /// Whether an artifact is private or shunned, and so absent for good, unlike one that is still
     /// on its way.
     fn is_withheld(&self, hash: &str) -> Result<bool> {
         let query = "SELECT 1 FROM shun WHERE CAST(uuid AS TEXT) = ?1
             UNION SELECT 1 FROM private WHERE rid = (SELECT rid FROM blob WHERE uuid = ?1)";
-        Ok(!rows(self.repo, query, [hash], |_| Ok(()))?.is_empty())
+        Ok(self.repo.value::<bool>(query, [hash])?.is_some())
     }
 
     /// Whether this is a new repository's empty first check-in, for which git has no commit.
@@ -85,6 +80,10 @@ impl<'a> Translator<'a> {
         // yet.
         for parent in checkin.parents.iter().filter(|it| pairs.commit(it).is_none()) {
             waits |= !self.is_blank(parent) && !self.is_withheld(parent)?;
+        }
+        // Without its commit's own bytes, which a clone may get later, it would get another hash.
+        if let Some(kept) = own_tag(&checkin, OBJECTS_TAG) {
+            waits |= !self.repo.has(kept)? && !self.is_withheld(kept)?;
         }
         let Some(files) = self.repo.files(hash).ok().filter(|_| !waits) else { return Ok(None) };
         let parents: Vec<(&str, &str)> =

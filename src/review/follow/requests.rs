@@ -5,16 +5,18 @@ use ocx2_protocol::run::Names;
 use ocx2_protocol::signal::{Landing, LandingOutcome, Signal};
 use ocx2_protocol::unit::Unit;
 use ocx2_protocol::upstream::{ForgeNote, Offered};
-use ocx2_protocol::{NODE_LOGIN, escape, short};
+use ocx2_protocol::{NODE_LOGIN, escape};
 
 use crate::base::error::{Error, Kind, Result};
 use crate::git::forge::{Comment, Failure, Forge};
+use crate::git::issues::quoted;
 use crate::git::remote::Remote;
 use crate::git::upstream::{close, forge_notes, labelled, offers};
 use crate::hub::Hub;
 use crate::hub::records::Record;
 use crate::hub::settings::{ForgeSettings, Settings};
 use crate::review::candidate::{Candidate, only_tip};
+use crate::review::unattended::Judging;
 use crate::review::upstream::Offer;
 use crate::session::asked::nudge;
 
@@ -45,9 +47,7 @@ fn described(comment: &Comment) -> String {
     text.extend(comment.line.map(|line| format!(", line {line}")));
     text += ":\n\n";
     text.extend(comment.context.iter().map(|diff| end_of(diff, CONTEXT_LINES) + "\n\n"));
-    let body = comment.body.as_deref().unwrap_or_default().replace("\r\n", "\n");
-    let cut = if body.chars().nth(COMMENT_CHARACTERS).is_some() { "\n\n(cut short)" } else { "" };
-    text + &escape::markdown(&format!("{body:.COMMENT_CHARACTERS$}{cut}"))
+    text + &quoted(comment.body.as_deref().unwrap_or_default(), COMMENT_CHARACTERS)
 }
 
 impl Requests<'_> {
@@ -83,19 +83,13 @@ impl Requests<'_> {
         if let Some((offered, number)) = offered.and_then(|it| it.number.map(|number| (it, number)))
         {
             let request = self.forge.pull_request(&["request", &number.to_string()])?;
-            if request.merged.is_some() {
-                return close(
-                    hub,
-                    NODE_LOGIN,
-                    record,
-                    Offered { merged: request.merged, ..offered },
-                );
+            if let merged @ Some(_) = request.merged {
+                return close(hub, NODE_LOGIN, record, Offered { merged, ..offered });
             }
             if !request.open {
                 let text = "The pull request was closed without a merge.";
-                return hub
-                    .say(NODE_LOGIN, record, text, &Offered { declined: true, ..offered })
-                    .map(drop);
+                let declined = Offered { declined: true, ..offered };
+                return hub.say(NODE_LOGIN, record, text, &declined).map(drop);
             }
             let is_current = offered.checkin == tip;
             if self.pass_on(record, &unit, &offered, number, is_current && is_idle)? {
@@ -124,10 +118,9 @@ impl Requests<'_> {
     /// Whether a check-in meets the hub's rules, and no reviewer or CI has yet to judge it.
     fn is_fit(&self, checkin: &str) -> Result<bool> {
         let hub = self.hub;
-        let judges = hub.judges_at_work()?;
-        let mut inputs = judges.iter().flat_map(|judge| &judge.pending);
+        let judging = Judging::new(hub, self.settings.clone())?;
         // A pull request is for the main branch, and a backport would bring its own branch along.
-        Ok(!inputs.any(|input| input.subject.as_deref() == Some(checkin))
+        Ok(judging.judge_of(checkin).is_none()
             && hub.base_branch_of(checkin)? == hub.repo.main_branch()?
             && hub.require_autonomy(NODE_LOGIN, "push a branch upstream").is_ok()
             && Candidate::new(hub, checkin.into(), None)?.unmet(hub, self.settings)?.is_none())
@@ -143,7 +136,7 @@ impl Requests<'_> {
     /// the check-in waits for a person.
     fn send_back(&self, record: &Record, unit: &Unit, checkin: &str, why: &Error) -> Result<()> {
         let (hub, merge) = (self.hub, self.lacks_trunk(checkin)?);
-        let mut text = format!("Could not offer [{0}]({0}): ", short(checkin));
+        let mut text = format!("Could not offer {}: ", escape::link(checkin));
         let (checkin, into) = (checkin.into(), hub.repo.main_branch()?);
         let mut landing =
             Landing { checkin, into, outcome: LandingOutcome::Refused, ..Landing::default() };
@@ -219,10 +212,7 @@ impl Requests<'_> {
         let log = log.map(|read| read.unwrap_or_else(|error| error.message));
         let texts = [&failure.text, &log].into_iter().flatten().filter(|it| !it.trim().is_empty());
         let texts: Vec<_> = texts.map(|text| end_of(text, LOG_LINES)).collect();
-        format!(
-            "The forge's check {} is red.\n\n{}",
-            escape::code(&failure.name),
-            texts.join("\n\n")
-        )
+        let name = escape::code(&failure.name);
+        format!("The forge's check {name} is red.\n\n{}", texts.join("\n\n"))
     }
 }
