@@ -84,6 +84,11 @@ pub fn code(text: &str) -> String {
     }
 }
 
+/// A link to an artifact or a record, which shows the start of its hash.
+pub fn link(hash: &str) -> String {
+    format!("[{0}]({0})", crate::short(hash))
+}
+
 /// A program's output as a block of its own.
 pub fn block(text: &str) -> String {
     let text = printable(text);

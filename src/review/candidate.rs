@@ -1,5 +1,6 @@
 //! A check-in that is to land, and what stands in its way.
 
+use ocx2_protocol::result_tag::ResultTag;
 use ocx2_protocol::short;
 use ocx2_protocol::signal::{CI_TAG, failing_tag};
 use ocx2_protocol::text::summary;
@@ -40,9 +41,15 @@ impl Candidate {
 
     fn unmet_policy(&self, hub: &Hub, settings: &Settings) -> Result<Option<Error>> {
         let (tags, name) = (hub.result_tags(&self.checkin)?, short(&self.checkin));
-        let passes = tags.iter().filter(|tag| tag.is_verdict() && tag.passed).count();
+        let (wanted, missing) = (settings.passes as usize, missing_passes(settings, &tags));
         let is_green = tags.iter().any(|tag| tag.name == CI_TAG && tag.passed);
-        let (mut cause, hint) = match tags.iter().find(|tag| !tag.passed && !tag.is_old_tests()) {
+        let failure = tags.iter().find(|tag| !tag.passed && !tag.is_old_tests());
+        let for_a_person = match failure {
+            Some(_) => None,
+            None => self.reasons_for_a_person(hub, settings, &tags)?,
+        };
+        let for_a_person = for_a_person.map(|it| format!("needs a person's pass, because it {it}"));
+        let (mut cause, hint) = match failure {
             Some(fail) if fail.is_verdict() => (
                 format!("`{}` failed {name}: {}", fail.sender, summary(&fail.note)),
                 "land a later check-in, or have that reviewer or an admin pass this one".into(),
@@ -51,10 +58,10 @@ impl Candidate {
                 format!("{name} {}", failing_tag(&red.name, &red.note)),
                 format!("land a later check-in, or {}", self.how_to_run_ci(hub, &red.name)?),
             ),
-            None if passes < settings.passes as usize => (
+            None if missing > 0 => (
                 format!(
-                    "{name} has {passes} of the {} passing verdicts that the setting `passes` asks for",
-                    settings.passes
+                    "{name} has {} of the {wanted} passing verdicts that the setting `passes` asks for",
+                    wanted - missing
                 ),
                 format!("have someone other than its author run `ocx2 audit {name} pass NOTE`"),
             ),
@@ -62,13 +69,15 @@ impl Candidate {
                 format!("{name} has no green `ci` tag, which the setting `needs_ci` asks for"),
                 self.how_to_run_ci(hub, CI_TAG)?,
             ),
-            None => return self.lacks_persons_pass(hub, settings, &tags),
+            None => {
+                let hint = format!(
+                    "read the change, then run `ocx2 audit {name} pass`, or `fail` with a note"
+                );
+                return Ok(for_a_person.map(|why| Error::refused(format!("{name} {why}"), hint)));
+            }
         };
         // Whoever is about to give the missing pass must learn what that would let through.
-        let has_failed = tags.iter().any(|tag| !tag.passed && !tag.is_old_tests());
-        if !has_failed && let Some(reasons) = self.reasons_for_a_person(hub, settings, &tags)? {
-            cause += &format!(", and needs a person's pass, because it {reasons}");
-        }
+        cause.extend(for_a_person.map(|why| format!(", and {why}")));
         let discounted = hub.discounted(&self.checkin)?;
         if !discounted.is_empty() {
             cause += &format!(" (not counted: {})", discounted.join("; "));
@@ -143,6 +152,12 @@ impl Candidate {
             None => self.check(&settings).map(|check| (tip, check)),
         }
     }
+}
+
+/// How many more passing verdicts the setting `passes` asks for.
+pub(super) fn missing_passes(settings: &Settings, tags: &[ResultTag]) -> usize {
+    let passes = tags.iter().filter(|tag| tag.is_verdict() && tag.passed).count();
+    (settings.passes as usize).saturating_sub(passes)
 }
 
 /// The tip of a branch that is open and not forked.

@@ -1,6 +1,7 @@
 //! A person's hold on work, and closing and reopening it. Each is one push, so it takes effect
 //! whole or not at all.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 
 use ocx2_fossil::{Artifact, Control, Tag, TagKind};
@@ -16,12 +17,36 @@ use crate::hub::push::{Push, new_ticket};
 use crate::hub::records::{Record, RecordKind};
 use crate::session::asked;
 
-const LIVE: [(&str, &str); 2] = [("status", "Open"), ("resolution", "Open")];
-const FIXED: [(&str, &str); 2] = [("status", "Closed"), ("resolution", "Fixed")];
+pub(super) const LIVE: [(&str, &str); 2] = [("status", "Open"), ("resolution", "Open")];
+pub(super) const FIXED: [(&str, &str); 2] = [("status", "Closed"), ("resolution", "Fixed")];
 
 /// While this is held, no landing is committed on this node, and no hold or close is sent.
 pub(super) fn one_decision_at_a_time(hub: &Hub) -> Result<File> {
     files::lock(&hub.folder.join("deciding.lock"))
+}
+
+/// Sets a ticket's fields. A thread has none, so there the message alone decides.
+pub(super) fn set_fields(
+    hub: &Hub,
+    push: &mut Push,
+    of: &Record,
+    to: &[(&str, &str)],
+) -> Result<()> {
+    if of.kind == RecordKind::Ticket {
+        hub.follow_fields(push, &of.hash)?;
+        push.change_ticket(&of.hash, to, "")?;
+    }
+    Ok(())
+}
+
+/// Adds or cancels the tag `closed` on each check-in.
+pub(super) fn tag_closed(push: &mut Push, checkins: Vec<String>, kind: TagKind) -> Result<()> {
+    for checkin in BTreeSet::from_iter(checkins) {
+        let tags = vec![Tag { kind, name: "closed".into(), target: Some(checkin), value: None }];
+        let (date, user) = (push.date(), push.login.clone());
+        push.add(&Artifact::Control(Control { date, user, tags }))?;
+    }
+    Ok(())
 }
 
 /// Who decides, and why.
@@ -35,14 +60,14 @@ impl Decision<'_> {
     pub(crate) fn hold(&self, record: &Record) -> Result<()> {
         let said = Signal::Hold { reason: self.note.into(), hub: false, turns: true };
         self.before_any_landing(record, |push| {
-            self.set(push, record, &[("status", "Deferred")])?;
+            set_fields(self.hub, push, record, &[("status", "Deferred")])?;
             self.say(push, record, "Held: nothing lands here, and no turn starts.", &said)
         })
     }
 
     pub(crate) fn resume(&self, record: &Record) -> Result<()> {
         let mut push = Push::from(self.by);
-        self.set(&mut push, record, &LIVE)?;
+        set_fields(self.hub, &mut push, record, &LIVE)?;
         self.say(&mut push, record, "Resumed.", &Signal::Resume { hub: false })?;
         self.send(&push, record)
     }
@@ -57,7 +82,7 @@ impl Decision<'_> {
         let record = match hub.holds_on_hub()?.pop() {
             Some(hold) => {
                 let record = hub.record(&hold.record)?;
-                self.set(&mut push, &record, &[("title", &title)]).map(|()| record)?
+                set_fields(self.hub, &mut push, &record, &[("title", &title)]).map(|()| record)?
             }
             None => {
                 let (hash, kind, status) = (new_ticket(), RecordKind::Ticket, "Open".into());
@@ -78,7 +103,7 @@ impl Decision<'_> {
     pub(crate) fn resume_hub(&self, record: &Record) -> Result<()> {
         let mut push = Push::from(self.by);
         self.say(&mut push, record, "Resumed the hub.", &Signal::Resume { hub: true })?;
-        self.set(&mut push, record, &FIXED)?;
+        set_fields(self.hub, &mut push, record, &FIXED)?;
         self.send(&push, record)
     }
 
@@ -93,8 +118,8 @@ impl Decision<'_> {
             let mut fields = vec![("status", "Closed")];
             fields.extend(resolution.map(|it| ("resolution", it)));
             self.say(push, record, "Closed.", &Signal::Close { note: self.note.into() })?;
-            self.set(push, record, &fields)?;
-            self.tag_closed(push, leaves, TagKind::Add)
+            set_fields(self.hub, push, record, &fields)?;
+            tag_closed(push, leaves, TagKind::Add)
         })
     }
 
@@ -105,8 +130,8 @@ impl Decision<'_> {
             let tip = hub.newest_on(&branch)?.map_or(checkin, |(tip, ..)| tip);
             tips.extend(hub.repo.is_closed(&tip)?.then_some(tip));
         }
-        self.tag_closed(&mut push, tips, TagKind::Cancel)?;
-        self.set(&mut push, record, &LIVE)?;
+        tag_closed(&mut push, tips, TagKind::Cancel)?;
+        set_fields(self.hub, &mut push, record, &LIVE)?;
         let said = Signal::Reopen { note: self.note.into() };
         hub.signed_entry(&mut push, record, "Reopened.", &said)?;
         if !self.note.is_empty() {
@@ -128,18 +153,6 @@ impl Decision<'_> {
             }
         }
         Ok(found)
-    }
-
-    fn tag_closed(&self, push: &mut Push, mut checkins: Vec<String>, kind: TagKind) -> Result<()> {
-        checkins.sort();
-        checkins.dedup();
-        for checkin in checkins {
-            let tags =
-                vec![Tag { kind, name: "closed".into(), target: Some(checkin), value: None }];
-            let (date, user) = (push.date(), self.by.into());
-            push.add(&Artifact::Control(Control { date, user, tags }))?;
-        }
-        Ok(())
     }
 
     /// Sends what `write` adds, unless the record is closed or a landing gets there first.
@@ -168,22 +181,13 @@ impl Decision<'_> {
         match hub.last_landed(&record.hash)?.filter(|now| landed.as_ref() != Some(now)) {
             Some(entry) if !hub.text(&entry)?.contains(STAYS_OPEN) => {
                 let mut push = Push::from(self.by);
-                self.set(&mut push, record, &FIXED)?;
+                set_fields(self.hub, &mut push, record, &FIXED)?;
                 let text = "That came too late: the work had landed.";
                 hub.signed_entry(&mut push, record, text, &Signal::Resume { hub: false })?;
                 self.send(&push, record).and(Err(too_late()))
             }
             _ => Ok(()),
         }
-    }
-
-    /// Sets a ticket's fields. A thread has none, so there the message alone decides.
-    fn set(&self, push: &mut Push, record: &Record, fields: &[(&str, &str)]) -> Result<()> {
-        if record.kind == RecordKind::Ticket {
-            self.hub.follow_fields(push, &record.hash)?;
-            push.change_ticket(&record.hash, fields, "")?;
-        }
-        Ok(())
     }
 
     fn say(&self, push: &mut Push, record: &Record, what: &str, said: &Signal) -> Result<()> {

@@ -7,8 +7,8 @@ use ocx2_protocol::signal::LandingOutcome;
 use ocx2_protocol::{NODE_LOGIN, escape, short};
 
 use super::candidate::Candidate;
-use super::landing::batch::{self, BATCH};
-use super::landing::{Attempt, LandingResult, check};
+use super::landing::batch::{self, BATCH, Settled};
+use super::landing::{Attempt, check, tidy_up};
 use super::places;
 use super::unattended::{Offer, due, is_any_due, reopened, require_due};
 use crate::base::backoff::Backoff;
@@ -116,18 +116,23 @@ impl Lander {
             own.try_for_each(|offer| require_due(now, offer))
         };
         let settled = batch::land(hub, &attempts, &[], &is_due)?;
-        let has = |outcome| {
-            let mut results = settled.iter().filter_map(|(_, result)| result.as_ref().ok());
-            results.any(|result| result.landing.outcome == outcome)
+        let with = |outcome| {
+            let has_it =
+                |it: &&Settled| it.1.as_ref().is_ok_and(|it| it.landing.outcome == outcome);
+            Vec::from_iter(settled.iter().filter(has_it).map(|(attempt, _)| *attempt))
         };
-        self.is_wary =
-            !has(LandingOutcome::Landed) && (self.is_wary || has(LandingOutcome::CheckFailed));
+        let (landed, red) = (with(LandingOutcome::Landed), with(LandingOutcome::CheckFailed));
+        self.is_wary = landed.is_empty() && (self.is_wary || !red.is_empty());
+        let records = Vec::from_iter(landed.iter().filter_map(|it| it.record_hash()));
+        for why in tidy_up(hub, &records).unwrap_or_else(|error| vec![error.explained()]) {
+            tracing::warn!("{why}");
+        }
         for (attempt, result) in settled {
             let checkin = &attempt.candidate.checkin;
             let tries = self.tried.entry(checkin.clone()).or_default();
             let is_due = || is_due(&reopened(hub)?, attempt.candidate);
             let followed = match result {
-                Ok(result) => tidy_up(attempt, &result),
+                Ok(_) => Ok(()),
                 Err(error) if error.kind == Kind::Unavailable && tries.failures < RETRIES => {
                     Err(error)
                 }
@@ -155,13 +160,6 @@ fn is_any_being_judged(hub: &Hub) -> Result<bool> {
         }
     }
     Ok(false)
-}
-
-fn tidy_up(attempt: &Attempt, result: &LandingResult) -> Result<()> {
-    if result.landing.landed.is_some() {
-        attempt.tidy_up()?.iter().for_each(|why| tracing::warn!("{why}"));
-    }
-    Ok(())
 }
 
 fn give_up(attempt: &Attempt, error: &Error) -> Result<()> {

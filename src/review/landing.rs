@@ -1,7 +1,7 @@
 //! Landing: merge check-ins with the tip, check the merged tree, and commit only onto that same tip.
 //!
 //! `line` merges, `check` checks and `commit` commits. `batch` puts the three together. This file
-//! holds what concerns one check-in alone: the entries on its record, and its workspace.
+//! holds what concerns one check-in alone: the entries on its record.
 
 pub(crate) mod batch;
 pub(super) mod check;
@@ -11,10 +11,10 @@ mod old_tests;
 pub(crate) mod revert;
 pub(super) mod under_way;
 
+use ocx2_protocol::escape;
 use ocx2_protocol::run::Names;
 use ocx2_protocol::signal::{Landing, LandingOutcome, Signal};
 use ocx2_protocol::unit::Unit;
-use ocx2_protocol::{escape, short};
 
 use self::check::CheckResult;
 use super::candidate::Candidate;
@@ -22,7 +22,7 @@ use super::retire;
 use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::push::Push;
-use crate::hub::records::{Record, RecordKind};
+use crate::hub::records::Record;
 use crate::session::asked;
 use crate::turn::closing::named;
 use crate::turn::gate::DraftReport;
@@ -57,10 +57,19 @@ impl<'a> Attempt<'a> {
         Landing { checkin: checkin.clone(), into: into.clone(), outcome, ..Landing::default() }
     }
 
+    /// The hash of its record. A person's check-in has none.
+    pub(crate) fn record_hash(&self) -> Option<&str> {
+        self.record.as_ref().map(|record| &*record.hash)
+    }
+
+    pub(crate) fn tidy_up(&self) -> Result<Vec<String>> {
+        tidy_up(self.hub, self.record_hash().as_slice())
+    }
+
     /// The check-in and its target, to begin a sentence of an entry.
     pub(crate) fn subject(&self) -> String {
         let Candidate { checkin, into, .. } = self.candidate;
-        format!("[{0}]({0}) into {1}", short(checkin), escape::code(into))
+        format!("{} into {}", escape::link(checkin), escape::code(into))
     }
 
     fn send_back_conflict(&self, tip: &str, files: Vec<String>) -> Result<LandingResult> {
@@ -78,8 +87,7 @@ impl<'a> Attempt<'a> {
             result.sentence(),
             if files.is_empty() { "no file".into() } else { named(&files) },
         );
-        let text = [&[text], &result.draft.notes[..]].concat().join("\n\n");
-        let check = result.draft.report.check.clone().map(Box::new);
+        let (text, check) = (result.with_notes(text), result.reported());
         let landing = Landing { files, check, ..self.landing(LandingOutcome::CheckFailed) };
         self.send_back(self.push_with_logs(result.draft)?, &merged.base, text, landing)
     }
@@ -96,9 +104,9 @@ impl<'a> Attempt<'a> {
         if let Some(unit) = self.candidate.unit.as_ref().filter(is_there) {
             (landing.to, landing.merge) = (Names(vec![unit.login.clone()]), Some(tip.into()));
             text += &format!(
-                "\n\nNothing landed. The next turn of `{}` has [{1}]({1}) merged into its tree, to put this right.",
+                "\n\nNothing landed. The next turn of `{}` has {} merged into its tree, to put this right.",
                 unit.login,
-                short(tip)
+                escape::link(tip)
             );
         }
         landing.files.truncate(LISTED_PATHS);
@@ -130,19 +138,12 @@ impl<'a> Attempt<'a> {
         }
         Ok(push)
     }
+}
 
-    /// After a landing: wakes what waited for it, and frees a closed ticket's workspaces.
-    /// Gives what could not be freed, each with its reason.
-    pub(crate) fn tidy_up(&self) -> Result<Vec<String>> {
-        let Some(record) = &self.record else {
-            self.hub.dispatcher().poke();
-            return Ok(Vec::new());
-        };
-        asked::nudge(self.hub, &record.hash)?;
-        self.hub.refresh()?;
-        match record.kind == RecordKind::Ticket && self.hub.is_closed(&record.hash)? {
-            true => retire::all_after_closing(self.hub, record).map(|(_, kept)| kept),
-            false => Ok(Vec::new()),
-        }
-    }
+/// After landings on `records`: wakes what waited for them, and frees closed tickets' workspaces.
+/// Gives the reason for each workspace that was kept.
+pub(crate) fn tidy_up(hub: &Hub, records: &[&str]) -> Result<Vec<String>> {
+    hub.dispatcher().poke();
+    records.iter().try_for_each(|record| asked::nudge(hub, record))?;
+    retire::all_after_landing(hub, records)
 }

@@ -4,11 +4,6 @@ use ocx2_protocol::signal::{Landing, LandingOutcome};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::unattended::Offer;
-use crate::base::error::Result;
-use crate::hub::Hub;
-use crate::hub::settings::Settings;
-
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub(crate) struct Review {
     /// The first line of what its agent said of it, in Markdown.
@@ -16,16 +11,14 @@ pub(crate) struct Review {
     /// How its turn's check ended, such as `passed`.
     pub check: Option<&'static str>,
     /// How many more passing verdicts the hub asks for.
-    missing_passes: usize,
+    pub(super) missing_passes: usize,
     /// How its last landing ended, if that failed.
-    setback: Option<LandingOutcome>,
+    pub(super) setback: Option<LandingOutcome>,
     /// The branch that it would land in.
     pub into: String,
     /// What landing would change, for a caller who asks for `sizes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Size>,
-    #[serde(skip)]
-    failed: Option<Landing>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -37,45 +30,16 @@ pub(crate) struct Size {
     pub removed: u64,
 }
 
-impl Review {
-    pub(crate) fn of(hub: &Hub, settings: &Settings, offer: &Offer, record: &str) -> Result<Self> {
-        let checkin = &offer.candidate.checkin;
-        let report = hub.report_of(record, checkin)?.map(|(_, report)| report).unwrap_or_default();
-        let passes =
-            hub.result_tags(checkin)?.iter().filter(|it| it.is_verdict() && it.passed).count();
-        let failed = match offer.has_failed() {
-            true => hub.landings_of(record, checkin)?.pop().map(|it| it.landing),
-            false => None,
-        };
-        Ok(Self {
-            check: report.check.as_ref().map(|check| check.ending()),
-            summary: report.summary,
-            missing_passes: (settings.passes as usize).saturating_sub(passes),
-            setback: failed.as_ref().map(|it| it.outcome),
-            into: offer.candidate.into.clone(),
-            size: None,
-            failed,
-        })
-    }
-
-    /// Whether its landing met a conflict. Landing the same check-in again would meet the same one.
-    pub(super) fn has_conflict(&self) -> bool {
-        self.setback == Some(LandingOutcome::Conflict)
-    }
-
-    /// What became of its landing, and what its agent does about that.
-    pub(super) fn why_sent_back(&self, login: &str) -> Option<String> {
-        let Landing { into, files, outcome, .. } = self.failed.as_ref()?;
-        let cause = match (outcome, &files[..]) {
-            (LandingOutcome::Conflict, [only]) => format!("it conflicts with `{into}` in `{only}`"),
-            (LandingOutcome::Conflict, _) => {
-                format!("it conflicts with `{into}` in {} files", files.len())
-            }
-            (LandingOutcome::CheckFailed, _) => {
-                format!("it fails the check once merged with `{into}`")
-            }
-            _ => return None,
-        };
-        Some(format!("{cause}, so it went back to `{login}`, who must offer a new check-in"))
-    }
+/// What became of a failed landing, if it went back to the agent `login`.
+pub(super) fn why_sent_back(failed: &Landing, login: &str) -> Option<String> {
+    let into = &failed.into;
+    let cause = match (failed.outcome, &failed.files[..]) {
+        (LandingOutcome::Conflict, [only]) => format!("conflicts with `{into}` in `{only}`"),
+        (LandingOutcome::Conflict, all) => {
+            format!("conflicts with `{into}` in {} files", all.len())
+        }
+        (LandingOutcome::CheckFailed, _) => format!("fails the check once merged with `{into}`"),
+        _ => return None,
+    };
+    Some(format!("it {cause}, so it went back to `{login}`, who must offer a new check-in"))
 }

@@ -4,10 +4,9 @@ use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use ocx2_protocol::result_tag::ResultTag;
-use ocx2_protocol::short;
 
 use super::candidate::Candidate;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::files;
 use crate::change::{Change, Concern};
 use crate::hub::Hub;
@@ -78,23 +77,5 @@ impl Candidate {
             ));
         }
         Ok((!reasons.is_empty()).then(|| reasons.join(" and ")))
-    }
-
-    /// Says in one sentence why it needs a person's pass, if it does and has none.
-    pub(super) fn lacks_persons_pass(
-        &self,
-        hub: &Hub,
-        settings: &Settings,
-        tags: &[ResultTag],
-    ) -> Result<Option<Error>> {
-        let name = short(&self.checkin);
-        Ok(self.reasons_for_a_person(hub, settings, tags)?.map(|reasons| {
-            Error::refused(
-                format!("{name} needs a person's pass, because it {reasons}"),
-                format!(
-                    "read the change, then run `ocx2 audit {name} pass`, or `fail` with a note"
-                ),
-            )
-        }))
     }
 }

@@ -5,15 +5,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ocx2_protocol::short;
-use ocx2_protocol::unit::Unit;
 
 use super::candidate::Candidate;
-use super::queue::WaitsFor;
-use super::unattended::Offer;
+use super::queue::{Waits, WaitsFor};
+use super::unattended::{Judging, Offer};
 use crate::base::error::Result;
+use crate::change::sides;
 use crate::hub::Hub;
 use crate::hub::landings::LandingEntry;
-use crate::hub::settings::Settings;
 use crate::hub::waits::WaitReason;
 use crate::workspace::snapshot::differing;
 
@@ -31,18 +30,18 @@ struct Place {
 pub(crate) struct Places(Vec<Place>);
 
 impl Places {
-    pub(crate) fn of(hub: &Hub, settings: &Settings, judges: &[Unit]) -> Result<Self> {
+    pub(super) fn of(judging: &Judging) -> Result<Self> {
         let mut places = Vec::new();
-        for conflict in hub.conflicts_after(hub.now() - PLACE_SECONDS)? {
+        for conflict in recent_conflicts(judging.hub)? {
             // A conflict that cannot be judged holds up nobody, and `queue` gives the reason.
-            places.extend(Place::of(hub, settings, judges, conflict).unwrap_or_default());
+            places.extend(Place::of(judging, conflict).unwrap_or_default());
         }
         Ok(Self(places))
     }
 
     /// Why an offer waits for one that keeps its place, if it does. What a person has asked for
     /// waits for none.
-    pub(super) fn obstacle(&self, hub: &Hub, offer: &Offer) -> Result<Option<(WaitsFor, String)>> {
+    pub(super) fn obstacle(&self, hub: &Hub, offer: &Offer) -> Result<Option<Waits>> {
         let Candidate { unit, into, .. } = &offer.candidate;
         let is_ahead = |it: &&Place| unit.as_ref().is_none_or(|unit| unit.record != it.record);
         let ahead = self.0.iter().take_while(is_ahead).filter(|place| place.into == *into);
@@ -64,21 +63,15 @@ impl Places {
 
 impl Place {
     /// A unit keeps its place only while its work goes on by itself.
-    fn of(
-        hub: &Hub,
-        settings: &Settings,
-        judges: &[Unit],
-        LandingEntry { record, landing, .. }: LandingEntry,
-    ) -> Result<Option<Self>> {
+    fn of(judging: &Judging, conflict: LandingEntry) -> Result<Option<Self>> {
+        let (hub, LandingEntry { record, landing, .. }) = (judging.hub, conflict);
         let unit = landing.to.0.first().map_or(Ok(None), |login| hub.unit(&record, login))?;
         let Some(unit) = &unit else { return Ok(None) };
-        let offered = unit.checkin.as_ref().map_or(Ok(None), |newest| hub.offer(newest))?;
-        let Some(offered) = offered else { return Ok(None) };
+        let Some(offer) = Offer::of(hub, unit.checkin.as_deref())? else { return Ok(None) };
         if hub.is_closed(&record)? || hub.repo.leads_on_to(&landing.checkin, &landing.into)? {
             return Ok(None);
         }
-        let offer = Offer::new(hub, offered)?;
-        let goes_on = match offer.obstacle(hub, settings, judges)? {
+        let goes_on = match offer.obstacle(judging)? {
             Some((WaitsFor::Agent, _)) => {
                 matches!(hub.wait_reason(unit)?, None | Some(WaitReason::Claimed(..)))
             }
@@ -95,16 +88,18 @@ impl Place {
 
 /// The paths that a check-in has changed since it parted from its target.
 fn changed_by(hub: &Hub, candidate: &Candidate) -> Result<BTreeSet<String>> {
-    let (repo, checkin) = (&hub.repo, &candidate.checkin);
-    let tip = repo.branch_tip(&candidate.into)?;
-    let start = tip.map_or(Ok(None), |tip| repo.common_ancestor(&tip, checkin))?;
-    let Some(start) = start else { return Ok(BTreeSet::new()) };
-    Ok(differing(&repo.files(&start)?, &repo.files(checkin)?).into_iter().collect())
+    let Some(tip) = hub.repo.branch_tip(&candidate.into)? else { return Ok(BTreeSet::new()) };
+    let (old, new) = sides(hub, &candidate.checkin, &tip)?;
+    Ok(differing(&old, &new).into_iter().collect())
+}
+
+fn recent_conflicts(hub: &Hub) -> Result<Vec<LandingEntry>> {
+    hub.conflicts_after(hub.now() - PLACE_SECONDS)
 }
 
 /// Whether one of these offers follows a recent conflict, so that others may be waiting for it.
 pub(super) fn is_kept_by_any(hub: &Hub, offers: &[Offer]) -> Result<bool> {
-    let conflicts = hub.conflicts_after(hub.now() - PLACE_SECONDS)?;
+    let conflicts = recent_conflicts(hub)?;
     let mut units = offers.iter().flat_map(|offer| &offer.candidate.unit);
     Ok(units.any(|unit| conflicts.iter().any(|it| it.record == unit.record)))
 }

@@ -67,8 +67,8 @@ pub(crate) fn decide(
         decided.login = work.as_ref().and_then(|(_, run)| Some(run.as_ref()?.run.login.clone()));
     }
     let word = if accepted { "Accepted" } else { "Rejected" };
-    let mut text = format!("{word} the proposal [{0}]({0}).", short(&proposal));
-    text.extend(decided.ticket.iter().map(|it| format!(" Opened [{0}]({0}).", short(it))));
+    let mut text = format!("{word} the proposal {}.", escape::link(&proposal));
+    text.extend(decided.ticket.iter().map(|it| format!(" Opened {}.", escape::link(it))));
     text.extend(decided.login.iter().map(|login| format!(" `{login}` is launched.")));
     text.extend(Some(note).filter(|it| !it.is_empty()).map(|note| format!("\n\n{note}")));
     // The decision goes in one push with what it decides, so that no crash can part them.
@@ -85,8 +85,8 @@ pub(crate) fn decide(
         let request = Signal::Request { to, at };
         hub.signed_entry(&mut push, &proposed.record, text.trim_end(), &request)?;
     }
-    let (login, origin) = (&proposed.asks.login, short(&proposed.record.hash));
-    let task = format!("{}\n\nProposed by `{login}` on [{origin}]({origin}).", proposed.text);
+    let (login, origin) = (&proposed.asks.login, escape::link(&proposed.record.hash));
+    let task = format!("{}\n\nProposed by `{login}` on {origin}.", proposed.text);
     match work {
         Some((target, Some(run))) => drop(target.start(hub, push, &task, &run)?),
         Some((target, None)) => {

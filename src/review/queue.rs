@@ -2,29 +2,34 @@
 
 use ocx2_protocol::control::question_in;
 use ocx2_protocol::evidence::Evidence;
-use ocx2_protocol::short;
+use ocx2_protocol::signal::LandingOutcome;
 use ocx2_protocol::unit::{Approval, Unit};
+use ocx2_protocol::{NODE_LOGIN, short};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::candidate::{Candidate, missing_passes};
+use super::follow;
 use super::landing::under_way::UnderWay;
-use super::overview::Review;
+use super::overview::{Review, why_sent_back};
 use super::places::Places;
-use super::unattended::Offer;
+use super::unattended::{Judging, Offer};
 use crate::base::error::Result;
 use crate::context::inputs::entry_text;
 use crate::hub::Hub;
 use crate::hub::holds::Hold;
 use crate::hub::link::Role;
+use crate::hub::proposals::Proposed;
 use crate::hub::shown::{Part, Rows, Shown};
 use crate::hub::unit_folder::UnitFolder;
 use crate::hub::waits::WaitReason;
 use crate::session::trouble::Trouble;
 
 /// Whom something waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum WaitsFor {
+    #[default]
     Person,
     Reviewer,
     Ci,
@@ -37,7 +42,10 @@ pub(crate) enum WaitsFor {
     Clock,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+/// Whom something waits for, and why.
+pub(super) type Waits = (WaitsFor, String);
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub(crate) struct Item {
     /// `turn`, `approval`, `trouble`, `question`, `proposal`, `checkin`, `branch`, `hold` or `hub-hold`.
     pub kind: &'static str,
@@ -71,7 +79,7 @@ pub(crate) struct Page {
     pub next: Option<u32>,
 }
 
-type Source = fn(&Hub, &Rows) -> Result<Vec<Option<Item>>>;
+type Source = fn(&Hub, &Rows) -> Result<Vec<Item>>;
 
 const SOURCES: [(Part, Source); 6] = [
     (Part::Holds, holds),
@@ -97,7 +105,10 @@ pub(crate) fn page(
         let rows = Rows { part, shown, limit: room, offset: to_skip };
         let count = rows.count(hub)?;
         if room > 0 && count > to_skip {
-            items.extend(source(hub, &rows)?.into_iter().flatten());
+            for item in source(hub, &rows)? {
+                let title = hub.title(item.record.as_deref().unwrap_or_default())?;
+                items.push(Item { title, ..item });
+            }
         }
         has_more |= count > to_skip + room;
         room -= (count - to_skip).clamp(0, room);
@@ -107,92 +118,70 @@ pub(crate) fn page(
     Ok(Page { items, next: has_more.then(|| offset.saturating_add(limit)) })
 }
 
-fn item(
-    hub: &Hub,
-    kind: &'static str,
-    unit: (&str, &str),
-    waits: (WaitsFor, String),
-    since: i64,
-) -> Result<Item> {
-    let ((record, login), (waits_for, why)) = (unit, waits);
-    Ok(Item {
-        kind,
-        record: Some(record.to_owned()).filter(|it| !it.is_empty()),
-        title: hub.title(record)?,
-        login: login.into(),
-        waits_for,
-        why,
-        since,
-        checkin: None,
-        proposal: None,
-        can_land: false,
-        evidence: Vec::new(),
-        review: None,
-        notices: Vec::new(),
-    })
+impl Item {
+    /// A row that waits for a person.
+    fn new(kind: &'static str, record: &str, login: &str, why: String, since: i64) -> Self {
+        let record = Some(record.to_owned()).filter(|it| !it.is_empty());
+        Self { kind, record, login: login.into(), why, since, ..Self::default() }
+    }
 }
 
 /// Units whose last turn went wrong, and that have been told nothing since.
-fn troubles(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
+fn troubles(hub: &Hub, rows: &Rows) -> Result<Vec<Item>> {
     let trouble = |unit: &Unit| {
         let is_settled = unit.approval != Approval::Asked && !unit.is_due(hub.now());
-        let Some(last) = unit.last.as_ref().filter(|_| is_settled) else { return Ok(None) };
+        let last = unit.last.as_ref().filter(|_| is_settled)?;
         let why = format!("its last turn ended `{}`: {}", last.outcome, last.summary);
-        item(hub, "trouble", (&unit.record, &unit.login), (WaitsFor::Person, why), last.received)
-            .map(Some)
+        Some(Item::new("trouble", &unit.record, &unit.login, why, last.received))
     };
-    rows.units(hub)?.iter().map(trouble).collect()
+    Ok(rows.units(hub)?.iter().filter_map(trouble).collect())
 }
 
-fn holds(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
+fn holds(hub: &Hub, rows: &Rows) -> Result<Vec<Item>> {
     let held = |hold: &Hold| {
         let kind = if hold.is_hub { "hub-hold" } else { "hold" };
-        let waits = (WaitsFor::Person, hold.refusal().explained());
-        item(hub, kind, (&hold.record, &hold.login), waits, hold.since).map(Some)
+        Item::new(kind, &hold.record, &hold.login, hold.refusal().explained(), hold.since)
     };
-    rows.holds(hub)?.iter().map(held).collect()
+    Ok(rows.holds(hub)?.iter().map(held).collect())
 }
 
 /// Agents that answered with nothing to land, and have had no reply.
-fn questions(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
-    let question = |unit: &Unit| {
-        let Some(last) = &unit.last else { return Ok(None) };
-        let asked = question_in(&entry_text(hub, &last.entry)?);
-        let why = format!("`{}` waits for a reply: {asked}", unit.login);
-        let waits = (WaitsFor::Person, why.trim_end_matches([':', ' ']).into());
-        item(hub, "question", (&unit.record, &unit.login), waits, last.received).map(Some)
-    };
-    rows.units(hub)?.iter().map(question).collect()
-}
-
-fn proposals(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
+fn questions(hub: &Hub, rows: &Rows) -> Result<Vec<Item>> {
     let mut items = Vec::new();
-    for proposed in rows.proposals(hub)? {
-        let (asks, since) = (&proposed.asks, hub.entry(&proposed.entry)?.received);
-        let why = format!("`{}` proposes {}", asks.login, asks.described());
-        let item = item(
-            hub,
-            "proposal",
-            (&proposed.record.hash, &asks.login),
-            (WaitsFor::Person, why),
-            since,
-        )?;
-        let is_moot = proposed.record.closed && asks.ticket.is_none();
-        items.push((!is_moot).then_some(Item { proposal: Some(proposed.entry), ..item }));
+    for Unit { record, login, last, .. } in rows.units(hub)? {
+        let Some(last) = last else { continue };
+        let asked = question_in(&entry_text(hub, &last.entry)?);
+        let why = format!("`{login}` waits for a reply: {asked}");
+        let why = why.trim_end_matches([':', ' ']).into();
+        items.push(Item::new("question", &record, &login, why, last.received));
     }
     Ok(items)
 }
 
-fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
-    let (settings, judges) = (hub.settings()?, hub.judges_at_work()?);
-    let (places, under_way) = (Places::of(hub, &settings, &judges)?, UnderWay::now(hub));
+fn proposals(hub: &Hub, rows: &Rows) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for Proposed { entry, record, asks, .. } in rows.proposals(hub)? {
+        // Of a closed record's proposals, only one for a new ticket can still be carried out.
+        if !record.closed || asks.ticket.is_some() {
+            let why = format!("`{}` proposes {}", asks.login, asks.described());
+            let since = hub.entry(&entry)?.received;
+            let item = Item::new("proposal", &record.hash, &asks.login, why, since);
+            items.push(Item { proposal: Some(entry), ..item });
+        }
+    }
+    Ok(items)
+}
+
+fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Item>> {
+    let judging = Judging::new(hub, hub.settings()?)?;
+    let (places, under_way) = (Places::of(&judging)?, UnderWay::now(hub));
     let mut items = Vec::new();
     for offered in rows.offers(hub)? {
         let offer = Offer::new(hub, offered)?;
-        let candidate = &offer.candidate;
-        let Some(unit) = &candidate.unit else { continue };
-        // By `fossil merge`, or as a part of a later check-in.
-        if hub.repo.leads_on_to(&candidate.checkin, &candidate.into)? {
+        let candidate @ Candidate { checkin, into, unit } = &offer.candidate;
+        let Some(unit) = unit else { continue };
+        // It has landed by `fossil merge`, or as a part of a later check-in.
+        if hub.repo.leads_on_to(checkin, into)? {
             continue;
         }
         // Its unit could not put a failed landing right, and has a row of its own that says why.
@@ -201,35 +190,51 @@ fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
         }
         let obstacle = match under_way.as_ref().and_then(|it| it.said_of(hub, candidate)) {
             Some(said) => Ok(Some((WaitsFor::Node, said))),
-            None => match offer.obstacle(hub, &settings, &judges) {
+            None => match offer.obstacle(&judging) {
                 Ok(None) => places.obstacle(hub, &offer),
                 other => other,
             },
         };
-        let waits = match obstacle {
+        let (waits_for, why) = match obstacle {
             Ok(Some(obstacle)) => obstacle,
-            Ok(None) => why_not_landed(hub, &candidate.into, under_way.as_ref()),
+            Ok(None) => why_not_landed(hub, into, under_way.as_ref()),
             Err(error) => (WaitsFor::Person, format!("it cannot be judged: {}", error.explained())),
         };
-        let review = Review::of(hub, &settings, &offer, &unit.record)?;
-        let with_agent = review.why_sent_back(&unit.login).filter(|_| waits.0 == WaitsFor::Agent);
-        let is_futile = with_agent.is_some() || review.has_conflict();
-        let waits = (waits.0, with_agent.unwrap_or(waits.1));
-        let report = hub.report_of(&unit.record, &candidate.checkin)?;
-        items.push(Some(Item {
-            notices: report.and_then(|(_, report)| report.notices).unwrap_or_default(),
-            checkin: Some(candidate.checkin.clone()),
-            evidence: Evidence::of(&hub.result_tags(&candidate.checkin)?).sentences,
+        let failed = match offer.has_failed() {
+            true => hub.landings_of(&unit.record, checkin)?.pop().map(|it| it.landing),
+            false => None,
+        };
+        let with_agent = failed.as_ref().filter(|_| waits_for == WaitsFor::Agent);
+        let with_agent = with_agent.and_then(|failed| why_sent_back(failed, &unit.login));
+        let setback = failed.map(|it| it.outcome);
+        // Landing the same check-in again would meet the same conflict.
+        let is_futile = with_agent.is_some() || setback == Some(LandingOutcome::Conflict);
+        let (_, report) = hub.report_of(&unit.record, checkin)?.unwrap_or_default();
+        let tags = hub.result_tags(checkin)?;
+        let review = Review {
+            summary: report.summary,
+            check: report.check.map(|check| check.ending()),
+            missing_passes: missing_passes(&judging.settings, &tags),
+            setback,
+            into: into.clone(),
+            size: None,
+        };
+        let why = with_agent.unwrap_or(why);
+        items.push(Item {
+            waits_for,
+            checkin: Some(checkin.clone()),
+            can_land: !is_futile && matches!(offer.unfit(&judging), Ok(None)),
+            evidence: Evidence::of(&tags).sentences,
             review: Some(review),
-            can_land: !is_futile && matches!(offer.unfit(hub, &settings), Ok(None)),
-            ..item(hub, "checkin", (&unit.record, &unit.login), waits, offer.since)?
-        }));
+            notices: report.notices.unwrap_or_default(),
+            ..Item::new("checkin", &unit.record, &unit.login, why, offer.since)
+        });
     }
     Ok(items)
 }
 
 /// Whom a check-in waits for once nothing stands in its way.
-fn why_not_landed(hub: &Hub, into: &str, ahead: Option<&UnderWay>) -> (WaitsFor, String) {
+fn why_not_landed(hub: &Hub, into: &str, ahead: Option<&UnderWay>) -> Waits {
     let is_elsewhere = hub.link.role() != Role::Hub;
     let behind = ahead.map(|it| format!(", behind a landing that began {} ago", it.duration(hub)));
     let behind = behind.unwrap_or_default();
@@ -242,12 +247,13 @@ fn why_not_landed(hub: &Hub, into: &str, ahead: Option<&UnderWay>) -> (WaitsFor,
     }
 }
 
-fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
-    let turn = |unit: &Unit| {
+fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for unit in &rows.units(hub)? {
         let reason = hub.wait_reason(unit)?;
         let unit_folder = UnitFolder::of(hub, &unit.record, &unit.login);
         let fault = Trouble::of(hub, &unit.record, &unit.login).read();
-        let waits = match &reason {
+        let (waits_for, why) = match &reason {
             None if fault.is_some() => (WaitsFor::Person, fault.unwrap_or_default()),
             _ if unit_folder.is_working() => (WaitsFor::Agent, "it is taking a turn".into()),
             None => match hub.why_stranded(unit)? {
@@ -257,9 +263,7 @@ fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
             Some(WaitReason::Idle) if unit.stalled => {
                 (WaitsFor::Person, "its last turn took no input".into())
             }
-            Some(WaitReason::Idle | WaitReason::Closed | WaitReason::Terminated) => {
-                return Ok(None);
-            }
+            Some(WaitReason::Idle | WaitReason::Closed | WaitReason::Terminated) => continue,
             Some(WaitReason::Budget(cap)) if cap.until.is_none() => {
                 (WaitsFor::Person, cap.why.clone())
             }
@@ -284,12 +288,12 @@ fn turns(hub: &Hub, rows: &Rows) -> Result<Vec<Option<Item>>> {
         };
         let kind = if reason == Some(WaitReason::Approval) { "approval" } else { "turn" };
         let since = unit.waiting_since().unwrap_or(unit.scheduled);
-        item(hub, kind, (&unit.record, &unit.login), waits, since).map(Some)
-    };
-    rows.units(hub)?.iter().map(turn).collect()
+        items.push(Item { waits_for, ..Item::new(kind, &unit.record, &unit.login, why, since) });
+    }
+    Ok(items)
 }
 
-fn why_not_started(hub: &Hub, unit: &Unit, unit_folder: &UnitFolder) -> (WaitsFor, String) {
+fn why_not_started(hub: &Hub, unit: &Unit, unit_folder: &UnitFolder) -> Waits {
     let nodes = unit.run().map(|run| run.node.0.join("`, `")).unwrap_or_default();
     let cap = hub.node.policy.parallel_turns;
     match hub.is_mine(unit) {
@@ -306,30 +310,21 @@ fn why_not_started(hub: &Hub, unit: &Unit, unit_folder: &UnitFolder) -> (WaitsFo
 
 /// The main branch, if its tip is red or it cannot follow its upstream.
 pub(crate) fn main_branch_trouble(hub: &Hub) -> Result<Option<Item>> {
-    let troubles: Vec<_> = super::follow::troubles(hub).iter().map(|it| it.explained()).collect();
-    let red = red_tip(hub)?;
-    if red.is_some() || troubles.is_empty() {
-        return Ok(red);
-    }
-    let waits = (WaitsFor::Person, format!("following the upstream: {}", troubles.join(" ")));
-    let item = item(
-        hub,
-        "branch",
-        ("", ocx2_protocol::NODE_LOGIN),
-        waits,
-        super::follow::troubled_since(hub),
-    )?;
-    Ok(Some(Item { title: hub.repo.main_branch()?, ..item }))
-}
-
-fn red_tip(hub: &Hub) -> Result<Option<Item>> {
     let main = hub.repo.main_branch()?;
-    let Some((tip, sender, since)) = hub.newest_on(&main)? else { return Ok(None) };
-    let Some(red) = hub.result_tags(&tip)?.into_iter().find(|tag| !tag.passed) else {
-        return Ok(None);
-    };
-    let why =
-        format!("`{}` failed {}, the tip of `{main}`, in `{}`", red.sender, short(&tip), red.name);
-    let item = item(hub, "branch", ("", &sender), (WaitsFor::Person, why), since)?;
-    Ok(Some(Item { title: main, checkin: Some(tip), ..item }))
+    if let Some((tip, sender, since)) = hub.newest_on(&main)?
+        && let Some(red) = hub.result_tags(&tip)?.iter().find(|tag| !tag.passed)
+    {
+        let name = short(&tip);
+        let why = format!("`{}` failed {name}, the tip of `{main}`, in `{}`", red.sender, red.name);
+        let item = Item::new("branch", "", &sender, why, since);
+        return Ok(Some(Item { title: main, checkin: Some(tip), ..item }));
+    }
+    let troubles: Vec<_> = follow::troubles(hub).iter().map(|it| it.explained()).collect();
+    Ok((!troubles.is_empty()).then(|| {
+        let why = format!("following the upstream: {}", troubles.join(" "));
+        Item {
+            title: main,
+            ..Item::new("branch", "", NODE_LOGIN, why, follow::troubled_since(hub))
+        }
+    }))
 }

@@ -2,6 +2,7 @@
 
 mod ignored_files;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ocx2_protocol::report::Attached;
@@ -13,13 +14,14 @@ use serde::Serialize;
 
 use self::ignored_files::IgnoredFiles;
 use crate::base::error::{AtPath, Error, Result};
+use crate::base::files;
 use crate::base::threads::wait_until;
 use crate::change::patch;
 use crate::confine::{homes, node_files};
 use crate::context::inputs::entry_text;
 use crate::hub::Hub;
 use crate::hub::push::Push;
-use crate::hub::records::Record;
+use crate::hub::records::{Record, RecordKind};
 use crate::hub::unit_folder::UnitFolder;
 use crate::secrets::redact::Redactor;
 use crate::session;
@@ -58,8 +60,10 @@ pub(crate) enum Leftovers {
 pub(crate) fn all_after_closing(hub: &Hub, record: &Record) -> Result<(Vec<Retired>, Vec<String>)> {
     let (record, mut freed, mut kept) = (Record { closed: true, ..record.clone() }, vec![], vec![]);
     for Unit { login, .. } in hub.units_on(&record.hash)? {
-        if UnitFolder::of(hub, &record.hash, &login).0.exists() {
-            match after_closing(hub, &record, &login) {
+        let folder = UnitFolder::of(hub, &record.hash, &login);
+        if folder.0.exists() {
+            wait_until(GRACE, || !folder.is_working());
+            match retire(hub, &record, &login, &login, Leftovers::Save) {
                 Ok(retired) => freed.push(retired),
                 Err(error) => kept.push(error.explained()),
             }
@@ -68,13 +72,25 @@ pub(crate) fn all_after_closing(hub: &Hub, record: &Record) -> Result<(Vec<Retir
     Ok((freed, kept))
 }
 
-/// Frees a workspace in its own login's name, when its record no longer needs it.
-fn after_closing(hub: &Hub, record: &Record, login: &str) -> Result<Retired> {
-    let unit_folder = UnitFolder::of(hub, &record.hash, login);
-    wait_until(GRACE, || !unit_folder.is_working());
-    retire(hub, record, login, login, Leftovers::Save)
+/// Frees the workspaces of every ticket that a landing has closed, also of a landing that was killed
+/// after its push. Gives the reason for each that was kept on one of the records `asked`.
+pub(super) fn all_after_landing(hub: &Hub, asked: &[&str]) -> Result<Vec<String>> {
+    let _one_at_a_time = files::lock(&hub.folder.join("freeing.lock"))?;
+    hub.refresh()?;
+    let mut kept = Vec::new();
+    for hash in BTreeSet::from_iter(UnitFolder::all(hub).into_iter().map(|(record, _)| record)) {
+        if let Some(record) = hub.find_record(&hash)?.filter(|it| it.kind == RecordKind::Ticket)
+            && record.closed
+            && hub.last_landed(&hash)?.is_some()
+        {
+            let (_, reasons) = all_after_closing(hub, &record)?;
+            kept.extend(reasons.into_iter().filter(|_| asked.contains(&&*hash)));
+        }
+    }
+    Ok(kept)
 }
 
+/// Removes one workspace, and says so on the record in the name of `by`.
 pub(crate) fn retire(
     hub: &Hub,
     record: &Record,
@@ -82,178 +98,152 @@ pub(crate) fn retire(
     by: &str,
     leftovers: Leftovers,
 ) -> Result<Retired> {
-    let unit_folder = UnitFolder::of(hub, &record.hash, login);
-    let name = short(&record.hash);
+    let (folder, name) = (&UnitFolder::of(hub, &record.hash, login), short(&record.hash));
     let is_working = || {
-        Error::refused(
-            format!("`{login}` is taking a turn on {name}"),
-            format!("wait for it, or end it with `ocx2 stop {name} {login}`"),
-        )
+        let hint = format!("wait for it, or end it with `ocx2 stop {name} {login}`");
+        Error::refused(format!("`{login}` is taking a turn on {name}"), hint)
     };
-    if unit_folder.is_working() {
+    if folder.is_working() {
         return Err(is_working());
     }
-    let unit = hub.require_unit(&record.hash, login)?;
+    let mut ending =
+        Ending { hub, record, by, folder, unit: hub.require_unit(&record.hash, login)? };
+    let mut retired =
+        Retired { record: record.hash.clone(), login: login.into(), ..Retired::default() };
     if leftovers == Leftovers::Look {
-        let files = snapshot(hub, &unit_folder, &unit)?.map(|it| it.changed()).unwrap_or_default();
-        return Ok(Retired {
-            record: record.hash.clone(),
-            login: login.into(),
-            files,
-            ..Retired::default()
-        });
+        retired.files = ending.snapshot()?.map(|it| it.changed()).unwrap_or_default();
+        return Ok(retired);
     }
     let had_session = session::end(hub, &record.hash, login)?;
     // While this is held no session starts, so the tree stays as it is read.
-    let lock = unit_folder.session().take()?.ok_or_else(is_working)?;
-    match save(hub, record, login, by, leftovers) {
-        Ok(retired) => {
-            let removed = no_links::remove_whole(&unit_folder.tree());
-            removed
-                .and_then(|()| no_links::remove(&unit_folder.0))
-                .at(&unit_folder.0)
-                .map(|()| retired)
+    let lock = folder.session().take()?.ok_or_else(is_working)?;
+    if let Err(error) = ending.save(leftovers, &mut retired) {
+        drop(lock);
+        if had_session {
+            session::start(hub, &record.hash, login)?;
         }
-        Err(error) => {
-            drop(lock);
-            if had_session {
-                session::start(hub, &record.hash, login)?;
-            }
-            Err(Error { message: format!("{}, so nothing was deleted", error.message), ..error })
-        }
+        return Err(Error {
+            message: format!("{}, so nothing was deleted", error.message),
+            ..error
+        });
     }
-}
-
-/// A snapshot of the tree, unless it holds no one's work. CI and jobs leave only output, which they
-/// write anew.
-fn snapshot(hub: &Hub, unit_folder: &UnitFolder, unit: &Unit) -> Result<Option<Snapshot>> {
-    let is_scratch = unit.run().is_some_and(|run| {
-        run.workspace.branch.is_none() && run.process.waits && !run.process.terminal
-    });
-    let checkout = Checkout::read(unit_folder);
-    if is_scratch
-        || !unit_folder.tree().is_dir()
-        || checkout.as_ref().is_some_and(|it| it.is_unfinished)
-    {
-        return Ok(None);
-    }
-    let merged = checkout.as_ref().and_then(|it| it.merged.clone());
-    let base = match checkout.map(|it| it.base).or(unit.checkin.clone()) {
-        Some(base) => base,
-        None => hub.repo.resolve_checkin(&hub.base_branch(Some(unit))?)?,
-    };
-    let ignored = unit.run().map(|run| run.workspace.ignored()).unwrap_or_default();
-    let mut tree = Tree::open(&unit_folder.tree(), &ignored)?;
-    Snapshot::take(&hub.repo, &mut tree, &base, merged.as_deref()).map(Some)
-}
-
-/// Ends the unit on the record, and only once the hub has its patch.
-fn save(
-    hub: &Hub,
-    record: &Record,
-    login: &str,
-    by: &str,
-    leftovers: Leftovers,
-) -> Result<Retired> {
-    hub.refresh()?;
-    let (unit_folder, unit) =
-        (UnitFolder::of(hub, &record.hash, login), hub.require_unit(&record.hash, login)?);
-    let mut retired =
-        Retired { record: record.hash.clone(), login: login.into(), ..Retired::default() };
-    let mut push = Push::from(by);
-    let mut text = format!("Removed the workspace of `{login}`.");
-    if leftovers == Leftovers::Discard {
-        text += " Whatever was not committed is discarded.";
-    } else if let Some(snapshot) = snapshot(hub, &unit_folder, &unit)? {
-        let secrets = secrets_of(hub, &unit)?;
-        let patch = whole_patch(hub, &unit_folder, &snapshot, &secrets)?;
-        retired.files = snapshot.changed();
-        if !retired.files.is_empty() {
-            let hash = attach(hub, record, by, &format!("{login}-leftover.patch"), &patch)?;
-            text += &format!(
-                " Its uncommitted work is attached as [{0}]({0}), which `git apply` restores on [{1}]({1}).",
-                short(&hash),
-                short(&snapshot.base)
-            );
-            retired.patch = Some(hash);
-        }
-        let ignored = ignored_files(hub, &unit_folder, &unit, &snapshot, &secrets)?;
-        for (path, bytes) in &ignored.kept {
-            let attached = push.attach(record, path, bytes.clone())?;
-            let (path, hash) = (escape::code(path), short(&attached.hash));
-            text += &format!("\n\nThe ignored file {path} is attached as [{hash}]({hash}).");
-            retired.attached.push(attached);
-        }
-        text += &ignored.paragraphs_on_lost();
-        retired.not_kept = ignored.lost_paths();
-    }
-    let has_ignored_files = !retired.attached.is_empty() || !retired.not_kept.is_empty();
-    if !unit.terminated || retired.patch.is_some() || has_ignored_files {
-        let until_reopened = record.closed && leftovers == Leftovers::Save;
-        let said = Signal::Terminated { login: login.into(), until_reopened };
-        hub.signed_entry(&mut push, record, &text, &said)?;
-        hub.send(&push)?;
-    }
+    no_links::remove_whole(&folder.tree())
+        .and_then(|()| no_links::remove(&folder.0))
+        .at(&folder.0)?;
     Ok(retired)
 }
 
-/// The vault's secrets, and those that the agent was shown and may have copied into its tree.
-fn secrets_of(hub: &Hub, unit: &Unit) -> Result<Redactor> {
-    let Some(run) = unit.run() else { return hub.node.redactor(Vec::new()) };
-    hub.node.redactor([node_files::secrets(hub, run)?, homes::secrets(hub, run)].concat())
+/// A unit whose workspace is to be removed.
+struct Ending<'a> {
+    hub: &'a Hub,
+    record: &'a Record,
+    by: &'a str,
+    folder: &'a UnitFolder,
+    unit: Unit,
 }
 
-/// What the agent made that no patch holds, without what set-up or the node put in its tree.
-fn ignored_files(
-    hub: &Hub,
-    unit_folder: &UnitFolder,
-    unit: &Unit,
-    snapshot: &Snapshot,
-    secrets: &Redactor,
-) -> Result<IgnoredFiles> {
-    let workspace = unit.run().map(|run| run.workspace.clone()).unwrap_or_default();
-    let answer = unit.last.as_ref().map(|last| entry_text(hub, &last.entry)).transpose()?;
-    IgnoredFiles::of(
-        &unit_folder.tree(),
-        snapshot,
-        &workspace,
-        &answer.unwrap_or_default(),
-        secrets,
-    )
-}
+impl Ending<'_> {
+    /// A snapshot of the tree, unless it holds no one's work. CI and jobs leave only output, which
+    /// they write anew.
+    fn snapshot(&self) -> Result<Option<Snapshot>> {
+        let Self { hub, folder, unit, .. } = self;
+        let is_scratch = unit.run().is_some_and(|run| {
+            run.workspace.branch.is_none() && run.process.waits && !run.process.terminal
+        });
+        let checkout = Checkout::read(folder);
+        let is_unfinished = checkout.as_ref().is_some_and(|it| it.is_unfinished);
+        if is_scratch || is_unfinished || !folder.tree().is_dir() {
+            return Ok(None);
+        }
+        let merged = checkout.as_ref().and_then(|it| it.merged.clone());
+        let base = match checkout.map(|it| it.base).or(unit.checkin.clone()) {
+            Some(base) => base,
+            None => hub.repo.resolve_checkin(&hub.base_branch(Some(unit))?)?,
+        };
+        let ignored = unit.run().map(|run| run.workspace.ignored()).unwrap_or_default();
+        let mut tree = Tree::open(&folder.tree(), &ignored)?;
+        Snapshot::take(&hub.repo, &mut tree, &base, merged.as_deref()).map(Some)
+    }
 
-/// Attaches a patch, reads its bytes back, and gives its hash.
-fn attach(hub: &Hub, record: &Record, by: &str, name: &str, patch: &[u8]) -> Result<String> {
-    let mut push = Push::from(by);
-    let hash = push.attach(record, name, patch.into())?.hash;
-    hub.send(&push)?;
-    if hub.repo.content(&hash)? != patch {
-        let message = "the patch did not read back from the hub as it was sent";
-        return Err(Error::refused(message, "run `fossil test-integrity` on the hub"));
+    /// Ends the unit on the record once the hub has its patch, and notes in `retired` what it saved.
+    fn save(&mut self, leftovers: Leftovers, retired: &mut Retired) -> Result<()> {
+        let (hub, record, login) = (self.hub, self.record, retired.login.clone());
+        hub.refresh()?;
+        self.unit = hub.require_unit(&record.hash, &login)?;
+        let mut push = Push::from(self.by);
+        let mut text = format!("Removed the workspace of `{login}`.");
+        if leftovers == Leftovers::Discard {
+            text += " Whatever was not committed is discarded.";
+        } else if let Some(snapshot) = self.snapshot()? {
+            let secrets = self.secrets()?;
+            let patch = self.whole_patch(&snapshot, &secrets)?;
+            retired.files = snapshot.changed();
+            if !retired.files.is_empty() {
+                let hash = self.attach(&format!("{login}-leftover.patch"), &patch)?;
+                let (patch, base) = (escape::link(&hash), escape::link(&snapshot.base));
+                text += &format!(
+                    " Its uncommitted work is attached as {patch}, which `git apply` restores on {base}."
+                );
+                retired.patch = Some(hash);
+            }
+            let workspace = self.unit.run().map(|run| run.workspace.clone()).unwrap_or_default();
+            let answer = self.unit.last.as_ref().map(|last| entry_text(hub, &last.entry));
+            let (tree, answer) = (self.folder.tree(), answer.transpose()?.unwrap_or_default());
+            let ignored = IgnoredFiles::of(&tree, &snapshot, &workspace, &answer, &secrets)?;
+            for (path, bytes) in &ignored.kept {
+                let attached = push.attach(record, path, bytes.clone())?;
+                let (path, file) = (escape::code(path), escape::link(&attached.hash));
+                text += &format!("\n\nThe ignored file {path} is attached as {file}.");
+                retired.attached.push(attached);
+            }
+            text += &ignored.paragraphs_on_lost();
+            retired.not_kept = ignored.lost_paths();
+        }
+        let has_ignored_files = !retired.attached.is_empty() || !retired.not_kept.is_empty();
+        if !self.unit.terminated || retired.patch.is_some() || has_ignored_files {
+            let until_reopened = record.closed && leftovers == Leftovers::Save;
+            let said = Signal::Terminated { login, until_reopened };
+            hub.signed_entry(&mut push, record, &text, &said)?;
+            hub.send(&push)?;
+        }
+        Ok(())
     }
-    Ok(hash)
-}
 
-/// A patch of all the tree's changes. It fails rather than leave anything out.
-fn whole_patch(
-    hub: &Hub,
-    unit_folder: &UnitFolder,
-    snapshot: &Snapshot,
-    secrets: &Redactor,
-) -> Result<Vec<u8>> {
-    let hint = format!(
-        "move that out of {}, or give it up with `ocx2 terminate RECORD LOGIN --discard`",
-        unit_folder.tree().display()
-    );
-    // A pipe or a socket holds no work.
-    if let Some((path, why)) = snapshot.left_out.iter().find(|(_, why)| why != SPECIAL_FILE) {
-        let message = format!("no patch can hold `{}`: {why}", escape::printable(path));
-        return Err(Error::refused(message, hint));
+    /// The vault's secrets, and those that the agent was shown and may have copied into its tree.
+    fn secrets(&self) -> Result<Redactor> {
+        let hub = self.hub;
+        let Some(run) = self.unit.run() else { return hub.node.redactor(Vec::new()) };
+        hub.node.redactor([node_files::secrets(hub, run)?, homes::secrets(hub, run)].concat())
     }
-    let patch = patch::write(&hub.repo, snapshot, secrets)?;
-    if patch.len() > PATCH_BYTES {
-        let message = format!("the uncommitted work is more than {} MiB", PATCH_BYTES >> 20);
-        return Err(Error::refused(message, hint));
+
+    /// Attaches a patch, reads its bytes back, and gives its hash.
+    fn attach(&self, name: &str, patch: &[u8]) -> Result<String> {
+        let mut push = Push::from(self.by);
+        let hash = push.attach(self.record, name, patch.into())?.hash;
+        self.hub.send(&push)?;
+        if self.hub.repo.content(&hash)? != patch {
+            let message = "the patch did not read back from the hub as it was sent";
+            return Err(Error::refused(message, "run `fossil test-integrity` on the hub"));
+        }
+        Ok(hash)
     }
-    Ok(patch)
+
+    /// A patch of all the tree's changes. It fails rather than leave anything out.
+    fn whole_patch(&self, snapshot: &Snapshot, secrets: &Redactor) -> Result<Vec<u8>> {
+        let hint = format!(
+            "move that out of {}, or give it up with `ocx2 terminate RECORD LOGIN --discard`",
+            self.folder.tree().display()
+        );
+        // A pipe or a socket holds no work.
+        if let Some((path, why)) = snapshot.left_out.iter().find(|(_, why)| why != SPECIAL_FILE) {
+            let message = format!("no patch can hold `{}`: {why}", escape::printable(path));
+            return Err(Error::refused(message, hint));
+        }
+        let patch = patch::write(&self.hub.repo, snapshot, secrets)?;
+        if patch.len() > PATCH_BYTES {
+            let message = format!("the uncommitted work is more than {} MiB", PATCH_BYTES >> 20);
+            return Err(Error::refused(message, hint));
+        }
+        Ok(patch)
+    }
 }

@@ -1,5 +1,6 @@
 //! Several tries at one record: how they compare, and which of them lands by itself.
 
+use ocx2_fossil::File;
 use ocx2_protocol::evidence::{Evidence, Proof};
 use ocx2_protocol::signal::LandingOutcome;
 use ocx2_protocol::unit::Unit;
@@ -8,9 +9,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::candidate::Candidate;
-use super::queue::WaitsFor;
-use super::unattended::Offer;
+use super::queue::{Waits, WaitsFor};
+use super::unattended::{Judging, Offer};
 use crate::base::error::Result;
+use crate::change::sides;
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 use crate::hub::shown::Shown;
@@ -101,16 +103,15 @@ impl Try {
         let concerns = candidate.concerns(hub, settings)?;
         it.concerns = concerns.iter().take(3).map(|concern| format!("It {concern}.")).collect();
         let before = landed.map(|merge| hub.repo.parent_and_own_branch(&merge)).transpose()?;
-        let tip = before
-            .and_then(|it| it.0)
-            .map_or_else(|| hub.repo.resolve_checkin(&candidate.into), Ok)?;
-        let start = hub.repo.common_ancestor(&tip, checkin)?.unwrap_or(tip);
-        let (old, new) = (hub.repo.files(&start)?, hub.repo.files(checkin)?);
+        let tip = match before {
+            Some((Some(parent), _)) => parent,
+            _ => hub.repo.resolve_checkin(&candidate.into)?,
+        };
+        let (old, new) = sides(hub, checkin, &tip)?;
+        let content =
+            |file: Option<&File>| file.map_or(Ok(vec![]), |it| hub.repo.content(&it.hash));
         for path in differing(&old, &new) {
-            let [old, new] =
-                [&old, &new].map(|it| it.get(&path).map(|it| hub.repo.content(&it.hash)));
-            let (old, new) =
-                (old.transpose()?.unwrap_or_default(), new.transpose()?.unwrap_or_default());
+            let (old, new) = (content(old.get(&path))?, content(new.get(&path))?);
             for hunk in lines::hunks(&lines::split(&old), &lines::split(&new)) {
                 (it.added, it.removed) = (it.added + hunk.new.len(), it.removed + hunk.old.len());
             }
@@ -125,9 +126,8 @@ impl Try {
     }
 
     /// All that speaks for or against it.
-    fn sentences(&self) -> String {
-        let all = self.concerns.iter().chain(&self.evidence.sentences);
-        Vec::from_iter(all.map(String::as_str)).join(" ")
+    fn sentences(&self) -> Vec<String> {
+        [&self.concerns[..], &self.evidence.sentences].concat()
     }
 
     /// Its check, its size and its cost.
@@ -146,46 +146,33 @@ pub(crate) fn listed(tries: &[Try]) -> String {
     let mut text = String::from(if tries.is_empty() { "" } else { "\nThe tries, best first:\n" });
     for it in tries {
         let checkin = it.checkin.as_deref().map(|it| format!(" {}", short(it))).unwrap_or_default();
-        let state = if it.landed {
-            ", landed"
-        } else if it.at_work {
-            ", at work"
-        } else {
-            ""
+        let state = match (it.landed, it.at_work) {
+            (true, _) => ", landed",
+            (_, true) => ", at work",
+            _ => "",
         };
         text += &format!("  {}{checkin}{state}: {}\n", it.login, it.figures());
-        text.extend(
-            it.concerns.iter().chain(&it.evidence.sentences).map(|it| format!("    {it}\n")),
-        );
+        text.extend(it.sentences().iter().map(|it| format!("    {it}\n")));
     }
     text
 }
 
 /// What a landing's entry says of the tries that it ends, in Markdown.
 pub(super) fn ended_by(hub: &Hub, unit: &Unit) -> Result<String> {
-    let mut tries = side_by_side(hub, &unit.record)?;
-    tries.retain(|it| rivals(unit).contains(&it.login));
-    let line = |it: &Try| {
-        let checkin = it.checkin.as_deref().map(|it| format!(", [{0}]({0})", short(it)));
-        let said = escape::markdown(&format!("{}. {}", it.figures(), it.sentences()));
-        format!("\n- `{}`{}: {}", it.login, checkin.unwrap_or_default(), said.trim_end())
-    };
-    Ok(match tries.is_empty() {
-        true => String::new(),
-        false => format!(
-            "\n\nThat ends the other tries, whose branches are kept:\n{}",
-            String::from_iter(tries.iter().map(line))
-        ),
-    })
+    let mut lines = String::new();
+    for it in side_by_side(hub, &unit.record)?.iter().filter(|it| rivals(unit).contains(&it.login))
+    {
+        let checkin = it.checkin.as_deref().map(|it| format!(", {}", escape::link(it)));
+        let said = escape::markdown(&format!("{}. {}", it.figures(), it.sentences().join(" ")));
+        lines += &format!("\n- `{}`{}: {said}", it.login, checkin.unwrap_or_default());
+    }
+    let heading = "\n\nThat ends the other tries, whose branches are kept:\n";
+    Ok(if lines.is_empty() { lines } else { format!("{heading}{lines}") })
 }
 
 /// Why the node does not land a try that is fit to land: another is not done, is better or has landed.
-pub(super) fn obstacle(
-    hub: &Hub,
-    settings: &Settings,
-    judges: &[Unit],
-    unit: &Unit,
-) -> Result<Option<(WaitsFor, String)>> {
+pub(super) fn obstacle(judging: &Judging, unit: &Unit) -> Result<Option<Waits>> {
+    let Judging { hub, settings, .. } = judging;
     let mut fit = Vec::new();
     for login in rivals(unit) {
         let Some(rival) = hub.unit(&unit.record, login)? else {
@@ -201,9 +188,8 @@ pub(super) fn obstacle(
         if is_at_work(hub, &rival)? {
             return waits(WaitsFor::Agent, &format!("`{login}` is still at work"));
         }
-        let offered = hub.offer(rival.checkin.as_deref().unwrap_or_default())?;
-        let Some(offer) = offered.map(|it| Offer::new(hub, it)).transpose()? else { continue };
-        match offer.own_obstacle(hub, settings, judges)? {
+        let Some(offer) = Offer::of(hub, rival.checkin.as_deref())? else { continue };
+        match offer.own_obstacle(judging)? {
             Some((whom @ (WaitsFor::Reviewer | WaitsFor::Ci), why)) => return waits(whom, &why),
             Some(_) => {}
             None if offer.is_asked() => {

@@ -1,21 +1,40 @@
-//! What the hub's node does with no person there. The dispatcher only looks: landings run in a
-//! process of their own, so that a long check holds up nothing else.
+//! Decides which check-ins the hub's node lands by itself, and what each of the others waits for.
 
 use std::cell::OnceCell;
 
 use ocx2_protocol::offer::{Offered, may_land_again};
-use ocx2_protocol::unit::Unit;
+use ocx2_protocol::unit::{Input, Unit};
 use ocx2_protocol::{NODE_LOGIN, short, text};
 
 use super::candidate::Candidate;
 use super::places::Places;
-use super::queue::WaitsFor;
+use super::queue::{Waits, WaitsFor};
 use super::tries;
 use crate::base::error::{Error, Kind, Result};
 use crate::git::upstream::why_upstream_decides;
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 use crate::node::Node;
+
+/// What is read once to judge many offers.
+pub(super) struct Judging<'a> {
+    pub hub: &'a Hub,
+    pub settings: Settings,
+    /// The reviewers and CI units that have work.
+    judges: Vec<Unit>,
+}
+
+impl<'a> Judging<'a> {
+    pub(super) fn new(hub: &'a Hub, settings: Settings) -> Result<Self> {
+        Ok(Self { hub, settings, judges: hub.judges_at_work()? })
+    }
+
+    /// A reviewer or CI that has yet to judge a check-in.
+    pub(super) fn judge_of(&self, checkin: &str) -> Option<&Unit> {
+        let is_subject = |input: &Input| input.subject.as_deref() == Some(checkin);
+        self.judges.iter().find(|judge| judge.pending.iter().any(is_subject))
+    }
+}
 
 /// A unit's check-in that has not landed.
 pub(crate) struct Offer {
@@ -40,6 +59,11 @@ impl Offer {
         Ok(Self { candidate, since, approver, failure, unfit: OnceCell::new() })
     }
 
+    /// The offer of a check-in, if it has one.
+    pub(super) fn of(hub: &Hub, checkin: Option<&str>) -> Result<Option<Self>> {
+        hub.offer(checkin.unwrap_or_default())?.map(|it| Self::new(hub, it)).transpose()
+    }
+
     /// Whether a person has asked for it to land.
     pub(super) fn is_asked(&self) -> bool {
         self.approver.is_some() && !self.has_failed()
@@ -50,70 +74,40 @@ impl Offer {
     }
 
     /// Whom it waits for and why, or `None` if it is in line to land.
-    pub(super) fn obstacle(
-        &self,
-        hub: &Hub,
-        settings: &Settings,
-        judges: &[Unit],
-    ) -> Result<Option<(WaitsFor, String)>> {
-        match (self.own_obstacle(hub, settings, judges)?, &self.candidate.unit) {
-            (None, Some(unit)) if !self.is_asked() => tries::obstacle(hub, settings, judges, unit),
+    pub(super) fn obstacle(&self, judging: &Judging) -> Result<Option<Waits>> {
+        match (self.own_obstacle(judging)?, self.unasked_unit()) {
+            (None, Some(unit)) => tries::obstacle(judging, unit),
             (own, _) => Ok(own),
         }
     }
 
-    /// The same, as if there were no other try at its record.
-    pub(super) fn own_obstacle(
-        &self,
-        hub: &Hub,
-        settings: &Settings,
-        judges: &[Unit],
-    ) -> Result<Option<(WaitsFor, String)>> {
-        let Candidate { checkin, into, unit } = &self.candidate;
-        let name = short(checkin);
-        let is_asked = self.is_asked();
+    /// Its unit, unless a person has asked for it to land. The unit's state then does not matter.
+    fn unasked_unit(&self) -> Option<&Unit> {
+        self.candidate.unit.as_ref().filter(|_| !self.is_asked())
+    }
+
+    /// Like `obstacle`, as if there were no other try at its record.
+    pub(super) fn own_obstacle(&self, judging: &Judging) -> Result<Option<Waits>> {
+        let (hub, name) = (judging.hub, short(&self.candidate.checkin));
         let is_busy = |unit: &&Unit| !unit.pending.is_empty() && !unit.stopped && !unit.stalled;
-        if let Some(unit) = unit.as_ref().filter(is_busy).filter(|_| !is_asked) {
+        if let Some(unit) = self.unasked_unit().filter(is_busy) {
             return Ok(Some((WaitsFor::Agent, format!("`{}` has more to answer", unit.login))));
         }
         if let Some(entry) = &self.failure {
             let said = text::summary(&hub.text(entry)?);
             return Ok(Some((WaitsFor::Person, format!("its landing failed: {said}"))));
         }
-        let holds_it =
-            |judge: &&Unit| judge.pending.iter().any(|it| it.subject.as_ref() == Some(checkin));
-        if let Some(judge) = judges.iter().find(holds_it) {
+        if let Some(judge) = judging.judge_of(&self.candidate.checkin) {
             let is_reviewer = judge.run().is_some_and(|run| run.closing.verdict);
             let waits_for = if is_reviewer { WaitsFor::Reviewer } else { WaitsFor::Ci };
             return Ok(Some((waits_for, format!("`{}` has yet to judge {name}", judge.login))));
         }
         // No agent is at work on it, so only a person can supply what is missing.
-        if let Some(later) = self.candidate.later(hub)?.filter(|_| !is_asked) {
-            let why = format!(
-                "its branch has the later check-in {}, which is the one to land",
-                short(&later)
-            );
-            return Ok(Some((WaitsFor::Person, why)));
-        }
-        let own = unit.as_ref().filter(|_| !is_asked);
-        let upstream = own.map(|it| why_upstream_decides(hub, settings, &it.record));
-        let upstream = upstream.transpose()?.flatten();
-        let refusal = match self.unfit(hub, settings)? {
-            Some(why) => Some(why.into()),
-            None if upstream.is_some() => upstream,
-            None if own.is_some_and(|unit| unit.terminated) => Some(format!(
-                "its agent was terminated, so only `ocx2 land {name}` lands it; `ocx2 close {name}` drops it"
-            )),
-            None if !is_asked && !settings.auto_land => {
-                Some(format!("it is ready: `ocx2 land {name}` merges it into `{into}`"))
-            }
-            None => self.reason_to_ask(hub, is_asked)?,
-        };
-        Ok(refusal.map(|why| (WaitsFor::Person, why)))
+        Ok(self.reason_to_ask(judging)?.map(|why| (WaitsFor::Person, why)))
     }
 
     /// Why not even a person could land it.
-    pub(super) fn unfit(&self, hub: &Hub, settings: &Settings) -> Result<Option<&str>> {
+    pub(super) fn unfit(&self, Judging { hub, settings, .. }: &Judging) -> Result<Option<&str>> {
         if let Some(known) = self.unfit.get() {
             return Ok(known.as_deref());
         }
@@ -127,20 +121,39 @@ impl Offer {
         Ok(self.unfit.get_or_init(|| why).as_deref())
     }
 
-    /// What keeps the node from landing a check-in that meets the policy.
-    fn reason_to_ask(&self, hub: &Hub, is_asked: bool) -> Result<Option<String>> {
-        let Candidate { into, unit, .. } = &self.candidate;
-        if let Some(unit) = unit.as_ref().filter(|_| !is_asked) {
-            let proposed = hub.proposed_branch(&unit.record, &unit.login)?;
+    /// Why the node does not land it, although no agent is at work on it.
+    fn reason_to_ask(&self, judging: &Judging) -> Result<Option<String>> {
+        let (Judging { hub, settings, .. }, into) = (judging, &self.candidate.into);
+        let (name, unit) = (short(&self.candidate.checkin), self.unasked_unit());
+        if let Some(later) = self.candidate.later(hub)?.filter(|_| !self.is_asked()) {
+            let later = short(&later);
+            return Ok(Some(format!(
+                "its branch has the later check-in {later}, which is the one to land"
+            )));
+        }
+        if let Some(why) = self.unfit(judging)? {
+            return Ok(Some(why.into()));
+        }
+        if let Some(unit) = unit
+            && let Some(why) = why_upstream_decides(hub, settings, &unit.record)?
+        {
+            return Ok(Some(why));
+        }
+        if unit.is_some_and(|unit| unit.terminated) {
+            return Ok(Some(format!(
+                "its agent was terminated, so only `ocx2 land {name}` lands it; `ocx2 close {name}` drops it"
+            )));
+        }
+        if !self.is_asked() && !settings.auto_land {
+            return Ok(Some(format!("it is ready: `ocx2 land {name}` merges it into `{into}`")));
+        }
+        if let Some(unit @ Unit { record, login, .. }) = unit {
+            let proposed = hub.proposed_branch(record, login)?;
             if proposed == Some((into.clone(), false)) && *into != hub.base_branch(Some(unit))? {
                 return Ok(Some(format!("its proposal to advance `{into}` is not approved")));
             }
-            if unit.needs_person() || unit.stopped || unit.terminated {
-                let why = format!(
-                    "`{}` did not finish, so only `ocx2 land {}` lands it",
-                    unit.login,
-                    short(&self.candidate.checkin)
-                );
+            if unit.needs_person() || unit.stopped {
+                let why = format!("`{login}` did not finish, so only `ocx2 land {name}` lands it");
                 return Ok(Some(why));
             }
         }
@@ -162,12 +175,11 @@ pub(super) fn due(hub: &Hub, is_wanted: impl Fn(&str) -> bool, most: usize) -> R
     if promising.is_empty() {
         return Ok(Vec::new());
     }
-    let judges = hub.judges_at_work()?;
-    let places = Places::of(hub, &settings, &judges)?;
+    let judging = Judging::new(hub, settings)?;
+    let places = Places::of(&judging)?;
     let if_due = |offered: Offered| {
         let offer = Offer::new(hub, offered)?;
-        let is_due = offer.obstacle(hub, &settings, &judges)?.is_none()
-            && places.obstacle(hub, &offer)?.is_none();
+        let is_due = offer.obstacle(&judging)?.is_none() && places.obstacle(hub, &offer)?.is_none();
         Ok(is_due.then_some(offer))
     };
     let (mut due, mut fault) = (Vec::new(), None::<Error>);
@@ -201,7 +213,7 @@ pub(super) fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) 
         (None, Some(offered)) if !hub.is_closed(&offered.record)? => {
             let now = Offer::new(hub, offered)?;
             now.candidate.into == candidate.into
-                && now.obstacle(hub, &hub.settings()?, &hub.judges_at_work()?)?.is_none()
+                && now.obstacle(&Judging::new(hub, hub.settings()?)?)?.is_none()
         }
         (None, _) => false,
     };
@@ -209,6 +221,7 @@ pub(super) fn require_due(hub: &Hub, Offer { candidate, approver, .. }: &Offer) 
     is_due.then_some(()).ok_or_else(withdrawn)
 }
 
+/// The hub opened again, with the node's policy read anew.
 pub(super) fn reopened(hub: &Hub) -> Result<Hub> {
     Hub::open(Node::at(hub.node.folder.clone())?, hub.repo.path())
 }

@@ -7,7 +7,7 @@ use ocx2_protocol::upstream::Offered;
 use ocx2_protocol::{escape, short};
 
 use super::candidate::{Candidate, only_tip};
-use super::landing::check::with_hubs_check;
+use super::landing::check::{run_for, under};
 use crate::base::error::{Error, Result};
 use crate::base::{fault, files};
 use crate::git::forge::{Forge, PullRequest};
@@ -24,12 +24,16 @@ use crate::git::upstream::{labelled, offers};
 use crate::hub::Hub;
 use crate::hub::origin::Origin;
 use crate::hub::records::Record;
+use crate::template;
+use crate::turn::check::run_confirmed;
 use crate::workspace::snapshot::Snapshot;
 
 /// Runs the hub's check, if it names one, on a merge that `import` has made. Says why it is not green.
+/// The caller holds the lock `landing.lock`.
 pub(crate) fn check_merge(hub: &Hub, user: &str, merged: &Snapshot) -> Result<Option<String>> {
     let Some(command) = hub.settings()?.check else { return Ok(None) };
-    let checked = with_hubs_check(hub, merged, &command, user)?;
+    let run = run_for(hub, None, template::for_check(hub, &command)?, &[])?;
+    let checked = under(hub, merged, &run, ("", user), "landing.log", run_confirmed)?;
     let output = checked.draft.report.check.map(|check| check.tail).unwrap_or_default();
     let said = |sentence| escape::printable(format!("{sentence}.\n{output}").trim_end());
     Ok(checked.fault.map(|fault| said(fault.sentence)))
@@ -56,8 +60,7 @@ impl Offer<'_> {
         hub.refresh()?;
         let mirror = Mirror::of(hub)?;
         let (remote, branch) = (self.remote.shown(), ref_name(origin.across(self.branch)));
-        let earlier = record.as_ref().map(|it| offers(hub, &it.hash)).transpose()?;
-        let earlier = earlier.into_iter().flatten();
+        let earlier = record.as_ref().map_or(Ok(Vec::new()), |it| offers(hub, &it.hash))?;
         let earlier = earlier.into_iter().find(|it| it.remote == remote && it.branch == branch);
         let commit =
             self.push(&mirror, &origin, (&checkin, &branch), record.as_ref(), earlier.as_ref())?;
@@ -65,24 +68,20 @@ impl Offer<'_> {
         let (request, number) = open.map(|it| (it.request.clone(), it.number)).unwrap_or_default();
         let mut offered =
             Offered { checkin, commit, remote, branch, request, number, ..Offered::default() };
-        let mut opened = Ok(());
-        if let Some(line) = self.open.filter(|_| offered.request.is_none()) {
-            let said = open_request(line, &offered, &origin, record.as_ref());
-            opened = said.map(|said| offered.request = Some(said));
-        } else if let Some(record) =
-            record.as_ref().filter(|_| number.is_none() && self.open.is_none())
-        {
-            opened = self.open_on_forge(&mut offered, &origin, record);
-        }
+        let opened = match (self.open, &record) {
+            (Some(line), _) if offered.request.is_none() => {
+                let said = open_request(line, &offered, &origin, record.as_ref());
+                said.map(|said| offered.request = Some(said))
+            }
+            (None, Some(it)) if number.is_none() => self.open_on_forge(&mut offered, &origin, it),
+            _ => Ok(()),
+        };
         // The push is noted even if the request was not opened, since a person may open it.
         if let Some(record) = record.filter(|_| earlier.as_ref() != Some(&offered)) {
             let request = offered.request.as_deref().map(escape::literal).unwrap_or_default();
-            let text = format!(
-                "Pushed [{0}]({0}) to {1} as {2}. {request}",
-                short(&offered.checkin),
-                escape::code(&offered.remote),
-                escape::code(&offered.branch)
-            );
+            let [remote, branch] = [&offered.remote, &offered.branch].map(|it| escape::code(it));
+            let checkin = escape::link(&offered.checkin);
+            let text = format!("Pushed {checkin} to {remote} as {branch}. {request}");
             hub.say(self.user, &record, text.trim_end(), &offered)?;
         }
         opened.map(|()| offered)
@@ -160,7 +159,7 @@ impl Offer<'_> {
             }
             None => {
                 // In a fence, an agent's words mention nobody and close no issue.
-                let said = summaries(self.hub, &record.hash, &offered.checkin)?.0.join("\n");
+                let said = summaries(self.hub, &record.hash, &offered.checkin)?[0].join("\n");
                 let closes = labelled(self.hub, &record.hash)?.map(|it| format!("Closes #{it}."));
                 let body = quoted(&said) + &closes.unwrap_or_default();
                 let title = summary(&record.title);

@@ -67,12 +67,6 @@ struct Gathered<'a> {
     run: Run,
 }
 
-enum Verdict {
-    Passed(CheckResult),
-    Failed(CheckResult),
-    FailedOldTests(CheckResult),
-}
-
 /// Waits for the landings ahead, and then settles at least one attempt. Those that it does not
 /// name in its result have not been judged, and keep their order for a later batch.
 /// `set` changes the check's run, as `FIELD=JSON`.
@@ -174,9 +168,8 @@ impl<'a> Batch<'a> {
         hubs_run: &Run,
     ) -> Result<()> {
         let (tip, own_command) = self.ready(now, attempt)?;
-        let record = |it: &Attempt| it.record.as_ref().map(|record| record.hash.clone());
         // The first landing on a ticket closes it, which withdraws the others.
-        let shares_record = line.attempts().any(|it| record(it) == record(attempt));
+        let shares_record = line.attempts().any(|it| it.record_hash() == attempt.record_hash());
         if tip != line.tip() || own_command != *command || shares_record {
             return Ok(());
         }
@@ -206,20 +199,33 @@ impl<'a> Batch<'a> {
         let Gathered { line, run, .. } = gathered;
         let is_alone = line.merges.len() == 1;
         let pace = |result: &CheckResult| if result.is_red() { Pace::Half } else { Pace::One };
-        match self.judge(first, gathered)? {
-            Verdict::Passed(result) => self.land_line(first, gathered, result)?,
-            Verdict::Failed(result) if is_alone => {
-                return first.send_back_red(&line.tree, result).map(Some);
+        let known = self.failed.take_if(|(files, earlier, _)| {
+            *files == line.tree.files && are_alike(earlier, run) && earlier.limits == run.limits
+        });
+        let (result, failed_old_tests) = match known {
+            Some((_, _, result)) => (result, None),
+            None => {
+                // The old tests run first, so that the build which is kept is the merged tree's.
+                let failed = line.check_old_tests(run)?.filter(|it| it.fault.is_some());
+                if let Some(failed) = failed.as_ref().filter(|_| !is_alone) {
+                    self.suspect(line, pace(failed));
+                    return Ok(None);
+                }
+                let how: How = if self.only_narrows(line) { run_once } else { run_confirmed };
+                (first.check(&line.tree, run, "landing.log", how)?, failed)
             }
-            Verdict::FailedOldTests(result) if is_alone => return first.hold(result).map(Some),
-            Verdict::Failed(result) => {
-                let (is_confirmed, pace) = (!self.only_narrows(line), pace(&result));
-                if is_confirmed {
+        };
+        match (&result.fault, failed_old_tests) {
+            (None, None) => self.land_line(first, gathered, result)?,
+            (None, Some(failed)) => return first.hold(failed).map(Some),
+            _ if is_alone => return first.send_back_red(&line.tree, result).map(Some),
+            _ => {
+                let pace = pace(&result);
+                if !self.only_narrows(line) {
                     self.failed = Some((line.tree.files.clone(), run.clone(), result));
                 }
                 self.suspect(line, pace);
             }
-            Verdict::FailedOldTests(result) => self.suspect(line, pace(&result)),
         }
         Ok(None)
     }
@@ -231,27 +237,6 @@ impl<'a> Batch<'a> {
 
     fn suspect(&mut self, line: &Line<'a>, pace: Pace) {
         (self.waiting, self.pace) = (line.attempts().collect(), pace);
-    }
-
-    fn judge(&mut self, first: &Attempt, Gathered { line, run, .. }: &Gathered) -> Result<Verdict> {
-        let known = self.failed.take_if(|(files, earlier, _)| {
-            *files == line.tree.files && are_alike(earlier, run) && earlier.limits == run.limits
-        });
-        if let Some((_, _, result)) = known {
-            return Ok(Verdict::Failed(result));
-        }
-        // The old tests run first, so that the build which is kept is that of the merged tree.
-        let mut old_tests = line.check_old_tests(run)?.filter(|it| it.fault.is_some());
-        if let Some(result) = old_tests.take_if(|_| line.merges.len() > 1) {
-            return Ok(Verdict::FailedOldTests(result));
-        }
-        let how: How = if self.only_narrows(line) { run_once } else { run_confirmed };
-        let result = first.check(&line.tree, run, "landing.log", how)?;
-        Ok(match old_tests {
-            _ if result.fault.is_some() => Verdict::Failed(result),
-            Some(old_tests) => Verdict::FailedOldTests(old_tests),
-            None => Verdict::Passed(result),
-        })
     }
 
     fn land_line(

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ocx2_protocol::report::Report;
+use ocx2_protocol::report::{Check, Report};
 use ocx2_protocol::run::{Closing, Limits, Run, Sandbox, Workspace};
 use ocx2_protocol::unit::Unit;
 use ocx2_protocol::{escape, fragment};
@@ -37,6 +37,16 @@ pub(crate) struct CheckResult {
 impl CheckResult {
     pub(crate) fn is_red(&self) -> bool {
         self.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Red)
+    }
+
+    /// The check, as a landing's message holds it.
+    pub(crate) fn reported(&self) -> Option<Box<Check>> {
+        self.draft.report.check.clone().map(Box::new)
+    }
+
+    /// An entry's text, followed by the end of the check's output.
+    pub(crate) fn with_notes(&self, text: String) -> String {
+        [&[text], &self.draft.notes[..]].concat().join("\n\n")
     }
 
     /// Why it did not pass, in Markdown and without a full stop.
@@ -105,26 +115,12 @@ impl Attempt<'_> {
         log: &str,
         how: How,
     ) -> Result<CheckResult> {
-        let record = self.record.as_ref().map_or("", |record| &record.hash);
-        under(self.hub, tree, run, (record, self.by), log, how)
+        under(self.hub, tree, run, (self.record_hash().unwrap_or_default(), self.by), log, how)
     }
 }
 
-/// Checks a tree that no unit made. The caller holds the lock `landing.lock`.
-pub(crate) fn with_hubs_check(
-    hub: &Hub,
-    tree: &Snapshot,
-    command: &str,
-    by: &str,
-) -> Result<CheckResult> {
-    let mut run = template::for_check(hub, command)?;
-    run.limits.seconds.get_or_insert(CHECK_SECONDS);
-    admit(hub, "", &run)?;
-    under(hub, tree, &run, ("", by), "landing.log", check::run_confirmed)
-}
-
 /// Checks a tree as a turn does. If the node is at fault, that is an error, and nobody else is blamed.
-fn under(
+pub(crate) fn under(
     hub: &Hub,
     tree: &Snapshot,
     run: &Run,

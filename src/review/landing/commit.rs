@@ -1,6 +1,6 @@
 //! Commits a checked line: each merge, its signed entry and its ticket's closing, as one request.
 
-use ocx2_fossil::{Artifact, Control, Tag, TagKind};
+use ocx2_fossil::TagKind;
 use ocx2_protocol::report::Check;
 use ocx2_protocol::signal::{Landing, LandingOutcome, OLD_TESTS_TAG, Signal};
 use ocx2_protocol::text::summary;
@@ -15,10 +15,9 @@ use crate::hub::link;
 use crate::hub::push::Push;
 use crate::hub::records::{Record, RecordKind};
 use crate::review::candidate::Candidate;
-use crate::review::control::one_decision_at_a_time;
+use crate::review::control::{FIXED, one_decision_at_a_time, set_fields, tag_closed};
 use crate::review::tries;
 use crate::turn::gate::DraftReport;
-use crate::workspace::snapshot::Snapshot;
 
 /// The signed tag on the landing of a check-in that has no record.
 const LANDED_TAG: &str = "landed";
@@ -39,19 +38,10 @@ pub(crate) fn commit(
     // The logs go to the record of the last merge, whose tree was checked.
     let mut push = last.push_with_logs(draft)?;
 
-    let (base, files) = (line.tip().to_owned(), line.tree.base_files.clone());
-    let contents = line.tree.contents.clone();
-    let (mut tree, mut landed) =
-        (Snapshot { base, files, contents, ..Snapshot::default() }, vec![]);
-    let mut newest = line.tip().to_owned();
+    let (mut tree, mut newest, mut landed) = (line.tree.clone(), line.tip().to_owned(), Vec::new());
+    tree.files = tree.base_files.clone();
     for (place, merge) in line.merges.iter().enumerate() {
-        tree.base_files = tree.files.clone();
-        for (path, file) in &merge.changes {
-            match file {
-                Some(file) => tree.files.insert(path.clone(), file.clone()),
-                None => tree.files.remove(path),
-            };
-        }
+        tree.base_files = std::mem::replace(&mut tree.files, merge.files.clone());
         let comment = redactor.text(&merge.attempt.comment(&command, count - 1 - place)?);
         let merged = Some(&*merge.attempt.candidate.checkin);
         newest = tree.commit_after(&newest, &hub.repo, &mut push, into, &comment, merged)?;
@@ -65,20 +55,15 @@ pub(crate) fn commit(
             hub.signed_tag(&mut push, &attempt.candidate.checkin, OLD_TESTS_TAG, "green")?;
         }
         let (marks, vouched) = attempt.vouchers()?;
+        let last_merge = escape::link(&newest);
         let checked = match is_last {
             true => "the merged tree".into(),
-            false => format!(
-                "[{0}]({0}), the last of {count} merges that were checked together",
-                short(&newest)
-            ),
+            false => format!("{last_merge}, the last of {count} merges that were checked together"),
         };
-        let mut text = format!(
-            "Landed {} as [{1}]({1}){2}. {3} passed on {checked}.",
-            attempt.subject(),
-            short(&landed),
-            escape::literal(&vouched),
-            escape::code(&command)
-        );
+        let (subject, vouched) = (attempt.subject(), escape::literal(&vouched));
+        let (link, command) = (escape::link(&landed), escape::code(&command));
+        let mut text =
+            format!("Landed {subject} as {link}{vouched}. {command} passed on {checked}.");
         let rest = attempt.work_left()?;
         text.extend(rest.iter().map(|rest| format!("{STAYS_OPEN}{rest}.")));
         let asked = attempt.record.as_ref().map(|record| hub.revert_asked_for(&record.hash));
@@ -168,9 +153,8 @@ impl Attempt<'_> {
                 hub.signed_entry(push, record, "Another try has landed.", &stop)?;
             }
         }
-        if record.kind == RecordKind::Ticket && is_done && landing.reverts.is_none() {
-            hub.follow_fields(push, &record.hash)?;
-            push.change_ticket(&record.hash, &[("status", "Closed"), ("resolution", "Fixed")], "")?;
+        if is_done && landing.reverts.is_none() {
+            set_fields(hub, push, record, &FIXED)?;
         }
         Ok(())
     }
@@ -198,10 +182,7 @@ impl Attempt<'_> {
         let (repo, checkin) = (&self.hub.repo, &self.candidate.checkin);
         let branch = repo.branch_of(checkin)?.unwrap_or_default();
         if branch != repo.main_branch()? && repo.leaves(&branch)?.contains(checkin) {
-            let (name, target) = ("closed".into(), Some(checkin.clone()));
-            let tags = vec![Tag { kind: TagKind::Add, name, target, value: None }];
-            let (date, user) = (push.date(), self.by.into());
-            push.add(&Artifact::Control(Control { date, user, tags }))?;
+            tag_closed(push, vec![checkin.clone()], TagKind::Add)?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ocx2_fossil::{File, Repository};
+use ocx2_fossil::{Files, Repository};
 use ocx2_protocol::short;
 
 use super::Attempt;
@@ -21,8 +21,8 @@ pub(crate) struct Line<'a> {
 
 pub(crate) struct Merge<'a> {
     pub attempt: &'a Attempt<'a>,
-    /// Each path that it changes in the tree before it, with the new file unless it removes one.
-    pub changes: Vec<(String, Option<File>)>,
+    /// The line's files after this merge.
+    pub files: Files,
     pub tests: TestEdits,
 }
 
@@ -53,14 +53,8 @@ impl<'a> Line<'a> {
             let message = format!("{} shares no history with its target branch", short(checkin));
             Error::refused(message, "merge it by hand with `fossil merge --baseline`")
         })?;
-        let mut tree = Snapshot {
-            base: self.tip().into(),
-            base_files: self.tree.files.clone(),
-            merged: Some(checkin.into()),
-            files: self.tree.files.clone(),
-            contents: self.tree.contents.clone(),
-            ..Snapshot::default()
-        };
+        let mut tree = self.tree.clone();
+        (tree.base_files, tree.merged) = (tree.files.clone(), Some(checkin.into()));
         let conflicts = merge(repo, &mut tree, &ancestor, checkin)?;
         Ok(Trial { tree, conflicts, brought: repo.brought_by(checkin, self.tip())? })
     }
@@ -73,14 +67,10 @@ impl<'a> Line<'a> {
 
     pub(crate) fn add(&mut self, attempt: &'a Attempt<'a>, trial: Trial, tests: TestEdits) {
         let Trial { tree, brought, .. } = trial;
-        let with_file = |path: String| {
-            let file = tree.files.get(&path).cloned();
-            (path, file)
-        };
-        let changes = tree.changed().into_iter().map(with_file).collect();
+        let files = tree.files.clone();
         self.tree.merged = tree.merged.filter(|_| self.merges.is_empty());
         (self.tree.files, self.tree.contents) = (tree.files, tree.contents);
         self.brought.extend(brought);
-        self.merges.push(Merge { attempt, changes, tests });
+        self.merges.push(Merge { attempt, files, tests });
     }
 }

@@ -69,8 +69,7 @@ impl Attempt<'_> {
             result.sentence(),
             short(checkin),
         );
-        let text = [&[said], &result.draft.notes[..]].concat().join("\n\n");
-        let check = result.draft.report.check.clone().map(Box::new);
+        let (text, check) = (result.with_notes(said), result.reported());
         let mut push = self.push_with_logs(result.draft)?;
         self.hub.signed_tag(&mut push, checkin, OLD_TESTS_TAG, "red")?;
         if self.record.is_none() {

@@ -10,9 +10,10 @@ use super::{Attempt, LISTED_PATHS, LandingResult};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::hub::push::Push;
-use crate::hub::records::{Record, RecordKind};
+use crate::hub::records::Record;
 use crate::hub::{Hub, link};
 use crate::review::candidate::{Candidate, only_tip};
+use crate::review::control::{LIVE, set_fields};
 use crate::session::asked;
 use crate::template;
 use crate::turn::check::run_confirmed;
@@ -106,8 +107,7 @@ impl Revert<'_> {
         let run = self.attempt.check_run(template::for_check(hub, &command)?, &[])?;
         let result = self.attempt.check(&tree, &run, "revert.log", run_confirmed)?;
         let why = format!("does not pass the check. {}", result.sentence());
-        let (check, redactor) =
-            (result.draft.report.check.clone().map(Box::new), result.draft.redactor.clone());
+        let (check, redactor) = (result.reported(), result.draft.redactor.clone());
         let mut push = self.attempt.push_with_logs(result.draft)?;
         hub.refresh()?;
         if result.fault.is_some() {
@@ -123,10 +123,10 @@ impl Revert<'_> {
         ));
         let revert = tree.commit(&hub.repo, &mut push, into, &comment, None)?;
         let text = format!(
-            "Reverted [{name}]({name}) in {} as [{1}]({1}). {2} passed on that tree. \
+            "Reverted [{name}]({name}) in {} as {}. {} passed on that tree. \
              No agent takes this up until someone replies.",
             escape::code(into),
-            short(&revert),
+            escape::link(&revert),
             escape::code(&summary(&command)),
         );
         let (landed, checked) = (Some(revert.clone()), Some(revert));
@@ -134,13 +134,8 @@ impl Revert<'_> {
         let result = self.reopen(&mut push, &text, landing)?;
         let holds =
             || hub.settings().and_then(|it| candidate.check(&it)).is_ok_and(|it| it == command);
-        if !hub.repo.push_onto(
-            into,
-            &tip,
-            &link::sender(&hub.repo, by)?,
-            push.artifacts(),
-            holds,
-        )? {
+        let sender = link::sender(&hub.repo, by)?;
+        if !hub.repo.push_onto(into, &tip, &sender, push.artifacts(), holds)? {
             return Ok(None);
         }
         hub.read_back(&push).map(|()| Some(result))
@@ -153,9 +148,8 @@ impl Revert<'_> {
     /// Adds the reopening of the ticket, and the entry that gives the note after `text`.
     fn reopen(&self, push: &mut Push, text: &str, landing: Landing) -> Result<LandingResult> {
         let (hub, record) = (self.attempt.hub, self.record);
-        if record.kind == RecordKind::Ticket && hub.is_closed(&record.hash)? {
-            hub.follow_fields(push, &record.hash)?;
-            push.change_ticket(&record.hash, &[("status", "Open"), ("resolution", "Open")], "")?;
+        if hub.is_closed(&record.hash)? {
+            set_fields(hub, push, record, &LIVE)?;
         }
         let text = format!("{text}\n\n{}", escape::markdown(self.note));
         hub.signed_entry(push, record, &text, &Signal::Landing(landing.clone()))?;

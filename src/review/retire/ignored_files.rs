@@ -1,16 +1,17 @@
 //! Sorts the ignored files of a workspace that is about to be deleted. An agent may have put its
 //! report in one, so the small ones are kept on the record, and the others are at least named.
 
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use nix::sys::stat::SFlag;
-use ocx2_protocol::escape;
 use ocx2_protocol::run::Workspace;
 use serde::Deserialize;
 
 use crate::base::error::{AtPath, Result};
 use crate::secrets::redact::Redactor;
+use crate::turn::closing::named;
 use crate::turn::commit::LEFT_OUT;
 use crate::workspace::no_links::{Folder, kind};
 use crate::workspace::patterns::Patterns;
@@ -24,7 +25,6 @@ const KEPT_FILE_BYTES: u64 = 1 << 20;
 /// The search stops at this many files, and does not enter folders that lie deeper than `DEPTH`.
 const SEARCHED_FILES: usize = 10_000;
 const DEPTH: usize = 32;
-const NAMED_PATHS: usize = 20;
 
 /// How build output is recognised.
 #[derive(Deserialize)]
@@ -109,22 +109,23 @@ impl IgnoredFiles {
         made: &Made,
         workspace: &Workspace,
     ) -> Vec<String> {
-        let (mut found, mut prefixes) =
-            (Vec::new(), std::collections::VecDeque::from([String::new()]));
+        use Reason::*;
+        let lost = &mut self.lost;
+        let (mut found, mut prefixes) = (Vec::new(), VecDeque::from([String::new()]));
         while let Some(prefix) = prefixes.pop_front() {
             let is_ignored = !prefix.is_empty() && !holds_folder(&snapshot.files, &prefix);
             let listed =
                 root.descend(Path::new(&prefix), false).and_then(|it| Ok((it.names()?, it)));
             let Ok((names, folder)) = listed else {
-                self.lost.push((Reason::Unreadable, prefix));
+                lost.push((Unreadable, prefix));
                 continue;
             };
             if is_ignored && BUILD_OUTPUT.markers.iter().any(|it| names.contains(&it.into())) {
-                self.lost.push((Reason::Built, prefix));
+                lost.push((Built, prefix));
                 continue;
             }
             if is_ignored && (found.len() > SEARCHED_FILES || prefix.matches('/').count() > DEPTH) {
-                self.lost.push((Reason::Surplus, prefix));
+                lost.push((Surplus, prefix));
                 continue;
             }
             for name in names.iter().filter(|name| *name != ".git") {
@@ -137,26 +138,23 @@ impl IgnoredFiles {
                 if stat.as_ref().is_ok_and(|it| kind(it) == SFlag::S_IFREG && it.st_size == 0) {
                     continue;
                 }
+                let is_cache = workspace.caches.iter().any(|it| it.trim_end_matches('/') == path);
                 match stat.map(|stat| kind(&stat)) {
-                    _ if workspace.node_files.contains_key(&path) => {
-                        self.lost.push((Reason::Secret, path));
-                    }
-                    _ if workspace.caches.iter().any(|it| it.trim_end_matches('/') == path) => {
-                        self.lost.push((Reason::Built, path));
-                    }
+                    _ if workspace.node_files.contains_key(&path) => lost.push((Secret, path)),
+                    _ if is_cache => lost.push((Built, path)),
                     Ok(SFlag::S_IFDIR) => {
                         let inside = format!("{path}/");
                         let is_built = BUILD_OUTPUT.paths.matches(&format!("{inside}any"));
                         match is_built && !holds_folder(&snapshot.files, &path) {
-                            true => self.lost.push((Reason::Built, inside)),
+                            true => lost.push((Built, inside)),
                             false => prefixes.push_back(inside),
                         }
                     }
                     Ok(SFlag::S_IFREG) if BUILD_OUTPUT.paths.matches(&path) => {
-                        self.lost.push((Reason::Built, path))
+                        lost.push((Built, path))
                     }
                     Ok(SFlag::S_IFREG) => found.push(path),
-                    Ok(SFlag::S_IFLNK) => self.lost.push((Reason::Unreadable, path)),
+                    Ok(SFlag::S_IFLNK) => lost.push((Unreadable, path)),
                     // A pipe, a socket or an overlay's whiteout holds no work.
                     _ => {}
                 }
@@ -172,15 +170,8 @@ impl IgnoredFiles {
     /// One paragraph of an entry for each reason, with the paths that are not kept for it.
     pub(super) fn paragraphs_on_lost(&self) -> String {
         let paragraph = |group: &[(Reason, String)]| {
-            let named: Vec<_> =
-                group.iter().take(NAMED_PATHS).map(|it| escape::code(&it.1)).collect();
-            let more = group.len() - named.len();
-            let more = if more > 0 { format!(" and {more} more") } else { String::new() };
-            format!(
-                "\n\nOf its ignored files, {} is not kept: {}{more}.",
-                group[0].0.words(),
-                named.join(", ")
-            )
+            let paths = named(&Vec::from_iter(group.iter().map(|(_, path)| path.clone())));
+            format!("\n\nOf its ignored files, {} is not kept: {paths}.", group[0].0.words())
         };
         self.lost.chunk_by(|one, next| one.0 == next.0).map(paragraph).collect()
     }
