@@ -63,13 +63,7 @@ impl Meter {
     fn read(&mut self, held: &[u8]) {
         let data = events::data(held);
         let (mut has_words, mut is_error) = (held.len() >= MAX_HELD_BYTES, false);
-        let values = serde_json::Deserializer::from_slice(data.unwrap_or(held)).into_iter();
-        // One API streams its events as the items of a list.
-        let events = values.map_while(Result::ok).flat_map(|value: Value| match value {
-            Value::Array(items) => items,
-            value => vec![value],
-        });
-        for event in events {
+        for event in json_values(data.unwrap_or(held)) {
             has_words |= WORDS.iter().any(|field| !event[field].is_null());
             is_error |= !event["error"].is_null();
             // These are the places where usage is given. Anywhere else, the model could write it.
@@ -114,6 +108,18 @@ impl Meter {
         let before = std::mem::replace(&mut self.reported, now);
         (now.0 - before.0, now.1 - before.1)
     }
+}
+
+/// Each JSON value in turn. One API streams its events as the items of a list. Those are read one by
+/// one, so that a list which breaks off is still counted up to there.
+fn json_values(mut rest: &[u8]) -> impl Iterator<Item = Value> {
+    std::iter::from_fn(move || {
+        rest = &rest[rest.iter().position(|byte| !b"[,] \t\r\n".contains(byte))?..];
+        let mut values = serde_json::Deserializer::from_slice(rest).into_iter();
+        let value = values.next()?.ok()?;
+        rest = &rest[values.byte_offset()..];
+        Some(value)
+    })
 }
 
 /// How many seconds the headers ask to wait, at most a year. A date is measured against the

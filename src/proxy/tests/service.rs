@@ -102,6 +102,22 @@ fn passing_the_token_limit_stops_further_requests() {
 }
 
 #[test]
+fn an_answer_that_is_one_list_of_events_is_counted_even_if_it_breaks_off() {
+    let event = |output: u32| {
+        let usage = serde_json::json!({"promptTokenCount": 10, "candidatesTokenCount": output});
+        format!("{:#}\r\n", serde_json::json!({"candidates": [], "usageMetadata": usage}))
+    };
+    for ending in ["]", r#",{"candidates": [{"cont"#] {
+        let answer = format!("[{},{}{ending}", event(1), event(3));
+        let (upstream, _seen) = answering(move |_| ok(&answer));
+        let (proxy, address) = proxy(upstream, Settings::default(), direct());
+        post(address, "{}");
+        let traffic = proxy.finish();
+        assert_eq!((traffic.input_tokens, traffic.output_tokens), (10, 3), "{ending}");
+    }
+}
+
+#[test]
 fn only_a_long_wait_pauses() {
     let wait = |request: &str| request.lines().last().unwrap().to_owned();
     let (upstream, _seen) =
