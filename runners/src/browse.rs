@@ -8,7 +8,7 @@ use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::head;
+use crate::{decode, head};
 
 const FILE_BYTES: u64 = 16 << 20;
 const PAGE_BYTES: usize = 16_000;
@@ -32,12 +32,11 @@ pub fn read(
     lines: Option<usize>,
 ) -> Result<Page, String> {
     let text = text_of(&inside(root, path)?).map_err(|why| format!("{path}: {why}"))?;
-    let all = text.trim_start_matches('\u{feff}').lines();
-    let count = all.clone().count();
+    let count = text.lines().count();
     if from.is_some_and(|from| from > count.max(1)) {
         return Err(format!("{path} has only {count} lines"));
     }
-    Ok(page(all.map(str::to_owned), from, lines.unwrap_or(PAGE_LINES)))
+    Ok(page(text.lines().map(str::to_owned), from, lines.unwrap_or(PAGE_LINES)))
 }
 
 /// The files under `path` that are not ignored, one a line.
@@ -57,7 +56,7 @@ pub fn grep(
     let matches = |line: &str| line.contains(pattern) || regex.iter().any(|it| it.is_match(line));
     let found = files(root, path)?.flat_map(|name| {
         let text = inside(root, &name).and_then(|file| text_of(&file)).unwrap_or_default();
-        let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
+        let lines = text.lines().zip(1..);
         let show = |(line, n): (&str, usize)| format!("{name}:{n}: {}", head(line, MATCH_BYTES));
         lines.filter(|(line, _)| matches(line)).map(show).collect::<Vec<_>>()
     });
@@ -118,6 +117,11 @@ pub(crate) fn inside(root: &Path, path: &str) -> Result<PathBuf, String> {
 }
 
 pub(crate) fn text_of(file: &Path) -> Result<String, String> {
+    Ok(decode(exact_text_of(file)?.as_bytes()).into())
+}
+
+/// A file's text with its byte order mark, which an edit must write back.
+pub(crate) fn exact_text_of(file: &Path) -> Result<String, String> {
     let metadata = fs::metadata(file).map_err(|error| error.to_string())?;
     if !metadata.is_file() {
         return Err("not a file; list a folder with `files`".into());

@@ -16,16 +16,19 @@ pub use reader::{ParsedOutput, Reader, Trouble, Usage};
 pub use reading::{Pick, Reading};
 pub use runner::{Access, Runner, Signin, merge};
 
+/// UTF-8 as text, without its byte order mark. Bytes that are not UTF-8 are replaced.
+pub(crate) fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode_with_bom_removal(bytes).0
+}
+
 /// At most `most` bytes from the start of `text`, ending on a whole character.
 pub(crate) fn head(text: &str, most: usize) -> &str {
-    let end = (0..=most.min(text.len())).rev().find(|&at| text.is_char_boundary(at));
-    &text[..end.unwrap_or(0)]
+    &text[..text.floor_char_boundary(most)]
 }
 
 /// At most `most` bytes from the end of `text`, starting on a whole character.
 pub(crate) fn tail(text: &str, most: usize) -> &str {
-    let start = (text.len().saturating_sub(most)..text.len()).find(|&at| text.is_char_boundary(at));
-    &text[start.unwrap_or(text.len())..]
+    &text[text.ceil_char_boundary(text.len().saturating_sub(most))..]
 }
 
 /// `text` in about `most` bytes: what does not fit is left out of the middle.

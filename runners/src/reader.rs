@@ -86,7 +86,8 @@ impl Reader {
             return progress;
         }
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            self.keep(piece, LINE_BYTES);
+            let room = LINE_BYTES.saturating_sub(self.pending.len());
+            self.pending.extend_from_slice(&piece[..piece.len().min(room)]);
             if piece.ends_with(b"\n") {
                 progress.extend(self.end_line());
             }
@@ -118,11 +119,6 @@ impl Reader {
             *used = (*used * 1e9).round() / 1e9;
         }
         output
-    }
-
-    fn keep(&mut self, bytes: &[u8], most: usize) {
-        let room = most.saturating_sub(self.pending.len());
-        self.pending.extend_from_slice(&bytes[..bytes.len().min(room)]);
     }
 
     fn end_line(&mut self) -> Option<String> {

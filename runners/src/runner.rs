@@ -99,8 +99,7 @@ impl Runner {
 
     /// Reads a runner's file. One that `extends` a built-in runner states only what differs.
     pub fn parse(text: &str) -> Result<Runner, String> {
-        let json = serde_json::from_str(text);
-        let json = extended(json.map_err(|error| error.to_string())?)?;
+        let json = extended(serde_json::from_str(text).map_err(|error| error.to_string())?)?;
         let mut runner: Runner =
             serde_path_to_error::deserialize(json).map_err(|error| error.to_string())?;
         if let Some(v) = runner.v.filter(|&v| v != 1) {

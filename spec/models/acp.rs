@@ -128,12 +128,14 @@ fn an_agent_that_breaks_the_protocol_ends_with_the_cause_and_keeps_its_work() {
     for (way, outcome, cause) in [
         ("chatter", "failed", "Loaded your settings"),
         ("stubborn", "failed", "keeps asking for `fs/unheard_of`"),
+        ("endless", "failed", "a line of more than 32 MiB"),
         ("exits", "failed", "exit status: 7"),
         ("max_tokens", "failed", "max_tokens"),
         ("waits", "over-limit", "asked for `fs/unheard_of`"),
+        ("mute", "over-limit", "idle_seconds"),
     ] {
         use_script(&world, way);
-        let idle = format!("limits.idle_seconds={}", if way == "waits" { 4 } else { 60 });
+        let idle = format!("limits.idle_seconds={}", if outcome == "over-limit" { 4 } else { 60 });
         let report = world.run(&["turn", &world.ticket(way), "bot", "mine", "--set", &idle]).json();
         assert_eq!(report["outcome"], outcome, "{report}");
         assert_eq!(report["files"], json!(["answer.txt"]));

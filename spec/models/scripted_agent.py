@@ -27,6 +27,8 @@ def prompt(request: int) -> None:
     Path("answer.txt").write_text("42\n")
     if WAY == "chatter":
         print("Loaded your settings.", flush=True)
+    if WAY == "endless":
+        print("x" * (33 << 20), end="", flush=True)
     if WAY == "stubborn":
         while True:
             ask("fs/unheard_of")
@@ -34,7 +36,7 @@ def prompt(request: int) -> None:
         ask("fs/unheard_of")
     if WAY == "exits":
         sys.exit(7)
-    if WAY in ("chatter", "waits"):
+    if WAY in ("chatter", "endless", "waits"):
         time.sleep(600)
     update("agent_message_chunk", "Let me see.")
     options = [{"optionId": kind, "kind": kind} for kind in ("reject_once", "allow_once")]
@@ -46,6 +48,10 @@ def prompt(request: int) -> None:
     send(id=request, result={"stopReason": WAY, "usage": usage})
 
 
+if WAY == "mute":
+    Path("answer.txt").write_text("42\n")
+    time.sleep(600)
+print("\ufeff", end="")
 for line in sys.stdin:
     asked = json.loads(line)
     if asked["method"] == "initialize":

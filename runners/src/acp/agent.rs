@@ -1,14 +1,14 @@
 //! An agent's process, and the JSON-RPC messages on its standard input and output.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::head;
+use crate::{decode, head};
 
 const LINE_BYTES: u64 = 32 << 20;
 const SHOWN_BYTES: usize = 200;
@@ -27,8 +27,7 @@ impl Agent {
     /// Each pipe has a thread, so that an agent that stops reading blocks nothing.
     pub fn start(program: &str, arguments: &[String]) -> io::Result<Self> {
         let ((stdin, mut input), (output, stdout)) = (io::pipe()?, io::pipe()?);
-        let mut command = Command::new(program);
-        let child = command.args(arguments).stdin(Stdio::from(stdin)).stdout(stdout).spawn()?;
+        let child = Command::new(program).args(arguments).stdin(stdin).stdout(stdout).spawn()?;
         let (outgoing, lines) = mpsc::channel::<String>();
         thread::spawn(move || lines.iter().try_for_each(|line| input.write_all(line.as_bytes())));
         let (messages, incoming) = mpsc::sync_channel(1);
@@ -92,8 +91,8 @@ fn read(output: &mut impl BufRead) -> Option<Result<Value, String>> {
         if length as u64 == LINE_BYTES {
             return Some(Err(format!("printed a line of more than {} MiB", LINE_BYTES >> 20)));
         }
-        let line = String::from_utf8_lossy(&line);
-        let line = line.trim_start_matches('\u{feff}').trim();
+        let line = decode(&line);
+        let line = line.trim();
         if line.is_empty() {
             continue;
         }

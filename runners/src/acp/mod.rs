@@ -178,12 +178,10 @@ impl<'a> Client<'a> {
             eprintln!("The agent asked for `{method}`, which ocx2 lacks.");
         }
         self.refusals += 1;
-        match self.refusals < MOST_REFUSALS_IN_A_ROW {
-            true => Ok(()),
-            false => {
-                Err(format!("The agent keeps asking for `{method}`, which ocx2 lacks.").into())
-            }
+        if self.refusals >= MOST_REFUSALS_IN_A_ROW {
+            return Err(format!("The agent keeps asking for `{method}`, which ocx2 lacks.").into());
         }
+        Ok(())
     }
 
     fn follow(&mut self, update: &Value) {

@@ -13,7 +13,8 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::browse::{inside, text_of};
+use crate::browse::{exact_text_of, inside};
+use crate::decode;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spliced {
@@ -40,7 +41,7 @@ type Change = (Range<usize>, String);
 /// Replaces the one place that reads `old` with `new`. Without `old`, `new` is the whole file,
 /// or is abbreviated: changes between unchanged lines, with a comment for each part left out.
 pub fn splice(original: &str, old: Option<&str>, new: &str) -> Result<Spliced, String> {
-    let plain = |text: &str| text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n");
+    let plain = |text: &str| decode(text.as_bytes()).replace("\r\n", "\n");
     let (text, new) = (plain(original), plain(new));
     let old = old.map(plain).filter(|old| !old.is_empty());
     let (how, changes) = match &old {
@@ -63,7 +64,7 @@ pub fn apply(root: &Path, path: &str, old: Option<&str>, new: &str) -> Result<Sp
     let file = inside(root, path)?;
     let named = |why: String| format!("{path}: {why}");
     let original = match file.exists() {
-        true => text_of(&file).map_err(named)?,
+        true => exact_text_of(&file).map_err(named)?,
         false if old.is_none_or(str::is_empty) => String::new(),
         false => return Err(named("no such file; to make it, leave out `old`".into())),
     };
@@ -89,7 +90,7 @@ fn replace_file(file: &Path, text: &str) -> io::Result<()> {
 /// Makes the changes in the original, where bytes that stay keep their own line endings.
 fn write_into(original: &str, text: &str, changes: &[Change]) -> String {
     let mostly_crlf = original.matches("\r\n").count() * 2 > original.matches('\n').count();
-    let mark = if original.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 };
+    let mark = original.len() - decode(original.as_bytes()).len();
     let place = |offset: usize| {
         let bytes = original.as_bytes();
         (0..offset).fold(mark, |at, _| at + 1 + usize::from(bytes[at..].starts_with(b"\r\n")))

@@ -95,6 +95,7 @@ fn hubs_hash(agent: &ureq::Agent, url: &str, moves: usize) -> Result<String> {
     stated.ok_or(format!("the hub states no SHA-256 for {url}; download it and name the file"))
 }
 
+/// Sends a request again, after a pause, for as long as the model hub says that it is busy.
 fn patiently(
     url: &str,
     ask: impl Fn() -> std::result::Result<Response<Body>, ureq::Error>,

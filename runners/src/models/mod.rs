@@ -1,4 +1,4 @@
-//! A node's own models. A folder holds each as `NAME.gguf`; the rest there is only working files.
+//! A node's own models. A folder holds each as `NAME.gguf`. Its other files are locks, logs and parts.
 
 mod convert;
 mod download;
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use memory::{Plan, Size};
 pub use server::{Build, Lease, keep, keep_for, serve, stop};
 
-/// Stands for the first model of the catalogue that can be had.
+/// The name that stands for the catalogue's first model that can be fetched.
 pub const DEFAULT: &str = "default";
 
 pub type Result<T> = std::result::Result<T, String>;
@@ -53,15 +53,16 @@ pub struct Fetched {
     pub passed_over: Vec<String>,
 }
 
-impl Entry {
-    fn is_called(&self, what: &str) -> bool {
-        (what == DEFAULT && self.default) || self.name.eq_ignore_ascii_case(what)
-    }
+/// The catalogue's models that `what` stands for, best first.
+fn called(what: &str) -> Vec<Entry> {
+    let is_meant =
+        |it: &Entry| (what == DEFAULT && it.default) || it.name.eq_ignore_ascii_case(what);
+    catalogue().into_iter().filter(is_meant).collect()
 }
 
 /// Fails unless `what` has one of the forms that [`fetch`] takes.
 pub fn recognise(what: &str) -> Result<()> {
-    let is_known = catalogue().iter().any(|entry| entry.is_called(what));
+    let is_known = !called(what).is_empty();
     if is_known || Path::new(what).exists() { Ok(()) } else { on_the_hub(what).map(drop) }
 }
 
@@ -81,8 +82,7 @@ pub struct Choice {
 }
 
 pub fn choose(what: &str, room: u64) -> Choice {
-    let mut entries = catalogue();
-    entries.retain(|entry| entry.is_called(what));
+    let entries = called(what);
     let mut choice = Choice { what: what.into(), needs: None, passed_over: Vec::new() };
     let gib = |bytes: u64| format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30));
     let build = entries.first().and_then(|_| Build::installed());
@@ -148,8 +148,7 @@ pub fn fetch_from(
     progress: bool,
 ) -> Result<Fetched> {
     fs::create_dir_all(folder).map_err(at(folder))?;
-    let mut entries = catalogue();
-    entries.retain(|entry| entry.is_called(what));
+    let mut entries = called(what);
     if entries.is_empty() && Path::new(what).exists() {
         return Ok(Fetched { name: adopt(folder, Path::new(what))?, passed_over: Vec::new() });
     }
@@ -205,10 +204,8 @@ fn install(hub: &str, folder: &Path, entry: &Entry, agent: &ureq::Agent, bar: bo
     match entry.files.keys().find(|file| file.ends_with(".gguf")) {
         // The parts of a split model stay where they are, under their own names.
         Some(first) if split::parts(first).is_some() => {
-            return link(
-                &working(Path::new(""), &entry.name, "parts").join(own_name(first)),
-                &target,
-            );
+            let from_folder = working(Path::new(""), &entry.name, "parts");
+            return link(&from_folder.join(own_name(first)), &target);
         }
         Some(file) => fs::rename(parts.join(own_name(file)), &target).map_err(at(&target))?,
         None => convert::to_gguf(&parts, &target)?,
@@ -234,10 +231,8 @@ fn adopt(folder: &Path, path: &Path) -> Result<String> {
         return Ok(name);
     }
     if target.exists() {
-        return Err(format!(
-            "there is already a model `{name}`; remove {} first",
-            target.display()
-        ));
+        let target = target.display();
+        return Err(format!("there is already a model `{name}`; remove {target} first"));
     }
     if path.is_dir() {
         return convert::to_gguf(&path, &target).map(|()| name);
@@ -261,12 +256,10 @@ fn name_of(path: &Path) -> Result<String> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let name = split::parts(&name).map_or(&*name, |(whole, _)| whole);
     let name = name.trim_end_matches(".gguf").replace(' ', "-");
-    match is_name(&name) && name != DEFAULT {
-        true => Ok(name),
-        false => {
-            Err(format!("`{name}` cannot name a model; use letters, digits, `-`, `_` and `.`"))
-        }
+    if !is_name(&name) || name == DEFAULT {
+        return Err(format!("`{name}` cannot name a model; use letters, digits, `-`, `_` and `.`"));
     }
+    Ok(name)
 }
 
 fn is_name(name: &str) -> bool {

@@ -54,11 +54,8 @@ impl Build {
     /// `None` if there is no server on PATH, or it does not say.
     pub fn installed() -> Option<Self> {
         let Setup { program, describe, .. } = Setup::read();
-        let ran = Command::new("timeout")
-            .args(["-sKILL", "20", &program])
-            .args(describe)
-            .output()
-            .ok()?;
+        let mut command = Command::new("timeout");
+        let ran = command.args(["-sKILL", "20", &program]).args(describe).output().ok()?;
         let said = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
         let listed = said.lines().find_map(|line| Some(line.split_once("| CPU : ")?.1))?;
         let features = listed.split('|').filter_map(|it| it.trim().strip_suffix(" = 1"));

@@ -23,6 +23,14 @@ fn answers_come_in_pages_and_leave_out_what_is_ignored() {
 }
 
 #[test]
+fn a_byte_order_mark_is_not_part_of_the_first_line() {
+    let desk = Desk::new(&[("f", "\u{feff}first\n")], "");
+    let root = desk.tree.path();
+    assert_eq!(browse::read(root, "f", None, None).unwrap().text, "first\n");
+    assert_eq!(browse::grep(root, "^f", None, None).unwrap().text, "f:1: first\n");
+}
+
+#[test]
 fn nothing_outside_the_root_is_read_or_written() {
     let desk = Desk::new(&[("decoy", "kept"), ("tree/a", "")], "");
     let root = desk.tree.path().join("tree");
