@@ -15,7 +15,7 @@ pub struct Request {
     pub accept: String,
     /// The login that Fossil vouches for; `nobody` if the caller has not signed in.
     pub user: String,
-    /// A digest that changes when that login signs out. The tools' side fills it in, from the hub.
+    /// A digest that changes when that login signs out. The caller of `answer` reads it from the hub.
     pub sign_in: String,
     /// What Fossil grants this request.
     pub capabilities: Capabilities,
@@ -32,7 +32,7 @@ pub fn pairs(encoded: &[u8]) -> Vec<(String, String)> {
 }
 
 /// A query, as `pairs` reads it.
-pub fn encoded(pairs: &[(&str, &str)]) -> String {
+pub fn encoded<'a, T: AsRef<str> + 'a>(pairs: impl IntoIterator<Item = &'a (T, T)>) -> String {
     form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 

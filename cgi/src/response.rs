@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use http::StatusCode;
 use serde_json::Value;
 
 #[derive(Clone, Debug)]
@@ -33,30 +34,13 @@ impl Response {
     /// Writes it to standard output.
     pub fn send(&self) -> io::Result<()> {
         let mut out = io::stdout().lock();
-        write!(out, "Status: {}\r\n", self.head())?;
+        let reason = StatusCode::from_u16(self.status).ok().and_then(|it| it.canonical_reason());
+        write!(out, "Status: {} {}\r\n", self.status, reason.unwrap_or("Error"))?;
+        for (name, value) in &self.headers {
+            write!(out, "{name}: {value}\r\n")?;
+        }
+        write!(out, "\r\n")?;
         out.write_all(&self.body)?;
         out.flush()
-    }
-
-    /// The status and the headers, each on a line.
-    fn head(&self) -> String {
-        let headers = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));
-        format!("{} {}\r\n{}", self.status, reason(self.status), headers.collect::<String>())
-    }
-}
-
-fn reason(status: u16) -> &'static str {
-    match status {
-        200 => "OK",
-        302 => "Found",
-        400 => "Bad Request",
-        401 => "Unauthorized",
-        403 => "Forbidden",
-        404 => "Not Found",
-        405 => "Method Not Allowed",
-        413 => "Content Too Large",
-        422 => "Unprocessable Content",
-        503 => "Service Unavailable",
-        _ => "Error",
     }
 }

@@ -3,12 +3,11 @@
 
 use serde_json::{Value, json};
 
-use crate::asked::Asked;
+use crate::asked::{Asked, form_token};
 use crate::pages::{self, Page};
 use crate::problem::Problem;
 use crate::request::Request;
 use crate::response::Response;
-use crate::token::FORM_SECONDS;
 use crate::tools::{Arguments, Tools};
 
 pub const BODY_BYTES: u64 = 16 << 20;
@@ -28,11 +27,7 @@ pub fn answer(request: &Request, body: Option<&[u8]>, tools: &dyn Tools) -> Resp
 
 fn as_json(request: &Request, asked: Asked, tools: &dyn Tools) -> Result<Value, Problem> {
     let tool = match asked.tool {
-        "token" => {
-            return Ok(
-                json!({"csrf": tools.signer()?.make(&["form", &request.user], FORM_SECONDS)}),
-            );
-        }
+        "token" => return Ok(json!({"csrf": form_token(request, tools)?})),
         "" => "queue",
         tool => tool,
     };
@@ -40,13 +35,5 @@ fn as_json(request: &Request, asked: Asked, tools: &dyn Tools) -> Result<Value, 
         asked.check_write(request, tools)?;
     }
     let fields = asked.arguments().cloned().collect();
-    tools.call(
-        tool,
-        Arguments {
-            fields,
-            files: asked.files,
-            object: asked.object.unwrap_or_default(),
-            once: None,
-        },
-    )
+    tools.call(tool, Arguments { fields, files: asked.files, object: asked.object, once: None })
 }

@@ -53,6 +53,22 @@ fn one_query_covers_every_kind_within_the_callers_capabilities() {
 }
 
 #[test]
+fn pages_give_every_hit_once_however_many_there_are() {
+    let text =
+        |it: usize| "walrus ".repeat(1 + it % 7) + if it.is_multiple_of(9) { "clams" } else { "" };
+    let files = Vec::from_iter((0..130).map(|it| (format!("f{it}.txt"), text(it))));
+    let world = World::with(&Vec::from_iter(files.iter().map(|(a, b)| (&**a, &**b))), "true");
+    let (mut places, mut next) = (Vec::new(), json!(0));
+    while !next.is_null() {
+        let page = world.ok(&["search", "walrus clams", "--offset", &next.to_string()]);
+        assert_eq!(page["hits"].as_array().unwrap().len(), 10, "{page}");
+        places.extend(field_of_each(&page["hits"], "place"));
+        next = page["next"].clone();
+    }
+    assert_eq!(sorted(places), sorted(files.into_iter().map(|(name, _)| name).collect()));
+}
+
+#[test]
 fn syntax_is_plain_text_and_a_damaged_index_is_rebuilt() {
     let world = populated();
     for query in [

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::page::Page;
-use super::parts::{badge, each, more, restart, words};
+use super::parts::{badge, each, next_page, restart, words};
 use super::plain;
 use crate::asked::Asked;
 use crate::problem::Problem;
@@ -43,7 +43,7 @@ pub fn show(page: &Page, asked: &Asked) -> Result<Markup, Problem> {
                     }
                 }
             }
-            (more(page, "More", "sessions", &[], &node["next"]))
+            (next_page(page, &node))
         }
         section {
             h2 { "Releases" }

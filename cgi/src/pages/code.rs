@@ -1,4 +1,4 @@
-//! A file's hunks as rows of code. Whatever a line holds stays text, and nothing in it is unseen.
+//! A file's hunks as rows of code. Whatever a line holds stays text, and hidden characters are spelled out.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -91,7 +91,8 @@ fn start(heading: &str, sign: char) -> i64 {
     first.parse::<i64>().unwrap_or(0).clamp(0, i32::MAX.into()) + i64::from(count == "0")
 }
 
-/// Where as many lines are added as removed, the line that each took the place of, or gave it to.
+/// For each line, the line that it replaces or that replaces it. Only a run of removed lines that
+/// is followed by as many added ones is paired.
 fn partners<'a>(lines: &[&'a str]) -> Vec<Option<&'a str>> {
     let runs = Vec::from_iter(lines.chunk_by(|a, b| a.get(..1) == b.get(..1)));
     let (mut partners, mut at) = (vec![None; lines.len()], 0);
@@ -109,7 +110,7 @@ fn partners<'a>(lines: &[&'a str]) -> Vec<Option<&'a str>> {
     partners
 }
 
-/// The part of a line between the start and the end that it shares with another, if they share enough.
+/// The part of a line that differs from `other`. It is empty if the two share too little to compare.
 fn differing(line: &str, other: &str) -> Range<usize> {
     let shared = |(a, b): (char, char)| (a == b).then(|| a.len_utf8());
     let start: usize = line.chars().zip(other.chars()).map_while(shared).sum();

@@ -10,7 +10,7 @@ use crate::asked::Asked;
 use crate::problem::Problem;
 use crate::tools::Arguments;
 
-pub fn kind(field: &Value) -> &str {
+fn kind(field: &Value) -> &str {
     field["type"].as_str().or(field["type"][0].as_str()).unwrap_or("string")
 }
 
@@ -99,8 +99,6 @@ pub fn call(page: &Page, asked: &Asked) -> Result<Value, Problem> {
         let form = serde_json::json!([page.request.user, once, asked.tool, fields, files]);
         ocx2_fossil::hash(form.to_string().as_bytes())
     });
-    page.tools.call(
-        asked.tool,
-        Arguments { fields, files: asked.files.clone(), once, ..Arguments::default() },
-    )
+    let files = asked.files.clone();
+    page.tools.call(asked.tool, Arguments { fields, files, once, ..Arguments::default() })
 }

@@ -4,9 +4,8 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::page::Page;
-use super::parts::{ago, badge, checkin, each, fossil_links, more, short, words};
+use super::parts::{ago, badge, checkin, each, fossil_links, more, next_page, short, words};
 use super::{review_row, text};
-use crate::asked::Asked;
 use crate::problem::Problem;
 
 /// Rows of each part of the queue, so that no part can push another off the page.
@@ -109,14 +108,12 @@ pub fn all(page: &Page) -> Result<Markup, Problem> {
     })
 }
 
-pub fn queue(page: &Page, answer: &Value, asked: &Asked) -> Markup {
-    let kept = ["part", "record", "limit", "sizes"]
-        .map(|name| (name, asked.field(name).unwrap_or_default()));
+pub fn queue(page: &Page, answer: &Value) -> Markup {
     html! {
         @if each(&answer["items"]).next().is_none() { p.ocx-empty { "Nothing waits." } } @else {
             div.ocx-list { @for item in each(&answer["items"]) { (row(page, item, "front")) } }
         }
-        (more(page, "More", "queue", &kept, &answer["next"]))
+        (next_page(page, answer))
     }
 }
 
@@ -155,7 +152,7 @@ fn unit_row(page: &Page, unit: &Value) -> Markup {
     }
 }
 
-/// Something that waits, with the buttons that move it on. `back` is the page to return to.
+/// One item of the queue, with the buttons that act on it. `back` is the page to return to.
 pub fn row(page: &Page, item: &Value, back: &str) -> Markup {
     let why = words(&item["why"]);
     // The next step is a button here, not a command.

@@ -77,20 +77,15 @@ pub fn form(page: &Page, asked: &Asked) -> Markup {
 /// The field for a second agent's login. A login has one run on a record, so each agent needs its
 /// own.
 fn another_login(asked: &Asked, taken: &[&str]) -> Markup {
-    let free = (2..=taken.len() + 2)
-        .map(|number| format!("agent{number}"))
-        .find(|it| !taken.contains(&&**it));
+    let mut numbered = (2..=taken.len() + 2).map(|number| format!("agent{number}"));
+    let free = numbered.find(|it| !taken.contains(&&**it));
     let help = format!(
         "Already here: `{}`. A new name adds an agent. One of those names replaces that agent's run.",
         taken.join("`, `")
     );
-    labelled(
-        "login",
-        &help,
-        html! {
-            input name="login" required autocapitalize="off" value=[asked.field("login").or(free.as_deref())];
-        },
-    )
+    let login = asked.field("login").or(free.as_deref());
+    let input = html! { input name="login" required autocapitalize="off" value=[login]; };
+    labelled("login", &help, input)
 }
 
 fn how_to_get_a_runner(runners: &Value) -> Markup {

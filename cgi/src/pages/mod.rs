@@ -1,4 +1,4 @@
-//! The pages. Each shows what tools answered its caller, so none can show more than they would.
+//! The pages. Each shows only what tools answer its caller, so no page can show more than the tools do.
 
 mod activity;
 mod admin;
@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use self::form::call;
 pub use self::page::Page;
-use self::page::problem_with;
+use self::page::explained;
 use self::parts::words;
 use crate::asked::Asked;
 use crate::problem::Problem;
@@ -33,7 +33,7 @@ pub(crate) fn answer(page: &Page, asked: &Asked) -> Result<Response, Problem> {
         ("" | "standing" | "thread", Some(record)) => {
             ("Conversation", record::show(page, record, asked)?)
         }
-        ("queue", _) => ("Queue", front::queue(page, &call(page, asked)?, asked)),
+        ("queue", _) => ("Queue", front::queue(page, &call(page, asked)?)),
         ("activity", _) => ("Activity", activity::show(page, &call(page, asked)?, asked)),
         ("sessions" | "releases", _) => ("Node", admin::show(page, asked)?),
         ("diff", _) if asked.field("checkin").is_some() => ("Review", review::show(page, asked)?),
@@ -61,7 +61,7 @@ fn by_form(page: &Page, asked: &Asked) -> Result<Response, Problem> {
             failure.hint = "set one up as the note below says".into();
         }
         let typed: Vec<_> = asked.arguments().filter(|it| !it.1.is_empty()).cloned().collect();
-        show(failure.status, problem_with(page, &failure, &typed), html! {})
+        show(failure.status, explained(page, &failure, &typed), html! {})
     };
     if offer.writes && asked.is_post && page.request.user == "nobody" {
         return refuse(Problem::new(403, "you are not signed in", "sign in, and send it again"));
@@ -93,19 +93,18 @@ fn by_form(page: &Page, asked: &Asked) -> Result<Response, Problem> {
     };
     match (next, answer["notice"].as_str()) {
         (Some(next), None) => Ok(Response::redirect(&next)),
-        (Some(next), Some(notice)) => Ok(page.respond(
-            200,
-            title,
-            html! {
+        (Some(next), Some(notice)) => {
+            let body = html! {
                 div #ocx-sent .ocx-notice role="status" {
                     p.ocx-why { (text::line(notice)) }
                     p { a href=(next) { "Go on" } }
                 }
-            },
-        )),
-        (None, _) if offer.writes => {
-            show(200, html! {}, html! { div #ocx-sent { (plain::answer(page, &answer)) } })
+            };
+            Ok(page.respond(200, title, body))
         }
-        (None, _) => show(200, html! {}, plain::answer(page, &answer)),
+        (None, _) => {
+            let id = offer.writes.then_some("ocx-sent");
+            show(200, html! {}, html! { div id=[id] { (plain::answer(page, &answer)) } })
+        }
     }
 }

@@ -6,10 +6,10 @@ use maud::{Markup, PreEscaped, html};
 use serde_json::Value;
 
 use super::text;
+use crate::asked::form_token;
 use crate::problem::Problem;
-use crate::request::Request;
+use crate::request::{Request, encoded};
 use crate::response::Response;
-use crate::token::FORM_SECONDS;
 use crate::tools::{Arguments, PAGES, Tools};
 
 const STYLE: &str = include_str!("../../assets/pages.css");
@@ -46,9 +46,9 @@ impl<'a> Page<'a> {
         self.tools.offer(tool).is_ok_and(|offer| offer.is_allowed)
     }
 
-    /// One of Fossil's own pages.
+    /// The address of one of Fossil's own pages. A blank name or value is left out of its query.
     pub fn fossil(&self, page: &str, query: &[(&str, &str)]) -> String {
-        let query = crate::request::encoded(query);
+        let query = encoded(query.iter().filter(|it| !it.0.is_empty() && !it.1.is_empty()));
         format!("{}{page}{}{query}", self.request.root, if query.is_empty() { "" } else { "?" })
     }
 
@@ -72,20 +72,15 @@ impl<'a> Page<'a> {
 
     /// A form that calls a tool which writes. It counts once, however often it is sent.
     pub fn form(&self, tool: &str, hidden: &[(&str, &str)], inside: Markup) -> Markup {
-        let token = self.token.get_or_init(|| {
-            let signer = self.tools.signer();
-            signer
-                .map(|it| it.make(&["form", &self.request.user], FORM_SECONDS))
-                .unwrap_or_default()
-        });
+        let token = || form_token(self.request, self.tools).unwrap_or_default();
         // If the person must sign in first, only the form's address is kept. So the address names
         // the form's subject too.
         let mut subject = hidden.to_vec();
-        subject.retain(|(name, value)| ["record", "checkin"].contains(name) && !value.is_empty());
+        subject.retain(|(name, _)| ["record", "checkin"].contains(name));
         let encoding = inside.0.contains(r#"<input type="file""#).then_some("multipart/form-data");
         html! {
             form method="post" action=(self.link(tool, &subject)) enctype=[encoding] {
-                input type="hidden" name="csrf" value=(token);
+                input type="hidden" name="csrf" value=(self.token.get_or_init(token));
                 // Fossil draws a new nonce for each page.
                 input type="hidden" name="once" value=(ocx2_fossil::hash(self.request.nonce.as_bytes()));
                 @for (name, value) in hidden { input type="hidden" name=(name) value=(value); }
@@ -100,7 +95,7 @@ impl<'a> Page<'a> {
     }
 
     pub fn failure(&self, problem: &Problem) -> Response {
-        self.respond(problem.status, "Agents", self::problem(self, problem))
+        self.respond(problem.status, "Agents", explained(self, problem, &self.request.query))
     }
 
     /// The hold on the whole hub, which every page shows.
@@ -147,17 +142,12 @@ impl<'a> Page<'a> {
 /// The longest address that a sign-in carries, with what was typed in it.
 const ADDRESS_BYTES: usize = 2_000;
 
-pub fn problem(page: &Page, problem: &Problem) -> Markup {
-    problem_with(page, problem, &page.request.query)
-}
-
-/// Signing in leads back to this page with `fields` filled in.
-pub fn problem_with(page: &Page, problem: &Problem, fields: &[(String, String)]) -> Markup {
+/// A problem with its next step. Signing in leads back to this page with `fields` filled in.
+pub fn explained(page: &Page, problem: &Problem, fields: &[(String, String)]) -> Markup {
     let request = page.request;
     // Fossil puts the hub's top and a slash before this address.
     let address = |fields: &[(String, String)]| {
-        let query: Vec<_> = fields.iter().map(|(name, value)| (&**name, &**value)).collect();
-        format!("{}/{}?{}", &PAGES[1..], request.path, crate::request::encoded(&query))
+        format!("{}/{}?{}", &PAGES[1..], request.path, encoded(fields))
     };
     let whole = Some(address(fields)).filter(|it| it.len() <= ADDRESS_BYTES);
     let here = whole.unwrap_or_else(|| address(&request.query));

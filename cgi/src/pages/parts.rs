@@ -1,6 +1,7 @@
 //! Small pieces that several pages use.
 
 use maud::{Markup, html};
+pub use ocx2_protocol::short;
 use serde_json::Value;
 
 use super::page::Page;
@@ -11,10 +12,6 @@ pub fn words(value: &Value) -> &str {
 
 pub fn each(list: &Value) -> impl DoubleEndedIterator<Item = &Value> + Clone {
     list.as_array().map_or(&[][..], Vec::as_slice).iter()
-}
-
-pub fn short(hash: &str) -> &str {
-    hash.get(..10).unwrap_or(hash)
 }
 
 /// The colour of an outcome or a state.
@@ -57,7 +54,7 @@ pub fn ago(page: &Page, at: &Value) -> Markup {
     }
 }
 
-/// A whole number with its thousands set apart.
+/// A whole number with commas between its thousands.
 pub fn number(value: &Value) -> String {
     let digits = value.as_u64().unwrap_or(0).to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
@@ -106,13 +103,33 @@ pub fn fossil_links(page: &Page, record: &str, kind: &str) -> Markup {
     }
 }
 
-/// The same page from its `next` row on, if there is one.
+/// A link to a tool's page from its `next` row on, if there is one.
 pub fn more(page: &Page, label: &str, tool: &str, query: &[(&str, &str)], next: &Value) -> Markup {
-    let offset = next.to_string();
-    let mut query = query.to_vec();
-    query.retain(|(_, value)| !value.is_empty());
-    query.push(("offset", &offset));
-    html! { @if next.is_number() { p.ocx-more { a href=(page.link(tool, &query)) { (label) } } } }
+    let address = page.link(tool, &[query, &[("offset", &next.to_string())]].concat());
+    html! { @if next.is_number() { p.ocx-more { a href=(address) { (label) } } } }
+}
+
+/// A link to the rest of this page's answer, if it has more rows.
+pub fn next_page(page: &Page, answer: &Value) -> Markup {
+    let query = page.request.query.iter().filter(|(name, _)| name != "offset");
+    let query: Vec<_> = query.map(|(name, value)| (&**name, &**value)).collect();
+    more(page, "More", &page.request.path, &query, &answer["next"])
+}
+
+/// A check's command and the end of its output. A red one is open.
+pub fn check(check: &Value) -> Markup {
+    let (has_passed, tail) = (check["passed"] == true, words(&check["tail"]));
+    html! {
+        @if check.is_object() {
+            details open[!has_passed] {
+                summary {
+                    "Check " (badge(if has_passed { "passed" } else { "failed" })) " "
+                    code { (words(&check["command"])) }
+                }
+                pre.ocx-tail { samp { (if tail.is_empty() { "It printed nothing." } else { tail }) } }
+            }
+        }
+    }
 }
 
 pub fn raw(value: &Value) -> Markup {

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::page::Page;
-use super::parts::{badge, checkin, each, raw, short};
+use super::parts::{badge, checkin, each, next_page, raw, short};
 use super::text;
 
 fn is_table(value: &Value) -> bool {
@@ -18,8 +18,6 @@ fn is_blank(value: &Value) -> bool {
 pub fn answer(page: &Page, answer: &Value) -> Markup {
     let fields = answer.as_object().into_iter().flatten().filter(|(name, _)| *name != "next");
     let (tables, lines): (Vec<_>, Vec<_>) = fields.partition(|(_, value)| is_table(value));
-    let query = page.request.query.iter().filter(|(name, _)| name != "offset");
-    let query: Vec<_> = query.map(|(name, value)| (&**name, &**value)).collect();
     html! {
         dl.ocx-lines {
             @for (name, value) in lines.iter().filter(|(_, value)| !value.is_null()) {
@@ -28,7 +26,7 @@ pub fn answer(page: &Page, answer: &Value) -> Markup {
             }
         }
         @for (name, rows) in tables { h2.ocx-name { (name) } (table(page, name, rows)) }
-        (super::parts::more(page, "More", &page.request.path, &query, &answer["next"]))
+        (next_page(page, answer))
     }
 }
 

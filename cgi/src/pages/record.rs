@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::page::Page;
 use super::parts::{
-    ago, badge, diff, duration, each, fossil_links, more, number, raw, restart, short, tone, words,
+    ago, badge, check, diff, duration, each, fossil_links, more, number, raw, restart, short, tone,
+    words,
 };
 use super::{front, text};
 use crate::asked::Asked;
@@ -34,23 +35,18 @@ pub fn show(page: &Page, name: &str, asked: &Asked) -> Result<Markup, Problem> {
         |it: &&Value| ["checkin", "proposal", "approval", "hold"].contains(&words(&it["kind"]));
     let waiting: Vec<_> = each(&queue["items"]).filter(has_button).collect();
     let said: Vec<_> = each(&thread["entries"]).collect();
-    let here = [("record", record)];
+    let (here, is_closed) = ([("record", record)], thread["closed"] == true);
+    let mut tools = vec!["activity", "context", "verify"];
+    tools.extend(if is_closed { &["reopen", "launch"][..] } else { &["hold", "close", "launch"] });
+    tools.extend((thread["has_landed"] == true).then_some("revert"));
     Ok(html! {
         div #ocx-head {
             h2.ocx-record { (words(&thread["title"])) " " (badge(words(&thread["status"]))) }
             div.ocx-facts {
                 code { (short(record)) }
                 (fossil_links(page, record, kind))
-                @for tool in ["activity", "context", "verify"].iter().filter(|it| page.may(it)) {
-                    a href=(page.link(tool, &here)) { (tool) }
-                }
-                @let actions: &[&str] = if thread["closed"] == true { &["reopen"] } else { &["hold", "close"] };
-                @for tool in actions.iter().filter(|it| page.may(it)) {
-                    a href=(page.link(tool, &here)) { (tool) }
-                }
-                @if page.may("launch") { a href=(page.link("launch", &here)) { "add an agent" } }
-                @if thread["has_landed"] == true && page.may("revert") {
-                    a href=(page.link("revert", &here)) { "revert" }
+                @for tool in tools.into_iter().filter(|tool| page.may(tool)) {
+                    a href=(page.link(tool, &here)) { (if tool == "launch" { "add an agent" } else { tool }) }
                 }
             }
             div.ocx-facts.ocx-files {
@@ -191,21 +187,6 @@ fn without_check_output(entry: &Value) -> &str {
     match last_block {
         Some((before, output)) if tail.trim_end().ends_with(output) => before,
         _ => text,
-    }
-}
-
-fn check(check: &Value) -> Markup {
-    let (has_passed, tail) = (check["passed"] == true, words(&check["tail"]));
-    html! {
-        @if check.is_object() {
-            details open[!has_passed] {
-                summary {
-                    "Check " (if has_passed { "passed" } else { "failed" }) ": "
-                    code { (words(&check["command"])) }
-                }
-                pre.ocx-tail { samp { (if tail.is_empty() { "It printed nothing." } else { tail }) } }
-            }
-        }
     }
 }
 

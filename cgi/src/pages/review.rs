@@ -7,7 +7,7 @@ use super::code::{self, Hunks};
 use super::evidence::{self, sentence};
 use super::form::call;
 use super::page::Page;
-use super::parts::{badge, each, number, short, words};
+use super::parts::{badge, check, counted, each, number, short, words};
 use super::text;
 use crate::asked::Asked;
 use crate::problem::Problem;
@@ -54,7 +54,7 @@ pub fn show(page: &Page, asked: &Asked) -> Result<Markup, Problem> {
             (review.warnings())
             (evidence::of_change(&shown["evidence"]))
             (evidence::side_by_side(page, &shown["tries"], name))
-            (review.word_of_the_agent())
+            (review.agents_answer())
             @for verdict in each(&shown["verdicts"]) { (review.verdict(verdict)) }
             (review.views())
             (review.list())
@@ -95,9 +95,7 @@ fn title(file: &Value) -> Markup {
 
 impl Review<'_> {
     fn link(&self, name: &str, flag: &str, path: &str) -> String {
-        let query = [("checkin", name), (flag, "true"), ("path", path)];
-        let given = query.into_iter().filter(|(name, value)| !name.is_empty() && !value.is_empty());
-        self.page.link("diff", &Vec::from_iter(given))
+        self.page.link("diff", &[("checkin", name), (flag, "true"), ("path", path)])
     }
 
     fn head(&self) -> Markup {
@@ -146,26 +144,11 @@ impl Review<'_> {
         }
     }
 
-    fn word_of_the_agent(&self) -> Markup {
-        let (answer, check) = (words(&self.shown["answer"]), &self.shown["check"]);
-        let (is_green, tail) = (check["passed"] == true, words(&check["tail"]));
-        let (start, rest) =
-            answer.split_once("\n\n").filter(|_| answer.len() > 700).unwrap_or((answer, ""));
+    fn agents_answer(&self) -> Markup {
+        let (answer, checked) = (words(&self.shown["answer"]), &self.shown["check"]);
         html! {
-            @if !answer.is_empty() || check.is_object() {
-                div.ocx-entry.calm {
-                    (text::markdown(start))
-                    @if !rest.is_empty() { details { summary { "The whole answer" } (text::markdown(answer)) } }
-                    @if check.is_object() {
-                        details.ocx-check open[!is_green] {
-                            summary {
-                                "Check " (badge(if is_green { "passed" } else { "failed" })) " "
-                                code { (words(&check["command"])) }
-                            }
-                            pre { @if tail.is_empty() { "(It printed nothing.)" } @else { (tail) } }
-                        }
-                    }
-                }
+            @if !answer.is_empty() || checked.is_object() {
+                div.ocx-entry.calm { (text::folded(answer)) (check(checked)) }
             }
         }
     }
@@ -257,7 +240,7 @@ impl Review<'_> {
                 p.ocx-empty { "No file differs." }
             } @else {
                 details.ocx-changed open[count <= 30] {
-                    summary { strong { (count) @if count == 1 { " file " } @else { " files " } } (counts(self.shown)) }
+                    summary { strong { (counted(count, "file")) } " " (counts(self.shown)) }
                     @for (place, file) in files.enumerate() { a href={"#file-" (place)} { (title(file)) } }
                 }
             }

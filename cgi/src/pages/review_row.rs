@@ -7,7 +7,7 @@ use super::page::Page;
 use super::parts::{badge, counted, diff, each, number, words};
 use super::text;
 
-/// Where it stands. The queue's own words name commands, which are buttons here.
+/// Why the check-in waits. The commands in the queue's sentence are cut off, since they are buttons here.
 fn standing(item: &Value) -> String {
     let why = words(&item["why"]);
     let before = |text: &'_ str, end| text.split(end).next().unwrap_or_default().to_owned();

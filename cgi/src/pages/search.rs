@@ -3,25 +3,16 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
+use super::form::call;
 use super::page::Page;
-use super::parts::{badge, each, more, words};
+use super::parts::{badge, each, next_page, words};
 use super::text;
 use crate::asked::Asked;
 use crate::problem::Problem;
 
-const HITS_A_PAGE: usize = 10;
-/// How many hits are fetched. Every page shows a part of this same list, since a longer search may
-/// rank its hits differently.
-const MOST_HITS: usize = 100;
-
 pub fn show(page: &Page, asked: &Asked) -> Result<Markup, Problem> {
-    let (most, sought) = (MOST_HITS.to_string(), asked.field("text").unwrap_or_default().trim());
-    let given = asked.arguments().map(|(name, value)| (&**name, &**value));
-    let query: Vec<_> = given.filter(|(name, _)| *name != "offset").collect();
-    let search = || page.read("search", &[&[("limit", &*most)], &query[..]].concat());
-    let found = (!sought.is_empty()).then(search).transpose()?;
-    let first: usize = asked.field("offset").and_then(|it| it.parse().ok()).unwrap_or(0);
-    let next = first.saturating_add(HITS_A_PAGE);
+    let is_asked = asked.field("text").is_some_and(|text| !text.trim().is_empty());
+    let found = is_asked.then(|| call(page, asked)).transpose()?;
     Ok(html! {
         form.ocx-search action=(page.link("search", &[])) {
             input type="search" name="text" value=[asked.field("text")] aria-label="Search"
@@ -29,9 +20,9 @@ pub fn show(page: &Page, asked: &Asked) -> Result<Markup, Problem> {
             button { "Search" }
         }
         @if let Some(found) = found {
-            @if each(&found["hits"]).next().is_none() { p.ocx-empty { "Nothing matches." } }
+            @if found["hits"][0].is_null() { p.ocx-empty { "Nothing matches." } }
             div.ocx-list {
-                @for hit in each(&found["hits"]).skip(first).take(HITS_A_PAGE) {
+                @for hit in each(&found["hits"]) {
                     @let title = Some(words(&hit["title"])).filter(|it| !it.is_empty());
                     div.ocx-row { div {
                         a.ocx-title href=[address(page, hit)] { (title.unwrap_or(words(&hit["place"]))) }
@@ -40,12 +31,8 @@ pub fn show(page: &Page, asked: &Asked) -> Result<Markup, Problem> {
                     } }
                 }
             }
-            @match each(&found["hits"]).count() {
-                count if count > next => (more(page, "More", "search", &query, &next.into())),
-                MOST_HITS => p { "A search gives its best " (MOST_HITS) " hits. Add a word to narrow it." },
-                _ => {}
-            }
-            @if each(&found["skipped"]).next().is_some() {
+            (next_page(page, &found))
+            @if found["skipped"][0].is_object() {
                 h2 { "Sources that were skipped" }
                 (super::plain::table(page, "skipped", &found["skipped"]))
             }

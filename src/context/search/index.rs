@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use ocx2_fossil::{Arrival, Artifact, Cursor, Mode};
 use ocx2_protocol::escape;
 use ocx2_protocol::message::Parts;
-use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
+use rusqlite::{Transaction, TransactionBehavior, params};
 
 use super::Kind;
 use crate::base::error::Result;
@@ -24,19 +24,21 @@ pub(super) const KIND_BITS: u32 = 3;
 const FILE_BYTES: usize = 1 << 20;
 const PASSAGE_LINES: usize = 60;
 
-const SCHEMA: &str = "BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS state(name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+const SCHEMA: &str = "
+CREATE TABLE state(name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 -- A new version of a page or a file replaces the rows that have its `key`.
-CREATE TABLE IF NOT EXISTS passage(id INTEGER PRIMARY KEY, key TEXT NOT NULL, hash TEXT NOT NULL,
+CREATE TABLE passage(id INTEGER PRIMARY KEY, key TEXT NOT NULL, hash TEXT NOT NULL,
   place TEXT NOT NULL, line INT, sender TEXT, received INT NOT NULL);
-CREATE INDEX IF NOT EXISTS passage_key ON passage(key);
-CREATE TABLE IF NOT EXISTS vector(id INTEGER PRIMARY KEY, numbers BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS file(path TEXT PRIMARY KEY, hash TEXT NOT NULL) WITHOUT ROWID;
-CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(title, body, tokenize = 'porter unicode61');
-PRAGMA user_version = 1; COMMIT;";
+CREATE INDEX passage_key ON passage(key);
+CREATE TABLE vector(id INTEGER PRIMARY KEY, numbers BLOB NOT NULL);
+CREATE TABLE file(path TEXT PRIMARY KEY, hash TEXT NOT NULL) WITHOUT ROWID;
+CREATE VIRTUAL TABLE words USING fts5(title, body, tokenize = 'porter unicode61');";
 
-pub(crate) struct Index(pub Connection);
+const STATE: &str = "SELECT value FROM state WHERE name = ?1";
 
+pub(crate) struct Index(pub sql::Cache);
+
+/// Where a piece of indexed text comes from.
 struct Passage<'a> {
     kind: Kind,
     key: &'a str,
@@ -45,8 +47,6 @@ struct Passage<'a> {
     place: &'a str,
     line: Option<u32>,
     arrival: Option<&'a Arrival>,
-    title: &'a str,
-    body: &'a str,
 }
 
 fn path(hub: &Hub) -> PathBuf {
@@ -55,20 +55,15 @@ fn path(hub: &Hub) -> PathBuf {
 }
 
 pub(crate) fn discard(hub: &Hub) -> Result<()> {
-    let mut suffixes = ["sqlite", "sqlite-wal", "sqlite-shm"].into_iter();
-    suffixes.try_for_each(|suffix| files::remove(&path(hub).with_extension(suffix)))
+    sql::remove(&path(hub))
 }
 
 impl Index {
     /// Opens the index, brought up to date.
     pub(crate) fn open(hub: &Hub) -> Result<Self> {
-        let index = Self(Connection::open(path(hub))?);
-        sql::set_up(&index.0)?;
+        let layout = sql::Layout { schema: SCHEMA, probe: STATE };
+        let index = Self(sql::Cache::open(&path(hub), layout)?);
         index.0.execute_batch("PRAGMA mmap_size = 1073741824")?;
-        if index.0.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? == 0 {
-            let _one_maker = files::lock(&path(hub).with_extension("lock"))?;
-            index.0.execute_batch(&format!("PRAGMA journal_mode = WAL; {SCHEMA}"))?;
-        }
         let hub_state = serde_json::to_string(&hub.cursor()?)?;
         let seen = format!("{} {hub_state}", hub.repo.main_branch()?);
         if index.state("seen")?.as_ref() != Some(&seen) {
@@ -78,8 +73,7 @@ impl Index {
     }
 
     pub(crate) fn state(&self, name: &str) -> Result<Option<String>> {
-        let query = "SELECT value FROM state WHERE name = ?1";
-        Ok(self.0.query_row(query, [name], |row| row.get(0)).optional()?)
+        Ok(self.rows(STATE, [name], |row| row.get(0))?.pop())
     }
 
     pub(super) fn set_state(&self, name: &str, value: &str) -> Result<()> {
@@ -150,22 +144,12 @@ impl Index {
 
     fn take(&self, hub: &Hub, arrival: &Arrival) -> Result<()> {
         let hash = &*arrival.hash;
-        let add = |kind, key, place, title, body| {
-            self.add(&Passage {
-                kind,
-                key,
-                hash,
-                place,
-                line: None,
-                arrival: Some(arrival),
-                title,
-                body,
-            })
+        let add = |kind, key: &str, place: &str, title: &str, body: &str| {
+            let passage = Passage { kind, key, hash, place, line: None, arrival: Some(arrival) };
+            self.add(&passage, title, body)
         };
-        let comment =
-            hub.repo.user_and_comment(hash)?.map(|(_, comment)| escape::restore(&comment));
-        if let Some(comment) = &comment {
-            return add(Kind::Checkin, hash, hash, "", comment);
+        if let Some((_, comment)) = hub.repo.user_and_comment(hash)? {
+            return add(Kind::Checkin, hash, hash, "", &escape::restore(&comment));
         }
         let Some(artifact) = hub.repo.artifact(hash)? else { return Ok(()) };
         let (kind, title) = match &artifact {
@@ -200,8 +184,8 @@ impl Index {
         add(kind, hash, said.record, title.map_or("", String::as_str), &body)
     }
 
-    fn add(&self, passage: &Passage) -> Result<()> {
-        let Passage { kind, key, hash, place, line, arrival, title, body } = *passage;
+    fn add(&self, passage: &Passage, title: &str, body: &str) -> Result<()> {
+        let Passage { kind, key, hash, place, line, arrival } = *passage;
         if title.trim().is_empty() && body.trim().is_empty() {
             return Ok(());
         }
@@ -210,19 +194,14 @@ impl Index {
         let received = arrival.map_or(0, |it| it.received.as_second());
         let insert = "INSERT INTO passage VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7)";
         self.run(insert, params![id, key, hash, place, line, sender, received])?;
-        self.run(
-            "INSERT INTO words(rowid, title, body) VALUES(?1, ?2, ?3)",
-            params![id, title, body],
-        )
+        let insert = "INSERT INTO words(rowid, title, body) VALUES(?1, ?2, ?3)";
+        self.run(insert, params![id, title, body])
     }
 
     fn remove(&self, key: &str) -> Result<()> {
-        for id in
-            self.rows("SELECT id FROM passage WHERE key = ?1", [key], |row| row.get::<_, i64>(0))?
-        {
-            for table in ["words", "vector", "passage"] {
-                self.run(&format!("DELETE FROM {table} WHERE rowid = ?1"), [id])?;
-            }
+        for table in ["words", "vector", "passage"] {
+            let ids = "SELECT id FROM passage WHERE key = ?1";
+            self.run(&format!("DELETE FROM {table} WHERE rowid IN ({ids})"), [key])?;
         }
         Ok(())
     }
@@ -259,19 +238,11 @@ impl Index {
         let text = text.filter(|text| !text.contains('\0')).unwrap_or_default();
         let mut lines: Vec<&str> = text.lines().collect();
         lines.resize(lines.len().max(1), "");
-        let key = &format!("file {path}");
+        let (kind, key) = (Kind::File, &format!("file {path}"));
         for (number, lines) in lines.chunks(PASSAGE_LINES).enumerate() {
-            let (line, body) = (Some((number * PASSAGE_LINES + 1) as u32), &lines.join("\n"));
-            self.add(&Passage {
-                kind: Kind::File,
-                key,
-                hash,
-                place: path,
-                line,
-                arrival: None,
-                title: path,
-                body,
-            })?;
+            let line = Some((number * PASSAGE_LINES + 1) as u32);
+            let passage = Passage { kind, key, hash, place: path, line, arrival: None };
+            self.add(&passage, path, &lines.join("\n"))?;
         }
         self.run("INSERT INTO file VALUES(?1, ?2)", [path, hash])
     }

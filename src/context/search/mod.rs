@@ -5,7 +5,7 @@ mod index;
 mod sources;
 pub(crate) mod words;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ocx2_protocol::fold::Rank;
 use rusqlite::params;
@@ -18,7 +18,7 @@ pub(crate) use self::sources::Skipped;
 use self::sources::Sources;
 use super::heard::is_heard;
 use super::memory::{Memory, one_line};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::sql;
 use crate::hub::Hub;
 use crate::hub::rivals::Rivals;
@@ -77,6 +77,7 @@ pub(crate) struct Query<'a> {
     /// The kinds that were asked for and that the caller may read.
     pub kinds: Vec<Kind>,
     pub limit: usize,
+    pub offset: usize,
     pub login: &'a str,
     /// For an agent in a sandbox: its run's `process.outsiders`.
     pub agent_hears_outsiders: Option<bool>,
@@ -101,29 +102,55 @@ pub struct Hit {
     pub score: f64,
 }
 
+impl Hit {
+    /// What a search lists only once: a record, a page, a file, a memory, or one service's result.
+    fn subject(&self) -> (Kind, String, Option<String>) {
+        let part = match self.kind {
+            Kind::Memory => self.hash.clone(),
+            Kind::Outside => self.from.clone(),
+            _ => None,
+        };
+        (self.kind, self.place.clone(), part)
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct Found {
     pub hits: Vec<Hit>,
-    /// Optional sources that gave less than their all, and why.
+    /// The `offset` of the next page, if there is one.
+    pub next: Option<usize>,
+    /// Optional sources that failed or answered only in part, and why.
     pub skipped: Vec<Skipped>,
 }
 
+/// A hit with its passage's row, if it is the hub's own. Such a hit gets its text only if it is shown.
+type Ranked = (Option<i64>, Hit);
+
 pub(crate) fn find(hub: &Hub, query: &Query) -> Result<Found> {
-    let sources = Sources::of(hub);
-    let mut skipped = sources.broken.clone();
-    let mut attempt = || own_hits(hub, &Index::open(hub)?, &sources, query, &mut skipped);
+    let (sources, mut skipped_services) = (Sources::of(hub), Vec::new());
+    let outside = sources.outside_hits(hub, query, &mut skipped_services);
+    let attempt = || {
+        let (index, terms) = (Index::open(hub)?, words::terms(query.text));
+        let mut skipped = sources.broken.clone();
+        let nearest = match terms.is_empty() {
+            true => Vec::new(),
+            false => sources.nearest(hub, &index, query, &mut skipped)?,
+        };
+        skipped.extend(skipped_services.iter().cloned());
+        let _reading = (sql::reading(&index.0)?, hub.reading()?);
+        let search = Search { hub, index: &index, query, terms, nearest };
+        let (ranked, end) = (search.ranked(&outside)?, query.offset + query.limit);
+        let next = (ranked.len() > end).then_some(end);
+        let page = ranked.into_iter().take(end).skip(query.offset);
+        let hits = page.map(|hit| search.described(hit)).collect::<Result<_>>()?;
+        Ok(Found { hits, next, skipped })
+    };
     // Damage can show at any page, so whatever fails is tried once more on a new index.
-    let mut hits = attempt().or_else(|error| {
+    attempt().or_else(|error: Error| {
         tracing::info!("making the search index again: {}", error.message);
         discard(hub)?;
         attempt()
-    })?;
-    if query.kinds.contains(&Kind::Outside) {
-        hits.extend(sources.outside_hits(hub, query, &mut skipped));
-    }
-    hits.sort_by(|a, b| b.score.total_cmp(&a.score));
-    hits.truncate(query.limit);
-    Ok(Found { hits, skipped })
+    })
 }
 
 fn reciprocal(place: usize) -> f64 {
@@ -136,128 +163,144 @@ fn of_kinds(column: &str, kinds: &[Kind]) -> String {
     format!("({mask} >> ({column} & {})) & 1", (1 << KIND_BITS) - 1)
 }
 
-fn own_hits(
-    hub: &Hub,
-    index: &Index,
-    sources: &Sources,
-    query: &Query,
-    skipped: &mut Vec<Skipped>,
-) -> Result<Vec<Hit>> {
-    let (terms, depth) = (words::terms(query.text), query.limit * CANDIDATES_A_HIT);
-    if terms.is_empty() {
-        return Ok(Vec::new());
-    }
-    let ranked = format!(
-        "SELECT rowid FROM words WHERE words MATCH ?1 AND {}
-         ORDER BY bm25(words, 3.0, 1.0), rowid DESC LIMIT ?2",
-        of_kinds("rowid", &query.kinds)
-    );
-    let matching = |joint| {
-        index.rows(&ranked, params![words::expression(&terms, joint), depth as i64], |row| {
-            row.get(0)
-        })
-    };
-    let nearest = sources.nearest(hub, index, query, depth, skipped)?;
-    let _reading = (sql::reading(&index.0)?, hub.reading()?);
-    let mut lists: Vec<Vec<i64>> = vec![matching("AND")?];
-    lists.extend(nearest);
-    let mut picked = pick(hub, index, query, &lists)?;
-    // Ranking every passage that has any one word costs far more, so it is done only if too few
-    // have all the words.
-    if terms.len() > 1 && (picked.len() < query.limit || lists[0].len() < query.limit) {
-        lists.push(matching("OR")?);
-        picked = pick(hub, index, query, &lists)?;
-    }
-    picked.into_iter().map(|(id, hit)| described(hub, index, query, id, hit, &terms)).collect()
+struct Search<'a> {
+    hub: &'a Hub,
+    index: &'a Index,
+    query: &'a Query<'a>,
+    terms: Vec<String>,
+    /// The passages that are near the query in meaning, the nearest first.
+    nearest: Vec<i64>,
 }
 
-/// Fuses the lists, and keeps the best passage of each record, page or file that the caller may
-/// see.
-fn pick(hub: &Hub, index: &Index, query: &Query, lists: &[Vec<i64>]) -> Result<Vec<(i64, Hit)>> {
-    let mut scores = HashMap::<i64, f64>::new();
-    for (place, id) in lists.iter().flat_map(|list| list.iter().enumerate()) {
-        *scores.entry(*id).or_default() += reciprocal(place);
-    }
-    let mut unread: Vec<_> = scores.into_iter().collect();
-    unread.sort_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
-    let (mut read, mut memories) = (Vec::<(i64, Hit)>::new(), None);
-    let (mut picked, mut places) = (Vec::new(), HashSet::new());
-    while picked.len() < query.limit {
-        // Age only lowers a score, so a passage is read only once it might be the next best.
-        while let Some((id, score)) =
-            unread.pop_if(|(_, score)| read.last().is_none_or(|best| best.1.score <= *score))
-        {
-            read.extend(candidate(hub, index, id, score)?.map(|hit| (id, hit)));
-            read.sort_by(|a, b| a.1.score.total_cmp(&b.1.score).then(a.0.cmp(&b.0)));
-        }
-        let Some((id, hit)) = read.pop() else { break };
-        let is_picked = if hit.kind == Kind::Memory {
-            if memories.is_none() {
-                memories = Some((query.memories)()?);
+impl Search<'_> {
+    /// The hits up to one past the wanted page. A deeper search may rank the same hits differently.
+    /// So each round searches twice as deep and appends only what is new, and no page repeats a hit
+    /// or skips one.
+    fn ranked(&self, outside: &[Hit]) -> Result<Vec<Ranked>> {
+        let Query { limit, offset, .. } = *self.query;
+        let (mut ranked, mut wanted) = (Vec::<Ranked>::new(), limit + 1);
+        loop {
+            let mut round = self.own_hits(wanted)?;
+            round.extend(outside.iter().map(|hit| (None, hit.clone())));
+            round.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
+            round.truncate(wanted);
+            let is_last = round.len() < wanted;
+            let known: HashSet<_> = ranked.iter().map(|(_, hit)| hit.subject()).collect();
+            ranked.extend(round.into_iter().filter(|(_, hit)| !known.contains(&hit.subject())));
+            if is_last || ranked.len() > offset + limit {
+                return Ok(ranked);
             }
-            memories.iter().flatten().any(|it| Some(&it.id) == hit.hash.as_ref())
-        } else {
-            is_heeded(hub, query, &hit)? && places.insert((hit.kind, hit.place.clone()))
+            wanted *= 2;
+        }
+    }
+
+    fn own_hits(&self, wanted: usize) -> Result<Vec<Ranked>> {
+        if self.terms.is_empty() {
+            return Ok(Vec::new());
+        }
+        let depth = wanted * CANDIDATES_A_HIT;
+        let best = format!(
+            "SELECT rowid FROM words WHERE words MATCH ?1 AND {}
+             ORDER BY bm25(words, 3.0, 1.0), rowid DESC LIMIT ?2",
+            of_kinds("rowid", &self.query.kinds)
+        );
+        let matching = |joint| {
+            let words = words::expression(&self.terms, joint);
+            self.index.rows(&best, params![words, depth as i64], |row| row.get(0))
         };
-        picked.extend(is_picked.then_some((id, hit)));
+        let mut lists = vec![matching("AND")?, self.nearest.iter().copied().take(depth).collect()];
+        let picked = self.pick(&lists, wanted)?;
+        // Ranking every passage that has any one word costs far more, so it is done only if too few
+        // have all the words.
+        if self.terms.len() == 1 || picked.len().min(lists[0].len()) == wanted {
+            return Ok(picked);
+        }
+        lists.push(matching("OR")?);
+        self.pick(&lists, wanted)
     }
-    Ok(picked)
-}
 
-/// A hit without its text, with its age counted in.
-fn candidate(hub: &Hub, index: &Index, id: i64, score: f64) -> Result<Option<Hit>> {
-    let about = "SELECT hash, place, line, sender, received FROM passage WHERE id = ?1";
-    let mut found = index.rows(about, [id], |row| {
-        let (hash, place, line, from, received): (_, _, _, _, i64) = row.try_into()?;
-        let (kind, (title, excerpt)) = (Kind::of_row(id), Default::default());
-        let score = score * kind.freshness(hub.now() - received);
-        Ok(Hit { kind, place, line, title, excerpt, hash, from, score })
-    })?;
-    Ok(found.pop())
-}
-
-/// Whether the caller may find this hit. An agent finds only what could also reach its prompt.
-fn is_heeded(hub: &Hub, query: &Query, hit: &Hit) -> Result<bool> {
-    let (Some(outsiders), Some(sender)) = (query.agent_hears_outsiders, &hit.from) else {
-        return Ok(true);
-    };
-    if let Some(entry) = &hub.find_entry(hit.hash.as_deref())? {
-        return Ok(is_heard(hub, entry, outsiders)? && !query.rivals.show_in(hub, entry)?);
-    }
-    if hit.kind == Kind::Checkin && query.rivals.made(hub, &hit.place)? {
-        return Ok(false);
-    }
-    if outsiders || hit.kind == Kind::Checkin {
-        return Ok(true);
-    }
-    let arrival = hit.hash.as_ref().map(|hash| hub.arrival(hash)).transpose()?.flatten();
-    let ranks = hub.ranks()?;
-    Ok(arrival.is_some_and(|arrival| ranks.of(sender, &arrival) >= Rank::Developer))
-}
-
-fn described(
-    hub: &Hub,
-    index: &Index,
-    query: &Query,
-    id: i64,
-    mut hit: Hit,
-    terms: &[String],
-) -> Result<Hit> {
-    let texts =
-        index.rows("SELECT c0, c1 FROM words_content WHERE id = ?1", [id], |row| row.try_into())?;
-    let (title, body): (String, String) = texts.into_iter().next().unwrap_or_default();
-    let (lines_before, excerpt) = words::excerpt(&body, terms, EXCERPT_BYTES);
-    hit.line = hit.line.map(|first| first + lines_before as u32);
-    hit.excerpt = one_line(excerpt);
-    hit.title = one_line(&match hit.kind {
-        Kind::Ticket | Kind::Thread => {
-            // An outsider's title reaches an agent only once a launch has accepted it.
-            match query.agent_hears_outsiders == Some(false) && hub.is_unaccepted(&hit.place)? {
-                true => String::new(),
-                false => hub.find_record(&hit.place)?.map_or(title, |it| it.title),
+    /// Fuses the lists, and keeps the best passage of each record, page or file that the caller may
+    /// see.
+    fn pick(&self, lists: &[Vec<i64>], wanted: usize) -> Result<Vec<Ranked>> {
+        let mut scores = HashMap::<i64, f64>::new();
+        for (place, id) in lists.iter().flat_map(|list| list.iter().enumerate()) {
+            *scores.entry(*id).or_default() += reciprocal(place);
+        }
+        let mut unread: Vec<_> = scores.into_iter().collect();
+        unread.sort_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+        // The key is a score and a row. Positive numbers are in the order of their bits.
+        let mut read = BTreeMap::<(u64, i64), Hit>::new();
+        let (mut picked, mut subjects, mut memories) = (Vec::new(), HashSet::new(), None);
+        while picked.len() < wanted {
+            // Age only lowers a score, so a passage is read only once it might be the next best.
+            while let Some((id, score)) =
+                unread.pop_if(|it| read.values().next_back().is_none_or(|best| best.score <= it.1))
+            {
+                read.extend(self.candidate(id, score)?.map(|hit| ((hit.score.to_bits(), id), hit)));
+            }
+            let Some(((_, id), hit)) = read.pop_last() else { break };
+            let is_visible = if hit.kind == Kind::Memory {
+                if memories.is_none() {
+                    memories = Some((self.query.memories)()?);
+                }
+                memories.iter().flatten().any(|it| Some(&it.id) == hit.hash.as_ref())
+            } else {
+                self.is_heeded(&hit)?
+            };
+            if is_visible && subjects.insert(hit.subject()) {
+                picked.push((Some(id), hit));
             }
         }
-        _ => title,
-    });
-    Ok(hit)
+        Ok(picked)
+    }
+
+    /// A hit without its text, with its age counted in.
+    fn candidate(&self, id: i64, score: f64) -> Result<Option<Hit>> {
+        let about = "SELECT hash, place, line, sender, received FROM passage WHERE id = ?1";
+        let mut found = self.index.rows(about, [id], |row| {
+            let (hash, place, line, from, received): (_, _, _, _, i64) = row.try_into()?;
+            let (kind, (title, excerpt)) = (Kind::of_row(id), Default::default());
+            let score = score * kind.freshness(self.hub.now() - received);
+            Ok(Hit { kind, place, line, title, excerpt, hash, from, score })
+        })?;
+        Ok(found.pop())
+    }
+
+    /// Whether the caller may find this hit. An agent finds only what could also reach its prompt.
+    fn is_heeded(&self, hit: &Hit) -> Result<bool> {
+        let Self { hub, query, .. } = *self;
+        let (Some(outsiders), Some(sender)) = (query.agent_hears_outsiders, &hit.from) else {
+            return Ok(true);
+        };
+        if let Some(entry) = &hub.find_entry(hit.hash.as_deref())? {
+            return Ok(is_heard(hub, entry, outsiders)? && !query.rivals.show_in(hub, entry)?);
+        }
+        if hit.kind == Kind::Checkin {
+            return Ok(!query.rivals.made(hub, &hit.place)?);
+        }
+        if outsiders {
+            return Ok(true);
+        }
+        let arrival = hit.hash.as_ref().map(|hash| hub.arrival(hash)).transpose()?.flatten();
+        let ranks = hub.ranks()?;
+        Ok(arrival.is_some_and(|arrival| ranks.of(sender, &arrival) >= Rank::Developer))
+    }
+
+    fn described(&self, (row, mut hit): Ranked) -> Result<Hit> {
+        let Some(id) = row else { return Ok(hit) };
+        let texts = "SELECT c0, c1 FROM words_content WHERE id = ?1";
+        let texts = self.index.rows(texts, [id], |row| row.try_into())?.pop();
+        let (title, body): (String, String) = texts.unwrap_or_default();
+        let (lines_before, excerpt) = words::excerpt(&body, &self.terms, EXCERPT_BYTES);
+        hit.line = hit.line.map(|first| first + lines_before as u32);
+        hit.excerpt = one_line(excerpt);
+        let is_guarded = self.query.agent_hears_outsiders == Some(false);
+        hit.title = one_line(&match hit.kind {
+            Kind::Wiki | Kind::Memory | Kind::Checkin | Kind::File => title,
+            // An outsider's title reaches an agent only once a launch has accepted it.
+            _ if is_guarded && self.hub.is_unaccepted(&hit.place)? => String::new(),
+            _ => self.hub.find_record(&hit.place)?.map_or(title, |it| it.title),
+        });
+        Ok(hit)
+    }
 }

@@ -8,6 +8,7 @@ use rusqlite::params;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use ureq::http::Request;
 
 use super::index::Index;
 use super::{EXCERPT_BYTES, Hit, Kind, Query, of_kinds, reciprocal};
@@ -82,8 +83,7 @@ impl Source {
 
     fn ask(&self, hub: &Hub, login: &str, url: &str, body: Option<Value>) -> Result<Value> {
         self.admit(hub)?;
-        let mut request =
-            ureq::http::Request::builder().uri(url).header("Accept", "application/json");
+        let mut request = Request::builder().uri(url).header("Accept", "application/json");
         if let Some(secret) = &self.secret {
             let key =
                 hub.node.vault().get(secret, &Use { record: "", login, purpose: "search" })?;
@@ -154,15 +154,12 @@ impl Source {
         let text = hub.node.redactor(Vec::new())?.text(query.text);
         let encoded: String = form_urlencoded::byte_serialize(text.as_bytes()).collect();
         let answer = self.ask(hub, query.login, &self.url.replace("{query}", &encoded), None)?;
-        let pointer =
-            |field: &str, usual: &str| self.fields.get(field).cloned().unwrap_or(usual.into());
-        let results = answer.pointer(&pointer("results", "/results")).and_then(Value::as_array);
+        let pointer = |field: &str, usual| self.fields.get(field).map_or(usual, String::as_str);
+        let results = answer.pointer(pointer("results", "/results")).and_then(Value::as_array);
         let hit = |(place, result): (usize, &Value)| {
             let text = |field, usual| {
-                let text = result
-                    .pointer(&pointer(field, usual))
-                    .and_then(Value::as_str)
-                    .unwrap_or_default();
+                let text = result.pointer(pointer(field, usual)).and_then(Value::as_str);
+                let text = text.unwrap_or_default();
                 one_line(&text[..text.floor_char_boundary(EXCERPT_BYTES)])
             };
             Hit {
@@ -177,7 +174,7 @@ impl Source {
             }
         };
         let results = results.ok_or_else(|| down("its answer holds no list of results"))?;
-        Ok(results.iter().take(query.limit).enumerate().map(hit).collect())
+        Ok(results.iter().enumerate().map(hit).collect())
     }
 }
 
@@ -191,22 +188,21 @@ impl Sources {
         })
     }
 
-    /// The passages nearest in meaning, if an endpoint is named and up.
+    /// The passages that are near in meaning, nearest first. None unless an endpoint is named and up.
     pub(super) fn nearest(
         &self,
         hub: &Hub,
         index: &Index,
         query: &Query,
-        depth: usize,
         skipped: &mut Vec<Skipped>,
-    ) -> Result<Option<Vec<i64>>> {
-        let Some(source) = &self.embeddings else { return Ok(None) };
+    ) -> Result<Vec<i64>> {
+        let Some(source) = &self.embeddings else { return Ok(Vec::new()) };
         let mut skip = |why| skipped.push(Skipped { source: EMBEDDINGS.into(), why });
         let wanted = match source.embed(hub, query.login, &[query.text]) {
             Ok(mut vectors) => vectors.remove(0),
             Err(error) => {
                 skip(error.message);
-                return Ok(None);
+                return Ok(Vec::new());
             }
         };
         match source.catch_up(hub, index, query.login) {
@@ -223,7 +219,7 @@ impl Sources {
         })?;
         near.retain(|(_, likeness)| *likeness > 0.0);
         near.sort_by(|a, b| b.1.total_cmp(&a.1));
-        Ok(Some(near.into_iter().take(depth).map(|(id, _)| id).collect()))
+        Ok(near.into_iter().map(|(id, _)| id).collect())
     }
 
     pub(super) fn outside_hits(
@@ -233,7 +229,8 @@ impl Sources {
         skipped: &mut Vec<Skipped>,
     ) -> Vec<Hit> {
         let mut hits = Vec::new();
-        for (name, service) in &self.services {
+        for (name, service) in self.services.iter().filter(|_| query.kinds.contains(&Kind::Outside))
+        {
             // A service must be opened to agents, because a query can carry data out of a sandbox
             // and the results are outsiders' text.
             let found = match query.agent_hears_outsiders.is_some() && !service.agents {

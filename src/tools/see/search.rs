@@ -26,6 +26,9 @@ pub struct Search {
     pub kind: Vec<Kind>,
     /// Default: 10.
     pub limit: Option<u32>,
+    /// How many to skip.
+    #[serde(default)]
+    pub offset: u32,
 }
 
 impl Tool for Search {
@@ -71,6 +74,7 @@ impl Tool for Search {
             text: &self.text,
             kinds: Kind::ALL.into_iter().filter(may_read).filter(is_asked).collect(),
             limit: limit as usize,
+            offset: self.offset as usize,
             login: &call.user()?,
             agent_hears_outsiders: call.turn.map(|turn| turn.sandbox.run.process.outsiders),
             rivals: call.turn.map(|turn| turn.rivals()).unwrap_or_default(),
@@ -84,6 +88,7 @@ impl Tool for Search {
         if lines.is_empty() {
             lines.push("Nothing matches.".into());
         }
+        lines.extend(found.next.map(|next| format!("There are more: `--offset {next}`.")));
         lines.extend(found.skipped.iter().map(|it| format!("Skipped {}: {}", it.source, it.why)));
         Some(lines.join("\n"))
     }
