@@ -8,12 +8,13 @@ use crate::base::error::Result;
 use crate::hub::Hub;
 use crate::hub::records::Entry;
 
+/// Whether an entry of this kind holds words for agents to read. `None` is a plain comment.
 pub(crate) fn is_said(kind: Option<&str>) -> bool {
     kind.is_none_or(|kind| treatment(kind).is_said)
 }
 
-/// Whether an entry holds text from an issue that the label which started its agent does not cover.
-/// `import --issues` brings everyone's comments and edits, under the importer's login.
+/// Whether an entry is a part of an imported issue that nobody vouched for by labelling the issue.
+/// `import --issues` brings everyone's comments and edits under the importer's login, so rank cannot tell.
 fn is_unvouched(hub: &Hub, entry: &Entry) -> Result<bool> {
     if entry.kind.as_deref() != Some("issue") {
         return Ok(false);

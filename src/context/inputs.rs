@@ -1,4 +1,4 @@
-//! Inputs as a process reads them.
+//! The text that an agent is given for each of its inputs.
 
 use ocx2_fossil::Artifact;
 use ocx2_protocol::evidence::Evidence;
@@ -36,7 +36,7 @@ pub(crate) fn text(hub: &Hub, input: &Input) -> Result<String> {
         InputKind::Schedule => format!("The schedule fired at {}.", clock_time(input.received)),
         InputKind::Checkin => {
             let comment = match hub.repo.artifact(&input.hash)? {
-                Some(ocx2_fossil::Artifact::Checkin(checkin)) => escape::restore(&checkin.comment),
+                Some(Artifact::Checkin(checkin)) => escape::restore(&checkin.comment),
                 _ => String::new(),
             };
             let branch = hub.repo.branch_of(&input.hash)?.unwrap_or_default();
@@ -86,7 +86,7 @@ pub(crate) fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
     let base = hub.repo.resolve_checkin(&hub.base_branch_of(checkin)?)?;
     let start = match (hub.repo.common_ancestor(checkin, &base)?, hub.repo.artifact(checkin)?) {
         (Some(start), _) if start != checkin => Some(start),
-        (_, Some(ocx2_fossil::Artifact::Checkin(parsed))) => parsed.parents.into_iter().next(),
+        (_, Some(Artifact::Checkin(parsed))) => parsed.parents.into_iter().next(),
         _ => None,
     };
     let base_files = start.map(|start| hub.repo.files(&start)).transpose()?.unwrap_or_default();
@@ -117,10 +117,8 @@ pub(crate) fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
     let notices = change.notices(settings.check.as_deref().unwrap_or_default())?;
     if !notices.is_empty() {
         let lines = String::from_iter(notices.iter().map(|notice| format!("It {notice}.\n")));
-        text += &format!(
-            "A green check says nothing about these, so judge each:\n\n{}",
-            text::quoted(&lines)
-        );
+        text += "A green check says nothing about these, so judge each:\n\n";
+        text += &text::quoted(&lines);
     }
     for sentence in Evidence::of(&hub.result_tags(checkin)?).sentences {
         text += &format!("{sentence}\n\n");

@@ -69,10 +69,11 @@ pub(crate) fn all(turns: &[PastTurn], events: &[Posted]) -> Vec<Suggestion> {
 /// The suggestions to show, and how many others are dismissed for now.
 pub(super) fn of(turns: &[PastTurn], events: &[Posted], now: i64) -> (Vec<Suggestion>, usize) {
     let dismissals = events::standing(events, events::DISMISS);
-    let is_cooling = |suggestion: &Suggestion| {
+    let is_dismissed = |suggestion: &Suggestion| {
         let mut named = dismissals.iter().filter(|it| it.event.text == suggestion.id);
         named.any(|it| now < it.received + i64::from(it.event.seconds.unwrap_or(0)))
     };
-    let (cooling, shown): (Vec<_>, Vec<_>) = all(turns, events).into_iter().partition(is_cooling);
-    (shown, cooling.len())
+    let (dismissed, shown): (Vec<_>, Vec<_>) =
+        all(turns, events).into_iter().partition(is_dismissed);
+    (shown, dismissed.len())
 }

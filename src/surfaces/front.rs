@@ -8,7 +8,7 @@ mod forms;
 pub mod guard;
 pub mod head;
 mod inner;
-pub mod live;
+mod live;
 mod peer;
 
 use std::io;
@@ -18,7 +18,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::{Request, Version};
@@ -29,7 +28,7 @@ use ocx2_fossil::Repository;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use self::body::{Body, BodyReader, PATIENCE, Reply};
+use self::body::{BodyReader, PATIENCE, Reply};
 use self::guard::Verdict;
 use self::head::Head;
 use super::mcp::block_on;
@@ -118,11 +117,8 @@ impl FrontServer {
         let mut server = http1::Builder::new();
         server.keep_alive(false).half_close(true).title_case_headers(true);
         server.max_buf_size(HEAD_BYTES).timer(TokioTimer::new()).header_read_timeout(PATIENCE);
-        if server
-            .serve_connection(TokioIo::new(&mut stream), service)
-            .await
-            .is_err_and(|it| it.is_timeout())
-        {
+        let served = server.serve_connection(TokioIo::new(&mut stream), service).await;
+        if served.is_err_and(|it| it.is_timeout()) {
             return Ok(());
         }
         // Closing a connection with unread bytes in it would reset it, and the answer could be lost.
@@ -147,24 +143,14 @@ impl FrontServer {
         };
         let answer = match verdict {
             Verdict::Refuse(refusal) => return reply(refusal),
-            Verdict::Pass if is_live => {
-                return live::stream(
-                    self.table,
-                    self.repository.to_string_lossy().into(),
-                    head.query(),
-                );
-            }
+            Verdict::Pass if is_live => return self.live_feed(head.query()),
             Verdict::Vetted(head, body) => self.ask_fossil(&head, body::whole(body), client)?,
             Verdict::Pass => {
                 let mut sent = Head(head.0.clone());
                 sent.0.uri = target_for_fossil(&head).parse().map_err(io::Error::other)?;
                 match forms::is_form(&head) {
                     true => self.submit_form(sent, body, client)?,
-                    false => self.ask_fossil(
-                        &sent,
-                        Body::new(body.rest.map_err(io::Error::other)),
-                        client,
-                    )?,
+                    false => self.ask_fossil(&sent, body::passed_on(body.rest), client)?,
                 }
             }
         };
@@ -180,13 +166,11 @@ fn plain(status: u16, sentence: &str) -> Response {
 fn reply(own: Response) -> Result<Reply> {
     let start = hyper::Response::builder().version(Version::HTTP_10).status(own.status);
     let start = own.headers.iter().fold(start, |start, (name, value)| start.header(*name, value));
-    Ok(start
-        .header("Cache-Control", "no-store")
-        .body(body::whole(own.body))
-        .map_err(io::Error::other)?)
+    let reply = start.header("Cache-Control", "no-store").body(body::whole(own.body));
+    Ok(reply.map_err(io::Error::other)?)
 }
 
-/// The reply to a request that failed here. The cause may name the host's paths, so it goes only to
+/// The reply to a request that failed in the front server. The cause may name the host's paths, so it goes only to
 /// the log.
 fn excuse(cause: Error) -> Reply {
     tracing::warn!("a request was not answered: {cause}");

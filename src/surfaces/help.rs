@@ -37,10 +37,9 @@ fn overview(call: &Call, is_short: bool) -> String {
     let more = format!("`ocx2 help --all` lists all {} tools.\n", rows.len());
     rows.retain(|row| row.spec.is_on_first_page || !is_short);
     let tools: Vec<_> = rows.into_iter().map(ToolView::of).collect();
-    let mut text = format!(
-        "{}.\n\nUsage: ocx2 TOOL [-R FILE|URL] [--user LOGIN] [--json] …\n",
-        env!("CARGO_PKG_DESCRIPTION")
-    );
+    let about = env!("CARGO_PKG_DESCRIPTION");
+    let mut text =
+        format!("{about}.\n\nUsage: ocx2 TOOL [-R FILE|URL] [--user LOGIN] [--json] …\n");
     for group in tools.chunk_by(|one, other| one.job == other.job) {
         text +=
             &format!("\n{}\n", json!(group[0].job).as_str().unwrap_or_default().replace('-', " "));

@@ -12,7 +12,7 @@ use crate::tools::common::call::Call;
 use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
 use crate::tools::common::views::Nothing;
 
-/// Is the hub's server.
+/// Runs the hub's web server.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct KeepServer {
     pub port: u16,

@@ -1,7 +1,6 @@
-//! The ways in: the command line, the pages, MCP and the hub's port. Each only reads the table of tools.
+//! How callers reach the tools: the command line, the pages, MCP and the hub's port.
 
 pub mod cli;
-mod extension;
 pub mod front;
 mod help;
 mod keep_server;
@@ -19,5 +18,5 @@ pub(crate) const ROWS: &[Row] = &[
     Row::of::<mcp::serve::Mcp>(),
     Row::of::<manual::Completions>(),
     Row::of::<manual::ManPage>(),
-    Row::of::<extension::Extension>(),
+    Row::of::<web::Extension>(),
 ];

@@ -1,8 +1,10 @@
-//! The table of tools, as the pages see it.
+//! The extension that Fossil starts for each request to ocx2's pages, and the tools that it offers them.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ocx2_cgi::token::TokenSigner;
-use ocx2_cgi::{Arguments, Offer, Problem, Request, Tools};
+use ocx2_cgi::{Arguments, Offer, Problem, Tools};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::error::{Error, Kind, Result};
@@ -10,17 +12,28 @@ use crate::base::files;
 use crate::base::random::random_hex;
 use crate::hub::Hub;
 use crate::hub::records::RecordKind;
-use crate::tools::common::arguments;
 use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, Surface};
-use crate::tools::common::table::Table;
+use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::views::Nothing;
+use crate::tools::common::{arguments, web};
 
-/// A call as the login, and with the capabilities, that Fossil gave a request.
-pub(super) fn call_of(table: &'static Table, request: &Request) -> Call<'static> {
-    let (repository, user) = (request.repository.clone(), request.user.clone());
-    let mut call = Call::new(table, Surface::Web, Some(repository), Some(user));
-    call.capabilities = Some(request.capabilities.clone());
-    call
+/// Answers one request that Fossil passes to `/ext/ocx2`.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Extension {}
+
+impl Tool for Extension {
+    const SPEC: Spec = Spec::new("ext-ocx2", HelpGroup::Plumbing, Need::Nothing, Effect::Writes);
+    type Output = Nothing;
+
+    fn run(self, call: &Call) -> Result<Nothing> {
+        let request = web::request()?;
+        let body = request.read_body(ocx2_cgi::BODY_BYTES)?;
+        let (repository, user) = (request.repository.clone(), request.user.clone());
+        let mut caller = Call::new(call.table, Surface::Web, Some(repository), Some(user));
+        caller.capabilities = Some(request.capabilities.clone());
+        ocx2_cgi::answer(&request, body.as_deref(), &WebTools(caller)).send()?;
+        Ok(Nothing {})
+    }
 }
 
 /// Loads the signer of the pages' tokens. Deleting its secret only ends the tokens that have been
@@ -33,13 +46,12 @@ pub(super) fn token_signer(hub: &Hub) -> Result<TokenSigner> {
         let secret = read().unwrap_or_else(|| random_hex(32));
         files::write_json(&path, &secret).map(|()| secret)
     };
-    Ok(TokenSigner {
-        secret: read().map_or_else(make, Ok)?,
-        now: jiff::Timestamp::now().as_second(),
-    })
+    let secret = read().map_or_else(make, Ok)?;
+    Ok(TokenSigner { secret, now: jiff::Timestamp::now().as_second() })
 }
 
-pub(crate) struct WebTools(pub Call<'static>);
+/// The tools, called as the login and with the capabilities that Fossil gave a request.
+struct WebTools(Call<'static>);
 
 impl WebTools {
     fn problem(&self, error: Error) -> Problem {

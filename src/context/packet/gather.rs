@@ -1,4 +1,4 @@
-//! All that a packet could hold. Policy is applied here, before any budget or rendering.
+//! Collects all that a packet could hold, before the budget cuts it. What the agent may not read is left out here.
 
 use std::collections::BTreeSet;
 
@@ -21,6 +21,8 @@ use crate::hub::rivals::Rivals;
 /// How far back each list looks, so that a long record costs no more than a short one.
 const TURNS: u32 = 50;
 const ENTRIES: u32 = 20;
+/// The kinds of event that the section of recent entries leaves out.
+const NOT_RECENT: [&str; 3] = [events::DISMISS, events::BLOCKER, events::NEXT];
 
 pub(crate) struct PastTurn {
     pub seq: i64,
@@ -47,7 +49,7 @@ pub(super) fn whole(hub: &Hub, record: &Record, unit: Option<&Unit>) -> Result<P
         (turns(hub, record)?, events::recent(hub, &record.hash, outsiders)?);
     turns.retain(|turn| !rivals.has(&turn.report.login));
     events.retain(|event| !rivals.has(&event.sender));
-    let (advice, cooling) = suggestions::of(&turns, &events, hub.now());
+    let (advice, dismissed) = suggestions::of(&turns, &events, hub.now());
     let it = Gathering { hub, record, unit, outsiders, rivals, turns, events };
     let login = unit.map(|unit| unit.login.clone());
     let mut packet = Packet {
@@ -63,10 +65,9 @@ pub(super) fn whole(hub: &Hub, record: &Record, unit: Option<&Unit>) -> Result<P
     packet.recent = it.recent(&packet)?;
     for suggestion in advice {
         let text = format!("{}: {}", suggestion.id, suggestion.advice);
+        let item = Item::new(text, "ocx2", &suggestion.evidence[0]);
         let evidence = suggestion.evidence.iter().map(|hash| digits(hash)).collect();
-        packet
-            .suggestions
-            .push(Item { evidence, ..Item::new(text, "ocx2", &suggestion.evidence[0]) });
+        packet.suggestions.push(Item { evidence, ..item });
     }
     let (mut proposed, mut others) = (0, 0);
     for memory in memory::all(hub, Some(&record.hash))?.iter().rev() {
@@ -86,7 +87,7 @@ pub(super) fn whole(hub: &Hub, record: &Record, unit: Option<&Unit>) -> Result<P
         (forged, "entries sent under another's name"),
         (proposed, "facts that nobody has accepted"),
         (others, "other units' working memory"),
-        (cooling, "dismissed suggestions"),
+        (dismissed, "dismissed suggestions"),
     ];
     let withheld = withheld.into_iter().filter(|(count, _)| *count > 0);
     packet.withheld = withheld.map(|(count, why)| Withheld { count, why: why.into() }).collect();
@@ -192,11 +193,8 @@ impl Gathering<'_> {
         };
         for earlier in unit.run().iter().flat_map(|run| &run.after.0) {
             if self.hub.record(earlier).is_ok() && !self.hub.is_done(earlier)? {
-                blockers.push(Item::new(
-                    format!("{} must close first", short(earlier)),
-                    "run",
-                    earlier,
-                ));
+                let text = format!("{} must close first", short(earlier));
+                blockers.push(Item::new(text, "run", earlier));
             }
         }
         if unit.stopped {
@@ -210,11 +208,8 @@ impl Gathering<'_> {
         }
         let is_stuck = unit.needs_person() && unit.pending.is_empty();
         if let Some(last) = unit.last.as_ref().filter(|_| is_stuck) {
-            blockers.push(Item::new(
-                format!("Needs a person: {}", last.summary),
-                &unit.login,
-                &last.entry,
-            ));
+            let text = format!("Needs a person: {}", last.summary);
+            blockers.push(Item::new(text, &unit.login, &last.entry));
         }
         if let Some(theirs) = &unit.merge {
             blockers.push(Item::new("This check-in must be merged first", "land", theirs));
@@ -288,14 +283,10 @@ impl Gathering<'_> {
         let mut recent = Vec::new();
         for entry in &newest {
             let event = self.events.iter().find(|it| it.seq == entry.seq);
-            let event = event.filter(|it| {
-                ![events::DISMISS, events::BLOCKER, events::NEXT].contains(&&*it.event.kind)
-            });
-            recent.extend(match event {
-                Some(it) => Some(Item {
-                    text: format!("{}: {}", it.event.kind, it.event.text),
-                    ..noted(it)
-                }),
+            recent.extend(match event.filter(|it| !NOT_RECENT.contains(&&*it.event.kind)) {
+                Some(Posted { event, sender, hash, .. }) => {
+                    Some(Item::new(format!("{}: {}", event.kind, event.text), sender, hash))
+                }
                 None => self.said(entry)?,
             });
         }

@@ -193,10 +193,7 @@ impl Packet {
         if !self.withheld.is_empty() {
             text += "\n## Withheld\n\n";
         }
-        text + &self
-            .withheld
-            .iter()
-            .map(|it| format!("- {}: {}\n", it.why, it.count))
-            .collect::<String>()
+        text.extend(self.withheld.iter().map(|it| format!("- {}: {}\n", it.why, it.count)));
+        text
     }
 }

@@ -42,12 +42,8 @@ pub(crate) fn unit(hub: &Hub, record: &Record, login: Option<&str>) -> Result<Op
 }
 
 pub(crate) fn of(hub: &Hub, record: &Record, login: Option<&str>) -> Result<Passport> {
-    let none = || {
-        Error::bad_input(
-            "no run on this record gives a passport",
-            "`ocx2 launch agent TEXT` posts one",
-        )
-    };
+    let hint = "`ocx2 launch agent TEXT` posts one";
+    let none = || Error::bad_input("no run on this record gives a passport", hint);
     let unit = unit(hub, record, login)?.ok_or_else(none)?;
     let ((hash, _), run) = unit.governing().zip(unit.effective_run()).ok_or_else(none)?;
     let mut limits: Map<String, Value> = serde_json::from_value(serde_json::json!(run.limits))?;
@@ -106,9 +102,6 @@ fn rights(run: &Run) -> Vec<(bool, String)> {
 
 impl Passport {
     pub(crate) fn markdown(&self) -> String {
-        let list = |items: &[String]| -> String {
-            items.iter().map(|it| format!("- {}\n", it.replace('\n', " "))).collect()
-        };
         let limits: Vec<_> =
             self.limits.iter().map(|(name, most)| format!("{name}: {most}")).collect();
         let mut text = format!(
@@ -124,7 +117,8 @@ impl Passport {
             [("May", &self.may), ("May not", &self.may_not), ("Limits", &limits)]
         {
             if !items.is_empty() {
-                text += &format!("\n## {heading}\n\n{}", list(items));
+                text += &format!("\n## {heading}\n\n");
+                text.extend(items.iter().map(|it| format!("- {}\n", it.replace('\n', " "))));
             }
         }
         escape::printable(&text)

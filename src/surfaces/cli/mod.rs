@@ -1,4 +1,4 @@
-//! The command line: one reader of the table of tools.
+//! The command line: it calls one tool, and prints the answer or the error.
 
 pub mod parser;
 
@@ -19,13 +19,14 @@ use crate::turn::gate_socket;
 
 pub(crate) fn main(table: &'static Table) -> ExitCode {
     ocx2_sandbox::enter_if_helper();
+    let level = std::env::var("OCX2_LOG").ok().and_then(|level| level.parse().ok());
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
         // Errors of the logger are ignored. Otherwise a log line that a full disk refuses would end
         // the process with a panic.
         .log_internal_errors(false)
-        .with_max_level(log_level())
+        .with_max_level(level.unwrap_or(tracing::Level::WARN))
         .init();
     let words: Vec<OsString> = std::env::args_os().collect();
     let is_json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
@@ -35,22 +36,11 @@ pub(crate) fn main(table: &'static Table) -> ExitCode {
             said["request"] = random_hex(8).into();
             print(&json!({"error": said}).to_string());
         } else {
-            let _ = writeln!(
-                std::io::stderr(),
-                "ocx2: {}\nNext: {}",
-                printable(&error.message),
-                printable(&error.hint)
-            );
+            let (message, hint) = (printable(&error.message), printable(&error.hint));
+            let _ = writeln!(std::io::stderr(), "ocx2: {message}\nNext: {hint}");
         }
         error.kind as u8
     }))
-}
-
-fn log_level() -> tracing::Level {
-    std::env::var("OCX2_LOG")
-        .ok()
-        .and_then(|level| level.parse().ok())
-        .unwrap_or(tracing::Level::WARN)
 }
 
 fn run(table: &'static Table, words: &[OsString], is_json: bool) -> Result<u8, Error> {
@@ -78,9 +68,8 @@ fn run(table: &'static Table, words: &[OsString], is_json: bool) -> Result<u8, E
 fn try_the_check(call: &Call) {
     print("\nTrying the check in the sandbox, as `ocx2 check` does. Ctrl-C skips this.");
     let answer = call.tool("check", json!({}));
-    print(&printable(
-        &answer.map_or_else(|error| error.explained(), |it| it.text.unwrap_or_default()),
-    ));
+    let said = answer.map_or_else(|error| error.explained(), |it| it.text.unwrap_or_default());
+    print(&printable(&said));
 }
 
 /// Prints to standard output. A reader that has gone away, as `head` does, is no error.

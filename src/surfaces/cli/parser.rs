@@ -86,20 +86,12 @@ fn place_of_tool(words: &[OsString]) -> Option<usize> {
 }
 
 pub fn parse(table: &Table, words: &[OsString], surface: Surface) -> Result<Asked> {
-    let help = |tool: Option<&str>| Asked {
-        tool: "help",
-        arguments: json!({"tool": tool}),
-        repository: None,
-        user: None,
-    };
+    let hubless = |tool, arguments| Ok(Asked { tool, arguments, repository: None, user: None });
     let Some(place) = place_of_tool(words) else {
-        let is_version = words.iter().any(|word| word == "--version" || word == "-V");
-        let version = json!({"text": concat!("ocx2 ", env!("CARGO_PKG_VERSION"))});
-        return Ok(if is_version {
-            Asked { tool: "echo", arguments: version, ..help(None) }
-        } else {
-            help(None)
-        });
+        if words.iter().any(|word| word == "--version" || word == "-V") {
+            return hubless("echo", json!({"text": concat!("ocx2 ", env!("CARGO_PKG_VERSION"))}));
+        }
+        return hubless("help", json!({}));
     };
     let row = table.find(&words[place].to_string_lossy())?;
     row.spec.require_on(surface)?;
@@ -107,22 +99,14 @@ pub fn parse(table: &Table, words: &[OsString], surface: Surface) -> Result<Aske
     let matches = match command(row).try_get_matches_from(rest) {
         Ok(matches) => matches,
         Err(error) if error.kind() == ErrorKind::DisplayHelp => {
-            return Ok(help(Some(row.spec.name)));
+            return hubless("help", json!({"tool": row.spec.name}));
         }
         Err(error) => {
             let said = error.render().to_string();
-            let cause = said
-                .split("\n\nUsage:")
-                .next()
-                .unwrap_or(&said)
-                .split("\n\nFor more")
-                .next()
-                .unwrap_or(&said);
-            let cause = cause
-                .trim_start_matches("error: ")
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" ");
+            let is_cause =
+                |part: &&str| !part.starts_with("Usage:") && !part.starts_with("For more");
+            let parts = said.trim_start_matches("error: ").split("\n\n").take_while(is_cause);
+            let cause = Vec::from_iter(parts.flat_map(str::split_whitespace)).join(" ");
             return Err(Error::bad_input(cause, format!("see `ocx2 help {}`", row.spec.name)));
         }
     };
@@ -139,26 +123,25 @@ fn given(row: &Row, matches: &ArgMatches) -> Result<Vec<(String, String)>> {
             continue;
         }
         for text in matches.get_many::<String>(name).into_iter().flatten() {
-            let is_piped = text == "-" && field[PROSE_MARK] == "lines";
+            let is_prose = field[PROSE_MARK] == "lines";
             // Text may begin with a dash, but a mistyped option must not be posted for ever.
-            let is_option = text.strip_prefix("--").is_some_and(|it| {
-                let it = it.split_once('=').filter(|_| !it.contains(' ')).map_or(it, |it| it.0);
-                !it.is_empty() && it.bytes().all(|b| b.is_ascii_lowercase() || b == b'-')
-            });
-            if is_option
-                && field[PROSE_MARK] == "lines"
-                && !std::env::args_os().any(|word| word == "--")
-            {
-                let hint = format!(
-                    "see `ocx2 help {}`, or put `--` before text that looks like one",
-                    row.spec.name
-                );
+            if is_prose && is_like_an_option(text) && !std::env::args_os().any(|it| it == "--") {
+                let tool = row.spec.name;
+                let hint =
+                    format!("see `ocx2 help {tool}`, or put `--` before text that looks like one");
                 return Err(Error::bad_input(format!("there is no option `{text}`"), hint));
             }
+            let is_piped = is_prose && text == "-";
             given.push((name.clone(), if is_piped { standard_input()? } else { text.clone() }));
         }
     }
     Ok(given)
+}
+
+fn is_like_an_option(text: &str) -> bool {
+    let name = text.split_once('=').filter(|_| !text.contains(' ')).map_or(text, |it| it.0);
+    let name = name.strip_prefix("--").unwrap_or_default();
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
 }
 
 fn standard_input() -> Result<String> {

@@ -18,6 +18,10 @@ pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
     Body::new(Full::new(bytes.into()).map_err(io::Error::other))
 }
 
+pub(crate) fn passed_on(body: Incoming) -> Body {
+    Body::new(body.map_err(io::Error::other))
+}
+
 pub(crate) fn wait<T>(patience: Duration, work: impl Future<Output = T>) -> io::Result<T> {
     Ok(Handle::current().block_on(tokio::time::timeout(patience, work))?)
 }

@@ -51,8 +51,6 @@ impl FrontServer {
 /// Whether the client has closed the connection. The socket does not block, so an open one with
 /// nothing to read gives `WouldBlock`.
 fn has_left(client: &Client) -> bool {
-    client
-        .socket
-        .peek(&mut [0])
-        .map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |count| count == 0)
+    let peeked = client.socket.peek(&mut [0]);
+    peeked.map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |count| count == 0)
 }

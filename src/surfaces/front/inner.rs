@@ -12,8 +12,9 @@ use http_body_util::BodyExt;
 use hyper::Request;
 use hyper_util::rt::TokioIo;
 use ocx2_fossil::program::http_command;
+use tokio::process::Command;
 
-use super::body::{Body, Reply, wait};
+use super::body::{Body, Reply, passed_on, wait};
 use super::head::Head;
 use super::{Client, FrontServer};
 
@@ -33,14 +34,12 @@ impl FrontServer {
         let (mut fossil, connection) =
             wait(PATIENCE, hyper::client::conn::http1::handshake::<_, Body>(ours))?
                 .map_err(io::Error::other)?;
-        let process =
-            tokio::process::Command::from(http_command(&self.repository, &self.extensions))
-                .stdin(OwnedFd::from(theirs.try_clone()?))
-                .stdout(OwnedFd::from(theirs))
-                .kill_on_drop(true)
-                .spawn();
+        let command = http_command(&self.repository, &self.extensions);
+        let (input, output) = (OwnedFd::from(theirs.try_clone()?), OwnedFd::from(theirs));
+        let process = Command::from(command).stdin(input).stdout(output).kill_on_drop(true).spawn();
         let mut process =
             process.map_err(|error| io::Error::other(format!("cannot start `fossil`: {error}")))?;
+        // The connection counts as open until Fossil has ended.
         let client = client.clone();
         tokio::spawn(async move {
             let _ =
@@ -57,9 +56,7 @@ impl FrontServer {
             pin!(fossil.send_request(Request::from_parts(head.0.clone(), Body::new(body))));
         loop {
             if let Ok(reply) = wait(PATIENCE, &mut reply) {
-                return Ok(reply
-                    .map_err(io::Error::other)?
-                    .map(|it| Body::new(it.map_err(io::Error::other))));
+                return Ok(reply.map_err(io::Error::other)?.map(passed_on));
             } else if !has_moved.swap(false, Ordering::Relaxed) {
                 return Err(io::Error::other("Fossil gave no reply in time"));
             }

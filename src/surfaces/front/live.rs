@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::body::{Body, Reply};
-use super::{plain, reply};
+use super::{FrontServer, plain, reply};
 use crate::base::error::{Error, Result};
 use crate::surfaces::web;
 use crate::tools::common::call::Call;
@@ -44,8 +44,8 @@ impl<'a> Pass<'a> {
         let call = Call::new(table, Surface::Web, Some(repository.into()), Some(login.into()));
         let (signer, sign_in) =
             (web::token_signer(call.hub()?)?, call.hub()?.repo.sign_in_digest(login)?);
-        let is_minted = signer.accepts(&["live", login, &sign_in, record], field("token"));
-        Ok(is_minted.then_some(Self { call, record, sign_in }))
+        let is_genuine = signer.accepts(&["live", login, &sign_in, record], field("token"));
+        Ok(is_genuine.then_some(Self { call, record, sign_in }))
     }
 
     /// Fails once the login has signed out, or has lost the right to watch.
@@ -59,32 +59,32 @@ impl<'a> Pass<'a> {
     }
 }
 
-pub(crate) fn stream(
-    table: &'static Table,
-    repository: String,
-    query: Vec<(String, String)>,
-) -> Result<Reply> {
-    if Pass::of(table, &repository, &query).ok().flatten().is_none_or(|it| it.check().is_err()) {
-        return reply(plain(403, "The token is not good: load the page again."));
+impl FrontServer {
+    pub(super) fn live_feed(&self, query: Vec<(String, String)>) -> Result<Reply> {
+        let (table, repository) = (self.table, self.repository.to_string_lossy().into_owned());
+        if Pass::of(table, &repository, &query).ok().flatten().is_none_or(|it| it.check().is_err())
+        {
+            return reply(plain(403, "The token is not good: load the page again."));
+        }
+        let Ok(place) = PLACES.try_acquire() else {
+            return reply(plain(503, "Too many feeds are open."));
+        };
+        let (reader, mut events) = mpsc::channel::<Bytes>(1);
+        // A feed ends when its reader has left, or may no longer watch.
+        std::thread::Builder::new().spawn(move || {
+            let _place = place;
+            Pass::of(table, &repository, &query)?.map_or(Ok(()), |pass| send_events(&pass, &reader))
+        })?;
+        let frames = futures_util::stream::poll_fn(move |task| {
+            events.poll_recv(task).map(|event| event.map(|it| Ok::<_, io::Error>(Frame::data(it))))
+        });
+        // The last header tells a proxy that buffers by default not to.
+        let start = hyper::Response::builder()
+            .header("Content-Type", "text/event-stream")
+            .header("Cache-Control", "no-store")
+            .header("X-Accel-Buffering", "no");
+        Ok(start.body(Body::new(StreamBody::new(frames))).map_err(io::Error::other)?)
     }
-    let Ok(place) = PLACES.try_acquire() else {
-        return reply(plain(503, "Too many feeds are open."));
-    };
-    let (reader, mut events) = mpsc::channel::<Bytes>(1);
-    // A feed ends when its reader has left, or may no longer watch.
-    std::thread::Builder::new().spawn(move || {
-        let _place = place;
-        Pass::of(table, &repository, &query)?.map_or(Ok(()), |pass| send_events(&pass, &reader))
-    })?;
-    let frames = futures_util::stream::poll_fn(move |task| {
-        events.poll_recv(task).map(|event| event.map(|it| Ok::<_, io::Error>(Frame::data(it))))
-    });
-    // The last header tells a proxy that buffers by default not to.
-    let start = hyper::Response::builder()
-        .header("Content-Type", "text/event-stream")
-        .header("Cache-Control", "no-store")
-        .header("X-Accel-Buffering", "no");
-    Ok(start.body(Body::new(StreamBody::new(frames))).map_err(io::Error::other)?)
 }
 
 fn send_events(pass: &Pass, reader: &mpsc::Sender<Bytes>) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use hyper::header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
 use hyper::server::conn::http1;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -19,12 +19,9 @@ impl Server {
     /// Serves until the process is ended. It keeps no sessions, so a client outlives a restart.
     pub(super) fn serve_http(self, listener: std::net::TcpListener, token: &str) -> Result<()> {
         let port = listener.local_addr()?.port();
-        let config = StreamableHttpServerConfig::default()
-            .with_legacy_session_mode(false)
-            .with_json_response(true)
-            .with_allowed_origins(
-                ["127.0.0.1", "localhost"].map(|it| format!("http://{it}:{port}")),
-            );
+        let origins = ["127.0.0.1", "localhost"].map(|it| format!("http://{it}:{port}"));
+        let config = StreamableHttpServerConfig::default().with_allowed_origins(origins);
+        let config = config.with_legacy_session_mode(false).with_json_response(true);
         let sessions = Arc::new(NeverSessionManager::default());
         let service = StreamableHttpService::new(move || Ok(self.clone()), sessions, config);
         let token: Arc<str> = token.into();
@@ -64,8 +61,6 @@ fn unauthorized() -> Response<Full<hyper::body::Bytes>> {
     let mut response =
         Response::new("Send the token that `ocx2 mcp --port PORT` printed.\n".into());
     *response.status_mut() = StatusCode::UNAUTHORIZED;
-    response
-        .headers_mut()
-        .insert(WWW_AUTHENTICATE, hyper::header::HeaderValue::from_static("Bearer"));
+    response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     response
 }
