@@ -2,17 +2,14 @@
 const assert = require("node:assert/strict");
 const { execFileSync } = require("node:child_process");
 const fs = require("node:fs");
-const { chromium } = require("playwright-core");
+const { browse, given, see, shots, signIn, url, visit } = require("./visit.cjs");
 
 /** @typedef {import("playwright-core").Page} Page */
-const [visit, url, password, given, shots] = process.argv.slice(2);
 
 /** @param {Page} page @param {string} name */
 const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
 /** @param {Page} page @param {string} name */
 const follow = (page, name) => page.getByRole("link", { name, exact: true }).first().click();
-/** @param {Page} page @param {string} selector @param {string} hasText */
-const see = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 /** @param {Page} page @param {string} name */
 const shoot = (page, name) => page.screenshot({ path: `${shots}/${name}.png`, fullPage: true });
 
@@ -32,13 +29,6 @@ async function reloadUntil(page, selector, hasText) {
 
 /** Runs a command on the hub, as its admin. @param {string[]} words */
 const ocx2 = (...words) => execFileSync(process.env.PROGRAM_UNDER_TEST ?? "", ["-R", "hub.fossil", ...words]);
-
-/** @param {Page} page */
-async function signIn(page) {
-  await page.fill("[name=u]", "boss");
-  await page.fill("[name=p]", password);
-  await page.click("[name=in]");
-}
 
 /** Whether a box has more than it can show, and is scrolled to the end of it. @param {Element} box */
 const showsItsEnd = (box) =>
@@ -268,24 +258,7 @@ const visits = {
   },
 };
 
-async function main() {
-  const browser = await chromium.launch({
-    executablePath: "/usr/bin/chromium",
-    args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-  });
-  const javaScriptEnabled = visit !== "withoutScripts";
-  const page = await browser.newPage({ javaScriptEnabled, viewport: { width: 1000, height: 620 } });
-  page.setDefaultTimeout(90_000);
-  try {
-    await page.goto(`${url}/login`);
-    await signIn(page);
-    await follow(page, "Agents");
-    await visits[visit](page);
-  } catch (error) {
-    console.error(error, page.url(), await page.innerText("body"));
-    process.exitCode = 1;
-  }
-  await browser.close();
-}
-
-main();
+browse(async (page) => {
+  await follow(page, "Agents");
+  await visits[visit](page);
+});

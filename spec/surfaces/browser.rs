@@ -199,6 +199,7 @@ fn the_scripts_pass_their_type_checker_and_linter() {
         "spec/surfaces/browser.cjs",
         "cgi/assets/review.js",
         "spec/surfaces/review.cjs",
+        "spec/surfaces/visit.cjs",
     ]
     .map(|it| format!("{HERE}/{it}"));
     let options = json!({

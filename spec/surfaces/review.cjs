@@ -1,10 +1,9 @@
 // A person's visits to the review page. `review.rs` sets each hub up.
 const assert = require("node:assert/strict");
-const { chromium } = require("playwright-core");
+const { browse, given, see, shots, url, visit } = require("./visit.cjs");
 
 /** @typedef {import("playwright-core").Page} Page */
-const [visit, url, password, name, shots] = process.argv.slice(2);
-const address = `${url}/ext/ocx2/diff?checkin=${name}`;
+const address = `${url}/ext/ocx2/diff?checkin=${given}`;
 
 /** @param {Page} page @param {string} label */
 async function press(page, label) {
@@ -12,8 +11,6 @@ async function press(page, label) {
   await page.getByRole("button", { name: label, exact: true }).click();
   await sent;
 }
-/** @param {Page} page @param {string} selector @param {string} hasText */
-const see = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 
 /** Nothing may make the page wider than a phone or a desktop. @param {Page} page */
 async function shoot(page) {
@@ -79,30 +76,12 @@ const visits = {
   },
 };
 
-async function main() {
-  const browser = await chromium.launch({
-    executablePath: "/usr/bin/chromium",
-    args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-  });
-  const page = await browser.newPage({ javaScriptEnabled: visit !== "withoutScripts" });
-  page.setDefaultTimeout(40_000);
+browse(async (page) => {
   page.on("pageerror", (error) => {
     console.error(error);
     process.exitCode = 1;
   });
-  try {
-    await page.goto(`${url}/login`);
-    await page.fill("[name=u]", "boss");
-    await page.fill("[name=p]", password);
-    await Promise.all([page.waitForEvent("load"), page.click("[name=in]")]);
-    if (visit === "land") await page.goto(`${url}/timeline?skin=darkmode`);
-    await page.goto(address);
-    await visits[visit](page);
-  } catch (error) {
-    console.error(error, page.url(), await page.innerText("body"));
-    process.exitCode = 1;
-  }
-  await browser.close();
-}
-
-main();
+  if (visit === "land") await page.goto(`${url}/timeline?skin=darkmode`);
+  await page.goto(address);
+  await visits[visit](page);
+});
