@@ -24,6 +24,21 @@ fn a_run_that_is_started_during_a_foreground_turn_gets_its_session() {
     }
 }
 
+#[test]
+fn start_names_a_session_that_has_taken_the_unit_but_not_yet_said_so() {
+    let world = World::new();
+    let record = world.ticket("Twice");
+    let second_tries = "[ $(grep -c starting-session node/faults/seen) -ge 2 ]";
+    let stall = format!("touch taken; until {second_tries}; do sleep 0.05; done; sleep 1");
+    world.arm("writing-process.json", &stall);
+    let pids = std::thread::scope(|scope| {
+        let first = scope.spawn(|| world.start(&record, "true", &[]));
+        eventually("the first session", || world.path("taken").exists());
+        [world.start(&record, "true", &[]), first.join().unwrap()].map(|it| it["pid"].as_i64())
+    });
+    assert_eq!(pids, [Some(world.unit(&record)["pid"].as_i64().unwrap()); 2]);
+}
+
 /// A ticket with an entry from a developer.
 fn greeted_by_ann() -> (World, String) {
     let world = World::new();

@@ -51,6 +51,10 @@ pub(crate) fn is_lost(folder: &File, path: &Path) -> bool {
     }
 }
 
+pub(crate) fn has_ended(pid: impl std::fmt::Display) -> bool {
+    !Path::new(&format!("/proc/{pid}")).exists()
+}
+
 fn whole(kind: libc::c_int) -> libc::flock {
     libc::flock { l_type: kind as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 }
 }
@@ -98,6 +102,14 @@ impl ProcessFolder {
 
     pub(crate) fn is_there(&self) -> bool {
         self.info().is_some()
+    }
+
+    /// Waits until a process is there, or until the one that was `started` for it has ended. That
+    /// one also ends if another took the folder first, and then the other is waited for.
+    pub(crate) fn await_process(&self, started: Option<i32>, most: Duration) -> Option<ProcessInfo> {
+        let is_taken = || locks_on(&self.0).iter().any(|lock| lock.is_flock);
+        wait_until(most, || self.is_there() || (started.is_none_or(has_ended) && !is_taken()));
+        self.info()
     }
 
     /// Whether the process runs, and is in a cgroup where the kernel enforces its turns' limits.

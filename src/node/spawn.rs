@@ -11,7 +11,6 @@ use std::time::Duration;
 use super::process_folder::ProcessFolder;
 use super::{Node, host};
 use crate::base::error::{AtPath, Error, Result};
-use crate::base::threads::wait_until;
 use crate::base::{fault, files};
 
 /// The variables that say where programs and toolchains are, and how the network is reached. None
@@ -85,11 +84,9 @@ pub(crate) fn detached(mut command: Command, log: &Path) -> Result<u32> {
 pub(crate) fn replace(process_folder: &ProcessFolder, command: Command, name: &str) -> Result<()> {
     process_folder.end();
     let pid = detached(command, &process_folder.log())?;
-    let is_gone = || !Path::new(&format!("/proc/{pid}")).exists();
-    wait_until(Duration::from_secs(20), || process_folder.is_there() || is_gone());
+    let started = process_folder.await_process(Some(pid as i32), Duration::from_secs(20));
     let hint = format!("read {}", process_folder.log().display());
-    let failure = || Error::unavailable(format!("the {name} did not start"), hint);
-    process_folder.is_there().then_some(()).ok_or_else(failure)
+    started.map(drop).ok_or_else(|| Error::unavailable(format!("the {name} did not start"), hint))
 }
 
 pub(crate) fn shell_word(word: impl AsRef<Path>) -> String {

@@ -56,7 +56,7 @@ pub(crate) struct Asked {
     pub runner: Option<String>,
     /// The record's page, when the hub is up.
     pub url: Option<String>,
-    /// The unit's session, when it is on this node.
+    /// The process of the unit's session. Null if none is running on this node.
     pub pid: Option<i32>,
 }
 

@@ -313,13 +313,11 @@ pub(crate) fn start(hub: &Hub, record: &str, login: &str) -> Result<Option<i32>>
         && !ocx2_sandbox::is_in_divided_cgroup(std::process::id())
         && hub.dispatcher().poke()
     {
-        wait_until(Duration::from_secs(2), || process_folder.poke());
+        wait_until(Duration::from_secs(2), || process_folder.is_there() && process_folder.poke());
         return Ok(process_folder.info().and_then(|info| info.pid));
     }
     let pid = wake_or_start(hub, record, login)?;
-    let is_gone = || !pid.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists());
-    wait_until(Duration::from_secs(10), || process_folder.is_there() || is_gone());
-    Ok(process_folder.info().and_then(|info| info.pid))
+    Ok(process_folder.await_process(pid, Duration::from_secs(10)).and_then(|info| info.pid))
 }
 
 /// Starts a session for a run that arrived during work in the foreground. That run's sender mistook

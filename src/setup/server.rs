@@ -12,6 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::threads::wait_until;
 use crate::hub::Hub;
+use crate::node::process_folder::has_ended;
 use crate::node::spawn;
 
 const PORT_TRIES: u32 = 3;
@@ -74,9 +75,7 @@ fn start_on(hub: &Hub, port: u16) -> Result<bool> {
     let command = hub.command("keep-server", &["--port", &port.to_string()])?;
     let pid = spawn::detached(command, &server.log())?;
     let is_up = || hub.port() == Some(port) && TcpStream::connect(("127.0.0.1", port)).is_ok();
-    wait_until(Duration::from_secs(20), || {
-        is_up() || !std::path::Path::new(&format!("/proc/{pid}")).exists()
-    });
+    wait_until(Duration::from_secs(20), || is_up() || has_ended(pid));
     Ok(is_up())
 }
 

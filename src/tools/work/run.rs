@@ -2,7 +2,6 @@
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -25,6 +24,7 @@ use crate::tools::common::prelude::*;
 use crate::tools::common::views::{failure_of, show_report};
 use crate::turn::gate::Posted;
 use crate::turn::{Checkout, ManualOptions, claim};
+use crate::node::process_folder::has_ended;
 use crate::workspace::no_links;
 
 const SHELL: &str = "command -v bash >/dev/null && exec bash; exec sh";
@@ -197,19 +197,18 @@ fn in_background(call: &Call, subject: &Subject, unit_folder: &UnitFolder) -> Re
     if call.surface != Surface::Terminal {
         return Ok(Ran::Started { record: record.clone(), login: login.clone() });
     }
-    let is_gone = || !Path::new(&format!("/proc/{pid}")).exists();
-    Ok(Ran::Left(match feed_of(unit_folder, is_gone) {
+    Ok(Ran::Left(match feed_of(unit_folder, || has_ended(pid)) {
         Some(feed) => attach::join(call, feed, record, login, false)?,
         None => Attached { record: record.clone(), login: login.clone(), detached: false },
     }))
 }
 
 /// The live feed of a turn that is starting; `None` if it ended first.
-fn feed_of(unit_folder: &UnitFolder, has_ended: impl Fn() -> bool) -> Option<UnixStream> {
+fn feed_of(unit_folder: &UnitFolder, is_over: impl Fn() -> bool) -> Option<UnixStream> {
     let mut feed = None;
     wait_until(Duration::MAX, || {
         feed = unit_folder.connect(live::SOCKET).ok();
-        feed.is_some() || has_ended()
+        feed.is_some() || is_over()
     });
     feed
 }
