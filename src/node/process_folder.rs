@@ -106,7 +106,11 @@ impl ProcessFolder {
 
     /// Waits until a process is there, or until the one that was `started` for it has ended. That
     /// one also ends if another took the folder first, and then the other is waited for.
-    pub(crate) fn await_process(&self, started: Option<i32>, most: Duration) -> Option<ProcessInfo> {
+    pub(crate) fn await_process(
+        &self,
+        started: Option<i32>,
+        most: Duration,
+    ) -> Option<ProcessInfo> {
         let is_taken = || locks_on(&self.0).iter().any(|lock| lock.is_flock);
         wait_until(most, || self.is_there() || (started.is_none_or(has_ended) && !is_taken()));
         self.info()

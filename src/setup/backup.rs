@@ -36,17 +36,17 @@ fn gather(top: &Path, path: &Path, found: &mut NodeFiles) -> Result<()> {
             found.insert(path.strip_prefix(top).unwrap_or(path).into(), None);
             fs::read_dir(path).at(path)?.try_for_each(|entry| gather(top, &entry?.path(), found))
         }
-        Ok(it) if it.is_file() => add(top, path, path, found),
+        Ok(it) if it.is_file() => add(top, path, found),
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).at(path),
         _ => Ok(()),
     }
 }
 
-fn add(top: &Path, path: &Path, source: &Path, found: &mut NodeFiles) -> Result<()> {
+fn add(top: &Path, path: &Path, found: &mut NodeFiles) -> Result<()> {
     let name = path.strip_prefix(top).unwrap_or(path);
-    found.extend(
-        files::read(source)?.map(|bytes| (name.into(), Some(BASE64_STANDARD.encode(bytes)))),
-    );
+    if let Some(bytes) = files::read(path)? {
+        found.insert(name.into(), Some(BASE64_STANDARD.encode(bytes)));
+    }
     Ok(())
 }
 
@@ -56,7 +56,7 @@ fn node_files(hub: &Hub) -> Result<NodeFiles> {
     for path in named.chain(OF_HUB.iter().map(|name| hub.folder.join(name))) {
         // These links are the owner's own, and the backup must hold what they lead to.
         match path.is_file() {
-            true => add(top, &path, &path, &mut found)?,
+            true => add(top, &path, &mut found)?,
             false => gather(top, &path.join(""), &mut found)?,
         }
     }
@@ -66,8 +66,7 @@ fn node_files(hub: &Hub) -> Result<NodeFiles> {
         // their key.
         let _lock = files::lock(&secrets.with_file_name("lock"))?;
         for name in ["secrets.json", "master.key", "uses.jsonl"] {
-            let path = secrets.with_file_name(name);
-            add(top, &path, &path, &mut found)?;
+            add(top, &secrets.with_file_name(name), &mut found)?;
         }
     }
     Ok(found)
@@ -145,11 +144,7 @@ pub(crate) fn restore(
     missing.sort_by_key(|(path, _)| path.ends_with(NODE_KEY));
     missing.iter().try_for_each(|(path, bytes)| files::write(path, bytes))?;
     // SQLite would apply the log of an earlier file at this path to the new one.
-    for ending in ["-wal", "-shm", "-journal"] {
-        let mut log = repository.as_os_str().to_owned();
-        log.push(ending);
-        files::remove(Path::new(&log))?;
-    }
+    super::with_logs(repository)[1..].iter().try_for_each(|log| files::remove(log))?;
     copy.persist_noclobber(repository).map_err(|failure| failure.error).at(repository)?;
     // The new path is stored. Otherwise a hub that has a mirror's address would pass for a clone.
     let path = repository.canonicalize()?;

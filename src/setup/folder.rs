@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ocx2_fossil::{Files, Glob};
 
 use super::unignored::Unignored;
+use super::with_logs;
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
 use crate::git::excludes;
@@ -22,11 +23,6 @@ use crate::workspace::snapshot::Snapshot;
 use crate::workspace::tree::Tree;
 
 const IGNORE_GLOB: &str = ".fossil-settings/ignore-glob";
-
-/// A repository's file and SQLite's own beside it.
-pub(crate) fn beside(path: &str) -> impl Iterator<Item = String> {
-    ["", "-wal", "-shm", "-journal"].into_iter().map(move |suffix| format!("{path}{suffix}"))
-}
 
 /// The outermost paths under a folder for which `picks` is true. It is not asked about what they
 /// contain.
@@ -84,9 +80,9 @@ pub(crate) fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bo
     let main = hub.repo.main_branch()?;
     let tip = hub.repo.resolve_checkin(&main)?;
     let node = hub.node.folder.canonicalize().at(&hub.node.folder)?;
-    let own = [hub.repo.path(), &node].into_iter();
-    let own = own.filter_map(|path| path.strip_prefix(folder).ok()?.to_str());
-    let own: Vec<String> = own.flat_map(beside).collect();
+    let own = with_logs(hub.repo.path()).into_iter().chain([node]);
+    let inside = |path: PathBuf| Some(path.strip_prefix(folder).ok()?.to_str()?.to_owned());
+    let own: Vec<String> = own.filter_map(inside).collect();
     // A snapshot reads this setting from its base, and the first one has no base.
     let glob = files::read(&folder.join(IGNORE_GLOB)).ok().flatten().unwrap_or_default();
     let mut globbed = Vec::new();

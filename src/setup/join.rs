@@ -160,10 +160,7 @@ fn drop_copies(membership: &Membership) -> Result<()> {
             process.end();
         }
     }
-    let clone = membership.clone_path();
-    for suffix in ["fossil", "fossil-wal", "fossil-shm"] {
-        files::remove(&clone.with_extension(suffix))?;
-    }
+    super::with_logs(&membership.clone_path()).iter().try_for_each(|path| files::remove(path))?;
     ReceiveLog::remove(&membership.folder)
 }
 

@@ -12,3 +12,14 @@ pub(crate) mod server;
 pub(crate) mod strays;
 pub(crate) mod systemd;
 mod unignored;
+
+use std::path::{Path, PathBuf};
+
+/// A repository's file, followed by the logs that SQLite may keep beside it.
+pub(crate) fn with_logs(repository: &Path) -> [PathBuf; 4] {
+    ["", "-wal", "-shm", "-journal"].map(|ending| {
+        let mut path = repository.as_os_str().to_owned();
+        path.push(ending);
+        path.into()
+    })
+}

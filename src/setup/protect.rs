@@ -59,11 +59,9 @@ fn tightened(policy: &str) -> String {
 
 /// The repository's file, and those of SQLite's that lie beside it at the moment.
 fn files_of(repository: &Path) -> impl Iterator<Item = (PathBuf, u32)> {
-    ["", "-wal", "-shm", "-journal"].into_iter().filter_map(move |suffix| {
-        let mut path = repository.as_os_str().to_owned();
-        path.push(suffix);
-        let mode = std::fs::metadata(&path).ok()?.permissions().mode() & 0o777;
-        Some((path.into(), mode))
+    super::with_logs(repository).into_iter().filter_map(|path| {
+        let mode = path.metadata().ok()?.permissions().mode() & 0o777;
+        Some((path, mode))
     })
 }
 

@@ -42,11 +42,14 @@ pub(crate) struct DraftReport {
 }
 
 /// A report that the hub has.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub(crate) struct Posted {
-    pub entry: String,
-    pub text: String,
+    #[serde(flatten)]
     pub report: Report,
+    /// The entry that holds the report.
+    pub entry: String,
+    /// The answer, as posted.
+    pub text: String,
 }
 
 /// What recovery needs to say that a turn was cut off.

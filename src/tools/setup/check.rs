@@ -3,19 +3,14 @@
 use ocx2_protocol::report::{Check, Unfinished};
 use ocx2_protocol::signal::CI_TAG;
 use ocx2_runners::edit::splice;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::base::threads::meanwhile;
 use crate::confine::admit::admit;
 use crate::confine::sandbox::RunSandbox;
-use crate::hub::Hub;
 use crate::hub::unit_folder::UnitFolder;
 use crate::template::{self, Options, RunRequest, Template};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Surface, Tool};
+use crate::tools::common::prelude::*;
 use crate::turn::check::{self, Checked};
 use crate::turn::fault::Cause;
 use crate::turn::missing;

@@ -1,19 +1,15 @@
 //! The tool `init`, which makes a hub.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ocx2_fossil::{Repository, program};
-use ocx2_protocol::{NODE_LOGIN, short};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use ocx2_protocol::NODE_LOGIN;
 
 use super::{hook, up};
-use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::git::clone::upstream_of;
 use crate::git::inward::{Import, Imported, LeftOut};
 use crate::git::remote::{self, Remote};
-use crate::hub::Hub;
 use crate::hub::keyring::PAGE;
 use crate::hub::origin::Origin;
 use crate::hub::settings::Settings;
@@ -22,11 +18,10 @@ use crate::node::{Node, known};
 use crate::review::upstream::check_merge;
 use crate::setup::journal::{self, Journal, NEW_HUB_SETTINGS, Unshown};
 use crate::setup::protect::protect;
-use crate::setup::{folder, install, strays};
+use crate::setup::{folder, install, strays, with_logs};
 use crate::template::project::Advice;
-use crate::tools::common::call::Call;
 use crate::tools::common::imported::{describe, describe_left_out};
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::prelude::*;
 
 /// Makes a hub, the Fossil repository that agents work on, or prepares an existing repository.
 ///
@@ -138,8 +133,7 @@ impl Tool for Init {
             .and_then(|()| self.ready(call, project.as_ref(), Some(password)));
         if made.is_err() {
             call.hub().map_or(Ok(()), |hub| files::remove(&hub.folder))?;
-            folder::beside(&path.to_string_lossy())
-                .try_for_each(|it| files::remove(Path::new(&it)))?;
+            with_logs(&path).iter().try_for_each(|file| files::remove(file))?;
         }
         made
     }
@@ -160,16 +154,14 @@ impl Tool for Init {
             let line = format!("ocx2 settings follow={}", shell_word(url));
             text += &format!("To bring in your team's new commits by itself: `{line}`.\n");
         }
-        if let Some(password) = &made.password {
+        if let Made { user, password: Some(password), .. } = made {
             text += &format!(
-                "Your login is {}, with the password {password}. It is shown only now.\n",
-                made.user
+                "Your login is {user}, with the password {password}. It is shown only now.\n"
             );
         }
-        if let Some(extroot) = &made.extroot {
+        if let Some(extroot) = made.extroot.as_ref().map(|it| it.display()) {
             text += &format!(
-                "Next: `ocx2 up`. A Fossil server of your own needs `--extroot {}`.\n",
-                extroot.display()
+                "Next: `ocx2 up`. A Fossil server of your own needs `--extroot {extroot}`.\n"
             );
         }
         Some(text)
@@ -302,8 +294,7 @@ impl Init {
         }
         let mut made = Made::default();
         let journal = {
-            // This uses a call of its own, so that its handle on the file is closed before the
-            // journal mode changes.
+            // A call of its own closes its handle on the file before the journal mode changes.
             let call =
                 Call::new(call.table, call.surface, call.repository.clone(), call.user.clone());
             let hub = call.hub()?;

@@ -10,13 +10,13 @@ use ocx2_protocol::run::Run;
 use super::attach::{self, Attached};
 use super::relay::{Keys, relay};
 use super::subject::Subject;
-use super::turn::Reported;
 use crate::base::error::AtPath;
 use crate::base::threads::wait_until;
 use crate::confine::admit::admit;
 use crate::confine::live;
 use crate::confine::sandbox::shell;
 use crate::hub::unit_folder::UnitFolder;
+use crate::node::process_folder::has_ended;
 use crate::node::spawn;
 use crate::session::{self, Judged, Session};
 use crate::terminal::raw;
@@ -24,7 +24,6 @@ use crate::tools::common::prelude::*;
 use crate::tools::common::views::{failure_of, show_report};
 use crate::turn::gate::Posted;
 use crate::turn::{Checkout, ManualOptions, claim};
-use crate::node::process_folder::has_ended;
 use crate::workspace::no_links;
 
 const SHELL: &str = "command -v bash >/dev/null && exec bash; exec sh";
@@ -53,7 +52,7 @@ pub(crate) struct RunNow {
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 pub(crate) enum Ran {
-    Reported(Box<Reported>),
+    Reported(Box<Posted>),
     /// Its terminal was joined.
     Left(Attached),
     /// It goes on in the background.
@@ -100,7 +99,7 @@ impl Tool for RunNow {
         } else {
             session::start_for_newer_run(hub, &unit)?;
         }
-        Ok(Ran::Reported(Box::new(posted?.into())))
+        Ok(Ran::Reported(Box::new(posted?)))
     }
 
     fn show(ran: &Ran) -> Option<String> {

@@ -1,7 +1,6 @@
 //! Three ways to put a runner to work on a record: once, in the background, and in the foreground.
 
 use ocx2_protocol::fragment::merge;
-use ocx2_protocol::report::Report;
 use serde_json::{Value, json};
 
 use crate::base::fault;
@@ -42,23 +41,6 @@ impl Work {
     }
 }
 
-/// A report, with what its entry says beside it.
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Reported {
-    #[serde(flatten)]
-    pub report: Report,
-    /// The entry that holds the report.
-    pub entry: String,
-    /// The answer, as posted.
-    pub text: String,
-}
-
-impl From<Posted> for Reported {
-    fn from(Posted { entry, text, report }: Posted) -> Self {
-        Self { report, entry, text }
-    }
-}
-
 /// Runs an agent for one turn in the foreground, and prints its report.
 ///
 /// Later entries wait for the next `turn`. Exit code 1 means that the work failed.
@@ -71,7 +53,7 @@ pub(crate) struct TakeTurn {
 impl Tool for TakeTurn {
     const SPEC: Spec =
         Spec::new("turn", HelpGroup::Work, Need::Trusted, Effect::Writes).words(WORDS);
-    type Output = OrRun<Reported>;
+    type Output = OrRun<Posted>;
 
     fn run(self, call: &Call) -> Result<Self::Output> {
         // No turn follows by itself, so a red check goes straight to the person.
@@ -95,7 +77,7 @@ impl Tool for TakeTurn {
             .filter(|unit| unit.run() == Some(&expanded.run) && !unit.stopped && !unit.terminated);
         match (unit.map(|unit| unit.pending.is_empty()), recovered) {
             // The same command was cut off after its work was done.
-            (Some(true), Some(posted)) => return Ok(OrRun::Done(posted.into())),
+            (Some(true), Some(posted)) => return Ok(OrRun::Done(posted)),
             (Some(false), _) => {}
             _ => drop(target.post(call.hub()?, asking::push_of(call)?, "", &expanded)?),
         }
@@ -107,7 +89,7 @@ impl Tool for TakeTurn {
         let manual = ManualOptions { echo: call.is_watched(), ..ManualOptions::default() };
         let posted = session.take_turn(hub, unit.clone(), manual)?;
         drop(session);
-        session::start_for_newer_run(hub, &unit).map(|()| OrRun::Done(posted.into()))
+        session::start_for_newer_run(hub, &unit).map(|()| OrRun::Done(posted))
     }
 
     fn show(output: &Self::Output) -> Option<String> {
