@@ -84,7 +84,7 @@ fn unstreamed(line: &str) -> Reply {
 
 #[test]
 fn every_repair_task_fails_as_given_and_can_be_solved() {
-    assert!(repair(&World::empty(), &[]).starts_with("20 tasks"));
+    assert!(repair(&World::empty(), &[]).starts_with("23 tasks"));
 }
 
 #[test]
