@@ -1,6 +1,8 @@
 //! The node's folder is deleted under a running hub.
 
 use std::fs;
+use std::io::Read;
+use std::process::Stdio;
 
 use super::short_faults::{await_landing, await_person, processes};
 use crate::support::{World, eventually, run, text};
@@ -69,4 +71,19 @@ fn the_processes_of_up_end_by_themselves_once_their_folder_is_deleted() {
     let (world, _) = reviewed_hub();
     fs::rename(world.path("node"), world.path("trash")).unwrap();
     eventually("the end of every process", || processes(&world, "").is_empty());
+}
+
+/// Between its fork and the start of bubblewrap, a sandbox has its session's command line.
+#[test]
+fn up_ends_a_session_with_no_folder_but_no_sandbox_that_is_just_starting() {
+    let world = World::new();
+    let script = "import os, sys\nos.chdir('/')\nis_fork = os.fork() == 0\nos.setsid()\n\
+        os.write(1, b'.')\nsys.stdin.read()\nprint('lives' if is_fork else 'stray')";
+    world.write("serve", script);
+    let mut session = world.program("/usr/bin/python3");
+    session.args(["serve", "-R"]).arg(world.hub()).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut session = session.spawn().unwrap();
+    session.stdout.as_mut().unwrap().read_exact(&mut [0; 2]).unwrap();
+    world.up();
+    assert_eq!(session.wait_with_output().unwrap().stdout, b"lives\n");
 }

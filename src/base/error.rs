@@ -53,7 +53,8 @@ impl Error {
 
     /// The cause and the next step as one passage, for a report or a log.
     pub(crate) fn explained(&self) -> String {
-        format!("{}. Next: {}.", self.message.trim_end_matches('.'), self.hint)
+        let [message, hint] = [&self.message, &self.hint].map(|it| it.trim_end_matches('.'));
+        format!("{message}. Next: {hint}.")
     }
 }
 

@@ -26,6 +26,14 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = &OsStr> {
     bytes.split(|byte| *byte == 0).map(OsStr::from_bytes)
 }
 
+/// Whether a process was forked and has not yet started its own program. Until then it has its
+/// parent's command line, so a session's new sandbox looks like a second session.
+fn is_bare_fork(pid: i32) -> Option<bool> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let flags: u32 = stat.rsplit_once(") ")?.1.split(' ').nth(6)?.parse().ok()?;
+    Some(flags & libc::PF_FORKNOEXEC as u32 != 0)
+}
+
 impl Background {
     fn file(&self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.pid).into()
@@ -33,6 +41,10 @@ impl Background {
 
     /// The process with this id, if `Node::command` made it for this node and this hub.
     fn with_id(pid: i32, node_folder: &Path, repository: &Path) -> Option<Self> {
+        // This is asked first, since a fork may start its program at any moment.
+        if is_bare_fork(pid)? {
+            return None;
+        }
         let line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
         let [_, tool, flag, hub, ..] = words(&line).collect::<Vec<_>>()[..] else { return None };
         let process = Self { tool: BACKGROUND_TOOLS.into_iter().find(|it| *it == tool)?, pid };
