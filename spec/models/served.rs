@@ -62,7 +62,7 @@ fn a_model_that_ollama_has_not_loaded_is_given_its_true_window() {
     // A window of 4,096 tokens would have left room for over 4,000 bytes of the thread.
     let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let system = lines.rev().find(|line| line["type"] == "system").unwrap();
-    assert!(text(&system["text"]).len() < 512 * 3, "{system}");
+    assert!(system["background"].as_str().unwrap().len() < 512 * 3, "{system}");
 
     let report = native_turn(&world, &world.ticket("Again"), &server.url, &["--model", "absent"]);
     super::assert_holds(&report["text"], "'absent' not found");

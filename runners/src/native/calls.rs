@@ -17,6 +17,10 @@ const RULES: &str = "You are a programmer working in a project's folder. Use the
 files before you change them. Make small edits, copying `old` exactly from the file. Fix the code \
 rather than its tests. When you are done, reply in a few words and call no tool.";
 
+/// Small models often write the new code in their answer, and believe that they have saved it.
+const NOT_SAVED: &str = "No file has changed: code in a reply is not saved. If the task asks for a \
+change, call `read` and then `edit`. If it does not, give your answer again.";
+
 const STEPS: usize = 100;
 /// How many useless replies in a row make the agent give up the turn.
 const FAULTS: usize = 5;
@@ -33,6 +37,8 @@ struct Work<'a> {
     recent: VecDeque<(String, Value)>,
     /// The tree has changed since the check last passed.
     unchecked: bool,
+    /// The model may edit, but has changed nothing and has not been told so.
+    needs_reminder: bool,
     /// The answer that `report` last set.
     reported: Option<String>,
 }
@@ -43,9 +49,11 @@ pub fn converse(
     tools: &mut dyn Tools,
     client: &mut Client,
 ) -> Result<String, Failure> {
+    let specs = tools.list();
     let mut work = Work {
         root,
-        specs: tools.list(),
+        needs_reminder: specs.iter().any(|spec| spec.name == "edit"),
+        specs,
         tools,
         recent: VecDeque::new(),
         unchecked: false,
@@ -95,6 +103,8 @@ pub fn converse(
                     if reply.too_long { "the reply was too long" } else { "the reply was empty" };
                 fault = Some(why.into());
                 format!("Error: {why}. Call a tool, or answer in a few words.")
+            } else if reply.text.contains("```") && std::mem::take(&mut work.needs_reminder) {
+                NOT_SAVED.into()
             } else if red_checks < RED_CHECKS
                 && let Some(output) = work.objection()
             {
@@ -154,6 +164,7 @@ impl Work<'_> {
             "report" => self.reported = reported_by(call),
             _ => {}
         }
+        self.needs_reminder &= !self.unchecked;
         // Small models guess a `from`, and would take an empty page to mean that nothing matches.
         if skips && result["text"] == "" {
             return Ok("(nothing that far on: call again without `from`)".into());

@@ -26,7 +26,8 @@ pub struct Conversation {
     steps: Vec<Vec<Value>>,
     window: usize,
     shows_calls: bool,
-    system_printed: String,
+    /// The part of the background that the output last showed.
+    printed: Option<String>,
 }
 
 impl Conversation {
@@ -36,15 +37,7 @@ impl Conversation {
         client.print(json!({"type": "message", "message": said("user", &task)}));
         let earlier = history.and_then(earlier_turns).unwrap_or_default();
         let Server { window, shows_calls, .. } = *server;
-        Self {
-            task,
-            background,
-            earlier,
-            steps: Vec::new(),
-            window,
-            shows_calls,
-            system_printed: String::new(),
-        }
+        Self { task, background, earlier, steps: Vec::new(), window, shows_calls, printed: None }
     }
 
     pub fn turns_before(&self) -> usize {
@@ -71,12 +64,11 @@ impl Conversation {
         tools: &[Value],
         client: &mut Client,
     ) -> Result<Reply, Failure> {
-        let mut messages = self.fit(rules, size(tools));
+        let (mut background, mut messages) = self.fit(rules, size(tools));
         loop {
-            let system = messages[0]["content"].as_str().unwrap_or_default();
-            if system != self.system_printed {
-                self.system_printed = system.to_owned();
-                client.print(json!({"type": "system", "text": system}));
+            if self.printed.as_ref() != Some(&background) {
+                client.print(json!({"type": "system", "text": rules, "background": background}));
+                self.printed = Some(background.clone());
             }
             let sent = size(&messages);
             let mut request = json!({"messages": messages, "temperature": 0.3});
@@ -100,7 +92,7 @@ impl Conversation {
                 answered => return answered,
             };
             self.window = self.window.min((sent + size(tools)) / BYTES_PER_TOKEN) * 2 / 3;
-            messages = self.fit(rules, size(tools));
+            (background, messages) = self.fit(rules, size(tools));
             if size(&messages) >= sent {
                 let hint = "shorten it, or serve the model with a larger context";
                 let said = failure.message;
@@ -112,9 +104,10 @@ impl Conversation {
         }
     }
 
-    /// The task stays whole. The background gets up to half of what is left, then come this
-    /// turn's steps and the earlier turns, newest first.
-    fn fit(&self, rules: &str, tool_bytes: usize) -> Vec<Value> {
+    /// The messages of a request, and the part of the background that they hold. The task stays
+    /// whole. The background gets up to half of what is left, then come this turn's steps and the
+    /// earlier turns, newest first.
+    fn fit(&self, rules: &str, tool_bytes: usize) -> (String, Vec<Value>) {
         let room = self.room().saturating_sub(tool_bytes + rules.len() + self.task.len());
         let background = clip(&self.background, room / 2);
         let mut room = room.saturating_sub(background.len());
@@ -129,12 +122,17 @@ impl Conversation {
         } else if steps.len() == self.steps.iter().map(Vec::len).sum::<usize>() {
             earlier = newest(&self.earlier, &mut room);
         }
-        let system = said("system", format!("{rules}\n\n{background}").trim());
-        let mut messages = [vec![system], earlier, vec![said("user", &self.task)], steps].concat();
+        // Chat templates put the tools after the system's message. With nothing of the record in
+        // that message, the server reads the tools once and keeps them for every later turn.
+        let asked = match background.is_empty() {
+            true => said("user", &self.task),
+            false => said("user", &format!("{background}\n\n{TASK_HEADING}\n\n{}", self.task)),
+        };
+        let mut messages = [vec![said("system", rules)], earlier, vec![asked], steps].concat();
         if !self.shows_calls {
             messages.iter_mut().for_each(write_out_calls);
         }
-        messages
+        (background, messages)
     }
 }
 

@@ -68,7 +68,27 @@ fn a_red_check_is_fed_back_and_the_next_turn_remembers() {
         |n: usize| model.requests()[n].body["messages"].as_array().unwrap()[1..].to_vec();
     let more = [("assistant", "yes"), ("user", "second task")];
     let more = more.map(|(role, content)| json!({"role": role, "content": content}));
-    assert_eq!(messages(5), [messages(4), more.into()].concat());
+    assert_eq!(messages(5)[0]["content"], "first task");
+    assert_eq!(messages(5)[1..], [&messages(4)[1..], &more].concat());
+    let system = |n: usize| model.requests()[n].body["messages"][0].clone();
+    assert_eq!(system(0), system(5), "a server's cache of the tools would be lost");
+}
+
+#[test]
+fn a_model_that_only_shows_code_is_told_once_that_nothing_was_saved() {
+    let shown = || say("Fixed:\n```\nresult = 4\n```");
+    for (replies, reminders, result) in [
+        (vec![shown(), edit("3", "4"), shown()], 1, "4"),
+        (vec![shown()], 1, "3"),
+        (vec![edit("3", "4"), shown()], 0, "4"),
+        (vec![say("It is 3.")], 0, "3"),
+    ] {
+        let (model, mut desk) = (in_order(replies), desk());
+        assert_eq!(desk.turn(at(&model), "task").trouble, None);
+        let last = model.requests().pop().unwrap().body.to_string();
+        assert_eq!(last.matches("code in a reply is not saved").count(), reminders);
+        assert_eq!(desk.file("code"), CODE.replace('3', result));
+    }
 }
 
 #[test]
