@@ -52,7 +52,6 @@ impl Work {
         let again = world.run(&self.line(ending));
         if has_landed {
             again.fails(3, "has already landed");
-            world.ok(&["collect"]);
         } else {
             again.exits(0);
         }

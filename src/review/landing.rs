@@ -62,10 +62,6 @@ impl<'a> Attempt<'a> {
         self.record.as_ref().map(|record| &*record.hash)
     }
 
-    pub(crate) fn tidy_up(&self) -> Result<Vec<String>> {
-        tidy_up(self.hub, self.record_hash().as_slice())
-    }
-
     /// The check-in and its target, to begin a sentence of an entry.
     pub(crate) fn subject(&self) -> String {
         let Candidate { checkin, into, .. } = self.candidate;

@@ -8,7 +8,7 @@ use crate::hub::push::Push;
 use crate::review::candidate::Candidate;
 use crate::review::lander::{land_all, start_lander};
 use crate::review::landing::commit::STAYS_OPEN;
-use crate::review::landing::{Attempt, LandingResult, batch};
+use crate::review::landing::{Attempt, LandingResult, batch, tidy_up};
 use crate::tools::common::names;
 use crate::tools::common::prelude::*;
 
@@ -64,10 +64,14 @@ impl Tool for Land {
         let attempt = Attempt::new(hub, &candidate, &by)?;
         hub.require_autonomy(&by, "land")?;
         call.require_person("land")?;
-        candidate.ready(hub)?;
         // Only a check-in on an open record can wait in the lander's line, and `--set` is not kept
         // there.
         let is_open = record.as_ref().map(|it| hub.is_closed(it)).transpose()? == Some(false);
+        if !is_open {
+            // Its landing may have been killed before it freed the workspace.
+            tidy_up(hub, &[])?;
+        }
+        candidate.ready(hub)?;
         let LandingResult { landing, text } = match self.background {
             true if !self.set.is_empty() => {
                 return Err(Error::bad_input("`--set` excludes `--background`", "leave one out"));
@@ -83,7 +87,9 @@ impl Tool for Land {
                 batch::land_one(&attempt, &self.set)?
             }
         };
-        let kept = if landing.landed.is_some() { attempt.tidy_up()? } else { Vec::new() };
+        let records = record.as_deref();
+        let kept =
+            if landing.landed.is_some() { tidy_up(hub, records.as_slice())? } else { vec![] };
         let is_on_main = landing.landed.is_some() && landing.into == hub.repo.main_branch()?;
         let pull = pull_line(hub)?.filter(|_| is_on_main);
         Ok(Landed { landing, record, text, kept, pull })
