@@ -34,6 +34,9 @@ pub enum Signal {
         login: String,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         until_reopened: bool,
+        /// The attached patch that holds its uncommitted work.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        patch: Option<String>,
     },
     /// The unit follows another record, or with `stop` no longer does.
     Listen {

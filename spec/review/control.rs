@@ -94,6 +94,18 @@ fn closing_drops_the_work_and_reopening_brings_it_back() {
 }
 
 #[test]
+fn reopening_gives_an_agent_the_work_that_it_had_not_committed() {
+    let world = project();
+    let record = world.ticket("Add c");
+    world.turn(&record, "echo unsaved > c; false", &[]);
+    world.ok(&["close", &record]);
+    world.ok(&["reopen", &record, "Go on"]);
+    let apply = "git apply $(grep -o '/run/.*bot-uncommitted-before-closing.patch')";
+    let report = world.turn(&record, apply, &[]);
+    assert_eq!(world.cat(&text(&report["checkin"]), "c"), "unsaved\n");
+}
+
+#[test]
 fn a_reviewer_skips_what_was_closed_and_takes_it_on_reopening() {
     let world = project();
     let launch = ["launch", "review", "Reviews", "--program", "echo pass"];

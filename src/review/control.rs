@@ -10,6 +10,7 @@ use ocx2_protocol::text::summary;
 use ocx2_protocol::{escape, short};
 
 use super::landing::commit::STAYS_OPEN;
+use super::retire;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::hub::Hub;
@@ -133,7 +134,8 @@ impl Decision<'_> {
         tag_closed(&mut push, tips, TagKind::Cancel)?;
         set_fields(self.hub, &mut push, record, &LIVE)?;
         let said = Signal::Reopen { note: self.note.into() };
-        hub.signed_entry(&mut push, record, "Reopened.", &said)?;
+        let text = format!("Reopened.{}", retire::give_back(hub, &mut push, record)?);
+        hub.signed_entry(&mut push, record, &text, &said)?;
         if !self.note.is_empty() {
             push.entry(record, &escape::markdown(self.note), None)?;
         }

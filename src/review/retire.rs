@@ -5,6 +5,7 @@ mod ignored_files;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use ocx2_protocol::fold::Rank;
 use ocx2_protocol::report::Attached;
 use ocx2_protocol::signal::Signal;
 use ocx2_protocol::unit::Unit;
@@ -13,6 +14,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::ignored_files::IgnoredFiles;
+use super::tries::rivals;
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
 use crate::base::threads::wait_until;
@@ -88,6 +90,26 @@ pub(super) fn all_after_landing(hub: &Hub, asked: &[&str]) -> Result<Vec<String>
         }
     }
     Ok(kept)
+}
+
+/// Attaches the patches that were saved when a record was closed as files of its task, which its
+/// agents are given. Gives a sentence for each. A try's is left out, since the others would see it.
+pub(super) fn give_back(hub: &Hub, push: &mut Push, record: &Record) -> Result<String> {
+    let ended: Vec<Signal> = hub.messages(&record.hash, "terminated", Rank::Developer)?;
+    let mut text = String::new();
+    for unit in hub.units_on(&record.hash)? {
+        let last = ended.iter().find(|it| it.login() == Some(&unit.login));
+        if let Some(Signal::Terminated { patch: Some(patch), .. }) = last
+            && unit.until_reopened
+            && rivals(&unit).is_empty()
+            && hub.repo.has(patch)?
+        {
+            let name = format!("{}-uncommitted-before-closing.patch", unit.login);
+            push.attach_as(&record.hash, &name, hub.repo.content(patch)?)?;
+            text += &format!(" `{}` gets its uncommitted work back as `{name}`.", unit.login);
+        }
+    }
+    Ok(text)
 }
 
 /// Removes one workspace, and says so on the record in the name of `by`.
@@ -202,7 +224,7 @@ impl Ending<'_> {
         let has_ignored_files = !retired.attached.is_empty() || !retired.not_kept.is_empty();
         if !self.unit.terminated || retired.patch.is_some() || has_ignored_files {
             let until_reopened = record.closed && leftovers == Leftovers::Save;
-            let said = Signal::Terminated { login, until_reopened };
+            let said = Signal::Terminated { login, until_reopened, patch: retired.patch.clone() };
             hub.signed_entry(&mut push, record, &text, &said)?;
             hub.send(&push)?;
         }
