@@ -13,7 +13,6 @@ use super::protect;
 use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
 use crate::base::random::random_hex;
-use crate::git::outward::refs::rows;
 use crate::hub::{Hub, rights};
 
 const ROW: &str = "ocx2-init";
@@ -74,7 +73,7 @@ fn set_password(hub: &Hub, login: &str, password: Option<&str>) -> Result<()> {
 }
 
 pub(crate) fn is_wal(hub: &Hub) -> Result<bool> {
-    Ok(rows(&hub.repo, "PRAGMA journal_mode", [], |row| row.get::<_, String>(0))? == ["wal"])
+    Ok(hub.repo.column::<String>("PRAGMA journal_mode", [])? == ["wal"])
 }
 
 fn has_node_login(hub: &Hub) -> Result<bool> {

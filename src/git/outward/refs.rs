@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use ocx2_fossil::Repository;
-use rusqlite::{Params, Row};
 
 use super::mirror::Pairs;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::git::commit::headers;
 use crate::git::held::ANNOTATION_TAG;
 use crate::git::objects::{self, Kind, Store};
@@ -17,18 +16,6 @@ pub(crate) type Refs = BTreeMap<String, String>;
 
 pub(crate) const HEADS: &str = "refs/heads/";
 pub(crate) const TAGS: &str = "refs/tags/";
-
-pub(crate) fn rows<T>(
-    repo: &Repository,
-    query: &str,
-    parameters: impl Params,
-    read: impl FnMut(&Row) -> rusqlite::Result<T>,
-) -> Result<Vec<T>> {
-    let ask = || -> rusqlite::Result<_> {
-        repo.sql().prepare_cached(query)?.query_map(parameters, read)?.collect()
-    };
-    ask().map_err(|error| Error::from(ocx2_fossil::Error::from(error)))
-}
 
 /// Reads lines that each hold an object and a ref's name.
 pub(crate) fn parse(listed: &str) -> Refs {
