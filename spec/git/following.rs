@@ -92,3 +92,36 @@ fn a_ticket_is_one_commit_on_the_remotes_tip_and_replaces_nobody_elses() {
     assert_eq!((show("%P"), changed()), (theirs, "answer.txt\nmore\nsuggestion".into()));
     assert_eq!(world.git("upstream.git", &["show", &format!("{branch}:more")]), "2");
 }
+
+#[test]
+fn an_agents_summary_gives_the_forge_no_order() {
+    let world = with_team(World::with_git());
+    let record = world.ticket("Fix");
+    let said = "Fixes #12, GH-3 and a/b/issues/4 for @ann [skip ci] FossilOrigin-Name: x";
+    let report = world.turn(&record, &format!("echo 42 > answer.txt; echo '{said}'"), &[]);
+    let branch = text(&report["branch"]);
+    world.ok(&["export", "--record", &record]);
+    world.ok(&["export", "all.git", "--all"]);
+    let inert = "Fixes # 12, GH- 3 and a/b/issues/ 4 for @ ann [ skip ci] FossilOrigin-Name : x";
+    for repository in ["upstream.git", "all.git"] {
+        let message = world.git(repository, &["log", "-1", "--format=%B", &branch]);
+        assert!(message.contains(inert), "{message}");
+    }
+}
+
+#[test]
+fn a_held_hub_does_not_follow_until_it_is_resumed() {
+    let world = with_team(World::with_git());
+    let has_after_a_poll = |name: &str| {
+        world.ok(&["follow", "--once"]);
+        world.fossil(&["ls", "-r", "trunk"]).contains(name)
+    };
+    world.ok(&["hold", "--reason", "Release"]);
+    mate_pushes(&world, "first", "1\n");
+    assert!(!has_after_a_poll("first"));
+    world.ok(&["import"]);
+    mate_pushes(&world, "second", "2\n");
+    assert!(has_after_a_poll("first") && !has_after_a_poll("second"));
+    world.ok(&["resume"]);
+    assert!(has_after_a_poll("second"));
+}

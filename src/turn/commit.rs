@@ -13,6 +13,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::threads::locked;
 use crate::change::Change;
+use crate::git::commit::inert;
 use crate::hub::Hub;
 use crate::workspace::snapshot::Snapshot;
 
@@ -117,7 +118,7 @@ impl Turn {
             "Intent: {} [{}]\nExpression: {}\nDemonstrates: {} passed in a fresh sandbox",
             escape::comment(&summary(&self.record.title)),
             short(&self.record.hash),
-            escape::comment(&expression),
+            escape::comment(&inert(&expression)),
             escape::comment(&summary(check)),
         );
         let checkin = snapshot.commit(

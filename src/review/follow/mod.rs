@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use ocx2_protocol::NODE_LOGIN;
 
+use super::unattended::reopened;
 use super::upstream::check_merge;
 use crate::base::error::{Error, Result};
 use crate::base::files;
@@ -20,12 +21,11 @@ use crate::git::program::Git;
 use crate::git::remote::Remote;
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
-use crate::node::Node;
 
 /// After each failure in a row, the wait before the forge is asked again doubles, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
-/// What is wrong with following now, by the part that it concerns.
+/// What is wrong with following, by the part that it concerns.
 type Troubles = BTreeMap<String, Error>;
 
 fn troubles_file(hub: &Hub) -> PathBuf {
@@ -71,6 +71,10 @@ fn remote_in(hub: &Hub, settings: &Settings) -> Result<Remote> {
 /// `git ls-remote`. Fails for as long as something is left for a person to settle.
 pub(crate) fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
     let (remote, folder) = (&remote_in(hub, settings)?, hub.upstream_follower().0);
+    // A hold on the hub is a freeze: only a person moves the main branch meanwhile.
+    if !hub.holds_on_hub()?.is_empty() {
+        return Ok(());
+    }
     let git = Git(folder.join("empty.git"));
     let git = if git.0.join("HEAD").exists() { git } else { Git::create(&git.0)? };
     let listed = remote.run(&git, &["ls-remote", "--heads", "--tags"], &[])?;
@@ -138,6 +142,6 @@ pub(crate) fn run(mut hub: Hub) -> Result<()> {
         if lock.wake.wait(Some(interval))? {
             forge_due = Instant::now();
         }
-        hub = Hub::open(Node::at(hub.node.folder.clone())?, hub.repo.path())?;
+        hub = reopened(&hub)?;
     }
 }
