@@ -75,6 +75,11 @@ pub fn comment(text: &str) -> String {
     printable(text).replace('<', "&lt;").replace('[', "&#91;")
 }
 
+/// Undoes `comment`, for a model or a terminal.
+pub fn from_comment(text: &str) -> String {
+    text.replace("&lt;", "<").replace("&#91;", "[")
+}
+
 /// A path or a command inside a line of Markdown.
 pub fn code(text: &str) -> String {
     if has_live(text) || text.contains(|it: char| it == '`' || it.is_control()) || text.is_empty() {
@@ -159,8 +164,8 @@ fn is_closed(block: &str) -> bool {
     block.lines().filter(is_fence).count() % 2 == 0
 }
 
-/// Undoes `markdown` for a reader that shows Markdown safely itself. Unlike `restore`, it leaves
-/// alone the code that `markdown` left alone, so that an entity in it keeps its characters.
+/// Undoes `markdown`, for a model, a terminal or a page that shows Markdown safely itself. Code
+/// that `markdown` left alone is left alone, so that an entity in it keeps its characters.
 pub fn as_written(text: &str) -> String {
     let (mut out, mut done) = (String::new(), 0);
     for (event, range) in Parser::new(text).into_offset_iter() {
@@ -174,8 +179,8 @@ pub fn as_written(text: &str) -> String {
     out + &restore(&text[done..])
 }
 
-/// Undoes the escaping of a text, closely enough for a model or a terminal to read it.
-pub fn restore(text: &str) -> String {
+/// Turns entities and the tags for code back into what they stand for.
+fn restore(text: &str) -> String {
     let mut text = (text.replace("<pre><code>", "```\n").replace("</code></pre>", "\n```"))
         .replace("<code>", "`")
         .replace("</code>", "`");

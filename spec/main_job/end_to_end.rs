@@ -92,7 +92,7 @@ fn a_forum_thread_is_a_record_like_a_ticket() {
 }
 
 #[test]
-fn code_in_an_answer_keeps_its_characters_at_the_terminal() {
+fn code_in_an_answer_keeps_its_characters() {
     let world = World::new();
     let record = world.ticket("Code");
     let answer = "Use `a &amp; b`, `<b>&lt;` and <i>.\n\n```\nx &gt; y\n```";
@@ -101,5 +101,14 @@ fn code_in_an_answer_keeps_its_characters_at_the_terminal() {
     for command in [&turn[..], &["wait", &record]] {
         let shown = world.plain(command).exits(0).out;
         assert!(shown.starts_with(answer), "{shown}");
+    }
+    let first = world.ok(&["thread", &record])["entries"][0]["entry"].take();
+    for told in [
+        &world.ok(&["diff", &record])["turns"][0]["summary"],
+        &world.ok(&["search", "Use", "--kind", "checkin"])["hits"][0]["excerpt"],
+        &world.ok(&["search", "Use", "--kind", "ticket"])["hits"][0]["excerpt"],
+        &world.ok(&["post", &record, "Thanks", "--after", &text(&first)])["since"],
+    ] {
+        assert!(told.to_string().contains("a &amp; b"), "{told}");
     }
 }

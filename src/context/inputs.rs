@@ -24,7 +24,7 @@ pub(crate) fn entry_text(hub: &Hub, entry: &str) -> Result<String> {
     let whole = hub.text(entry)?;
     let parts = Parts::of(&whole);
     Ok(match parts.message() {
-        Some(Message::Report(_)) => escape::restore(parts.text),
+        Some(Message::Report(_)) => escape::as_written(parts.text),
         Some(Message::Broken(_)) | None => whole.clone(),
         Some(_) => parts.text.to_owned(),
     })
@@ -36,7 +36,7 @@ pub(crate) fn text(hub: &Hub, input: &Input) -> Result<String> {
         InputKind::Schedule => format!("The schedule fired at {}.", clock_time(input.received)),
         InputKind::Checkin => {
             let comment = match hub.repo.artifact(&input.hash)? {
-                Some(Artifact::Checkin(checkin)) => escape::restore(&checkin.comment),
+                Some(Artifact::Checkin(checkin)) => escape::from_comment(&checkin.comment),
                 _ => String::new(),
             };
             let branch = hub.repo.branch_of(&input.hash)?.unwrap_or_default();

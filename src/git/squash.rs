@@ -37,7 +37,7 @@ pub(crate) fn summaries(hub: &Hub, record: &str, checkin: &str) -> Result<[Vec<S
         }
         let runner = report.runner.map(|it| format!(" ({it})")).unwrap_or_default();
         for (list, text) in [(&mut said, report.summary), (&mut agents, report.login + &runner)] {
-            let text = escape::printable(&escape::restore(&text)).replace('\n', " ");
+            let text = escape::printable(&text).replace('\n', " ");
             if !text.trim().is_empty() && !list.contains(&text) {
                 list.push(text);
             }

@@ -149,7 +149,7 @@ impl Index {
             self.add(&passage, title, body)
         };
         if let Some((_, comment)) = hub.repo.user_and_comment(hash)? {
-            return add(Kind::Checkin, hash, hash, "", &escape::restore(&comment));
+            return add(Kind::Checkin, hash, hash, "", &escape::from_comment(&comment));
         }
         let Some(artifact) = hub.repo.artifact(hash)? else { return Ok(()) };
         let (kind, title) = match &artifact {
@@ -177,7 +177,7 @@ impl Index {
         let (kind, body) = match parts.kind() {
             Some(memory::KIND) => (Kind::Memory, field("text").to_owned()),
             Some(events::KIND) => (kind, field("text").to_owned()),
-            Some("report" | "verdict") => (kind, escape::restore(parts.text)),
+            Some("report" | "verdict") => (kind, escape::as_written(parts.text)),
             message if is_said(message) => (kind, parts.text.to_owned()),
             _ => (kind, String::new()),
         };

@@ -1,14 +1,9 @@
 //! The tool `search`, which searches the hub.
 
-use ocx2_protocol::short;
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::base::error::{Error, Result};
 use crate::context::memory::State;
 use crate::context::search::{self, Found, Hit, Kind, Query};
-use crate::tools::common::call::Call;
-use crate::tools::common::row::{Effect, HelpGroup, Need, Spec, Tool};
+use crate::tools::common::arguments::require_words;
+use crate::tools::common::prelude::*;
 use crate::tools::common::subject::{self, ALL_SURFACES};
 
 const HITS: u32 = 10;
@@ -41,19 +36,13 @@ impl Tool for Search {
 
     fn run(self, call: &Call) -> Result<Found> {
         let limit = self.limit.unwrap_or(HITS);
-        if self.text.trim().is_empty() {
-            return Err(Error::bad_input("the query is empty", "give some words to look for"));
-        }
+        require_words(&self.text, "query", "give some words to look for")?;
         if !(1..=MOST_HITS).contains(&limit) {
-            return Err(Error::bad_input(
-                format!("`limit` is {limit}"),
-                format!("give 1 to {MOST_HITS}"),
-            ));
+            let hint = format!("give 1 to {MOST_HITS}");
+            return Err(Error::bad_input(format!("`limit` is {limit}"), hint));
         }
+        call.require("r2jo", "read anything on the hub")?;
         let capabilities = call.capabilities()?;
-        if !"r2jo".chars().any(|letter| capabilities.has(letter)) {
-            call.require("r2jo", "read anything on the hub")?;
-        }
         let may_read = |kind: &Kind| match kind {
             Kind::Ticket => capabilities.has('r'),
             Kind::Thread => capabilities.has('2'),

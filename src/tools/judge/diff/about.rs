@@ -77,7 +77,7 @@ impl About {
         let mut about = Self {
             checkin: Some(checkin.clone()),
             into: candidate.into.clone(),
-            title: text::summary(&escape::restore(&comment)),
+            title: text::summary(&escape::from_comment(&comment)),
             author,
             landed: reviewed.is_in_target,
             replaced_by: if reviewed.is_in_target { None } else { candidate.later(hub)? },
@@ -114,7 +114,7 @@ impl About {
             }
             let (_, comment) = hub.repo.user_and_comment(&judged)?.unwrap_or_default();
             let said = comment.lines().find_map(|line| line.strip_prefix("Expression: "));
-            let summary = text::summary(&escape::restore(said.unwrap_or(&comment)));
+            let summary = text::summary(&escape::from_comment(said.unwrap_or(&comment)));
             about.turns.insert(0, TurnView { checkin: judged, summary });
         }
         let is_others = |mark: &&ResultTag| !mark.is_verdict() || mark.sender != user;
