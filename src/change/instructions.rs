@@ -85,14 +85,7 @@ pub(super) fn reached(
 /// The path in the tree that the link at `path` points to, given the link's content.
 pub(crate) fn target(path: &str, link: &[u8]) -> Option<String> {
     let link = str::from_utf8(link).ok().filter(|link| !link.starts_with('/'))?;
-    let mut parts: Vec<_> = path.split('/').collect();
-    parts.pop();
-    for part in link.split('/') {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()?),
-            name => parts.push(name),
-        }
-    }
-    (!parts.is_empty()).then(|| parts.join("/"))
+    let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+    let (target, leaves) = files::resolved(folder, link);
+    (!leaves && !target.is_empty()).then_some(target)
 }

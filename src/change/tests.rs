@@ -7,7 +7,7 @@ const RUST: &str = "fn f() -> u8 { 41 }\n#[cfg(test)]\nmod tests {\n    #[test]\
 const PYTHON: &str = "def test_a():\n    assert f() == 42\n\ndef test_b():\n    assert g()\n";
 const PACKAGE: &str = r#"{"scripts": {"test": "npm run unit", "unit": "node tools/go.js", "start": "node a.js"}, "dependencies": {"a": "1"}}"#;
 const SHARED: &str = "def f():\n    return 41\n\nclass TestF:\n    def test_f(self):\n        wanted = 42\n        assert f() == wanted\n\ndef g():\n    return 1\n";
-const PROJECT: [(&str, &str); 30] = [
+const PROJECT: [(&str, &str); 31] = [
     ("shared.py", SHARED),
     ("a.d", "int f() { return 41; }\nunittest {\n  assert(f() == 42);\n}\n"),
     ("a.erl", "f() -> 41.\nf_test() ->\n  ?assertEqual(42, f()).\n"),
@@ -21,7 +21,8 @@ const PROJECT: [(&str, &str); 30] = [
         "check.sh",
         "cd web && npm test\n\"$(dirname \"$0\")/ci/lint\" || exit 1\nmake all\nsh tests/run.sh\n./hello.sh | grep -q hi\n[ \"$(sh greet.sh)\" = hi ]\ngrep -q 42 answer\n",
     ),
-    ("ci/lint", "#!/bin/sh\npython3 -u ci/style.py a.py\n"),
+    ("ci/lint", "#!/bin/sh\npython3 -u ci/style.py a.py\ncase $1 in *) sh <ci/fed;; esac\n"),
+    ("ci/fed", "true\n"),
     ("ci/style.py", "print(1)\n"),
     ("hello.sh", "echo hi\n"),
     ("greet.sh", "echo hi\n"),
@@ -119,6 +120,7 @@ fn what_weakens_the_tests_or_the_check_is_a_concern() {
         (("ci/lint", "python3", "true"), ChangesCheck),
         (("ci/make.sh", "grep", "true"), ChangesCheck),
         (("ci/verify.sh", "echo", "printf"), ChangesCheck),
+        (("ci/fed", "true", ":"), ChangesCheck),
         (("ci/style.py", "1", "2"), ChangesCheck),
         (("tests/run.sh", "t*.sh", "x*.sh"), ChangesCheck),
         (("Makefile", "cc", "-cc"), ChangesCheck),
