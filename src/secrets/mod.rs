@@ -6,8 +6,15 @@ pub(crate) mod passphrase;
 pub(crate) mod redact;
 pub(crate) mod vault;
 
+use ring::aead::{AES_256_GCM, LessSafeKey, UnboundKey};
+
 use self::redact::Redactor;
 use crate::base::error::{Error, Result};
+
+/// The cipher of the vault and of backups.
+fn cipher(key: &[u8; 32]) -> LessSafeKey {
+    LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key).expect("the key has the cipher's length"))
+}
 
 /// Refuses a file that holds one of the vault's secrets, since the hub would keep it for good.
 pub(crate) fn refuse_secret(secrets: &Redactor, path: &str, bytes: &[u8]) -> Result<()> {

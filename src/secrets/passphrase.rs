@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use std::num::NonZeroU32;
 use std::path::Path;
 
-use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce};
 use ring::pbkdf2::{self, PBKDF2_HMAC_SHA256};
 use zeroize::Zeroizing;
 
@@ -23,7 +23,7 @@ const PIECE_BYTES: usize = 1 << 20;
 fn key(passphrase: &str, salt: &[u8]) -> LessSafeKey {
     let mut key = Zeroizing::new([0; 32]);
     pbkdf2::derive(PBKDF2_HMAC_SHA256, ROUNDS, salt, passphrase.as_bytes(), &mut *key);
-    LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &*key).expect("the key has the cipher's length"))
+    super::cipher(&key)
 }
 
 fn nonce(number: u128) -> Nonce {

@@ -59,8 +59,9 @@ impl Vault {
         check_name(name)?;
         check_value(name, value)?;
         let mut opened = self.open_or_make()?;
+        // A vault that holds a damaged value takes no new one.
         self.values(&opened)?;
-        opened.secrets.values.insert(name.into(), opened.key.seal(name, value, now())?);
+        opened.secrets.values.insert(name.into(), opened.key.seal(name, value, now()));
         self.log("set", name, &Use::default())?;
         files::write_json(&self.secrets_path(), &opened.secrets)
     }
@@ -99,7 +100,7 @@ impl Vault {
         let fresh = MasterKey::make();
         let mut secrets = Secrets::under(&fresh);
         for (name, value) in self.values(&opened)? {
-            let sealed = fresh.seal(&name, &value, opened.secrets.values[&name].changed.clone())?;
+            let sealed = fresh.seal(&name, &value, opened.secrets.values[&name].changed.clone());
             secrets.values.insert(name, sealed);
         }
         self.log("rotate", "", &Use::default())?;
@@ -142,19 +143,17 @@ impl Vault {
     fn open_or_make(&self) -> Result<Opened> {
         let _lock = files::lock(&self.folder.join("lock"))?;
         let mut keys = MasterKey::load(&self.key_path())?;
-        let Some(secrets) = Secrets::load(&self.secrets_path())? else {
+        let Some(secrets) = sealed::read::<Secrets>(&self.secrets_path())? else {
             let key = keys.pop().map_or_else(|| self.first_key(), Ok)?;
             return Ok(Opened { secrets: Secrets::under(&key), key, _lock });
         };
         let cause = if keys.is_empty() { "is missing" } else { "is not this vault's" };
         let key = keys.into_iter().find(|key| key.id() == secrets.key).ok_or_else(|| {
-            Error::unavailable(
-                format!("the master key {} {cause}", self.key_path().display()),
-                format!(
-                    "restore it from a backup, or move {} aside and set each secret again",
-                    self.folder.display()
-                ),
-            )
+            let (key, folder) = (self.key_path(), self.folder.display());
+            let hint = format!(
+                "restore it from a backup, or move {folder} aside and set each secret again"
+            );
+            Error::unavailable(format!("the master key {} {cause}", key.display()), hint)
         })?;
         Ok(Opened { secrets, key, _lock })
     }

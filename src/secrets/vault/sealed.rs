@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use aes_gcm::Aes256Gcm;
-use aes_gcm::aead::{Aead, KeyInit, Payload};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use ring::aead::{Aad, Nonce};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -14,6 +13,7 @@ use zeroize::Zeroizing;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::random::random;
+use crate::secrets::cipher;
 use crate::secrets::keys::from_base64;
 
 const FORMAT: u64 = 1;
@@ -36,10 +36,6 @@ pub(crate) struct Sealed {
 impl Secrets {
     pub(super) fn under(key: &MasterKey) -> Secrets {
         Secrets { v: FORMAT, key: key.id(), values: BTreeMap::new() }
-    }
-
-    pub(crate) fn load(path: &Path) -> Result<Option<Secrets>> {
-        read(path)
     }
 }
 
@@ -70,36 +66,31 @@ impl MasterKey {
         ocx2_fossil::hash(&*self.0)[..16].to_owned()
     }
 
-    pub(crate) fn seal(&self, name: &str, value: &str, changed: String) -> Result<Sealed> {
-        let nonce = random::<12>();
-        let payload = Payload { msg: value.as_bytes(), aad: &binding(name) };
-        let ciphertext = self.cipher().encrypt(&nonce.into(), payload).map_err(|_| {
-            Error::bad_input(format!("{name} is too long to encrypt"), "give a shorter value")
-        })?;
-        let ciphertext = BASE64_STANDARD.encode(ciphertext);
-        Ok(Sealed { nonce: BASE64_STANDARD.encode(nonce), ciphertext, changed })
+    pub(crate) fn seal(&self, name: &str, value: &str, changed: String) -> Sealed {
+        let (nonce, mut bytes) = (random(), Zeroizing::new(Vec::from(value)));
+        let once = Nonce::assume_unique_for_key(nonce);
+        let key = cipher(&self.0);
+        let tag = key.seal_in_place_separate_tag(once, binding(name), &mut bytes);
+        let tag = tag.expect("a value is far below the cipher's limit");
+        let ciphertext = BASE64_STANDARD.encode([&bytes[..], tag.as_ref()].concat());
+        Sealed { nonce: BASE64_STANDARD.encode(nonce), ciphertext, changed }
     }
 
     pub(crate) fn unseal(&self, name: &str, sealed: &Sealed) -> Option<Zeroizing<String>> {
-        let nonce = from_base64::<12>(&sealed.nonce)?;
-        let ciphertext = BASE64_STANDARD.decode(&sealed.ciphertext).ok()?;
-        let payload = Payload { msg: &ciphertext, aad: &binding(name) };
-        let value = self.cipher().decrypt(&nonce.into(), payload).ok()?;
-        String::from_utf8(value).ok().map(Zeroizing::new)
-    }
-
-    fn cipher(&self) -> Aes256Gcm {
-        Aes256Gcm::new((&*self.0).into())
+        let nonce = Nonce::assume_unique_for_key(from_base64(&sealed.nonce)?);
+        let mut bytes = Zeroizing::new(BASE64_STANDARD.decode(&sealed.ciphertext).ok()?);
+        let value = cipher(&self.0).open_in_place(nonce, binding(name), &mut bytes).ok()?;
+        Some(Zeroizing::new(str::from_utf8(value).ok()?.into()))
     }
 }
 
 /// The data that is authenticated with each value, so that a value cannot be moved to another name.
-fn binding(name: &str) -> Vec<u8> {
-    format!("ocx2 vault {FORMAT} {name}").into_bytes()
+fn binding(name: &str) -> Aad<String> {
+    Aad::from(format!("ocx2 vault {FORMAT} {name}"))
 }
 
-/// A parser's own words could quote a key, so they are left out of the error.
-fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+/// Reads either file. A parser's own words could quote a key, so they are left out of the error.
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = files::read(path)?.map(Zeroizing::new) else { return Ok(None) };
     let text = Zeroizing::new(files::decode(&bytes));
     let value: Value = serde_json::from_str(&text).map_err(|_| damaged(path))?;
