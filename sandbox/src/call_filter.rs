@@ -75,10 +75,8 @@ pub(crate) fn apply() -> Result<()> {
     let result =
         unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &filter) };
     checked(result).map(drop).map_err(|cause| {
-        Error::new(
-            format!("cannot apply the seccomp filter: {cause}"),
-            "Use a kernel with CONFIG_SECCOMP_FILTER.",
-        )
+        let message = format!("cannot apply the seccomp filter: {cause}");
+        Error::new(message, "Use a kernel with CONFIG_SECCOMP_FILTER.")
     })
 }
 
@@ -92,11 +90,9 @@ fn program() -> Vec<sock_filter> {
             .concat();
     // The kernel reads only the low half of an ioctl's request, and so does this filter.
     let mut no_typing = vec![argument(1)];
-    no_typing.extend(
-        [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD]
-            .iter()
-            .flat_map(|it| is(*it as u32, &[forbid])),
-    );
+    for request in [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD] {
+        no_typing.extend(is(request as u32, &[forbid]));
+    }
     no_typing.push(ALLOW);
     let mut usual_sockets = vec![argument(0)];
     usual_sockets.extend(SOCKET_FAMILIES.iter().flat_map(|family| is(*family as u32, &[ALLOW])));

@@ -11,6 +11,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::sample;
+
 const PREFIX: &str = "ocx2-sandbox-";
 /// The child of a divided group that holds the caller and all that it starts.
 const CALLERS_GROUP: &str = "ocx2-node";
@@ -47,10 +49,8 @@ impl Counter {
     }
 
     fn read(&self) -> Option<u64> {
-        fs::read_to_string(&self.file)
-            .ok()?
-            .lines()
-            .find_map(|line| line.strip_prefix(self.key)?.parse().ok())
+        let text = sample::read(&self.file)?;
+        text.lines().find_map(|line| line.strip_prefix(self.key)?.parse().ok())
     }
 }
 
@@ -69,10 +69,8 @@ impl Cgroups {
             Resource::Memory => "memory",
             Resource::Processes => "pids",
         };
-        // A controller that has a version 1 hierarchy is missing from version 2.
-        let (version, parent) = own_group(controller)
-            .map(|own| (1, own))
-            .or_else(|| Some((2, parent_for_sandboxes(own_group("")?))))?;
+        let (version, own) = own_group(controller)?;
+        let parent = if version == 1 { own } else { parent_for_sandboxes(own) };
         if version == 2 && resource != Resource::Cpu && !hands_down(&parent, controller) {
             return None;
         }
@@ -95,11 +93,8 @@ impl Cgroups {
             return Err(io::ErrorKind::Unsupported.into());
         }
         // Moving a lone thread through `tasks` spares a machine-wide lock.
-        let join_file = OpenOptions::new().write(true).open(folder.join(if version == 1 {
-            "tasks"
-        } else {
-            "cgroup.procs"
-        }));
+        let members = if version == 1 { "tasks" } else { "cgroup.procs" };
+        let join_file = OpenOptions::new().write(true).open(folder.join(members));
         self.join_files.push(join_file.inspect_err(|_| drop(fs::remove_dir(folder)))?);
         self.folders.push(folder.into());
         Ok(())
@@ -140,17 +135,15 @@ fn configure(folder: &Path, version: u8, resource: Resource, limit: u64) -> io::
 
 /// Divides this process's version 2 group, if it is alone there and has controllers to hand down.
 pub fn divide_own_cgroup() -> io::Result<()> {
-    own_group("").map_or(Ok(()), |group| divide(&group, std::process::id()))
+    own_group("").map_or(Ok(()), |(_, group)| divide(&group, std::process::id()))
 }
 
 /// Whether a process runs in a divided group, where the kernel enforces the limits of its
 /// sandboxes.
 pub fn is_in_divided_cgroup(pid: u32) -> bool {
     let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
-    groups
-        .lines()
-        .filter_map(|it| it.strip_prefix("0::"))
-        .any(|it| Path::new(it).ends_with(CALLERS_GROUP))
+    let mut paths = groups.lines().filter_map(|it| it.strip_prefix("0::"));
+    paths.any(|it| Path::new(it).ends_with(CALLERS_GROUP))
 }
 
 fn divide(group: &Path, pid: u32) -> io::Result<()> {
@@ -180,10 +173,15 @@ fn hands_down(group: &Path, controller: &str) -> bool {
     enabled.split_whitespace().any(|name| name == controller)
 }
 
-/// The folder of this process's group for a version 1 controller or, given "", for version 2.
-pub(crate) fn own_group(controller: &str) -> Option<PathBuf> {
-    let read = |path| fs::read(path).ok().map(|text| String::from_utf8_lossy(&text).into_owned());
-    locate(&read("/proc/self/cgroup")?, &read("/proc/self/mountinfo")?, controller)
+/// The version and the folder of this process's group for a controller. One that has a version 1
+/// hierarchy is missing from version 2. The controller "" always gives version 2.
+pub(crate) fn own_group(controller: &str) -> Option<(u8, PathBuf)> {
+    let read = |path: &str| sample::read(path.as_ref());
+    let (memberships, mounts) = (read("/proc/self/cgroup")?, read("/proc/self/mountinfo")?);
+    let find = |name: &str| {
+        Some((if name.is_empty() { 2 } else { 1 }, locate(&memberships, &mounts, name)?))
+    };
+    find(controller).or_else(|| find(""))
 }
 
 fn locate(memberships: &str, mounts: &str, controller: &str) -> Option<PathBuf> {

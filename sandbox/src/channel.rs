@@ -7,12 +7,15 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
-use nix::errno::Errno;
-use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +24,7 @@ use crate::file_rules::Grant;
 
 /// The kernel's bound on descriptors in one message.
 const MOST_DESCRIPTORS: usize = 253;
+const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS));
 pub(crate) const MOST_LISTENERS: usize = 200;
 /// More than `execve` takes as arguments and environment together.
 const MOST_BYTES: usize = 64 << 20;
@@ -48,6 +52,7 @@ pub(crate) enum Outcome {
 
 /// What init opens inside the sandbox for the caller.
 pub(crate) struct Handles {
+    /// A pidfd, which stands for init in any namespace and even after its number is reused.
     pub init: OwnedFd,
     pub proc: OwnedFd,
     /// Init answers each `bool` here with a new TCP socket, which is for IPv6 if the `bool` was true.
@@ -60,12 +65,8 @@ pub(crate) struct Handles {
 
 impl Handles {
     pub fn into_list(self) -> Vec<OwnedFd> {
-        [self.init, self.proc, self.loopback]
-            .into_iter()
-            .chain(self.scratch)
-            .chain(self.listeners)
-            .chain(self.streams)
-            .collect()
+        let single = vec![self.init, self.proc, self.loopback];
+        [single, self.scratch, self.listeners, self.streams].into_iter().flatten().collect()
     }
 
     pub fn from_list(list: Vec<OwnedFd>, order: &Order) -> Option<Self> {
@@ -93,15 +94,13 @@ pub(crate) fn send(
     frame[..8].copy_from_slice(&length.to_le_bytes());
     let mut sent = 0;
     if !descriptors.is_empty() {
-        let numbers: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
-        let rights = [ControlMessage::ScmRights(&numbers)];
-        sent = sendmsg::<()>(
-            socket.as_raw_fd(),
-            &[IoSlice::new(&frame)],
-            &rights,
-            MsgFlags::MSG_NOSIGNAL,
-            None,
-        )?;
+        let borrowed = Vec::from_iter(descriptors.iter().map(AsFd::as_fd));
+        let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !control.push(SendAncillaryMessage::ScmRights(&borrowed)) {
+            return Err(io::Error::other("there are too many descriptors"));
+        }
+        sent = sendmsg(socket, &[IoSlice::new(&frame)], &mut control, SendFlags::NOSIGNAL)?;
     }
     socket.write_all(&frame[sent..])
 }
@@ -109,31 +108,19 @@ pub(crate) fn send(
 pub(crate) fn receive<T: DeserializeOwned>(
     mut socket: &UnixStream,
 ) -> io::Result<(T, Vec<OwnedFd>)> {
-    let mut header = [0; 8];
-    let mut space = nix::cmsg_space!([RawFd; MOST_DESCRIPTORS]);
-    let mut descriptors = Vec::new();
-    let received = loop {
-        let mut parts = [IoSliceMut::new(&mut header)];
-        let message = match recvmsg::<()>(
-            socket.as_raw_fd(),
-            &mut parts,
-            Some(&mut space),
-            MsgFlags::MSG_CMSG_CLOEXEC,
-        ) {
-            Err(Errno::EINTR) => continue,
-            other => other?,
-        };
-        for control in message.cmsgs()? {
-            if let ControlMessageOwned::ScmRights(numbers) = control {
-                // SAFETY: the kernel has just made these descriptors for this process, and nothing else owns them.
-                descriptors.extend(
-                    numbers.into_iter().map(|number| unsafe { OwnedFd::from_raw_fd(number) }),
-                );
-            }
+    let (mut header, mut space) = ([0; 8], [MaybeUninit::uninit(); CONTROL_BYTES]);
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let received = rustix::io::retry_on_intr(|| {
+        recvmsg(socket, &mut [IoSliceMut::new(&mut header)], &mut control, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    let descriptors = match control.drain().next() {
+        _ if received.flags.contains(ReturnFlags::CTRUNC) => {
+            return Err(io::Error::other("this process may open no more files"));
         }
-        break message.bytes;
+        Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
+        _ => Vec::new(),
     };
-    socket.read_exact(&mut header[received..])?;
+    socket.read_exact(&mut header[received.bytes..])?;
     let length = u64::from_le_bytes(header);
     if length > MOST_BYTES as u64 {
         return Err(io::Error::other("the command and its environment are too long"));

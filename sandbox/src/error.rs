@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, thiserror::Error)]
+#[error("{message}")]
 pub struct Error {
     pub message: String,
     pub hint: String,
@@ -15,14 +16,6 @@ impl Error {
         Self { message: message.into(), hint: hint.into() }
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}
 
 pub(crate) const ASK_DOCTOR: &str = "Run `ocx2 doctor` to see what this host lacks.";
 

@@ -61,11 +61,10 @@ fn restrict(grants: &[(PathBuf, Grant)]) -> std::result::Result<(), Box<dyn std:
         .scope(Scope::from_all(NEWEST))?
         .create()?;
     for (path, grant) in grants {
-        let rights = if path.is_dir() {
-            grant.rights()
-        } else {
-            grant.rights() & AccessFs::from_file(NEWEST)
-        };
+        let mut rights = grant.rights();
+        if !path.is_dir() {
+            rights &= AccessFs::from_file(NEWEST);
+        }
         rules = rules.add_rule(PathBeneath::new(PathFd::new(path)?, rights))?;
     }
     rules.restrict_self()?;
@@ -75,14 +74,8 @@ fn restrict(grants: &[(PathBuf, Grant)]) -> std::result::Result<(), Box<dyn std:
 /// The kernel's Landlock version, or 0.
 pub(crate) fn version() -> i64 {
     const ASK_VERSION: u32 = 1;
+    let no_rules = std::ptr::null::<u8>();
     // SAFETY: with this flag the call reads nothing, and its pointer must be null.
-    unsafe {
-        libc::syscall(
-            libc::SYS_landlock_create_ruleset,
-            std::ptr::null::<u8>(),
-            0usize,
-            ASK_VERSION,
-        )
-    }
-    .max(0)
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, no_rules, 0usize, ASK_VERSION) }
+        .max(0)
 }

@@ -8,7 +8,7 @@
 use std::ffi::CString;
 use std::fs::{self, Metadata};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
@@ -22,9 +22,10 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::{Mode, SFlag, mknod};
 use nix::sys::wait::waitpid;
 use nix::unistd::{Gid, Uid, fork, geteuid, mkdir, setgroups, setresgid, setresuid};
+use rustix::fs::CWD;
+use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 
 use crate::error::{Attempt, Result};
-use crate::os::checked;
 
 /// No distribution hands this id out, unlike `nobody`, which daemons share. It fits a container's 16 bits.
 const UNPRIVILEGED_ID: u32 = 65_530;
@@ -73,12 +74,8 @@ impl Stage {
         let place = Path::new(STAGE).join(self.paths.len().to_string());
         let text =
             |path: &Path| CString::new(path.as_os_str().as_bytes()).trying_to("name a mount");
-        self.paths.push(Staged {
-            host: text(host)?,
-            place: text(&place)?,
-            is_folder: host.is_dir(),
-            tree: None,
-        });
+        let is_folder = host.is_dir();
+        self.paths.push(Staged { host: text(host)?, place: text(&place)?, is_folder, tree: None });
         Ok(place)
     }
 
@@ -101,13 +98,18 @@ impl Stage {
     }
 
     fn set(&mut self) -> io::Result<()> {
-        const NONE: Option<&str> = None;
-        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
+        keep_mounts_from_host()?;
         // Every path is opened before `STAGE` is mounted, since that mount may cover some of them.
         self.paths.iter_mut().try_for_each(Staged::take_up)?;
         mount(Some("tmpfs"), STAGE, Some("tmpfs"), MsFlags::MS_NOSUID, Some("mode=755"))?;
         self.paths.iter().try_for_each(Staged::put_down)
     }
+}
+
+/// Keeps the mounts that are made in this namespace from appearing on the host.
+pub(crate) fn keep_mounts_from_host() -> nix::Result<()> {
+    const NONE: Option<&str> = None;
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)
 }
 
 /// A user namespace's maps, in which root and the sandbox's user stay who they are.
@@ -145,17 +147,10 @@ pub(crate) fn enter_mount_namespace(maps: &[(&str, String)]) -> io::Result<()> {
 
 impl Staged {
     fn take_up(&mut self) -> io::Result<()> {
-        let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_RECURSIVE as u32;
-        // SAFETY: the name outlives the call, which returns a new descriptor that nothing else owns.
-        self.tree = Some(unsafe {
-            let tree = checked(libc::syscall(
-                libc::SYS_open_tree,
-                libc::AT_FDCWD,
-                self.host.as_ptr(),
-                flags,
-            ))?;
-            OwnedFd::from_raw_fd(tree as RawFd)
-        });
+        let flags = OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_RECURSIVE;
+        self.tree = Some(open_tree(CWD, self.host.as_c_str(), flags)?);
         Ok(())
     }
 
@@ -166,19 +161,7 @@ impl Staged {
         } else {
             mknod(place, SFlag::S_IFREG, Mode::empty(), 0)?;
         }
-        let (tree, flags) =
-            (self.tree.as_ref().ok_or(Errno::EBADF)?.as_raw_fd(), libc::MOVE_MOUNT_F_EMPTY_PATH);
-        // SAFETY: both strings are terminated and outlive the call.
-        checked(unsafe {
-            libc::syscall(
-                libc::SYS_move_mount,
-                tree,
-                c"".as_ptr(),
-                libc::AT_FDCWD,
-                place.as_ptr(),
-                flags,
-            )
-        })
-        .map(drop)
+        let tree = self.tree.as_ref().ok_or(Errno::EBADF)?;
+        Ok(move_mount(tree, c"", CWD, place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
     }
 }

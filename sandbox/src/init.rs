@@ -17,6 +17,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
+use rustix::process::{PidfdFlags, getpid, pidfd_open};
 
 use crate::channel::{self, Handles, Order, Outcome};
 use crate::error::{Attempt, Error, Result};
@@ -102,7 +103,7 @@ fn confine(order: &Order, loopback: OwnedFd) -> Result<(Handles, [OwnedFd; 3])> 
     let (ours, theirs) = open_streams(order.io).trying_to("open the command's streams")?;
     let open = |path| File::open(path).map(OwnedFd::from).trying_to("open a folder of the sandbox");
     let handles = Handles {
-        init: os::own_pidfd().trying_to("open a pidfd")?,
+        init: pidfd_open(getpid(), PidfdFlags::empty()).trying_to("open a pidfd")?,
         proc: open("/proc".as_ref())?,
         loopback,
         scratch: order.scratch.iter().map(|path| open(path.as_path())).collect::<Result<_>>()?,
@@ -112,11 +113,9 @@ fn confine(order: &Order, loopback: OwnedFd) -> Result<(Handles, [OwnedFd; 3])> 
 
     setrlimit(Resource::RLIMIT_CORE, 0, 0).trying_to("turn off core dumps")?;
     if let Some(most) = order.most_tasks {
-        getrlimit(Resource::RLIMIT_NPROC)
-            .and_then(|(_, hard_limit)| {
-                setrlimit(Resource::RLIMIT_NPROC, most.min(hard_limit), most.min(hard_limit))
-            })
-            .trying_to("limit processes")?;
+        let (_, hard_limit) = getrlimit(Resource::RLIMIT_NPROC).trying_to("limit processes")?;
+        let most = most.min(hard_limit);
+        setrlimit(Resource::RLIMIT_NPROC, most, most).trying_to("limit processes")?;
     }
     nix::sys::prctl::set_no_new_privs().trying_to("forbid new privileges")?;
     file_rules::apply(&order.grants)?;
@@ -134,7 +133,8 @@ fn open_streams(io: Io) -> io::Result<([OwnedFd; 3], Vec<OwnedFd>)> {
             Ok(([input.0.into(), output.1.into(), errors.1.into()], callers))
         }
         Io::Terminal { rows, columns } => {
-            let pair = nix::pty::openpty(&os::window(rows, columns), None)?;
+            let pair = nix::pty::openpty(None, None)?;
+            os::resize(&pair.master, rows, columns)?;
             // Unlike the originals, the copies close on exec.
             let commands =
                 [pair.slave.try_clone()?, pair.slave.try_clone()?, pair.slave.try_clone()?];
@@ -145,10 +145,8 @@ fn open_streams(io: Io) -> io::Result<([OwnedFd; 3], Vec<OwnedFd>)> {
 
 fn listen(port: u16) -> Result<OwnedFd> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(OwnedFd::from).map_err(|cause| {
-        Error::new(
-            format!("cannot listen on port {port} in the sandbox: {cause}"),
-            "Use a free port above 1023.",
-        )
+        let message = format!("cannot listen on port {port} in the sandbox: {cause}");
+        Error::new(message, "Use a free port above 1023.")
     })
 }
 
@@ -175,10 +173,8 @@ fn spawn(order: &Order, [input, output, errors]: [OwnedFd; 3]) -> std::result::R
             Ok(())
         })
     };
-    command
-        .spawn()
-        .map(|child| child.id() as i32)
-        .map_err(|cause| format!("cannot run {program}: {cause}"))
+    let child = command.spawn().map_err(|cause| format!("cannot run {program}: {cause}"))?;
+    Ok(child.id() as i32)
 }
 
 /// One ended child and its code as a shell would give it. `nix` cannot name a real-time signal, hence the bare call.

@@ -107,15 +107,13 @@ impl Sandbox {
             let message = format!("a sandbox can be served on at most {MOST_LISTENERS} ports");
             return Err(Error::new(message, "Ask for fewer services."));
         }
-        match self.env.iter().find(|(name, value)| {
-            name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
-        }) {
-            Some((name, _)) => Err(Error::new(
-                format!("{name:?} cannot be put in an environment"),
-                "Give the variable a name with no `=`, and take out any NUL byte.",
-            )),
-            None => Ok(()),
+        for (name, value) in &self.env {
+            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                let hint = "Give the variable a name with no `=`, and take out any NUL byte.";
+                return Err(Error::new(format!("{name:?} cannot be put in an environment"), hint));
+            }
         }
+        Ok(())
     }
 }
 
@@ -137,28 +135,23 @@ impl Bubblewrap {
             Ok((ready, list)) => {
                 ready?;
                 self.child.stderr = None;
-                Handles::from_list(list, order)
-                    .ok_or("some are missing")
-                    .trying_to("take the sandbox's descriptors")
+                let handles = Handles::from_list(list, order).ok_or("some are missing");
+                handles.trying_to("take the sandbox's descriptors")
             }
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
                 let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
-                Err(Error::new(
-                    "the sandbox did not start in time",
-                    "Check that every mounted path responds.",
-                ))
+                let hint = "Check that every mounted path responds.";
+                Err(Error::new("the sandbox did not start in time", hint))
             }
             Err(cause) => {
                 let _ = self.channel.shutdown(Shutdown::Both);
                 let mut said = Vec::new();
                 let _ =
                     self.child.stderr.take().map(|errors| errors.take(4096).read_to_end(&mut said));
-                let said = String::from_utf8_lossy(&said);
-                Err(explain(&if said.trim().is_empty() {
-                    cause.to_string()
-                } else {
-                    said.trim().into()
-                }))
+                match String::from_utf8_lossy(&said).trim() {
+                    "" => Err(explain(&cause.to_string())),
+                    said => Err(explain(said)),
+                }
             }
         }
     }

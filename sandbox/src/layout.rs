@@ -35,30 +35,13 @@ impl Layout {
         check_inside(home)?;
 
         let mut layout = Self::default();
-        layout.push(&[&"--unshare-all", &"--unshare-user", &"--disable-userns", &"--as-pid-1"]);
+        layout.options("--unshare-all --unshare-user --disable-userns --as-pid-1 --cap-drop ALL");
+        layout.options(&format!("--uid {INSIDE_ID} --gid {INSIDE_ID} --hostname {HOSTNAME}"));
         if sandbox.host_network {
-            layout.push(&[&"--share-net"]);
+            layout.options("--share-net");
         }
-        layout.push(&[
-            &"--uid",
-            &INSIDE_ID,
-            &"--gid",
-            &INSIDE_ID,
-            &"--cap-drop",
-            &"ALL",
-            &"--hostname",
-            &HOSTNAME,
-        ]);
         layout.add_system(user, home, sandbox.host_network)?;
-        layout.push(&[
-            &"--proc",
-            &"/proc",
-            &"--dev",
-            &"/dev",
-            &"--symlink",
-            &"../tmp",
-            &"/var/tmp",
-        ]);
+        layout.options("--proc /proc --dev /dev --symlink ../tmp /var/tmp");
         layout.grant("/", Grant::Read);
         layout.grant("/proc", Grant::Use);
         layout.grant("/dev", Grant::Use);
@@ -82,8 +65,13 @@ impl Layout {
         }
         layout.add_program(stage)?;
         layout.grant(RUN, Grant::Connect);
-        layout.push(&[&"--remount-ro", &"/dev", &"--remount-ro", &"/", &"--chdir", &"/"]);
+        layout.options("--remount-ro /dev --remount-ro / --chdir /");
         Ok(layout)
+    }
+
+    /// Adds fixed arguments. Anything that may hold a space goes through `push`.
+    pub fn options(&mut self, words: &str) {
+        self.arguments.extend(words.split(' ').map(OsString::from));
     }
 
     pub fn push(&mut self, words: &[&dyn AsRef<OsStr>]) {
@@ -156,10 +144,9 @@ fn check_inside(path: &Path) -> Result<()> {
 /// At the host's end it would choose what is mounted. At the other it could steer bubblewrap, which
 /// makes mount points while it still sees the host.
 fn check_no_link_leads_to(sandbox: &Sandbox, mount: &Mount, earlier: &[&Mount]) -> Result<()> {
-    let place = earlier
-        .iter()
-        .rev()
-        .find_map(|outer| Some((*outer, mount.inside.strip_prefix(&outer.inside).ok()?)));
+    let mut nearest_first = earlier.iter().copied().rev();
+    let place =
+        nearest_first.find_map(|it| Some((it, mount.inside.strip_prefix(&it.inside).ok()?)));
     let writable = sandbox.mounts.iter().filter(|other| other.access == Access::ReadWrite);
     let sources =
         writable.filter_map(|outer| Some((outer, mount.host.strip_prefix(&outer.host).ok()?)));
@@ -168,11 +155,8 @@ fn check_no_link_leads_to(sandbox: &Sandbox, mount: &Mount, earlier: &[&Mount]) 
         for part in rest {
             path.push(part);
             if sandbox.overlays.as_ref().map_or(path.clone(), |it| it.view(&path)).is_symlink() {
-                let message = format!(
-                    "cannot mount at {}: {} is a link",
-                    mount.inside.display(),
-                    path.display()
-                );
+                let (inside, link) = (mount.inside.display(), path.display());
+                let message = format!("cannot mount at {inside}: {link} is a link");
                 return Err(Error::new(message, "Remove the link."));
             }
         }

@@ -87,7 +87,8 @@ pub enum Access {
     Device,
 }
 
-/// Bounds on the whole process tree. One that is not set costs nothing.
+/// Bounds on the whole process tree. One that is not set costs nothing. These are only those of a
+/// run's limits that a sandbox enforces, so that none can be given here and then ignored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
     pub seconds: Option<u64>,

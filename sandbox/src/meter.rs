@@ -67,26 +67,19 @@ impl Meter {
     pub fn new(sandbox: &Sandbox) -> (Self, Vec<File>) {
         let limits = sandbox.limits;
         let mut cgroups = Cgroups::new();
+        let mut gauge = |name, resource, limit: Option<u64>| {
+            let limit = limit?;
+            Some(Gauge { name, resource, limit, counter: cgroups.enforce(resource, limit) })
+        };
         let gauges = [
-            ("memory_bytes", Resource::Memory, limits.memory_bytes),
-            ("processes", Resource::Processes, limits.processes),
-            ("cpu_seconds", Resource::Cpu, limits.cpu_seconds),
-        ]
-        .into_iter()
-        .filter_map(|(name, resource, limit)| {
-            limit.map(|limit| Gauge {
-                name,
-                resource,
-                limit,
-                counter: cgroups.enforce(resource, limit),
-            })
-        })
-        .collect();
-        let is_writable = |access: &Access| !matches!(access, Access::ReadOnly | Access::Device);
-        let writable = sandbox.mounts.iter().filter(|mount| is_writable(&mount.access));
-        let disk = limits
-            .disk_bytes
-            .map(|limit| Disk::new(writable.map(|mount| mount.host.clone()), limit));
+            gauge("memory_bytes", Resource::Memory, limits.memory_bytes),
+            gauge("processes", Resource::Processes, limits.processes),
+            gauge("cpu_seconds", Resource::Cpu, limits.cpu_seconds),
+        ];
+        let gauges = gauges.into_iter().flatten().collect();
+        let writable = sandbox.mounts.iter().filter(|mount| mount.access == Access::ReadWrite);
+        let roots = writable.map(|mount| mount.host.clone());
+        let disk = limits.disk_bytes.map(|limit| Disk::new(roots, limit));
         let join_files = std::mem::take(&mut cgroups.join_files);
         let next_look = Instant::now() + interval(disk.as_ref());
         (Self { gauges, disk, next_look, _cgroups: cgroups }, join_files)
@@ -94,11 +87,8 @@ impl Meter {
 
     /// The RLIMIT_NPROC that stands in for a cgroup. The kernel counts it for each user namespace, init included.
     pub fn most_tasks(&self) -> Option<u64> {
-        let gauge = self
-            .gauges
-            .iter()
-            .find(|gauge| gauge.resource == Resource::Processes && gauge.counter.is_none());
-        gauge.map(|gauge| gauge.limit.saturating_add(1 + SPARE_TASKS))
+        let gauge = self.gauges.iter().find(|gauge| gauge.resource == Resource::Processes)?;
+        gauge.counter.is_none().then(|| gauge.limit.saturating_add(1 + SPARE_TASKS))
     }
 
     /// Measures if it is time to. Returns the time to the next look, or the limit that has been

@@ -1,11 +1,16 @@
-//! Small system calls that have no safe wrapper elsewhere.
+//! Small system calls on pipes, terminals and descriptors.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+
+use nix::poll::{PollFd, PollFlags, poll};
+use rustix::io::{FdFlags, fcntl_setfd, ioctl_fionread};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer};
+use rustix::termios::{Winsize, tcgetwinsize, tcsetwinsize};
 
 /// Turns a system call's -1 into its error.
 pub(crate) fn checked<T: Copy + Into<i64>>(result: T) -> io::Result<T> {
@@ -13,45 +18,29 @@ pub(crate) fn checked<T: Copy + Into<i64>>(result: T) -> io::Result<T> {
 }
 
 /// How many bytes written to a pipe have not been read yet. Either end will do.
-pub fn unread_bytes(pipe: &File) -> io::Result<usize> {
-    let mut count: libc::c_int = 0;
-    // SAFETY: FIONREAD writes one int, and `count` is one.
-    checked(unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut count) })?;
-    Ok(count as usize)
+pub fn unread_bytes(pipe: impl AsFd) -> io::Result<u64> {
+    Ok(ioctl_fionread(pipe)?)
 }
 
 /// Whether keys written to a terminal's master still wait to be read on its other side.
 pub fn has_unread_keys(master: &File) -> io::Result<bool> {
-    let flags = libc::O_RDONLY | libc::O_NOCTTY | libc::O_NONBLOCK | libc::O_CLOEXEC;
-    // SAFETY: the call takes no pointer, and returns a new descriptor that nothing else owns.
-    let peer = unsafe {
-        File::from_raw_fd(checked(libc::ioctl(master.as_raw_fd(), libc::TIOCGPTPEER, flags))?)
-    };
+    let never_blocks = OpenptFlags::from_bits_retain(libc::O_NONBLOCK as u32);
+    let peer =
+        ioctl_tiocgptpeer(master, OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC | never_blocks)?;
     // Polling waits for keys that the kernel has yet to hand over; counting alone would not.
-    nix::poll::poll(
-        &mut [nix::poll::PollFd::new(peer.as_fd(), nix::poll::PollFlags::POLLIN)],
-        0_u8,
-    )?;
+    poll(&mut [PollFd::new(peer.as_fd(), PollFlags::POLLIN)], 0_u8)?;
     Ok(unread_bytes(&peer)? > 0)
 }
 
 /// A terminal's rows and columns; `None` for anything else, or for a terminal that has no size.
 pub fn terminal_size(terminal: impl AsFd) -> Option<(u16, u16)> {
-    let mut size = window(0, 0);
-    // SAFETY: TIOCGWINSZ writes one winsize, and `size` is one.
-    checked(unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCGWINSZ, &mut size) })
-        .ok()?;
+    let size = tcgetwinsize(terminal).ok()?;
     (size.ws_row > 0 && size.ws_col > 0).then_some((size.ws_row, size.ws_col))
 }
 
-pub(crate) fn window(rows: u16, columns: u16) -> libc::winsize {
-    libc::winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }
-}
-
-pub(crate) fn resize(terminal: &File, rows: u16, columns: u16) -> io::Result<()> {
-    // SAFETY: TIOCSWINSZ reads one winsize, which outlives the call.
-    checked(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &window(rows, columns)) })
-        .map(drop)
+pub(crate) fn resize(terminal: impl AsFd, rows: u16, columns: u16) -> io::Result<()> {
+    let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+    Ok(tcsetwinsize(terminal, size)?)
 }
 
 /// Makes `command` start in a session of its own, with no descriptor but its three standard streams.
@@ -73,14 +62,10 @@ pub(crate) fn close_others_on_exec() -> io::Result<()> {
 
 /// Lets `command` inherit these descriptors under their present numbers.
 pub(crate) fn pass_on(command: &mut Command, files: Vec<File>) {
+    let keep_open =
+        move || Ok(files.iter().try_for_each(|it| fcntl_setfd(it, FdFlags::empty()))?);
     // SAFETY: the closure owns the files and only clears a flag on each; it neither allocates nor locks.
-    unsafe {
-        command.pre_exec(move || {
-            files.iter().try_for_each(|file| {
-                checked(libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0)).map(drop)
-            })
-        })
-    };
+    unsafe { command.pre_exec(keep_open) };
 }
 
 /// Gives freed heap back to the kernel.
@@ -89,25 +74,6 @@ pub fn trim_memory() {
     #[cfg(target_env = "gnu")]
     unsafe {
         libc::malloc_trim(0)
-    };
-}
-
-/// A descriptor that stands for this process, in any namespace and even after its number is reused.
-pub(crate) fn own_pidfd() -> io::Result<OwnedFd> {
-    // SAFETY: the call takes no pointer, and returns a new descriptor that nothing else owns.
-    unsafe {
-        Ok(OwnedFd::from_raw_fd(
-            checked(libc::syscall(libc::SYS_pidfd_open, libc::getpid(), 0))? as RawFd
-        ))
-    }
-}
-
-/// Kills the process behind a pidfd, unless it is gone already.
-pub(crate) fn kill(pidfd: &OwnedFd) {
-    let no_details = std::ptr::null::<libc::siginfo_t>();
-    // SAFETY: the only pointer is null, which the call allows.
-    unsafe {
-        libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), libc::SIGKILL, no_details, 0)
     };
 }
 

@@ -6,7 +6,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -66,11 +66,8 @@ impl Overlays {
 
     /// The path through which this process sees what a sandbox sees at the host path `path`.
     pub fn view(&self, path: &Path) -> PathBuf {
-        let covered = self.tops.iter().find_map(|(own, top)| {
-            let top = PathBuf::from(format!("/proc/self/fd/{}", top.as_raw_fd()));
-            Some(top.join(path.strip_prefix(own).ok()?))
-        });
-        covered.unwrap_or_else(|| path.into())
+        let under = |(own, top): &(_, _)| Some(os::path_of(top).join(path.strip_prefix(own).ok()?));
+        self.tops.iter().find_map(under).unwrap_or_else(|| path.into())
     }
 
     /// Makes `command` start where the overlays are mounted.
@@ -107,10 +104,9 @@ pub(crate) fn enter_if_helper() {
 
 /// Says whether a user namespace had to be made, and gives the descriptors of [`Overlays`] in order.
 fn mount_all(layers: &[Layers]) -> io::Result<(bool, Vec<OwnedFd>)> {
-    const NONE: Option<&str> = None;
     let first_user = fs::metadata(USER_NAMESPACE)?.ino();
     enter_namespaces()?;
-    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
+    host_user::keep_mounts_from_host()?;
     let has_own_user = fs::metadata(USER_NAMESPACE)?.ino() != first_user;
     let mut list = Vec::from_iter(has_own_user.then(|| File::open(USER_NAMESPACE)).transpose()?);
     list.push(File::open("/proc/self/ns/mnt")?);
@@ -118,7 +114,7 @@ fn mount_all(layers: &[Layers]) -> io::Result<(bool, Vec<OwnedFd>)> {
         // The options name descriptors, since a comma or a colon in a path would end it.
         let folders = [File::open(shared)?, File::open(own)?, File::open(work)?];
         let [lower, upper, work] =
-            folders.each_ref().map(|it| format!("/proc/self/fd/{}", it.as_raw_fd()));
+            folders.each_ref().map(|it| os::path_of(it).display().to_string());
         // Without `volatile`, unmounting would wait until the whole file system is on the disk.
         let options =
             format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile");

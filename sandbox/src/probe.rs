@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use crate::error::{ASK_DOCTOR, Attempt, Error, Result};
-use crate::{Ending, Io, Limits, Sandbox, file_rules, launch};
+use crate::{Ending, Io, Limits, Process, Sandbox, file_rules, launch};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -60,7 +60,7 @@ fn namespaces() -> Result<String> {
 }
 
 fn confinement() -> Result<String> {
-    expect("grep -q '^CapEff:.0*$' /proc/self/status", "a sandbox keeps capabilities")?;
+    expect_status("^CapEff:.0*$", "a sandbox keeps capabilities")?;
     let uid = crate::host_owner().map_or_else(|| nix::unistd::geteuid().as_raw(), |(uid, _)| uid);
     Ok(format!("a sandbox starts, with no capabilities, as host uid {uid}"))
 }
@@ -79,46 +79,37 @@ fn landlock() -> Result<String> {
 }
 
 fn seccomp() -> Result<String> {
-    expect("grep -q '^Seccomp:.2$' /proc/self/status", "a sandbox has no seccomp filter")?;
+    expect_status("^Seccomp:.2$", "a sandbox has no seccomp filter")?;
     Ok("the filter was applied".into())
 }
 
 fn measured(name: &str, limits: Limits) -> Result<String> {
-    let process = Sandbox { limits, ..Sandbox::default() }.start(&shell(":"), Io::Pipes)?;
+    let process = start(limits, ":")?;
     let mechanism = process.meter.mechanism(name).unwrap_or_default();
-    ends(
-        process.wait(|_, _| ())?,
-        Ending::Exited(0),
-        &format!("{name} cannot be held by {mechanism}"),
-    )?;
+    ends(process, Ending::Exited(0), &format!("{name} cannot be held by {mechanism}"))?;
     Ok(format!("{name} is held by {mechanism}"))
 }
 
 fn output() -> Result<String> {
-    let limits = Limits { output_bytes: Some(1), ..Limits::default() };
-    let ending = Sandbox { limits, ..Sandbox::default() }
-        .start(&shell("echo 12"), Io::Pipes)?
-        .wait(|_, _| ())?;
-    ends(ending, Ending::OverLimit("output_bytes", 1), "output_bytes is not held")?;
+    let process = start(Limits { output_bytes: Some(1), ..Limits::default() }, "echo 12")?;
+    ends(process, Ending::OverLimit("output_bytes", 1), "output_bytes is not held")?;
     Ok("output_bytes, seconds, idle_seconds and disk_bytes are held by ocx2 itself".into())
 }
 
-fn expect(script: &str, otherwise: &str) -> Result<()> {
-    ends(
-        Sandbox::default().start(&shell(script), Io::Pipes)?.wait(|_, _| ())?,
-        Ending::Exited(0),
-        otherwise,
-    )
+/// Fails unless a line of a sandboxed process's status matches `pattern`.
+fn expect_status(pattern: &str, otherwise: &str) -> Result<()> {
+    let script = format!("grep -q '{pattern}' /proc/self/status");
+    ends(start(Limits::default(), &script)?, Ending::Exited(0), otherwise)
 }
 
-fn ends(ending: Ending, expected: Ending, otherwise: &str) -> Result<()> {
-    if ending == expected {
-        Ok(())
-    } else {
-        Err(Error::new(format!("{otherwise} ({ending:?})"), ASK_DOCTOR))
+fn start(limits: Limits, script: &str) -> Result<Process> {
+    let command = ["/bin/sh", "-c", script].map(String::from);
+    Sandbox { limits, ..Sandbox::default() }.start(&command, Io::Pipes)
+}
+
+fn ends(process: Process, expected: Ending, otherwise: &str) -> Result<()> {
+    match process.wait(|_, _| ())? {
+        ending if ending == expected => Ok(()),
+        ending => Err(Error::new(format!("{otherwise} ({ending:?})"), ASK_DOCTOR)),
     }
-}
-
-fn shell(script: &str) -> [String; 3] {
-    ["/bin/sh", "-c", script].map(String::from)
 }

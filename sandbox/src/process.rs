@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::socket::{SockaddrStorage, connect};
+use rustix::process::{Signal, pidfd_send_signal};
 
 use crate::channel::{self, Handles, Outcome};
 use crate::error::{Attempt, Result};
@@ -22,6 +23,8 @@ use crate::system::HOSTNAME;
 use crate::{Io, Limits, os};
 
 const BUFFER_BYTES: usize = 64 << 10;
+/// A limit may lie further ahead than the kernel can count.
+const LONGEST_SLEEP: Duration = Duration::from_secs(86_400);
 /// The code of a command whose init was killed from outside.
 const KILLED: i32 = 128 + libc::SIGKILL;
 
@@ -77,7 +80,7 @@ impl Control {
     pub fn end(&self) {
         if let Some(shared) = self.0.upgrade() {
             shared.ended.store(true, Ordering::SeqCst);
-            os::kill(&shared.init);
+            shared.kill();
         }
     }
 
@@ -107,9 +110,7 @@ impl Control {
 
     /// Resizes the terminal, if there is one.
     pub fn resize(&self, rows: u16, columns: u16) {
-        if let Some(terminal) =
-            self.0.upgrade().as_ref().and_then(|shared| shared.terminal.as_ref())
-        {
+        if let Some(Shared { terminal: Some(terminal), .. }) = self.0.upgrade().as_deref() {
             let _ = os::resize(terminal, rows, columns);
         }
     }
@@ -121,6 +122,11 @@ impl Shared {
         let loopback = self.loopback.lock().ok()?;
         channel::send(&loopback, &is_v6, &[]).ok()?;
         channel::receive::<()>(&loopback).ok()?.1.pop()
+    }
+
+    /// Kills init, unless it is gone already.
+    fn kill(&self) {
+        let _ = pidfd_send_signal(&self.init, Signal::KILL);
     }
 
     fn touch(&self) {
@@ -203,10 +209,10 @@ impl Process {
         let age = self.shared.started.elapsed();
         let idle =
             age.saturating_sub(Duration::from_millis(self.shared.active.load(Ordering::Relaxed)));
-        for (name, limit, spent) in [
-            ("seconds", self.limits.seconds, age),
-            ("idle_seconds", self.limits.idle_seconds, idle),
-        ] {
+        let Limits { seconds, idle_seconds, .. } = self.limits;
+        for (name, limit, spent) in
+            [("seconds", seconds, age), ("idle_seconds", idle_seconds, idle)]
+        {
             if let Some(limit) = limit {
                 let left = Duration::from_secs(limit).checked_sub(spent);
                 let left = left.ok_or(Ending::OverLimit(name, limit))?;
@@ -235,10 +241,8 @@ impl Process {
                     return matches!(cause.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock);
                 }
             };
-            let room = self
-                .limits
-                .output_bytes
-                .map_or(count, |limit| limit.saturating_sub(self.output_bytes));
+            let room =
+                self.limits.output_bytes.unwrap_or(u64::MAX).saturating_sub(self.output_bytes);
             self.output_bytes += count;
             if room > 0 {
                 output(*stream, &buffer[..count.min(room) as usize]);
@@ -262,7 +266,7 @@ impl Process {
     /// Kills every process and waits. The kernel reports the end of a namespace's process 1 only
     /// after all the others are gone.
     fn kill(&self) -> Result<()> {
-        os::kill(&self.shared.init);
+        self.shared.kill();
         readable([self.shared.init.as_fd()].into_iter(), None).map(drop)
     }
 }
@@ -282,13 +286,8 @@ fn readable<'a>(
         sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
     let began = Instant::now();
     loop {
-        // The time is rounded up. Otherwise the last millisecond would be a busy loop.
-        let left = patience
-            .map(|patience| patience.saturating_sub(began.elapsed()).as_micros().div_ceil(1000));
-        match poll(
-            &mut events,
-            left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX)),
-        ) {
+        let left = patience.map(|it| it.saturating_sub(began.elapsed()).min(LONGEST_SLEEP).into());
+        match ppoll(&mut events, left, None) {
             Err(Errno::EINTR) => continue,
             other => other.trying_to("wait for the sandbox")?,
         };

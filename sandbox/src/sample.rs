@@ -74,13 +74,8 @@ impl Tree {
 
     /// Files that have lost their names but are still open, and so still take space.
     pub fn nameless_files(&self) -> impl Iterator<Item = fs::Metadata> {
-        let open = self
-            .processes()
-            .filter_map(|process| fs::read_dir(process.join("fd")).ok())
-            .flatten()
-            .flatten();
-        open.filter_map(|entry| fs::metadata(entry.path()).ok())
-            .filter(|file| file.is_file() && file.nlink() == 0)
+        let open = self.processes().flat_map(|it| fs::read_dir(it.join("fd"))).flatten().flatten();
+        open.flat_map(|it| fs::metadata(it.path())).filter(|it| it.is_file() && it.nlink() == 0)
     }
 }
 
@@ -95,12 +90,14 @@ fn proportional(process: &Path) -> Option<(u64, u64)> {
 /// Private and shared bytes.
 fn memory(file: &Path, keys: [&str; 3]) -> Option<(u64, u64)> {
     let text = read(file)?;
-    let [private, swapped, shared] = keys.map(|key| {
-        text.lines().find_map(|line| {
-            line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse::<u64>().ok()
-        })
-    });
-    Some(((private? + swapped?) * 1024, shared? * 1024))
+    let [private, swapped, shared] = keys.map(|key| bytes_in(&text, key));
+    Some((private? + swapped?, shared?))
+}
+
+/// The figure in a line of /proc such as `MemTotal:  8000 kB`.
+pub(crate) fn bytes_in(text: &str, key: &str) -> Option<u64> {
+    let figure = text.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix("kB"))?;
+    Some(figure.trim().parse::<u64>().ok()? * 1024)
 }
 
 /// The sum of `count` fields of a process's `stat`, numbered as in proc(5).
@@ -112,6 +109,6 @@ fn stat_sum(process: &Path, first: usize, count: usize) -> u64 {
 }
 
 /// Reads a file of /proc leniently, since a process's name need not be UTF-8.
-fn read(file: &Path) -> Option<String> {
+pub(crate) fn read(file: &Path) -> Option<String> {
     fs::read(file).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }

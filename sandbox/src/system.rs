@@ -1,8 +1,10 @@
 //! The base system that every sandbox gets.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -62,24 +64,20 @@ const RESOLVER: &[&str] = &["/etc/resolv.conf", "/etc/gai.conf", "/etc/host.conf
 
 impl Layout {
     pub(crate) fn add_system(&mut self, user: &str, home: &Path, host_network: bool) -> Result<()> {
-        let versioned = fs::read_dir("/etc").into_iter().flatten().flatten().filter(|entry| {
-            ETC_PREFIXES
-                .iter()
-                .any(|prefix| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
-        });
-        let etc = ETC
-            .iter()
-            .map(|name| Path::new("/etc").join(name))
-            .chain(versioned.map(|entry| entry.path()));
+        let entries = fs::read_dir("/etc").into_iter().flatten().flatten().map(|it| it.file_name());
+        let is_versioned = |name: &OsString| {
+            ETC_PREFIXES.iter().any(|it| name.as_bytes().starts_with(it.as_bytes()))
+        };
+        let names = ETC.iter().map(OsString::from).chain(entries.filter(is_versioned));
+        let etc = names.map(|name| Path::new("/etc").join(name));
         for path in TOP.iter().map(PathBuf::from).chain(etc) {
             self.mirror(&path);
         }
         SETTINGS_IN_USR.iter().try_for_each(|path| self.show_empty(Path::new(path)))?;
 
         // A database server that a test starts expects the folders that its distribution made for it.
-        self.push(&[&"--symlink", &"../run", &"/var/run"]);
-        self.push(&[&"--symlink", &"../tmp", &"/run/postgresql"]);
-        self.push(&[&"--dir", &"/var/log/postgresql"]);
+        self.options("--symlink ../run /var/run --symlink ../tmp /run/postgresql");
+        self.options("--dir /var/log/postgresql");
 
         let mut hosts =
             format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost ip6-localhost ip6-loopback\n");
@@ -96,10 +94,8 @@ impl Layout {
         let (user, home) = (field(user), field(&home.to_string_lossy()));
         let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
         let nobody = "nobody:x:65534:65534::/nonexistent:/bin/false";
-        self.write(
-            "/etc/passwd",
-            &format!("{user}:x:{INSIDE_ID}:{INSIDE_ID}::{home}:{shell}\n{nobody}\n"),
-        )?;
+        let own = format!("{user}:x:{INSIDE_ID}:{INSIDE_ID}::{home}:{shell}");
+        self.write("/etc/passwd", &format!("{own}\n{nobody}\n"))?;
         self.write("/etc/group", &format!("{user}:x:{INSIDE_ID}:\nnogroup:x:65534:\n"))?;
         self.write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")?;
         self.write("/etc/hosts", &hosts)

@@ -8,6 +8,7 @@ use nix::sys::statvfs::statvfs;
 
 use crate::Limits;
 use crate::cgroup::own_group;
+use crate::sample::bytes_in;
 
 const GIBIBYTE: u64 = 1 << 30;
 
@@ -44,8 +45,8 @@ fn tasks_share(total: u64) -> u64 {
 
 /// The lowest limit of this process's cgroup and those above it, by the file's name in versions 1 and 2.
 fn group_limit(controller: &str, [first, second]: [&str; 2]) -> Option<u64> {
-    let (own, file) =
-        own_group(controller).map(|own| (own, first)).or_else(|| Some((own_group("")?, second)))?;
+    let (version, own) = own_group(controller)?;
+    let file = if version == 1 { first } else { second };
     own.ancestors().filter_map(|group| number_in(&group.join(file))).min()
 }
 
@@ -75,17 +76,10 @@ impl Memory {
     }
 
     fn read(text: &str) -> Option<Self> {
-        let bytes = |key: &str| {
-            let figure = text.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix("kB"));
-            Some(figure?.trim().parse::<u64>().ok()? * 1024)
-        };
-        let (total, available) =
-            (bytes("MemTotal:")?, bytes("MemAvailable:")? + bytes("SwapFree:")?);
-        Some(Self {
-            total,
-            used: (total + bytes("SwapTotal:")?).saturating_sub(available),
-            available,
-        })
+        let bytes = |key| bytes_in(text, key);
+        let (total, swap) = (bytes("MemTotal:")?, bytes("SwapTotal:")?);
+        let available = bytes("MemAvailable:")? + bytes("SwapFree:")?;
+        Some(Self { total, used: (total + swap).saturating_sub(available), available })
     }
 
     /// Whether so little is left that the hub would soon stall. Sandboxes that each keep their limit can cause this.
@@ -109,10 +103,7 @@ impl Space {
         // Some file systems have no fixed number of files, and then give none.
         let by_files = (u128::from(total) * u128::from(found.files_available()))
             .checked_div(found.files().into());
-        Some(Self {
-            total,
-            free: by_files.map_or(free, |by_files| by_files.min(free.into()) as u64),
-        })
+        Some(Self { total, free: by_files.map_or(free, |it| it.min(free.into()) as u64) })
     }
 
     /// The space that sandboxes must leave free for the hub.
