@@ -11,11 +11,11 @@ use super::sandbox::{RunSandbox, SandboxCommand};
 use super::spent;
 use crate::base::error::{Error, Result};
 use crate::base::files;
-use crate::base::hosts::is_loopback;
+use crate::base::hosts::{Host, is_loopback};
 use crate::base::random::random_hex;
 use crate::node::policy::Privacy;
 use crate::proxy::privacy::StandIns;
-use crate::proxy::{Mirrors, Proxy, Service, Settings, Traffic};
+use crate::proxy::{Proxy, Route, Serves, Service, Settings, Traffic};
 
 /// The first of the proxy's ports. It is below the range that the kernel hands out, and clear of
 /// what projects usually listen on.
@@ -35,23 +35,12 @@ struct Port {
     serves: Serves,
 }
 
-enum Serves {
-    /// The proxy for the list of hosts.
-    Network,
-    Service(Service),
-    /// A mirror on the host's loopback, at the same port as there.
-    Mirror(String),
-}
-
 #[derive(Default)]
 pub(crate) struct ProxyPorts {
     pub values: BTreeMap<String, String>,
-    hosts: Vec<String>,
-    only_hosts: Option<Vec<String>>,
-    mirrors: Mirrors,
+    settings: Settings,
     ports: Vec<Port>,
     leases: Vec<Lease>,
-    stand_ins: Option<StandIns>,
     proxy: Option<Proxy>,
 }
 
@@ -61,39 +50,36 @@ impl ProxyPorts {
         sandboxed: &SandboxCommand,
         has_mirrors: bool,
     ) -> Result<Self> {
-        let mut ports =
-            Self { hosts: hosts_of(&sandbox.node.policy, sandboxed.network), ..Self::default() };
-        ports.only_hosts = sandboxed.only_hosts.clone();
+        let (mut ports, policy) = (Self::default(), &sandbox.node.policy);
+        ports.settings.hosts = hosts_of(policy, sandboxed.network);
+        ports.settings.only_hosts = sandboxed.only_hosts.clone();
         if has_mirrors {
             ports.add_mirrors(sandbox)?;
         }
-        let own_proxy = variable("https_proxy").or_else(|| variable("all_proxy"));
-        let own_proxy = own_proxy.filter(|_| sandboxed.network.is_host());
+        // Only a sandbox that shares the host's network is told of the user's own proxy.
+        let own = |name| variable(name).filter(|_| sandboxed.network.is_host());
+        let own_proxy = own("https_proxy").or_else(|| own("all_proxy"));
         // The password of the user's own proxy is added outside, like any other key.
         if own_proxy.as_ref().is_some_and(|url| url.contains('@')) {
-            ports.hosts.push("*".into());
+            ports.settings.hosts.push("*".into());
         }
         // The sandbox's own loopback is reached directly, unless the run lists the host's.
+        let hosts = &ports.settings.hosts;
         let is_listed =
-            |name: &str| ports.hosts.iter().any(|host| is_loopback(host) && host.starts_with(name));
+            |name: &str| hosts.iter().any(|host| is_loopback(host) && host.starts_with(name));
         let direct: Vec<_> =
             ["127.0.0.1", "localhost"].into_iter().filter(|name| !is_listed(name)).collect();
-        let has_list = !ports.hosts.is_empty() || !sandboxed.network.hosts().is_empty();
+        let has_list = !hosts.is_empty() || !sandboxed.network.hosts().is_empty();
         let port = has_list.then(|| ports.add_port(sandboxed, Serves::Network)).transpose()?;
         if let Some(proxy) = port.map(|port| format!("http://127.0.0.1:{port}")).or(own_proxy) {
-            let own_exceptions = variable("no_proxy").filter(|_| sandboxed.network.is_host());
-            let exempt: Vec<_> = direct
-                .iter()
-                .copied()
-                .chain([HOST_NAME])
-                .chain(own_exceptions.as_deref())
-                .collect();
+            let own_exceptions = own("no_proxy");
+            let exempt = [&direct[..], &[HOST_NAME], own_exceptions.as_deref().as_slice()].concat();
             ports.values.insert("proxy".into(), proxy);
             ports.values.insert("no_proxy".into(), exempt.join(","));
         }
-        let policy = &sandbox.node.policy;
         if policy.privacy == Privacy::Standard && sandboxed.is_process {
-            ports.stand_ins = Some(StandIns::salted(&policy.private_names, &salt(sandbox)?));
+            ports.settings.stand_ins =
+                Some(StandIns::salted(&policy.private_names, &salt(sandbox)?));
         }
         for (name, service) in sandbox.run.sandbox.services.iter().filter(|_| sandboxed.is_process)
         {
@@ -112,15 +98,8 @@ impl ProxyPorts {
             };
             let dummy_key = format!("ocx2-dummy-{}", random_hex(12));
             ports.values.insert(format!("service.{name}.key"), dummy_key.clone());
-            let port = ports.add_port(
-                sandboxed,
-                Serves::Service(Service {
-                    upstream,
-                    dummy_key,
-                    key,
-                    is_local: service.model.is_some(),
-                }),
-            )?;
+            let service = Service { upstream, dummy_key, key, is_local: service.model.is_some() };
+            let port = ports.add_port(sandboxed, Serves::Service(Route::new(service)))?;
             let host = direct.first().unwrap_or(&"127.0.0.1");
             ports.values.insert(format!("service.{name}"), format!("http://{host}:{port}"));
         }
@@ -130,32 +109,24 @@ impl ProxyPorts {
     fn add_mirrors(&mut self, sandbox: &RunSandbox) -> Result<()> {
         let (hosts, mirrors) = sandbox.mirrors()?;
         // Some tools never use a proxy for loopback, so such a mirror is also served at its own port.
-        for host in &hosts {
-            let port = ["127.0.0.1:", "localhost:"]
-                .iter()
-                .find_map(|it| host.strip_prefix(it)?.parse().ok());
-            let is_free = |port: &u16| {
-                *port >= 1024
-                    && port / 100 != FIRST_PORT / 100
-                    && self.ports.iter().all(|it| it.number != *port)
-            };
-            if let Some(number) = port.filter(is_free) {
-                self.ports.push(Port {
-                    number,
-                    listener: None,
-                    serves: Serves::Mirror(host.clone()),
-                });
+        for host in hosts.iter().filter_map(|host| Host::parse(host)) {
+            let number = host.port;
+            let is_free = number >= 1024
+                && number / 100 != FIRST_PORT / 100
+                && self.ports.iter().all(|it| it.number != number);
+            if is_free && ["127.0.0.1", "localhost"].contains(&&*host.name) {
+                self.ports.push(Port { number, listener: None, serves: Serves::Mirror(host) });
             }
         }
-        self.only_hosts.iter_mut().for_each(|only| only.extend(hosts.clone()));
-        self.hosts.extend(hosts);
-        self.mirrors = mirrors;
+        self.settings.only_hosts.iter_mut().for_each(|only| only.extend(hosts.clone()));
+        self.settings.hosts.extend(hosts);
+        self.settings.mirrors = mirrors;
         Ok(())
     }
 
     /// The certificate with which the proxy answers as a mirror, if it does.
     pub(crate) fn authority(&self) -> Option<&[u8]> {
-        self.mirrors.authority()
+        self.settings.mirrors.authority()
     }
 
     fn add_port(&mut self, sandboxed: &SandboxCommand, serves: Serves) -> Result<u16> {
@@ -186,11 +157,7 @@ impl ProxyPorts {
         let price = sandbox.node.policy.price(&sandbox.run);
         let proxy = Proxy::new(Settings {
             connect_inside: Box::new(move |name, port| control.connect_inside(name, port)),
-            hosts: std::mem::take(&mut self.hosts),
-            only_hosts: self.only_hosts.take(),
-            mirrors: std::mem::take(&mut self.mirrors),
             token_limit: sandbox.run.limits.tokens,
-            stand_ins: self.stand_ins.take(),
             on_over_tokens: on(|control| control.end()),
             on_paused: on(|control| {
                 let control = control.clone();
@@ -203,16 +170,12 @@ impl ProxyPorts {
             on_tokens: Box::new(move |traffic| {
                 spent::note(&unit_folder, &spent::priced(spent::so_far(traffic), price))
             }),
+            ..std::mem::take(&mut self.settings)
         });
         let mut from_inside = std::mem::take(&mut process.listeners).into_iter();
         for port in self.ports.drain(..) {
-            match (port.listener.or_else(|| from_inside.next()), port.serves) {
-                (Some(listener), Serves::Service(service)) => {
-                    proxy.serve_service(listener, service)
-                }
-                (Some(listener), Serves::Network) => proxy.serve_network(listener),
-                (Some(listener), Serves::Mirror(host)) => proxy.serve_mirror(listener, &host),
-                (None, _) => {}
+            if let Some(listener) = port.listener.or_else(|| from_inside.next()) {
+                proxy.serve(listener, port.serves);
             }
         }
         self.proxy = Some(proxy);
@@ -235,16 +198,14 @@ fn salt(sandbox: &RunSandbox) -> Result<String> {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name)
-        .or_else(|_| std::env::var(name.to_uppercase()))
-        .ok()
-        .filter(|value| !value.is_empty())
+    let value = std::env::var(name).or_else(|_| std::env::var(name.to_uppercase()));
+    value.ok().filter(|value| !value.is_empty())
 }
 
 fn serve_model(sandbox: &RunSandbox, model: &str) -> Result<Lease> {
     let mut keeper = sandbox.node.command(&["keep-model", model])?;
     ocx2_sandbox::detach(&mut keeper);
-    models::serve(&sandbox.node.folder.join("models"), model, || keeper).map_err(|why| {
+    models::serve(&sandbox.node.models(), model, || keeper).map_err(|why| {
         Error::unavailable(why, "`ocx2 list runners` shows the models that this node has")
     })
 }

@@ -6,7 +6,11 @@ use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
 use serde_json::json;
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use zeroize::Zeroizing;
+
+use super::user_proxy::Hop;
+use crate::base::hosts::Host;
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
 const MAX_HEADERS: usize = 128;
@@ -129,6 +133,25 @@ impl Request {
         })
     }
 
+    /// The head that sends it on to `host`, alone on its connection. `more` is whole header lines.
+    pub(super) fn head_for(
+        &self,
+        host: &Host,
+        is_secure: bool,
+        hop: Option<Hop>,
+        more: &str,
+    ) -> Zeroizing<Vec<u8>> {
+        let host = host.to_string();
+        let host = host.strip_suffix(if is_secure { ":443" } else { ":80" }).unwrap_or(&host);
+        let (origin, for_hop) =
+            hop.map(|hop| (format!("http://{host}"), hop.authorization)).unwrap_or_default();
+        let (Self { method, target, .. }, version) = (self, u8::from(self.takes_chunks));
+        let start = format!(
+            "{method} {origin}{target} HTTP/1.{version}\r\nHost: {host}\r\nConnection: close\r\n{for_hop}"
+        );
+        [start.as_bytes(), more.as_bytes(), &header_lines(&self.headers), b"\r\n"].concat().into()
+    }
+
     pub(super) fn has_body(&self) -> bool {
         self.length != Some(0) || [Method::POST, Method::PUT, Method::PATCH].contains(&self.method)
     }
@@ -186,10 +209,8 @@ pub(super) fn read_head(reader: &mut impl BufRead) -> io::Result<Vec<u8>> {
 fn read_line(reader: &mut impl BufRead, most: u64) -> io::Result<Vec<u8>> {
     let mut line = Vec::new();
     reader.take(most).read_until(b'\n', &mut line)?;
-    let whole = line.ends_with(b"\n");
-    whole
-        .then_some(line)
-        .ok_or_else(|| invalid("a header is cut short, or the headers exceed 64 KiB"))
+    let unfinished = || invalid("a header is cut short, or the headers exceed 64 KiB");
+    line.ends_with(b"\n").then_some(line).ok_or_else(unfinished)
 }
 
 fn invalid(reason: &str) -> io::Error {
@@ -213,8 +234,20 @@ pub(super) fn header_lines(headers: &HeaderMap) -> Vec<u8> {
     lines.flatten().flatten().copied().collect()
 }
 
-pub(super) fn status_line(status: StatusCode) -> String {
-    format!("HTTP/1.1 {} {}\r\n", status.as_u16(), status.canonical_reason().unwrap_or(""))
+/// The status in the head of an answer.
+pub(super) fn status(head: &[u8]) -> Option<u16> {
+    str::from_utf8(head.get(9..12)?).ok()?.parse().ok()
+}
+
+/// The head of an answer without the headers in `dropped`, saying that the connection will close.
+pub(super) fn closing_head(head: &[u8], dropped: &[&str]) -> Vec<u8> {
+    let mut lines: Vec<&[u8]> = head.split_inclusive(|byte| *byte == b'\n').collect();
+    lines.retain(|line| {
+        let name = line.split(|byte| *byte == b':').next().unwrap_or_default();
+        !dropped.iter().chain(&["connection"]).any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
+    });
+    lines.insert(lines.len() - 1, b"Connection: close\r\n");
+    lines.concat()
 }
 
 /// Frames `bytes` as a chunk. Empty input gives no chunk, since an empty chunk would end the body.

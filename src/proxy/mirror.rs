@@ -50,13 +50,8 @@ impl Mirror {
         let uri: Uri = url.parse().ok()?;
         let (is_secure, path) =
             (uri.scheme_str() == Some("https"), uri.path().trim_end_matches('/'));
-        Some(Self {
-            host: Host::of(&uri)?,
-            is_secure,
-            may_be_private,
-            path: format!("{path}/"),
-            authorization,
-        })
+        let path = format!("{path}/");
+        Some(Self { host: Host::of(&uri)?, is_secure, may_be_private, path, authorization })
     }
 }
 
@@ -65,8 +60,8 @@ impl Mirrors {
     pub(crate) fn new(list: Vec<Mirror>, trusted: impl FnOnce() -> Vec<u8>) -> io::Result<Self> {
         let answered = list.iter().filter(|it| it.is_secure && it.authorization.is_some());
         let names: Vec<_> = answered.map(|mirror| mirror.host.name.clone()).collect();
-        let tls = (!names.is_empty()).then(|| Tls::new(names, &trusted())).transpose()?;
-        Ok(Self { list, tls })
+        let tls = (!names.is_empty()).then(|| Tls::new(names, &trusted())).transpose();
+        Ok(Self { list, tls: tls.map_err(io::Error::other)? })
     }
 
     /// The certificate, in DER, that the sandbox must trust so that the proxy can answer as a mirror.
@@ -100,8 +95,7 @@ pub(super) fn handle_direct(
     if mirrors.signing(host, true, "/").is_some() {
         answer_securely(shared, client.socket, host)
     } else if mirrors.signing(host, false, "/").is_some() {
-        let request = client.request()?;
-        answer(shared, &request, &request.target, host, false, &mut client.socket)
+        answer(shared, client.request()?, host, false, &mut client.socket)
     } else {
         join(shared, client, &*open_tunnel(shared, host)?)
     }
@@ -114,9 +108,9 @@ fn answer_securely(shared: &Shared, socket: &TcpStream, host: &Host) -> Result<(
     let connection = ServerConnection::new(tls.inward.clone()).map_err(io::Error::other)?;
     let mut inside = StreamOwned::new(connection, socket);
     let head = http::read_head(&mut BufReader::new(&mut inside))?;
-    let answered = (Request::parse(&head)
-        .ok_or_else(|| Refusal::new(400, "this is not an HTTP/1 request")))
-    .and_then(|request| answer(shared, &request, &request.target, host, true, &mut inside));
+    let request =
+        Request::parse(&head).ok_or_else(|| Refusal::new(400, "this is not an HTTP/1 request"));
+    let answered = request.and_then(|request| answer(shared, request, host, true, &mut inside));
     if let Err(refusal) = answered {
         refusal.send(&mut inside).ok();
     }
@@ -128,13 +122,12 @@ fn answer_securely(shared: &Shared, socket: &TcpStream, host: &Host) -> Result<(
 /// Sends one request on to the mirror with its credential, and passes the answer back.
 pub(crate) fn answer(
     shared: &Shared,
-    request: &Request,
-    target: &str,
+    mut request: Request,
     host: &Host,
     is_secure: bool,
     inside: &mut impl Write,
 ) -> Result<(), Refusal> {
-    let mirrors = &shared.settings.mirrors;
+    let (mirrors, target) = (&shared.settings.mirrors, &request.target);
     let reads = [Method::GET, Method::HEAD].contains(&request.method) && stays_inside(target);
     let mirror = mirrors.signing(host, is_secure, target).filter(|_| reads);
     let authorization = mirror.and_then(|mirror| Some(mirror.authorization.as_ref()?.trim()));
@@ -145,21 +138,11 @@ pub(crate) fn answer(
     let (socket, hop) =
         if is_secure { (open_tunnel(shared, host)?, None) } else { open(shared, host, false)? };
     socket.set_read_timeout(Some(SILENCE))?;
-    let authority = host.to_string();
-    let authority =
-        authority.strip_suffix(if is_secure { ":443" } else { ":80" }).unwrap_or(&authority);
-    let (origin, for_hop) =
-        hop.map(|it| (format!("http://{authority}"), it.authorization)).unwrap_or_default();
-    let mut headers = request.headers.clone();
-    headers.remove(header::AUTHORIZATION);
-    let start = Zeroizing::new(format!(
-        "{} {origin}{target} HTTP/1.{}\r\nHost: {authority}\r\nConnection: close\r\n{for_hop}Authorization: {authorization}\r\n",
-        request.method,
-        u8::from(request.takes_chunks),
-    ));
-    let head = Zeroizing::new([start.as_bytes(), &http::header_lines(&headers), b"\r\n"].concat());
+    request.headers.remove(header::AUTHORIZATION);
+    let credential = Zeroizing::new(format!("Authorization: {authorization}\r\n"));
+    let head = request.head_for(host, is_secure, hop, &credential);
     let failed = |why: io::Error| {
-        shared.note_connection(host.to_string(), false);
+        shared.note_host(|traffic| &mut traffic.unreachable_hosts, host);
         Refusal::new(502, format!("the request to the mirror {host} failed: {why}"))
     };
     let mut from_mirror: BufReader<Box<dyn Read>> = match mirrors.tls.as_ref().filter(|_| is_secure)
@@ -188,10 +171,9 @@ fn pass_back(
     body: &mut impl BufRead,
     inside: &mut impl Write,
 ) -> Result<(), Refusal> {
-    let status = head.get(9..12).and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
-    match status.unwrap_or(502) {
+    match http::status(head).unwrap_or(502) {
         status @ (401 | 403) => {
-            shared.note_denial(host.to_string());
+            shared.note_host(|traffic| &mut traffic.denying_mirrors, host);
             let reason =
                 format!("the mirror {host} refused your credential; renew it, then launch again");
             return Err(Refusal::new(status, reason));
@@ -203,13 +185,7 @@ fn pass_back(
     }
     let token = authorization.rsplit(' ').next().filter(|it| it.len() >= SHORTEST_REDACTED);
     let redactor = Redactor::new(token.map(|token| ("mirror".to_owned(), token.to_owned())));
-    let mut lines: Vec<&[u8]> = head.split_inclusive(|byte| *byte == b'\n').collect();
-    let begins = |line: &[u8], start: &str| line.to_ascii_lowercase().starts_with(start.as_bytes());
-    lines.retain(|line| {
-        !["connection:", "keep-alive:", "set-cookie:"].iter().any(|it| begins(line, it))
-    });
-    lines.insert(lines.len() - 1, b"Connection: close\r\n");
-    inside.write_all(&redactor.bytes(&lines.concat()))?;
+    inside.write_all(&redactor.bytes(&http::closing_head(head, &["keep-alive", "set-cookie"])))?;
     let mut redactor = redactor.stream();
     // Once the answer has begun, a failure can only be shown by leaving it unfinished.
     let relayed = http::relay(body, |bytes| {

@@ -22,14 +22,15 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use zeroize::Zeroizing;
 
-use self::http::{Client, Refusal};
+use self::http::Client;
 pub(crate) use self::mirror::{Mirror, Mirrors};
 use self::privacy::StandIns;
-pub(crate) use self::service::{status_of, valid_upstream};
+pub(crate) use self::service::{Route, status_of, valid_upstream};
 pub(crate) use self::tls::certificates_in;
 use self::user_proxy::UserProxy;
-use crate::base::hosts;
+use crate::base::hosts::Host;
 pub(crate) use crate::base::hosts::{host_allowed, valid_host};
+use crate::base::threads::locked;
 
 /// The most connections of each listener. Further ones wait their turn.
 const MAX_CONNECTIONS: usize = 128;
@@ -90,6 +91,15 @@ pub(crate) struct Service {
     pub is_local: bool,
 }
 
+/// What one port of the proxy is.
+pub(crate) enum Serves {
+    /// An HTTP proxy for the listed hosts.
+    Network,
+    Service(Route),
+    /// One mirror, as if it listened there itself.
+    Mirror(Host),
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Traffic {
     /// The hosts that were refused because `hosts` lacked them. A name that led to a private
@@ -143,33 +153,12 @@ struct State {
 impl Proxy {
     /// Goes out through the proxy that this process's environment names, if any.
     pub(crate) fn new(settings: Settings) -> Proxy {
-        Self::behind(settings, UserProxy::from(|name| std::env::var(name).ok()))
+        Self::behind(settings, UserProxy::of_environment())
     }
 
     fn behind(settings: Settings, user_proxy: UserProxy) -> Proxy {
         let (agent, state, changed) = Default::default();
         Proxy(Arc::new(Shared { settings, user_proxy, agent, state, changed }))
-    }
-
-    /// Serves an HTTP proxy for the listed hosts, in the background.
-    pub(crate) fn serve_network(&self, listener: TcpListener) {
-        self.serve(listener, Arc::new(network::handle));
-    }
-
-    /// Serves one mirror as if it listened there itself, in the background.
-    pub(crate) fn serve_mirror(&self, listener: TcpListener, host: &str) {
-        if let Some(host) = hosts::Host::parse(host) {
-            self.serve(
-                listener,
-                Arc::new(move |shared, client| mirror::handle_direct(shared, client, &host)),
-            );
-        }
-    }
-
-    /// Serves one upstream, in the background.
-    pub(crate) fn serve_service(&self, listener: TcpListener, service: Service) {
-        let route = service::Route::new(service);
-        self.serve(listener, Arc::new(move |shared, client| route.handle(shared, client)));
     }
 
     /// Ends every connection and thread, as dropping the proxy does, and says what passed.
@@ -195,14 +184,14 @@ impl Proxy {
 
     /// Serves a listener in the background. If the host has no thread or descriptor to spare, the
     /// listener closes and nothing gets out.
-    fn serve(&self, listener: TcpListener, handler: Handler) {
+    pub(crate) fn serve(&self, listener: TcpListener, serves: Serves) {
         let started = io::pipe().and_then(|(stop, alarm)| {
             listener.set_nonblocking(true)?;
             let mut state = self.0.state();
             let id = state.alarms.len();
             state.alarms.push(alarm);
             drop(state);
-            self.0.spawn(id, move |shared| shared.accept(id, &listener, &stop, &handler))
+            self.0.spawn(id, move |shared| shared.accept(id, &listener, &stop, Arc::new(serves)))
         });
         if let Err(error) = started {
             tracing::error!("the proxy could not start: {error}");
@@ -220,8 +209,8 @@ impl Drop for Proxy {
 /// they state. It opens no socket, so that it can be fuzzed.
 pub fn read_untrusted(bytes: &[u8]) -> (u64, u64) {
     if let Some(request) = http::Request::parse(bytes) {
-        hosts::Host::parse(&request.target);
-        request.target.parse().ok().as_ref().and_then(hosts::Host::of);
+        Host::parse(&request.target);
+        request.target.parse().ok().as_ref().and_then(Host::of);
         service::stays_inside(&request.target);
         usage::retry_seconds(&request.headers);
         let values = request.headers.values().filter_map(|value| value.to_str().ok());
@@ -231,14 +220,6 @@ pub fn read_untrusted(bytes: &[u8]) -> (u64, u64) {
     let (fed, last) = (meter.feed(bytes), meter.finish());
     (fed.0 + last.0, fed.1 + last.1)
 }
-
-fn note_host(hosts: &mut Vec<String>, host: String) {
-    if hosts.len() < MAX_NOTED_HOSTS && !hosts.contains(&host) {
-        hosts.push(host);
-    }
-}
-
-type Handler = Arc<dyn Fn(&Shared, &mut Client) -> Result<(), Refusal> + Send + Sync>;
 
 /// Counts one thread of a listener, until it is dropped.
 struct Running(Arc<Shared>, usize);
@@ -252,7 +233,7 @@ impl Drop for Running {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     fn spawn(
@@ -271,7 +252,7 @@ impl Shared {
         id: usize,
         listener: &TcpListener,
         stop: &PipeReader,
-        handler: &Handler,
+        serves: Arc<Serves>,
     ) {
         loop {
             let full = |state: &mut State| !state.stopped && state.threads[&id] > MAX_CONNECTIONS;
@@ -282,9 +263,13 @@ impl Shared {
                 [listener.as_fd(), stop.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             poll(&mut waits, PollTimeout::NONE).ok();
             let served = listener.accept().and_then(|(stream, _)| {
-                let (socket, handler) = (self.watch(stream)?, handler.clone());
+                let (socket, serves) = (self.watch(stream)?, serves.clone());
                 self.spawn(id, move |shared| {
-                    Client::serve(&socket, |client| handler(shared, client))
+                    Client::serve(&socket, |client| match &*serves {
+                        Serves::Network => network::handle(shared, client),
+                        Serves::Service(route) => route.handle(shared, client),
+                        Serves::Mirror(host) => mirror::handle_direct(shared, client, host),
+                    })
                 })
             });
             // The host may be out of descriptors or threads, so other connections get time to end.
@@ -311,17 +296,13 @@ impl Shared {
         if self.state().stopped { Err(io::ErrorKind::ConnectionAborted.into()) } else { Ok(agent) }
     }
 
-    fn note_refused(&self, host: String) {
-        note_host(&mut self.state().traffic.refused_hosts, host);
-    }
-
-    fn note_denial(&self, host: String) {
-        note_host(&mut self.state().traffic.denying_mirrors, host);
-    }
-
-    fn note_connection(&self, host: String, is_made: bool) {
-        let Traffic { reached_hosts, unreachable_hosts, .. } = &mut self.state().traffic;
-        note_host(if is_made { reached_hosts } else { unreachable_hosts }, host);
+    /// Adds a host to one of the traffic's lists.
+    fn note_host(&self, list: fn(&mut Traffic) -> &mut Vec<String>, host: &Host) {
+        let (mut state, host) = (self.state(), host.to_string());
+        let hosts = list(&mut state.traffic);
+        if hosts.len() < MAX_NOTED_HOSTS && !hosts.contains(&host) {
+            hosts.push(host);
+        }
     }
 
     fn note_answer(&self, status: u16, retry_seconds: Option<u64>) {

@@ -14,7 +14,7 @@ use super::{Shared, mirror};
 use crate::base::hosts::{Host, address_allowed, host_allowed};
 
 pub(super) fn handle(shared: &Shared, client: &mut Client) -> Result<(), Refusal> {
-    let request = client.request()?;
+    let mut request = client.request()?;
     let unclear =
         || Refusal::new(400, "this proxy takes CONNECT host:port, or a whole http:// URL");
     if request.method == Method::CONNECT {
@@ -23,11 +23,12 @@ pub(super) fn handle(shared: &Shared, client: &mut Client) -> Result<(), Refusal
     let uri = request.target.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"));
     let uri = uri.ok_or_else(unclear)?;
     let host = Host::of(&uri).ok_or_else(unclear)?;
+    request.target =
+        uri.path().to_owned() + &uri.query().map_or(String::new(), |it| format!("?{it}"));
     if shared.settings.mirrors.signing(&host, false, "/").is_some() {
-        let target = uri.path_and_query().map_or("/", |it| it.as_str());
-        return mirror::answer(shared, &request, target, &host, false, &mut client.socket);
+        return mirror::answer(shared, request, &host, false, &mut client.socket);
     }
-    forward(shared, client, &request, &uri, &host)
+    forward(shared, client, &request, &host)
 }
 
 fn tunnel(shared: &Shared, client: &mut Client, host: &Host) -> Result<(), Refusal> {
@@ -52,12 +53,11 @@ pub(super) fn open_tunnel(shared: &Shared, host: &Host) -> Result<Arc<TcpStream>
         server.write_all(ask.as_bytes())?;
         server.set_read_timeout(Some(http::PATIENCE))?;
         let head = http::read_head(&mut from_server).unwrap_or_default();
-        let status = head.get(9..12).map_or("nothing".into(), String::from_utf8_lossy);
-        if !status.starts_with('2') {
-            return Err(Refusal::new(
-                502,
-                format!("the node's own proxy answered {status} for {host}"),
-            ));
+        let status = http::status(&head);
+        if !matches!(status, Some(200..300)) {
+            let status = status.map_or("nothing".into(), |status| status.to_string());
+            let reason = format!("the node's own proxy answered {status} for {host}");
+            return Err(Refusal::new(502, reason));
         }
         server.set_read_timeout(None)?;
     }
@@ -93,30 +93,16 @@ fn forward(
     shared: &Shared,
     client: &mut Client,
     request: &Request,
-    uri: &Uri,
     host: &Host,
 ) -> Result<(), Refusal> {
     let (socket, hop) = open(shared, host, false)?;
     let mut server = &*socket;
-    let authority = host.to_string();
-    let authority = authority.strip_suffix(":80").unwrap_or(&authority);
-    let (origin, authorization) =
-        hop.map(|hop| (format!("http://{authority}"), hop.authorization)).unwrap_or_default();
-    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     let framing = match request.length {
         None => "Transfer-Encoding: chunked\r\n".into(),
         Some(length) if request.has_body() => format!("Content-Length: {length}\r\n"),
         Some(_) => String::new(),
     };
-    let start = format!(
-        "{} {origin}{}{query} HTTP/1.{}\r\nHost: {authority}\r\nConnection: close\r\n\
-         {authorization}{framing}",
-        request.method,
-        uri.path(),
-        u8::from(request.takes_chunks),
-    );
-    server
-        .write_all(&[start.as_bytes(), &http::header_lines(&request.headers), b"\r\n"].concat())?;
+    server.write_all(&request.head_for(host, false, hop, &framing))?;
     if request.length.is_some() {
         copy(shared, &mut client.body(request)?, server, <[u8]>::to_vec)?;
     } else {
@@ -124,7 +110,7 @@ fn forward(
         server.write_all(http::LAST_CHUNK)?;
     }
     let mut from_server = BufReader::new(server);
-    let head = closing_head(&mut from_server)
+    let head = http::read_head(&mut from_server)
         .map_err(|_| Refusal::new(502, format!("{host} gave no HTTP answer")))?;
     let Client { socket: inside, reader: from_inside } = client;
     inside.set_read_timeout(None)?;
@@ -134,23 +120,11 @@ fn forward(
             io::copy(from_inside, &mut io::sink()).ok();
             server.shutdown(Shutdown::Write).ok();
         })?;
-        inside.write_all(&head).ok();
+        inside.write_all(&http::closing_head(&head, &["proxy-connection"])).ok();
         pump(shared, &mut from_server, inside);
         inside.shutdown(Shutdown::Read).ok();
         Ok(())
     })
-}
-
-/// The head of an answer, changed to say that the connection will not be used again.
-fn closing_head(from_server: &mut BufReader<&TcpStream>) -> io::Result<Vec<u8>> {
-    let head = http::read_head(from_server)?;
-    let mut lines: Vec<&[u8]> = head.split_inclusive(|byte| *byte == b'\n').collect();
-    lines.retain(|line| {
-        let line = line.to_ascii_lowercase();
-        !line.starts_with(b"connection:") && !line.starts_with(b"proxy-connection:")
-    });
-    lines.insert(lines.len() - 1, b"Connection: close\r\n");
-    Ok(lines.concat())
 }
 
 fn copy(
@@ -179,13 +153,16 @@ pub(crate) fn open(
     }
     // The name is checked before any look-up, since a look-up would itself carry it out of the
     // sandbox.
-    if !host_allowed(listed, &host.to_string()) {
-        shared.note_refused(host.to_string());
-        return Err(Refusal::new(403, format!("{host} is not in this run's sandbox.network")));
+    let name = host.to_string();
+    let refuse = |reason: String| {
+        shared.note_host(|traffic| &mut traffic.refused_hosts, host);
+        Refusal::new(403, reason)
+    };
+    if !host_allowed(listed, &name) {
+        return Err(refuse(format!("{host} is not in this run's sandbox.network")));
     }
-    if shared.settings.only_hosts.as_ref().is_some_and(|it| !host_allowed(it, &host.to_string())) {
-        shared.note_refused(host.to_string());
-        return Err(Refusal::new(403, format!("the main branch's set-up does not use {host}")));
+    if shared.settings.only_hosts.as_ref().is_some_and(|it| !host_allowed(it, &name)) {
+        return Err(refuse(format!("the main branch's set-up does not use {host}")));
     }
     let hop = shared.user_proxy.hop(host, secure)?;
     let (found, may_be_private) = (resolve(host), shared.settings.mirrors.may_be_private(host));
@@ -196,11 +173,11 @@ pub(crate) fn open(
     // The user's proxy looks the name up for itself, and might pick any of the addresses.
     if let Some(address) = barred.first().filter(|_| allowed.is_empty() || hop.is_some()) {
         let address = Host::from(*address);
-        shared.note_refused(host.to_string());
-        shared.note_refused(address.to_string());
-        let reason =
-            format!("{host} leads to {address}, which is private and not in sandbox.network");
-        return Err(Refusal::new(403, reason));
+        let refusal = refuse(format!(
+            "{host} leads to {address}, which is private and not in sandbox.network"
+        ));
+        shared.note_host(|traffic| &mut traffic.refused_hosts, &address);
+        return Err(refusal);
     }
     let socket = match &hop {
         Some(hop) => resolve(&hop.host).and_then(|found| connect(&found)).map_err(|error| {
@@ -210,7 +187,10 @@ pub(crate) fn open(
             .and_then(|_| connect(&allowed))
             .map_err(|error| Refusal::new(502, format!("cannot reach {host}: {error}"))),
     };
-    shared.note_connection(host.to_string(), socket.is_ok());
+    match socket {
+        Ok(_) => shared.note_host(|traffic| &mut traffic.reached_hosts, host),
+        Err(_) => shared.note_host(|traffic| &mut traffic.unreachable_hosts, host),
+    }
     Ok((shared.watch(socket?)?, hop))
 }
 

@@ -40,11 +40,8 @@ pub(crate) fn status_of<'a>(
     headers: impl Iterator<Item = (&'a str, String)>,
 ) -> Result<u16, String> {
     let uri = parse_upstream(url).ok_or("it is not an http or https URL")?;
-    let host = Host::of(&uri).ok_or("it has no host")?;
-    let user_proxy = UserProxy::from(|name| std::env::var(name).ok());
-    let unusable = "this host's proxy setting is not an http:// URL";
-    let hop = user_proxy.hop(&host, uri.scheme_str() == Some("https")).map_err(|_| unusable)?;
-    let hop = hop.map(|hop| ureq::Proxy::new(&hop.url)).transpose().map_err(|_| unusable)?;
+    let hop = UserProxy::of_environment().for_client(&uri);
+    let hop = hop.map_err(|_| "this host's proxy setting is not an http:// URL")?;
     let request = ocx2_fossil::http_agent().get(uri);
     let request = headers.fold(request, |request, (name, value)| request.header(name, value));
     let request = request.config().proxy(hop).max_redirects(0).timeout_global(Some(PATIENCE));
@@ -92,10 +89,8 @@ impl Route {
             || shared.settings.token_limit.is_some()
             || self.stand_ins(shared).is_some();
         if watched && is_compressed(answer.headers()) {
-            return Err(Refusal::new(
-                502,
-                "the service compressed its answer, though asked not to",
-            ));
+            let reason = "the service compressed its answer, though asked not to";
+            return Err(Refusal::new(502, reason));
         }
         // Once the answer has begun, a failure can only be shown by leaving it unfinished.
         self.pass_back(shared, client, request, answer).ok();
@@ -134,22 +129,17 @@ impl Route {
     ) -> Result<Response<ureq::Body>, Refusal> {
         let stand_ins = self.stand_ins(shared);
         let uri = self.locate(request, stand_ins)?;
-        let host = Host::of(&uri).ok_or_else(|| Refusal::new(502, "the upstream has no host"))?;
-        let hop = shared.user_proxy.hop(&host, uri.scheme_str() == Some("https"))?;
-        let hop = hop.map(|hop| ureq::Proxy::new(&hop.url)).transpose();
-        let hop =
-            hop.map_err(|_| Refusal::new(502, "the node's own proxy setting is not a URL"))?;
+        let hop = shared.user_proxy.for_client(&uri)?;
+        let host = Host::of(&uri).map(|host| host.to_string()).unwrap_or_default();
 
         let mut reader = client.body(request)?;
         let hidden =
             stand_ins.map(|known| hide(known, &request.headers, &mut reader)).transpose()?;
         let mut hidden = hidden.as_deref().map(str::as_bytes);
-        let (body, length): (&mut dyn Read, _) = match &mut hidden {
-            Some(hidden) => {
-                let length = hidden.len() as u64;
-                (hidden, Some(length))
-            }
-            None => (&mut reader, request.length),
+        let length = hidden.map(|hidden| hidden.len() as u64).or(request.length);
+        let body: &mut dyn Read = match &mut hidden {
+            Some(hidden) => hidden,
+            None => &mut reader,
         };
         let nothing = &mut ();
         let body = if request.has_body() { SendBody::from_reader(body) } else { nothing.as_body() };
@@ -206,7 +196,8 @@ impl Route {
         let chunked = request.takes_chunks && !empty;
         http::keep_end_to_end(&mut head.headers);
         let framing = if chunked { "Transfer-Encoding: chunked\r\n" } else { "" };
-        let start = format!("{}Connection: close\r\n{framing}", http::status_line(head.status));
+        let (status, phrase) = (head.status.as_u16(), head.status.canonical_reason().unwrap_or(""));
+        let start = format!("HTTP/1.1 {status} {phrase}\r\nConnection: close\r\n{framing}");
         let headers = self.redactor.bytes(&http::header_lines(&head.headers));
         socket.write_all(&[start.as_bytes(), &headers, b"\r\n"].concat())?;
 

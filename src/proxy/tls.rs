@@ -27,11 +27,7 @@ pub(crate) struct Tls {
 
 impl Tls {
     /// Answers for `names`, and verifies the real hosts by `trusted`, which is PEM.
-    pub(crate) fn new(names: Vec<String>, trusted: &[u8]) -> io::Result<Self> {
-        Self::make(names, trusted).map_err(io::Error::other)
-    }
-
-    fn make(
+    pub(crate) fn new(
         names: Vec<String>,
         trusted: &[u8],
     ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {

@@ -19,13 +19,17 @@ pub(crate) struct UserProxy {
 }
 
 pub(crate) struct Hop {
-    pub url: String,
+    url: String,
     pub host: Host,
     /// A whole header line with the proxy's credential, or empty.
     pub authorization: String,
 }
 
 impl UserProxy {
+    pub(super) fn of_environment() -> UserProxy {
+        Self::from(|name| std::env::var(name).ok())
+    }
+
     pub(crate) fn from(variable: impl Fn(&str) -> Option<String>) -> UserProxy {
         let read = |name: &str| {
             let values = [variable(name), variable(&name.to_uppercase())];
@@ -43,10 +47,20 @@ impl UserProxy {
         let direct = self.exempt.split([',', ' ']).any(|entry| exempts(entry, target));
         let url = if secure { &self.secure } else { &self.plain };
         let Some(url) = url.as_deref().filter(|_| !direct) else { return Ok(None) };
-        // The URL may hold a password, so it is not quoted.
-        let unusable = || Refusal::new(502, "the node's own proxy setting is not an http:// URL");
         Hop::parse(url.trim()).map(Some).ok_or_else(unusable)
     }
+
+    /// The proxy to go through to a URL, as the HTTP client takes it.
+    pub(super) fn for_client(&self, uri: &Uri) -> Result<Option<ureq::Proxy>, Refusal> {
+        let host = Host::of(uri).ok_or_else(|| Refusal::new(502, "the upstream has no host"))?;
+        let hop = self.hop(&host, uri.scheme_str() == Some("https"))?;
+        hop.map(|hop| ureq::Proxy::new(&hop.url).map_err(|_| unusable())).transpose()
+    }
+}
+
+/// The URL may hold a password, so it is not quoted.
+fn unusable() -> Refusal {
+    Refusal::new(502, "the node's own proxy setting is not an http:// URL")
 }
 
 impl Hop {

@@ -9,12 +9,13 @@ mod events;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::de::IgnoredAny;
 
 use self::details::{Finder, Found};
 use self::events::Joiner;
+use crate::base::threads::locked;
 
 /// A stand-in is this, the kind of detail, `_` and ten hex digits: one word in any language.
 const MARK: &str = "PII_";
@@ -110,7 +111,7 @@ impl StandIns {
     }
 
     fn originals(&self) -> MutexGuard<'_, BTreeMap<Vec<u8>, String>> {
-        self.0.originals.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0.originals)
     }
 
     /// The length and the original of the stand-in that `text` begins with.

@@ -3,7 +3,7 @@ use super::*;
 fn proxy(hosts: &[String], outer: UserProxy) -> (Proxy, SocketAddr) {
     let proxy = Proxy::behind(Settings { hosts: hosts.to_vec(), ..Settings::default() }, outer);
     let (listener, address) = listen();
-    proxy.serve_network(listener);
+    proxy.serve(listener, Serves::Network);
     (proxy, address)
 }
 

@@ -7,9 +7,14 @@ fn proxy(upstream: SocketAddr, settings: Settings, outer: UserProxy) -> (Proxy, 
     let proxy = Proxy::behind(settings, outer);
     let (listener, address) = listen();
     let (upstream, key) = (format!("http://{upstream}/api/"), Some(KEY.to_owned().into()));
-    proxy.serve_service(
+    proxy.serve(
         listener,
-        Service { upstream, dummy_key: "dummy".into(), key, is_local: false },
+        Serves::Service(Route::new(Service {
+            upstream,
+            dummy_key: "dummy".into(),
+            key,
+            is_local: false,
+        })),
     );
     (proxy, address)
 }
