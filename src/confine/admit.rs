@@ -1,5 +1,6 @@
 //! Whether this node will take a run. Each refusal names the field and the rule.
 
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -9,7 +10,7 @@ use ocx2_protocol::values::{self, is_node_value};
 use serde_json::Value;
 
 use super::node_files;
-use crate::base::error::{Error, Result};
+use crate::base::error::{AtPath, Error, Result};
 use crate::base::hosts::{authority, is_loopback};
 use crate::hub::Hub;
 use crate::node::Node;
@@ -52,12 +53,8 @@ fn waits_in_no_circle(hub: &Hub, record: &str, run: &Run) -> Result<()> {
         }
         let found = hub.record(&next).map_err(|error| refuse("after", error.message, ""))?;
         if !seen.contains(&next) && !hub.is_done(&found.hash)? {
-            ahead.extend(
-                hub.units_on(&next)?
-                    .iter()
-                    .flat_map(|unit| unit.run())
-                    .flat_map(|run| run.after.0.clone()),
-            );
+            let units = hub.units_on(&next)?;
+            ahead.extend(units.iter().flat_map(|it| it.run()).flat_map(|run| run.after.0.clone()));
             seen.push(next);
         }
     }
@@ -79,30 +76,24 @@ fn paths(hub: &Hub, run: &Run) -> Result<()> {
         ("workspace.node_files", "read_only", &node_files, &policy.read_only),
     ] {
         for written in asked {
-            let is_installed = field == "read_only" && names_installed_software(written);
+            let is_installed = field == "read_only" && View::names_installed_software(written);
             for path in host_paths(std::slice::from_ref(written))? {
                 let real = path.canonicalize().unwrap_or(path.clone());
-                let objection = match () {
-                    _ if !path.is_absolute()
-                        || path.components().any(|it| it == Component::ParentDir) =>
-                    {
-                        Some("is not a plain absolute path")
-                    }
-                    _ if holds_credentials(hub, &real) => {
-                        Some("holds the hub's file or the node's keys")
-                    }
-                    _ if is_installed => None,
-                    _ if !allowed_paths.iter().any(|allowed| real.starts_with(allowed)) => {
-                        Some("is not allowed by the node's policy")
-                    }
-                    _ if field != "devices" && is_private(&real, allowed_paths) => {
-                        Some("is private to this host unless the policy lists it")
-                    }
-                    _ => None,
+                let climbs = path.components().any(|it| it == Component::ParentDir);
+                let why = if !path.is_absolute() || climbs {
+                    "is not a plain absolute path"
+                } else if holds_credentials(hub, &real) {
+                    "holds the hub's file or the node's keys"
+                } else if is_installed {
+                    continue;
+                } else if !allowed_paths.iter().any(|allowed| real.starts_with(allowed)) {
+                    "is not allowed by the node's policy"
+                } else if field != "devices" && is_private(&real, allowed_paths) {
+                    "is private to this host unless the policy lists it"
+                } else {
+                    continue;
                 };
-                if let Some(why) = objection {
-                    return Err(refuse(name, format_args!("{} {why}", path.display()), field));
-                }
+                return Err(refuse(name, format_args!("{} {why}", path.display()), field));
             }
         }
     }
@@ -116,21 +107,11 @@ pub(crate) fn may_show(hub: &Hub, folder: &Path) -> bool {
     paths(hub, &run).is_ok()
 }
 
-/// Whether a path is wholly one of the node's own values for what is installed on it.
-fn names_installed_software(written: &str) -> bool {
-    let name = written
-        .strip_prefix("$$")
-        .and_then(|it| it.strip_suffix("$$"))
-        .filter(|it| !it.contains('$'));
-    name.is_some_and(|name| name == "toolchains" || name.starts_with("install."))
-}
-
 fn holds_credentials(hub: &Hub, path: &Path) -> bool {
     let node = hub.node.folder.canonicalize().unwrap_or(hub.node.folder.clone());
-    let beside_hub = path
-        .as_os_str()
-        .as_encoded_bytes()
-        .starts_with(hub.repo.path().as_os_str().as_encoded_bytes());
+    // SQLite keeps parts of the hub in files whose names begin with its own.
+    let beside_hub =
+        path.as_os_str().as_bytes().starts_with(hub.repo.path().as_os_str().as_bytes());
     let master_key = hub.node.vault().key_path().canonicalize();
     node.starts_with(path)
         || master_key.is_ok_and(|key| key.starts_with(path))
@@ -159,16 +140,11 @@ fn is_private(path: &Path, allowed_paths: &[PathBuf]) -> bool {
 pub(crate) fn network(policy: &Policy, run: &Run) -> Result<()> {
     let steps =
         run.workspace.steps.iter().map(|step| ("workspace.steps.network", step.network.clone()));
-    let upstreams = run
-        .sandbox
-        .services
-        .values()
-        .flat_map(|service| &service.upstream)
-        .map(|url| authority(url));
+    let upstreams = || run.sandbox.services.values().flat_map(|service| &service.upstream);
     let asked = [
         ("sandbox.network", run.sandbox.network.clone()),
         ("closing.network", run.closing.network.clone()),
-        ("sandbox.services", Network::Hosts(upstreams.collect())),
+        ("sandbox.services", Network::Hosts(upstreams().map(|url| authority(url)).collect())),
     ];
     for (field, network) in asked.into_iter().chain(steps) {
         if network.is_host() {
@@ -181,8 +157,7 @@ pub(crate) fn network(policy: &Policy, run: &Run) -> Result<()> {
             reach(policy, field, host)?;
         }
     }
-    let upstreams = run.sandbox.services.values().flat_map(|service| &service.upstream);
-    if upstreams.into_iter().any(|url| !valid_upstream(url)) {
+    if upstreams().any(|url| !valid_upstream(url)) {
         return Err(refuse("sandbox.services", "an upstream may have no password or query", ""));
     }
     if run.workspace.mirrors.iter().any(|mirror| !valid_upstream(&mirror.url)) {
@@ -261,14 +236,6 @@ fn caps(policy: &Policy, record_usd: Option<f64>, runs: &[Run]) -> Result<()> {
     Ok(())
 }
 
-/// The secrets that a run names, as values or for its services.
-fn secrets_of(run: &Run) -> Vec<String> {
-    let named = value_names(run)
-        .into_iter()
-        .filter_map(|name| name.strip_prefix("secret.").map(Into::into));
-    named.chain(run.sandbox.services.values().flat_map(|service| service.secret.clone())).collect()
-}
-
 /// The names of the values in the fields that a node fills.
 fn value_names(run: &Run) -> Vec<String> {
     let process = &run.process;
@@ -279,10 +246,13 @@ fn value_names(run: &Run) -> Vec<String> {
 }
 
 fn secrets(node: &Node, run: &Run) -> Result<()> {
-    if let Some(name) = value_names(run).iter().find(|name| !is_node_value(name)) {
+    let names = value_names(run);
+    if let Some(name) = names.iter().find(|name| !is_node_value(name)) {
         return Err(refuse("process", format_args!("this node has no value `$${name}$$`"), ""));
     }
-    let mut asked = secrets_of(run);
+    let as_values = names.iter().filter_map(|name| name.strip_prefix("secret.").map(String::from));
+    let for_services = run.sandbox.services.values().flat_map(|service| service.secret.clone());
+    let mut asked: Vec<_> = as_values.chain(for_services).collect();
     let mut is_misused = asked.iter().any(|name| name.starts_with(mirrors::SECRETS));
     for mirror in &run.workspace.mirrors {
         let own = mirrors::secret_name(&mirror.url);
@@ -290,11 +260,8 @@ fn secrets(node: &Node, run: &Run) -> Result<()> {
         asked.extend(mirror.secret.clone());
     }
     if is_misused {
-        return Err(refuse(
-            "secret",
-            "a mirror's token goes only to the mirror that it was saved for",
-            "",
-        ));
+        let why = "a mirror's token goes only to the mirror that it was saved for";
+        return Err(refuse("secret", why, ""));
     }
     for name in asked {
         let is_listed = node.policy.secrets.iter().any(|it| it == "*" || *it == name);
@@ -330,6 +297,5 @@ pub(crate) fn names_nothing_missing(hub: &Hub, run: &Run, needs_helper: bool) ->
 
 /// The full hash of the record that a field names.
 pub(crate) fn record_in(hub: &Hub, field: &str, name: &str) -> Result<String> {
-    let named = |error: Error| Error { message: format!("`{field}`: {}", error.message), ..error };
-    Ok(hub.record(name).map_err(named)?.hash)
+    Ok(hub.record(name).at(format!("`{field}`"))?.hash)
 }

@@ -87,10 +87,8 @@ impl LentSignIn {
             !matches!(lock, Ok(None)) || give_up()
         });
         let lock = lock?.ok_or_else(|| {
-            Error::unavailable(
-                "another turn is using this login's sign-in",
-                "try again when it ends",
-            )
+            let message = "another turn is using this login's sign-in";
+            Error::unavailable(message, "try again when it ends")
         })?;
         let mut sign_in = Self { login_folder, secrets: Vec::new(), _lock: lock };
         sign_in.take_back(false)?;
@@ -111,7 +109,7 @@ impl LentSignIn {
             let (folder, last) = Folder::make(&to)?.parent_of(name, true).at(name)?;
             match read(&sign_in.login_folder, name) {
                 Some(bytes) => {
-                    sign_in.note_secrets(&bytes);
+                    sign_in.secrets.extend(tokens_in(&bytes));
                     folder.write(last, &bytes, 0o600).at(name)?;
                 }
                 None => folder.remove(last).at(name)?,
@@ -128,10 +126,6 @@ impl LentSignIn {
         no_links::remove(&replaced).at(&replaced)
     }
 
-    fn note_secrets(&mut self, bytes: &[u8]) {
-        self.secrets.extend(tokens_in(bytes));
-    }
-
     /// Returns a note for each file that did not come back as the turn left it.
     fn take_back(&mut self, is_refused: bool) -> Result<Vec<String>> {
         let path = self.login_folder.join("lent.json");
@@ -140,7 +134,7 @@ impl LentSignIn {
         let mut notes = Vec::new();
         for name in &note.files {
             let (lent, left) = (read_in(&own, name), read_in(&note.to, name).unwrap_or_default());
-            self.note_secrets(&left);
+            self.secrets.extend(tokens_in(&left));
             let shown = escape::code(&format!("~/{name}"));
             let earlier = read_in(&replaced, name).filter(|_| is_refused);
             match (earlier, in_shape_of(lent.as_deref(), left)) {

@@ -35,10 +35,7 @@ pub(crate) fn read(path: &str, source: &str) -> Result<(Mode, Vec<u8>)> {
     };
     let found = std::fs::metadata(source).map_err(|why| unusable(&why))?;
     if !found.is_file() || found.len() > FILE_BYTES {
-        return Err(unusable(&format_args!(
-            "it must be a file of at most {} MiB",
-            FILE_BYTES >> 20
-        )));
+        return Err(unusable(&format!("it must be a file of at most {} MiB", FILE_BYTES >> 20)));
     }
     let mut bytes = Vec::new();
     std::fs::File::open(source)

@@ -177,11 +177,8 @@ impl RunSandbox {
     fn mounts(&self, sandboxed: &SandboxCommand, shown: Vec<Mount>) -> Result<Vec<Mount>> {
         Folder::make(sandboxed.tree).at(sandboxed.tree)?;
         Folder::make(sandboxed.home).at(sandboxed.home)?;
-        let tree_access = if sandboxed.is_process && self.run.workspace.read_only {
-            Access::ReadOnly
-        } else {
-            Access::ReadWrite
-        };
+        let only_reads = sandboxed.is_process && self.run.workspace.read_only;
+        let tree_access = if only_reads { Access::ReadOnly } else { Access::ReadWrite };
         let mut mounts = vec![
             mount(sandboxed.tree, TREE, tree_access),
             mount(sandboxed.home, HOME, Access::ReadWrite),
@@ -193,9 +190,7 @@ impl RunSandbox {
             for (paths, access) in
                 [(&confined.read_write, Access::ReadWrite), (&confined.devices, Access::Device)]
             {
-                mounts.extend(
-                    values::host_paths(paths)?.iter().map(|path| mount(path, path, access)),
-                );
+                mounts.extend(values::host_paths(paths)?.iter().map(|it| mount(it, it, access)));
             }
         }
         mounts.extend(sandboxed.mounts.iter().cloned());
@@ -216,19 +211,13 @@ impl RunSandbox {
                 (_, Some(secret)) if sandboxed.is_process => json!(*self.secret(secret, "value")?),
                 _ => match sandboxed.values.get(name).or(ports.values.get(name)) {
                     Some(value) => json!(value),
-                    None => {
-                        return Ok(
-                            values::installed(name)?.or(is_node_value(name).then_some(Value::Null))
-                        );
-                    }
+                    None if is_node_value(name) => values::installed(name)?.unwrap_or_default(),
+                    None => return values::installed(name),
                 },
             }))
         };
-        let command: Vec<_> = sandboxed
-            .command
-            .iter()
-            .map(|word| fill_text(word, &mut lookup))
-            .collect::<Result<_>>()?;
+        let words = sandboxed.command.iter().map(|word| fill_text(word, &mut lookup));
+        let command = words.collect::<Result<Vec<_>>>()?;
         let limits = &self.run.limits;
         let mut env = values::environment(&self.run.process.env, &mut lookup)?;
         env.extend(sandboxed.env.clone());

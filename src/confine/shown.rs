@@ -30,11 +30,8 @@ impl RunSandbox {
             shown.push((self.blank_for(&path)?, path));
         }
         for (path, text) in &self.run.workspace.configuration {
-            let path = path.trim_start_matches("~/");
-            shown.push((
-                self.kept(&ocx2_fossil::hash(text.as_bytes()), text.as_bytes())?,
-                Path::new(HOME).join(path),
-            ));
+            let file = self.kept(&ocx2_fossil::hash(text.as_bytes()), text.as_bytes())?;
+            shown.push((file, Path::new(HOME).join(path.trim_start_matches("~/"))));
         }
         if self.run.process.env.values().any(|value| value.contains("$$certificates$$")) {
             let is_plain = authority.is_none() && self.run.workspace.certificates.is_empty();
@@ -42,10 +39,8 @@ impl RunSandbox {
                 Some(system) => system.clone(),
                 None => {
                     let name = if authority.is_some() { "step.pem" } else { "certificates.pem" };
-                    self.kept(
-                        name,
-                        &[self.trusted(), authority.map(pem).unwrap_or_default()].concat(),
-                    )?
+                    let added = authority.map(pem).unwrap_or_default();
+                    self.kept(name, &[self.trusted(), added].concat())?
                 }
             };
             shown.push((file, CERTIFICATES.into()));
@@ -74,12 +69,9 @@ impl RunSandbox {
     fn trusted(&self) -> Vec<u8> {
         let listed = self.run.workspace.certificates.iter().map(PathBuf::from);
         let mut text = Vec::new();
-        for path in
-            system_certificates().cloned().into_iter().chain(listed).filter(|it| it.is_file())
-        {
-            File::open(path)
-                .and_then(|it| it.take(CERTIFICATE_FILE_BYTES).read_to_end(&mut text))
-                .ok();
+        let paths = system_certificates().cloned().into_iter().chain(listed);
+        for file in paths.filter(|path| path.is_file()).flat_map(File::open) {
+            file.take(CERTIFICATE_FILE_BYTES).read_to_end(&mut text).ok();
             text.push(b'\n');
         }
         certificates_in(&text).iter().flat_map(|certificate| pem(certificate)).collect()
@@ -90,9 +82,8 @@ impl RunSandbox {
         if path.is_dir() {
             let folder = self.unit_folder.0.join("shown/nothing");
             files::make_folder(&folder)?;
-            return fs::set_permissions(&folder, PermissionsExt::from_mode(0o755))
-                .at(&folder)
-                .map(|()| folder);
+            fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).at(&folder)?;
+            return Ok(folder);
         }
         match KNOWN.blank_files.iter().find(|(name, _)| path.ends_with(name)) {
             Some((name, text)) => self.kept(name, text.as_bytes()),

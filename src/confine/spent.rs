@@ -41,9 +41,8 @@ pub(crate) fn priced(mut usage: Usage, price: Option<Price>) -> Usage {
     let used = |name| usage.get(name).copied().unwrap_or(0.0);
     let (input, output) = (used("input_tokens"), used("output_tokens"));
     if let Some(price) = price.filter(|_| input + output > 0.0) {
-        usage
-            .entry("cost_usd".into())
-            .or_insert((input * price.input + output * price.output) / 1e6);
+        let cost = (input * price.input + output * price.output) / 1e6;
+        usage.entry("cost_usd".into()).or_insert(cost);
     }
     usage
 }

@@ -29,9 +29,8 @@ pub(crate) fn homes() -> &'static [PathBuf] {
 }
 
 fn path_folders() -> Vec<PathBuf> {
-    env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .filter(|it| it.is_absolute())
-        .collect()
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).filter(|it| it.is_absolute()).collect()
 }
 
 pub(crate) fn toolchain(name: &str) -> Option<PathBuf> {
@@ -55,11 +54,8 @@ fn is_program(path: &Path) -> bool {
 
 /// A program on the node's PATH.
 pub fn which(name: &str) -> Option<PathBuf> {
-    path_folders()
-        .iter()
-        .filter(|_| !name.contains('/'))
-        .map(|folder| folder.join(name))
-        .find(|path| is_program(path))
+    let mut places = path_folders().into_iter().map(|folder| folder.join(name));
+    places.find(|path| !name.contains('/') && is_program(path))
 }
 
 /// The files and folders, beyond the system's, that a sandbox must see to run a program.

@@ -70,9 +70,7 @@ impl Node {
     pub(crate) fn hub_folder(&self, project_code: &str) -> PathBuf {
         self.folder.join("hubs").join(&ocx2_fossil::hash(project_code.as_bytes())[..16])
     }
-}
 
-impl Node {
     pub fn models(&self) -> PathBuf {
         self.folder.join("models")
     }

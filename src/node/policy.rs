@@ -206,18 +206,10 @@ pub(crate) fn refuse(field: &str, why: impl std::fmt::Display, rule: &str) -> Er
 pub(crate) fn reach(policy: &Policy, field: &str, host: &str) -> Result<()> {
     let shown = if host == "*" { "the host's own network" } else { host };
     if policy.privacy == Privacy::Strict && !is_loopback(host) {
-        return Err(refuse(
-            field,
-            format_args!("strict privacy lets nothing reach {shown}"),
-            "privacy",
-        ));
+        return Err(refuse(field, format!("strict privacy lets nothing reach {shown}"), "privacy"));
     }
     if !policy.hosts.iter().any(|it| it == "*") && !host_allowed(&policy.hosts, host) {
-        return Err(refuse(
-            field,
-            format_args!("{shown} is not allowed by the node's policy"),
-            "hosts",
-        ));
+        return Err(refuse(field, format!("{shown} is not allowed by the node's policy"), "hosts"));
     }
     Ok(())
 }

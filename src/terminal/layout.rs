@@ -23,12 +23,10 @@ pub(crate) fn of(answer: &Value) -> String {
             value => lines += &format!("{name}: {}\n", cell(value)),
         }
     }
-    Some(lines)
-        .filter(|lines| !lines.is_empty())
-        .into_iter()
-        .chain(tables)
-        .collect::<Vec<_>>()
-        .join("\n")
+    if !lines.is_empty() {
+        tables.insert(0, lines);
+    }
+    tables.join("\n")
 }
 
 fn cell(value: &Value) -> String {
@@ -39,10 +37,7 @@ fn cell(value: &Value) -> String {
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
         Value::Object(fields) => {
             let fields = fields.iter().filter(|(_, value)| !value.is_null());
-            fields
-                .map(|(name, value)| format!("{name} {}", cell(value)))
-                .collect::<Vec<_>>()
-                .join(", ")
+            Vec::from_iter(fields.map(|(name, value)| format!("{name} {}", cell(value)))).join(", ")
         }
         other => other.to_string(),
     }

@@ -23,5 +23,5 @@ impl Drop for Raw {
 
 /// The terminal's rows and columns.
 pub(crate) fn size() -> (u16, u16) {
-    ocx2_sandbox::terminal_size(std::io::stdin()).filter(|(rows, _)| *rows > 0).unwrap_or((24, 80))
+    ocx2_sandbox::terminal_size(std::io::stdin()).unwrap_or((24, 80))
 }

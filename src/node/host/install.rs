@@ -151,9 +151,8 @@ impl Install {
                 above == Some(modules) && !is_scope(folder)
             };
             let package = program.ancestors().find(is_package).unwrap_or(modules);
-            self.paths.insert(
-                if modules.ends_with("lib/node_modules") { package } else { modules }.into(),
-            );
+            let is_global = modules.ends_with("lib/node_modules");
+            self.paths.insert(if is_global { package } else { modules }.into());
             self.roots.insert(package.into());
             return;
         }
@@ -162,11 +161,8 @@ impl Install {
         let prefix = folder.parent().filter(|_| folder.ends_with("bin")).unwrap_or(folder);
         if !is_shared(prefix) && KNOWN.prefix_marks.iter().any(|mark| prefix.join(mark).is_dir()) {
             self.roots.insert(prefix.into());
-            KNOWN
-                .prefix_parts
-                .iter()
-                .flat_map(|it| matching(prefix, it))
-                .for_each(|it| self.show(&it));
+            let parts = KNOWN.prefix_parts.iter().flat_map(|it| matching(prefix, it));
+            parts.for_each(|it| self.show(&it));
         }
     }
 

@@ -48,6 +48,11 @@ impl View {
         entry.strip_prefix("$$install.")?.strip_suffix("$$").filter(|name| !name.contains('$'))
     }
 
+    /// Whether an entry is wholly one of the node's own values for what is installed on it.
+    pub(crate) fn names_installed_software(entry: &str) -> bool {
+        entry == TOOLCHAINS || Self::program_in(entry).is_some()
+    }
+
     /// The entry of `sandbox.read_only` that shows a program.
     pub(crate) fn entry_for(program: &str) -> String {
         format!("$$install.{program}$$")
@@ -105,17 +110,15 @@ impl View {
         let entries = folders.filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
         let is_listed = |path: &PathBuf| {
             let text = path.as_os_str().as_encoded_bytes();
-            KNOWN
-                .credential_files
-                .iter()
-                .any(|it| text.ends_with(it.as_bytes()) && path.ends_with(it))
+            let mut names = KNOWN.credential_files.iter();
+            names.any(|it| text.ends_with(it.as_bytes()) && path.ends_with(it))
         };
         let found = entries.map(|entry| entry.path()).filter(is_listed);
         let real: BTreeSet<_> = found.filter_map(|path| path.canonicalize().ok()).collect();
         // A shown folder may itself be a link, so each real path is covered under each of its names.
-        let shown = self.paths.iter().cloned();
         let mut covered = BTreeSet::<PathBuf>::new();
-        for (name, folder) in shown.filter_map(|it| Some((it.clone(), it.canonicalize().ok()?))) {
+        for (name, folder) in self.paths.iter().filter_map(|it| Some((it, it.canonicalize().ok()?)))
+        {
             let inside =
                 real.iter().filter_map(|path| Some(name.join(path.strip_prefix(&folder).ok()?)));
             for path in inside.filter(|path| !self.paths.iter().any(|it| it.starts_with(path))) {

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::PathBuf;
 
-use self::known::{KNOWN, Role};
-use self::survey::{Survey, without_credentials};
+use self::known::{KNOWN, Role, Tool};
+use self::survey::{survey, without_credentials};
 use crate::base::error::Result;
 use crate::base::hosts::authority;
 
@@ -45,11 +45,8 @@ impl Settings {
     /// The user's settings for the package managers among `programs`.
     pub(crate) fn of(programs: &BTreeSet<String>) -> Result<Self> {
         let mut settings = Self::default();
-        for tool in
-            KNOWN.tools.values().filter(|it| it.programs.iter().any(|it| programs.contains(it)))
-        {
-            Survey::new(tool, &mut settings).read()?;
-        }
+        let is_used = |tool: &&Tool| tool.programs.iter().any(|it| programs.contains(it));
+        KNOWN.tools.values().filter(is_used).try_for_each(|tool| survey(tool, &mut settings))?;
         let named = KNOWN.certificate_variables.iter().filter_map(env::var_os);
         settings.certificates.extend(named.map(PathBuf::from));
         let system = system_certificates().and_then(|it| it.canonicalize().ok());

@@ -20,7 +20,7 @@ use crate::proxy::valid_upstream;
 
 /// A URL among other text, with the name that some tools let the user put before it.
 static URL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:(?<name>[\w.-]+)=)?(?<kind>\w+\+)?(?<scheme>\w+)://(?:(?<user>[^\s/]*)@)?(?<rest>[^\s,|?#]*)[^\s,|]*")
+    Regex::new(r"(?<before>(?:(?<name>[\w.-]+)=)?(?:\w+\+)?)(?<scheme>\w+)://(?:(?<user>[^\s/]*)@)?(?<rest>[^\s,|?#]*)[^\s,|]*")
         .expect("a valid pattern")
 });
 static VARIABLE: LazyLock<Regex> =
@@ -43,7 +43,7 @@ enum Owner {
     Url(String),
 }
 
-pub(crate) struct Survey<'a> {
+struct Survey<'a> {
     tool: &'static Tool,
     settings: &'a mut Settings,
     addresses: Vec<Address>,
@@ -66,13 +66,8 @@ pub(super) fn without_credentials(value: &str) -> Option<(String, Vec<Address>)>
                 authorization: pair.map(|it| basic(&if it.contains(':') { it } else { it + ":" })),
             });
         }
-        let name = part("name").map(|name| format!("{name}=")).unwrap_or_default();
         let user = user.filter(|it| !is_http && !it.contains(':')).map(|it| format!("{it}@"));
-        format!(
-            "{name}{}{scheme}://{}{rest}",
-            part("kind").unwrap_or_default(),
-            user.unwrap_or_default()
-        )
+        format!("{}{scheme}://{}{rest}", &found["before"], user.unwrap_or_default())
     });
     let cleaned = cleaned.into_owned();
     addresses.iter().all(|it| valid_upstream(&it.url)).then_some((cleaned, addresses))
@@ -93,11 +88,10 @@ fn authorization(parts: &BTreeMap<Role, String>) -> Option<String> {
         || String::from_utf8(BASE64_STANDARD.decode(part(Role::EncodedPassword)?).ok()?).ok();
     let password = part(Role::Password).or_else(decoded);
     let pair = password.map(|it| format!("{}:{it}", part(Role::User).unwrap_or_default()));
-    (part(Role::Header).or(part(Role::Bearer).map(|token| format!("Bearer {token}")))).or(part(
-        Role::Basic,
-    )
-    .or(pair)
-    .map(|it| if it.contains(':') { basic(&it) } else { format!("Basic {it}") }))
+    let encoded =
+        |pair: String| if pair.contains(':') { basic(&pair) } else { format!("Basic {pair}") };
+    let bearer = part(Role::Bearer).map(|token| format!("Bearer {token}"));
+    part(Role::Header).or(bearer).or(part(Role::Basic).or(pair).map(encoded))
 }
 
 fn text_of(path: &Path) -> Option<String> {
@@ -110,11 +104,8 @@ fn expanded(value: &str) -> Option<(String, Vec<String>)> {
     let (mut is_whole, mut secrets) = (true, Vec::new());
     let text = VARIABLE.replace_all(value, |found: &Captures| {
         let value = env::var(&found[1]).ok().filter(|it| !it.is_empty());
-        secrets.extend(
-            value
-                .clone()
-                .filter(|_| SECRET_WORDS.iter().any(|it| found[1].to_uppercase().contains(it))),
-        );
+        let is_secret = SECRET_WORDS.iter().any(|it| found[1].to_uppercase().contains(it));
+        secrets.extend(value.clone().filter(|_| is_secret));
         let value = value.or(found.get(2).map(|it| it.as_str().into()));
         is_whole &= value.is_some();
         value.unwrap_or_default()
@@ -123,21 +114,20 @@ fn expanded(value: &str) -> Option<(String, Vec<String>)> {
     is_whole.then_some((text, secrets))
 }
 
-impl<'a> Survey<'a> {
-    pub(crate) fn new(tool: &'static Tool, settings: &'a mut Settings) -> Self {
-        Self { tool, settings, addresses: Vec::new(), credentials: BTreeMap::new() }
-    }
+/// Adds what one package manager's files and variables say to `settings`.
+pub(super) fn survey(tool: &'static Tool, settings: &mut Settings) -> Result<()> {
+    Survey { tool, settings, addresses: Vec::new(), credentials: BTreeMap::new() }.read()
+}
 
-    pub(crate) fn read(mut self) -> Result<()> {
+impl Survey<'_> {
+    fn read(mut self) -> Result<()> {
         let (tool, mut shown) = (self.tool, Value::Null);
         for path in tool.files.iter().filter_map(|place| place.path()) {
             let Some(text) = text_of(&path) else { continue };
             let failed =
                 |why: String| Error::bad_input(format!("{}: {why}", path.display()), WAY_ROUND);
-            let tree = tool
-                .format
-                .read(&text)
-                .map_err(|line| failed(format!("line {line} cannot be read")))?;
+            let tree = tool.format.read(&text);
+            let tree = tree.map_err(|line| failed(format!("line {line} cannot be read")))?;
             self.kept("", &tree).map_err(failed)?.iter().for_each(|kept| merge(&mut shown, kept));
         }
         if let Some(path) = tool.shown_as.as_ref().filter(|_| !shown.is_null()) {
@@ -145,11 +135,9 @@ impl<'a> Survey<'a> {
         }
         for (name, value) in variables() {
             let kept = self.setting(&tool.variables, &name, &value, false);
-            if let Some(value) =
-                kept.map_err(|why| Error::bad_input(format!("the variable {why}"), WAY_ROUND))?
-            {
-                self.settings.variables.insert(name, value);
-            }
+            let kept =
+                kept.map_err(|why| Error::bad_input(format!("the variable {why}"), WAY_ROUND))?;
+            self.settings.variables.extend(kept.map(|value| (name, value)));
         }
         self.tie_credentials();
         Ok(())
@@ -157,11 +145,8 @@ impl<'a> Survey<'a> {
 
     /// What a sandbox may see of the part of a file at `key`.
     fn kept(&mut self, key: &str, tree: &Value) -> Result<Option<Value>, String> {
-        let (tool, under) =
-            (
-                self.tool,
-                |name: &str| if key.is_empty() { name.into() } else { format!("{key}.{name}") },
-            );
+        let tool = self.tool;
+        let under = |name: &str| if key.is_empty() { name.into() } else { format!("{key}.{name}") };
         Ok(match tree {
             Value::Object(fields) => {
                 let mut kept = Map::new();
@@ -174,9 +159,8 @@ impl<'a> Survey<'a> {
                 let mut kept = Vec::new();
                 for (place, item) in items.iter().enumerate() {
                     let name = item["name"].as_str().map_or(place.to_string(), Into::into);
-                    kept.extend(
-                        self.kept(&if item.is_object() { under(&name) } else { key.into() }, item)?,
-                    );
+                    let key = if item.is_object() { under(&name) } else { key.into() };
+                    kept.extend(self.kept(&key, item)?);
                 }
                 (!kept.is_empty()).then(|| kept.into())
             }
@@ -222,26 +206,19 @@ impl<'a> Survey<'a> {
                 let name = name.or(is_unnamed.then(String::new));
                 // A later setting of the same mirror replaces an earlier one, and takes its credential.
                 self.addresses.retain(|earlier| name.is_none() || earlier.name != name);
-                self.addresses.extend(
-                    addresses
-                        .into_iter()
-                        .map(|it| Address { name: it.name.or(name.clone()), ..it }),
-                );
-                let local =
-                    cleaned.split([' ', ',', '|']).map(|it| it.trim_start_matches("file://"));
-                self.settings
-                    .folders
-                    .extend(local.map(PathBuf::from).filter(|it| it.is_absolute() && it.is_dir()));
+                let named = |it: Address| Address { name: it.name.or(name.clone()), ..it };
+                self.addresses.extend(addresses.into_iter().map(named));
+                let words = cleaned.split([' ', ',', '|']);
+                let paths = words.map(|it| PathBuf::from(it.trim_start_matches("file://")));
+                self.settings.folders.extend(paths.filter(|it| it.is_absolute() && it.is_dir()));
                 Ok(Some(cleaned))
             }
             (_, value) => {
-                let url = found
-                    .name("url")
-                    .map(|it| Owner::Url(it.as_str().trim_end_matches('/').into()));
-                let parts = self
-                    .credentials
-                    .entry(url.unwrap_or(Owner::Name(name.unwrap_or_default())))
-                    .or_default();
+                let owner = match found.name("url") {
+                    Some(url) => Owner::Url(url.as_str().trim_end_matches('/').into()),
+                    None => Owner::Name(name.unwrap_or_default()),
+                };
+                let parts = self.credentials.entry(owner).or_default();
                 parts.extend(value.map(|(value, _)| (role, value)));
                 Ok(None)
             }
@@ -260,23 +237,19 @@ impl<'a> Survey<'a> {
             let found = settings.mirrors.entry(url).or_default();
             found.is_named = true;
             found.authorization = own.or(by_name).or(found.authorization.take()).or_else(by_host);
-            for (variable, value) in tool.with_token.iter().filter(|_| name.is_some()) {
-                found.with_token.insert(
-                    variable.replace("{NAME}", name.as_deref().unwrap_or_default()),
-                    value.clone(),
-                );
+            let Some(name) = name else { continue };
+            for (variable, value) in &tool.with_token {
+                found.with_token.insert(variable.replace("{NAME}", &name), value.clone());
             }
         }
         for (owner, parts) in &credentials {
             let Owner::Url(url) = owner else { continue };
             // Such a URL has no scheme. It is plain HTTP only where a mirror on that host is.
             let plain = format!("http:{url}");
-            let is_plain = settings
-                .mirrors
-                .keys()
-                .any(|it| it.starts_with("http:") && authority(it) == authority(&plain));
+            let is_alike =
+                |it: &String| it.starts_with("http:") && authority(it) == authority(&plain);
             let url = match url.starts_with("//") {
-                true if is_plain => plain,
+                true if settings.mirrors.keys().any(is_alike) => plain,
                 true => format!("https:{url}"),
                 false => url.clone(),
             };
