@@ -51,12 +51,24 @@ impl Unit {
     }
 
     /// A person's words on its record are a reply, even those that are addressed to another unit.
+    /// After a revert, any unit's new run or landing also shows that the work has been taken up.
     pub(crate) fn note_reply(&mut self, event: &Event) {
         let What::Entry { record, message } = &event.what else { return };
-        let is_words = matches!(message, None | Some(Message::Signal(Signal::Note { .. })));
-        if is_words && *record == self.record && event.rank >= Rank::Developer {
-            self.has_last_word = false;
+        match message {
+            _ if *record != self.record || event.rank < Rank::Developer => {}
+            None | Some(Message::Signal(Signal::Note { .. })) => {
+                (self.has_last_word, self.reverted) = (false, None);
+            }
+            Some(Message::Run(run)) if run.renews.is_none() => self.reverted = None,
+            Some(Message::Signal(Signal::Landing(_))) => self.reverted = None,
+            _ => {}
         }
+    }
+
+    /// The entry that waits for a person's reply: a revert, or an answer with no change.
+    pub fn awaits_reply(&self) -> Option<&str> {
+        let answer = self.last.as_ref().filter(|last| last.outcome == Outcome::Answered);
+        self.reverted.as_deref().or(answer.filter(|_| self.has_last_word).map(|last| &*last.entry))
     }
 
     /// Whether a report, once folded, leaves an agent with nothing to do until a person replies.
@@ -64,7 +76,7 @@ impl Unit {
     pub(crate) fn is_last_word(&self, report: &Report) -> bool {
         let converses = self.run().is_some_and(|run| {
             let stands_by = run.subscriptions.iter().any(|it| it.record.is_none());
-            let judges = run.closing.verdict || run.closing.tag.is_some();
+            let judges = run.closing.result_tag().is_some();
             !(stands_by || judges || run.process.waits || run.process.terminal)
         });
         converses

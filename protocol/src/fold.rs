@@ -45,6 +45,8 @@ pub enum What {
     Reopened {
         record: String,
     },
+    /// A revert of this unit's work, after which no agent is asked for anything.
+    Reverted,
     /// Something needs a person.
     Attention,
 }
@@ -58,6 +60,7 @@ impl Unit {
         self.note_reply(event);
         match &event.what {
             What::Reopened { record } => self.hear_reopening(record),
+            What::Reverted => self.reverted = self.pending.is_empty().then(|| event.hash.clone()),
             What::Entry { record, message: Some(message) } if *record == self.record => {
                 self.hear_message(event, message);
             }
@@ -134,7 +137,7 @@ impl Unit {
         kind: InputKind,
         subject: Option<&String>,
     ) -> &mut Input {
-        (self.stalled, self.has_last_word) = (false, false);
+        (self.stalled, self.has_last_word, self.reverted) = (false, false, None);
         if self.pending.is_empty() {
             self.first_paused_until.take_if(|until| *until <= event.received);
         }

@@ -5,16 +5,17 @@ use serde::{Deserialize, Serialize};
 
 use super::VERSION;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
+    #[default]
     Working,
     Episodic,
     Semantic,
 }
 
 /// Adds to the memory, or corrects, accepts or forgets an earlier `memory` entry.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "ocx", rename = "memory")]
 pub struct Note {
     pub v: u32,
@@ -48,20 +49,7 @@ pub struct Note {
 
 impl Note {
     pub fn new(scope: Scope) -> Self {
-        let (text, source, login, seconds, proposed, corrects, accepts, forgets) =
-            Default::default();
-        Self {
-            v: VERSION,
-            scope,
-            text,
-            source,
-            login,
-            seconds,
-            proposed,
-            corrects,
-            accepts,
-            forgets,
-        }
+        Self { v: VERSION, scope, ..Self::default() }
     }
 }
 

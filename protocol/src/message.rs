@@ -11,6 +11,10 @@ use super::run::{Names, Run};
 use super::signal::Signal;
 use super::{MESSAGE_BYTES, MESSAGE_DEPTH, VERSION, validate};
 
+/// Fossil's own tools store an entry with the mark that an editor put before it, and version 1
+/// reads past that. It cannot be dropped where the artifact is read, since receipts sign the text.
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
     Run(Box<Run>),
@@ -82,7 +86,7 @@ pub fn is_json_fence(info: &str) -> bool {
 }
 
 fn bare(entry: &str) -> Option<(&str, usize, usize)> {
-    let body = entry.trim_start_matches('\u{feff}').trim_start();
+    let body = entry.trim_start_matches(BYTE_ORDER_MARK).trim_start();
     let is_object = body.starts_with('{') && body.trim_end().ends_with('}');
     is_object.then(|| ("", entry.len() - body.len(), entry.len()))
 }
@@ -100,7 +104,7 @@ fn fenced(entry: &str) -> Option<(&str, usize, usize)> {
     let mut next = close_start;
     while next > 0 {
         let start = line_start(next - 1);
-        let line = entry[start..next].trim_start_matches('\u{feff}').trim();
+        let line = entry[start..next].trim_start_matches(BYTE_ORDER_MARK).trim();
         if line.starts_with(&close[..3]) {
             let info = line.trim_start_matches(mark);
             let text = &entry[..start];

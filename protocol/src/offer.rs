@@ -4,6 +4,7 @@ use super::NODE_LOGIN;
 use super::fold::{Event, Rank, What};
 use super::message::Message;
 use super::report::Outcome;
+use super::result_tag::ResultTag;
 use super::signal::{Landing, LandingOutcome, Signal};
 use super::unit::Unit;
 
@@ -47,6 +48,42 @@ pub fn may_land_again<'a>(
         && unit.last.as_ref().is_some_and(|last| last.outcome == Outcome::Answered)
 }
 
+/// An offer, with what decides which reviewers and CIs are given it.
+pub struct Waiting {
+    pub offer: Offered,
+    /// Its record is open.
+    pub is_open: bool,
+    /// The verdicts and CI tags that count on it.
+    pub tags: Vec<ResultTag>,
+}
+
+/// The offers that a new reviewer or CI takes, if it works on `record` and sets `tag`. They are the
+/// open ones that lack the tag: those of its own record, if that has any, and otherwise all.
+pub fn for_new_judge(record: &str, tag: &str, mut waiting: Vec<Waiting>) -> Vec<Waiting> {
+    if waiting.iter().any(|it| it.offer.record == record) {
+        waiting.retain(|it| it.offer.record == record);
+    }
+    waiting.retain(|it| it.is_open && it.tags.iter().all(|set| set.name != tag));
+    waiting
+}
+
+impl Waiting {
+    /// Whether a unit is a reviewer that has given no verdict on it.
+    pub fn awaits_verdict_of(&self, unit: &Unit) -> bool {
+        let is_own = |tag: &ResultTag| tag.is_verdict() && tag.sender == unit.login;
+        unit.run().is_some_and(|run| run.closing.verdict) && !self.tags.iter().any(is_own)
+    }
+}
+
+/// A check-in that the hub has received.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delivered {
+    pub hash: String,
+    pub sender: String,
+    /// The record and the login of the unit that made it, or whose work it landed.
+    pub maker: Option<(String, String)>,
+}
+
 /// Where a proposal stands. Its entry says what it asks for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProposalState {
@@ -59,30 +96,29 @@ pub struct ProposalState {
     pub accepted: Option<bool>,
 }
 
-/// Offers and proposals. An entry touches only those of its own record, the offer of the check-in
-/// that it names, and those of the record whose proposal it decides. So a cache can fold an entry
-/// without loading any others.
+/// Offers and proposals. An entry touches only those of its own record, the check-ins that it names
+/// with their offers, and those of the record whose proposal it decides. So a cache can fold an
+/// entry without loading any others.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Offers {
+    pub checkins: Vec<Delivered>,
     pub offers: Vec<Offered>,
     pub proposals: Vec<ProposalState>,
 }
 
 impl Offers {
-    /// Folds one entry. A report or a proposal must be a unit's own. `maker` is the record and the
-    /// login of the unit that made the check-in which the entry names.
-    pub fn hear(&mut self, event: &Event, maker: Option<(String, String)>) {
+    /// Folds one entry. A report or a proposal must be a unit's own.
+    pub fn hear(&mut self, event: &Event) {
         let What::Entry { record, message: Some(message) } = &event.what else { return };
         match message {
             // A unit's newest check-in takes the place of its earlier ones.
             Message::Report(report) => {
                 let Some(checkin) = &report.checkin else { return };
+                self.credit(checkin, event, Some((record.clone(), event.sender.clone())));
                 self.offers.retain(|it| (&it.record, &it.login) != (record, &event.sender));
-                self.open(checkin, maker, event);
+                self.open(checkin, event);
             }
-            Message::Signal(Signal::Landing(landing)) => {
-                self.hear_landing(record, event, landing, maker);
-            }
+            Message::Signal(Signal::Landing(landing)) => self.hear_landing(record, event, landing),
             Message::Signal(Signal::Proposal(proposal)) => {
                 // A unit proposes one branch at a time.
                 self.proposals.retain(|it| {
@@ -110,29 +146,37 @@ impl Offers {
         self.offers.iter_mut().find(|it| it.checkin == checkin)
     }
 
-    fn open(&mut self, checkin: &str, maker: Option<(String, String)>, event: &Event) {
-        if let (None, Some((record, login))) = (self.offer_of(checkin), maker) {
+    fn maker_of(&self, checkin: &str) -> Option<(String, String)> {
+        self.checkins.iter().find(|it| it.hash == checkin)?.maker.clone()
+    }
+
+    /// Only the login that delivered a check-in can say whose work it is.
+    fn credit(&mut self, checkin: &str, event: &Event, maker: Option<(String, String)>) {
+        let is_own = |it: &&mut Delivered| it.hash == checkin && it.sender == event.sender;
+        if let Some(own) = self.checkins.iter_mut().find(is_own) {
+            own.maker = maker;
+        }
+    }
+
+    fn open(&mut self, checkin: &str, event: &Event) {
+        if let (Some((record, login)), None) = (self.maker_of(checkin), self.offer_of(checkin)) {
             let (checkin, since) = (checkin.into(), event.received);
             self.offers.push(Offered { checkin, record, login, since, ..Offered::default() });
         }
     }
 
-    fn hear_landing(
-        &mut self,
-        record: &str,
-        event: &Event,
-        Landing { checkin, into, outcome, landed, .. }: &Landing,
-        maker: Option<(String, String)>,
-    ) {
+    fn hear_landing(&mut self, record: &str, event: &Event, landing: &Landing) {
+        let Landing { checkin, into, outcome, landed, .. } = landing;
         match (outcome, landed) {
             (LandingOutcome::Queued, _) if event.rank < Rank::Developer => {}
             (LandingOutcome::Queued, _) => {
-                self.open(checkin, maker, event);
+                self.open(checkin, event);
                 if let Some(offer) = self.offer_of(checkin) {
                     offer.ask_to_land(&event.sender, into);
                 }
             }
-            (LandingOutcome::Landed, Some(_)) => {
+            (LandingOutcome::Landed, Some(merge)) => {
+                self.credit(merge, event, self.maker_of(checkin));
                 self.offers.retain(|it| it.checkin != *checkin);
                 for proposal in self.proposals.iter_mut().filter(|it| it.record == record) {
                     let is_met = proposal.branch.as_ref().map(|branch| branch == into);

@@ -340,6 +340,13 @@ impl Workspace {
     }
 }
 
+impl Closing {
+    /// The tag that a reviewer or CI sets on each check-in. Other runs have none.
+    pub fn result_tag(&self) -> Option<&str> {
+        if self.verdict { Some(super::VERDICT_TAG) } else { self.tag.as_deref() }
+    }
+}
+
 impl Step {
     /// The first line of its command, without a leading `#`.
     pub fn name(&self) -> &str {

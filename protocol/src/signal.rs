@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::report::Check;
 use super::run::Names;
+use super::upstream::ForgeNote;
 
 /// The tag that `ci` sets, and that `needs_ci` asks for.
 pub const CI_TAG: &str = "ci";
@@ -51,7 +52,9 @@ pub enum Signal {
     Ask { login: String },
     /// A person approves the unit's next turn.
     Approve { login: String },
-    /// The entry's text is an input for the logins in `to`, and for no others.
+    /// The entry's text is an input for the logins in `to`, and for no others. The other fields are
+    /// on notes that pass on what a forge said.
+    #[schemars(with = "ForgeNote")]
     Note {
         #[serde(default)]
         to: Names,

@@ -29,6 +29,8 @@ pub struct Unit {
     pub until_reopened: bool,
     /// It answered with no change, and no person has replied.
     pub has_last_word: bool,
+    /// The entry of a revert that left its record open with no agent at work, until someone replies.
+    pub reverted: Option<String>,
     /// The last turn took no input, so another turn would only repeat it.
     pub stalled: bool,
     pub approval: Approval,
@@ -190,6 +192,10 @@ impl Unit {
         topics.sort();
         topics.dedup();
         topics
+    }
+
+    pub fn is_notifier(&self) -> bool {
+        self.run().is_some_and(|run| run.subscriptions.iter().any(|it| it.attention))
     }
 
     fn schedules(&self) -> impl Iterator<Item = &str> {

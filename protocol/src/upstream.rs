@@ -59,9 +59,10 @@ pub struct IssueMark {
 }
 
 /// A `note` that passes on what a forge said. The fold reads it as any other note.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "ocx", rename = "note", default)]
 pub struct ForgeNote {
+    /// The logins whose units get it.
     pub to: Names,
     /// The forge's ids of the comments and checks in it, so that none is passed on twice.
     #[serde(skip_serializing_if = "Vec::is_empty")]

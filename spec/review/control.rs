@@ -144,16 +144,34 @@ fn closing_calls_off_a_revert_that_was_handed_to_the_agent() {
 fn only_a_ticket_whose_fields_mean_live_work_lands() {
     let world = project();
     let work = world.passed_work("Add a", "echo a > a", &[]);
-    for (field, value) in [("status", "Deferred"), ("resolution", "Rejected")] {
-        world.set_field(&work.record, field, value);
-        world.run(&["land", &work.checkin]).fails(3, value);
-        world.await_queued(&work.record, value);
-        world.set_field(&work.record, field, "Open");
-    }
+    world.set_field(&work.record, "status", "Deferred");
+    world.run(&["land", &work.checkin]).fails(3, "Deferred");
+    world.await_queued(&work.record, "Deferred");
+    world.set_field(&work.record, "resolution", "Rejected");
+    world.set_field(&work.record, "status", "Open");
+    world.run(&["land", &work.checkin]).fails(3, "Rejected");
+    assert_eq!(kinds(&world), [""; 0]);
+
+    // Someone who reopens it and overlooks the resolution is told why nothing happens.
+    world.set_field(&work.record, "status", "Closed");
+    world.set_field(&work.record, "status", "Open");
+    world.await_queued(&work.record, "Rejected");
+    world.set_field(&work.record, "resolution", "Open");
     world.ok(&["terminate", &work.record, "bot", "--discard"]);
     world.await_queued(&work.record, "ocx2 close");
     world.set_field(&work.record, "status", "In_Progress");
     world.ok(&["land", &work.checkin]);
+}
+
+#[test]
+fn resuming_brings_back_the_status_from_before_the_hold() {
+    let world = project();
+    let record = world.ticket("Add a");
+    world.set_field(&record, "status", "In_Progress");
+    world.ok(&["hold", &record, "--reason", "Wait"]);
+    assert_eq!(world.status(&record), "Deferred");
+    world.ok(&["resume", &record]);
+    assert_eq!(world.status(&record), "In_Progress");
 }
 
 #[test]

@@ -39,6 +39,10 @@ fn a_revert_takes_one_landing_out_and_reopens_its_ticket() {
 
     world.run(&["revert", &bad.checkin, "Again"]).fails(3, "already reverted");
     assert_eq!(world.entries(&bad.record), entries);
+    let item = world.await_queued(&bad.record, "a revert left it open");
+    assert_eq!((&item["kind"], &item["waits_for"]), (&json!("question"), &json!("person")));
+    world.post(&bad.record, "Try again");
+    assert_eq!(Vec::from_iter(world.queue().iter().map(|it| text(&it["kind"]))), ["turn"]);
     world.ok(&["verify"]);
     world.assert_sound();
 }
@@ -61,6 +65,7 @@ fn a_revert_that_conflicts_is_done_by_the_agent() {
     world.ok(&["land", &checkin]);
     assert_eq!(world.cat("trunk", "notes"), "one, three\n");
     assert_eq!((&*world.status(&bad.record), done(&world)), ("Open", vec![json!(later.record)]));
+    world.await_queued(&bad.record, "a revert left it open");
     world.run(&["revert", &bad.record, "Not two"]).fails(3, "already reverted");
 }
 

@@ -58,8 +58,10 @@ fn resume(membership: &Membership) -> Result<()> {
     let hub = Hub::open(Node::at(membership.node.folder.clone())?, &membership.clone_path())?;
     let mut units = UnitFolder::all(&hub);
     units.retain(|(record, login)| UnitFolder::of(&hub, record, login).outbox().exists());
-    for unit in hub.waiting_units()?.into_iter().filter(|unit| hub.is_mine(unit) && !unit.stopped) {
-        units.push((unit.record, unit.login));
+    for (record, login) in hub.waiting_unit_names()? {
+        if hub.unit(&record, &login)?.is_some_and(|unit| hub.is_mine(&unit) && !unit.stopped) {
+            units.push((record, login));
+        }
     }
     units.sort();
     units.dedup();

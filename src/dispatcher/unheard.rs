@@ -26,18 +26,15 @@ pub(crate) fn answer(hub: &Hub) -> Result<()> {
 
 /// The runs for this node whose logins are not in its care. No session exists to refuse them.
 fn unkept_runs(hub: &Hub) -> Result<Vec<Untaken>> {
-    let mut logins = hub.unstarted_logins()?;
-    logins.retain(|login| !hub.cares_for(login));
-
     let mut runs = Vec::new();
-    for login in logins {
-        let why =
-            format!("`{login}` is not in this node's care; `ocx2 launch agent TEXT` takes it in");
-        for unit in hub.unstarted_units(&login)? {
-            for posted in unit.unanswered_runs().filter(|it| hub.is_addressed(&it.node)) {
-                if !hub.has_message(&unit.record, "unheard", "entry", &posted.hash)? {
-                    runs.push((posted.hash.clone(), unit.record.clone(), why.clone()));
-                }
+    for unit in hub.units_out_of_care()? {
+        let why = format!(
+            "`{}` is not in this node's care; `ocx2 launch agent TEXT` takes it in",
+            unit.login
+        );
+        for posted in unit.unanswered_runs().filter(|it| hub.is_addressed(&it.node)) {
+            if !hub.has_message(&unit.record, "unheard", "entry", &posted.hash)? {
+                runs.push((posted.hash.clone(), unit.record.clone(), why.clone()));
             }
         }
     }

@@ -15,7 +15,7 @@ pub(super) const SPENDING: &str =
     SELECT record, sender, CAST(message ->> 'runner' AS TEXT),
       coalesce(message ->> '$.usage.input_tokens', 0), coalesce(message ->> '$.usage.output_tokens', 0),
       message ->> '$.usage.cost_usd', 0, received, 0, 0, message ->> 'node'
-    FROM entry WHERE kind = 'handoff' AND rank IN ('retired', 'developer', 'trusted')";
+    FROM entry WHERE kind = 'handoff' AND is_insiders";
 const SPENT: &str = "coalesce(sum(is_turn), 0), total(input_tokens), total(output_tokens), total(cost_usd),
     total(milliseconds), count(cost_usd), total(cost_usd IS NULL AND input_tokens + output_tokens > 0)";
 
@@ -95,13 +95,12 @@ const SIGNALS: &str = "SELECT received AS at, kind, record, sender AS login,
     CAST(coalesce(message ->> 'into', message ->> 'why', message ->> 'ticket',
       message ->> 'branch', message ->> 'launch', message ->> 'reason', message ->> 'note') AS TEXT) AS summary, hash, seq
     FROM entry WHERE kind IN ('landing', 'proposal', 'decision', 'approve', 'unheard', 'upstream',
-        'hold', 'resume', 'close', 'reopen')
-      AND rank IN ('retired', 'developer', 'trusted')";
+        'hold', 'resume', 'close', 'reopen') AND is_insiders";
 
 /// A landing counts as done unless it was reverted, or is itself a revert.
 const IS_DONE: &str = " AND outcome IN ('landed', 'merged') AND NOT EXISTS (
     SELECT 1 FROM entry AS undo WHERE undo.record = step.record AND +undo.kind = 'landing'
-      AND undo.rank IN ('retired', 'developer', 'trusted')
+      AND undo.is_insiders
       AND undo.message ->> 'reverts' IS NOT NULL AND undo.message ->> 'landed' IS NOT NULL
       AND step.checkin IN (undo.message ->> 'reverts', undo.message ->> 'landed'))";
 

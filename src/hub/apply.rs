@@ -191,21 +191,20 @@ impl<'a> Applier<'a> {
                 let is_good =
                     [LandingOutcome::Landed, LandingOutcome::Queued, LandingOutcome::Reverted];
                 attention = !is_good.contains(&landing.outcome) && landing.to.is_empty();
-                self.offers(&event, record, Some(&landing.checkin))?;
-                if landing.outcome == LandingOutcome::Landed {
-                    let credit = "UPDATE checkin SET (record, login) = (SELECT record, login
-                        FROM checkin WHERE hash = ?2) WHERE hash = ?1 AND sender = ?3";
-                    self.sql(credit, params![landing.landed, landing.checkin, event.sender])?;
+                self.offers(&event, record, [Some(&landing.checkin), landing.landed.as_ref()])?;
+                let is_left_open = landing.reverts.is_some() && landing.to.is_empty();
+                if is_left_open && let Some(key) = self.hub.maker(&landing.checkin)? {
+                    self.tell_unit(key, &Event { what: What::Reverted, ..event.clone() })?;
                 }
             }
             Some(Message::Signal(Signal::Proposal(_))) if own.is_some() => {
                 attention = true;
-                self.offers(&event, record, None)?;
+                self.offers(&event, record, [None; 2])?;
             }
             Some(Message::Signal(Signal::Decision { proposal, .. })) => {
                 let asked_on = "SELECT record FROM proposal WHERE entry = ?1";
                 if let Some(record) = self.hub.value::<String>(asked_on, [proposal])? {
-                    self.offers(&event, &record, None)?;
+                    self.offers(&event, &record, [None; 2])?;
                 }
             }
             Some(Message::Signal(Signal::Ask { .. })) => attention = own.is_some(),
@@ -248,27 +247,26 @@ impl<'a> Applier<'a> {
                 event.received
             ],
         )?;
-        self.sql(
-            "UPDATE checkin SET record = ?2, login = ?3 WHERE hash = ?1 AND sender = ?3",
-            params![report.checkin, unit.record, unit.login],
-        )?;
         if let Some(checkin) = &report.checkin {
-            self.offers(event, &unit.record, Some(checkin))?;
+            self.offers(event, &unit.record, [Some(checkin), None])?;
         }
         // A notifier's own report notifies nobody. Otherwise two failing notifiers would wake each
         // other for ever.
-        let notifies = unit.topics().iter().any(|topic| topic == ATTENTION);
         let is_offered = "SELECT 1 FROM offer WHERE checkin = ?1 AND open";
         let is_nobodys_red = report.outcome == Outcome::CheckFailed
             && unit.run().is_some_and(|run| run.closing.tag.is_some())
-            && self.hub.value::<bool>(is_offered, [&report.base])?.is_none();
+            && !self.hub.exists(is_offered, [&report.base])?;
         let needs_person = is_nobodys_red || unit.needs_person();
-        Ok(!notifies && report.command.is_none() && needs_person)
+        Ok(!unit.is_notifier() && report.command.is_none() && needs_person)
+    }
+
+    fn listeners(&self, topic: &str) -> Result<Vec<Key>> {
+        let listeners = "SELECT record, login FROM topic WHERE topic = ?1";
+        self.hub.rows(listeners, [topic], |row| row.try_into())
     }
 
     fn tell(&mut self, topic: &str, event: &Event) -> Result<Vec<Key>> {
-        let listeners = "SELECT record, login FROM topic WHERE topic = ?1";
-        let keys: Vec<Key> = self.hub.rows(listeners, [topic], |row| row.try_into())?;
+        let keys = self.listeners(topic)?;
         keys.iter().try_for_each(|key| self.tell_unit(key.clone(), event))?;
         Ok(keys)
     }

@@ -71,7 +71,7 @@ impl Hub {
     pub(crate) fn is_announced(&self, cap: &ReachedCap) -> Result<bool> {
         let said = "SELECT 1 FROM entry WHERE kind = 'waits' AND message ->> 'about' = ?1
             AND rank IN ('developer', 'trusted')";
-        Ok(self.value::<bool>(said, [&cap.name])?.is_some())
+        self.exists(said, [&cap.name])
     }
 
     /// The sum of `what` over some turns and handoffs, if it has reached `cap`.

@@ -67,7 +67,7 @@ impl Hub {
         let shown = shown.condition("entry.record");
         let flaky = format!(
             "FROM entry WHERE kind IN ('report', 'landing') AND received BETWEEN ?1 AND ?2
-               AND rank IN ('retired', 'developer', 'trusted') AND {shown}
+               AND is_insiders AND {shown}
                AND json_type(message, '$.check.flaky') = 'text'"
         );
         let newest = format!(
@@ -84,19 +84,8 @@ impl Hub {
 
     /// The CI units on open records that set this tag.
     pub(crate) fn units_that_tag(&self, tag: &str) -> Result<Vec<Unit>> {
-        let mut units = self.followers_of_checkins()?;
+        let mut units = self.followers(CHECKINS)?;
         units.retain(|unit| unit.run().is_some_and(|it| it.closing.tag.as_deref() == Some(tag)));
-        Ok(units)
-    }
-
-    /// The units on open records that are given new check-ins.
-    pub(crate) fn followers_of_checkins(&self) -> Result<Vec<Unit>> {
-        let follows = format!(
-            "(record, login) IN (SELECT record, login FROM topic WHERE topic = ?1) AND {}",
-            super::units::ON_OPEN_RECORD
-        );
-        let mut units = self.units_where(&follows, [CHECKINS])?;
-        units.retain(|unit| !unit.terminated);
         Ok(units)
     }
 }

@@ -11,15 +11,9 @@ use crate::base::error::Result;
 const COLUMNS: &str = "seq, hash, record, sender, rank, received, kind";
 
 fn entry_in(row: &Row) -> rusqlite::Result<Entry> {
-    Ok(Entry {
-        seq: row.get(0)?,
-        hash: row.get(1)?,
-        record: row.get(2)?,
-        sender: row.get(3)?,
-        rank: Rank::named(&row.get::<_, String>(4)?),
-        received: row.get(5)?,
-        kind: row.get(6)?,
-    })
+    let (seq, hash, record, sender, rank, received, kind): (_, _, _, _, String, _, _) =
+        row.try_into()?;
+    Ok(Entry { seq, hash, record, sender, rank: Rank::named(&rank), received, kind })
 }
 
 impl Hub {
@@ -104,7 +98,7 @@ impl Hub {
         login: &str,
         kind: &str,
     ) -> Result<Option<Entry>> {
-        let newest = "record = ?1 AND kind = ?3 AND rank NOT IN ('forged', 'outsider')
+        let newest = "record = ?1 AND kind = ?3 AND is_insiders
             AND message ->> '$.login' = ?2 ORDER BY seq DESC LIMIT 1";
         Ok(self.entries_where(newest, [record, login, kind])?.pop())
     }
@@ -128,7 +122,7 @@ impl Hub {
         self.value(part, [entry])
     }
 
-    /// Whether a record has a message of one kind with this value in one field.
+    /// Whether a record has an insider's message of one kind with this value in one field.
     pub(crate) fn has_message(
         &self,
         record: &str,
@@ -136,7 +130,8 @@ impl Hub {
         field: &str,
         value: &str,
     ) -> Result<bool> {
-        let found = "SELECT 1 FROM entry WHERE record = ?1 AND +kind = ?2 AND message ->> ?3 = ?4";
+        let found = "SELECT 1 FROM entry
+            WHERE record = ?1 AND +kind = ?2 AND is_insiders AND message ->> ?3 = ?4";
         self.exists(found, [record, kind, field, value])
     }
 
@@ -153,10 +148,8 @@ impl Hub {
               AND (?4 = '[]' OR message ->> 'kind' IN (SELECT value FROM json_each(?4)))
               AND (rank IN ('developer', 'trusted') OR (?2 AND rank <> 'forged'))
             ORDER BY seq DESC LIMIT ?5";
-        self.messages_in(
-            newest,
-            params![record, outsiders, seq, serde_json::to_string(kinds)?, limit],
-        )
+        let kinds = serde_json::to_string(kinds)?;
+        self.messages_in(newest, params![record, outsiders, seq, kinds, limit])
     }
 
     /// The `memory` messages of the project and of one record, or all of them, oldest first.
@@ -165,7 +158,7 @@ impl Hub {
         record: Option<&str>,
     ) -> Result<Vec<(Entry, T)>> {
         let notes = "entry INDEXED BY entry_kind
-            WHERE kind = 'memory' AND rank IN ('retired', 'developer', 'trusted')
+            WHERE kind = 'memory' AND is_insiders
               AND (?1 IS NULL OR record = ?1 OR message ->> '$.scope' = 'semantic') ORDER BY seq";
         self.messages_in(notes, [record])
     }
@@ -185,7 +178,7 @@ impl Hub {
         previous: Option<&str>,
     ) -> Result<u32> {
         let since = "SELECT count(*) FROM entry WHERE record = ?1 AND kind = 'handoff'
-            AND message ->> 'from' = ?2
+            AND is_insiders AND message ->> 'from' = ?2
             AND seq > coalesce((SELECT seq FROM entry WHERE hash = ?3), 0)";
         Ok(self.value(since, params![record, login, previous])?.unwrap_or(0))
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use ocx2_protocol::short;
+use rusqlite::Params;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -48,13 +49,9 @@ impl fmt::Display for Hold {
 }
 
 impl Hub {
-    pub(super) fn holds_where(
-        &self,
-        condition: &str,
-        parameters: impl rusqlite::Params,
-    ) -> Result<Vec<Hold>> {
+    pub(super) fn holds_where(&self, condition: &str, values: impl Params) -> Result<Vec<Hold>> {
         let columns = "record, is_hub, stops_turns, login, since, reason";
-        self.rows(&format!("SELECT {columns} FROM hold WHERE {condition}"), parameters, |row| {
+        self.rows(&format!("SELECT {columns} FROM hold WHERE {condition}"), values, |row| {
             let (record, is_hub, stops_turns, login, since, reason) = row.try_into()?;
             Ok(Hold { record, is_hub, stops_turns, login, since, reason })
         })
@@ -76,11 +73,9 @@ impl Hub {
         Ok(own.or(self.holds_on_hub()?.pop()))
     }
 
-    /// The newest entry that says that a record's work has landed.
-    pub(crate) fn last_landed(&self, record: &str) -> Result<Option<String>> {
-        let newest = "SELECT hash FROM entry WHERE record = ?1 AND +kind = 'landing'
-            AND rank IN ('retired', 'developer', 'trusted') AND message ->> 'outcome' = 'landed'
-            ORDER BY seq DESC LIMIT 1";
-        self.value(newest, [record])
+    /// The status that a ticket had when work on it was last wanted.
+    pub(crate) fn live_status(&self, ticket: &str) -> Result<String> {
+        let status = self.value("SELECT live_status FROM record WHERE hash = ?1", [ticket])?;
+        Ok(status.unwrap_or_default())
     }
 }

@@ -14,7 +14,7 @@ use crate::node::Node;
 
 /// Part of the file's name, so that two releases never share an index. Raise it whenever the
 /// tables or the fold change.
-const FORMAT: u32 = 7;
+const FORMAT: u32 = 8;
 
 const SCHEMA: &str = "
 CREATE TABLE cursor(json TEXT NOT NULL);
@@ -22,20 +22,26 @@ CREATE TABLE cursor(json TEXT NOT NULL);
 CREATE TABLE sender(login TEXT PRIMARY KEY, rank TEXT NOT NULL, basis TEXT NOT NULL) WITHOUT ROWID;
 -- `dated` is the latest date, in milliseconds, that a change of its title or status claims.
 -- On an outsider's record, `offered_` columns hold changes that the next launch would accept.
+-- `live_status` is the last status under which work was wanted, which `resume` brings back.
 CREATE TABLE record(hash TEXT PRIMARY KEY, is_thread INT NOT NULL, title TEXT NOT NULL DEFAULT '',
   status TEXT NOT NULL DEFAULT '', closed INT NOT NULL DEFAULT 0, priority TEXT NOT NULL DEFAULT '',
   changed INT NOT NULL, dated INT NOT NULL, opener TEXT, is_outsiders INT NOT NULL,
   is_accepted INT NOT NULL DEFAULT 0, offered_title TEXT, offered_priority TEXT,
-  was_told INT NOT NULL DEFAULT 0, resolution TEXT NOT NULL DEFAULT '') WITHOUT ROWID;
+  was_told INT NOT NULL DEFAULT 0, resolution TEXT NOT NULL DEFAULT '',
+  live_status TEXT NOT NULL DEFAULT 'Open') WITHOUT ROWID;
 CREATE INDEX record_changed ON record(closed, changed);
 -- The holds in force. `is_said`: a message gave the reason, and not the ticket's fields.
+-- `is_resolved`: someone gave the open ticket a resolution, which takes it out of the queue.
 CREATE TABLE hold(record TEXT NOT NULL, is_hub INT NOT NULL, stops_turns INT NOT NULL,
   login TEXT NOT NULL, since INT NOT NULL, reason TEXT NOT NULL, is_said INT NOT NULL,
-  PRIMARY KEY(record, is_hub)) WITHOUT ROWID;
+  is_resolved INT NOT NULL, PRIMARY KEY(record, is_hub)) WITHOUT ROWID;
 CREATE INDEX hold_hub ON hold(stops_turns, since) WHERE is_hub;
+CREATE INDEX hold_resolved ON hold(record) WHERE is_resolved;
 -- `kind` is the message's `ocx`, and `message` its JSON; a run's is left on the hub.
+-- `is_insiders`: its sender could check in when the hub received it.
 CREATE TABLE entry(seq INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, record TEXT NOT NULL,
-  sender TEXT NOT NULL, rank TEXT NOT NULL, received INT NOT NULL, kind TEXT, message TEXT);
+  sender TEXT NOT NULL, rank TEXT NOT NULL, received INT NOT NULL, kind TEXT, message TEXT,
+  is_insiders AS (rank IN ('retired', 'developer', 'trusted')));
 CREATE INDEX entry_record ON entry(record, seq);
 CREATE INDEX entry_kind ON entry(kind, seq) WHERE kind IS NOT NULL;
 -- What people have attached to records. A NULL `file` removes the one of that name.
@@ -81,10 +87,10 @@ CREATE INDEX proposal_unit ON proposal(record, login);
 -- `waiting`: it has inputs or a schedule. The other columns are read from `state`, for queries.
 CREATE TABLE unit(record TEXT NOT NULL, login TEXT NOT NULL, waiting INT NOT NULL,
   needs_person INT NOT NULL, outcome TEXT, tag TEXT, account TEXT, paused_until INT,
-  changed INT NOT NULL, state TEXT NOT NULL, PRIMARY KEY(record, login));
+  awaits_reply TEXT, changed INT NOT NULL, state TEXT NOT NULL, PRIMARY KEY(record, login));
 CREATE INDEX unit_waiting ON unit(changed) WHERE waiting;
 CREATE INDEX unit_needs_person ON unit(changed) WHERE needs_person;
-CREATE INDEX unit_last_word ON unit(changed) WHERE outcome = 'answered';
+CREATE INDEX unit_awaits_reply ON unit(changed) WHERE awaits_reply IS NOT NULL;
 CREATE INDEX unit_changed ON unit(changed);
 CREATE INDEX unit_tag ON unit(tag, login) WHERE tag IS NOT NULL;
 CREATE INDEX unit_paused ON unit(account) WHERE paused_until IS NOT NULL;

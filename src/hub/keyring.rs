@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ocx2_fossil::Artifact;
+use ocx2_fossil::{Arrival, Artifact};
 use ocx2_protocol::NODE_LOGIN;
 use ocx2_protocol::message::Parts;
 use ocx2_protocol::node::Statement;
@@ -24,6 +24,10 @@ pub(crate) struct Keyring {
     pub nodes: BTreeMap<String, String>,
     /// From each revoked key to the artifacts that still count.
     pub revoked: BTreeMap<String, BTreeSet<String>>,
+    /// The name of the node that set the hub up, which is the first that was vouched for.
+    pub first_node: Option<String>,
+    /// The root that the hub's own node published last. No handover leads to it after a loss.
+    pub last_root: Option<String>,
 }
 
 struct Signed {
@@ -83,6 +87,12 @@ impl Keyring {
                 Statement::Root | Statement::Successor { .. } => {}
             }
         }
+        ring.first_node = all.iter().find_map(|signed| match &signed.statement {
+            Statement::Vouch { node, .. } => Some(node.clone()),
+            _ => None,
+        });
+        let last = roots().rfind(|it| it.sender.as_deref() == Some(NODE_LOGIN));
+        ring.last_root = last.map(|it| it.signer.clone());
         ring
     }
 }
@@ -98,37 +108,17 @@ impl Hub {
         Ok(Keyring::read(&all, pinned.or(held.as_deref())))
     }
 
-    /// The name of the node that set the hub up, which is the first that was vouched for.
-    pub(super) fn first_node(&self) -> Result<Option<String>> {
-        Ok(self.statements()?.into_iter().find_map(|signed| match signed.statement {
-            Statement::Vouch { node, .. } => Some(node),
-            _ => None,
-        }))
-    }
-
-    /// The root that the hub's own node published last. No handover leads to it after a loss.
-    pub(super) fn last_root(&self) -> Result<Option<String>> {
-        let is_own = |it: &Signed| it.sender.as_deref() == Some(NODE_LOGIN);
-        let mut roots = self.statements()?.into_iter().filter(|it| it.statement == Statement::Root);
-        Ok(roots.rfind(is_own).map(|it| it.signer))
-    }
-
     /// The signed statements on the page. Anyone who may edit the wiki can add a version, so
     /// unsigned ones are passed over.
     fn statements(&self) -> Result<Vec<Signed>> {
         let mut all = Vec::new();
-        for version in self.wiki_versions(PAGE)? {
-            let Some(Artifact::Wiki(page)) = self.repo.artifact(&version.hash)? else { continue };
+        for Arrival { hash: artifact, sender, .. } in self.wiki_versions(PAGE)? {
+            let Some(Artifact::Wiki(page)) = self.repo.artifact(&artifact)? else { continue };
             let parts = Parts::of(&page.text);
             let Some(json) = parts.value() else { continue };
             let signer = check_signature(json, ATTESTATION, parts.text);
             if let (Ok(signer), Ok(statement)) = (signer, Statement::deserialize(json)) {
-                all.push(Signed {
-                    artifact: version.hash,
-                    sender: version.sender,
-                    signer,
-                    statement,
-                });
+                all.push(Signed { artifact, sender, signer, statement });
             }
         }
         Ok(all)

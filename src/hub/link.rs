@@ -1,6 +1,6 @@
 //! How a node reaches a hub: what differs between the hub's own file and a copy of it.
 
-use ocx2_fossil::{Arrival, Cursor, Endpoint, Login, Repository, Sender};
+use ocx2_fossil::{Arrival, Capabilities, Cursor, Endpoint, Repository, Sender};
 use ocx2_protocol::NODE_LOGIN;
 
 use super::remote::joined::Joined;
@@ -14,7 +14,7 @@ use crate::node::{Node, known};
 pub(crate) const BATCH: usize = 2_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub(crate) enum Role {
     /// The served repository itself.
     Hub,
     /// A joined node's own clone, for which the hub vouches.
@@ -23,61 +23,79 @@ pub enum Role {
     Clone,
 }
 
-pub trait Link: Send {
-    fn role(&self) -> Role;
+pub struct Link {
+    role: Role,
+    joined: Option<Joined>,
+}
 
-    fn joined(&self) -> Option<&Joined> {
-        None
+impl Link {
+    pub(super) fn open(node: &Node, repo: &Repository) -> Result<Self> {
+        let folder = node.hub_folder(&repo.project_code()?);
+        if !repo.is_clone()? {
+            known::note(&folder, repo.path());
+            return Ok(Self { role: Role::Hub, joined: None });
+        }
+        let is_own =
+            |it: &Membership| it.clone_path().canonicalize().is_ok_and(|it| it == repo.path());
+        let joined = Membership::at(node, &folder)?.filter(is_own).map(Joined::open).transpose()?;
+        Ok(Self { role: if joined.is_some() { Role::Joined } else { Role::Clone }, joined })
+    }
+
+    pub(crate) fn role(&self) -> Role {
+        self.role
+    }
+
+    pub fn joined(&self) -> Option<&Joined> {
+        self.joined.as_ref()
     }
 
     /// Stores artifacts in one request. On return they can be read from `repo`.
-    fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()>;
-
-    fn logins(&self, repo: &Repository) -> Result<Vec<Login>> {
-        Ok(repo.logins()?)
-    }
-
-    fn login(&self, repo: &Repository, name: &str) -> Result<Option<Login>> {
-        Ok(self.logins(repo)?.into_iter().find(|login| login.name == name))
+    pub fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {
+        match &self.joined {
+            Some(joined) => joined.push(login, artifacts),
+            None if self.role == Role::Hub => {
+                let file = Endpoint::File(repo.path().into());
+                Ok(ocx2_fossil::push(&file, &sender(repo, login)?, artifacts)?)
+            }
+            None => Ok(ocx2_fossil::push_unchecked(repo.path(), login, artifacts)?),
+        }
     }
 
     /// What the hub received after `cursor`, all of it readable from `repo`; `None` to start over.
-    fn arrivals(
+    pub(crate) fn arrivals(
         &self,
         repo: &Repository,
         cursor: &Cursor,
     ) -> Result<Option<(Vec<Arrival>, Cursor)>> {
-        Ok(repo.arrivals(cursor, BATCH)?)
+        match &self.joined {
+            Some(joined) => joined.read_receive_log(|receive_log| receive_log.after(cursor)),
+            None => Ok(repo.arrivals(cursor, BATCH)?),
+        }
     }
-
-    /// When and from whom the hub received one artifact.
-    fn arrival(&self, repo: &Repository, hash: &str) -> Result<Option<Arrival>> {
-        Ok(repo.arrival(hash)?)
-    }
-
-    /// The hub's clock, in Unix seconds.
-    fn now(&self) -> i64 {
-        jiff::Timestamp::now().as_second()
-    }
-}
-
-pub(crate) fn open(node: &Node, repo: &Repository) -> Result<Box<dyn Link>> {
-    let folder = node.hub_folder(&repo.project_code()?);
-    if !repo.is_clone()? {
-        known::note(&folder, repo.path());
-        return Ok(Box::new(HubFile));
-    }
-    let is_own = |it: &Membership| it.clone_path().canonicalize().is_ok_and(|it| it == repo.path());
-    Ok(match Membership::at(node, &folder)?.filter(is_own) {
-        Some(membership) => Box::new(Joined::open(membership)?),
-        None => Box::new(PersonsClone),
-    })
 }
 
 impl Hub {
+    /// The hub's clock, in Unix seconds.
+    pub fn now(&self) -> i64 {
+        let last = self.link.joined().and_then(|joined| joined.last_answer().ok());
+        let ahead = last.map_or(0, |last| last.ahead_milliseconds);
+        (jiff::Timestamp::now().as_millisecond() + ahead).div_euclid(1000)
+    }
+
+    pub fn capabilities(&self, login: &str) -> Result<Option<Capabilities>> {
+        let found = match self.link.joined() {
+            Some(it) => it.last_answer()?.facts.logins.into_iter().find(|it| it.name == login),
+            None => self.repo.login(login)?,
+        };
+        Ok(found.map(|login| login.capabilities))
+    }
+
     /// When and from whom the hub received an artifact. On a plain clone, how the clone got it.
     pub(crate) fn arrival(&self, hash: &str) -> Result<Option<Arrival>> {
-        self.link.arrival(&self.repo, hash)
+        match self.link.joined() {
+            Some(joined) => joined.arrival(hash),
+            None => Ok(self.repo.arrival(hash)?),
+        }
     }
 
     /// Every version of a wiki page, in the hub's order of receipt.
@@ -112,26 +130,6 @@ impl Hub {
     }
 }
 
-struct HubFile;
-
-impl Link for HubFile {
-    fn role(&self) -> Role {
-        Role::Hub
-    }
-
-    fn login(&self, repo: &Repository, name: &str) -> Result<Option<Login>> {
-        Ok(repo.login(name)?)
-    }
-
-    fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {
-        Ok(ocx2_fossil::push(
-            &Endpoint::File(repo.path().into()),
-            &sender(repo, login)?,
-            artifacts,
-        )?)
-    }
-}
-
 /// The login and the sync secret with which to push to the hub's own file.
 pub(crate) fn sender(repo: &Repository, login: &str) -> Result<Sender> {
     let secret = repo.sync_secret(login)?.ok_or_else(|| {
@@ -143,16 +141,4 @@ pub(crate) fn sender(repo: &Repository, login: &str) -> Result<Sender> {
         Error::refused(format!("the login `{login}` is unknown or retired"), hint)
     })?;
     Ok(Sender { login: login.into(), secret, project_code: repo.project_code()? })
-}
-
-struct PersonsClone;
-
-impl Link for PersonsClone {
-    fn role(&self) -> Role {
-        Role::Clone
-    }
-
-    fn push(&self, repo: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {
-        Ok(ocx2_fossil::push_unchecked(repo.path(), login, artifacts)?)
-    }
 }

@@ -20,10 +20,7 @@ const CAPABILITIES: &str = "i";
 
 /// The logins in a node's care, by its folder for their hub.
 pub(crate) fn in_care(hub_folder: &Path) -> Vec<String> {
-    let folders = std::fs::read_dir(hub_folder.join("logins")).into_iter().flatten().flatten();
-    let mut logins: Vec<_> = folders.filter_map(|it| it.file_name().into_string().ok()).collect();
-    logins.sort();
-    logins
+    files::names_in(&hub_folder.join("logins")).into_iter().collect()
 }
 
 impl Hub {
@@ -43,7 +40,7 @@ impl Hub {
     pub(crate) fn is_addressed(&self, nodes: &Names) -> bool {
         nodes.has(self.node.name())
             || (nodes.is_empty() && self.link.role() == Role::Hub)
-            || nodes.0.iter().any(|name| self.has_replaced(name))
+            || nodes.0.iter().any(|name| self.replaced_nodes().contains(name))
     }
 
     /// Whether this node is the one to run a unit, or to refuse one of its runs.
@@ -51,11 +48,6 @@ impl Hub {
         let nodes = unit.run().map(|run| &run.node).into_iter();
         let mut nodes = nodes.chain(unit.unanswered_runs().map(|posted| &posted.node));
         self.cares_for(&unit.login) && nodes.any(|nodes| self.is_addressed(nodes))
-    }
-
-    /// Whether no other node would take the unit if this one did not.
-    pub(crate) fn is_only_mine(&self, unit: &Unit) -> bool {
-        self.is_mine(unit) && !unit.run().is_some_and(|run| run.is_pooled())
     }
 
     /// Fails unless an agent could work under `login`, were it made.
@@ -100,9 +92,7 @@ impl Hub {
         }
         files::make_folder(&self.login_folder(login))
     }
-}
 
-impl Hub {
     /// Fails if the node's login is retired. `init --undo` retires it, and only `init` brings it
     /// back.
     pub(crate) fn require_node_login(&self) -> Result<()> {
@@ -112,15 +102,11 @@ impl Hub {
         }
         Ok(())
     }
-}
 
-impl Hub {
     /// Whether a login is the node's own, or one that agents work under.
     pub(crate) fn is_agent(&self, login: &str) -> Result<bool> {
         let has_worked = "SELECT 1 FROM turn WHERE login = ?1";
-        Ok(login == NODE_LOGIN
-            || self.cares_for(login)
-            || self.value::<bool>(has_worked, [login])?.is_some())
+        Ok(login == NODE_LOGIN || self.cares_for(login) || self.exists(has_worked, [login])?)
     }
 
     /// Fails if the node's `autonomy` keeps for a person what `login` is about to do.

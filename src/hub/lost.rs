@@ -3,30 +3,21 @@
 //! Runs name the node that takes them, so the lost node's units would otherwise wait for ever.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
+use ocx2_protocol::NODE_LOGIN;
 use ocx2_protocol::run::Run;
-use ocx2_protocol::{NODE_LOGIN, validate};
 
 use super::Hub;
 use super::link::Role;
-use super::units::ON_OPEN_RECORD;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 
+/// The folder that holds one subfolder for each node that this one has replaced.
+const REPLACED: &str = "replaced";
+
 impl Hub {
-    /// The folder that holds one subfolder for each node that this one has replaced.
-    fn replaced_folder(&self) -> PathBuf {
-        self.folder.join("replaced")
-    }
-
-    pub(super) fn has_replaced(&self, node: &str) -> bool {
-        validate::is_name(node) && self.replaced_folder().join(node).is_dir()
-    }
-
     pub(crate) fn replaced_nodes(&self) -> BTreeSet<String> {
-        let folders = std::fs::read_dir(self.replaced_folder()).into_iter().flatten().flatten();
-        folders.filter_map(|folder| folder.file_name().into_string().ok()).collect()
+        files::names_in(&self.folder.join(REPLACED))
     }
 
     /// Whether this is the name of another node that has worked on the hub's own file.
@@ -40,11 +31,12 @@ impl Hub {
     /// named node set up. A second node that shares the host by design does neither.
     pub(super) fn seems_lost(&self, node: &str) -> Result<bool> {
         let serves_hub = self.link.role() == Role::Hub && self.cares_for(NODE_LOGIN);
-        if !serves_hub || self.has_replaced(node) || !self.is_on_this_host(node)? {
+        if !serves_hub || self.replaced_nodes().contains(node) || !self.is_on_this_host(node)? {
             return Ok(false);
         }
-        let is_unknown = !self.keyring(None)?.nodes.contains_key(&self.node.key()?.public());
-        Ok(is_unknown || (self.has_root_key() && self.first_node()?.as_deref() == Some(node)))
+        let ring = self.keyring(None)?;
+        let is_unknown = !ring.nodes.contains_key(&self.node.key()?.public());
+        Ok(is_unknown || (self.has_root_key() && ring.first_node.as_deref() == Some(node)))
     }
 
     fn has_root_key(&self) -> bool {
@@ -53,14 +45,14 @@ impl Hub {
 
     /// The governing runs of the units that may yet have work.
     fn open_runs(&self) -> Result<Vec<Run>> {
-        let units = self.units_where(ON_OPEN_RECORD, [])?;
+        let units = self.open_units()?;
         Ok(units.iter().filter(|it| !it.terminated).filter_map(|it| it.run().cloned()).collect())
     }
 
     /// If a node's folder seems to have been lost: what happened, and the way back.
     pub(crate) fn way_back(&self) -> Result<Option<String>> {
         let (runs, own) = (self.open_runs()?, self.node.name());
-        let first = self.first_node()?.filter(|_| !self.has_root_key());
+        let first = self.keyring(None)?.first_node.filter(|_| !self.has_root_key());
         let named: BTreeSet<_> = runs.iter().flat_map(|run| &run.node.0).chain(&first).collect();
         let mut lost = Vec::new();
         for name in named {
@@ -112,8 +104,8 @@ impl Hub {
                 }
             }
         }
-        if !is_own && !self.has_replaced(lost) {
-            files::make_folder(&self.replaced_folder().join(lost))?;
+        if !is_own && !self.replaced_nodes().contains(lost) {
+            files::make_folder(&self.folder.join(REPLACED).join(lost))?;
             changed.push(format!("took over the runs that name the node `{lost}`"));
         }
         self.dispatcher().poke();

@@ -23,7 +23,6 @@ mod ranks;
 pub(crate) mod records;
 pub(crate) mod remote;
 mod result_tags;
-mod reverts;
 pub(crate) mod rights;
 pub(crate) mod rivals;
 pub(crate) mod root;
@@ -31,7 +30,6 @@ pub(crate) mod settings;
 pub mod shown;
 pub(crate) mod signing;
 pub(crate) mod story;
-
 mod turns;
 pub mod unit_folder;
 pub(crate) mod units;
@@ -42,7 +40,7 @@ pub(crate) mod writes;
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-use ocx2_fossil::{Capabilities, Repository};
+use ocx2_fossil::Repository;
 
 use self::link::{Link, Role};
 use crate::base::error::{AtPath, Error, Result};
@@ -58,7 +56,7 @@ pub struct Hub {
     pub repo: Repository,
     /// What the node keeps for this hub: its logins' homes, its units and its root key.
     pub folder: PathBuf,
-    pub link: Box<dyn Link>,
+    pub link: Link,
     /// A cache of the fold of every artifact so far. `index.rs` has its tables.
     index: Cache,
     /// True during `refresh`, which mends a damaged index itself by starting over.
@@ -81,7 +79,7 @@ impl Hub {
         }
         let repo = Repository::open(&path.canonicalize().at(path)?)?;
         let folder = node.hub_folder(&repo.project_code()?);
-        let link = link::open(&node, &repo)?;
+        let link = Link::open(&node, &repo)?;
         let index = index::open(&node, &repo)?;
         Ok(Self { node, repo, folder, link, index, is_folding: Cell::default() })
     }
@@ -91,18 +89,9 @@ impl Hub {
         Self::open_stale(self.node.clone(), self.repo.path())
     }
 
-    /// The hub's clock, in Unix seconds.
-    pub fn now(&self) -> i64 {
-        self.link.now()
-    }
-
     /// False on a plain clone, where a sender is only what an artifact says of itself.
     pub(crate) fn knows_senders(&self) -> bool {
         self.link.role() != Role::Clone
-    }
-
-    pub fn capabilities(&self, login: &str) -> Result<Option<Capabilities>> {
-        Ok(self.link.login(&self.repo, login)?.map(|it| it.capabilities))
     }
 
     /// Fails on a plain clone, which cannot tell who asked for work.

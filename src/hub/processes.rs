@@ -61,9 +61,7 @@ impl Hub {
         fs::set_permissions(&path, PermissionsExt::from_mode(0o700)).at(&path)?;
         Ok(path)
     }
-}
 
-impl Hub {
     pub fn server(&self) -> ProcessFolder {
         ProcessFolder(self.folder.join("server"))
     }
@@ -84,15 +82,11 @@ impl Hub {
     pub(crate) fn url_of(&self, record: &Record) -> Option<String> {
         self.url().map(|url| url + &record.page())
     }
-}
 
-impl Hub {
     pub fn keeper(&self) -> ProcessFolder {
         ProcessFolder(self.folder.join("keeper"))
     }
-}
 
-impl Hub {
     pub(crate) fn upstream_follower(&self) -> ProcessFolder {
         ProcessFolder(self.folder.join("follow"))
     }
@@ -100,9 +94,7 @@ impl Hub {
     pub(crate) fn lander(&self) -> ProcessFolder {
         ProcessFolder(self.folder.join("lander"))
     }
-}
 
-impl Hub {
     /// What a Fossil server takes as its `--extroot`.
     pub(crate) fn extension_folder(&self) -> PathBuf {
         self.folder.join("ext")

@@ -2,6 +2,7 @@
 
 use ocx2_protocol::message::{Message, Parts};
 use ocx2_protocol::signal::{Proposal, Signal};
+use rusqlite::Params;
 
 use super::Hub;
 use super::records::Record;
@@ -15,7 +16,7 @@ impl Hub {
     pub(super) fn proposals_where(
         &self,
         condition: &str,
-        parameters: impl rusqlite::Params,
+        parameters: impl Params,
     ) -> Result<Vec<Proposed>> {
         let sql = format!("SELECT entry, record, accepted FROM proposal WHERE {condition}");
         let rows: Vec<(String, String, _)> = self.rows(&sql, parameters, |row| row.try_into())?;
@@ -38,23 +39,18 @@ impl Hub {
         login: Option<&str>,
     ) -> Result<Vec<Proposed>> {
         let open = "record = ?1 AND coalesce(login = ?2, 1) AND accepted IS NULL ORDER BY rowid";
-        self.proposals_where(open, rusqlite::params![record, login])
+        self.proposals_where(open, (record, login))
     }
 
     /// The undecided proposals that are not about set-up, oldest first.
     pub(crate) fn open_proposals(&self) -> Result<Vec<Proposed>> {
-        self.proposals_where(
-            &format!("accepted IS NULL AND NOT {ABOUT_SET_UP} ORDER BY since, rowid"),
-            [],
-        )
+        let open = format!("accepted IS NULL AND NOT {ABOUT_SET_UP} ORDER BY since, rowid");
+        self.proposals_where(&open, [])
     }
 
-    pub(crate) fn open_set_up_requests(&self) -> Result<Vec<Proposed>> {
-        self.proposals_where(&format!("accepted IS NULL AND {ABOUT_SET_UP}"), [])
-    }
-
-    pub(crate) fn accepted_set_up_requests(&self) -> Result<Vec<Proposed>> {
-        self.proposals_where(&format!("accepted AND {ABOUT_SET_UP}"), [])
+    /// The requests about set-up that had this decision. With `None`, those that are undecided.
+    pub(crate) fn set_up_requests(&self, accepted: Option<bool>) -> Result<Vec<Proposed>> {
+        self.proposals_where(&format!("accepted IS ?1 AND {ABOUT_SET_UP}"), [accepted])
     }
 
     /// The branch that a unit proposes to advance, unless that was rejected, and whether it is accepted.
@@ -77,7 +73,7 @@ impl Hub {
     pub(crate) fn decisions_since(&self, login: &str, time: i64) -> Result<i64> {
         let made =
             "SELECT count(*) FROM entry WHERE kind = 'decision' AND sender = ?1 AND received > ?2";
-        Ok(self.value(made, rusqlite::params![login, time])?.unwrap_or(0))
+        Ok(self.value(made, (login, time))?.unwrap_or(0))
     }
 
     /// The proposal in the entry that `name` names, if it holds one.

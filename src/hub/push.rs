@@ -22,6 +22,7 @@ const MARKDOWN: &str = "text/x-markdown";
 /// How much of an attachment's path goes into its name, which must be a file's.
 const LISTED_BYTES: usize = 200;
 
+#[derive(Default)]
 pub struct Push {
     pub login: String,
     artifacts: Vec<Vec<u8>>,
@@ -43,13 +44,7 @@ struct Saved {
 
 impl Push {
     pub fn from(login: &str) -> Self {
-        Self {
-            login: login.into(),
-            artifacts: Vec::new(),
-            structural: Vec::new(),
-            latest: Timestamp::MIN,
-            to_outdate: BTreeMap::new(),
-        }
+        Self { login: login.into(), ..Self::default() }
     }
 
     /// A date later than any in the push, since dates order the artifacts of one push.
@@ -117,54 +112,37 @@ impl Push {
         let fields: BTreeMap<_, _> =
             fields.map(|&(name, value)| (name.into(), value.into())).collect();
         let date = self.date().max(earlier.map_or(Timestamp::MIN, just_after));
-        self.add(&Artifact::Ticket(TicketChange {
-            ticket: ticket.into(),
-            date,
-            user: login,
-            fields,
-        }))
+        let change = TicketChange { ticket: ticket.into(), date, user: login, fields };
+        self.add(&Artifact::Ticket(change))
     }
 
-    fn post(
-        &mut self,
-        root: Option<&str>,
-        title: Option<&str>,
-        reply_to: Option<&str>,
-        text: &str,
-    ) -> Result<String> {
-        let date = self.date();
-        self.add(&Artifact::Forum(ForumPost {
-            date,
-            user: self.login.clone(),
-            root: root.map(Into::into),
-            title: title.map(Into::into),
-            reply_to: reply_to.or(root).map(Into::into),
-            edit_of: None,
-            mimetype: Some(MARKDOWN.into()),
-            text: text.into(),
-        }))
+    /// Adds a forum post, of which `place` gives the title, or else the thread and what it answers.
+    fn post(&mut self, place: ForumPost, text: &str) -> Result<String> {
+        let (date, user, mimetype) = (self.date(), self.login.clone(), Some(MARKDOWN.into()));
+        self.add(&Artifact::Forum(ForumPost { date, user, mimetype, text: text.into(), ..place }))
     }
 
     /// Adds an entry. In a thread it is a reply to `reply_to`, or else to the first post.
     pub fn entry(&mut self, record: &Record, text: &str, reply_to: Option<&str>) -> Result<String> {
-        match record.kind {
-            RecordKind::Ticket => self.change_ticket(&record.hash, &[], text),
-            RecordKind::Thread => self.post(Some(&record.hash), None, reply_to, text),
+        if record.kind == RecordKind::Ticket {
+            return self.change_ticket(&record.hash, &[], text);
         }
-    }
-
-    /// Opens a ticket under a hash from `new_ticket`, and gives its first entry's hash.
-    pub fn ticket(&mut self, hash: &str, title: &str, text: &str) -> Result<String> {
-        self.change_ticket(
-            hash,
-            &[("title", title), ("status", "Open"), ("type", "Feature_Request")],
+        let (root, reply_to) = (record.hash.clone(), reply_to.unwrap_or(&record.hash).into());
+        self.post(
+            ForumPost { root: Some(root), reply_to: Some(reply_to), ..ForumPost::default() },
             text,
         )
     }
 
+    /// Opens a ticket under a hash from `new_ticket`, and gives its first entry's hash.
+    pub fn ticket(&mut self, hash: &str, title: &str, text: &str) -> Result<String> {
+        let fields = [("title", title), ("status", "Open"), ("type", "Feature_Request")];
+        self.change_ticket(hash, &fields, text)
+    }
+
     /// Starts a thread, whose hash is that of its first post.
     pub fn thread(&mut self, title: &str, text: &str) -> Result<String> {
-        self.post(None, Some(title), None, text)
+        self.post(ForumPost { title: Some(title.into()), ..ForumPost::default() }, text)
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
@@ -238,11 +216,9 @@ impl Hub {
     /// Fails unless the hub has all of a push.
     pub(crate) fn read_back(&self, push: &Push) -> Result<()> {
         for hash in push.artifacts.iter().map(|bytes| ocx2_fossil::hash(bytes)) {
-            let is_structural = push.structural.contains(&hash);
-            let kept = if is_structural {
-                self.repo.arrival(&hash)?.is_some()
-            } else {
-                self.repo.has(&hash)?
+            let kept = match push.structural.contains(&hash) {
+                true => self.repo.arrival(&hash)?.is_some(),
+                false => self.repo.has(&hash)?,
             };
             if !kept {
                 return Err(Error::refused(

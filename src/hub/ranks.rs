@@ -93,9 +93,7 @@ impl Ranks {
 
 impl Hub {
     pub(crate) fn ranks(&self) -> Result<Ranks> {
-        // The history is read second, so that it has every change that the logins show.
-        let logins = self.link.logins(&self.repo)?;
-        let history = self.rights_history(&logins)?;
+        let (logins, history) = self.logins_and_history()?;
         let now = logins.iter().map(|login| (login.name.clone(), Rights::of(login))).collect();
         let knows_senders = self.knows_senders();
         let works_for = if knows_senders { self.works_for()? } else { WorksFor::default() };

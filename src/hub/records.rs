@@ -5,6 +5,7 @@ use ocx2_protocol::fold::Rank;
 use ocx2_protocol::message::{Message, Parts};
 use ocx2_protocol::report::Report;
 use ocx2_protocol::short;
+use rusqlite::Params;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -93,7 +94,7 @@ impl Hub {
     /// The one hash that begins as `name` does, from a query with a `hash` range in ?1.
     fn only_match(&self, what: &str, name: &str, sql: &str) -> Result<String> {
         let found: Vec<String> = match hash_prefix(name) {
-            Some(prefix) => self.rows(sql, [prefix], |row| row.get(0))?,
+            Some(prefix) => self.column(sql, [prefix])?,
             None => Vec::new(),
         };
         match &found[..] {
@@ -129,12 +130,12 @@ impl Hub {
     pub(super) fn records_where(
         &self,
         condition: &str,
-        parameters: impl rusqlite::Params,
+        values: impl Params,
     ) -> Result<Vec<Record>> {
         let sql = format!(
             "SELECT hash, is_thread, title, status, closed, priority FROM record WHERE {condition}"
         );
-        self.rows(&sql, parameters, |row| {
+        self.rows(&sql, values, |row| {
             let (hash, is_thread, title, status, closed, priority) = row.try_into()?;
             let kind = if is_thread { RecordKind::Thread } else { RecordKind::Ticket };
             Ok(Record { hash, kind, title, status, closed, priority })
@@ -143,7 +144,7 @@ impl Hub {
 
     fn imported_issue(&self, number: u32) -> Result<Record> {
         let imported = "hash IN (SELECT record FROM entry WHERE kind = 'issue'
-            AND rank IN ('retired', 'developer', 'trusted') AND message ->> 'number' = ?1)";
+            AND is_insiders AND message ->> 'number' = ?1)";
         match &self.records_where(imported, [number])?[..] {
             [only] => Ok(only.clone()),
             [] => Err(Error::bad_input(

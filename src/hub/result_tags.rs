@@ -4,6 +4,7 @@ use ocx2_protocol::fold::Rank;
 use ocx2_protocol::offer::Offered;
 use ocx2_protocol::result_tag::ResultTag;
 use ocx2_protocol::short;
+use rusqlite::Params;
 
 use super::Hub;
 use crate::base::error::{Error, Result};
@@ -28,10 +29,10 @@ impl Hub {
     pub(super) fn offered_where(
         &self,
         condition: &str,
-        parameters: impl rusqlite::Params,
+        values: impl Params,
     ) -> Result<Vec<Offered>> {
         let columns = "checkin, record, login, since, approver, target, failure";
-        self.rows(&format!("SELECT {columns} FROM offer WHERE {condition}"), parameters, |row| {
+        self.rows(&format!("SELECT {columns} FROM offer WHERE {condition}"), values, |row| {
             let (checkin, record, login, since, approver, target, failure) = row.try_into()?;
             Ok(Offered { checkin, record, login, since, approver, target, failure })
         })
@@ -82,9 +83,7 @@ impl Hub {
 
     /// For each verdict or CI tag on a check-in that does not count, the reason.
     pub(crate) fn discounted(&self, checkin: &str) -> Result<Vec<String>> {
-        self.rows("SELECT why FROM discounted WHERE checkin = ?1 LIMIT 5", [checkin], |row| {
-            row.get(0)
-        })
+        self.column("SELECT why FROM discounted WHERE checkin = ?1 LIMIT 5", [checkin])
     }
 
     /// Whether a login delivered a check-in, or is named in it.
@@ -95,7 +94,7 @@ impl Hub {
 
     /// Fails for a check-in that a pool's node sent after its claim had lapsed.
     pub(crate) fn require_not_late(&self, checkin: &str) -> Result<()> {
-        if self.value::<bool>("SELECT 1 FROM late WHERE checkin = ?1", [checkin])?.is_none() {
+        if !self.exists("SELECT 1 FROM late WHERE checkin = ?1", [checkin])? {
             return Ok(());
         }
         Err(Error::refused(

@@ -110,11 +110,18 @@ impl Hub {
         }
     }
 
-    /// The history, with every change that `logins` shows recorded in it.
-    pub(super) fn rights_history(&self, logins: &[Login]) -> Result<History> {
+    /// The hub's logins, and the history of their rights.
+    pub(super) fn logins_and_history(&self) -> Result<(Vec<Login>, History)> {
         if let Some(joined) = self.link.joined() {
-            return Ok(joined.last_answer()?.facts.rights);
+            return joined.last_answer().map(|last| (last.facts.logins, last.facts.rights));
         }
+        // The history is read second, so that it has every change that the logins show.
+        let logins = self.repo.logins()?;
+        self.rights_history(&logins).map(|history| (logins, history))
+    }
+
+    /// The history, with every change that `logins` shows recorded in it.
+    fn rights_history(&self, logins: &[Login]) -> Result<History> {
         if self.link.role() == Role::Clone {
             return Ok(History::default());
         }

@@ -95,7 +95,7 @@ impl Hub {
     /// successor, unless it is lost.
     pub(crate) fn replace_root(&self, is_lost: bool) -> Result<String> {
         let _lock = self.lock_root()?;
-        let last = if is_lost { self.last_root()? } else { None };
+        let last = if is_lost { self.keyring(None)?.last_root } else { None };
         let ring = self.keyring(last.as_deref())?;
         let old = match self.require_root(&ring) {
             Err(_) if is_lost => None,

@@ -12,12 +12,17 @@ use super::records::{Entry, Record, RecordKind};
 use super::units::ON_OPEN_RECORD;
 use crate::base::error::Result;
 
-/// A condition on the `unit` table: an agent has the last word, and its record has nothing to decide.
-pub(super) const AWAITS_REPLY: &str = "outcome = 'answered' AND state ->> 'has_last_word'
+/// A condition on the `unit` table: it waits for a reply, and its record has nothing to decide.
+pub(super) const AWAITS_REPLY: &str = "awaits_reply IS NOT NULL
     AND NOT EXISTS (SELECT 1 FROM offer WHERE offer.record = unit.record)
     AND NOT EXISTS (SELECT 1 FROM proposal WHERE proposal.record = unit.record AND accepted IS NULL)";
 /// A condition on the `hold` table. A ticket that was deferred with no agent on it holds nothing up.
 const HOLDS_WORK: &str = "(is_said OR EXISTS (SELECT 1 FROM unit WHERE unit.record = hold.record))";
+/// A condition on a table with a `record`: nobody has set it to Rejected or to another resolution.
+const UNRESOLVED: &str = "record NOT IN (SELECT record FROM hold WHERE is_resolved)";
+/// A condition on the `proposal` table. A new ticket can be accepted whatever became of its record.
+const OF_A_TICKET: &str =
+    "(SELECT message ->> 'ticket' FROM entry WHERE hash = proposal.entry) IS NOT NULL";
 
 /// An order of the `offer` table, in which unjudged check-ins cannot hide one that has a pass.
 const PASSED_FIRST: &str = "EXISTS (SELECT 1 FROM mark
@@ -88,7 +93,12 @@ impl Rows<'_> {
             Part::Checkins => ("offer", "open", PASSED_FIRST),
             Part::Turns => ("unit", "waiting", "changed"),
         };
-        let is_open = if table == "unit" { ON_OPEN_RECORD } else { "1" };
+        let is_open = match self.part {
+            Part::Holds => "NOT is_resolved".into(),
+            Part::Proposals => format!("({UNRESOLVED} OR {OF_A_TICKET})"),
+            Part::Checkins => UNRESOLVED.into(),
+            _ => format!("{ON_OPEN_RECORD} AND {UNRESOLVED}"),
+        };
         let is_shown = self.shown.condition(&format!("{table}.record"));
         (table, format!("{waits} AND {is_open} AND {is_shown}"), order)
     }

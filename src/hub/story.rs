@@ -35,20 +35,16 @@ impl Hub {
         })
     }
 
-    /// The record, the login and the hash of each offered check-in and each unanswered report that
-    /// no `waits` message names. A hub without a notifier has none.
+    /// The record, the login and the hash of each offered check-in and each entry that waits for a
+    /// reply, if no `waits` message names it. A hub without a notifier has none.
     pub(crate) fn unannounced(&self) -> Result<Vec<(String, String, String)>> {
-        let notifiers = format!(
-            "(record, login) IN (SELECT record, login FROM topic WHERE topic = ?1)
-             AND {ON_OPEN_RECORD}"
-        );
-        if self.units_where(&notifiers, [ATTENTION])?.iter().all(|unit| unit.terminated) {
+        if self.followers(ATTENTION)?.is_empty() {
             return Ok(Vec::new());
         }
         let unannounced = format!(
             "SELECT record, login, about FROM (
                SELECT record, login, checkin AS about FROM offer WHERE open
-               UNION ALL SELECT record, login, state ->> '$.last.entry' FROM unit
+               UNION ALL SELECT record, login, awaits_reply FROM unit
                  WHERE {AWAITS_REPLY} AND {ON_OPEN_RECORD}) AS it
              WHERE NOT EXISTS (SELECT 1 FROM entry WHERE entry.record = it.record
                AND +kind = 'waits' AND sender = ?1 AND message ->> 'about' = it.about)"

@@ -21,13 +21,9 @@ impl UnitFolder {
 
     /// Every unit that has a folder here, as its record and login.
     pub fn all(hub: &Hub) -> Vec<(String, String)> {
-        let folders = std::fs::read_dir(hub.folder.join("units")).into_iter().flatten().flatten();
-        let names = folders.filter_map(|folder| folder.file_name().into_string().ok());
-        names
-            .filter_map(|name| {
-                name.split_once('-').map(|(record, login)| (record.into(), login.into()))
-            })
-            .collect()
+        let names = files::names_in(&hub.folder.join("units"));
+        let units = names.iter().filter_map(|name| name.split_once('-'));
+        units.map(|(record, login)| (record.into(), login.into())).collect()
     }
 
     pub(crate) fn session(&self) -> ProcessFolder {

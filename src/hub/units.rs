@@ -3,7 +3,7 @@
 use ocx2_protocol::report::Pause;
 use ocx2_protocol::short;
 use ocx2_protocol::unit::{CHECKINS, Unit};
-use rusqlite::params;
+use rusqlite::{Params, params};
 
 use super::Hub;
 use crate::base::error::{Error, Result};
@@ -14,13 +14,9 @@ pub(super) const ON_OPEN_RECORD: &str = "NOT (SELECT closed FROM record WHERE ha
 
 impl Hub {
     /// The units that a condition on the `unit` table picks.
-    pub(super) fn units_where(
-        &self,
-        condition: &str,
-        parameters: impl rusqlite::Params,
-    ) -> Result<Vec<Unit>> {
+    pub(super) fn units_where(&self, condition: &str, values: impl Params) -> Result<Vec<Unit>> {
         let query = format!("SELECT state FROM unit WHERE {condition}");
-        self.rows(&query, parameters, sql::json)
+        self.rows(&query, values, sql::json)
     }
 
     pub fn unit(&self, record: &str, login: &str) -> Result<Option<Unit>> {
@@ -41,22 +37,17 @@ impl Hub {
         self.units_where("record = ?1 ORDER BY login", [record])
     }
 
-    /// Units with inputs or a schedule, on records that are open, longest waiting first.
-    pub(crate) fn waiting_units(&self) -> Result<Vec<Unit>> {
-        self.units_where(&format!("waiting AND {ON_OPEN_RECORD} ORDER BY changed"), [])
-    }
-
     pub(super) fn unit_names_where(
         &self,
         condition: &str,
-        parameters: impl rusqlite::Params,
+        values: impl Params,
     ) -> Result<Vec<(String, String)>> {
-        self.rows(&format!("SELECT record, login FROM unit WHERE {condition}"), parameters, |row| {
-            row.try_into()
-        })
+        let query = format!("SELECT record, login FROM unit WHERE {condition}");
+        self.rows(&query, values, |row| row.try_into())
     }
 
-    /// The record and the login of each of `waiting_units`.
+    /// The record and the login of each unit with inputs or a schedule, on records that are open,
+    /// longest waiting first.
     pub(crate) fn waiting_unit_names(&self) -> Result<Vec<(String, String)>> {
         self.unit_names_where(&format!("waiting AND {ON_OPEN_RECORD} ORDER BY changed"), [])
     }
@@ -70,13 +61,19 @@ impl Hub {
         self.units_where(&format!("{ON_OPEN_RECORD} ORDER BY changed"), [])
     }
 
-    /// The logins of the units that have inputs and have never taken a turn.
-    pub(crate) fn unstarted_logins(&self) -> Result<Vec<String>> {
-        self.column("SELECT DISTINCT login FROM unit WHERE waiting AND outcome IS NULL", [])
+    /// The units that have inputs and have never taken a turn, under logins outside this node's care.
+    pub(crate) fn units_out_of_care(&self) -> Result<Vec<Unit>> {
+        let unstarted =
+            "waiting AND outcome IS NULL AND login NOT IN (SELECT value FROM json_each(?1))";
+        self.units_where(unstarted, [serde_json::to_string(&self.logins_in_care())?])
     }
 
-    pub(crate) fn unstarted_units(&self, login: &str) -> Result<Vec<Unit>> {
-        self.units_where("waiting AND outcome IS NULL AND login = ?1", [login])
+    /// The units on open records that are given `CHECKINS` or `ATTENTION`.
+    pub(crate) fn followers(&self, topic: &str) -> Result<Vec<Unit>> {
+        let follows = "(record, login) IN (SELECT record, login FROM topic WHERE topic = ?1)";
+        let mut units = self.units_where(&format!("{follows} AND {ON_OPEN_RECORD}"), [topic])?;
+        units.retain(|unit| !unit.terminated);
+        Ok(units)
     }
 
     /// When a provider refused an account's key or sign-in, if its newest turn ended so.
@@ -97,11 +94,9 @@ impl Hub {
 
     /// The reviewers and CIs that have yet to tag a check-in.
     pub(crate) fn judges_at_work(&self) -> Result<Vec<Unit>> {
-        let follows = "(record, login) IN (SELECT record, login FROM topic WHERE topic = ?1)";
         let mut judges = Vec::new();
-        for unit in self.units_where(follows, [CHECKINS])? {
-            let sets_tags =
-                unit.run().is_some_and(|it| it.closing.verdict || it.closing.tag.is_some());
+        for unit in self.followers(CHECKINS)? {
+            let sets_tags = unit.run().is_some_and(|it| it.closing.result_tag().is_some());
             if sets_tags && self.wait_reason(&unit)?.is_none_or(|reason| reason.until().is_some()) {
                 judges.push(unit);
             }
@@ -124,7 +119,9 @@ impl Hub {
         let run = unit.effective_run();
         let has_work = !unit.pending.is_empty() || unit.next_scheduled().is_some();
         self.index
-            .prepare_cached("REPLACE INTO unit VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?
+            .prepare_cached(
+                "REPLACE INTO unit VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+            )?
             .execute(params![
                 unit.record,
                 unit.login,
@@ -134,6 +131,7 @@ impl Hub {
                 run.as_ref().and_then(|run| run.closing.tag.as_ref()),
                 run.as_ref().and_then(|run| run.process.account.as_ref()),
                 unit.paused_until,
+                unit.awaits_reply(),
                 changed,
                 serde_json::to_string(unit)?,
             ])?;

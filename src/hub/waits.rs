@@ -6,11 +6,12 @@ use ocx2_protocol::evidence::NEW_TESTS_TAG;
 use ocx2_protocol::run::Run;
 use ocx2_protocol::short;
 use ocx2_protocol::text::clock_time;
-use ocx2_protocol::unit::{ATTENTION, Approval, Unit};
+use ocx2_protocol::unit::{Approval, Unit};
 
 use super::Hub;
 use super::budgets::ReachedCap;
 use super::holds::Hold;
+use super::records::RecordKind;
 use crate::base::error::Result;
 use crate::node::policy::Autonomy;
 
@@ -115,10 +116,9 @@ impl Hub {
 
     /// A record is done when it is closed. No landing closes a thread, so that is done once work lands.
     pub(crate) fn is_done(&self, record: &str) -> Result<bool> {
-        let landed = "SELECT 1 FROM record JOIN entry ON entry.record = record.hash
-            WHERE record.hash = ?1 AND is_thread AND +kind = 'landing'
-              AND rank IN ('retired', 'developer', 'trusted') AND message ->> 'outcome' = 'landed'";
-        Ok(self.is_closed(record)? || self.value::<bool>(landed, [record])?.is_some())
+        let Some(found) = self.find_record(record)? else { return Ok(false) };
+        Ok(found.closed
+            || (found.kind == RecordKind::Thread && self.last_landed(record)?.is_some()))
     }
 
     pub(crate) fn wait_reason(&self, unit: &Unit) -> Result<Option<WaitReason>> {
@@ -132,8 +132,8 @@ impl Hub {
             Some(run) if run.process.manual => return Ok(Some(WaitReason::Manual)),
             Some(run) => run,
         };
-        let notifies = || unit.topics().iter().any(|topic| topic == ATTENTION);
-        let hubs = self.holds_on_hub()?.pop().filter(|hold| hold.stops_turns && !notifies());
+        let hubs =
+            self.holds_on_hub()?.pop().filter(|hold| hold.stops_turns && !unit.is_notifier());
         if let Some(hold) = self.hold_on_record(&unit.record)?.or(hubs) {
             return Ok(Some(WaitReason::Held(hold)));
         }

@@ -68,7 +68,8 @@ impl Decision<'_> {
 
     pub(crate) fn resume(&self, record: &Record) -> Result<()> {
         let mut push = Push::from(self.by);
-        set_fields(self.hub, &mut push, record, &LIVE)?;
+        let status = self.hub.live_status(&record.hash)?;
+        set_fields(self.hub, &mut push, record, &[("status", &status), ("resolution", "Open")])?;
         self.say(&mut push, record, "Resumed.", &Signal::Resume { hub: false })?;
         self.send(&push, record)
     }

@@ -145,15 +145,19 @@ fn holds(hub: &Hub, rows: &Rows) -> Result<Vec<Item>> {
     Ok(rows.holds(hub)?.iter().map(held).collect())
 }
 
-/// Agents that answered with nothing to land, and have had no reply.
+/// Agents that answered with nothing to land, and reverts, that have had no reply.
 fn questions(hub: &Hub, rows: &Rows) -> Result<Vec<Item>> {
     let mut items = Vec::new();
-    for Unit { record, login, last, .. } in rows.units(hub)? {
-        let Some(last) = last else { continue };
-        let asked = question_in(&entry_text(hub, &last.entry)?);
-        let why = format!("`{login}` waits for a reply: {asked}");
+    for unit in rows.units(hub)? {
+        let Some(entry) = hub.find_entry(unit.awaits_reply())? else { continue };
+        let why = if unit.reverted.is_some() {
+            "a revert left it open, and no agent takes it up until someone replies".into()
+        } else {
+            let asked = question_in(&entry_text(hub, &entry.hash)?);
+            format!("`{}` waits for a reply: {asked}", unit.login)
+        };
         let why = why.trim_end_matches([':', ' ']).into();
-        items.push(Item::new("question", &record, &login, why, last.received));
+        items.push(Item::new("question", &unit.record, &unit.login, why, entry.received));
     }
     Ok(items)
 }

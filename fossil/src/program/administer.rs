@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use rusqlite::{OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{Transaction, TransactionBehavior};
 use serde_json::{Value, json};
 
 use crate::repository::CATEGORIES;
@@ -16,7 +16,7 @@ const AFTER_RECEIVE: &str = "after-receive";
 
 /// Switches to the journal mode in which readers and a writer never wait for each other.
 pub fn use_wal(path: &Path) -> Result<()> {
-    let repository = Repository::open_with(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let repository = Repository::open_writable(path)?;
     let switch =
         || Ok(repository.sql().query_row("PRAGMA journal_mode = WAL", [], |r| r.get(0))?);
     let mode: String = patiently(switch)?;
@@ -138,17 +138,13 @@ fn edit_hooks(path: &Path, change: impl FnOnce(&mut Vec<Value>)) -> Result<()> {
 }
 
 pub(super) fn edit(path: &Path, change: impl FnOnce(&Repository) -> Result<()>) -> Result<()> {
-    let repository = Repository::open_with(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let repository = Repository::open_writable(path)?;
     let transaction = Transaction::new_unchecked(repository.sql(), TransactionBehavior::Immediate)?;
     change(&repository)?;
     Ok(transaction.commit()?)
 }
 
-pub(super) fn write_setting(
-    repository: &Repository,
-    name: &str,
-    value: Option<&str>,
-) -> Result<()> {
+fn write_setting(repository: &Repository, name: &str, value: Option<&str>) -> Result<()> {
     let replace = "REPLACE INTO config(name, value, mtime) VALUES(?, ?, unixepoch())";
     match value {
         Some(value) => repository.sql().execute(replace, [name, value])?,

@@ -34,12 +34,9 @@ pub fn create_repository(path: &Path, admin: &str, project_name: &str) -> Result
     let password = crate::hashes::random_hex()?;
     make_file(path, |draft| {
         Run::new(&["init", "--admin-user", admin])?.arg(draft).succeed(&[], QUICK)?;
-        administer::edit(draft, |repository| {
-            let secret = crate::sync_secret(&repository.project_code()?, admin, &password);
-            repository.sql().execute("UPDATE user SET pw = ? WHERE login = ?", [&secret, admin])?;
-            administer::write_setting(repository, "project-name", Some(project_name))?;
-            administer::write_setting(repository, "default-user", Some(admin))
-        })
+        set_password(draft, admin, &password)?;
+        set_setting(draft, "project-name", Some(project_name))?;
+        set_setting(draft, "default-user", Some(admin))
     })?;
     Ok(password)
 }

@@ -3,8 +3,6 @@
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::OpenFlags;
-
 use super::Run;
 use super::administer::edit;
 use crate::writers::{empty_log, patiently};
@@ -22,6 +20,5 @@ pub fn shun(path: &Path, hashes: &[String], why: &str) -> Result<()> {
         Ok(())
     })?;
     patiently(|| Run::new(&["rebuild", "--vacuum"])?.arg(path).succeed(&[], REBUILD))?;
-    let repository = Repository::open_with(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    empty_log(repository.sql())
+    empty_log(Repository::open_writable(path)?.sql())
 }

@@ -49,7 +49,7 @@ impl Repository {
     pub fn open(path: &Path) -> Result<Self> {
         // A read-only handle that closes last leaves the write-ahead log behind, and Fossil's next
         // command then warns of recovering it. SQLite still opens a file that it may not write.
-        let repository = Self::open_with(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        let repository = Self::open_writable(path)?;
         repository.sql.pragma_update(None, "query_only", true)?;
         Ok(repository)
     }
@@ -59,10 +59,11 @@ impl Repository {
         Ok(self.sql.prepare_cached("SELECT 1 FROM shun WHERE uuid = ?")?.exists([hash])?)
     }
 
-    pub(crate) fn open_with(path: &Path, access: OpenFlags) -> Result<Self> {
+    pub(crate) fn open_writable(path: &Path) -> Result<Self> {
         let path = locate(path)?;
         let connect = || -> Result<_> {
-            let sql = Connection::open_with_flags(&path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+            let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let sql = Connection::open_with_flags(&path, flags)?;
             sql.busy_timeout(BUSY_TIMEOUT)?;
             sql.set_prepared_statement_cache_capacity(64);
             let (project_code, last_checkin, unpacked) = Default::default();

@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use rusqlite::{OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{Transaction, TransactionBehavior};
 
 use super::{Endpoint, Sender, xfer};
 use crate::{Error, Repository, Result};
@@ -35,7 +35,7 @@ impl Repository {
         artifacts: &[Vec<u8>],
         holds: impl Fn() -> bool,
     ) -> Result<bool> {
-        let writer = Self::open_with(self.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        let writer = Self::open_writable(self.path())?;
         let request = xfer::request(sender, artifacts)?;
         let nonce = xfer::nonce_of(&request);
         let (endpoint, deadline) = (Endpoint::File(self.path().into()), Instant::now() + PATIENCE);

@@ -5,10 +5,10 @@ use std::io::Read;
 use crate::encoding::{LARGEST_ARTIFACT, decompress, unescape};
 use crate::{Repository, Result, hash_matches};
 
-const COMPRESSED: &str = "application/x-fossil";
+pub(super) const COMPRESSED: &str = "application/x-fossil";
+pub(super) const PLAIN: &str = "application/x-fossil-debug";
 /// Fossil takes a request of one of these types as a sync, whatever its path is.
-pub const SYNC_TYPES: [&str; 3] =
-    [COMPRESSED, "application/x-fossil-debug", "application/x-fossil-uncompressed"];
+pub const SYNC_TYPES: [&str; 3] = [COMPRESSED, PLAIN, "application/x-fossil-uncompressed"];
 /// Newer releases send the login card in this cookie instead of the body's first line.
 pub const CARD_COOKIE: &str = "x-f-l-c";
 /// How much of a request is kept before its signature has been checked.

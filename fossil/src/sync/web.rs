@@ -12,7 +12,7 @@ use ureq::{Agent, Body, Proxy};
 use crate::{Error, Result};
 
 /// How long a hub may stay silent during a request.
-const SILENCE: Duration = Duration::from_secs(120);
+pub(super) const SILENCE: Duration = Duration::from_secs(120);
 const JSON: &str = "application/json";
 const REPLY_BYTES: u64 = 256 << 20;
 
@@ -62,7 +62,8 @@ fn proxy() -> Option<Proxy> {
 pub fn web_login(url: &str, login: &str, password: &str) -> Result<String> {
     let mut form = form_urlencoded::Serializer::new(String::new());
     let form = form.extend_pairs([("u", login), ("p", password), ("in", "Login")]).finish();
-    let response = post(url, "login", "application/x-www-form-urlencoded", form.as_bytes())?;
+    let headers = [("Content-Type", "application/x-www-form-urlencoded")];
+    let response = post(url, "login", &headers, form.as_bytes(), SILENCE)?;
     let cookies = response.headers().get_all("set-cookie").iter();
     let mut pairs = cookies.filter_map(|cookie| cookie.to_str().ok()?.split(';').next());
     match pairs.find(|pair| pair.starts_with("fossil-") && pair.contains("%2F")) {
@@ -83,22 +84,13 @@ pub fn post_json(
     silence: Duration,
 ) -> Result<(u16, Vec<u8>)> {
     let headers = [("Content-Type", JSON), ("Accept", JSON), ("Cookie", cookie)];
-    let mut response = send(url, page, &headers, body, silence)?;
+    let mut response = post(url, page, &headers, body, silence)?;
     let body = response.body_mut().with_config().limit(REPLY_BYTES).read_to_vec();
     Ok((response.status().as_u16(), body.map_err(|error| unreachable(url, &error))?))
 }
 
-pub(super) fn post(
-    url: &str,
-    page: &str,
-    content_type: &str,
-    body: &[u8],
-) -> Result<Response<Body>> {
-    send(url, page, &[("Content-Type", content_type)], body, SILENCE)
-}
-
 /// Follows no redirect, since the request holds a credential.
-fn send(
+pub(super) fn post(
     url: &str,
     page: &str,
     headers: &[(&str, &str)],

@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use super::{Endpoint, Sender, explain, web};
+use super::signed::{COMPRESSED, PLAIN};
+use super::web::{self, SILENCE};
+use super::{Endpoint, Sender, explain};
 use crate::encoding::{LARGEST_ARTIFACT, compress, decompress, escape, unescape};
 use crate::hashes::{hash, random_hex, sha1};
 use crate::program::{QUICK, Run};
 use crate::writers::patiently;
 use crate::{Error, Result};
-
-const COMPRESSED: &str = "application/x-fossil";
-const PLAIN: &str = "application/x-fossil-debug";
 
 /// Sends the artifacts, and the files that they name, with the sender's rights.
 ///
@@ -21,12 +20,9 @@ pub fn push(endpoint: &Endpoint, sender: &Sender, artifacts: &[Vec<u8>]) -> Resu
 }
 
 pub(super) fn deliver(endpoint: &Endpoint, request: &[u8], login: &str) -> Result<()> {
-    patiently(|| {
-        let reply = match endpoint {
-            Endpoint::File(path) => ask_file(path, request),
-            Endpoint::Url(url) => ask_server(url, request),
-        }?;
-        read_sync_reply(reply.status, &reply.content_type, &reply.body, login)
+    patiently(|| match endpoint {
+        Endpoint::File(path) => ask_file(path, request, login),
+        Endpoint::Url(url) => ask_server(url, request, login),
     })
 }
 
@@ -55,13 +51,7 @@ pub(super) fn request(sender: &Sender, artifacts: &[Vec<u8>]) -> Result<Vec<u8>>
     Ok(cards)
 }
 
-struct Reply {
-    status: u16,
-    content_type: String,
-    body: Vec<u8>,
-}
-
-fn ask_file(path: &Path, request: &[u8]) -> Result<Reply> {
+fn ask_file(path: &Path, request: &[u8], login: &str) -> Result<()> {
     let path = crate::repository::locate(path)?;
     let head = format!(
         "POST /xfer HTTP/1.0\r\nHost: localhost\r\nContent-Type: {PLAIN}\r\nContent-Length: {}\r\n\r\n",
@@ -73,28 +63,29 @@ fn ask_file(path: &Path, request: &[u8]) -> Result<Reply> {
         Run::homeless(&arguments)?.arg(&path).output(&[head.as_bytes(), request], QUICK)?;
     let text = String::from_utf8_lossy(&output.stdout);
     let reply = text.split_once("\r\n\r\n").and_then(|(head, body)| {
-        let status = head.split(' ').nth(1)?.parse().ok()?;
+        let status: u16 = head.split(' ').nth(1)?.parse().ok()?;
         let content_type = head.lines().find_map(|line| line.strip_prefix("Content-Type: "))?;
-        Some(Reply { status, content_type: content_type.to_owned(), body: body.into() })
+        Some((status, content_type, body))
     });
-    match reply {
-        Some(reply) if reply.status == 200 || text.contains("SQLITE_") => Ok(reply),
-        // Fossil says only "not found" of a file that is not a repository. Opening the file gives a
-        // better error.
-        Some(reply) => crate::Repository::open(&path).map(|_| reply),
-        None => {
-            let said = String::from_utf8_lossy(&output.stderr);
-            Err(Error::diagnose(&format!("fossil failed ({}): {said} {text}", output.status)))
-        }
+    let Some((status, content_type, body)) = reply else {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(Error::diagnose(&format!("fossil failed ({}): {said} {text}", output.status)));
+    };
+    // Fossil says only "not found" of a file that is not a repository. Opening the file gives a
+    // better error.
+    if status != 200 && !text.contains("SQLITE_") {
+        crate::Repository::open(&path)?;
     }
+    read_sync_reply(status, content_type, body.as_bytes(), login)
 }
 
-fn ask_server(url: &str, request: &[u8]) -> Result<Reply> {
-    let mut response = web::post(url, "xfer", COMPRESSED, &compress(request)?)?;
+fn ask_server(url: &str, request: &[u8], login: &str) -> Result<()> {
+    let mut response =
+        web::post(url, "xfer", &[("Content-Type", COMPRESSED)], &compress(request)?, SILENCE)?;
     let status = response.status().as_u16();
     let content_type = response.body().mime_type().unwrap_or_default().to_owned();
     let body = response.body_mut().read_to_vec().map_err(|e| web::unreachable(url, &e))?;
-    Ok(Reply { status, content_type, body })
+    read_sync_reply(status, &content_type, &body, login)
 }
 
 /// Whether a hub's reply to a push by `login` says that it was taken.

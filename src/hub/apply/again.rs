@@ -18,12 +18,8 @@ impl Applier<'_> {
         }
         // The branch may have moved on while the turn was checking its old tip.
         let Some(red) = &report.red_base else { return Ok(()) };
-        let newest = "SELECT hash FROM checkin WHERE branch = ?1 ORDER BY seq DESC LIMIT 1";
-        match self.hub.value::<String>(newest, [&red.branch])? {
-            Some(newest) if newest != red.checkin => {
-                let event = self.checkin_event(&newest)?;
-                self.tell_unit(key, &event)
-            }
+        match self.hub.newest_on(&red.branch)? {
+            Some((newest, ..)) if newest != red.checkin => self.give_checkin(key, &newest),
             _ => Ok(()),
         }
     }
@@ -40,8 +36,7 @@ impl Applier<'_> {
         let judges: Vec<(String, String, String)> =
             self.hub.rows(disputed, known, |row| row.try_into())?;
         for (record, login, checkin) in judges {
-            let event = self.checkin_event(&checkin)?;
-            self.tell_unit((record, login), &event)?;
+            self.give_checkin((record, login), &checkin)?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ impl Applier<'_> {
         // An attachment from a unit on that record is not an input. Otherwise two units could wake
         // each other for ever.
         let by_unit = "SELECT 1 FROM topic WHERE (topic, record, login) = (?1, ?1, ?2)";
-        if self.hub.value::<bool>(by_unit, [target, &event.sender])?.is_some() {
+        if self.hub.exists(by_unit, [target, &event.sender])? {
             return Ok(());
         }
         // `Push::attach` begins the name of each of ocx2's own logs with the log's hash.

@@ -7,7 +7,7 @@ use ocx2_protocol::report::Report;
 use ocx2_protocol::unit::CHECKINS;
 use rusqlite::params;
 
-use super::Applier;
+use super::{Applier, Key};
 use crate::base::error::Result;
 
 const BRANCH_TAG: &str = "branch";
@@ -34,14 +34,18 @@ impl Applier<'_> {
         let early = self.spread_branch(hash, &branch)?;
         self.tell(CHECKINS, &Event { what: What::Checkin { branch }, ..event })?;
         for hash in early {
-            let event = self.checkin_event(&hash)?;
-            self.tell(CHECKINS, &event)?;
+            self.tell(CHECKINS, &self.checkin_event(&hash)?)?;
         }
         Ok(())
     }
 
+    /// Tells one unit of a check-in that arrived earlier.
+    pub(super) fn give_checkin(&mut self, key: Key, hash: &str) -> Result<()> {
+        self.tell_unit(key, &self.checkin_event(hash)?)
+    }
+
     /// The arrival of a check-in that has been folded, with its present branch.
-    pub(super) fn checkin_event(&self, hash: &str) -> Result<Event> {
+    fn checkin_event(&self, hash: &str) -> Result<Event> {
         let folded = "SELECT sender, rank, branch, received FROM checkin WHERE hash = ?1";
         let mut events = self.hub.rows(folded, [hash], |row| {
             let (sender, rank, branch, received): (_, String, _, _) = row.try_into()?;
@@ -68,9 +72,7 @@ impl Applier<'_> {
         let children = "SELECT hash FROM checkin WHERE follows = ?1 AND branch <> ?2 ORDER BY seq";
         let (mut moved, mut parents) = (Vec::new(), vec![checkin.to_owned()]);
         while let Some(parent) = parents.pop() {
-            for child in
-                self.hub.rows(children, [&parent, branch], |row| row.get::<_, String>(0))?
-            {
+            for child in self.hub.column::<String>(children, [&parent, branch])? {
                 self.sql("UPDATE checkin SET branch = ?2 WHERE hash = ?1", [&child, branch])?;
                 parents.push(child.clone());
                 moved.push(child);

@@ -28,6 +28,10 @@ fn closes(status: &str) -> bool {
     status.trim().eq_ignore_ascii_case("closed")
 }
 
+fn is_live(status: &&str) -> bool {
+    !closes(status) && why_not_live(status, "").is_none()
+}
+
 impl Applier<'_> {
     pub(crate) fn fields(&mut self, event: &Event, artifact: &Artifact, said: &Said) -> Result<()> {
         let field = |name| match artifact {
@@ -64,7 +68,10 @@ impl Applier<'_> {
             None => Ok(()),
             Some(_) if is_outsiders => self.outsiders_change(event, change),
             Some(_) if status.or(resolution).is_none() => self.set_fields(change),
-            Some(_) => self.set_fields(change).and_then(|()| self.hold_by_fields(event, record)),
+            Some(_) => {
+                self.set_fields(change)?;
+                self.hold_by_fields(event, record, resolution)
+            }
         }
     }
 
@@ -75,9 +82,10 @@ impl Applier<'_> {
             "UPDATE record SET title = coalesce(?2, title), status = coalesce(?3, status),
                closed = coalesce(?4, closed), priority = coalesce(?5, priority),
                resolution = coalesce(?6, iif(closed AND NOT ?4 AND resolution = 'Fixed', '', resolution)),
+               live_status = coalesce(nullif(?7, ''), live_status),
                offered_title = iif(?2 IS NULL, offered_title, NULL),
                offered_priority = iif(?5 IS NULL, offered_priority, NULL) WHERE hash = ?1",
-            params![record, title, status, status.map(closes), priority, resolution],
+            (record, title, status, status.map(closes), priority, resolution, status.filter(is_live)),
         )
         .map(drop)
     }
@@ -85,10 +93,8 @@ impl Applier<'_> {
     fn outsiders_change(&self, event: &Event, change: Change) -> Result<()> {
         let Change { record, title, status, priority, .. } = change;
         let is_closed = self.hub.is_closed(record)?;
-        let unaccepted = "SELECT is_outsiders AND NOT is_accepted FROM record WHERE hash = ?1";
-        if self.hub.value(unaccepted, [record])? == Some(true) {
-            let status =
-                status.filter(|it| !closes(it) && !is_closed && why_not_live(it, "").is_none());
+        if self.hub.is_unaccepted(record)? {
+            let status = status.filter(is_live).filter(|_| !is_closed);
             return self.set_fields(Change { status, resolution: None, ..change });
         }
         self.sql(

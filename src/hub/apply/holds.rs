@@ -15,16 +15,24 @@ const LIFT: &str = "DELETE FROM hold WHERE record = ?1 AND is_hub = ?2";
 
 impl Applier<'_> {
     /// Puts a hold on or lifts it, after a change of a ticket's status or resolution. A reason that
-    /// a person gave stays.
-    pub(super) fn hold_by_fields(&self, event: &Event, record: &str) -> Result<()> {
+    /// a person gave stays. `set` is the resolution, if this change names one. One that is only left
+    /// over from before a reopening keeps the ticket in the queue, which says why nothing happens.
+    pub(super) fn hold_by_fields(
+        &self,
+        event: &Event,
+        record: &str,
+        set: Option<&str>,
+    ) -> Result<()> {
+        let resolves = set.map(|resolution| why_not_live("", resolution).is_some());
         let open = "SELECT status, resolution FROM record WHERE hash = ?1 AND NOT closed";
         let fields: Vec<(String, String)> = self.hub.rows(open, [record], |row| row.try_into())?;
         match fields.first().and_then(|(status, resolution)| why_not_live(status, resolution)) {
             None => self.sql(LIFT, params![record, false]),
             Some(why) => self.sql(
-                "INSERT INTO hold VALUES(?1, 0, 1, ?2, ?3, ?4, 0)
-                 ON CONFLICT DO UPDATE SET login = ?2, reason = ?4 WHERE NOT is_said",
-                params![record, event.sender, event.received, why],
+                "INSERT INTO hold VALUES(?1, 0, 1, ?2, ?3, ?4, 0, coalesce(?5, 0))
+                 ON CONFLICT DO UPDATE SET login = iif(is_said, login, ?2),
+                   reason = iif(is_said, reason, ?4), is_resolved = coalesce(?5, is_resolved)",
+                params![record, event.sender, event.received, why, resolves],
             ),
         }
         .map(drop)
@@ -42,15 +50,8 @@ impl Applier<'_> {
         match signal {
             _ if event.rank_at_receipt < Rank::Developer => Ok(0),
             Signal::Hold { reason, hub, turns } if !self.hub.is_closed(record)? => self.sql(
-                "REPLACE INTO hold VALUES(?1, ?2, ?3, ?4, ?5, ?6, 1)",
-                params![
-                    record,
-                    hub,
-                    *turns || !*hub,
-                    event.sender,
-                    event.received,
-                    summary(reason)
-                ],
+                "REPLACE INTO hold VALUES(?1, ?2, ?3 OR NOT ?2, ?4, ?5, ?6, 1, 0)",
+                params![record, hub, turns, event.sender, event.received, summary(reason)],
             ),
             Signal::Resume { hub } => self.sql(LIFT, params![record, hub]),
             Signal::Close { .. } => self.sql(set_thread, params![record, true, "Closed"]),

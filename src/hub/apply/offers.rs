@@ -1,31 +1,43 @@
 //! Keeps the fold of offers and proposals: loads what an entry can touch, and saves what changed.
 
-use ocx2_protocol::VERDICT_TAG;
 use ocx2_protocol::fold::Event;
-use ocx2_protocol::offer::{Offered, Offers, ProposalState};
+use ocx2_protocol::offer::{Delivered, Offered, Offers, ProposalState, Waiting, for_new_judge};
 use ocx2_protocol::run::Run;
 use ocx2_protocol::unit::CHECKINS;
-use rusqlite::params;
+use rusqlite::{Params, params};
 
 use super::Applier;
 use crate::base::error::Result;
 
 impl Applier<'_> {
-    /// Folds an entry that concerns `record` and may name a check-in.
-    pub(crate) fn offers(&self, event: &Event, record: &str, checkin: Option<&str>) -> Result<()> {
+    /// Folds an entry that concerns `record`. It may name an offered check-in, and its merge.
+    pub(super) fn offers(
+        &self,
+        event: &Event,
+        record: &str,
+        [checkin, merge]: [Option<&String>; 2],
+    ) -> Result<()> {
+        let checkins = "SELECT hash, sender, record, login FROM checkin WHERE hash IN (?1, ?2)";
         let proposals = "SELECT * FROM proposal WHERE record = ?1";
         let before = Offers {
-            offers: self
-                .hub
-                .offered_where("record = ?1 OR checkin = ?2", params![record, checkin])?,
+            checkins: self.hub.rows(checkins, [checkin, merge], |row| {
+                let (hash, sender, record, login) = row.try_into()?;
+                Ok(Delivered { hash, sender, maker: Option::zip(record, login) })
+            })?,
+            offers: self.hub.offered_where("record = ?1 OR checkin = ?2", (record, checkin))?,
             proposals: self.hub.rows(proposals, [record], |row| {
                 let (entry, record, login, branch, since, accepted) = row.try_into()?;
                 Ok(ProposalState { entry, record, login, branch, since, accepted })
             })?,
         };
         let mut after = before.clone();
-        after.hear(event, checkin.map_or(Ok(None), |it| self.hub.maker(it))?);
-        for old in before.offers.iter().filter(|it| !after.offers.contains(it)) {
+        after.hear(event);
+        for new in after.checkins.iter().filter(|it| !before.checkins.contains(it)) {
+            let (record, login) = new.maker.clone().unzip();
+            let credit = "UPDATE checkin SET record = ?2, login = ?3 WHERE hash = ?1";
+            self.sql(credit, (&new.hash, record, login))?;
+        }
+        for old in &before.offers {
             if after.offers.iter().all(|it| (&it.checkin, it.since) != (&old.checkin, old.since)) {
                 self.sql("DELETE FROM offer WHERE checkin = ?1", [&old.checkin])?;
             }
@@ -57,35 +69,37 @@ impl Applier<'_> {
 
     /// Gives reviewers the check-ins of a reopened record, which they skipped while it was closed.
     pub(super) fn hand_back_unreviewed(&mut self, record: &str) -> Result<()> {
-        let unreviewed = "SELECT topic.record, topic.login, checkin FROM offer, topic
-            WHERE offer.record = ?1 AND topic = ?2 AND NOT EXISTS (SELECT 1 FROM mark
-              WHERE checkin = offer.checkin AND name = ?3 AND sender = topic.login)
-            ORDER BY since";
-        let found: Vec<(String, String, String)> =
-            self.hub.rows(unreviewed, [record, CHECKINS, VERDICT_TAG], |row| row.try_into())?;
-        for (desk, login, checkin) in found {
-            let unit = self.unit(&desk, &login)?;
-            if unit.is_some_and(|unit| unit.run().is_some_and(|run| run.closing.verdict)) {
-                let event = self.checkin_event(&checkin)?;
-                self.tell_unit((desk, login), &event)?;
+        for waiting in self.waiting("record = ?1", [record])? {
+            for key in self.listeners(CHECKINS)? {
+                if self.unit(&key.0, &key.1)?.is_some_and(|it| waiting.awaits_verdict_of(&it)) {
+                    self.give_checkin(key, &waiting.offer.checkin)?;
+                }
             }
         }
         Ok(())
     }
 
-    /// A new reviewer or CI takes the waiting check-ins that lack its tag: those of its own record,
-    /// if that has any, and otherwise all.
+    /// Gives a new reviewer or CI the check-ins that were offered before its run.
     pub(super) fn hand_over_unjudged(&mut self, record: &str, run: &Run) -> Result<()> {
-        let verdict = run.closing.verdict.then_some(VERDICT_TAG);
-        let Some(tag) = verdict.or(run.closing.tag.as_deref()) else { return Ok(()) };
-        let unjudged = "SELECT checkin FROM offer
-            WHERE open AND (offer.record = ?1 OR NOT EXISTS (SELECT 1 FROM offer WHERE record = ?1))
-              AND NOT EXISTS (SELECT 1 FROM mark WHERE checkin = offer.checkin AND name = ?2)
-            ORDER BY since";
-        for hash in self.hub.rows(unjudged, [record, tag], |row| row.get::<_, String>(0))? {
-            let event = self.checkin_event(&hash)?;
-            self.tell_unit((record.into(), run.login.clone()), &event)?;
+        let Some(tag) = run.closing.result_tag() else { return Ok(()) };
+        let mut waiting = self.waiting("record = ?1", [record])?;
+        // Other records' offers may be many, so they are loaded only if they can be taken.
+        if waiting.is_empty() {
+            waiting = self.waiting("open", [])?;
+        }
+        for Waiting { offer, .. } in for_new_judge(record, tag, waiting) {
+            self.give_checkin((record.into(), run.login.clone()), &offer.checkin)?;
         }
         Ok(())
+    }
+
+    fn waiting(&self, condition: &str, parameters: impl Params) -> Result<Vec<Waiting>> {
+        let offers =
+            self.hub.offered_where(&format!("{condition} ORDER BY since, rowid"), parameters)?;
+        let with_tags = |offer: Offered| {
+            let tags = self.hub.counted_result_tags(&offer.checkin)?;
+            Ok(Waiting { is_open: !self.hub.is_closed(&offer.record)?, offer, tags })
+        };
+        offers.into_iter().map(with_tags).collect()
     }
 }

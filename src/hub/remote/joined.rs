@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use ocx2_fossil::{Arrival, Cursor, Endpoint, Login, Repository, program};
+use ocx2_fossil::{Arrival, Endpoint, Repository, program};
 use ocx2_protocol::text::clock_time;
 use serde_json::json;
 
@@ -14,7 +14,6 @@ use super::receive_log::{LastAnswer, ReceiveLog};
 use super::update::HubUpdate;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
-use crate::hub::link::{Link, Role};
 use crate::node::Node;
 use crate::node::membership::{Membership, Secret};
 use crate::node::process_folder::ProcessFolder;
@@ -161,8 +160,8 @@ impl Joined {
     }
 
     fn pull(&self, arrivals: &[Arrival]) -> Result<()> {
-        let (Membership { url, login, .. }, clone) =
-            (&self.membership, self.membership.clone_path());
+        let Membership { url, login, .. } = &self.membership;
+        let clone = self.membership.clone_path();
         ocx2_fossil::pull(&clone, url, &self.membership.sender(login)?)?;
         let clone = Repository::open(&clone)?;
         for arrival in arrivals {
@@ -176,7 +175,7 @@ impl Joined {
 
     /// Reads the receive log, brought up to date. With the hub out of reach, the node works on from
     /// what it knows.
-    fn read_receive_log<T>(&self, read: impl Fn(&ReceiveLog) -> Result<T>) -> Result<T> {
+    pub(crate) fn read_receive_log<T>(&self, read: impl Fn(&ReceiveLog) -> Result<T>) -> Result<T> {
         let ask_and_read = || {
             if self.should_ask()?
                 && let Err(error) = self.catch_up()
@@ -198,20 +197,10 @@ impl Joined {
         let is_followed = follower(&self.membership).is_there();
         Ok(!has_just_failed && (last.is_partial || !(is_fresh || is_followed)))
     }
-}
 
-impl Link for Joined {
-    fn role(&self) -> Role {
-        Role::Joined
-    }
-
-    fn joined(&self) -> Option<&Joined> {
-        Some(self)
-    }
-
-    fn push(&self, _: &Repository, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {
-        let (hub, sender) =
-            (Endpoint::Url(self.membership.url.clone()), self.membership.sender(login)?);
+    pub(crate) fn push(&self, login: &str, artifacts: &[Vec<u8>]) -> Result<()> {
+        let hub = Endpoint::Url(self.membership.url.clone());
+        let sender = self.membership.sender(login)?;
         self.noting_failure(ocx2_fossil::push(&hub, &sender, artifacts).map_err(Error::from))?;
         self.catch_up().map_err(|error| Error {
             message: format!("it was sent, but could not be read back: {error}"),
@@ -220,26 +209,13 @@ impl Link for Joined {
         })
     }
 
-    fn logins(&self, _: &Repository) -> Result<Vec<Login>> {
-        Ok(self.last_answer()?.facts.logins)
-    }
-
-    fn arrivals(&self, _: &Repository, cursor: &Cursor) -> Result<Option<(Vec<Arrival>, Cursor)>> {
-        self.read_receive_log(|receive_log| receive_log.after(cursor))
-    }
-
-    fn arrival(&self, _: &Repository, hash: &str) -> Result<Option<Arrival>> {
+    pub(crate) fn arrival(&self, hash: &str) -> Result<Option<Arrival>> {
         match self.receive_log.arrival(hash)? {
             None if self.last_answer()?.is_partial => {
                 self.read_receive_log(|receive_log| receive_log.arrival(hash))
             }
             arrival => Ok(arrival),
         }
-    }
-
-    fn now(&self) -> i64 {
-        let ahead = self.last_answer().map_or(0, |last| last.ahead_milliseconds);
-        (Timestamp::now().as_millisecond() + ahead).div_euclid(1000)
     }
 }
 

@@ -79,10 +79,8 @@ impl ReceiveLog {
     }
 
     fn read_last_answer(&self) -> Result<LastAnswer> {
-        Ok(self
-            .read(LAST_ANSWER, [])?
-            .pop()
-            .unwrap_or(LastAnswer { is_partial: true, ..LastAnswer::default() }))
+        let empty = LastAnswer { is_partial: true, ..LastAnswer::default() };
+        Ok(self.read(LAST_ANSWER, [])?.pop().unwrap_or(empty))
     }
 
     fn read_after(&self, cursor: &Cursor) -> Result<Option<(Vec<Arrival>, Cursor)>> {

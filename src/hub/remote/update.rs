@@ -1,7 +1,6 @@
 //! What the hub tells a joined node, and how it gathers that.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use ocx2_fossil::{Arrival, Cursor, Login};
@@ -18,6 +17,9 @@ use crate::hub::rights::History;
 
 /// The rows of Fossil's `config` table that a node's work depends on. A pull brings none of them.
 const SHARED_SETTINGS: [&str; 4] = ["ocx2-settings", "main-branch", "ignore-glob", "manifest"];
+
+/// The folder with a file for each joined node, which says when it last asked.
+const SEEN: &str = "seen";
 
 /// What is true of the hub now, and is not stored in any artifact.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,23 +57,16 @@ impl Hub {
         let setting = |name: &str| Ok((name.to_owned(), self.repo.setting(name)?));
         let origin = || Ok((origin::ROW.into(), Some(Origin::of(&self.repo)?.shared()?)));
         // The logins are read after the arrivals, so that they include every sender.
-        let logins = self.repo.logins()?;
+        let (logins, rights) = self.logins_and_history()?;
+        let settings = SHARED_SETTINGS.into_iter().map(setting).chain([origin()]);
         let facts = Facts {
             project_code: self.repo.project_code()?,
-            rights: self.rights_history(&logins)?,
+            rights,
             logins,
-            settings: SHARED_SETTINGS
-                .into_iter()
-                .map(setting)
-                .chain([origin()])
-                .collect::<Result<_>>()?,
+            settings: settings.collect::<Result<_>>()?,
             node: self.profile(Vec::new())?,
         };
         Ok(HubUpdate { arrived, facts, now: Timestamp::now(), seen: self.seen() })
-    }
-
-    fn seen_folder(&self) -> PathBuf {
-        self.folder.join("seen")
     }
 
     /// Notes in a cached file that a node is following the hub, so that `status` can show it.
@@ -79,16 +74,15 @@ impl Hub {
         if !validate::is_name(node) {
             return Ok(());
         }
-        files::make_folder(&self.seen_folder())?;
-        files::write_cached(&self.seen_folder().join(format!("{node}.json")), &Timestamp::now())
+        files::make_folder(&self.folder.join(SEEN))?;
+        files::write_cached(&self.folder.join(SEEN).join(format!("{node}.json")), &Timestamp::now())
     }
 
     pub fn seen(&self) -> BTreeMap<String, Timestamp> {
-        let notes = std::fs::read_dir(self.seen_folder()).into_iter().flatten().flatten();
-        let read = |note: std::fs::DirEntry| {
-            let node = note.file_name().to_str()?.strip_suffix(".json")?.to_owned();
-            Some((node, files::read_cached(&note.path())?))
+        let read = |name: &String| {
+            let node = name.strip_suffix(".json")?.to_owned();
+            Some((node, files::read_cached(&self.folder.join(SEEN).join(name))?))
         };
-        notes.filter_map(read).collect()
+        files::names_in(&self.folder.join(SEEN)).iter().filter_map(read).collect()
     }
 }

@@ -57,10 +57,8 @@ pub(crate) fn all(hub: &Hub, record: Option<&str>) -> Result<Findings> {
         WHERE type IN ('f', 'g') OR (type = 't' AND (?1 IS NULL OR objid IN (
             SELECT rid FROM tagxref JOIN tag USING(tagid) WHERE tagname = 'tkt-' || ?1)))
         ORDER BY event.mtime, uuid";
-    let mut query = hub.repo.sql().prepare(query)?;
     let mut findings = Findings::default();
-    for hash in query.query_map([record], |row| row.get::<_, String>(0))? {
-        let hash = hash?;
+    for hash in hub.repo.column::<String>(query, [record])? {
         if hub.repo.has(&hash)? && damage(hub, &hash)?.is_some() {
             findings.damaged.push(hash);
             continue;

@@ -94,7 +94,8 @@ fn is_attended(hub: &Hub, unit: &Unit) -> bool {
         || ocx2_fossil::program::hooks(hub.repo.path()).is_ok_and(|hooks| !hooks.is_empty());
     UnitFolder::of(hub, &unit.record, &unit.login).session().is_there()
         || hub.dispatcher().is_there()
-        || (hub.knows_senders() && !hub.is_only_mine(unit))
+        || (hub.knows_senders()
+            && (!hub.is_mine(unit) || unit.run().is_some_and(|run| run.is_pooled())))
         || (hub.link.role() == Role::Hub && is_hooked())
 }
 

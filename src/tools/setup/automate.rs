@@ -98,7 +98,7 @@ impl Tool for Automate {
                 "name one with `ocx2 settings check=LINE`",
             ));
         }
-        let mut at_work = hub.followers_of_checkins()?;
+        let mut at_work = hub.followers(ocx2_protocol::unit::CHECKINS)?;
         at_work.retain(|unit| !unit.stopped);
         // A verifier gives verdicts too, but only on its own record's check-ins.
         let reviewer = at_work.iter().find(|unit| {

@@ -33,7 +33,7 @@ fn without_locks(edits: &Edits) -> Edits {
 /// host also stays open to later edits on the record that asked for it.
 pub(super) fn approved(hub: &Hub, record: &str, edits: &Edits) -> Result<Approved> {
     let mut approved = Approved::default();
-    for proposed in hub.accepted_set_up_requests()? {
+    for proposed in hub.set_up_requests(Some(true))? {
         let Some(request) = proposed.asks.set_up else { continue };
         let asked = without_locks(&request.files);
         let is_same =
@@ -55,7 +55,7 @@ pub(crate) fn ask(
 ) -> Result<String> {
     let asks = Proposal { login: login.into(), set_up: Some(request), ..Proposal::default() };
     hub.refresh()?;
-    let open = hub.open_set_up_requests()?.into_iter();
+    let open = hub.set_up_requests(None)?.into_iter();
     let same = open.into_iter().find(|it| it.record.hash == record.hash && it.asks == asks);
     let proposal = match same {
         Some(open) => open.entry,
