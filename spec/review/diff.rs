@@ -197,3 +197,14 @@ fn a_terminal_spells_out_hidden_characters_and_a_huge_change_says_what_it_leaves
     assert_eq!((&huge["added"], &huge["left_out"]), (&json!(100_000), &json!(98_001)));
     assert_eq!(world.plain(&["diff", &work.record, "huge"]).out.lines().count(), 100_006);
 }
+
+#[test]
+fn a_report_names_a_renamed_file_once() {
+    let world = World::with(&[("old", "one\ntwo\nthree\n")], "test -e done");
+    let record = world.ticket("Move it");
+    let red = world.turn(&record, "mv old new; echo 4 >> new", &[]);
+    assert!(text(&red["text"]).contains("not committed: `old` renamed to `new`."), "{red}");
+    let green = world.turn(&record, "echo > done", &[]);
+    assert!(text(&green["text"]).contains("Files: `done`, `old` renamed to `new`."), "{green}");
+    assert_eq!(green["files"], serde_json::json!(["done", "new", "old"]));
+}

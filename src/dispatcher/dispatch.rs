@@ -23,11 +23,8 @@ use crate::review::places;
 use crate::review::proposals::accept_by_policy;
 use crate::session::trouble::{Trouble, last_words};
 
-/// While the lander runs, how often to look whether it has died.
-const LANDER_PATROL: Duration = Duration::from_secs(5);
-
-/// How often to look whether the process that follows the upstream has died.
-const FOLLOWER_PATROL: Duration = Duration::from_secs(5);
+/// How often to look whether the lander, or the process that follows the upstream, has died.
+const PATROL: Duration = Duration::from_secs(5);
 
 struct Dispatcher {
     hub: Hub,
@@ -153,13 +150,8 @@ impl Dispatcher {
             if has_changes || self.proposals.is_due() {
                 after_try(&mut self.proposals, accept_by_policy(hub).map(|()| None));
             }
-            timers.push(places::next_lapse(hub)?);
-            timers.extend([
-                self.replies.left(),
-                self.proposals.left(),
-                self.keep_lander(has_changes),
-            ]);
-            timers.push(self.keep_upstream_follower()?);
+            timers.extend([places::next_lapse(hub)?, self.replies.left(), self.proposals.left()]);
+            timers.extend([self.keep_lander(has_changes), self.keep_upstream_follower()?]);
         }
         Ok(timers.into_iter().flatten().min())
     }
@@ -177,7 +169,7 @@ impl Dispatcher {
         {
             tracing::warn!("{}", error.explained());
         }
-        Ok(Some(FOLLOWER_PATROL))
+        Ok(Some(PATROL))
     }
 
     /// Starts the lander if a check-in is due. Each start counts as a failure until nothing is due
@@ -190,7 +182,7 @@ impl Dispatcher {
             trouble.clear();
         }
         if hub.lander().is_there() {
-            return Some(LANDER_PATROL);
+            return Some(PATROL);
         }
         if !self.landers.is_due() {
             return self.landers.left();

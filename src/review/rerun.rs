@@ -188,7 +188,8 @@ impl Recorded {
         files::make_folder(folder)?;
         let mut sandbox = RunSandbox::new(hub, UnitFolder(folder.into()), &record, run)?;
         (sandbox.notes_tools, sandbox.builds_anew) = (true, true);
-        let checked = check::run_confirmed(hub, &sandbox, &tree, command)?;
+        let checked =
+            check::Checker { hub, sandbox: &sandbox, snapshot: &tree, command }.run_confirmed()?;
         let (finding, why) = match &checked.fault {
             Some(fault) if !checked.is_red() => (Finding::CannotRun, fault.sentence.clone()),
             _ if self.check.flaky.is_some() => {

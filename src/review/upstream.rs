@@ -7,7 +7,7 @@ use ocx2_protocol::upstream::Offered;
 use ocx2_protocol::{escape, short};
 
 use super::candidate::{Candidate, only_tip};
-use super::landing::check::{run_for, under};
+use super::landing::check::{How, run_for, under};
 use crate::base::error::{Error, Result};
 use crate::base::{fault, files};
 use crate::git::forge::{Forge, PullRequest};
@@ -25,7 +25,6 @@ use crate::hub::Hub;
 use crate::hub::origin::Origin;
 use crate::hub::records::Record;
 use crate::template;
-use crate::turn::check::run_confirmed;
 use crate::workspace::snapshot::Snapshot;
 
 /// Runs the hub's check, if it names one, on a merge that `import` has made. Says why it is not green.
@@ -33,7 +32,7 @@ use crate::workspace::snapshot::Snapshot;
 pub(crate) fn check_merge(hub: &Hub, user: &str, merged: &Snapshot) -> Result<Option<String>> {
     let Some(command) = hub.settings()?.check else { return Ok(None) };
     let run = run_for(hub, None, template::for_check(hub, &command)?, &[])?;
-    let checked = under(hub, merged, &run, ("", user), "landing.log", run_confirmed)?;
+    let checked = under(hub, merged, &run, ("", user), "landing.log", How::Confirmed)?;
     let output = checked.draft.report.check.map(|check| check.tail).unwrap_or_default();
     let said = |sentence| escape::printable(format!("{sentence}.\n{output}").trim_end());
     Ok(checked.fault.map(|fault| said(fault.sentence)))

@@ -28,7 +28,6 @@ pub(crate) fn nudge(hub: &Hub, record: &str) -> Result<()> {
         return Ok(());
     }
     // What was written may be an input to units on other records, or what they waited for.
-
     let is_in_line = waiting_in_line(&hub.node);
     for (record, login) in hub.waiting_unit_names()? {
         let unit_folder = UnitFolder::of(hub, &record, &login);
@@ -75,15 +74,8 @@ impl Target {
         if title.is_empty() {
             return Err(Error::bad_input("the text is empty", "say what is to be done"));
         }
-        let (status, priority) = ("Open".into(), String::new());
-        let record = Record {
-            hash: new_ticket(),
-            kind: RecordKind::Ticket,
-            title,
-            status,
-            closed: false,
-            priority,
-        };
+        let (hash, kind, status) = (new_ticket(), RecordKind::Ticket, "Open".into());
+        let record = Record { hash, kind, title, status, closed: false, priority: String::new() };
         Ok(Self { record, is_new: true })
     }
 
@@ -128,14 +120,8 @@ impl Target {
         }
         hub.send(&push)?;
         let (record, url) = (self.record.hash.clone(), hub.url_of(&self.record));
-        Ok(Asked {
-            record,
-            login: run.login.clone(),
-            run: entry,
-            runner: run.process.runner.clone(),
-            url,
-            pid: None,
-        })
+        let (login, runner) = (run.login.clone(), run.process.runner.clone());
+        Ok(Asked { record, login, run: entry, runner, url, pid: None })
     }
 
     /// Checks the run, posts it as the last entry of `push`, and sees that it is taken.

@@ -74,30 +74,18 @@ impl Session {
         ocx2_sandbox::require()?;
         let unit_folder = UnitFolder::of(hub, &record.hash, login);
         let Some(lock) = unit_folder.session().take()? else {
-            let pid = unit_folder
-                .session()
-                .info()
-                .and_then(|info| info.pid)
-                .map(|pid| format!(" (pid {pid})"));
+            let pid = unit_folder.session().info().and_then(|info| info.pid);
+            let pid = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
             let record = short(&record.hash);
-            return Err(Error::refused(
-                format!("`{login}` already has a session on {record}{}", pid.unwrap_or_default()),
-                format!(
-                    "write to it with `ocx2 post {record} TEXT`, or end it with `ocx2 stop {record} {login}`"
-                ),
-            ));
+            let message = format!("`{login}` already has a session on {record}{pid}");
+            let next = format!(
+                "write to it with `ocx2 post {record} TEXT`, or end it with `ocx2 stop {record} {login}`"
+            );
+            return Err(Error::refused(message, next));
         };
         let (trouble, dispatcher) = (Trouble::of(hub, &record.hash, login), hub.dispatcher());
-        Ok(Self {
-            record,
-            login: login.into(),
-            unit_folder,
-            lock,
-            tools,
-            slot: None,
-            trouble,
-            dispatcher,
-        })
+        let login = login.into();
+        Ok(Self { record, login, unit_folder, lock, tools, slot: None, trouble, dispatcher })
     }
 
     pub(crate) fn gate<'a>(&'a self, hub: &'a Hub) -> Gate<'a> {
@@ -114,7 +102,7 @@ impl Session {
         let mut setbacks = Backoff::default();
         while !self.lock.is_lost() {
             self.lock.wake.drain();
-            let next = open_hub().and_then(|hub| self.look(&hub));
+            let next = open_hub().and_then(|hub| self.step(&hub));
             if next.is_ok() {
                 setbacks = Backoff::default();
                 self.trouble.clear();
@@ -153,14 +141,11 @@ impl Session {
         Err(Error::unavailable(message, "start another session with `ocx2 restart RECORD LOGIN`"))
     }
 
-    fn look(&mut self, hub: &Hub) -> Result<Next> {
+    /// Does the next thing that is due, and says what the session does after it.
+    fn step(&mut self, hub: &Hub) -> Result<Next> {
         if hub.node.program()? != std::env::current_exe()? {
             return Ok(Next::Become(Box::new(serve_command(hub, &self.record.hash, &self.login)?)));
         }
-        self.step(hub)
-    }
-
-    fn step(&mut self, hub: &Hub) -> Result<Next> {
         let slot = self.slot.take();
         if self.gate(hub).recover()?.is_some() {
             return Ok(Next::Again);
@@ -200,9 +185,19 @@ impl Session {
             }
             None => {}
         }
-        let Some(_slot) = self.slot_for(hub, &unit, slot)? else {
-            return Ok(Next::Sleep(None));
-        };
+        // A process that stays open holds no slot, so its unit never waits in line.
+        let takes_slot = !unit.run().is_some_and(|run| run.process.terminal || run.is_fed());
+        let mut slot = slot.filter(|_| takes_slot);
+        if takes_slot {
+            let since = unit.pending.first().map_or(hub.now(), |input| input.received);
+            let priority = hub.record(&unit.record)?.priority;
+            let join = || Slot::join(&hub.node, &self.unit_folder, &priority, since);
+            let joined = slot.take().map_or_else(join, Ok)?;
+            if !slot.insert(joined).try_start(&hub.node, &priority)? {
+                self.slot = slot;
+                return Ok(Next::Sleep(None));
+            }
+        }
         if let Some(unit) = claim::take(hub, &self.record, *unit)? {
             self.take_turn(hub, unit, ManualOptions::default())?;
         }
@@ -220,28 +215,6 @@ impl Session {
         let text = escape::markdown(&format!("`{}` has reached a cap: {}.", self.login, cap.why));
         hub.say(&self.login, &self.record, &text, &Signal::Waits { about: cap.name.clone() })?;
         asked::nudge(hub, &self.record.hash)
-    }
-
-    /// Takes a slot for a turn, or gives `None` while the unit waits in line. A process that stays
-    /// open holds no slot.
-    fn slot_for(
-        &mut self,
-        hub: &Hub,
-        unit: &Unit,
-        in_line: Option<Slot>,
-    ) -> Result<Option<Option<Slot>>> {
-        if unit.run().is_some_and(|run| run.process.terminal || run.is_fed()) {
-            return Ok(Some(None));
-        }
-        let since = unit.pending.first().map_or(hub.now(), |input| input.received);
-        let priority = hub.record(&unit.record)?.priority;
-        let join = || Slot::join(&hub.node, &self.unit_folder, &priority, since);
-        let mut slot = in_line.map_or_else(join, Ok)?;
-        if slot.try_start(&hub.node, &priority)? {
-            return Ok(Some(Some(slot)));
-        }
-        self.slot = Some(slot);
-        Ok(None)
     }
 
     /// Answers the oldest run of this unit that the node will not take, if there is one.
@@ -272,10 +245,8 @@ impl Session {
             };
             let (run, answers) = (posted.hash.clone(), vec![posted.hash.clone()]);
             let report = Report { run, answers, outcome: Outcome::Refused, ..Report::default() };
-            return self
-                .gate(hub)
-                .say(&unit, report, &format!("Refused: {}", refusal.explained()))
-                .map(|posted| Judged::Refused(posted.into()));
+            let sentence = format!("Refused: {}", refusal.explained());
+            return Ok(Judged::Refused(self.gate(hub).say(&unit, report, &sentence)?.into()));
         }
         Ok(Judged::Clear(unit.into()))
     }

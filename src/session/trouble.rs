@@ -49,11 +49,8 @@ impl Trouble {
     }
 
     pub(crate) fn of_lander(hub: &Hub) -> Self {
-        Self {
-            note: hub.folder.join("trouble-lander.json"),
-            unit: None,
-            triers: vec![hub.dispatcher()],
-        }
+        let note = hub.folder.join("trouble-lander.json");
+        Self { note, unit: None, triers: vec![hub.dispatcher()] }
     }
 
     /// The fault and its next step, while it lasts.

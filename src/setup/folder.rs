@@ -142,6 +142,6 @@ pub(crate) fn commit(hub: &Hub, user: &str, folder: &Path) -> Result<(String, bo
     origin.excludes = excludes::of_user(Some(folder));
     origin.save(&hub.repo)?;
     let (mut push, comment) = (Push::from(user), "The project as it was brought in.");
-    let checkin = snapshot.commit(&hub.repo, &mut push, &main, comment, None)?;
+    let checkin = snapshot.commit(&hub.repo, &mut push, &main, comment, (&snapshot.base, None))?;
     hub.send(&push).map(|()| (checkin, true, left_out))
 }

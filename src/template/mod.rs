@@ -258,15 +258,11 @@ fn apply<'a>(json: &mut Value, mut assignments: impl Iterator<Item = &'a String>
 }
 
 fn missing(template: &str, name: &str) -> Error {
-    let option = if ["program", "model"].contains(&name) {
-        format!("--{name} …")
-    } else {
-        format!("--value {name}=…")
-    };
-    Error::bad_input(
-        format!("the template `{template}` needs the value `{name}`"),
-        format!("give it with `{option}`"),
-    )
+    let is_own_option = ["program", "model"].contains(&name);
+    let option =
+        if is_own_option { format!("--{name} …") } else { format!("--value {name}=…") };
+    let message = format!("the template `{template}` needs the value `{name}`");
+    Error::bad_input(message, format!("give it with `{option}`"))
 }
 
 /// Reads a run back as a node will, so that a mistake is caught before anything is posted.

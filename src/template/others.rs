@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Options, RunRequest, written_out};
-use crate::base::error::{Error, Result};
+use crate::base::error::{AtPath, Error, Result};
 use crate::hub::Hub;
 
 #[derive(Default, Deserialize)]
@@ -82,15 +82,8 @@ fn write_one(
     let set = adjusting.filter_map(|it| it.strip_prefix(&prefix)).map(Into::into).collect();
     let options = Options { model, program, set, endpoint: None, ..request.options.clone() };
     let (login, runner) = (Some(login), runner.as_deref());
-    let request = RunRequest {
-        template: &template,
-        record: request.record,
-        login,
-        runner,
-        options: &options,
-    };
-    let run = written_out(hub, &request)
-        .map_err(|error| Error { message: format!("`{field}`: {}", error.message), ..error })?;
+    let request = RunRequest { template: &template, login, runner, options: &options, ..*request };
+    let run = written_out(hub, &request).at(format!("`{field}`"))?;
     *json = json!({"sandbox": run["sandbox"], "process": run["process"]});
     Ok(run["workspace"]["files"].clone())
 }

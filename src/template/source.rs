@@ -156,11 +156,8 @@ impl Template {
 
     /// The values that need not be given.
     pub(super) fn defaults(&self) -> impl Iterator<Item = (&str, Value)> {
-        self.card["values"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, value)| (&**name, value.clone()))
+        let values = self.card["values"].as_object().into_iter().flatten();
+        values.map(|(name, value)| (&**name, value.clone()))
     }
 }
 

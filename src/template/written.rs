@@ -23,12 +23,8 @@ pub(crate) struct Written {
 
 impl Written {
     pub(crate) fn read(source: &str, whole: &str) -> Result<Self> {
-        let wrong = |why: String| {
-            Error::bad_input(
-                format!("the template `{source}`: {why}"),
-                "correct it, then try again",
-            )
-        };
+        let hint = "correct it, then try again";
+        let wrong = |why: String| Error::bad_input(format!("the template `{source}`: {why}"), hint);
         let (start, block) = if whole.trim_start().starts_with('{') {
             (0, whole)
         } else {
@@ -94,8 +90,6 @@ pub(super) fn at_url(url: &str) -> Result<Written> {
 
 pub(super) fn on_page(hub: &Hub, name: &str) -> Result<Option<Written>> {
     let Some((_, text)) = trusted_page(hub, name)? else { return Ok(None) };
-    Ok(Some(Written {
-        text: String::new(),
-        ..Written::read(name, &files::decode(text.as_bytes()))?
-    }))
+    let written = Written::read(name, &files::decode(text.as_bytes()))?;
+    Ok(Some(Written { text: String::new(), ..written }))
 }

@@ -34,7 +34,6 @@ impl Turn {
         let mut paths = tree.root.plain_files()?;
         let from_node = &self.sandbox.run.workspace.node_files;
         paths.retain(|path| wanted.is_match(path) && !from_node.contains_key(path));
-        paths.sort();
         let (mut room, mut surplus, mut empty) = (ATTACHED_FILES, Vec::new(), Vec::new());
         for path in paths {
             if room == 0 {
@@ -42,16 +41,16 @@ impl Turn {
                 continue;
             }
             match tree.root.read_path(&path, ATTACHED_BYTES) {
-                Ok(bytes) if bytes.is_empty() => empty.push(path),
-                Ok(bytes) => {
-                    draft.attach(&path, bytes);
-                    room -= 1;
+                Ok(bytes) if bytes.is_empty() => {
+                    empty.push(path);
+                    continue;
                 }
+                Ok(bytes) => draft.attach(&path, bytes),
                 Err(why) => {
-                    draft.notes.push(format!("Not attached: {}: {why}.", escape::code(&path)));
-                    room -= 1;
+                    draft.notes.push(format!("Not attached: {}: {why}.", escape::code(&path)))
                 }
             }
+            room -= 1;
         }
         if !empty.is_empty() {
             draft.notes.push(format!("Not attached, since they are empty: {}.", named(&empty)));

@@ -6,39 +6,40 @@ use ocx2_protocol::short;
 use ocx2_protocol::signal::CI_TAG;
 use ocx2_protocol::unit::{Input, InputKind, Unit};
 
-use super::check::{self, Checked};
+use super::check::{Checked, Checker};
 use super::gate::DraftReport;
 use super::{Turn, build};
 use crate::base::error::Result;
 use crate::hub::Hub;
+use crate::workspace::prepared::Prepared;
 use crate::workspace::snapshot::Snapshot;
 
-/// For CI: a sentence, if a later check-in that also waits has replaced the one in `inputs`.
-pub(super) fn replaced(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<String>> {
-    let is_ci = unit.run().is_some_and(|it| it.closing.tag.is_some() && !it.closing.commit);
+/// Why CI or a reviewer passes over the check-in in `inputs`, if it does: a later one that also
+/// waits has replaced it, or its record is closed.
+pub(super) fn why_skipped(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<String>> {
     let is_checkin = |input: &&Input| input.kind == InputKind::Checkin;
-    let Some(taken) = inputs.last().filter(is_checkin).filter(|_| is_ci) else { return Ok(None) };
-    let branch = hub.repo.branch_of(&taken.hash)?;
-    for later in unit.pending.iter().rev().filter(is_checkin).filter(|it| it.hash != taken.hash) {
-        if hub.repo.branch_of(&later.hash)? == branch
-            && hub.repo.is_ancestor(&taken.hash, &later.hash)?
-        {
-            let (taken, later) = (short(&taken.hash), short(&later.hash));
-            return Ok(Some(format!("{taken} is not checked, because {later} has replaced it.")));
+    let Some((taken, run)) = inputs.last().filter(is_checkin).zip(unit.run()) else {
+        return Ok(None);
+    };
+    let (taken, name) = (&taken.hash, short(&taken.hash));
+    if run.closing.tag.is_some() && !run.closing.commit {
+        let branch = hub.repo.branch_of(taken)?;
+        for Input { hash, .. } in unit.pending.iter().rev().filter(is_checkin) {
+            if hash != taken
+                && hub.repo.branch_of(hash)? == branch
+                && hub.repo.is_ancestor(taken, hash)?
+            {
+                let later = short(hash);
+                return Ok(Some(format!(
+                    "{name} is not checked, because {later} has replaced it."
+                )));
+            }
         }
     }
-    Ok(None)
-}
-
-/// For a reviewer: a sentence, if the check-in in `inputs` was dropped by closing its record.
-pub(super) fn dropped(hub: &Hub, unit: &Unit, inputs: &[Input]) -> Result<Option<String>> {
-    let is_reviewer = unit.run().is_some_and(|run| run.closing.verdict);
-    let taken = inputs.last().filter(|input| is_reviewer && input.kind == InputKind::Checkin);
-    let offered = taken.map_or(Ok(None), |input| hub.offer(&input.hash))?;
-    let Some(offered) = offered else { return Ok(None) };
-    let (checkin, record) = (short(&offered.checkin), short(&offered.record));
-    let sentence = format!("{checkin} is not reviewed, because its record {record} is closed.");
-    Ok(hub.is_closed(&offered.record)?.then_some(sentence))
+    let Some(offer) = hub.offer(taken)?.filter(|_| run.closing.verdict) else { return Ok(None) };
+    let record = short(&offer.record);
+    let sentence = format!("{name} is not reviewed, because its record {record} is closed.");
+    Ok(hub.is_closed(&offer.record)?.then_some(sentence))
 }
 
 impl Turn {
@@ -57,36 +58,31 @@ impl Turn {
         // of its own.
         let may_reuse = self.sandbox.run.closing.tag.as_deref() == Some(CI_TAG)
             && self.inputs.last().is_some_and(|input| input.kind == InputKind::Checkin);
-        let known = check::known_green(hub, &snapshot, command, Some(&self.unit))?;
-        let checked = match known.filter(|_| may_reuse) {
-            Some(known) => {
-                draft.notes.push(
-                    "The check had already passed on this tree, so it did not run again.".into(),
-                );
-                known
-            }
-            None => check::run_confirmed(hub, &self.sandbox, &snapshot, command)?,
+        let check = self.checker(hub, &snapshot, command);
+        let Some(known) = check.known_green(Some(&self.unit))?.filter(|_| may_reuse) else {
+            return self.judge(hub, check.run_confirmed()?, draft);
         };
-        self.judge(hub, checked, draft)
+        let note = "The check had already passed on this tree, so it did not run again.";
+        draft.notes.push(note.into());
+        self.judge(hub, known, draft)
     }
 
-    /// Judges the check of an agent's changes, and says whether it passed. A red that would go to
-    /// a person is first run once more, and then tried on the base without those changes.
-    pub(super) fn judge_changes(
+    /// Checks an agent's changes, and says whether they passed. A red that would go to a person is
+    /// first run once more, and then tried on the base without those changes.
+    pub(super) fn check_changes(
         &self,
-        hub: &Hub,
-        snapshot: &Snapshot,
-        checked: Checked,
+        check: &Checker,
+        prepared: Option<&Prepared>,
         draft: &mut DraftReport,
     ) -> Result<bool> {
+        let (Checker { hub, snapshot, command, .. }, checked) = (check, check.run_on(prepared)?);
         if !self.unit.is_on_last_attempt() {
             return self.judge(hub, checked, draft);
         }
-        let checked = check::confirm(hub, &self.sandbox, snapshot, checked)?;
-        let (is_red, command) = (checked.is_red(), checked.check.command.clone());
-        let has_passed = self.judge(hub, checked, draft)?;
+        let checked = check.confirm(checked)?;
+        let (is_red, has_passed) = (checked.is_red(), self.judge(hub, checked, draft)?);
         let base = snapshot.merged.as_ref().unwrap_or(&snapshot.base);
-        if is_red && self.check_alone(hub, base, &command)?.is_red() {
+        if is_red && self.check_alone(hub, base, command)?.is_red() {
             self.blame_base(hub, base, draft)?;
         }
         Ok(has_passed)
@@ -111,11 +107,12 @@ impl Turn {
     /// Checks a check-in with nothing of the unit's own, not even its build.
     fn check_alone(&self, hub: &Hub, checkin: &str, command: &str) -> Result<Checked> {
         let snapshot = Snapshot::of(&hub.repo, checkin)?;
-        if let Some(known) = check::known_green(hub, &snapshot, command, None)? {
+        let check = self.checker(hub, &snapshot, command);
+        if let Some(known) = check.known_green(None)? {
             return Ok(known);
         }
         build::forget(&self.sandbox.unit_folder)?;
-        check::run(hub, &self.sandbox, &snapshot, command)
+        check.run()
     }
 
     fn blame_base(&self, hub: &Hub, base: &str, draft: &mut DraftReport) -> Result<()> {

@@ -13,19 +13,19 @@ use ocx2_sandbox::Overlays;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::check::Checker;
 use super::given;
 use super::setup::project_environment;
 use super::setup::rules::RULES;
 use crate::base::error::{AtPath, Result};
 use crate::base::files;
-use crate::confine::sandbox::RunSandbox;
 use crate::git::submodules;
 use crate::hub::Hub;
 use crate::hub::unit_folder::UnitFolder;
 use crate::workspace::mirror::Mirror;
 use crate::workspace::no_links::{self, Folder};
 use crate::workspace::prepared::Prepared;
-use crate::workspace::snapshot::{Snapshot, holds_folder};
+use crate::workspace::snapshot::holds_folder;
 use crate::workspace::tree::{Tree, file_system_time};
 use crate::workspace::working::{Basis, WorkingCopy};
 
@@ -113,60 +113,72 @@ impl Builder {
         main.copy_to(self, Mirror::Distrusting(if since <= now { since } else { 0 }), &build)?;
         files::write_cached(&self.trusted_until(), &file_system_time(&self.0)?).map(|()| true)
     }
+
+    fn give_to_main(&self, hub: &Hub, files: &Files) -> Result<()> {
+        let build = files::read_cached::<Build>(&self.note()).filter(|it| it.is_from_main);
+        let Some(build) = build.map(|it| Build { is_of_tip: true, ..it }) else { return Ok(()) };
+        files::write_cached(&self.note(), &build)?;
+        let (tree, home) = self.copy().folders()?;
+        if home.names()?.is_empty() && !holds_more(&tree, "", files)? {
+            return Ok(());
+        }
+        let main = Self::of_main(hub);
+        let _lock = files::lock(&main.0.join("lock"))?;
+        self.copy_to(&main, Mirror::Exact, &build)?;
+        files::write_cached(&self.trusted_until(), &file_system_time(&self.0)?)
+    }
 }
 
-/// Lays a snapshot out for a check. With `may_be_warm`, it goes on from an earlier build if it can.
-pub(super) fn lay_out(
-    hub: &Hub,
-    sandbox: &RunSandbox,
-    snapshot: &Snapshot,
-    prepared: Option<&Prepared>,
-    command: &str,
-    may_be_warm: bool,
-) -> Result<Laid> {
-    let (builder, files) = (Builder(sandbox.unit_folder.0.clone()), &snapshot.files);
-    let (copy, id) = (builder.copy(), prepared.map(Prepared::id));
-    let pins = submodules::pins(hub, &snapshot.base, snapshot.merged.as_deref())?;
-    let key = json!([id, command, project_environment(hub, sandbox)?, sandbox.tree_caches(), pins]);
-    let key = ocx2_fossil::hash(key.to_string().as_bytes());
-    let keeps_own = sandbox.run.closing.commit;
-    let own = builder.usable(&key, files).filter(|it| keeps_own || it.is_of_tip);
-    let mut is_warm = may_be_warm
-        && (own.is_some()
-            || builder.take_main_build(hub, &key, files).unwrap_or_else(|error| {
-                tracing::warn!("the main branch's build is not used: {}", error.explained());
-                false
-            }));
-    files::remove(&builder.note())?;
-    let content = |hash: &str| snapshot.content(&hub.repo, hash);
-    if is_warm {
-        let mut tree = Tree::open(&copy.tree, &sandbox.tree_caches())?;
-        let written = tree.update(&hub.repo, files, content)?;
-        is_warm = !changes_how_it_builds(&written, command);
-        for path in &written {
-            let cache = Path::new(path).with_file_name(CACHED_BY_THE_SECOND);
-            let cache = cache.to_string_lossy();
-            if !holds_folder(files, &cache) {
-                tree.root.remove_path(&cache).at(path)?;
+impl Checker<'_> {
+    /// Writes the snapshot into the check's working copy. With `may_be_warm`, that keeps an earlier
+    /// build if it can.
+    pub(super) fn lay_out(&self, prepared: Option<&Prepared>, may_be_warm: bool) -> Result<Laid> {
+        let Self { hub, sandbox, snapshot, command } = *self;
+        let (builder, files) = (Builder(sandbox.unit_folder.0.clone()), &snapshot.files);
+        let (copy, id) = (builder.copy(), prepared.map(Prepared::id));
+        let pins = submodules::pins(hub, &snapshot.base, snapshot.merged.as_deref())?;
+        let key =
+            json!([id, command, project_environment(hub, sandbox)?, sandbox.tree_caches(), pins]);
+        let key = ocx2_fossil::hash(key.to_string().as_bytes());
+        let keeps_own = sandbox.run.closing.commit;
+        let own = builder.usable(&key, files).filter(|it| keeps_own || it.is_of_tip);
+        let mut is_warm = may_be_warm
+            && (own.is_some()
+                || builder.take_main_build(hub, &key, files).unwrap_or_else(|error| {
+                    tracing::warn!("the main branch's build is not used: {}", error.explained());
+                    false
+                }));
+        files::remove(&builder.note())?;
+        let content = |hash: &str| snapshot.content(&hub.repo, hash);
+        if is_warm {
+            let mut tree = Tree::open(&copy.tree, &sandbox.tree_caches())?;
+            let written = tree.update(&hub.repo, files, content)?;
+            is_warm = !changes_how_it_builds(&written, command);
+            for path in &written {
+                let cache = Path::new(path).with_file_name(CACHED_BY_THE_SECOND);
+                let cache = cache.to_string_lossy();
+                if !holds_folder(files, &cache) {
+                    tree.root.remove_path(&cache).at(path)?;
+                }
             }
         }
-    }
-    if !is_warm {
-        no_links::remove(&copy.home).at(&copy.home)?;
-        // Every file must be newer than what set-up built from another version of it.
-        if id.is_some_and(|id| !Basis::of(&copy.tree).is_on(&id)) {
-            no_links::remove(&copy.tree).at(&copy.tree)?;
+        if !is_warm {
+            no_links::remove(&copy.home).at(&copy.home)?;
+            // Every file must be newer than what set-up built from another version of it.
+            if id.is_some_and(|id| !Basis::of(&copy.tree).is_on(&id)) {
+                no_links::remove(&copy.tree).at(&copy.tree)?;
+            }
+            given::forget(&copy)?;
+            copy.note_emptied()?;
+            Tree::open(&copy.tree, &[])?.make(files, content)?;
         }
-        given::forget(&copy)?;
-        copy.note_emptied()?;
-        Tree::open(&copy.tree, &[])?.make(files, content)?;
+        let overlays = prepared.map(|prepared| copy.open(prepared, files)).transpose()?.flatten();
+        let is_from_main = prepared.is_none_or(|it| it.facts.is_shared)
+            && (!is_warm || own.is_none_or(|it| it.is_of_tip));
+        let paths = files.keys().cloned().collect();
+        let build = Build { key, paths, ended: 0, is_from_main, is_of_tip: false };
+        Ok(Laid { copy, is_warm, builder, build, _overlays: overlays })
     }
-    let overlays = prepared.map(|prepared| copy.open(prepared, files)).transpose()?.flatten();
-    let is_from_main = prepared.is_none_or(|it| it.facts.is_shared)
-        && (!is_warm || own.is_none_or(|it| it.is_of_tip));
-    let paths = files.keys().cloned().collect();
-    let build = Build { key, paths, ended: 0, is_from_main, is_of_tip: false };
-    Ok(Laid { copy, is_warm, builder, build, _overlays: overlays })
 }
 
 /// Whether one of these files says how to build, so that a build tool may not notice its change.
@@ -182,9 +194,8 @@ fn changes_how_it_builds(written: &[String], command: &str) -> bool {
 
 /// Whether a file that a check names may be run by it, and is not just read.
 fn is_script(path: &str) -> bool {
-    Path::new(path)
-        .extension()
-        .is_none_or(|ending| RULES.script_endings.iter().any(|it| ending == &**it))
+    let ending = Path::new(path).extension();
+    ending.is_none_or(|ending| RULES.script_endings.iter().any(|it| ending == &**it))
 }
 
 impl Laid {
@@ -202,21 +213,7 @@ pub(super) fn forget(unit_folder: &UnitFolder) -> Result<()> {
 
 /// Keeps the build in `unit_folder` for other checks. Its files have become the main branch's tip.
 pub(crate) fn keep_as_main(hub: &Hub, unit_folder: &UnitFolder, files: &Files) {
-    let builder = Builder(unit_folder.0.clone());
-    let kept = (|| {
-        let build = files::read_cached::<Build>(&builder.note()).filter(|it| it.is_from_main);
-        let Some(build) = build.map(|it| Build { is_of_tip: true, ..it }) else { return Ok(()) };
-        files::write_cached(&builder.note(), &build)?;
-        let (tree, home) = builder.copy().folders()?;
-        if home.names()?.is_empty() && !holds_more(&tree, "", files)? {
-            return Ok(());
-        }
-        let main = Builder::of_main(hub);
-        let _lock = files::lock(&main.0.join("lock"))?;
-        builder.copy_to(&main, Mirror::Exact, &build)?;
-        files::write_cached(&builder.trusted_until(), &file_system_time(&builder.0)?)
-    })();
-    if let Err(error) = kept {
+    if let Err(error) = Builder(unit_folder.0.clone()).give_to_main(hub, files) {
         tracing::warn!("the main branch's build is not kept: {}", error.explained());
     }
 }

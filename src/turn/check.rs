@@ -5,10 +5,11 @@ use ocx2_protocol::report::Check;
 use ocx2_protocol::unit::Unit;
 use ocx2_sandbox::Ending;
 
+use super::build::Laid;
 use super::fault::{Cause, Fault};
 use super::gate::DraftReport;
 use super::setup::rules::RULES;
-use super::{build, given, setup, versions};
+use super::{Turn, build, given, setup};
 use crate::base::error::Result;
 use crate::base::threads::locked;
 use crate::confine::log::Log;
@@ -17,6 +18,14 @@ use crate::git::{submodules, view};
 use crate::hub::Hub;
 use crate::workspace::prepared::Prepared;
 use crate::workspace::snapshot::Snapshot;
+
+/// A check that is to be made: one shell line, on one snapshot, in one run's sandbox.
+pub(crate) struct Checker<'a> {
+    pub hub: &'a Hub,
+    pub sandbox: &'a RunSandbox,
+    pub snapshot: &'a Snapshot,
+    pub command: &'a str,
+}
 
 pub(crate) struct Checked {
     pub check: Check,
@@ -64,118 +73,95 @@ pub(crate) fn tree_hash(hub: &Hub, snapshot: &Snapshot) -> Result<String> {
     Ok(ocx2_fossil::hash(&serde_json::to_vec(&(&snapshot.files, pins))?))
 }
 
-/// The check, if a landing or `ci` has already seen it pass on this very tree. An agent's own
-/// check does not count, since that goes on from the agent's own earlier builds.
-pub(super) fn known_green(
-    hub: &Hub,
-    snapshot: &Snapshot,
-    command: &str,
-    ci: Option<&Unit>,
-) -> Result<Option<Checked>> {
-    let tree = tree_hash(hub, snapshot)?;
-    let own = ci.map_or(Ok(None), |unit| hub.own_check(unit, &tree, command))?;
-    let known = own.map_or_else(|| hub.check_of_landing(&tree, command), |own| Ok(Some(own)))?;
-    Ok(known.filter(|check| check.passed).map(|check| Checked {
-        check: Check { flaky: None, ..check },
-        fault: None,
-        log: Log::default(),
-    }))
-}
-
-/// Sets up for a snapshot, and checks it.
-pub(crate) fn run(
-    hub: &Hub,
-    sandbox: &RunSandbox,
-    snapshot: &Snapshot,
-    command: &str,
-) -> Result<Checked> {
-    match setup::prepared_for(hub, sandbox, snapshot)? {
-        Ok(prepared) => run_on(hub, sandbox, snapshot, prepared.as_ref(), command),
-        Err(failure) => Ok(Checked::not_set_up(command, failure.fault)),
+impl Turn {
+    pub(super) fn checker<'a>(
+        &'a self,
+        hub: &'a Hub,
+        snapshot: &'a Snapshot,
+        command: &'a str,
+    ) -> Checker<'a> {
+        Checker { hub, sandbox: &self.sandbox, snapshot, command }
     }
 }
 
-/// As `run`, but a red is run once more before anyone is blamed for it.
-pub(crate) fn run_confirmed(
-    hub: &Hub,
-    sandbox: &RunSandbox,
-    snapshot: &Snapshot,
-    command: &str,
-) -> Result<Checked> {
-    confirm(hub, sandbox, snapshot, run(hub, sandbox, snapshot, command)?)
-}
-
-/// Runs a red check once more on the same snapshot, and gives any other check back as it is.
-/// If it is green now, it has passed, and `flaky` holds the red run's output.
-pub(super) fn confirm(
-    hub: &Hub,
-    sandbox: &RunSandbox,
-    snapshot: &Snapshot,
-    first: Checked,
-) -> Result<Checked> {
-    if !first.is_red() {
-        return Ok(first);
+impl Checker<'_> {
+    /// The result, if a landing or `ci` has already seen the check pass on this very tree. An
+    /// agent's own check does not count, since that goes on from the agent's own earlier builds.
+    pub(super) fn known_green(&self, ci: Option<&Unit>) -> Result<Option<Checked>> {
+        let (hub, tree) = (self.hub, tree_hash(self.hub, self.snapshot)?);
+        let known = match ci.map_or(Ok(None), |unit| hub.own_check(unit, &tree, self.command))? {
+            None => hub.check_of_landing(&tree, self.command)?,
+            own => own,
+        };
+        let green = known.filter(|check| check.passed).map(|check| Check { flaky: None, ..check });
+        Ok(green.map(|check| Checked { check, fault: None, log: Log::default() }))
     }
-    let Ok(prepared) = setup::prepared_for(hub, sandbox, snapshot)? else { return Ok(first) };
-    // What the red run left behind must not be what turns the second one green.
-    build::forget(&sandbox.unit_folder)?;
-    let mut second = run_on(hub, sandbox, snapshot, prepared.as_ref(), &first.check.command)?;
-    if !second.check.passed {
-        return Ok(first);
-    }
-    second.check.flaky = Some(first.check.tail);
-    Ok(second)
-}
 
-/// Checks a snapshot on the tree that was prepared for it.
-pub(super) fn run_on(
-    hub: &Hub,
-    sandbox: &RunSandbox,
-    snapshot: &Snapshot,
-    prepared: Option<&Prepared>,
-    command: &str,
-) -> Result<Checked> {
-    let _one_at_a_time = locked(&sandbox.checking);
-    let mut tools = Default::default();
-    let mut attempt = |may_be_warm| -> Result<(Option<Fault>, Log, bool)> {
-        let laid = build::lay_out(hub, sandbox, snapshot, prepared, command, may_be_warm)?;
-        let (line, copy, is_warm) = (shell(command), &laid.copy, laid.is_warm);
-        let mut mounts = view::of(hub, &sandbox.run, &copy.tree, &snapshot.base);
-        mounts.extend(given::mounts(
-            hub,
-            &sandbox.run,
-            copy,
-            &snapshot.base,
-            snapshot.merged.as_deref(),
-        )?);
-        let sandboxed =
-            SandboxCommand::new(&line, &copy.tree, &copy.home, &sandbox.run.closing.network);
-        let (ending, log) = sandbox.run(SandboxCommand { mounts, ..sandboxed })?;
-        let what = format!("The check `{command}`");
-        let fault = (ending != Ending::Exited(0)).then(|| Fault::of(sandbox, &what, &ending, &log));
-        if sandbox.notes_tools {
-            tools = versions::of(hub, sandbox, snapshot, copy, command)?;
+    /// Sets up for the snapshot, and checks it.
+    pub(crate) fn run(&self) -> Result<Checked> {
+        match setup::prepared_for(self.hub, self.sandbox, self.snapshot)? {
+            Ok(prepared) => self.run_on(prepared.as_ref()),
+            Err(fault) => Ok(Checked::not_set_up(self.command, *fault)),
         }
-        if fault.as_ref().is_none_or(|fault| fault.cause == Cause::Red) {
+    }
+
+    /// As `run`, but a red is run once more before anyone is blamed for it.
+    pub(crate) fn run_confirmed(&self) -> Result<Checked> {
+        self.confirm(self.run()?)
+    }
+
+    /// Runs a red check once more, and gives any other result back as it is. If the second run is
+    /// green, the check has passed, and `flaky` holds the red run's output.
+    pub(super) fn confirm(&self, first: Checked) -> Result<Checked> {
+        if !first.is_red() {
+            return Ok(first);
+        }
+        // What the red run left behind must not be what turns the second one green.
+        build::forget(&self.sandbox.unit_folder)?;
+        let mut second = self.run()?;
+        if !second.check.passed {
+            return Ok(first);
+        }
+        second.check.flaky = Some(first.check.tail);
+        Ok(second)
+    }
+
+    /// Checks the snapshot on the tree that was prepared for it.
+    pub(super) fn run_on(&self, prepared: Option<&Prepared>) -> Result<Checked> {
+        let Self { hub, sandbox, snapshot, .. } = self;
+        let _one_at_a_time = locked(&sandbox.checking);
+        let laid = self.lay_out(prepared, !sandbox.builds_anew)?;
+        let (was_warm, mut checked) = (laid.is_warm, self.run_in(laid)?);
+        // A line such as `mkdir build && …` passes only in a clean tree.
+        if was_warm && checked.is_red() && RULES.shows_leftover(&checked.check.tail) {
+            checked = self.run_in(self.lay_out(prepared, false)?)?;
+        }
+        if checked.check.passed
+            && snapshot.files == snapshot.base_files
+            && hub.repo.find_main_tip()?.as_ref() == Some(&snapshot.base)
+        {
+            build::keep_as_main(hub, &sandbox.unit_folder, &snapshot.files);
+        }
+        Ok(checked)
+    }
+
+    fn run_in(&self, laid: Laid) -> Result<Checked> {
+        let Self { hub, sandbox, snapshot, command } = *self;
+        let (line, copy, run) = (shell(command), &laid.copy, &sandbox.run);
+        let mut mounts = view::of(hub, run, &copy.tree, &snapshot.base);
+        mounts.extend(given::mounts(hub, run, copy, &snapshot.base, snapshot.merged.as_deref())?);
+        let sandboxed = SandboxCommand::new(&line, &copy.tree, &copy.home, &run.closing.network);
+        let (ending, log) = sandbox.run(SandboxCommand { mounts, ..sandboxed })?;
+        let (what, passed) = (format!("The check `{command}`"), ending == Ending::Exited(0));
+        let fault = (!passed).then(|| Fault::of(sandbox, &what, &ending, &log));
+        let unfinished = fault.as_ref().and_then(Fault::unfinished);
+        let tools =
+            if sandbox.notes_tools { self.tool_versions(copy)? } else { Default::default() };
+        if unfinished.is_none() {
             laid.finish()?;
         }
-        Ok((fault, log, is_warm))
-    };
-    let (mut fault, mut log, is_warm) = attempt(!sandbox.builds_anew)?;
-    // A line such as `mkdir build && …` passes only in a clean tree.
-    let is_red = fault.as_ref().is_some_and(|fault| fault.cause == Cause::Red);
-    if is_red && is_warm && RULES.shows_leftover(&log.tail()) {
-        (fault, log, _) = attempt(false)?;
+        let (command, tail, tree) = (command.into(), log.tail(), Some(tree_hash(hub, snapshot)?));
+        let check = Check { command, passed, tail, unfinished, flaky: None, tree, tools };
+        Ok(Checked { check, fault, log })
     }
-    if fault.is_none()
-        && snapshot.files == snapshot.base_files
-        && hub.repo.find_main_tip()?.as_ref() == Some(&snapshot.base)
-    {
-        build::keep_as_main(hub, &sandbox.unit_folder, &snapshot.files);
-    }
-    let unfinished = fault.as_ref().and_then(Fault::unfinished);
-    let tree = Some(tree_hash(hub, snapshot)?);
-    let (command, passed) = (command.into(), fault.is_none());
-    let check = Check { command, passed, tail: log.tail(), unfinished, flaky: None, tree, tools };
-    Ok(Checked { check, fault, log })
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ocx2_protocol::run::Run;
 use ocx2_protocol::signal::Signal;
-use ocx2_protocol::unit::Unit;
+use ocx2_protocol::unit::{Claim, Unit};
 
 use super::{Checkout, Turn};
 use crate::base::error::Result;
@@ -20,6 +20,11 @@ const RETRY: Duration = Duration::from_secs(5);
 
 fn seconds(run: Option<&Run>) -> u32 {
     run.and_then(|run| run.limits.claim_seconds).unwrap_or(CLAIM_SECONDS).max(3)
+}
+
+/// The entry that holds the unit's claim, if it has one.
+pub(super) fn hash(unit: &Unit) -> Option<String> {
+    unit.claim.as_ref().map(|claim| claim.hash.clone())
 }
 
 fn post(hub: &Hub, record: &Record, unit: &Unit) -> Result<()> {
@@ -42,17 +47,14 @@ pub(crate) fn take_if(
     if !is_pooled {
         return Ok(Some(unit));
     }
-    if unit
-        .claim
-        .as_ref()
-        .is_some_and(|claim| claim.node != hub.node.name() && claim.until > hub.now())
-    {
+    let is_anothers = |claim: &Claim| claim.node != hub.node.name() && claim.until > hub.now();
+    if unit.claim.as_ref().is_some_and(is_anothers) {
         return Ok(None);
     }
     post(hub, record, &unit)?;
     let after = hub.require_unit(&unit.record, &unit.login)?;
     let has_won = after.claim.as_ref().is_some_and(|claim| claim.node == hub.node.name());
-    // Another node may have finished the work between our look and our claim, or a run have come.
+    // Another node may have finished the work just before this claim, or a new run has arrived.
     if !has_won || after.previous != unit.previous || after.runs != unit.runs {
         return Ok(None);
     }
@@ -93,8 +95,7 @@ impl Renewal {
         let now = Instant::now();
         let Some(period) = self.period.filter(|_| self.due <= now) else { return Ok(()) };
         self.due = now + period.min(RETRY);
-        let claim = |unit: &Unit| unit.claim.as_ref().map(|claim| claim.hash.clone());
-        if claim(&hub.require_unit(&turn.unit.record, &turn.unit.login)?) == claim(&turn.unit) {
+        if hash(&hub.require_unit(&turn.unit.record, &turn.unit.login)?) == hash(&turn.unit) {
             post(hub, &turn.record, &turn.unit)?;
         }
         self.due = now + period;

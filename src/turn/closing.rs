@@ -1,5 +1,7 @@
 //! What follows the process: its answer, the check, and the tag, verdict or files.
 
+use std::collections::BTreeSet;
+
 use ocx2_protocol::report::Outcome;
 use ocx2_protocol::text::summary;
 use ocx2_protocol::{COMMENT_CHARACTERS, NOTE_CHARACTERS, VERDICT_TAG, escape, short, verdict};
@@ -14,6 +16,7 @@ use crate::base::error::{Error, Result};
 use crate::base::threads::locked;
 use crate::confine::sandbox::describe;
 use crate::hub::Hub;
+use crate::workspace::renames;
 use crate::workspace::snapshot::Snapshot;
 
 impl Turn {
@@ -96,13 +99,8 @@ impl Turn {
             shows_output.then(|| output.tail()),
             (!is_answer || !has_finished).then(|| errors.tail()),
         ];
-        draft.notes.extend(
-            tails
-                .into_iter()
-                .flatten()
-                .filter(|tail| !tail.is_empty())
-                .map(|tail| escape::block(&tail)),
-        );
+        let tails = tails.into_iter().flatten().filter(|tail| !tail.is_empty());
+        draft.notes.extend(tails.map(|tail| escape::block(&tail)));
         if shows_output || !run.process.output.is_text() {
             draft.attach(OUTPUT_LOG, output.into_bytes());
         }
@@ -133,20 +131,8 @@ impl Turn {
             draft.notes.clear();
             draft.end(Outcome::Interrupted, &format!("The turn was cut off: {why}."));
         }
-        let report = &mut draft.report;
-        if report.files.is_empty()
-            && report.base.is_some()
-            && self.branch().is_some()
-            && !report.outcome.is_good()
-        {
-            report.files =
-                self.snapshot(hub).map(|snapshot| snapshot.changed()).unwrap_or_default();
-        }
-        if !report.files.is_empty() && report.checkin.is_none() {
-            draft.notes.push(format!("Kept in the tree, not committed: {}.", named(&report.files)));
-            if let Err(error) = self.attach_uncommitted(hub, draft) {
-                tracing::warn!("the uncommitted changes are not attached: {}", error.explained());
-            }
+        if let Err(error) = self.note_uncommitted(hub, draft) {
+            tracing::warn!("the uncommitted changes are not attached: {}", error.explained());
         }
         let report = &mut draft.report;
         if report.summary.is_empty() {
@@ -161,8 +147,25 @@ impl Turn {
 
 /// The first few of some paths, for a note.
 pub(crate) fn named(paths: &[String]) -> String {
-    let first: Vec<_> = paths.iter().take(20).map(|path| escape::code(path)).collect();
-    match paths.len() - first.len() {
+    first_few(&Vec::from_iter(paths.iter().map(|path| escape::code(path))))
+}
+
+/// The first few of a snapshot's changed files, for a note. A renamed file is named once.
+pub(super) fn named_changes(hub: &Hub, snapshot: &Snapshot) -> Result<String> {
+    let content = |hash: &str| snapshot.content(&hub.repo, hash);
+    let renamed = renames::between(&snapshot.base_files, &snapshot.files, content)?;
+    let (mut paths, new_names) = (snapshot.changed(), BTreeSet::from_iter(renamed.values()));
+    paths.retain(|path| !new_names.contains(path));
+    let shown = |path: &String| match renamed.get(path) {
+        Some(to) => format!("{} renamed to {}", escape::code(path), escape::code(to)),
+        None => escape::code(path),
+    };
+    Ok(first_few(&Vec::from_iter(paths.iter().map(shown))))
+}
+
+fn first_few(all: &[String]) -> String {
+    let first = &all[..all.len().min(20)];
+    match all.len() - first.len() {
         0 => first.join(", "),
         more => format!("{} and {more} more", first.join(", ")),
     }

@@ -4,9 +4,8 @@ use ocx2_protocol::report::Outcome;
 use ocx2_protocol::text::summary;
 use ocx2_protocol::{escape, short};
 
-use super::check::{self, Checked};
-use super::closing::named;
-use super::equip::Ready;
+use super::check::Checked;
+use super::closing::{named, named_changes};
 use super::gate::DraftReport;
 use super::{Checkout, Turn, guards};
 use crate::base::error::{Error, Result};
@@ -39,10 +38,8 @@ impl Turn {
             draft.attachments.truncate(attachments);
             (draft.report.check, draft.report.files) = (None, Vec::new());
         }
-        Err(Error::failed(
-            format!("`{branch}` moved during each of {CHECKS} checks"),
-            "write here again when it is quieter",
-        ))
+        let message = format!("`{branch}` moved during each of {CHECKS} checks");
+        Err(Error::failed(message, "write here again when it is quieter"))
     }
 
     /// Takes in the branch's tip, and gives the tree's changes if they pass the check.
@@ -54,20 +51,21 @@ impl Turn {
             draft.end(Outcome::CheckFailed, &said);
             return Ok(None);
         }
-        let (snapshot, checkout) = (self.snapshot(hub)?, locked(&self.checkout).clone());
+        let (mut snapshot, checkout) = (self.snapshot(hub)?, locked(&self.checkout).clone());
         let closing = &self.sandbox.run.closing;
         let check = closing.check.as_ref().filter(|_| closing.commit);
         let has_changes = checkout.merged.is_some() || !snapshot.changed().is_empty();
-        let Ready { snapshot, prepared } = match check.filter(|_| has_changes) {
-            None => Ready { snapshot, prepared: None },
-            Some(check) => match self.set_up_for(hub, snapshot, false)? {
-                Ok(ready) => ready,
-                Err(failure) => {
-                    self.judge(hub, Checked::not_set_up(check, failure.fault), draft)?;
-                    return Ok(None);
+        let mut prepared = None;
+        if let Some(check) = check.filter(|_| has_changes) {
+            prepared = match self.set_up_for(hub, &mut snapshot, false)? {
+                Ok(prepared) => prepared,
+                Err(fault) => {
+                    return self
+                        .judge(hub, Checked::not_set_up(check, *fault), draft)
+                        .map(|_| None);
                 }
-            },
-        };
+            };
+        }
         draft.report.files = snapshot.changed();
         for (path, why) in snapshot.left_out.iter().take(20) {
             draft.notes.push(format!("Left out {}: {why}.", escape::code(path)));
@@ -97,8 +95,8 @@ impl Turn {
         if !guards::allow(hub, self, &snapshot, &checkout, draft)? {
             return Ok(None);
         }
-        let checked = check::run_on(hub, &self.sandbox, &snapshot, prepared.as_ref(), check)?;
-        Ok(self.judge_changes(hub, &snapshot, checked, draft)?.then_some(snapshot))
+        let check = self.checker(hub, &snapshot, check);
+        Ok(self.check_changes(&check, prepared.as_ref(), draft)?.then_some(snapshot))
     }
 
     fn commit(
@@ -121,34 +119,22 @@ impl Turn {
             escape::comment(&inert(&expression)),
             escape::comment(&summary(check)),
         );
-        let checkin = snapshot.commit(
-            &hub.repo,
-            &mut draft.push,
-            &branch,
-            &comment,
-            checkout.merged.as_deref(),
-        )?;
-        draft.notes.insert(
-            0,
-            format!(
-                "Committed [{0}]({0}) on {1}; {2} passed.",
-                short(&checkin),
-                escape::code(&branch),
-                escape::code(check)
-            ),
-        );
+        let parents = (&*snapshot.base, checkout.merged.as_deref());
+        let checkin = snapshot.commit(&hub.repo, &mut draft.push, &branch, &comment, parents)?;
+        let (name, on, passed) = (short(&checkin), escape::code(&branch), escape::code(check));
+        let mut notes = vec![format!("Committed [{name}]({name}) on {on}; {passed} passed.")];
+        if !checkout.conflicts.is_empty() {
+            let paths = Vec::from_iter(checkout.conflicts);
+            notes.push(format!("It settles merge conflicts in {}.", named(&paths)));
+        }
+        if !draft.report.files.is_empty() {
+            notes.push(format!("Files: {}.", named_changes(hub, snapshot)?));
+        }
         // A setting with a bad pattern holds up the landing, and must not cost the commit too.
         draft.report.notices = notices(hub, snapshot, check).ok();
         let said = draft.report.notices.iter().flatten();
-        let said = said.map(|notice| escape::markdown(&format!("It {notice}.")));
-        let files = Some(&draft.report.files).filter(|files| !files.is_empty());
-        let files = files.map(|files| format!("Files: {}.", named(files)));
-        let said = Vec::from_iter(files.into_iter().chain(said));
-        draft.notes.splice(1..1, said);
-        if !checkout.conflicts.is_empty() {
-            let paths = Vec::from_iter(checkout.conflicts);
-            draft.notes.insert(1, format!("It settles merge conflicts in {}.", named(&paths)));
-        }
+        notes.extend(said.map(|notice| escape::markdown(&format!("It {notice}."))));
+        draft.notes.splice(..0, notes);
         (draft.report.outcome, draft.report.summary) = (Outcome::Committed, expression);
         (draft.report.checkin, draft.report.branch) = (Some(checkin), Some(branch));
         Ok(())

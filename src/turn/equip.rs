@@ -9,12 +9,12 @@ use ocx2_protocol::signal::CUT_OFF;
 use ocx2_protocol::text::quoted;
 use ocx2_sandbox::Overlays;
 
-use super::Turn;
-use super::build::{self, Laid};
-use super::check::{self, Checked};
+use super::build::Laid;
+use super::check::Checked;
 use super::fault::{Cause, Fault};
 use super::gate::DraftReport;
 use super::setup::{self, SetUp, approval};
+use super::{Turn, missing};
 use crate::base::error::{Error, Result};
 use crate::base::threads::locked;
 use crate::hub::Hub;
@@ -26,21 +26,9 @@ use crate::workspace::working::WorkingCopy;
 #[derive(Default)]
 pub(crate) struct Equipment {
     /// The tree that the process works on, and the project's files in it.
-    prepared: Option<(Prepared, Files)>,
+    pub prepared: Option<(Prepared, Files)>,
     /// A section for the prompt, if set-up failed.
     pub failure: Option<String>,
-}
-
-impl Equipment {
-    pub(crate) fn prepared(&self) -> Option<&Prepared> {
-        self.prepared.as_ref().map(|(prepared, _)| prepared)
-    }
-}
-
-/// A snapshot of the agent's tree, and what was prepared for it.
-pub(crate) struct Ready {
-    pub snapshot: Snapshot,
-    pub prepared: Option<Prepared>,
 }
 
 impl Turn {
@@ -50,52 +38,46 @@ impl Turn {
         if self.is_base_still_red(hub, draft)? {
             return Ok(false);
         }
-        let lacking = match self.check_lacking_program()? {
-            Some(checked) => Some(checked),
-            None if self.run_steps(hub, draft)? => self.check_lacking_program_of_script(hub)?,
-            None => return Ok(false),
+        let check = self.sandbox.run.closing.check.as_deref().unwrap_or_default();
+        // A person at the keyboard can do useful work without the check's programs.
+        let lacking = if self.is_by_hand() { None } else { missing::fault(&self.sandbox)? };
+        let fault = if lacking.is_some() { lacking } else { self.run_steps(hub)? };
+        let failed = match fault {
+            Some(fault) => Some(Checked::not_set_up(check, fault)),
+            None => self.check_lacking_program_of_script(hub)?,
         };
-        let Some(checked) = lacking else { return Ok(true) };
+        let Some(checked) = failed else { return Ok(true) };
         self.judge(hub, checked, draft)?;
         draft.report.check.take_if(|check| check.command.is_empty());
         Ok(false)
     }
 
-    /// Runs the steps, and says whether the process may start. It starts without a prepared tree
-    /// of its own if it could mend the fault, since nothing else can.
-    fn run_steps(&self, hub: &Hub, draft: &mut DraftReport) -> Result<bool> {
+    /// Runs the steps, and gives the fault that keeps the process from starting. A process that
+    /// could mend the fault starts all the same, on what was prepared for the main branch.
+    fn run_steps(&self, hub: &Hub) -> Result<Option<Fault>> {
         let run = &self.sandbox.run;
         if run.workspace.steps.is_empty() {
-            return Ok(true);
+            return Ok(None);
         }
-        let snapshot = self.snapshot(hub).or_else(|_| Snapshot::of(&hub.repo, &self.base()))?;
-        let files = snapshot.files.clone();
+        let mut snapshot = self.snapshot(hub).or_else(|_| Snapshot::of(&hub.repo, &self.base()))?;
         let has_own_work = self.branch().is_some()
             && (self.unit.checkin.is_some() || !snapshot.changed().is_empty());
-        let fault = match self.set_up_for(hub, snapshot, false)? {
-            Ok(Ready { snapshot, prepared }) => {
-                locked(&self.equipment).prepared = prepared.map(|it| (it, snapshot.files));
-                return Ok(true);
-            }
-            Err(failure) => failure.fault,
-        };
         let can_be_told = run.process.input == InputForm::Prompt || self.manual.command.is_some();
-        let is_about_files = matches!(fault.cause, Cause::Files | Cause::NeedsApproval(_));
-        let reviews = run.closing.verdict;
-        if !(has_own_work || reviews || (is_about_files && can_be_told)) {
-            let command = run.closing.check.as_deref().unwrap_or_default();
-            self.judge(hub, Checked::not_set_up(command, fault), draft)?;
-            draft.report.check.take_if(|check| check.command.is_empty());
-            return Ok(false);
-        }
-        let (sentence, output) = (quoted(&fault.sentence), quoted(&fault.step_tail()));
-        *locked(&self.equipment) = Equipment {
-            prepared: setup::prepared_for_tip(hub, &self.sandbox)?.map(|it| (it, files)),
-            failure: Some(format!(
-                "## Set-up failed, so packages may be missing\n\n{sentence}{output}"
-            )),
+        let (prepared, failure) = match self.set_up_for(hub, &mut snapshot, false)? {
+            Ok(prepared) => (prepared, None),
+            Err(fault) => {
+                let is_about_files = matches!(fault.cause, Cause::Files | Cause::NeedsApproval(_));
+                if !(has_own_work || run.closing.verdict || (is_about_files && can_be_told)) {
+                    return Ok(Some(*fault));
+                }
+                let said = quoted(&fault.sentence) + &quoted(&fault.step_tail());
+                let section = format!("## Set-up failed, so packages may be missing\n\n{said}");
+                (setup::prepared_for_tip(hub, &self.sandbox)?, Some(section))
+            }
         };
-        Ok(true)
+        let prepared = prepared.map(|it| (it, snapshot.files));
+        *locked(&self.equipment) = Equipment { prepared, failure };
+        Ok(None)
     }
 
     /// Puts the agent's tree on the prepared tree, for as long as the result is kept.
@@ -105,31 +87,28 @@ impl Turn {
         WorkingCopy::within(&self.sandbox.unit_folder.0).open(prepared, files)
     }
 
-    /// Sets up for a snapshot of the agent's tree. A lock file that this rewrites joins the tree.
-    /// With `is_in_use`, the process is running, and is given the new packages at once.
+    /// Sets up for a snapshot of the agent's tree. A lock file that this rewrites joins the tree
+    /// and the snapshot. With `is_in_use`, the process is running, and gets the new packages at once.
     pub(super) fn set_up_for(
         &self,
         hub: &Hub,
-        snapshot: Snapshot,
+        snapshot: &mut Snapshot,
         is_in_use: bool,
-    ) -> SetUp<Ready> {
-        let mut ready = match setup::prepared_for(hub, &self.sandbox, &snapshot)? {
-            Ok(prepared) => Ready { snapshot, prepared },
-            Err(failure) => return Ok(Err(failure)),
-        };
-        let Some(prepared) = ready.prepared.as_mut().filter(|_| self.branch().is_some()) else {
-            return Ok(Ok(ready));
+    ) -> SetUp<Option<Prepared>> {
+        let mut prepared = match setup::prepared_for(hub, &self.sandbox, snapshot)? {
+            Ok(Some(prepared)) if self.branch().is_some() => prepared,
+            other => return Ok(other),
         };
         let copy = WorkingCopy::within(&self.sandbox.unit_folder.0);
         if !prepared.facts.rewritten.is_empty() {
-            copy.copy_in(prepared, &prepared.facts.rewritten)?;
-            ready.snapshot = self.snapshot(hub)?;
-            setup::also_fits(hub, &self.sandbox, prepared, &ready.snapshot)?;
+            copy.copy_in(&prepared, &prepared.facts.rewritten)?;
+            *snapshot = self.snapshot(hub)?;
+            prepared.add_key(setup::key(hub, &self.sandbox, &snapshot.files)?)?;
         }
         if is_in_use {
-            copy.update(prepared, &ready.snapshot.files)?;
+            copy.update(&prepared, &snapshot.files)?;
         }
-        Ok(Ok(ready))
+        Ok(Ok(Some(prepared)))
     }
 
     /// Runs the check for the running process, on its tree as it is now. `trial` changes the
@@ -141,12 +120,13 @@ impl Turn {
         trial: impl FnOnce(&mut Snapshot) -> Result<()>,
     ) -> Result<Checked> {
         let _one_at_a_time = locked(&self.setting_up);
-        match self.set_up_for(hub, self.snapshot(hub)?, true)? {
-            Ok(Ready { mut snapshot, prepared }) => {
+        let mut snapshot = self.snapshot(hub)?;
+        match self.set_up_for(hub, &mut snapshot, true)? {
+            Ok(prepared) => {
                 trial(&mut snapshot)?;
-                check::run_on(hub, &self.sandbox, &snapshot, prepared.as_ref(), command)
+                self.checker(hub, &snapshot, command).run_on(prepared.as_ref())
             }
-            Err(failure) => Ok(Checked::not_set_up(command, failure.fault)),
+            Err(fault) => Ok(Checked::not_set_up(command, *fault)),
         }
     }
 
@@ -158,10 +138,9 @@ impl Turn {
             None => Snapshot::of(&hub.repo, &self.base())?,
         };
         let prepared = setup::prepared_for(hub, &self.sandbox, &snapshot)?;
-        let prepared =
-            prepared.map_err(|it| Error::failed(it.fault.sentence, "mend that first"))?;
+        let prepared = prepared.map_err(|it| Error::failed(it.sentence, "mend that first"))?;
         let command = self.sandbox.run.closing.check.as_deref().unwrap_or_default();
-        let laid = build::lay_out(hub, &self.sandbox, &snapshot, prepared.as_ref(), command, true)?;
+        let laid = self.checker(hub, &snapshot, command).lay_out(prepared.as_ref(), true)?;
         Ok((laid, prepared))
     }
 

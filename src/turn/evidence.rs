@@ -9,7 +9,7 @@ use ocx2_protocol::signal::OLD_TESTS_TAG;
 use ocx2_protocol::{escape, short};
 
 use super::Turn;
-use super::check::{self, Checked};
+use super::check::Checked;
 use super::fault::Cause;
 use super::gate::DraftReport;
 use crate::base::error::Result;
@@ -99,28 +99,25 @@ impl Trial<'_> {
         listed.extend((names.len() > NAMED_TESTS).then(|| "…".into()));
         let listed =
             if names.is_empty() { String::new() } else { format!(" ({})", listed.join(", ")) };
+        let tests = format!("new tests{listed}");
         Ok(match ran {
             Ran::Red => (
                 Proof::Red,
-                format!("Its new tests{listed} fail on `{main}`'s code, so they test this change."),
+                format!("Its {tests} fail on `{main}`'s code, so they test this change."),
             ),
-            Ran::Green => (
-                Proof::Green,
-                format!(
-                    "Its new tests{listed} pass on `{main}`'s code too, so they prove nothing about this change."
-                ),
-            ),
-            Ran::Untold(why) => (
-                Proof::Untold,
-                format!(
-                    "Whether its new tests{listed} fail on `{main}`'s code could not be told: {why}."
-                ),
-            ),
+            Ran::Green => {
+                let so = "so they prove nothing about this change";
+                (Proof::Green, format!("Its {tests} pass on `{main}`'s code too, {so}."))
+            }
+            Ran::Untold(why) => {
+                let question = format!("Whether its {tests} fail on `{main}`'s code");
+                (Proof::Untold, format!("{question} could not be told: {why}."))
+            }
         })
     }
 
     fn run(&self, tree: &Snapshot, line: &str) -> Result<Checked> {
-        check::run_confirmed(self.hub, &self.turn.sandbox, tree, line)
+        self.turn.checker(self.hub, tree, line).run_confirmed()
     }
 
     /// The main branch's code with the change's test files.
@@ -141,14 +138,12 @@ impl Trial<'_> {
         tree: &Snapshot,
         line: &str,
         draft: &mut DraftReport,
-    ) -> Result<std::result::Result<(bool, String), Ran>> {
+    ) -> Result<Result<(bool, String), Ran>> {
         let Checked { check, fault, log } = self.run(tree, line)?;
         let bytes = log.into_bytes();
         let output = escape::printable(&String::from_utf8_lossy(&bytes));
-        draft.attach(
-            "new-tests.log",
-            if bytes.is_empty() { check.tail.into_bytes() } else { bytes },
-        );
+        let log = if bytes.is_empty() { check.tail.into_bytes() } else { bytes };
+        draft.attach("new-tests.log", log);
         let why = match fault.map(|fault| fault.cause) {
             None if check.flaky.is_some() => "they failed once and then passed",
             None | Some(Cause::Red) => return Ok(Ok((check.passed, output))),
@@ -173,7 +168,7 @@ impl Trial<'_> {
     fn with_the_check(&self, draft: &mut DraftReport) -> Result<Ran> {
         let (hub, mut tree) = (self.hub, self.main_with_new_tests()?);
         let main = Snapshot::of(&hub.repo, self.tip)?;
-        let is_main_green = check::known_green(hub, &main, self.check, None)?.is_some()
+        let is_main_green = self.turn.checker(hub, &main, self.check).known_green(None)?.is_some()
             || self.run(&main, self.check)?.check.passed;
         if !is_main_green {
             let mut own = Snapshot::of(&hub.repo, &self.turn.base())?;

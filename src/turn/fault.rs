@@ -1,5 +1,7 @@
 //! Why a set-up step or a check did not pass, and whose fault that is.
 
+use std::collections::BTreeSet;
+
 use ocx2_protocol::report::Unfinished;
 use ocx2_protocol::signal::SetUpRequest;
 use ocx2_sandbox::Ending;
@@ -34,25 +36,24 @@ pub(crate) struct Fault {
     pub sentence: String,
     pub exit_code: Option<i32>,
     pub refused_hosts: Vec<String>,
+    /// The hosts that set-up had reached when it failed.
+    pub reached_hosts: BTreeSet<String>,
     /// The output of the set-up step, if it was a step that failed.
     pub step_log: Option<Log>,
 }
 
 impl Fault {
     pub(crate) fn new(cause: Cause, sentence: String) -> Self {
-        Self { cause, sentence, exit_code: None, refused_hosts: Vec::new(), step_log: None }
+        let (exit_code, refused_hosts, reached_hosts, step_log) = Default::default();
+        Self { cause, sentence, exit_code, refused_hosts, reached_hosts, step_log }
     }
 
     /// The fault of a command that did not exit 0. `what` names it, to begin a sentence.
     pub(crate) fn of(sandbox: &RunSandbox, what: &str, ending: &Ending, log: &Log) -> Self {
         let how = describe(ending);
-        let lacked = match ending {
-            Ending::Exited(code) => {
-                missing::in_log(&sandbox.run, &log.tail(), NOT_STARTED.contains(code))
-            }
-            _ => Ok(Vec::new()),
-        };
-        let lacked = lacked.unwrap_or_default();
+        let exit_code = if let Ending::Exited(code) = ending { Some(*code) } else { None };
+        let in_log = |code| missing::in_log(&sandbox.run, &log.tail(), NOT_STARTED.contains(&code));
+        let lacked = exit_code.and_then(|code| in_log(code).ok()).unwrap_or_default();
         let (cause, how) = match ending {
             _ if !lacked.is_empty() => (Cause::Node, missing::described(sandbox, &lacked)),
             Ending::Exited(code) if NOT_STARTED.contains(code) => {
@@ -66,7 +67,6 @@ impl Fault {
             Ending::OverLimit(limit, _) => (Cause::Limit(limit), how),
             Ending::Ended => (Cause::Ended, how),
         };
-        let exit_code = if let Ending::Exited(code) = ending { Some(*code) } else { None };
         Self { exit_code, ..Self::new(cause, format!("{what} {how}")) }
     }
 

@@ -24,12 +24,13 @@ use crate::hub::Hub;
 /// one report can name.
 const TERMINAL_INPUTS: usize = 5_000;
 
-/// Some bytes for standard input, and the input that they complete. `None` ends the feed.
-pub(crate) type Portion = Option<(Option<Input>, Vec<u8>)>;
+/// Some bytes for standard input, and the input that they complete.
+pub(crate) type Portion = (Option<Input>, Vec<u8>);
 
 /// Passes on the inputs that arrive while a fed process runs.
 pub(crate) struct Feeder<'a> {
     turn: &'a Turn,
+    /// Dropping it ends the process's input.
     feed: Option<Sender<Portion>>,
     offered: HashSet<String>,
     /// The time that schedules have been fed up to, and the next one.
@@ -59,9 +60,7 @@ impl<'a> Feeder<'a> {
 
     /// Ends the process's input, so that the next turn can take over.
     fn end(&mut self, why: &str) {
-        if let Some(feed) = self.feed.take() {
-            let _ = feed.send(None);
-        }
+        self.feed = None;
         if self.turn.terminal().is_some() {
             let notice =
                 format!("\r\nocx2: {why}, so new entries wait until this program exits.\r\n");
@@ -89,7 +88,7 @@ impl<'a> Feeder<'a> {
                 break;
             }
             if self.offered.insert(input.hash.clone()) {
-                let _ = feed.send(Some((Some(input.clone()), fed(hub, self.turn, input)?)));
+                let _ = feed.send((Some(input.clone()), fed(hub, self.turn, input)?));
             }
         }
         self.scheduled = tick.map_or(self.scheduled, |tick| tick.received);
@@ -109,7 +108,7 @@ pub(crate) fn write(
     is_over: &AtomicBool,
 ) -> Vec<Input> {
     let (line, mut read) = (Line { file, is_terminal, is_over }, Vec::new());
-    for (input, mut bytes) in portions.map_while(|portion| portion) {
+    for (input, mut bytes) in portions {
         if let Some(last @ b'\n') = bytes.last_mut().filter(|_| is_terminal) {
             // The Enter key, which is what a full-screen program waits for.
             *last = b'\r';
@@ -187,11 +186,7 @@ pub(crate) fn fed(hub: &Hub, turn: &Turn, input: &Input) -> Result<Vec<u8>> {
 }
 
 /// What a process is given when it starts. `told` is the newest entry that it has already seen.
-pub(crate) fn first(
-    hub: &Hub,
-    turn: &Turn,
-    told: Option<&str>,
-) -> Result<Vec<(Option<Input>, Vec<u8>)>> {
+pub(crate) fn first(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<Vec<Portion>> {
     let process = &turn.sandbox.run.process;
     if turn.manual.command.is_some() {
         return Ok(Vec::new());

@@ -7,7 +7,7 @@ use ocx2_protocol::unit::Unit;
 use ocx2_protocol::{ANSWER_BYTES, VERSION, escape, message};
 use serde::{Deserialize, Serialize};
 
-use super::Checkout;
+use super::{Checkout, claim};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::confine::spent;
@@ -81,10 +81,8 @@ impl DraftReport {
         let is_about_changes = error.kind == Kind::Refused && self.report.base.is_some();
         self.push = Push::from(&self.push.login);
         self.report.checkin = None;
-        self.end(
-            if is_about_changes { Outcome::Refused } else { Outcome::Failed },
-            &error.explained(),
-        );
+        let outcome = if is_about_changes { Outcome::Refused } else { Outcome::Failed };
+        self.end(outcome, &error.explained());
     }
 
     pub(crate) fn attach(&mut self, name: &str, bytes: Vec<u8>) {
@@ -106,9 +104,8 @@ fn both_ends(answer: &str) -> String {
 
 impl Gate<'_> {
     pub(super) fn begin(&self, unit: &Unit, report: &Report) -> Result<()> {
-        let claim = unit.claim.as_ref().map(|claim| claim.hash.clone());
-        let marker =
-            Marker { previous: unit.previous.clone(), report: Report { claim, ..report.clone() } };
+        let report = Report { claim: claim::hash(unit), ..report.clone() };
+        let marker = Marker { previous: unit.previous.clone(), report };
         files::remove(&self.unit_folder.usage_note())?;
         files::write_cached(&self.unit_folder.turn_marker(), &marker)
     }
@@ -172,36 +169,30 @@ impl Gate<'_> {
             text += &redactor.text(&notes.join("\n\n"));
         }
         for (name, bytes) in attachments {
-            report.attachments.push(push.attach(
-                self.record,
-                &redactor.text(&name),
-                redactor.bytes(&bytes),
-            )?);
+            let (name, bytes) = (redactor.text(&name), redactor.bytes(&bytes));
+            report.attachments.push(push.attach(self.record, &name, bytes)?);
         }
-        let reply_to = self
-            .last_entry_of(&report.answers)?
-            .or(Some(report.run.clone()))
-            .filter(|it| !it.is_empty());
+        let reply_to = self.last_entry_of(&report.answers)?.or(Some(report.run.clone()));
+        let reply_to = reply_to.filter(|it| !it.is_empty());
         if !report.outcome.takes_inputs() {
             (report.answers, report.scheduled) = (Vec::new(), None);
         }
         report.files.truncate(LISTED_PATHS);
-        let claim = unit.claim.as_ref().map(|claim| claim.hash.clone());
         let report = Report {
             ocx: "report".into(),
             v: VERSION,
             record: self.record.hash.clone(),
             login: self.login.into(),
             node: Some(self.hub.node.name().into()),
-            claim: report.claim.clone().or(claim),
+            claim: report.claim.clone().or(claim::hash(unit)),
             ..report
         };
         let mut json = message::to_json(&report);
         redactor.json(&mut json);
         let text = if text.is_empty() { "(No answer.)".into() } else { text };
         // A clone can order a unit's receipts only by their dates, whatever the clock has done.
-        if let Some(previous) =
-            unit.previous.as_ref().map(|it| self.hub.repo.artifact(it)).transpose()?.flatten()
+        if let Some(previous) = &unit.previous
+            && let Some(previous) = self.hub.repo.artifact(previous)?
         {
             push.follow(previous.date());
         }
@@ -253,10 +244,8 @@ impl Gate<'_> {
         match marker.zip(unit).filter(|(marker, unit)| marker.previous == unit.previous) {
             Some((marker, unit)) => {
                 let sentence = "The last turn was cut off. Its changes are still in the tree.";
-                let base = Checkout::read(self.unit_folder)
-                    .filter(|it| !it.is_unfinished)
-                    .map(|it| it.base);
-                let usage = spent::noted(self.unit_folder);
+                let checkout = Checkout::read(self.unit_folder).filter(|it| !it.is_unfinished);
+                let (base, usage) = (checkout.map(|it| it.base), spent::noted(self.unit_folder));
                 let report = Report { outcome: Outcome::Interrupted, base, usage, ..marker.report };
                 self.say(&unit, report, sentence).map(Some)
             }

@@ -72,19 +72,18 @@ pub(crate) fn call(tool: &str, args: Value) -> Result<Answer> {
     let mut gate = UnixStream::connect(INSIDE).at(INSIDE)?;
     let request = serde_json::to_string(&Request { tool: tool.into(), args })?;
     if request.len() as u64 >= REQUEST_BYTES {
-        return Err(Error::bad_input(
-            format!("a call may hold {} MiB", REQUEST_BYTES >> 20),
-            "send less",
-        ));
+        let message = format!("a call may hold {} MiB", REQUEST_BYTES >> 20);
+        return Err(Error::bad_input(message, "send less"));
     }
     writeln!(gate, "{request}")?;
     let mut line = String::new();
     BufReader::new(gate).read_line(&mut line)?;
-    match serde_json::from_str(&line).map_err(|_| {
-        Error::unavailable("the turn's session did not answer the call", "try again")
-    })? {
-        Reply::Ok(value) => Ok(value),
-        Reply::Error(error) => Err(error),
+    match serde_json::from_str(&line) {
+        Ok(Reply::Ok(value)) => Ok(value),
+        Ok(Reply::Error(error)) => Err(error),
+        Err(_) => {
+            Err(Error::unavailable("the turn's session did not answer the call", "try again"))
+        }
     }
 }
 

@@ -88,41 +88,35 @@ pub(super) fn allow(
     for path in &own {
         let bytes = snapshot.files.get(path).and_then(|file| snapshot.contents.get(&file.hash));
         let bytes = bytes.map_or(&[][..], Vec::as_slice);
+        let refuse = |why: String, next: &str| Err(Error::refused(why, next));
+        let undo = "undo that change";
         if protected.is_match(path) {
-            return Err(Error::refused(
-                format!("`closing.protect` keeps a turn from changing `{path}`"),
-                "undo that change",
-            ));
+            return refuse(format!("`closing.protect` keeps a turn from changing `{path}`"), undo);
         }
         if !only.is_empty() && !only.is_match(path) {
-            let message = format!("`{path}` is outside the paths of `closing.only`");
-            return Err(Error::refused(message, "undo that change"));
+            return refuse(format!("`{path}` is outside the paths of `closing.only`"), undo);
         }
         if let Some(secret) = draft.redactor.find(bytes).or(draft.redactor.find(path.as_bytes())) {
-            return Err(Error::refused(
+            return refuse(
                 format!("`{path}` holds the secret {secret}"),
                 "take it out of that file",
-            ));
+            );
         }
         let mode = snapshot.files.get(path).map(|file| file.mode);
         if mode.is_some_and(|mode| is_raw_on_lfs_path(&attributes, path, mode, bytes)) {
-            return Err(Error::refused(
-                format!("`{path}` belongs in Git LFS, and the hub can hold only its pointer"),
-                "undo that change, and have a person add the file with `git lfs`",
-            ));
+            let why = format!("`{path}` belongs in Git LFS, and the hub can hold only its pointer");
+            return refuse(why, "undo that change, and have a person add the file with `git lfs`");
         }
         if ocx2_fossil::looks_like_artifact(bytes) {
-            let message = format!("Fossil would read `{path}` as one of its own artifacts");
-            return Err(Error::refused(message, "add a line to the end of that file"));
+            let why = format!("Fossil would read `{path}` as one of its own artifacts");
+            return refuse(why, "add a line to the end of that file");
         }
         // A file in conflict may have been given a new name since.
         let may_conflict = checkout.conflicts.contains(path)
             || (!checkout.conflicts.is_empty() && !snapshot.base_files.contains_key(path));
         if may_conflict && has_markers(bytes) {
-            draft.end(
-                Outcome::CheckFailed,
-                &format!("`{path}` still holds the markers of a merge conflict."),
-            );
+            let said = format!("`{path}` still holds the markers of a merge conflict.");
+            draft.end(Outcome::CheckFailed, &said);
             return Ok(false);
         }
     }

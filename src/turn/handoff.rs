@@ -74,12 +74,14 @@ impl Turn {
             let message = format!("`{}` has spent its budget: {}", run.login, cap.why);
             return Err(Error::refused(message, "do the subtask yourself"));
         }
-        let helper = self.helper(hub, run)?;
-        let before = self.snapshot(hub)?.files;
         let Turn { record, unit, sandbox, .. } = self;
         let gate = Gate { hub, record, login: &unit.login, unit_folder: &sandbox.unit_folder };
-        let (login, runner) =
-            (helper.unit.login.clone(), helper.sandbox.run.process.runner.clone());
+        let (login, runner) = (run.login.clone(), run.process.runner.clone());
+        // The helper's bound tools act for this turn.
+        let mut helper = Turn::new(&gate, Unit::new(&record.hash, &login), run, self.tools)?;
+        helper.checkout = locked(&self.checkout).clone().into();
+        helper.gateway = self.gateway.clone();
+        let before = self.snapshot(hub)?.files;
         let report = Report { login: login.clone(), runner, ..Report::default() };
         let mut draft = DraftReport::new(report, &login);
         draft.redactor = helper.sandbox.redactor();
@@ -107,14 +109,12 @@ impl Turn {
         let helpers = &self.sandbox.run.handoff;
         let only = helpers.iter().next().filter(|_| helpers.len() == 1);
         let Some((login, runner)) = to.map_or(only, |login| helpers.get_key_value(login)) else {
-            let logins: Vec<_> = helpers.keys().map(String::as_str).collect();
-            return Err(match logins[..] {
-                [] => Error::refused("this run lists no helper", "do the subtask yourself"),
-                _ => Error::refused(
-                    format!("`to` must be one of this run's helpers: {}", logins.join(", ")),
-                    "name one with `--to`",
-                ),
-            });
+            if helpers.is_empty() {
+                return Err(Error::refused("this run lists no helper", "do the subtask yourself"));
+            }
+            let logins = Vec::from_iter(helpers.keys().cloned()).join(", ");
+            let message = format!("`to` must be one of this run's helpers: {logins}");
+            return Err(Error::refused(message, "name one with `--to`"));
         };
         let mut run = self.sandbox.run.with_runner(runner);
         run.login = login.clone();
@@ -136,28 +136,6 @@ impl Turn {
         }
         let message = format!("a turn may make {HANDOFFS_A_TURN} handoffs");
         Err(Error::refused(message, "do the rest yourself"))
-    }
-
-    /// The turn that the helper's bound tools act for.
-    fn helper(&self, hub: &Hub, run: Run) -> Result<Turn> {
-        Ok(Turn {
-            tools: self.tools,
-            unit: Unit::new(&self.record.hash, &run.login),
-            sandbox: RunSandbox::new(
-                hub,
-                self.sandbox.unit_folder.clone(),
-                &self.record.hash,
-                run,
-            )?,
-            record: self.record.clone(),
-            inputs: Vec::new(),
-            manual: Default::default(),
-            checkout: locked(&self.checkout).clone().into(),
-            equipment: Default::default(),
-            setting_up: Default::default(),
-            answer: Default::default(),
-            calls: Default::default(),
-        })
     }
 
     /// Runs the helper's process. It has a folder of its own, for its HOME and its gate.
@@ -186,17 +164,10 @@ impl Turn {
                 sandbox.interrupt("its caller ended".into());
             }
         };
-        let finished = meanwhile(follow_the_caller, || {
-            let end_its_checks = || helper.sandbox.interrupt("its helper ended".into());
-            helper.run_sandboxed(
-                &sandbox,
-                sandboxed,
-                vec![(None, prompt.into())],
-                None,
-                None,
-                end_its_checks,
-            )
-        })?;
+        let prompt = vec![(None, prompt.into())];
+        let end_its_checks = || helper.sandbox.interrupt("its helper ended".into());
+        let work = || helper.run_sandboxed(&sandbox, sandboxed, prompt, None, None, end_its_checks);
+        let finished = meanwhile(follow_the_caller, work)?;
         locked(&helper.sandbox.refused).append(&mut locked(&sandbox.refused));
         draft.report.usage = spent::reported(&finished.parsed.usage);
         helper.read_out(hub, finished, draft);
@@ -219,33 +190,19 @@ impl Gate<'_> {
         let (from, said) = (escape::code(self.login), joined(&escape::markdown(&answer), &notes));
         let text =
             redactor.text(&format!("{from} handed off:\n\n{}\n\n{said}", escape::block(task)));
-        let Report {
-            login,
-            runner,
-            outcome,
-            pause,
-            files,
-            usage,
-            calls,
-            refused_hosts,
-            attachments,
-            ..
-        } = report;
-        let (record, from, node) =
-            (self.record.hash.clone(), self.login.into(), self.hub.node.name().into());
         let mut message = json!(Handoff {
-            record,
-            from,
-            login,
-            runner,
-            node,
-            outcome,
-            pause,
-            files,
-            usage,
-            calls,
-            refused_hosts,
-            attachments
+            record: self.record.hash.clone(),
+            from: self.login.into(),
+            login: report.login,
+            runner: report.runner,
+            node: self.hub.node.name().into(),
+            outcome: report.outcome,
+            pause: report.pause,
+            files: report.files,
+            usage: report.usage,
+            calls: report.calls,
+            refused_hosts: report.refused_hosts,
+            attachments: report.attachments,
         });
         redactor.json(&mut message);
         self.hub.signed_entry(&mut push, self.record, &text, &message)?;

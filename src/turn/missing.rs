@@ -9,7 +9,7 @@ use ocx2_protocol::values::{HOME, TREE};
 use regex_lite::Regex;
 
 use super::Turn;
-use super::check::{self, Checked};
+use super::check::Checked;
 use super::fault::{Cause, Fault};
 use crate::base::error::Result;
 use crate::base::shell;
@@ -121,10 +121,8 @@ pub(super) fn in_log(run: &Run, tail: &str, exit_code_agrees: bool) -> Result<Ve
 /// step or the check.
 pub(super) fn described(sandbox: &RunSandbox, names: &[String]) -> String {
     let each = names.iter().map(|name| {
-        format!(
-            "the sandbox has no program `{name}`. {}",
-            remedy(&sandbox.node.policy, &sandbox.run, name)
-        )
+        let remedy = remedy(&sandbox.node.policy, &sandbox.run, name);
+        format!("the sandbox has no program `{name}`. {remedy}")
     });
     format!("could not run: {}", Vec::from_iter(each).join(". Also, "))
 }
@@ -166,14 +164,6 @@ fn remedy(policy: &Policy, run: &Run, name: &str) -> String {
 }
 
 impl Turn {
-    /// Before set-up: the check as it would end, if it or a step is sure to lack a program. A person
-    /// at the keyboard can do useful work without it.
-    pub(super) fn check_lacking_program(&self) -> Result<Option<Checked>> {
-        let command = self.sandbox.run.closing.check.as_deref().unwrap_or_default();
-        let fault = if self.is_by_hand() { None } else { fault(&self.sandbox)? };
-        Ok(fault.map(|fault| Checked::not_set_up(command, fault)))
-    }
-
     /// After set-up, until the unit has changed something: the check, if it lacks a program that
     /// set-up was to install or that the project's scripts start. Reading a script gives only a
     /// suspicion, so the check is then run to settle it.
@@ -186,7 +176,7 @@ impl Turn {
         let search = Search::of(run)?;
         let mut suspects = Named::by(&[command], &hub.repo, Some(&self.base())).started;
         let equipment = locked(&self.equipment);
-        let prepared = equipment.prepared();
+        let prepared = equipment.prepared.as_ref().map(|(prepared, _)| prepared);
         suspects.retain(|name| {
             search.lacks(name) && !prepared.is_some_and(|it| search.is_in(it, name))
         });
@@ -196,13 +186,13 @@ impl Turn {
         let Some(snapshot) = self.snapshot(hub).ok().filter(|it| it.changed().is_empty()) else {
             return Ok(None);
         };
-        let checked = check::run_on(hub, &self.sandbox, &snapshot, prepared, command)?;
+        let checked = self.checker(hub, &snapshot, command).run_on(prepared)?;
         let could_not_run = checked.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Node);
         let missing = in_log(run, &checked.check.tail, true)?;
         Ok((could_not_run && missing.iter().any(|name| suspects.contains(name))).then_some(checked))
     }
 
-    fn is_by_hand(&self) -> bool {
+    pub(super) fn is_by_hand(&self) -> bool {
         self.manual.command.is_some() || self.sandbox.run.process.terminal
     }
 }

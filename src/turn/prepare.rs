@@ -6,7 +6,7 @@ use ocx2_protocol::short;
 use serde::{Deserialize, Serialize};
 
 use super::Turn;
-use crate::base::error::{AtPath, Kind, Result};
+use crate::base::error::{AtPath, Error, Kind, Result};
 use crate::base::files;
 use crate::base::threads::locked;
 use crate::change::instructions::Instructions;
@@ -79,16 +79,16 @@ impl Turn {
         Some(claim.map_or(branch.clone(), |claim| format!("{branch}-{:.6}", short(&claim.hash))))
     }
 
+    fn branch_tip(&self, hub: &Hub) -> Result<Option<String>> {
+        Ok(self.branch().map_or(Ok(None), |branch| hub.repo.branch_tip(&branch))?)
+    }
+
     /// The check-in that the tree should stand at now.
     fn target(&self, hub: &Hub) -> Result<String> {
-        let own = match self.branch() {
-            Some(branch) => hub.repo.branch_tip(&branch)?.or(self
-                .unit
-                .checkin
-                .clone()
-                .filter(|_| self.sandbox.run.is_pooled())),
-            None => None,
-        };
+        let own = self.branch_tip(hub)?;
+        // In a pool, a new claim's branch goes on from the last claim's.
+        let is_pooled = self.sandbox.run.is_pooled() && self.branch().is_some();
+        let own = own.or(self.unit.checkin.clone().filter(|_| is_pooled));
         let subject = self.inputs.iter().rev().find_map(|input| input.subject.clone());
         let subject = subject.filter(|name| !name.is_empty() && self.branch().is_none());
         match own.or(subject).or(self.sandbox.run.workspace.from.clone()) {
@@ -175,18 +175,16 @@ impl Turn {
     /// it starts from and what it was told to merge. After the process it takes in only the branch.
     pub(crate) fn follow(&self, hub: &Hub, is_start: bool) -> Result<Vec<String>> {
         let (mut checkout, mut conflicts) = (locked(&self.checkout), Vec::new());
-        let mut merge =
-            |checkout: &mut Checkout, ancestor: &Snapshot, theirs: &str| -> Result<()> {
-                let mut tree = self.tree()?;
-                let snapshot = checkout.snapshot(hub, &mut tree)?;
-                let found = merge::into_tree(&hub.repo, &mut tree, snapshot, ancestor, theirs)?;
-                checkout.conflicts.extend(found.keys().cloned());
-                conflicts.extend(found.keys().cloned());
-                checkout.accounts.extend(found);
-                Ok(())
-            };
-        let tip = || self.branch().map_or(Ok(None), |branch| hub.repo.branch_tip(&branch));
-        let target = if is_start { Some(self.target(hub)?) } else { tip()? };
+        let mut merge = |checkout: &mut Checkout, ancestor: &Snapshot, theirs: &str| {
+            let mut tree = self.tree()?;
+            let snapshot = checkout.snapshot(hub, &mut tree)?;
+            let found = merge::into_tree(&hub.repo, &mut tree, snapshot, ancestor, theirs)?;
+            checkout.conflicts.extend(found.keys().cloned());
+            conflicts.extend(found.keys().cloned());
+            checkout.accounts.extend(found);
+            Ok::<_, Error>(())
+        };
+        let target = if is_start { Some(self.target(hub)?) } else { self.branch_tip(hub)? };
         if let Some(target) = target.filter(|target| *target != checkout.base) {
             // If someone else has committed the merge that the tree holds, theirs replaces it.
             let is_made = checkout.merged.as_ref().map(|it| hub.repo.is_ancestor(it, &target));

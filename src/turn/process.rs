@@ -1,6 +1,5 @@
 //! Runs a turn's process: its input, its bound tools, and what is read from its output.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -13,7 +12,6 @@ use serde::{Deserialize, Serialize};
 
 use super::feed::{self, Portion};
 use super::gate::DraftReport;
-use super::gateway::Servers;
 use super::{Checkout, Turn, gate_socket, given, projected};
 use crate::base::error::Result;
 use crate::base::{files, threads};
@@ -60,11 +58,11 @@ impl Turn {
     pub(super) fn run_process(
         &self,
         hub: &Hub,
-        later: Receiver<Portion>,
+        mut later: Receiver<Portion>,
         draft: &mut DraftReport,
     ) -> Result<Finished> {
-        let (process, note) =
-            (&self.sandbox.run.process, self.sandbox.unit_folder.0.join("conversation.json"));
+        let process = &self.sandbox.run.process;
+        let note = self.sandbox.unit_folder.0.join("conversation.json");
         // Each review stands alone, so that no check-in's text reaches the next one's.
         let stands_alone = self.manual.command.is_some() || self.sandbox.run.closing.verdict;
         let may_resume = !process.resume.is_empty() && !stands_alone;
@@ -72,14 +70,13 @@ impl Turn {
             .filter(|it| may_resume && it.runner == process.runner);
         let told = hub.newest_entries(&self.record.hash, true, 1, 0)?.pop().map(|it| it.hash);
         let sign_in = LentSignIn::lend(hub, &self.sandbox)?;
-        let later = Mutex::new(later);
-        let finished = self.start_and_wait(hub, saved.as_ref(), &later).and_then(|finished| {
+        let finished = self.start_and_wait(hub, saved.as_ref(), &mut later).and_then(|finished| {
             let is_lost = saved.is_some()
                 && matches!(finished.ending, Ending::Exited(1..))
                 && finished.parsed.usage.values().all(|used| *used <= 0.0)
                 && finished.parsed.trouble != Some(Trouble::OverTokens)
                 && finished.pause().is_none();
-            if is_lost { self.start_and_wait(hub, None, &later) } else { Ok(finished) }
+            if is_lost { self.start_and_wait(hub, None, &mut later) } else { Ok(finished) }
         });
         // What was spent is noted first, so that it is reported even if a later step fails.
         let parsed = finished.as_ref().map(|finished| &finished.parsed).ok();
@@ -131,9 +128,9 @@ impl Turn {
         sandboxed.mounts = projected::mounts(hub, self)?;
         let mut images = projected::task_paths(hub, self)?;
         images.retain(|path| IMAGES.iter().any(|ending| path.to_lowercase().ends_with(ending)));
-        sandboxed
-            .env
-            .extend((!images.is_empty()).then(|| ("OCX2_IMAGES".into(), images.join(" "))));
+        if !images.is_empty() {
+            sandboxed.env.insert("OCX2_IMAGES".into(), images.join(" "));
+        }
         sandboxed.values.extend(saved.map(|saved| ("conversation", saved.id.clone())));
         if sandbox.run.process.history {
             sandboxed.mounts.push(mount(self.write_history(hub)?, HISTORY, Access::ReadOnly));
@@ -146,7 +143,7 @@ impl Turn {
         &self,
         hub: &Hub,
         saved: Option<&Conversation>,
-        later: &Mutex<Receiver<Portion>>,
+        later: &mut Receiver<Portion>,
     ) -> Result<Finished> {
         let (sandbox, process) = (&self.sandbox, &self.sandbox.run.process);
         let own = if saved.is_some() { &process.resume } else { &process.command };
@@ -169,10 +166,10 @@ impl Turn {
             sandbox.live.wait_for_owner();
         }
         let later = Some(later).filter(|_| sandbox.run.is_fed() && self.manual.command.is_none());
-        let servers = Servers::open(self);
+        self.gateway.open();
         self.run_sandboxed(sandbox, sandboxed, first, later, saved.map(|it| &it.totals), || {
             sandbox.live.set_keyboard(None);
-            servers.end();
+            self.gateway.end();
         })
     }
 
@@ -183,8 +180,8 @@ impl Turn {
         &self,
         sandbox: &RunSandbox,
         mut sandboxed: SandboxCommand,
-        first: Vec<(Option<Input>, Vec<u8>)>,
-        later: Option<&Mutex<Receiver<Portion>>>,
+        first: Vec<Portion>,
+        later: Option<&mut Receiver<Portion>>,
         totals: Option<&Usage>,
         on_end: impl FnOnce(),
     ) -> Result<Finished> {
@@ -199,15 +196,10 @@ impl Turn {
         }
         let mut started = sandbox.start(sandboxed)?;
         let input = started.process.input.take();
-        if let Some(file) =
-            input.as_ref().filter(|_| terminal.is_some() || self.manual.has_keyboard)
-        {
+        let is_terminal = terminal.is_some();
+        if let Some(file) = input.as_ref().filter(|_| is_terminal || self.manual.has_keyboard) {
             let (file, control) = (file.try_clone()?.into(), started.process.control());
-            sandbox.live.set_keyboard(Some(Keyboard {
-                file,
-                control,
-                is_terminal: terminal.is_some(),
-            }));
+            sandbox.live.set_keyboard(Some(Keyboard { file, control, is_terminal }));
         }
         let reading =
             if self.manual.command.is_some() { &Reading::default() } else { &process.output };
@@ -218,15 +210,14 @@ impl Turn {
         let (waited, fed) = std::thread::scope(|scope| {
             scope.spawn(|| gate_socket::serve(self, &gate));
             let writer = scope.spawn(move || {
-                let later = later.map(threads::locked);
                 let next = || loop {
                     match later.as_ref()?.recv_timeout(Duration::from_millis(100)) {
                         Err(RecvTimeoutError::Timeout) if !is_over.load(Ordering::SeqCst) => {}
                         received => return received.ok(),
                     }
                 };
-                let portions = first.into_iter().map(Some).chain(std::iter::from_fn(next));
-                input.map(|pipe| feed::write(pipe, terminal.is_some(), portions, is_over))
+                let portions = first.into_iter().chain(std::iter::from_fn(next));
+                input.map(|pipe| feed::write(pipe, is_terminal, portions, is_over))
             });
             let waited = started.wait(|stream, bytes| {
                 if stream == Stream::Out { &mut output } else { &mut errors }.push(bytes);
@@ -258,11 +249,8 @@ impl Turn {
         let mut history = Vec::new();
         for entry in hub.turns_under(&self.unit, runner, HISTORY_TURNS)?.iter().rev() {
             let (_, report) = hub.report(entry)?;
-            for log in report
-                .attachments
-                .iter()
-                .filter(|it| it.name == OUTPUT_LOG && report.command.is_none())
-            {
+            let logs = report.attachments.iter().filter(|it| it.name == OUTPUT_LOG);
+            for log in logs.filter(|_| report.command.is_none()) {
                 history.extend(hub.repo.content(&log.hash)?);
                 history.push(b'\n');
             }

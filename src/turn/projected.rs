@@ -24,20 +24,15 @@ const TASK_FILES: usize = 100;
 
 pub(super) fn mounts(hub: &Hub, turn: &Turn) -> Result<Vec<Mount>> {
     let (unit_folder, shown) = (&turn.sandbox.unit_folder, &turn.sandbox.run.workspace.files);
-    let mut mounts =
-        git::view::of(hub, &turn.sandbox.run, &turn.sandbox.unit_folder.tree(), &turn.base());
+    let mut mounts = git::view::of(hub, &turn.sandbox.run, &unit_folder.tree(), &turn.base());
     clear_withdrawn(unit_folder, shown.keys().collect())?;
     for (path, hash) in shown {
         let path = path.trim_start_matches("~/");
         // The mount point is made here, since bwrap would follow a link left in its place.
         let (folder, name) = Folder::make(&unit_folder.home())?.parent_of(path, true).at(path)?;
         folder.write(name, b"", 0o644).at(path)?;
-        let is_card = name == skills::CARD;
-        mounts.push(mount(
-            kept(hub, unit_folder, hash, is_card)?,
-            Path::new(HOME).join(path),
-            Access::ReadOnly,
-        ));
+        let file = kept(hub, unit_folder, hash, name == skills::CARD)?;
+        mounts.push(mount(file, Path::new(HOME).join(path), Access::ReadOnly));
     }
     let inputs = turn.inputs.iter().filter(|input| input.kind == InputKind::Attachment);
     let mut attached: BTreeSet<_> = inputs.map(|input| input.hash.clone()).collect();
@@ -95,9 +90,7 @@ fn clear_withdrawn(unit_folder: &UnitFolder, shown: Vec<&String>) -> Result<()> 
     }
     let home = Folder::make(&unit_folder.home())?;
     for path in earlier.iter().filter(|path| !shown.contains(path)) {
-        if let Ok((folder, name)) = home.parent_of(path.trim_start_matches("~/"), false) {
-            folder.remove(name).at(path)?;
-        }
+        home.remove_path(path.trim_start_matches("~/")).at(path)?;
     }
     files::write_cached(&note, &shown)
 }

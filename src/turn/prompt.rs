@@ -57,10 +57,8 @@ pub(crate) fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String
             file = target.and_then(|path| tree.get(&path));
         }
         if let Some(file) = file {
-            prompt += &format!(
-                "# Project instructions\n\n{}",
-                quoted(&files::text(&hub.repo.content(&file.hash)?).at(INSTRUCTIONS)?)
-            );
+            let text = files::text(&hub.repo.content(&file.hash)?).at(INSTRUCTIONS)?;
+            prompt += &format!("# Project instructions\n\n{}", quoted(&text));
         }
     }
     let run = &turn.sandbox.run;
@@ -81,10 +79,8 @@ pub(crate) fn write(hub: &Hub, turn: &Turn, told: Option<&str>) -> Result<String
         let text = inputs::text(hub, input)?;
         let heading = match input.kind {
             InputKind::Retry if turn.unit.escalated => {
-                format!(
-                    "Finish what this record asks: {}. This is how the last try ended",
-                    turn.record.title.replace(['\r', '\n'], " ")
-                )
+                let title = turn.record.title.replace(['\r', '\n'], " ");
+                format!("Finish what this record asks: {title}. This is how the last try ended")
             }
             InputKind::Retry => "Your last turn failed its check; put that right".into(),
             _ if text.trim().is_empty() && turn.inputs.len() > 1 => continue,

@@ -17,6 +17,7 @@ use crate::secrets::calls;
 const NAMED_HOSTS: usize = 50;
 
 impl Turn {
+    /// Adds the refused hosts, and the log of bound calls, to a report.
     pub(crate) fn account(&self, draft: &mut DraftReport) {
         let refused = locked(&self.sandbox.refused);
         for (list, hosts) in refused.iter() {
@@ -57,9 +58,8 @@ impl Turn {
     fn line_that_allows(&self, list: List, refused: &[String]) -> String {
         let run = &self.sandbox.run;
         let with = |listed: &[String]| {
-            json!(Vec::from_iter(
-                listed.iter().chain(refused.iter().filter(|it| !listed.contains(it)))
-            ))
+            let new = refused.iter().filter(|it| !listed.contains(it));
+            json!(Vec::from_iter(listed.iter().chain(new)))
         };
         let (field, network) = match list {
             List::Process => (self.runner_prefix() + "sandbox.network", &run.sandbox.network),
@@ -69,10 +69,8 @@ impl Turn {
             }
         };
         if network.hosts() == [REGISTRIES] {
-            return format!(
-                "ocx2 node --set 'registries={}'",
-                with(&self.sandbox.node.policy.registries)
-            );
+            let registries = with(&self.sandbox.node.policy.registries);
+            return format!("ocx2 node --set 'registries={registries}'");
         }
         format!("--set '{field}={}'", with(network.hosts()))
     }

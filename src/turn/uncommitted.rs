@@ -4,29 +4,40 @@ use ocx2_protocol::escape;
 use ocx2_protocol::report::{Outcome, UNCOMMITTED_PATCH};
 
 use super::Turn;
+use super::closing::named_changes;
 use super::gate::DraftReport;
 use crate::base::error::Result;
 use crate::change::patch;
 use crate::hub::Hub;
 use crate::workspace::secret_files;
 
-/// The most bytes of the changed files. The next limit is that of the patch.
+/// No patch is attached if the changed files, or the patch itself, hold more bytes than these.
 const READ_BYTES: usize = 16 << 20;
 const PATCH_BYTES: usize = 2 << 20;
 
 impl Turn {
-    /// Attaches the patch. Changes that a guard refused stay off the hub, and so does a file that
-    /// may hold a secret.
-    pub(super) fn attach_uncommitted(&self, hub: &Hub, draft: &mut DraftReport) -> Result<()> {
+    /// Names the changes that stay in the tree, and attaches their patch. Changes that a guard
+    /// refused stay off the hub, and so does a file that may hold a secret.
+    pub(super) fn note_uncommitted(&self, hub: &Hub, draft: &mut DraftReport) -> Result<()> {
+        let report = &mut draft.report;
+        let went_wrong =
+            self.branch().and(report.base.as_ref()).is_some() && !report.outcome.is_good();
+        if report.checkin.is_some() || (report.files.is_empty() && !went_wrong) {
+            return Ok(());
+        }
+        let mut snapshot = self.snapshot(hub)?;
+        report.files = snapshot.changed();
+        if report.files.is_empty() {
+            return Ok(());
+        }
+        let files = named_changes(hub, &snapshot)?;
+        draft.notes.push(format!("Kept in the tree, not committed: {files}."));
         // A file of the agent's own must not pass for the patch.
         for (name, _) in draft.attachments.iter_mut().filter(|it| it.0 == UNCOMMITTED_PATCH) {
             name.insert_str(0, "./");
         }
-        if draft.report.outcome == Outcome::Refused {
-            return Ok(());
-        }
-        let mut snapshot = self.snapshot(hub)?;
-        if snapshot.contents.values().map(Vec::len).sum::<usize>() > READ_BYTES {
+        let bytes: usize = snapshot.contents.values().map(Vec::len).sum();
+        if draft.report.outcome == Outcome::Refused || bytes > READ_BYTES {
             return Ok(());
         }
         for path in snapshot.changed() {

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use ocx2_fossil::{File, Files, Mode};
 use sha1::{Digest, Sha1};
 
+use super::Content;
 use super::attributes::{Attributes, State};
 use super::lines;
 use crate::base::error::Result;
@@ -103,11 +104,7 @@ pub(crate) struct CheckedOut<'a> {
 
 impl<'a> CheckedOut<'a> {
     /// Converts `wanted` by the `.gitattributes` of `tree`.
-    pub(crate) fn of(
-        tree: &Files,
-        wanted: &'a Files,
-        stored: impl Fn(&str) -> Result<Vec<u8>>,
-    ) -> Result<Self> {
+    pub(crate) fn of(tree: &Files, wanted: &'a Files, stored: impl Content) -> Result<Self> {
         let attributes = Attributes::of(tree, |_, file| stored(&file.hash))?;
         let (mut files, mut converted) = (Cow::Borrowed(wanted), HashMap::new());
         for (path, file) in wanted {
@@ -122,11 +119,7 @@ impl<'a> CheckedOut<'a> {
         Ok(Self { files, converted })
     }
 
-    pub(crate) fn content(
-        &self,
-        hash: &str,
-        stored: impl Fn(&str) -> Result<Vec<u8>>,
-    ) -> Result<Vec<u8>> {
+    pub(crate) fn content(&self, hash: &str, stored: impl Content) -> Result<Vec<u8>> {
         self.converted.get(hash).map_or_else(|| stored(hash), |bytes| Ok(bytes.clone()))
     }
 }

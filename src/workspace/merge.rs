@@ -12,9 +12,10 @@ use ocx2_fossil::{File, Files, Mode, Repository};
 
 use self::sides::{Side, Version};
 pub(crate) use self::text::has_markers;
+use super::Content;
 use super::attributes::{Attributes, State};
 use super::conversion::Conversion;
-use super::snapshot::{Snapshot, holds_folder};
+use super::snapshot::{Snapshot, has_room_for, holds_folder};
 use super::tree::Tree;
 use crate::base::error::Result;
 
@@ -60,12 +61,9 @@ pub(crate) fn into_tree(
                 != Conversion::of(&rules, path, file.mode)
     });
     // The old name of a renamed file goes last, so that a full disk loses none of its edits.
-    let is_replaced = |path: &&String| {
-        holds_folder(&snapshot.files, path)
-            || path.match_indices('/').any(|(at, _)| snapshot.files.contains_key(&path[..at]))
-    };
     let removed = before.keys().filter(|path| !snapshot.files.contains_key(*path));
-    let (first, last): (Vec<_>, Vec<_>) = removed.partition(is_replaced);
+    let (first, last): (Vec<_>, Vec<_>) =
+        removed.partition(|path| !has_room_for(&snapshot.files, path));
     first.into_iter().try_for_each(|path| tree.remove(path))?;
     tree.check_out(&written, &snapshot.files, |hash| snapshot.content(repo, hash))?;
     last.into_iter().try_for_each(|path| tree.remove(path)).map(|()| conflicts)
@@ -97,7 +95,7 @@ fn merge_from(
 
 /// A merge under way.
 struct Merge<'a> {
-    stored: &'a dyn Fn(&str) -> Result<Vec<u8>>,
+    stored: &'a dyn Content,
     /// The attributes of our side, which are the ones that git would use.
     attributes: Attributes,
     files: Files,

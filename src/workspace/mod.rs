@@ -15,3 +15,10 @@ pub(crate) mod secret_files;
 pub(crate) mod snapshot;
 pub(crate) mod tree;
 pub(crate) mod working;
+
+use crate::base::error::Result;
+
+/// A function that gives a file's bytes by their hash.
+pub(crate) trait Content: Fn(&str) -> Result<Vec<u8>> {}
+
+impl<F: Fn(&str) -> Result<Vec<u8>>> Content for F {}

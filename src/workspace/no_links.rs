@@ -102,13 +102,8 @@ impl Folder {
 
     fn give_to_sandbox(&self, name: &OsStr) -> io::Result<()> {
         if let Some((user, group)) = ocx2_sandbox::host_owner() {
-            unistd::fchownat(
-                &self.0,
-                name,
-                Some(user.into()),
-                Some(group.into()),
-                AtFlags::AT_SYMLINK_NOFOLLOW,
-            )?;
+            let (user, group) = (Some(user.into()), Some(group.into()));
+            unistd::fchownat(&self.0, name, user, group, AtFlags::AT_SYMLINK_NOFOLLOW)?;
         }
         Ok(())
     }
@@ -190,10 +185,8 @@ impl Folder {
         let file = self.open_file(name)?;
         let found = file.metadata()?;
         if found.len() > most {
-            return Err(io::Error::new(
-                io::ErrorKind::FileTooLarge,
-                format!("larger than {} MiB", most >> 20),
-            ));
+            let message = format!("larger than {} MiB", most >> 20);
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
         }
         let mut bytes = Vec::with_capacity(found.len() as usize);
         file.take(most).read_to_end(&mut bytes)?;

@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use ocx2_fossil::{File, Files, Mode};
 
+use super::Content;
 use super::snapshot::holds_folder;
 use crate::base::error::Result;
 
@@ -25,11 +26,7 @@ type Entry<'a> = (&'a String, &'a File);
 
 /// Pairs the removed files with the added ones that hold at least half of the same content.
 /// `content` gives a file's bytes by its hash. An empty file is like no other.
-pub(crate) fn between(
-    old: &Files,
-    new: &Files,
-    content: impl Fn(&str) -> Result<Vec<u8>>,
-) -> Result<Renames> {
+pub(crate) fn between(old: &Files, new: &Files, content: impl Content) -> Result<Renames> {
     let mut renames = Renames::new();
     let (mut removed, mut added) = (only_in(old, new), only_in(new, old));
     for must_keep_name in [true, false] {
@@ -76,7 +73,7 @@ fn split_last(path: &str) -> (&str, &str) {
 fn alike<'a>(
     removed: &[Entry<'a>],
     added: &[Entry<'a>],
-    content: impl Fn(&str) -> Result<Vec<u8>>,
+    content: impl Content,
 ) -> Result<Vec<(&'a str, &'a str)>> {
     let parts_of = |(_, file): &Entry| content(&file.hash).map(|bytes| Parts::of(&bytes));
     let sources = removed.iter().map(parts_of).collect::<Result<Vec<_>>>()?;
@@ -125,10 +122,8 @@ impl Parts {
         for line in bytes.split_inclusive(|byte| *byte == b'\n') {
             for part in line.chunks(PART_BYTES) {
                 let mut hasher = DefaultHasher::new();
-                part.strip_suffix(b"\r\n")
-                    .or(part.strip_suffix(b"\n"))
-                    .unwrap_or(part)
-                    .hash(&mut hasher);
+                let bare = part.strip_suffix(b"\r\n").or(part.strip_suffix(b"\n"));
+                bare.unwrap_or(part).hash(&mut hasher);
                 *parts.bytes_of.entry(hasher.finish()).or_default() += part.len();
             }
         }

@@ -70,10 +70,8 @@ impl Snapshot {
             }
             held += bytes.len();
             if held > CHANGED_BYTES {
-                let message = format!(
-                    "with {path}, the changed files hold more than {} MiB",
-                    CHANGED_BYTES >> 20
-                );
+                let most = CHANGED_BYTES >> 20;
+                let message = format!("with {path}, the changed files hold more than {most} MiB");
                 return Err(Error::refused(message, "add what was generated to .gitignore"));
             }
             snapshot.put(&path, file.mode, bytes);
@@ -129,35 +127,20 @@ impl Snapshot {
     }
 
     /// Adds the check-in, on `branch`, with the files that the hub lacks, and gives its hash.
+    /// `parent` has the base files: it is the base, or a check-in that this push adds after it.
     pub(crate) fn commit(
         &self,
         repo: &Repository,
         push: &mut Push,
         branch: &str,
         comment: &str,
-        merged: Option<&str>,
-    ) -> Result<String> {
-        self.commit_after(&self.base, repo, push, branch, comment, merged)
-    }
-
-    /// As `commit`, but its parent is `parent`, which has the base files. That is the base itself,
-    /// or a check-in on `branch` that this push adds after the base.
-    pub(crate) fn commit_after(
-        &self,
-        parent: &str,
-        repo: &Repository,
-        push: &mut Push,
-        branch: &str,
-        comment: &str,
-        merged: Option<&str>,
+        (parent, merged): (&str, Option<&str>),
     ) -> Result<String> {
         for path in self.changed() {
             let Some(File { hash, .. }) = self.files.get(&path) else { continue };
             if repo.shuns(hash)? {
-                return Err(Error::refused(
-                    format!("the hub shuns the content of `{path}`"),
-                    "change or remove that file",
-                ));
+                let message = format!("the hub shuns the content of `{path}`");
+                return Err(Error::refused(message, "change or remove that file"));
             }
             if !repo.has(hash)? {
                 push.file(&path, self.content(repo, hash)?)?;

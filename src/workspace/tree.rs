@@ -13,6 +13,7 @@ use std::sync::mpsc;
 use nix::sys::stat::{FileStat, SFlag};
 use ocx2_fossil::{File, Files, Mode, Repository};
 
+use super::Content;
 use super::conversion::CheckedOut;
 use super::ignored::{Ignored, is_cache};
 use super::mirror::is_whiteout;
@@ -46,14 +47,6 @@ pub(super) fn changed_at(stat: &FileStat) -> i64 {
 pub(crate) fn file_system_time(folder: &Path) -> Result<i64> {
     let clock = tempfile::tempfile_in(folder).and_then(|file| file.metadata()).at(folder)?;
     Ok(clock.ctime() * 1_000_000_000 + clock.ctime_nsec())
-}
-
-/// What stays in a tree beside the files that it must hold.
-enum Kept<'a, 'b> {
-    /// The paths that the tree was opened with.
-    Named,
-    /// Also what set-up made, and all that is ignored.
-    Ignored(&'b mut Ignored<'a>),
 }
 
 pub(crate) struct Tree {
@@ -165,18 +158,16 @@ impl Tree {
                 }
                 continue;
             }
-            let objection = match (name.to_str(), kind(&stat)) {
-                (None, _) => Some("its name is not UTF-8".into()),
-                (_, SFlag::S_IFDIR | SFlag::S_IFREG | SFlag::S_IFLNK) if is_tracked => None,
-                (_, SFlag::S_IFDIR | SFlag::S_IFREG | SFlag::S_IFLNK) => {
-                    ocx2_fossil::check_file_name(&path)
-                        .err()
-                        .map(|_| "Fossil cannot hold its name".into())
-                }
-                _ => Some(SPECIAL_FILE.into()),
+            let objection = if name.to_str().is_none() {
+                Some("its name is not UTF-8")
+            } else if ![SFlag::S_IFDIR, SFlag::S_IFREG, SFlag::S_IFLNK].contains(&kind(&stat)) {
+                Some(SPECIAL_FILE)
+            } else {
+                let is_odd = !is_tracked && ocx2_fossil::check_file_name(&path).is_err();
+                is_odd.then_some("Fossil cannot hold its name")
             };
             if let Some(why) = objection {
-                listing.left_out.push((path, why));
+                listing.left_out.push((path, why.into()));
             } else if is_folder {
                 let child = folder.child(&name).at(&path)?;
                 self.list_folder(&child, &format!("{path}/"), is_ignored, ignored, listing)?;
@@ -195,13 +186,9 @@ impl Tree {
 
     /// Makes the tree hold only `files` and the paths that it was opened with. It touches only
     /// what differs.
-    pub(crate) fn make(
-        &mut self,
-        files: &Files,
-        content: impl Fn(&str) -> Result<Vec<u8>>,
-    ) -> Result<()> {
+    pub(crate) fn make(&mut self, files: &Files, content: impl Content) -> Result<()> {
         let working = CheckedOut::of(files, files, &content)?;
-        let missing = self.weed_all(&working.files, &mut Kept::Named)?;
+        let missing = self.weed_all(&working.files, None)?;
         self.write_files(&missing, |hash| working.content(hash, &content))
     }
 
@@ -211,11 +198,10 @@ impl Tree {
         &mut self,
         repo: &Repository,
         files: &Files,
-        content: impl Fn(&str) -> Result<Vec<u8>>,
+        content: impl Content,
     ) -> Result<Vec<String>> {
-        let (working, mut ignored) =
-            (CheckedOut::of(files, files, &content)?, Ignored::new(repo, files)?);
-        let missing = self.weed_all(&working.files, &mut Kept::Ignored(&mut ignored))?;
+        let working = CheckedOut::of(files, files, &content)?;
+        let missing = self.weed_all(&working.files, Some(Ignored::new(repo, files)?))?;
         self.write_files(&missing, |hash| working.content(hash, &content))?;
         // The file system's clock is coarse, and could give a file the time of what was built last.
         for (path, _) in missing.iter().filter(|(_, file)| file.mode != Mode::Link) {
@@ -230,17 +216,13 @@ impl Tree {
         &mut self,
         wanted: &Files,
         rules: &Files,
-        content: impl Fn(&str) -> Result<Vec<u8>>,
+        content: impl Content,
     ) -> Result<()> {
         let working = CheckedOut::of(rules, wanted, &content)?;
         self.write_files(&working.files, |hash| working.content(hash, &content))
     }
 
-    fn write_files(
-        &mut self,
-        missing: &Files,
-        content: impl Fn(&str) -> Result<Vec<u8>>,
-    ) -> Result<()> {
+    fn write_files(&mut self, missing: &Files, content: impl Content) -> Result<()> {
         // Unpacking and writing take about as long as each other, so they overlap.
         let (batches, unpacked) = mpsc::sync_channel(1);
         std::thread::scope(|scope| {
@@ -259,26 +241,36 @@ impl Tree {
                 Some((at, folder)) if at == parent => folder,
                 _ => self.root.descend(Path::new(parent), true).at(path)?,
             };
-            self.write_in(&folder, name.as_ref(), path, file, &bytes)?;
+            fault::point("writing", &self.path);
+            let name = OsStr::new(name);
+            let written = match file.mode {
+                Mode::Link => folder.write_link(name, &bytes),
+                Mode::Executable => folder.write(name, &bytes, 0o755),
+                Mode::Plain => folder.write(name, &bytes, 0o644),
+            };
+            written.at(path)?;
+            self.seen.insert(path.into(), (stamp(&folder.stat(name)?), file.hash.clone()));
+            self.is_unsaved = true;
             open = Some((parent, folder));
         }
         Ok(())
     }
 
-    /// Removes what is not wanted, and gives the files that are not yet right.
-    fn weed_all(&mut self, files: &Files, kept: &mut Kept) -> Result<Files> {
+    /// Removes what is not among `files`, and gives those that are not yet right. The paths that
+    /// the tree was opened with stay. With `kept`, so do the ignored ones and what set-up made.
+    fn weed_all(&mut self, files: &Files, mut kept: Option<Ignored>) -> Result<Files> {
         let (root, mut missing) = (self.root.descend(Path::new(""), false)?, files.clone());
-        self.weed(&root, "", kept, &mut missing).map(|()| missing)
+        self.weed(&root, "", &mut kept, &mut missing).map(|()| missing)
     }
 
     fn weed(
         &mut self,
         folder: &Folder,
         prefix: &str,
-        kept: &mut Kept,
+        kept: &mut Option<Ignored>,
         missing: &mut Files,
     ) -> Result<()> {
-        if let Kept::Ignored(ignored) = kept {
+        if let Some(ignored) = kept {
             ignored.enter(folder, prefix);
         }
         for name in folder.names().at(prefix)? {
@@ -307,36 +299,16 @@ impl Tree {
                 _ => folder.remove(&name).at(&path)?,
             }
         }
-        if let Kept::Ignored(ignored) = kept {
+        if let Some(ignored) = kept {
             ignored.leave();
         }
         Ok(())
     }
 
-    fn keeps(&self, kept: &Kept, path: &str, is_folder: bool) -> bool {
+    fn keeps(&self, kept: &Option<Ignored>, path: &str, is_folder: bool) -> bool {
         self.also_ignored.iter().any(|it| it == path)
-            || matches!(kept, Kept::Ignored(ignored) if path != ".git"
+            || matches!(kept, Some(ignored) if path != ".git"
                 && (self.made.contains_key(path) || ignored.matches(path, is_folder)))
-    }
-
-    fn write_in(
-        &mut self,
-        folder: &Folder,
-        name: &OsStr,
-        path: &str,
-        file: &File,
-        bytes: &[u8],
-    ) -> Result<()> {
-        fault::point("writing", &self.path);
-        match file.mode {
-            Mode::Link => folder.write_link(name, bytes),
-            Mode::Executable => folder.write(name, bytes, 0o755),
-            Mode::Plain => folder.write(name, bytes, 0o644),
-        }
-        .at(path)?;
-        self.seen.insert(path.into(), (stamp(&folder.stat(name)?), file.hash.clone()));
-        self.is_unsaved = true;
-        Ok(())
     }
 
     /// Removes a file, and the folders that this leaves empty.
@@ -356,7 +328,7 @@ impl Tree {
 /// Hands over each file's content, until the writer stops taking it.
 fn unpack<'a>(
     files: &'a Files,
-    content: impl Fn(&str) -> Result<Vec<u8>>,
+    content: impl Content,
     batches: mpsc::SyncSender<Vec<Unpacked<'a>>>,
 ) -> Result<()> {
     let mut files = files.iter().peekable();

@@ -4,7 +4,7 @@
 //! an overlay, or is copied in where the host allows no overlay.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use ocx2_fossil::Files;
 use ocx2_sandbox::{Layers, Overlays};
@@ -16,6 +16,7 @@ use super::prepared::{Made, Prepared};
 use super::snapshot::holds_folder;
 use crate::base::error::{AtPath, Result};
 use crate::base::files;
+use crate::base::threads::locked;
 
 /// The overlays that this process has mounted, by tree. A folder can be part of only one overlay,
 /// so a helper or a plugin that works in the same tree must use the same mount.
@@ -55,8 +56,7 @@ impl Basis {
 
 /// The overlay that is mounted on a tree now, if any.
 pub(crate) fn overlays_on(tree: &Path) -> Option<Arc<Overlays>> {
-    let mounted = MOUNTED.lock().unwrap_or_else(PoisonError::into_inner);
-    mounted.iter().filter(|(path, _)| path == tree).find_map(|(_, overlays)| overlays.upgrade())
+    locked(&MOUNTED).iter().filter(|(path, _)| path == tree).find_map(|(_, it)| it.upgrade())
 }
 
 impl WorkingCopy {
@@ -147,7 +147,7 @@ impl WorkingCopy {
             layers.push(Layers { shared, own: own.clone(), work });
         }
         let overlays = Arc::new(Overlays::mount(&layers)?);
-        let mut mounted = MOUNTED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut mounted = locked(&MOUNTED);
         mounted.retain(|(_, earlier)| earlier.strong_count() > 0);
         mounted.push((self.tree.clone(), Arc::downgrade(&overlays)));
         Ok(overlays)

@@ -19,7 +19,6 @@ use crate::review::candidate::Candidate;
 use crate::review::unattended::reopened;
 use crate::template;
 use crate::turn::build;
-use crate::turn::check::{run as run_once, run_confirmed};
 use crate::turn::setup::origin::named_by;
 
 /// The most check-ins in one batch.
@@ -211,7 +210,7 @@ impl<'a> Batch<'a> {
                     self.suspect(line, pace(failed));
                     return Ok(None);
                 }
-                let how: How = if self.only_narrows(line) { run_once } else { run_confirmed };
+                let how = if self.only_narrows(line) { How::Once } else { How::Confirmed };
                 (first.check(&line.tree, run, "landing.log", how)?, failed)
             }
         };

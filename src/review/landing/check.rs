@@ -16,7 +16,7 @@ use crate::confine::sandbox::RunSandbox;
 use crate::hub::Hub;
 use crate::hub::unit_folder::UnitFolder;
 use crate::template;
-use crate::turn::check;
+use crate::turn::check::Checker;
 use crate::turn::fault::{Cause, Fault};
 use crate::turn::gate::DraftReport;
 use crate::workspace::snapshot::Snapshot;
@@ -25,8 +25,14 @@ use crate::workspace::snapshot::Snapshot;
 const CHECK_SECONDS: u64 = 3600;
 const TIME_NOTE: &str = "check-time.json";
 
-/// A turn's `run_confirmed`, which runs a red once more, or its `run` where a red blames nobody.
-pub(crate) type How = fn(&Hub, &RunSandbox, &Snapshot, &str) -> Result<check::Checked>;
+/// How a red check is taken.
+#[derive(Clone, Copy)]
+pub(crate) enum How {
+    /// It runs once more before anyone is blamed.
+    Confirmed,
+    /// It blames nobody, so one run is enough.
+    Once,
+}
 
 pub(crate) struct CheckResult {
     pub fault: Option<Fault>,
@@ -139,7 +145,11 @@ pub(crate) fn under(
     draft.redactor = sandbox.redactor();
     fault::point("checking", "landing");
     let started = Instant::now();
-    let checked = how(hub, &sandbox, tree, command)?;
+    let check = Checker { hub, sandbox: &sandbox, snapshot: tree, command };
+    let checked = match how {
+        How::Confirmed => check.run_confirmed()?,
+        How::Once => check.run()?,
+    };
     if checked.check.passed {
         files::write_cached(&sandbox.unit_folder.0.join(TIME_NOTE), &started.elapsed())?;
     }

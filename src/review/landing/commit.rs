@@ -44,7 +44,7 @@ pub(crate) fn commit(
         tree.base_files = std::mem::replace(&mut tree.files, merge.files.clone());
         let comment = redactor.text(&merge.attempt.comment(&command, count - 1 - place)?);
         let merged = Some(&*merge.attempt.candidate.checkin);
-        newest = tree.commit_after(&newest, &hub.repo, &mut push, into, &comment, merged)?;
+        newest = tree.commit(&hub.repo, &mut push, into, &comment, (&newest, merged))?;
         landed.push(newest.clone());
     }
 

@@ -5,13 +5,12 @@ use ocx2_protocol::run::Run;
 use ocx2_protocol::short;
 use ocx2_protocol::signal::{Landing, LandingOutcome, OLD_TESTS_TAG};
 
-use super::check::CheckResult;
+use super::check::{CheckResult, How};
 use super::line::Line;
 use super::{Attempt, LandingResult};
 use crate::base::error::Result;
 use crate::change::Change;
 use crate::hub::Hub;
-use crate::turn::check::run_confirmed;
 use crate::workspace::snapshot::Snapshot;
 
 /// What one merge does to the tests.
@@ -44,7 +43,7 @@ impl Line<'_> {
         let unvouched = self.merges.iter().find(|merge| merge.tests == TestEdits::Unvouched);
         let Some(attempt) = unvouched.map(|merge| merge.attempt) else { return Ok(None) };
         let tree = with_old_tests(attempt.hub, &self.tree)?;
-        tree.map(|tree| attempt.check(&tree, run, "old-tests.log", run_confirmed)).transpose()
+        tree.map(|tree| attempt.check(&tree, run, "old-tests.log", How::Confirmed)).transpose()
     }
 }
 

@@ -6,6 +6,7 @@ use ocx2_protocol::text::summary;
 use ocx2_protocol::unit::Unit;
 use ocx2_protocol::{escape, short};
 
+use super::check::How;
 use super::{Attempt, LISTED_PATHS, LandingResult};
 use crate::base::error::{Error, Result};
 use crate::base::files;
@@ -16,7 +17,6 @@ use crate::review::candidate::{Candidate, only_tip};
 use crate::review::control::{LIVE, set_fields};
 use crate::session::asked;
 use crate::template;
-use crate::turn::check::run_confirmed;
 use crate::turn::closing::named;
 use crate::workspace::merge;
 use crate::workspace::snapshot::Snapshot;
@@ -105,7 +105,7 @@ impl Revert<'_> {
 
         let command = candidate.check(&hub.settings()?)?;
         let run = self.attempt.check_run(template::for_check(hub, &command)?, &[])?;
-        let result = self.attempt.check(&tree, &run, "revert.log", run_confirmed)?;
+        let result = self.attempt.check(&tree, &run, "revert.log", How::Confirmed)?;
         let why = format!("does not pass the check. {}", result.sentence());
         let (check, redactor) = (result.reported(), result.draft.redactor.clone());
         let mut push = self.attempt.push_with_logs(result.draft)?;
@@ -121,7 +121,7 @@ impl Revert<'_> {
             short(&self.record.hash),
             escape::comment(&summary(&command)),
         ));
-        let revert = tree.commit(&hub.repo, &mut push, into, &comment, None)?;
+        let revert = tree.commit(&hub.repo, &mut push, into, &comment, (&tree.base, None))?;
         let text = format!(
             "Reverted [{name}]({name}) in {} as {}. {} passed on that tree. \
              No agent takes this up until someone replies.",

@@ -15,7 +15,7 @@ use self::pages::Page;
 use self::records::{Component, Plugin};
 use self::skills::Skill;
 use super::runner;
-use crate::base::error::{Error, Result};
+use crate::base::error::{AtPath, Error, Result};
 use crate::hub::Hub;
 
 /// Where a run pins the page of each plugin that has servers.
@@ -124,14 +124,13 @@ pub(crate) fn clash(others: &[Page<Plugin>], name: &str, plugin: &Plugin) -> Opt
 }
 
 fn component(hub: &Hub, name: &str) -> Result<Component> {
-    let named = |error: Error| Error {
-        message: format!("the component `{name}`: {}", error.message),
-        ..error
-    };
     let unknown = || {
         Error::bad_input(format!("there is no component `{name}`"), "`ocx2 component` lists them")
     };
-    Ok(pages::read::<Component>(hub, name).map_err(named)?.ok_or_else(unknown)?.value)
+    Ok(pages::read::<Component>(hub, name)
+        .at(format!("the component `{name}`"))?
+        .ok_or_else(unknown)?
+        .value)
 }
 
 pub(crate) fn extend(hub: &Hub, run: &mut Value, builds: bool, part: Option<&str>) -> Result<()> {

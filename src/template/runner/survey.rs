@@ -128,12 +128,8 @@ fn ask_version(hub: &Hub, runner: &Runner, folder: &std::path::Path) -> Result<O
     let scratch = tempfile::tempdir_in(folder)?;
     let sandbox = RunSandbox::new(hub, UnitFolder(scratch.path().into()), "", run)?;
     let (tree, home, run) = (sandbox.unit_folder.tree(), sandbox.unit_folder.home(), &sandbox.run);
-    let (ending, log) = sandbox.run(SandboxCommand::new(
-        &run.process.command,
-        &tree,
-        &home,
-        &run.sandbox.network,
-    ))?;
+    let command = SandboxCommand::new(&run.process.command, &tree, &home, &run.sandbox.network);
+    let (ending, log) = sandbox.run(command)?;
     let said = log.tail();
     let lines = || said.lines().filter(|line| line.contains(|it: char| it.is_ascii_digit()));
     let line = lines().find_map(|line| line.strip_prefix("version:")).or(lines().next());

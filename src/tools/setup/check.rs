@@ -11,7 +11,7 @@ use crate::confine::sandbox::RunSandbox;
 use crate::hub::unit_folder::UnitFolder;
 use crate::template::{self, Options, RunRequest, Template};
 use crate::tools::common::prelude::*;
-use crate::turn::check::{self, Checked};
+use crate::turn::check::{Checked, Checker};
 use crate::turn::fault::Cause;
 use crate::turn::missing;
 use crate::workspace::snapshot::Snapshot;
@@ -90,9 +90,8 @@ impl RunCheck {
             return Ok(Checked::not_set_up(&command, fault));
         }
         let tip = Snapshot::of(&hub.repo, &hub.repo.main_tip()?)?;
-        sandbox
-            .live
-            .serve(&sandbox.unit_folder, shows_output, || check::run(hub, &sandbox, &tip, &command))
+        let check = Checker { hub, sandbox: &sandbox, snapshot: &tip, command: &command };
+        sandbox.live.serve(&sandbox.unit_folder, shows_output, || check.run())
     }
 }
 

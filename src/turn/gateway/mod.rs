@@ -5,8 +5,8 @@ mod upstream;
 
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::path::Path;
+use std::sync::Mutex;
 
 use ocx2_fossil::Artifact;
 use ocx2_protocol::run::{Limits, Process, Run, Sandbox};
@@ -30,43 +30,15 @@ pub(crate) const PREFIX: &str = "gateway-";
 /// Long results that are kept for `gateway-fetch`; older ones are dropped.
 const KEPT_RESULTS: usize = 8;
 
-/// The gateways of this session's running processes, by their units' folders.
-static OPEN: Mutex<BTreeMap<PathBuf, Arc<Gateway>>> = Mutex::new(BTreeMap::new());
-
 /// Inside a sandbox: whether this turn has servers, so that the five tools are worth listing.
 pub(crate) fn is_offered() -> bool {
     let folder = Path::new(HOME).join(PLUGINS.trim_start_matches("~/"));
     folder.read_dir().is_ok_and(|mut plugins| plugins.next().is_some())
 }
 
-/// Keeps a turn's gateway open while its process runs.
-pub(crate) struct Servers(PathBuf);
-
-impl Servers {
-    pub(crate) fn open(turn: &Turn) -> Self {
-        let gateway =
-            Gateway { sandboxes: Mutex::new(Some(BTreeMap::new())), ..Gateway::default() };
-        locked(&OPEN).insert(turn.sandbox.unit_folder.0.clone(), gateway.into());
-        Self(turn.sandbox.unit_folder.0.clone())
-    }
-
-    /// Returns once every server's sandbox is gone.
-    pub(crate) fn end(&self) {
-        let gateway = locked(&OPEN).remove(&self.0);
-        let sandboxes = gateway.and_then(|gateway| locked(&gateway.sandboxes).take());
-        sandboxes.into_iter().flatten().for_each(|(_, sandbox)| drop(sandbox.end()));
-    }
-}
-
-impl Drop for Servers {
-    fn drop(&mut self) {
-        self.end();
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Gateway {
-    /// The servers' sandboxes. `None` once the process has ended, after which nothing may start.
+    /// The servers' sandboxes. `None` unless the process is running, and nothing may start then.
     sandboxes: Mutex<Option<BTreeMap<String, Confined>>>,
     upstreams: Mutex<BTreeMap<String, Upstream>>,
     results: Mutex<BTreeMap<usize, String>>,
@@ -120,8 +92,20 @@ fn run_of(own: &Run, server: &Server) -> Run {
 }
 
 impl Gateway {
-    pub(crate) fn of(turn: &Turn) -> Result<Arc<Self>> {
-        locked(&OPEN).get(&turn.sandbox.unit_folder.0).cloned().ok_or_else(over)
+    pub(crate) fn of(turn: &Turn) -> Result<&Self> {
+        locked(&turn.gateway.sandboxes).is_some().then_some(&*turn.gateway).ok_or_else(over)
+    }
+
+    /// Lets servers start, for a process that is about to run.
+    pub(super) fn open(&self) {
+        locked(&self.upstreams).clear();
+        *locked(&self.sandboxes) = Some(BTreeMap::new());
+    }
+
+    /// Returns once every server's sandbox is gone.
+    pub(super) fn end(&self) {
+        let sandboxes = locked(&self.sandboxes).take();
+        sandboxes.into_iter().flatten().for_each(|(_, sandbox)| drop(sandbox.end()));
     }
 
     fn start(&self, hub: &Hub, turn: &Turn, name: &str, server: &Server) -> Result<UnixStream> {
@@ -145,12 +129,8 @@ impl Gateway {
         name: &str,
         work: impl FnOnce(&Upstream) -> Result<T>,
     ) -> Result<T> {
-        let unknown = || {
-            Error::bad_input(
-                format!("there is no server `{name}`"),
-                "`gateway-search` names tools as SERVER.TOOL",
-            )
-        };
+        let hint = "`gateway-search` names tools as SERVER.TOOL";
+        let unknown = || Error::bad_input(format!("there is no server `{name}`"), hint);
         let server = declared(hub, &turn.sandbox.run)?.remove(name).ok_or_else(unknown)?;
         let mut upstreams = locked(&self.upstreams);
         let is_new = !upstreams.contains_key(name);
@@ -216,9 +196,7 @@ impl Gateway {
     pub(crate) fn kept(&self, number: usize) -> Result<String> {
         let message =
             format!("there is no result {number}; a turn keeps its last {KEPT_RESULTS} long ones");
-        locked(&self.results)
-            .get(&number)
-            .cloned()
-            .ok_or_else(|| Error::bad_input(message, "call the tool again"))
+        let result = locked(&self.results).get(&number).cloned();
+        result.ok_or_else(|| Error::bad_input(message, "call the tool again"))
     }
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::approval::{Approved, Edits, approved};
 use super::origin::{Origin, named_by};
 use super::staging::{Restraint, Staging};
-use super::{Failure, SetUp, for_main, key, once, own};
+use super::{SetUp, for_main, key, once, own};
 use crate::base::error::{AtPath, Result};
 use crate::base::hosts::authority;
 use crate::confine::admit::hosts_of;
@@ -52,7 +52,7 @@ pub(super) fn prepare(
     snapshot: &Snapshot,
     origin: &Origin,
     tip: &Snapshot,
-    failed: Option<Box<Failure>>,
+    failed: Option<Box<Fault>>,
 ) -> SetUp<Prepared> {
     let mut own_key = key(hub, sandbox, &snapshot.files)?;
     if failed.is_some() {
@@ -68,7 +68,7 @@ pub(super) fn prepare(
         let approved = approved(hub, &sandbox.record, &edits)?;
         let edited = Edited { hub, sandbox, snapshot, origin, paths, edits, approved };
         if let Some(fault) = edited.code_in_edits()? {
-            return Ok(Err(Box::new(Failure { fault, hosts: BTreeSet::new() })));
+            return Ok(Err(fault.into()));
         }
         let main =
             failed.map_or_else(|| for_main(hub, sandbox, tip), |failure| Ok(Err(failure)))?;
@@ -108,11 +108,7 @@ impl Edited<'_> {
         Ok(None)
     }
 
-    fn run(
-        &self,
-        mut staging: Staging,
-        main: std::result::Result<Prepared, Box<Failure>>,
-    ) -> SetUp<Prepared> {
+    fn run(&self, mut staging: Staging, main: Result<Prepared, Box<Fault>>) -> SetUp<Prepared> {
         let (hub, steps) = (self.hub, &self.sandbox.run.workspace.steps);
         let mut hosts = self.approved.hosts.clone();
         match main {
@@ -122,7 +118,7 @@ impl Edited<'_> {
                 let home = staging.copy.folders()?.1;
                 Mirror::Exact.folder(&Folder::open(&main.home())?, &home).at(main.home())?;
             }
-            Err(failure) if failure.fault.cause == Cause::Files => hosts.extend(failure.hosts),
+            Err(failure) if failure.cause == Cause::Files => hosts.extend(failure.reached_hosts),
             Err(failure) => return Ok(Err(failure)),
         }
         let mut view = self.origin.without(&self.paths, self.snapshot, &named_by(steps)?);
@@ -149,20 +145,19 @@ impl Edited<'_> {
                 }
                 has_seen_edit = true;
                 for path in &edits {
-                    view.files.remove(*path);
-                    view.files.extend(
-                        self.snapshot.files.get(*path).map(|it| ((*path).clone(), it.clone())),
-                    );
+                    match self.snapshot.files.get(*path) {
+                        Some(file) => view.files.insert((*path).clone(), file.clone()),
+                        None => view.files.remove(*path),
+                    };
                 }
                 staging.lay_out(hub, &view)?;
             }
             let restraint = has_seen_edit.then(|| self.restraint(!edits.is_empty(), &hosts));
-            if let Err(failure) = staging.run(hub, step, &step.command, restraint)? {
-                return Ok(Err(if has_seen_edit {
-                    self.blame(step, failure, &hosts)
-                } else {
-                    failure
-                }));
+            if let Err(mut fault) = staging.run(hub, step, &step.command, restraint)? {
+                if has_seen_edit {
+                    self.ask_if_that_helps(step, &mut fault, &hosts);
+                }
+                return Ok(Err(fault));
             }
         }
         staging.lay_out(hub, self.snapshot)?;
@@ -183,13 +178,8 @@ impl Edited<'_> {
     }
 
     /// Turns a step's failure into a question for a person, if an approval would mend it.
-    fn blame(
-        &self,
-        step: &Step,
-        mut failure: Box<Failure>,
-        open: &BTreeSet<String>,
-    ) -> Box<Failure> {
-        let (fault, name) = (&mut failure.fault, step.name());
+    fn ask_if_that_helps(&self, step: &Step, fault: &mut Fault, open: &BTreeSet<String>) {
+        let name = step.name();
         let allowed = hosts_of(&self.sandbox.node.policy, &step.network);
         let wanted = fault.refused_hosts.iter().filter(|it| !open.contains(*it));
         let wanted = Vec::from_iter(wanted.filter(|it| host_allowed(&allowed, it)).cloned());
@@ -204,7 +194,6 @@ impl Edited<'_> {
             );
             fault.cause = self.request(wanted, false);
         }
-        failure
     }
 }
 

@@ -29,15 +29,8 @@ use crate::template::runner;
 use crate::workspace::prepared::{Prepared, Store};
 use crate::workspace::snapshot::Snapshot;
 
-/// A set-up that did not finish.
-pub(crate) struct Failure {
-    pub fault: Fault,
-    /// The hosts that its steps had reached by then.
-    hosts: BTreeSet<String>,
-}
-
 /// The result of set-up. The outer error is the node's own, and the inner one is a step's.
-pub(crate) type SetUp<T> = Result<std::result::Result<T, Box<Failure>>>;
+pub(crate) type SetUp<T> = Result<Result<T, Box<Fault>>>;
 
 fn shared(hub: &Hub) -> Store {
     Store(hub.folder.join("prepared"))
@@ -69,8 +62,8 @@ pub(super) fn prepared_for(
         main = Some(for_main(hub, sandbox, &origin.base)?);
     }
     // Set-up may fail on any file, so any change may be the one that mends it.
-    let may_be_mended = |failure: &Failure| {
-        failure.fault.cause == Cause::Files
+    let may_be_mended = |fault: &Fault| {
+        fault.cause == Cause::Files
             && snapshot.files != tip.files
             && !(origin.is_on_main && snapshot.files == origin.base.files)
     };
@@ -78,7 +71,7 @@ pub(super) fn prepared_for(
         Some(Err(failure)) if !may_be_mended(&failure) => Ok(Err(failure)),
         Some(Ok(prepared)) => Ok(Ok(Some(prepared))),
         failed => {
-            let failure = failed.and_then(std::result::Result::err);
+            let failure = failed.and_then(Result::err);
             Ok(edited::prepare(hub, sandbox, snapshot, &origin, &tip, failure)?.map(Some))
         }
     }
@@ -86,18 +79,7 @@ pub(super) fn prepared_for(
 
 /// What is prepared for the main branch's tip, if that can be had.
 pub(super) fn prepared_for_tip(hub: &Hub, sandbox: &RunSandbox) -> Result<Option<Prepared>> {
-    let tip = Snapshot::of(&hub.repo, &hub.repo.main_tip()?)?;
-    Ok(shared(hub).find(&key(hub, sandbox, &tip.files)?))
-}
-
-/// Notes that a unit's own prepared tree also fits the snapshot that holds its rewritten files.
-pub(super) fn also_fits(
-    hub: &Hub,
-    sandbox: &RunSandbox,
-    prepared: &mut Prepared,
-    now: &Snapshot,
-) -> Result<()> {
-    prepared.add_key(key(hub, sandbox, &now.files)?)
+    Ok(shared(hub).find(&key(hub, sandbox, &hub.repo.main_files()?)?))
 }
 
 /// Prepares a check-in of the main branch, unless that has been done on this node.
@@ -144,7 +126,7 @@ fn once(
 
 /// Changes whenever the steps could make something else: with the steps themselves, the files that
 /// they name, their environment and mirrors, the programs that they call and the main branch's submodules.
-fn key(hub: &Hub, sandbox: &RunSandbox, files: &Files) -> Result<String> {
+pub(super) fn key(hub: &Hub, sandbox: &RunSandbox, files: &Files) -> Result<String> {
     let steps = &sandbox.run.workspace.steps;
     let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || "._-+".contains(letter);
     let words = steps.iter().flat_map(|step| step.command.split(|it| !is_in_name(it)));

@@ -61,12 +61,7 @@ impl Origin {
         snapshot: &Snapshot,
         named: &GlobSet,
     ) -> Snapshot {
-        let mut view = Snapshot {
-            base: self.base.base.clone(),
-            files: snapshot.files.clone(),
-            contents: snapshot.contents.clone(),
-            ..Snapshot::default()
-        };
+        let mut view = Snapshot { base: self.base.base.clone(), ..snapshot.clone() };
         for path in edited {
             view.files.remove(path);
             match self.base.files.get(path) {

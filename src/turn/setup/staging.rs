@@ -8,8 +8,8 @@ use ocx2_fossil::Files;
 use ocx2_protocol::run::Step;
 use ocx2_sandbox::Ending;
 
+use super::SetUp;
 use super::rules::RULES;
-use super::{Failure, SetUp};
 use crate::base::error::{AtPath, Result};
 use crate::confine::sandbox::{RunSandbox, SandboxCommand, shell};
 use crate::git::view;
@@ -116,9 +116,9 @@ impl<'a> Staging<'a> {
             fault.cause = cause;
             fault.sentence += &why;
         }
-        fault.refused_hosts = traffic.refused_hosts;
+        (fault.refused_hosts, fault.reached_hosts) = (traffic.refused_hosts, self.hosts.clone());
         fault.step_log = Some(log);
-        Ok(Err(Box::new(Failure { fault, hosts: self.hosts.clone() })))
+        Ok(Err(fault.into()))
     }
 
     /// Takes the project's own files out of the tree, and keeps the rest as a prepared tree.

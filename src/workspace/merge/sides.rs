@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use ocx2_fossil::{File, Files};
 
 use crate::base::error::Result;
+use crate::workspace::Content;
 use crate::workspace::renames::{self, Renames};
 use crate::workspace::snapshot::holds_folder;
 
@@ -31,7 +32,7 @@ impl Side {
         old: &Files,
         files: &Files,
         other: &Files,
-        content: impl Fn(&str) -> Result<Vec<u8>>,
+        content: impl Content,
     ) -> Result<Self> {
         let is_gone = |folder: &str| holds_folder(old, folder) && !holds_folder(files, folder);
         let mut added = other.keys().filter(|path| !old.contains_key(*path));
