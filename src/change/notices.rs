@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use ocx2_protocol::text;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Change;
@@ -16,16 +17,23 @@ use crate::workspace::patterns::Patterns;
 /// The most that one notice names, and the most concerns that get a notice each.
 const NAMED: usize = 8;
 
-static KNOWN: LazyLock<Known> = LazyLock::new(|| {
+static KNOWN: LazyLock<Known> = LazyLock::new(read_data);
+/// Read apart from the rest, since every diff needs it and the rest is slow to compile.
+static GENERATED: LazyLock<Generated> = LazyLock::new(read_data);
+
+fn read_data<T: DeserializeOwned>() -> T {
     serde_json::from_str(include_str!("../../data/dependencies.json"))
         .expect("data/dependencies.json is valid")
-});
+}
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Known {
+struct Generated {
     lock_files: Patterns,
     generated: Patterns,
+}
+
+#[derive(Deserialize)]
+struct Known {
     /// Manifests in JSON or TOML, which have their dependencies under a `key`.
     tables: Patterns,
     key: Expression,
@@ -35,7 +43,7 @@ struct Known {
 
 /// Whether a file's name says that a program writes it.
 pub(super) fn is_generated(path: &str) -> bool {
-    KNOWN.lock_files.matches(path) || KNOWN.generated.matches(path)
+    GENERATED.lock_files.matches(path) || GENERATED.generated.matches(path)
 }
 
 impl Change<'_> {

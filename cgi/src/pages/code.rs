@@ -126,6 +126,9 @@ fn push_code(
     partner: Option<&str>,
     colours: Option<&mut Highlighter>,
 ) {
+    if partner.is_none() && colours.is_none() && !code.contains('\t') {
+        return push_text(out, code);
+    }
     let code = code.replace('\t', TAB);
     let changed = partner.map_or(0..0, |other| differing(&code, &other.replace('\t', TAB)));
     // A hunk may begin inside a comment or a string, so each line is coloured by itself.
