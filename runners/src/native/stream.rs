@@ -44,6 +44,7 @@ pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, Stri
     // Where in `reply.calls` each index of the stream goes on.
     let mut places = BTreeMap::<Option<u64>, usize>::new();
     let (mut begun, mut finished) = (false, false);
+    let mut first_line = None;
     let cut_off = "the model server's reply was cut off; see the server's log";
     for line in stream.split(b'\n') {
         let line = line.map_err(|error| format!("{cut_off} ({error})"))?;
@@ -64,7 +65,18 @@ pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, Stri
         begun |= choice.is_object();
         finished |= choice["finish_reason"].is_string();
         reply.too_long |= choice["finish_reason"] == "length";
-        reply.text += choice["delta"]["content"].as_str().unwrap_or_default();
+        let words = choice["delta"]["content"].as_str().unwrap_or_default();
+        reply.text += words;
+        if first_line.is_none() && words.contains('\n') {
+            first_line = reply.text.trim_start().split_once('\n').map(|(line, _)| as_call(line));
+        }
+        // A model that writes its call as bare text may go on to guess what follows it, until the
+        // window is full. The call is all that counts, so the rest is not waited for.
+        if let Some(Some(call)) = &first_line
+            && reply.text.trim() != call
+        {
+            return Ok(Reply { text: call.clone(), too_long: false, ..reply });
+        }
         let thought = ["reasoning", "reasoning_content"].map(|key| choice["delta"][key].as_str());
         reply.thought_bytes += thought.into_iter().flatten().next().map_or(0, str::len);
         for part in choice["delta"]["tool_calls"].as_array().into_iter().flatten() {
@@ -108,6 +120,12 @@ pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, Stri
         reply.thought_bytes += std::mem::take(&mut reply.text).len();
     }
     Ok(reply)
+}
+
+/// The line, if it is one whole call of a tool.
+fn as_call(line: &str) -> Option<String> {
+    let call: Value = serde_json::from_str(line).ok()?;
+    (call["name"].is_string() && call["arguments"].is_object()).then(|| line.trim().to_owned())
 }
 
 /// The message of an error, wherever this server puts it.

@@ -91,6 +91,18 @@ fn a_model_that_only_shows_code_is_told_once_that_nothing_was_saved() {
     }
 }
 
+/// SmolLM3-3B writes its calls so.
+#[test]
+fn a_reply_that_runs_on_after_a_bare_call_is_that_call() {
+    let call = |name: &str| format!(r#"{{"name": "{name}", "arguments": {{"path": "code"}}}}"#);
+    let chunk = |words: &String| json!({"choices": [{"delta": {"content": words}}]});
+    let unfinished = [call("read"), "\n\n".into(), "</think>\n".into(), call("check")];
+    let unfinished = unfinished.iter().map(|words| format!("data: {}\n\n", chunk(words))).collect();
+    let (model, mut desk) = (in_order(vec![Reply::Raw(unfinished), say("It is 3.")]), desk());
+    assert_eq!(desk.turn(at(&model), "task").answer, "It is 3.");
+    assert_eq!(desk.called, ["read"]);
+}
+
 #[test]
 fn bad_and_repeated_calls_get_exact_errors_and_then_end_the_turn() {
     let stop = || json!("tool_calls");
