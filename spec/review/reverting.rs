@@ -39,12 +39,19 @@ fn a_revert_takes_one_landing_out_and_reopens_its_ticket() {
 
     world.run(&["revert", &bad.checkin, "Again"]).fails(3, "already reverted");
     assert_eq!(world.entries(&bad.record), entries);
+    world.ok(&["verify"]);
+    world.assert_sound();
+}
+
+#[test]
+fn a_reverted_ticket_waits_for_a_reply() {
+    let world = project();
+    let bad = landed(&world, "Bad", "echo bad > bad");
+    world.ok(&["revert", &bad.record, "It breaks the build"]);
     let item = world.await_queued(&bad.record, "a revert left it open");
     assert_eq!((&item["kind"], &item["waits_for"]), (&json!("question"), &json!("person")));
     world.post(&bad.record, "Try again");
     assert_eq!(Vec::from_iter(world.queue().iter().map(|it| text(&it["kind"]))), ["turn"]);
-    world.ok(&["verify"]);
-    world.assert_sound();
 }
 
 #[test]
