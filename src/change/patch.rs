@@ -46,6 +46,17 @@ pub(crate) fn write(
     Ok(patch.into_bytes())
 }
 
+/// The change from one tree of the hub to another, as a patch for a model or a person to read.
+pub(crate) fn between(repo: &Repository, base_files: Files, files: Files) -> Result<String> {
+    let (snapshot, mut patch) =
+        (Snapshot { base_files, files, ..Snapshot::default() }, String::new());
+    each_part(repo, &snapshot, Binaries::Named, None, &|_| true, &mut |part| {
+        patch += part;
+        Ok(())
+    })?;
+    Ok(patch)
+}
+
 /// Gives `take` the patch of each file whose old or new path it `wants`, one at a time.
 pub(crate) fn each_part(
     repo: &Repository,

@@ -9,11 +9,10 @@ use ocx2_protocol::unit::{Input, InputKind};
 use ocx2_protocol::{VERDICT_TAG, escape, short};
 
 use crate::base::error::Result;
-use crate::change::Change;
 use crate::change::comments::Note;
 use crate::change::instructions::Instructions;
+use crate::change::{Change, patch};
 use crate::hub::Hub;
-use crate::workspace::snapshot::Snapshot;
 
 const DIFF_BYTES: usize = 256 << 10;
 const ATTACHMENTS: &str = "/run/ocx2/attachments";
@@ -97,7 +96,7 @@ pub(crate) fn review_text(hub: &Hub, checkin: &str) -> Result<String> {
         for side in [&mut base_files, &mut files] {
             side.retain(|path, _| instructions.holds(path) == wants_instructions);
         }
-        let mut diff = Snapshot { base_files, files, ..Snapshot::default() }.diff(&hub.repo)?;
+        let mut diff = patch::between(&hub.repo, base_files, files)?;
         if diff.len() > DIFF_BYTES {
             diff.truncate(diff.floor_char_boundary(DIFF_BYTES));
             diff += "\n(The rest is left out";

@@ -4,11 +4,12 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use gix_attributes::State;
 use ocx2_fossil::{File, Files, Mode};
 use sha1::{Digest, Sha1};
 
 use super::Content;
-use super::attributes::{Attributes, State};
+use super::attributes::{Attributes, value};
 use super::lines;
 use crate::base::error::Result;
 
@@ -40,18 +41,16 @@ impl Conversion {
         // `crlf` is the older name of `text`.
         let stated = [text, crlf].into_iter().find_map(|state| match state {
             State::Unset => Some(Text::Never),
-            _ if state == State::Set || state.is("input") => Some(Text::Always),
-            _ => state.is("auto").then_some(Text::Guessed),
+            _ if state == State::Set || state == value("input") => Some(Text::Always),
+            _ => (state == value("auto")).then_some(Text::Guessed),
         });
-        let implied = (eol.is("lf") || eol.is("crlf")).then_some(Text::Always);
+        let implied = (eol == value("lf") || eol == value("crlf")).then_some(Text::Always);
         let text = stated.or(implied).unwrap_or_default();
-        let encoding = match encoding {
-            State::Value(name) => Some(name.to_ascii_uppercase().replace("UTF-", "UTF")),
-            _ => None,
-        };
+        let encoding = encoding.as_ref().as_bstr().map(ToString::to_string);
+        let encoding = encoding.map(|name| name.to_ascii_uppercase().replace("UTF-", "UTF"));
         Self {
             text,
-            has_crlf: text != Text::Never && eol.is("crlf"),
+            has_crlf: text != Text::Never && eol == value("crlf"),
             has_ident: ident == State::Set,
             encoding: encoding.filter(|name| !matches!(&**name, "" | "UTF8")),
         }
@@ -203,6 +202,6 @@ pub(crate) fn is_raw_on_lfs_path(
     };
     mode != Mode::Link
         && !bytes.is_empty()
-        && attributes.get(path, ["filter"])[0].is("lfs")
+        && attributes.get(path, ["filter"])[0] == value("lfs")
         && !(bytes.len() < 1024 && is_pointer())
 }

@@ -2,10 +2,10 @@
 
 use std::ffi::OsStr;
 
-use gix_ignore::glob::Pattern;
+use gix_ignore::glob::pattern::Case;
+use gix_ignore::glob::{Pattern, wildmatch};
 use ocx2_fossil::{Files, Glob, Repository};
 
-use super::attributes::matches;
 use super::merge::set_aside_from;
 use super::no_links::{Folder, UNFINISHED};
 use super::snapshot::holds_folder;
@@ -73,6 +73,13 @@ impl<'a> Ignored<'a> {
             || (is_folder && self.glob.matches(&format!("{path}/")))
             || last_word.is_some_and(|it| !it.is_negative())
     }
+}
+
+/// Whether one of git's patterns names a path, which is relative to the pattern's folder.
+fn matches(pattern: &Pattern, path: &str, is_folder: bool) -> bool {
+    let name_at = path.rfind('/').map(|at| at + 1);
+    let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
+    pattern.matches_repo_relative_path(path.into(), name_at, Some(is_folder), Case::Sensitive, mode)
 }
 
 fn patterns(text: &str) -> Vec<Pattern> {

@@ -8,12 +8,13 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use gix_attributes::State;
 use ocx2_fossil::{File, Files, Mode, Repository};
 
 use self::sides::{Side, Version};
 pub(crate) use self::text::has_markers;
 use super::Content;
-use super::attributes::{Attributes, State};
+use super::attributes::{Attributes, value};
 use super::conversion::Conversion;
 use super::snapshot::{Snapshot, has_room_for, holds_folder};
 use super::tree::Tree;
@@ -220,7 +221,7 @@ impl Merge<'_> {
         let old = old.map_or(Ok(Vec::new()), |old| self.content(old))?;
         let texts = [old, self.content(mine)?, self.content(their)?];
         let [driver] = self.attributes.get(path, ["merge"]);
-        let is_binary = driver == State::Unset || driver.is("binary");
+        let is_binary = driver == State::Unset || driver == value("binary");
         if has_link || is_binary || texts.iter().any(|it| it.contains(&0)) {
             let aside = format!("{path}{THEIRS}");
             let said = format!("{what}. It cannot be merged by lines, so theirs is `{aside}`.");
@@ -228,7 +229,8 @@ impl Merge<'_> {
             self.files.insert(aside, their.clone());
             return Ok(mine.clone());
         }
-        let (merged, is_clean) = text::merge(&texts[0], &texts[1], &texts[2], driver.is("union"));
+        let (merged, is_clean) =
+            text::merge(&texts[0], &texts[1], &texts[2], driver == value("union"));
         if !is_clean {
             self.conflicts.insert(path.into(), format!("{what}. Markers show the lines of each."));
         }

@@ -9,8 +9,8 @@ use ocx2_fossil::{Artifact, Checkin, File, Files, Repository, Tag, TagKind};
 use super::attributes::Attributes;
 use super::conversion::Conversion;
 use super::ignored::Ignored;
+use super::renames;
 use super::tree::{Listing, Tree};
-use super::{lines, renames};
 use crate::base::error::{Error, Result};
 use crate::hub::push::Push;
 
@@ -99,31 +99,6 @@ impl Snapshot {
 
     pub(crate) fn content(&self, repo: &Repository, hash: &str) -> Result<Vec<u8>> {
         self.contents.get(hash).map_or_else(|| Ok(repo.content(hash)?), |bytes| Ok(bytes.clone()))
-    }
-
-    /// The changes as a unified diff.
-    pub(crate) fn diff(&self, repo: &Repository) -> Result<String> {
-        let mut diff = String::new();
-        for path in self.changed() {
-            let side = |files: &Files, label: &str| match files.get(&path) {
-                Some(file) => {
-                    self.content(repo, &file.hash).map(|bytes| (format!("{label}/{path}"), bytes))
-                }
-                None => Ok(("/dev/null".to_owned(), Vec::new())),
-            };
-            let ((old_name, old), (new_name, new)) =
-                (side(&self.base_files, "a")?, side(&self.files, "b")?);
-            diff += &match (str::from_utf8(&old), str::from_utf8(&new)) {
-                (Ok(old), Ok(new)) if !old.contains('\0') && !new.contains('\0') => {
-                    match lines::unified(old, new) {
-                        hunks if hunks.is_empty() => hunks,
-                        hunks => format!("--- {old_name}\n+++ {new_name}\n{hunks}"),
-                    }
-                }
-                _ => format!("Binary files {old_name} and {new_name} differ\n"),
-            };
-        }
-        Ok(diff)
     }
 
     /// Adds the check-in, on `branch`, with the files that the hub lacks, and gives its hash.

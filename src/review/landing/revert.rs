@@ -10,6 +10,7 @@ use super::check::How;
 use super::{Attempt, LISTED_PATHS, LandingResult};
 use crate::base::error::{Error, Result};
 use crate::base::files;
+use crate::change::patch;
 use crate::hub::push::Push;
 use crate::hub::records::Record;
 use crate::hub::{Hub, link};
@@ -173,7 +174,7 @@ impl Revert<'_> {
             ));
         }
         let (base_files, files) = (hub.repo.files(self.landed)?, hub.repo.files(before)?);
-        let patch = Snapshot { base_files, files, ..Snapshot::default() }.diff(&hub.repo)?;
+        let patch = patch::between(&hub.repo, base_files, files)?;
         let patch_name = format!("revert-{name}.patch");
         push.attach_as(record, &patch_name, patch.into_bytes())?;
         let mut text = format!(
