@@ -208,3 +208,16 @@ fn a_report_names_a_renamed_file_once() {
     assert!(text(&green["text"]).contains("Files: `done`, `old` renamed to `new`."), "{green}");
     assert_eq!(green["files"], serde_json::json!(["done", "new", "old"]));
 }
+
+#[test]
+fn a_shunned_file_can_be_replaced_by_one_of_another_name() {
+    let world = World::with(&[("leak", "shunned words\n")], "true");
+    let record = world.ticket("Take it out");
+    world.turn(&record, "true", &[]);
+    let leak = ocx2_fossil::hash(b"shunned words\n");
+    world.fossil(&["sql", &format!("INSERT INTO shun(uuid, mtime) VALUES('{leak}', now())")]);
+    world.fossil(&["rebuild"]);
+    let report = world.turn(&record, "rm leak; echo words > example", &[]);
+    assert_eq!(report["outcome"], "committed", "{report}");
+    assert!(text(&report["text"]).contains("Files: `example`, `leak`."), "{report}");
+}

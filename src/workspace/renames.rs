@@ -76,7 +76,8 @@ fn alike<'a>(
     content: impl Content,
 ) -> Result<Vec<(&'a str, &'a str)>> {
     let parts_of = |(_, file): &Entry| content(&file.hash).map(|bytes| Parts::of(&bytes));
-    let sources = removed.iter().map(parts_of).collect::<Result<Vec<_>>>()?;
+    // A removed file may have been shunned. Without its content, it is like no other.
+    let sources = Vec::from_iter(removed.iter().map(|it| parts_of(it).unwrap_or_default()));
     let mut holders: HashMap<u64, Vec<usize>> = HashMap::new();
     let mut namesakes: HashMap<&str, Vec<usize>> = HashMap::new();
     for (at, source) in sources.iter().enumerate() {
