@@ -15,8 +15,9 @@ const LIFT: &str = "DELETE FROM hold WHERE record = ?1 AND is_hub = ?2";
 
 impl Applier<'_> {
     /// Puts a hold on or lifts it, after a change of a ticket's status or resolution. A reason that
-    /// a person gave stays. `set` is the resolution, if this change names one. One that is only left
-    /// over from before a reopening keeps the ticket in the queue, which says why nothing happens.
+    /// a person gave stays. `set` is the resolution that this change sets, which takes the ticket
+    /// out of the queue. A reopened ticket that still has its old resolution stays in the queue, so
+    /// that whoever reopened it can see why no work starts.
     pub(super) fn hold_by_fields(
         &self,
         event: &Event,
