@@ -110,6 +110,25 @@ fn an_agents_summary_gives_the_forge_no_order() {
 }
 
 #[test]
+fn a_proposed_title_gives_the_forge_no_order() {
+    let world = with_team(World::with_git());
+    world.turn(&world.ticket("Plan"), "ocx2 propose --ticket 'Fixes #12' --text Soon", &[]);
+    let proposal = text(&world.ok(&["queue", "--part", "proposals"])["items"][0]["proposal"]);
+    world.ok(&["approve", &proposal]);
+    let record = world.sql("SELECT tkt_uuid FROM ticket WHERE title = 'Fixes #12'").concat();
+    let report = world.turn(&record, "echo 42 > answer.txt", &[]);
+    world.ok(&["export", "--record", &record, "--open", r#"echo "$OCX2_TITLE" > title"#]);
+    let subjects = |repository| world.git(repository, &["log", "--all", "--format=%s"]);
+    assert!(subjects("upstream.git").lines().any(|it| it == "Fixes # 12"));
+    assert_eq!(std::fs::read_to_string(world.path("title")).unwrap(), "Fixes # 12\n");
+
+    world.ok(&["land", &text(&report["checkin"])]);
+    world.ok(&["export", "all.git", "--all"]);
+    let all = subjects("all.git");
+    assert_eq!((all.matches("Intent: Fixes # 12").count(), all.contains("#12")), (2, false));
+}
+
+#[test]
 fn a_held_hub_does_not_follow_until_it_is_resumed() {
     let world = with_team(World::with_git());
     let has_after_a_poll = |name: &str| {

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use ocx2_fossil::Checkin;
+use ocx2_protocol::text::summary;
 use regex_lite::Regex;
 
 use super::objects::{Kind, Store};
@@ -23,9 +24,15 @@ static ORDERS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         .map(|pattern| Regex::new(&format!("(?i){pattern}")).expect("the pattern is valid"))
 });
 
-/// An agent's words for a commit's message, where "Fixes #12" would close an issue on the forge.
+/// Words for a commit's message, where "Fixes #12" would close an issue on the forge.
 pub(crate) fn inert(text: &str) -> String {
     ORDERS.iter().fold(text.into(), |text, order| order.replace_all(&text, "$1 $2").into_owned())
+}
+
+/// A record's title as the subject of a commit or a pull request. An agent, or a stranger on the
+/// forge, may have written it.
+pub(crate) fn subject(title: &str) -> String {
+    inert(&summary(title))
 }
 
 #[derive(Default)]

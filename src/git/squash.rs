@@ -1,11 +1,10 @@
 //! A record's work as one commit on an upstream's tip, with that record's change and no other.
 
 use jiff::Timestamp;
-use ocx2_protocol::text::summary;
 use ocx2_protocol::upstream::Offered;
 use ocx2_protocol::{escape, short};
 
-use super::commit::{Commit, ORIGIN_TRAILER, inert};
+use super::commit::{Commit, ORIGIN_TRAILER, inert, subject};
 use super::inward::source::Source;
 use super::outward::mirror::Pairs;
 use super::upstream::RECORD_TRAILER;
@@ -100,7 +99,7 @@ impl Squash<'_> {
         let mut trailers = vec![format!("{RECORD_TRAILER}: {}", self.record.hash)];
         trailers.extend(agents.iter().map(|agent| format!("Ocx2-Agent: {agent}")));
         trailers.push(format!("{ORIGIN_TRAILER}: {}", self.checkin));
-        let message = [vec![summary(&self.record.title)], said, vec![trailers.join("\n")]].concat();
+        let message = [vec![subject(&self.record.title)], said, vec![trailers.join("\n")]].concat();
         let (parents, author) = (vec![parent.into()], self.author.clone());
         let (committed, message) = (Timestamp::now(), message.join("\n\n"));
         git.put(&Commit { tree, parents, author, committed, message })

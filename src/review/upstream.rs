@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use ocx2_protocol::text::{quoted, summary};
+use ocx2_protocol::text::quoted;
 use ocx2_protocol::upstream::Offered;
 use ocx2_protocol::{escape, short};
 
@@ -10,6 +10,7 @@ use super::candidate::{Candidate, only_tip};
 use super::landing::check::{How, run_for, under};
 use crate::base::error::{Error, Result};
 use crate::base::{fault, files};
+use crate::git::commit::{inert, subject};
 use crate::git::forge::{Forge, PullRequest};
 use crate::git::inward::source::Source;
 use crate::git::outward::disk;
@@ -161,7 +162,7 @@ impl Offer<'_> {
                 let said = summaries(self.hub, &record.hash, &offered.checkin)?[0].join("\n");
                 let closes = labelled(self.hub, &record.hash)?.map(|it| format!("Closes #{it}."));
                 let body = quoted(&said) + &closes.unwrap_or_default();
-                let title = summary(&record.title);
+                let title = subject(&record.title);
                 forge.pull_request(&["open", &offered.branch, &origin.branch, &title, &body])?
             }
         };
@@ -197,7 +198,7 @@ fn open_request(
         ("OCX2_BASE", &origin.branch),
         ("OCX2_COMMIT", &offered.commit),
         ("OCX2_REMOTE", &offered.remote),
-        ("OCX2_TITLE", record.map_or(&offered.branch, |it| &it.title)),
+        ("OCX2_TITLE", &record.map_or(offered.branch.clone(), |it| inert(&it.title))),
         ("OCX2_RECORD", &record.map(|it| it.hash.clone()).unwrap_or_default()),
     ]);
     let output = command.output()?;

@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::threads::locked;
 use crate::change::Change;
-use crate::git::commit::inert;
+use crate::git::commit::{inert, subject};
 use crate::hub::Hub;
 use crate::workspace::snapshot::Snapshot;
 
@@ -114,7 +114,7 @@ impl Turn {
             .unwrap_or_else(|| summary(&format!("Change {}", draft.report.files.join(", "))));
         let comment = format!(
             "Intent: {} [{}]\nExpression: {}\nDemonstrates: {} passed in a fresh sandbox",
-            escape::comment(&summary(&self.record.title)),
+            escape::comment(&subject(&self.record.title)),
             short(&self.record.hash),
             escape::comment(&inert(&expression)),
             escape::comment(&summary(check)),

@@ -11,6 +11,7 @@ use super::old_tests::TestEdits;
 use super::{Attempt, LandingResult};
 use crate::base::error::Result;
 use crate::base::fault;
+use crate::git::commit::subject;
 use crate::hub::link;
 use crate::hub::push::Push;
 use crate::hub::records::{Record, RecordKind};
@@ -119,7 +120,7 @@ impl Attempt<'_> {
     fn comment(&self, command: &str, later: usize) -> Result<String> {
         let checkin = &self.candidate.checkin;
         let intent = match &self.record {
-            Some(it) => format!("{} [{}]", escape::comment(&summary(&it.title)), short(&it.hash)),
+            Some(it) => format!("{} [{}]", escape::comment(&subject(&it.title)), short(&it.hash)),
             None => escape::comment(&summary(&self.hub.repo.checkin(checkin)?.comment)),
         };
         let tree = match later {
