@@ -138,9 +138,12 @@ fn a_held_hub_does_not_follow_until_it_is_resumed() {
     world.ok(&["hold", "--reason", "Release"]);
     mate_pushes(&world, "first", "1\n");
     assert!(!has_after_a_poll("first"));
+    let said = || world.plain(&["follow", "--once"]).exits(0).out;
+    assert!(said().contains("Release") && said().contains("ocx2 resume"), "{}", said());
     world.ok(&["import"]);
     mate_pushes(&world, "second", "2\n");
     assert!(has_after_a_poll("first") && !has_after_a_poll("second"));
     world.ok(&["resume"]);
     assert!(has_after_a_poll("second"));
+    assert_eq!(said(), "");
 }
