@@ -138,6 +138,21 @@ fn records_are_listed_a_page_at_a_time() {
 }
 
 #[test]
+fn the_next_page_is_a_later_one_even_with_a_limit_of_zero() {
+    let world = World::new();
+    for title in ["One", "Two"] {
+        let record = world.ticket(title);
+        world.post(&record, "More");
+        world.turn(&record, "echo 42 > answer.txt", &[]);
+        assert_eq!(world.ok(&["thread", &record, "--limit", "0"])["next"], 1);
+    }
+    for tool in [&["units"][..], &["sessions"], &["queue"], &["list", "records"]] {
+        assert_eq!(world.ok(&[tool, &["--limit", "0"]].concat())["next"], 1, "{tool:?}");
+    }
+    world.run(&["search", "One", "--limit", "0"]).fails(2, "`limit` is 0");
+}
+
+#[test]
 fn a_persons_own_command_is_no_result_of_the_runner() {
     let world = bare(World::new());
     add_runner(&world, script("good", "echo 42 > answer.txt"));

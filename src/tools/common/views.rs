@@ -17,11 +17,22 @@ use crate::session::trouble::Trouble;
 /// Rows in one answer, unless more are asked for.
 pub(crate) const PAGE: u32 = 200;
 
-/// Cuts rows that were fetched with one to spare down to `limit`. Gives the next page's offset.
-pub(crate) fn cut_to_page<T>(rows: &mut Vec<T>, limit: u32, offset: u32) -> Option<u32> {
-    let has_more = rows.len() > limit as usize;
-    rows.truncate(limit as usize);
-    has_more.then(|| offset.saturating_add(limit))
+/// The rows in a page. There is at least one, so that `next` always advances.
+pub(crate) fn page_size(limit: Option<u32>) -> u32 {
+    limit.unwrap_or(PAGE).max(1)
+}
+
+/// One page of rows, and the next page's offset. `fetch` is told how many rows to get at most.
+pub(crate) fn paged<T>(
+    limit: Option<u32>,
+    offset: u32,
+    fetch: impl FnOnce(u32) -> Result<Vec<T>>,
+) -> Result<(Vec<T>, Option<u32>)> {
+    let size = page_size(limit);
+    let mut rows = fetch(size.saturating_add(1))?;
+    let next = (rows.len() > size as usize).then(|| offset.saturating_add(size));
+    rows.truncate(size as usize);
+    Ok((rows, next))
 }
 
 #[derive(Serialize, JsonSchema)]

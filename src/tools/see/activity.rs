@@ -11,7 +11,7 @@ use crate::hub::checks::FlakyCheck;
 use crate::review::queue::{self, Item, WaitsFor};
 use crate::terminal::layout;
 use crate::tools::common::prelude::*;
-use crate::tools::common::views::PAGE;
+use crate::tools::common::views::page_size;
 
 const HOUR: i64 = 3_600;
 const DAY: i64 = 24 * HOUR;
@@ -88,7 +88,7 @@ impl Tool for Activity {
     type Output = Period;
 
     fn run(self, call: &Call) -> Result<Period> {
-        let (hub, limit) = (call.hub()?, self.limit.unwrap_or(PAGE).max(1));
+        let (hub, limit) = (call.hub()?, page_size(self.limit));
         let since = moment(self.since.as_deref().unwrap_or("7d"), hub.now())?;
         let until = self.until.map_or(Ok(hub.now()), |until| moment(&until, hub.now()))?;
         if until < since {

@@ -6,7 +6,7 @@ use crate::setup::join::USUAL_LOGIN;
 use crate::template::Template;
 use crate::template::runner::{self, RunnerView};
 use crate::tools::common::prelude::*;
-use crate::tools::common::views::{self, PAGE, ToolView};
+use crate::tools::common::views::{self, ToolView};
 
 /// Lists the tools, or the hub's records, templates or runners.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -76,10 +76,10 @@ impl Tool for List {
         let items = match self.what {
             What::Tools => Items::Tools(views::tools_on(call)),
             What::Records => {
-                let (shown, limit) = (call.shown(None)?, self.limit.unwrap_or(PAGE));
-                let (wanted, one_more) = ((self.state, self.text.trim()), limit.saturating_add(1));
-                let mut records = hub()?.matching_records(&shown, wanted, one_more, self.offset)?;
-                next = views::cut_to_page(&mut records, limit, self.offset);
+                let (shown, wanted) = (call.shown(None)?, (self.state, self.text.trim()));
+                let matching = |most| hub()?.matching_records(&shown, wanted, most, self.offset);
+                let records;
+                (records, next) = views::paged(self.limit, self.offset, matching)?;
                 Items::Records(records)
             }
             What::Templates => {

@@ -9,7 +9,7 @@ use crate::review::overview::Size;
 use crate::review::queue::{self, Item};
 use crate::terminal::layout;
 use crate::tools::common::prelude::*;
-use crate::tools::common::views::PAGE;
+use crate::tools::common::views::page_size;
 
 /// Shows what waits, for whom, why and since when. What needs a person comes first.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -72,7 +72,7 @@ impl Tool for Queue {
 
     fn run(self, call: &Call) -> Result<Waiting> {
         let (hub, record) = (call.hub()?, self.record.as_deref());
-        let limit = self.limit.unwrap_or(PAGE).max(1);
+        let limit = page_size(self.limit);
         let mut page = queue::page(hub, self.part, &call.shown(record)?, limit, self.offset)?;
         if self.sizes && call.surface != Surface::Terminal && call.capabilities()?.has('o') {
             for Item { checkin, review, .. } in &mut page.items {

@@ -7,7 +7,7 @@ use crate::hub::attachments::TaskFile;
 use crate::hub::records::Record;
 use crate::tools::common::feed::{self, Said, may_watch};
 use crate::tools::common::prelude::*;
-use crate::tools::common::views::cut_to_page;
+use crate::tools::common::views::paged;
 
 const PAGE: u32 = 50;
 
@@ -55,10 +55,8 @@ impl Tool for Thread {
 
     fn run(self, call: &Call) -> Result<Conversation> {
         let (hub, record) = (call.hub()?, call.record(&self.record)?);
-        let limit = self.limit.unwrap_or(PAGE).max(1);
-        let one_more = limit.saturating_add(1);
-        let mut found = hub.newest_entries(&record.hash, true, one_more, self.offset)?;
-        let next = cut_to_page(&mut found, limit, self.offset);
+        let newest = |most| hub.newest_entries(&record.hash, true, most, self.offset);
+        let (found, next) = paged(self.limit.or(Some(PAGE)), self.offset, newest)?;
         let mut entries = found.iter().rev().map(|it| Said::of(hub, it)).collect::<Result<_>>()?;
         if call.capabilities()?.has('o') {
             let later = self.offset.checked_sub(1);

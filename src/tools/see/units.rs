@@ -1,7 +1,7 @@
 //! Lists the units.
 
 use crate::tools::common::prelude::*;
-use crate::tools::common::views::{PAGE, UnitView, cut_to_page};
+use crate::tools::common::views::{UnitView, paged};
 
 /// Lists the units, most recently active first. A unit is one agent's work on one record.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -25,10 +25,9 @@ impl Tool for Units {
     type Output = Listed;
 
     fn run(self, call: &Call) -> Result<Listed> {
-        let (hub, limit) = (call.hub()?, self.limit.unwrap_or(PAGE));
-        let shown = call.shown(None)?;
-        let mut units = hub.newest_units(&shown, limit.saturating_add(1), self.offset)?;
-        let next = cut_to_page(&mut units, limit, self.offset);
+        let (hub, shown) = (call.hub()?, call.shown(None)?);
+        let newest = |most| hub.newest_units(&shown, most, self.offset);
+        let (units, next) = paged(self.limit, self.offset, newest)?;
         let units = units.iter().map(|unit| UnitView::of(hub, unit)).collect::<Result<_>>()?;
         Ok(Listed { units, next })
     }
