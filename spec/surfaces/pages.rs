@@ -1,7 +1,7 @@
 //! What the pages say, and what their forms do, as a client without JavaScript sees it.
 
 use super::{FIX, Visitor};
-use crate::support::{World, eventually, text};
+use crate::support::{PROGRAM, World, eventually, text};
 
 impl Visitor<'_> {
     fn page(&self, address: &str) -> String {
@@ -116,4 +116,26 @@ fn answers_keep_their_code_and_search_opens_at_each_hit() {
     assert_eq!((hits("search?text=wombat"), hits("search?text=wombat&offset=10")), (10, 1));
     says(&boss.page("search?text=wombat"), &["offset=10"]);
     says(&boss.page("launch"), &["No agent program is set up yet"]);
+}
+
+#[test]
+fn a_report_names_each_of_its_files_once() {
+    let world = World::with(&[("answer.txt", "41\n")], "true");
+    let record = world.ticket("Many");
+    world.turn(&record, "for n in $(seq 25); do echo $n > file$n; done", &[]);
+    let boss = Visitor::signed_in(&world, &world.up(), "boss", "s");
+    let page = boss.page(&format!("thread?record={record}"));
+    for number in 1..=25 {
+        assert_eq!(page.matches(&format!("<code>file{number}</code>")).count(), 1, "{page}");
+    }
+}
+
+#[test]
+fn an_answer_that_nobody_reads_is_no_error() {
+    let (world, (reader, writer)) = (World::new(), std::io::pipe().unwrap());
+    drop(reader);
+    let mut extension = world.program(PROGRAM);
+    extension.arg("ext-ocx2").env("REQUEST_METHOD", "GET").env("FOSSIL_REPOSITORY", world.hub());
+    let ran = extension.stdout(writer).output().unwrap();
+    assert!(ran.status.success() && ran.stderr.is_empty(), "{ran:?}");
 }

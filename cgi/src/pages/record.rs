@@ -193,10 +193,12 @@ fn without_check_output(entry: &Value) -> &str {
 fn report(page: &Page, report: &Value, entry: &Value, is_last_turn: bool) -> Markup {
     let (usage, commit) = (&report["usage"], report["checkin"].as_str());
     let is_signed = entry["bad_signature"].is_null();
+    let is_unnamed = |file: &&str| !words(&entry["text"]).contains(&format!("`{file}`"));
     html! {
         @if each(&report["files"]).next().is_some() {
             div.ocx-facts.ocx-files {
-                @for file in each(&report["files"]) { code { (words(file)) } }
+                // The entry's text names the first few.
+                @for file in each(&report["files"]).map(words).filter(is_unnamed) { code { (file) } }
                 // An earlier turn's uncommitted changes are in its attached patch.
                 @if page.may("diff") && (commit.is_some() || is_last_turn) {
                     @let query = match commit {
