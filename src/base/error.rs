@@ -83,6 +83,15 @@ impl From<nix::Error> for Error {
     }
 }
 
+/// A reader that has gone away, as `head` or a pager does, is no error. Fossil is such a reader of
+/// an extension's answer.
+pub(crate) fn unless_gone(written: io::Result<()>) -> Result<()> {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
 /// Names the file that an operation failed on.
 pub(crate) trait AtPath<T> {
     fn at(self, path: impl AsRef<Path>) -> Result<T>;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::base::error::{Error, Kind, Result};
+use crate::base::error::{Error, Kind, Result, unless_gone};
 use crate::base::files;
 use crate::base::random::random_hex;
 use crate::hub::Hub;
@@ -31,7 +31,7 @@ impl Tool for Extension {
         let (repository, user) = (request.repository.clone(), request.user.clone());
         let mut caller = Call::new(call.table, Surface::Web, Some(repository), Some(user));
         caller.capabilities = Some(request.capabilities.clone());
-        ocx2_cgi::answer(&request, body.as_deref(), &WebTools(caller)).send()?;
+        unless_gone(ocx2_cgi::answer(&request, body.as_deref(), &WebTools(caller)).send())?;
         Ok(Nothing {})
     }
 }

@@ -8,6 +8,7 @@ use std::io::{IsTerminal, Write};
 use ocx2_protocol::report::{Report, UNCOMMITTED_PATCH};
 
 use self::about::About;
+use crate::base::error::unless_gone;
 use crate::change::listing::{self, ChangedFile};
 use crate::change::patch::{self, Binaries};
 use crate::review::compared::{Reviewed, shifts};
@@ -91,9 +92,9 @@ impl Tool for Diff {
             }
             let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
             let written = self.each_part(hub, &source, Binaries::Whole, &mut |part| {
-                print::unless_gone(out.write_all(part.as_bytes()))
+                unless_gone(out.write_all(part.as_bytes()))
             });
-            return written.and_then(|()| print::unless_gone(out.flush())).map(|()| shown);
+            return written.and_then(|()| unless_gone(out.flush())).map(|()| shown);
         }
         let mut room = if self.stat || prints { (0, 0) } else { (LINES, BYTES) };
         let own = match &source {
@@ -120,14 +121,14 @@ impl Tool for Diff {
             Ok(())
         })?;
         if prints && self.stat {
-            print::unless_gone(std::io::stdout().write_all(print::heading(&shown).as_bytes()))?;
+            unless_gone(std::io::stdout().write_all(print::heading(&shown).as_bytes()))?;
         } else if prints {
             pager::paged(|out| {
-                print::unless_gone(out.write_all(print::heading(&shown).as_bytes()))?;
+                unless_gone(out.write_all(print::heading(&shown).as_bytes()))?;
                 self.each_part(hub, &source, Binaries::Named, &mut |part| {
                     let file = ChangedFile::read(part);
                     let text = print::file(&file, self.path.contains(&file.path));
-                    print::unless_gone(out.write_all(text.as_bytes()))
+                    unless_gone(out.write_all(text.as_bytes()))
                 })
             })??;
         }

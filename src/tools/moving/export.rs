@@ -2,6 +2,7 @@
 
 use ocx2_protocol::upstream::Offered;
 
+use crate::base::error::unless_gone;
 use crate::git::outward::disk::{self, Pushed};
 use crate::git::outward::http;
 use crate::git::outward::mirror::Mirror;
@@ -125,7 +126,7 @@ impl Tool for Extension {
     type Output = Nothing;
 
     fn run(self, _call: &Call) -> Result<Nothing> {
-        http::answer(&web::request()?)?.send()?;
+        unless_gone(http::answer(&web::request()?)?.send())?;
         Ok(Nothing {})
     }
 }

@@ -1,12 +1,11 @@
 //! A change as a terminal shows it. Characters that would act on the terminal are spelled out.
 
-use std::io::{self, ErrorKind};
+use std::io;
 
 use ocx2_protocol::text::visible;
 use ocx2_protocol::{VERDICT_TAG, short, text};
 
 use super::{Shown, View};
-use crate::base::error::Result;
 use crate::change::listing::{ChangedFile, Kind};
 use crate::review::tries;
 use crate::terminal::style::{bold, faint, is_styled, styled};
@@ -17,14 +16,6 @@ const YELLOW: u8 = 33;
 const CYAN: u8 = 36;
 /// A file with more changed lines is folded, unless it is asked for by its path.
 const FOLDED_ABOVE: usize = 1_000;
-
-/// A reader that has gone away, as `head` or a pager does, is no error.
-pub(super) fn unless_gone(written: io::Result<()>) -> Result<()> {
-    match written {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
 
 /// What is compared, what is known about it, and the list of files.
 pub(super) fn heading(shown: &Shown) -> String {
