@@ -5,3 +5,4 @@ pub(crate) mod pager;
 pub(crate) mod progress;
 pub(crate) mod raw;
 pub(crate) mod style;
+pub(crate) mod unseen;

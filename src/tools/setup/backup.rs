@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use super::secret::ask_unseen;
 use crate::base::files;
 use crate::node::Node;
 use crate::secrets::passphrase::is_sealed;
 use crate::setup::backup;
+use crate::terminal::unseen;
 use crate::tools::common::prelude::*;
 
 const LEAST_CHARACTERS: usize = 12;
@@ -20,12 +20,7 @@ const MOST_BYTES: u64 = 4096;
 /// Reads a passphrase, without the byte order mark and the blank space that editors and `echo` put
 /// around it.
 fn read_passphrase(prompt: &str) -> Result<Zeroizing<String>> {
-    let (input, mut bytes) = (std::io::stdin(), Zeroizing::new(Vec::new()));
-    if input.is_terminal() {
-        bytes = ask_unseen(prompt)?;
-    } else {
-        input.take(MOST_BYTES).read_to_end(&mut bytes)?;
-    }
+    let bytes = unseen::read(prompt, |input, bytes| input.take(MOST_BYTES).read_to_end(bytes))?;
     Ok(Zeroizing::new(files::text(&bytes)?).trim().replace("\r\n", "\n").into())
 }
 

@@ -1,13 +1,12 @@
 //! The tool `node`, which shows and changes this node, and joins it to a hub.
 
-use std::io::{BufRead, IsTerminal, Read};
+use std::io::{BufRead, Read};
 use std::path::PathBuf;
 
 use ocx2_fossil::HubUrl;
 use ocx2_protocol::fragment;
 use zeroize::Zeroizing;
 
-use super::secret::ask_unseen;
 use crate::base::error::AtPath;
 use crate::base::files;
 use crate::hub::logins;
@@ -16,7 +15,7 @@ use crate::node::Node;
 use crate::node::membership::Membership;
 use crate::node::policy::Policy;
 use crate::setup::join::{self, Request};
-use crate::terminal::layout;
+use crate::terminal::{layout, unseen};
 use crate::tools::common::prelude::*;
 
 const PASSWORD_BYTES: u64 = 4 << 10;
@@ -152,12 +151,8 @@ impl Configure {
 
 /// One line of standard input, which a terminal does not show.
 fn read_password(user: &str) -> Result<Zeroizing<String>> {
-    let (input, mut line) = (std::io::stdin(), Zeroizing::new(Vec::new()));
-    if input.is_terminal() {
-        line = ask_unseen(&format!("Password of {user}"))?;
-    } else {
-        input.lock().take(PASSWORD_BYTES).read_until(b'\n', &mut line)?;
-    }
+    let prompt = format!("Password of {user}");
+    let line = unseen::read(&prompt, |it, line| it.take(PASSWORD_BYTES).read_until(b'\n', line))?;
     let line = Zeroizing::new(files::text(&line).at("the password")?);
     match line.trim_end_matches(['\r', '\n']) {
         "" => Err(Error::bad_input(

@@ -1,8 +1,7 @@
 //! The tool `secret`, which manages the node's vault.
 
-use std::io::{IsTerminal, Read};
+use std::io::Read;
 
-use nix::sys::termios::{self, LocalFlags, SetArg};
 use zeroize::Zeroizing;
 
 use crate::base::files;
@@ -10,6 +9,7 @@ use crate::node::Node;
 use crate::node::trial::Trial;
 use crate::secrets::redact::MIN_SECRET_BYTES;
 use crate::secrets::vault::{self, Listed, MAX_VALUE_BYTES, Use};
+use crate::terminal::unseen;
 use crate::tools::common::prelude::*;
 
 /// Keeps this node's API keys and passwords, encrypted.
@@ -145,12 +145,8 @@ impl Secret {
 /// Reads a secret's value, without the byte order mark and the blank space that editors and `echo`
 /// put around it.
 fn read_value(name: &str) -> Result<Zeroizing<String>> {
-    let (input, mut bytes) = (std::io::stdin(), Zeroizing::new(Vec::new()));
-    if input.is_terminal() {
-        bytes = ask_unseen(&format!("The value of {name} (not shown)"))?;
-    } else {
-        input.take(4 * MAX_VALUE_BYTES as u64).read_to_end(&mut bytes)?;
-    }
+    let (prompt, most) = (format!("The value of {name} (not shown)"), 4 * MAX_VALUE_BYTES as u64);
+    let bytes = unseen::read(&prompt, |input, bytes| input.take(most).read_to_end(bytes))?;
     let text = Zeroizing::new(files::decode(&bytes));
     if text.contains(char::REPLACEMENT_CHARACTER) {
         return Err(Error::bad_input(
@@ -159,25 +155,4 @@ fn read_value(name: &str) -> Result<Zeroizing<String>> {
         ));
     }
     Ok(text.trim().replace("\r\n", "\n").into())
-}
-
-/// One line from the terminal, which does not show it.
-pub(super) fn ask_unseen(prompt: &str) -> Result<Zeroizing<Vec<u8>>> {
-    const CTRL_C: u8 = 3;
-    let (input, mut bytes) = (std::io::stdin(), Zeroizing::new(vec![0; MAX_VALUE_BYTES]));
-    let before = termios::tcgetattr(&input)?;
-    let mut silent = before.clone();
-    // Signals are turned off too, so that Ctrl-C cannot leave the terminal without its echo.
-    silent.local_flags.remove(LocalFlags::ECHO | LocalFlags::ISIG);
-    silent.control_chars[termios::SpecialCharacterIndices::VEOL as usize] = CTRL_C;
-    termios::tcsetattr(&input, SetArg::TCSAFLUSH, &silent)?;
-    eprint!("{prompt}: ");
-    let read = input.lock().read(&mut bytes);
-    termios::tcsetattr(&input, SetArg::TCSAFLUSH, &before)?;
-    eprintln!();
-    bytes.truncate(read?);
-    if bytes.last() == Some(&CTRL_C) {
-        return Err(Error::bad_input("nothing was saved", "run it again when you have the value"));
-    }
-    Ok(bytes)
 }
