@@ -29,15 +29,15 @@ impl Hub {
         self.base_branch(self.unit(&record, &login)?.as_ref())
     }
 
-    /// Fails unless work that starts from this branch could land in it.
-    pub(crate) fn require_open_branch(&self, branch: &str) -> Result<()> {
-        match self.repo.branch_tip(branch)? {
-            Some(_) => Ok(()),
-            None if self.repo.branch_exists(branch)? => Err(Error::refused(
+    /// A branch's open leaves. Fails if there is none, since no work could land in it.
+    pub(crate) fn open_leaves(&self, branch: &str) -> Result<Vec<String>> {
+        match self.repo.leaves(branch)? {
+            leaves if !leaves.is_empty() => Ok(leaves),
+            _ if self.repo.branch_exists(branch)? => Err(Error::refused(
                 format!("the branch `{branch}` is closed"),
                 format!("name another, or reopen it with `fossil branch reopen {branch}`"),
             )),
-            None => Err(Error::bad_input(
+            _ => Err(Error::bad_input(
                 format!("there is no branch `{branch}`"),
                 "`fossil branch list` shows them",
             )),

@@ -3,8 +3,8 @@
 use ocx2_fossil::{Repository, program};
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{AtPath, Error, Result};
-use crate::base::files;
+use crate::base::error::Result;
+use crate::hub::settings::parse_row;
 
 pub(super) const ROW: &str = "ocx2-git";
 
@@ -25,13 +25,9 @@ pub(crate) struct Origin {
 impl Origin {
     pub(crate) fn of(repo: &Repository) -> Result<Self> {
         let saved: Self = match repo.setting(ROW)? {
-            Some(text) => files::parse_json(&text).at(ROW)?,
+            Some(text) => parse_row(ROW, &text, |it: &Self| it.v)?,
             None => Self { v: 1, branch: "main".into(), ..Self::default() },
         };
-        if saved.v != 1 {
-            let message = format!("the hub's `{ROW}` setting has version {}", saved.v);
-            return Err(Error::unavailable(message, "use the release of ocx2 that wrote it"));
-        }
         Ok(Self { trunk: repo.main_branch()?, ..saved })
     }
 

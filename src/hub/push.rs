@@ -6,7 +6,7 @@ use std::path::Path;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::{SignedDuration, Timestamp};
-use ocx2_fossil::{Artifact, Attachment, ForumPost, TicketChange, WikiPage};
+use ocx2_fossil::{Artifact, Attachment, Control, ForumPost, Tag, TicketChange, WikiPage};
 use ocx2_protocol::report::Attached;
 use ocx2_protocol::short;
 use serde::{Deserialize, Serialize};
@@ -65,6 +65,12 @@ impl Push {
         self.structural.push(hash.clone());
         writes::note(Write::Artifact(hash.clone()));
         Ok(hash)
+    }
+
+    /// Adds one artifact that sets these tags, and gives its hash.
+    pub(crate) fn tags(&mut self, tags: Vec<Tag>) -> Result<String> {
+        let (date, user) = (self.date(), self.login.clone());
+        self.add(&Artifact::Control(Control { date, user, tags }))
     }
 
     /// Adds a file's content. Fossil would obey one that reads as an artifact, so that is refused.

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Hub;
 use super::link::Role;
-use crate::base::error::{AtPath, Error, Result};
-use crate::base::files;
+use crate::base::error::Result;
+use crate::hub::settings::parse_row;
 use crate::node::policy::Rights;
 
 pub(crate) const ROW: &str = "ocx2-rights";
@@ -64,13 +64,7 @@ impl History {
     }
 
     fn parse(stored: Option<String>) -> Result<Option<Self>> {
-        let Some(text) = stored else { return Ok(None) };
-        let history: Self = files::parse_json(&text).at(ROW)?;
-        if history.v != 1 {
-            let message = format!("the hub's `{ROW}` setting has version {}", history.v);
-            return Err(Error::unavailable(message, "use the release of ocx2 that wrote it"));
-        }
-        Ok(Some(history))
+        stored.map(|text| parse_row(ROW, &text, |it: &Self| it.v)).transpose()
     }
 }
 

@@ -2,11 +2,12 @@
 //! write and no push can reach.
 
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Hub;
-use crate::base::error::{AtPath, Result};
+use crate::base::error::{AtPath, Error, Result};
 use crate::base::files;
 
 const ROW: &str = "ocx2-settings";
@@ -120,6 +121,22 @@ impl ForgeSettings {
     /// before one.
     pub(crate) fn hears(&self, account: &str) -> bool {
         self.people.iter().any(|it| it.trim().trim_start_matches('@').eq_ignore_ascii_case(account))
+    }
+}
+
+/// Reads another of ocx2's rows in the `config` table. Its `version` must be 1.
+pub(crate) fn parse_row<T: DeserializeOwned>(
+    row: &str,
+    text: &str,
+    version: fn(&T) -> u32,
+) -> Result<T> {
+    let parsed = files::parse_json(text).at(row)?;
+    match version(&parsed) {
+        1 => Ok(parsed),
+        other => Err(Error::unavailable(
+            format!("the hub's `{row}` setting has version {other}"),
+            "use the release of ocx2 that wrote it",
+        )),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Signs what is asked and decided through ocx2, so that a clone can show who did it.
 
-use ocx2_fossil::{Artifact, Control, Tag, TagKind};
+use ocx2_fossil::{Tag, TagKind};
 use ocx2_protocol::message::{self, Message, Parts};
 use ocx2_protocol::node::SignedTag;
 use serde::Serialize;
@@ -95,8 +95,7 @@ impl Hub {
         };
         let mut tags = vec![tag(name, value)];
         tags.extend(json.get(ATTESTATION).map(|_| tag(RECEIPT_TAG, json.to_string())));
-        let (date, user) = (push.date(), push.login.clone());
-        push.add(&Artifact::Control(Control { date, user, tags }))
+        push.tags(tags)
     }
 }
 

@@ -162,16 +162,8 @@ pub(super) fn missing_passes(settings: &Settings, tags: &[ResultTag]) -> usize {
 
 /// The tip of a branch that is open and not forked.
 pub(crate) fn only_tip(hub: &Hub, branch: &str) -> Result<String> {
-    match &hub.repo.leaves(branch)?[..] {
+    match &hub.open_leaves(branch)?[..] {
         [tip] => Ok(tip.clone()),
-        [] if hub.repo.branch_exists(branch)? => Err(Error::refused(
-            format!("the branch `{branch}` is closed"),
-            format!("name another, or reopen it with `fossil branch reopen {branch}`"),
-        )),
-        [] => Err(Error::bad_input(
-            format!("there is no branch `{branch}`"),
-            "`fossil branch list` shows them",
-        )),
         leaves => {
             let leaves: Vec<_> = leaves.iter().map(|leaf| short(leaf)).collect();
             Err(Error::refused(

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 
-use ocx2_fossil::{Artifact, Control, Tag, TagKind};
+use ocx2_fossil::{Tag, TagKind};
 use ocx2_protocol::signal::Signal;
 use ocx2_protocol::text::summary;
 use ocx2_protocol::{escape, short};
@@ -44,8 +44,7 @@ pub(super) fn set_fields(
 pub(super) fn tag_closed(push: &mut Push, checkins: Vec<String>, kind: TagKind) -> Result<()> {
     for checkin in BTreeSet::from_iter(checkins) {
         let tags = vec![Tag { kind, name: "closed".into(), target: Some(checkin), value: None }];
-        let (date, user) = (push.date(), push.login.clone());
-        push.add(&Artifact::Control(Control { date, user, tags }))?;
+        push.tags(tags)?;
     }
     Ok(())
 }

@@ -10,9 +10,9 @@ use rusqlite::{Connection, OpenFlags};
 use serde::{Deserialize, Serialize};
 
 use super::protect;
-use crate::base::error::{AtPath, Error, Result};
-use crate::base::files;
+use crate::base::error::{Error, Result};
 use crate::base::random::random_hex;
+use crate::hub::settings::parse_row;
 use crate::hub::{Hub, rights};
 
 const ROW: &str = "ocx2-init";
@@ -82,13 +82,7 @@ fn has_node_login(hub: &Hub) -> Result<bool> {
 
 impl Journal {
     pub(crate) fn read(hub: &Hub) -> Result<Option<Self>> {
-        let Some(text) = hub.repo.setting(ROW)? else { return Ok(None) };
-        let journal: Self = files::parse_json(&text).at(ROW)?;
-        if journal.v != 1 {
-            let message = format!("the hub's `{ROW}` setting has version {}", journal.v);
-            return Err(Error::unavailable(message, "use the release of ocx2 that wrote it"));
-        }
-        Ok(Some(journal))
+        hub.repo.setting(ROW)?.map(|text| parse_row(ROW, &text, |it: &Self| it.v)).transpose()
     }
 
     pub(crate) fn read_or_begin(hub: &Hub) -> Result<Self> {

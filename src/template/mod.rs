@@ -222,7 +222,7 @@ fn give_own_branch(json: &mut Value, record: &str) {
 fn set_base(hub: &Hub, json: &mut Value, request: &RunRequest, login: &str) -> Result<()> {
     let workspace = &json["workspace"];
     let from = match request.options.base.as_deref().map(str::trim) {
-        Some(base) => hub.require_open_branch(base).map(|()| Some(base.to_owned()))?,
+        Some(base) => hub.open_leaves(base).map(|_| Some(base.to_owned()))?,
         None if workspace["from"].is_null() && workspace["branch"].is_string() => {
             hub.unit(request.record, login)?.and_then(|unit| unit.run()?.workspace.from.clone())
         }

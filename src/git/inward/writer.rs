@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use ocx2_fossil::{Artifact, Checkin, Control, File, Tag, TagKind};
+use ocx2_fossil::{Artifact, Checkin, File, Tag, TagKind};
 use ocx2_protocol::escape;
 
 use super::Omissions;
@@ -101,8 +101,7 @@ impl<'a> Writer<'a> {
 
     pub(crate) fn control(&mut self, tags: Vec<Tag>) -> Result<()> {
         if !tags.is_empty() {
-            let (date, user) = (self.push.date(), self.push.login.clone());
-            self.push.add(&Artifact::Control(Control { date, user, tags }))?;
+            self.push.tags(tags)?;
         }
         Ok(())
     }

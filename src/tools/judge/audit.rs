@@ -1,6 +1,6 @@
 //! The tool `audit`, which gives a verdict on a check-in.
 
-use ocx2_fossil::{Artifact, Control, Tag, TagKind};
+use ocx2_fossil::{Tag, TagKind};
 use ocx2_protocol::signal::{Landing, Signal};
 use ocx2_protocol::text::summary;
 use ocx2_protocol::{COMMENT_CHARACTERS, VERDICT_TAG, escape};
@@ -123,8 +123,7 @@ fn withdraw(hub: &Hub, login: String, checkin: String) -> Result<Audited> {
     }
     let (mut push, target) = (Push::from(&login), Some(checkin.clone()));
     let tags = vec![Tag { kind: TagKind::Cancel, name: VERDICT_TAG.into(), target, value: None }];
-    let control = Control { date: push.date(), user: login.clone(), tags };
-    let tag = push.add(&Artifact::Control(control))?;
+    let tag = push.tags(tags)?;
     hub.send(&push)?;
     let (record, notice) = (hub.maker(&checkin)?.map(|it| it.0), notice_of(hub, &checkin)?);
     let (verdict, (note, comments, landing, landed)) = ("withdraw".into(), Default::default());

@@ -1,7 +1,7 @@
 //! A turn that outlives its claim. Another node has the work by then, so this turn must leave
 //! nothing that could land, and its record must say so.
 
-use ocx2_fossil::{Artifact, Control, Tag, TagKind};
+use ocx2_fossil::{Tag, TagKind};
 use ocx2_protocol::report::{Outcome, Report};
 use ocx2_protocol::run::Names;
 use ocx2_protocol::short;
@@ -74,7 +74,6 @@ impl Gate<'_> {
             ]);
         }
         push.follow(late.date);
-        let (date, user) = (push.date(), self.login.into());
-        push.add(&Artifact::Control(Control { date, user, tags })).map(drop)
+        push.tags(tags).map(drop)
     }
 }
