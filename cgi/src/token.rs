@@ -1,5 +1,7 @@
 //! Tokens that only this node can make: `EXPIRY.MAC`, good for one purpose.
 
+use ocx2_fossil::is_same_secret;
+
 /// How long a page may lie open before its forms are refused.
 pub const FORM_SECONDS: i64 = 24 * 3600;
 /// How long a page has to open its live feed.
@@ -29,13 +31,8 @@ impl TokenSigner {
 
     pub fn accepts(&self, purpose: &[&str], token: &str) -> bool {
         let Some((expiry, mac)) = token.split_once('.') else { return false };
-        expiry.parse().is_ok_and(|it| self.now <= it && is_same(mac, &self.mac(purpose, it)))
+        expiry.parse().is_ok_and(|it| self.now <= it && is_same_secret(mac, &self.mac(purpose, it)))
     }
-}
-
-/// Compares two secrets by their hashes, so that the time taken says nothing of either.
-pub fn is_same(one: &str, other: &str) -> bool {
-    ocx2_fossil::hash(one.as_bytes()) == ocx2_fossil::hash(other.as_bytes())
 }
 
 #[cfg(test)]

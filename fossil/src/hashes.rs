@@ -26,7 +26,7 @@ pub(crate) fn sha1(bytes: &[u8]) -> String {
 }
 
 /// Compares two secrets by their hashes, so that the time taken says nothing of either.
-pub(crate) fn is_same_secret(one: &str, other: &str) -> bool {
+pub fn is_same_secret(one: &str, other: &str) -> bool {
     hash(one.as_bytes()) == hash(other.as_bytes())
 }
 

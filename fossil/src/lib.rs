@@ -20,7 +20,7 @@ pub use capabilities::Capabilities;
 pub use encoding::apply_delta;
 pub use error::{Error, ErrorKind, Result};
 pub use glob::Glob;
-pub use hashes::{hash, hash_matches, is_hash, sync_secret};
+pub use hashes::{hash, hash_matches, is_hash, is_same_secret, sync_secret};
 pub use names::check_file_name;
 pub use repository::{Arrival, Cursor, Login, Repository, open_checkout_repository};
 pub use sync::{

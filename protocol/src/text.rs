@@ -57,3 +57,8 @@ pub fn clock_time(seconds: i64) -> String {
         .strftime("%Y-%m-%d %H:%M:%S UTC")
         .to_string()
 }
+
+/// A count with its noun, as in "1 file" or "2 files".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

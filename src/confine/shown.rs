@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -82,7 +81,7 @@ impl RunSandbox {
         if path.is_dir() {
             let folder = self.unit_folder.0.join("shown/nothing");
             files::make_folder(&folder)?;
-            fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).at(&folder)?;
+            files::set_mode(&folder, 0o755)?;
             return Ok(folder);
         }
         match KNOWN.blank_files.iter().find(|(name, _)| path.ends_with(name)) {
@@ -99,7 +98,7 @@ impl RunSandbox {
             files::make_folder(&folder)?;
             let fresh = tempfile::NamedTempFile::new_in(&folder).at(&folder)?;
             fs::write(&fresh, bytes).at(&path)?;
-            fs::set_permissions(&fresh, PermissionsExt::from_mode(0o644)).at(&path)?;
+            files::set_mode(fresh.path(), 0o644)?;
             fresh.persist(&path).map_err(|failure| failure.error).at(&path)?;
         }
         Ok(path)

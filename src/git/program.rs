@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -39,7 +38,7 @@ impl Git {
         // A sandbox may run as another user, and must read the objects.
         for folder in ["objects", "objects/info", "objects/pack"].map(|it| path.join(it)) {
             files::make_folder(&folder)?;
-            fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).at(&folder)?;
+            files::set_mode(&folder, 0o755)?;
         }
         fs::write(path.join("config"), CONFIG).at(path)?;
         fs::write(path.join("HEAD"), "ref: refs/heads/main\n").at(path)?;

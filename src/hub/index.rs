@@ -4,9 +4,9 @@
 use ocx2_fossil::{Arrival, Cursor, Repository};
 use rusqlite::{Params, Rows, Transaction, TransactionBehavior};
 
-use super::Hub;
 use super::apply::Applier;
 use super::ranks::Ranks;
+use super::{Hub, cache_name};
 use crate::base::error::Result;
 use crate::base::fault;
 use crate::base::sql::{self, Cache, Layout};
@@ -112,8 +112,8 @@ CREATE TRIGGER record_news AFTER UPDATE ON record BEGIN
 const CURSOR: &str = "SELECT json FROM cursor";
 
 pub(crate) fn open(node: &Node, repo: &Repository) -> Result<Cache> {
-    let name = ocx2_fossil::hash(repo.path().as_os_str().as_encoded_bytes());
-    let path = node.folder.join("index").join(format!("{}-{FORMAT}.sqlite", &name[..16]));
+    let name = cache_name(repo);
+    let path = node.folder.join("index").join(format!("{name}-{FORMAT}.sqlite"));
     Cache::open(&path, Layout { schema: SCHEMA, probe: CURSOR })
 }
 

@@ -105,3 +105,8 @@ impl Hub {
         ))
     }
 }
+
+/// What a repository's caches are named after. Each copy of a hub has its own.
+pub(crate) fn cache_name(repo: &Repository) -> String {
+    ocx2_fossil::hash(repo.path().as_os_str().as_encoded_bytes())[..16].into()
+}

@@ -3,8 +3,8 @@
 use ocx2_fossil::{Repository, program};
 use serde::{Deserialize, Serialize};
 
+use super::settings::parse_row;
 use crate::base::error::Result;
-use crate::hub::settings::parse_row;
 
 pub(super) const ROW: &str = "ocx2-git";
 

@@ -1,13 +1,12 @@
 //! Where this node's processes for a hub are found, and the commands that start them.
 
-use std::os::unix::fs::PermissionsExt;
+use std::env;
 use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
 
 use super::Hub;
 use super::records::Record;
-use crate::base::error::{AtPath, Result};
+use crate::base::error::Result;
 use crate::base::files;
 use crate::base::random::random_hex;
 use crate::node::process_folder::ProcessFolder;
@@ -58,7 +57,7 @@ impl Hub {
         );
         let path = self.folder.join(name);
         files::write(&path, script.as_bytes())?;
-        fs::set_permissions(&path, PermissionsExt::from_mode(0o700)).at(&path)?;
+        files::set_mode(&path, 0o700)?;
         Ok(path)
     }
 

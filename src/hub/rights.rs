@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Hub;
 use super::link::Role;
+use super::settings::parse_row;
 use crate::base::error::Result;
-use crate::hub::settings::parse_row;
 use crate::node::policy::Rights;
 
 pub(crate) const ROW: &str = "ocx2-rights";

@@ -1,7 +1,6 @@
 //! A node's builds: `releases/ID/ocx2`, and the link `releases/current` that new processes follow.
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -91,7 +90,7 @@ impl<'a> Builds<'a> {
         if files::read(&program)?.as_ref() != Some(&bytes) {
             files::write(&program, &bytes)?;
         }
-        fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).at(&program)?;
+        files::set_mode(&program, 0o755)?;
         let known = self.get(&id)?;
         let Some(version) = bounded::version_of(&program) else {
             known.is_none().then(|| files::remove(&self.folder.join(&id))).transpose()?;

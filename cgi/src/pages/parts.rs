@@ -71,11 +71,6 @@ pub fn diff(page: &Page, hash: &str, label: &str) -> Markup {
     html! { a href=(page.link("diff", &[("checkin", hash)])) { (label) } }
 }
 
-/// A count with its noun, as in "1 file" or "2 files".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// The button that restarts a unit. It asks first unless the unit is known to be at rest.
 pub fn restart(page: &Page, named: &[(&str, &str)], state: &str) -> Markup {
     html! {

@@ -1,13 +1,14 @@
 //! The review page: one change, all that is known of it, and the form of a verdict.
 
 use maud::{Markup, PreEscaped, html};
+use ocx2_protocol::text::counted;
 use serde_json::Value;
 
 use super::code::{self, Hunks};
 use super::evidence::{self, sentence};
 use super::form::call;
 use super::page::Page;
-use super::parts::{badge, check, counted, each, number, short, words};
+use super::parts::{badge, check, each, number, short, words};
 use super::text;
 use crate::asked::Asked;
 use crate::problem::Problem;

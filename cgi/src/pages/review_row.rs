@@ -1,10 +1,11 @@
 //! What a row says of a check-in that waits, and the buttons that can move it on.
 
 use maud::{Markup, html};
+use ocx2_protocol::text::counted;
 use serde_json::Value;
 
 use super::page::Page;
-use super::parts::{badge, counted, diff, each, number, words};
+use super::parts::{badge, diff, each, number, words};
 use super::text;
 
 /// Why the check-in waits. The commands in the queue's sentence are cut off, since they are buttons here.

@@ -14,8 +14,8 @@ use crate::base::error::Result;
 use crate::base::{files, sql};
 use crate::context::heard::is_said;
 use crate::context::{events, memory};
-use crate::hub::Hub;
 use crate::hub::records::said;
+use crate::hub::{Hub, cache_name};
 
 /// Part of the file's name. Raise it whenever the tables or what goes into them change.
 const FORMAT: u32 = 2;
@@ -50,8 +50,8 @@ struct Passage<'a> {
 }
 
 fn path(hub: &Hub) -> PathBuf {
-    let name = ocx2_fossil::hash(hub.repo.path().as_os_str().as_encoded_bytes());
-    hub.node.folder.join("index").join(format!("{}-search-{FORMAT}.sqlite", &name[..16]))
+    let name = cache_name(&hub.repo);
+    hub.node.folder.join("index").join(format!("{name}-search-{FORMAT}.sqlite"))
 }
 
 pub(crate) fn discard(hub: &Hub) -> Result<()> {

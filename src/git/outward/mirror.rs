@@ -11,8 +11,8 @@ use crate::base::error::{AtPath, Result};
 use crate::base::files;
 use crate::git::objects::Store;
 use crate::git::program::{self, Git};
-use crate::hub::Hub;
 use crate::hub::origin::Origin;
+use crate::hub::{Hub, cache_name};
 
 /// Part of the folder's name. Raise it whenever the files in it change.
 const FORMAT: u32 = 2;
@@ -65,8 +65,8 @@ impl Mirror {
 
     /// Like `of`, and reports its progress if many check-ins are new to the mirror.
     pub(crate) fn with_progress(hub: &Hub, progress: &dyn Fn(&str)) -> Result<Self> {
-        let name = ocx2_fossil::hash(hub.repo.path().as_os_str().as_encoded_bytes());
-        let folder = hub.folder.join("git").join(format!("{}-{FORMAT}", &name[..16]));
+        let name = cache_name(&hub.repo);
+        let folder = hub.folder.join("git").join(format!("{name}-{FORMAT}"));
         let mirror = Self { git: Git(folder.join("mirror.git")), folder };
         if mirror.note("stamp") != stamp(hub)? {
             let _one_writer = mirror.lock()?;

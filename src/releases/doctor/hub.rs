@@ -1,6 +1,5 @@
 //! The checks of one hub, as this node reaches it.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -10,7 +9,7 @@ use ocx2_protocol::NODE_LOGIN;
 use serde_json::Value;
 
 use super::{Check, host, lacks};
-use crate::base::error::{AtPath, Result};
+use crate::base::error::Result;
 use crate::base::files;
 use crate::hub::Hub;
 use crate::hub::link::{self, Role};
@@ -176,7 +175,7 @@ fn login(hub: &Hub, login: &str) -> Result<String> {
 /// Puts right what is ocx2's own and needs no decision.
 pub(crate) fn mend(node: &Node, hub: Option<&Hub>, extensions: &[&str]) -> Result<()> {
     for file in host::key_files(node).iter().filter(|file| file.exists()) {
-        std::fs::set_permissions(file, PermissionsExt::from_mode(0o600)).at(file)?;
+        files::set_mode(file, 0o600)?;
     }
     let Some(hub) = hub.filter(|hub| hub.link.role() == Role::Hub) else { return Ok(()) };
     program::use_wal(hub.repo.path())?;

@@ -53,7 +53,7 @@ impl Server {
 fn bears(request: &Request<Incoming>, token: &str) -> bool {
     let header = request.headers().get(AUTHORIZATION).and_then(|it| it.to_str().ok());
     header.and_then(|it| it.split_once(' ')).is_some_and(|(scheme, given)| {
-        scheme.eq_ignore_ascii_case("bearer") && ocx2_cgi::token::is_same(given.trim(), token)
+        scheme.eq_ignore_ascii_case("bearer") && ocx2_fossil::is_same_secret(given.trim(), token)
     })
 }
 

@@ -59,8 +59,8 @@ pub(super) fn heading(shown: &Shown) -> String {
         let minus = styled(RED, &format!("{:>6}", format!("-{}", file.removed)));
         lines.push(format!("{plus} {minus}  {}", title(file)));
     }
-    let files = if shown.files.len() == 1 { "file" } else { "files" };
-    lines.push(format!("{} {files}, +{added} -{removed}\n", shown.files.len()));
+    let files = text::counted(shown.files.len(), "file");
+    lines.push(format!("{files}, +{added} -{removed}\n"));
     lines.join("\n")
 }
 
