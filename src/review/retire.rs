@@ -80,7 +80,12 @@ pub(super) fn all_after_landing(hub: &Hub, asked: &[&str]) -> Result<Vec<String>
     let _one_at_a_time = files::lock(&hub.folder.join("freeing.lock"))?;
     hub.refresh()?;
     let mut kept = Vec::new();
-    for hash in BTreeSet::from_iter(UnitFolder::all(hub).into_iter().map(|(record, _)| record)) {
+    // A landing waits for the turns of its own tickets only.
+    let is_due = |(record, login): &(String, String)| {
+        asked.contains(&&**record) || !UnitFolder::of(hub, record, login).is_working()
+    };
+    let due = UnitFolder::all(hub).into_iter().filter(is_due).map(|(record, _)| record);
+    for hash in BTreeSet::from_iter(due) {
         if let Some(record) = hub.find_record(&hash)?.filter(|it| it.kind == RecordKind::Ticket)
             && record.closed
             && hub.last_landed(&hash)?.is_some()
