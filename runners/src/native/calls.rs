@@ -18,8 +18,8 @@ files before you change them. Make small edits, copying `old` exactly from the f
 rather than its tests. When you are done, reply in a few words and call no tool.";
 
 /// Small models often write the new code in their answer, and believe that they have saved it.
-const NOT_SAVED: &str = "No file has changed: code in a reply is not saved. If the task asks for a \
-change, call `read` and then `edit`. If it does not, give your answer again.";
+const NOT_SAVED: &str = "No file has changed: code in a reply is not saved. If you meant to change a \
+file, call the tool `edit` now.";
 
 const STEPS: usize = 100;
 /// How many useless replies in a row make the agent give up the turn.
@@ -37,8 +37,8 @@ struct Work<'a> {
     recent: VecDeque<(String, Value)>,
     /// The tree has changed since the check last passed.
     unchecked: bool,
-    /// The model may edit, but has changed nothing and has not been told so.
-    needs_reminder: bool,
+    /// The model may edit, and has changed nothing.
+    is_untouched: bool,
     /// The answer that `report` last set.
     reported: Option<String>,
 }
@@ -52,7 +52,7 @@ pub fn converse(
     let specs = tools.list();
     let mut work = Work {
         root,
-        needs_reminder: specs.iter().any(|spec| spec.name == "edit"),
+        is_untouched: specs.iter().any(|spec| spec.name == "edit"),
         specs,
         tools,
         recent: VecDeque::new(),
@@ -65,6 +65,8 @@ pub fn converse(
     };
     let offered: Vec<_> = work.specs.iter().map(offer).collect();
     let (mut faults, mut red_checks) = (Vec::new(), 0);
+    // The answer that drew `NOT_SAVED`. It stands if the model then changes nothing.
+    let mut shown = None;
     for step in 0..STEPS {
         let mut reply = conversation.ask(RULES, &offered, client)?;
         if reply.calls.is_empty() {
@@ -103,7 +105,8 @@ pub fn converse(
                     if reply.too_long { "the reply was too long" } else { "the reply was empty" };
                 fault = Some(why.into());
                 format!("Error: {why}. Call a tool, or answer in a few words.")
-            } else if reply.text.contains("```") && std::mem::take(&mut work.needs_reminder) {
+            } else if work.is_untouched && shown.is_none() && reply.text.contains("```") {
+                shown = Some(reply.text);
                 NOT_SAVED.into()
             } else if red_checks < RED_CHECKS
                 && let Some(output) = work.objection()
@@ -111,7 +114,8 @@ pub fn converse(
                 red_checks += 1;
                 format!("The check fails. Fix this:\n{}", tail(&output, most.min(2000)))
             } else {
-                return Ok(reply.text.trim().to_owned());
+                let answer = shown.filter(|_| work.is_untouched).unwrap_or(reply.text);
+                return Ok(answer.trim().to_owned());
             };
             conversation.add(said("user", &objection), client);
         }
@@ -164,7 +168,7 @@ impl Work<'_> {
             "report" => self.reported = reported_by(call),
             _ => {}
         }
-        self.needs_reminder &= !self.unchecked;
+        self.is_untouched &= !self.unchecked;
         // Small models guess a `from`, and would take an empty page to mean that nothing matches.
         if skips && result["text"] == "" {
             return Ok("(nothing that far on: call again without `from`)".into());

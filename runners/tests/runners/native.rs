@@ -76,15 +76,16 @@ fn a_red_check_is_fed_back_and_the_next_turn_remembers() {
 
 #[test]
 fn a_model_that_only_shows_code_is_told_once_that_nothing_was_saved() {
-    let shown = || say("Fixed:\n```\nresult = 4\n```");
-    for (replies, reminders, result) in [
-        (vec![shown(), edit("3", "4"), shown()], 1, "4"),
-        (vec![shown()], 1, "3"),
-        (vec![edit("3", "4"), shown()], 0, "4"),
-        (vec![say("It is 3.")], 0, "3"),
+    let code = "Like this:\n```\nresult = 4\n```";
+    for (replies, reminders, result, answer) in [
+        (vec![say(code), edit("3", "4"), say("Saved.")], 1, "4", "Saved."),
+        (vec![say(code), say("I meant no change.")], 1, "3", code),
+        (vec![say(code)], 1, "3", code),
+        (vec![edit("3", "4"), say(code)], 0, "4", code),
+        (vec![say("It is 3.")], 0, "3", "It is 3."),
     ] {
         let (model, mut desk) = (in_order(replies), desk());
-        assert_eq!(desk.turn(at(&model), "task").trouble, None);
+        assert_eq!(desk.turn(at(&model), "task").answer, answer);
         let last = model.requests().pop().unwrap().body.to_string();
         assert_eq!(last.matches("code in a reply is not saved").count(), reminders);
         assert_eq!(desk.file("code"), CODE.replace('3', result));
