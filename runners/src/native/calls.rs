@@ -186,7 +186,7 @@ impl Work<'_> {
     fn written_as_text(&self, text: &str) -> Vec<Call> {
         let tagged = text.split("<tool_call>").skip(1);
         let tagged = tagged.filter_map(|part| part.split("</tool_call>").next());
-        // A broken call in tags is still a call, so that the model hears what is wrong with it.
+        // A broken call is still a call, so that the model hears what is wrong with it.
         let call = |part: &str| {
             let mut written = serde_json::from_str(part).unwrap_or(Value::Null);
             let name = written["name"].as_str().unwrap_or_default().to_owned();
@@ -197,7 +197,14 @@ impl Work<'_> {
             self.whole_call(part).unwrap_or(Call { name, arguments, ..Call::default() })
         };
         let calls: Vec<_> = tagged.filter(|part| part.trim().starts_with('{')).map(call).collect();
-        if calls.is_empty() { self.whole_call(text).into_iter().collect() } else { calls }
+        if !calls.is_empty() {
+            return calls;
+        }
+        let opens_call = |spec: &ToolSpec| {
+            text.trim_start().starts_with(&format!(r#"{{"name": "{}", "arguments""#, spec.name))
+        };
+        let broken = self.specs.iter().any(opens_call).then(Call::default);
+        self.whole_call(text).or(broken).into_iter().collect()
     }
 
     fn whole_call(&self, text: &str) -> Option<Call> {

@@ -105,6 +105,14 @@ fn a_reply_that_runs_on_after_a_bare_call_is_that_call() {
 }
 
 #[test]
+fn a_bare_call_that_is_not_valid_json_is_not_taken_for_the_answer() {
+    let broken = say(r#"{"name": "read", "arguments": {"path": "\s"}} Now I will look."#);
+    let model = in_order(vec![broken, say(r#"{"name": "a package"}"#)]);
+    assert_eq!(desk().turn(at(&model), "task").answer, r#"{"name": "a package"}"#);
+    assert!(model.requests()[1].mentions("a call must be one valid JSON object"));
+}
+
+#[test]
 fn bad_and_repeated_calls_get_exact_errors_and_then_end_the_turn() {
     let stop = || json!("tool_calls");
     let read = raw_call("read", r#"{"path": "code"}"#, stop());
