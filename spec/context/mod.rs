@@ -92,5 +92,6 @@ fn over_mcp(world: &World, tool: &str, arguments: Value) -> Value {
 /// Moves all that the hub has received so far into the past.
 fn age(world: &World, by: &str) {
     let hub = rusqlite::Connection::open(world.hub()).unwrap();
+    hub.busy_timeout(std::time::Duration::from_secs(60)).unwrap();
     hub.execute("UPDATE rcvfrom SET mtime = julianday(mtime, '-' || ?)", [by]).unwrap();
 }

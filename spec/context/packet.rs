@@ -107,10 +107,10 @@ fn policy_comes_first_and_the_packet_says_what_it_withheld() {
         world.comment_as(name, &record, &format!("Words of {name}"));
         world.login(name, "c");
     }
-    rusqlite::Connection::open(world.hub())
-        .unwrap()
-        .execute("UPDATE user SET pw = '', cap = '' WHERE login = 'banned'", [])
-        .unwrap();
+    let hub = rusqlite::Connection::open(world.hub()).unwrap();
+    hub.busy_timeout(std::time::Duration::from_secs(60)).unwrap();
+    hub.execute("UPDATE user SET pw = '', cap = '' WHERE login = 'banned'", []).unwrap();
+    drop(hub);
     world.post(&record, "The key is hunter2-hunter2-hunter2");
     run(&mut world.command(&["secret", "set", "KEY"]), b"hunter2-hunter2-hunter2").exits(0);
 

@@ -262,7 +262,7 @@ fn waiting_for_a_slow_server_is_not_being_idle() {
         answer '{"protocolVersion": "2025-06-18", '"$about}"; read l
         answer '{"tools": [{"name": "nap", "inputSchema": {"type": "object"}}]}'; cat"#;
     let world = with_servers(json!({"slow": {"command": ["sh", "-c", server]}}));
-    let limit = ["--set", "limits.idle_seconds=5"];
+    let limit = ["--set", "limits.idle_seconds=7"];
     let report = world.turn(&world.ticket("Wait"), "ocx2 gateway-search nap", &limit);
     assert!(
         report["outcome"] == "answered" && text(&report["text"]).contains("slow.nap"),

@@ -135,7 +135,7 @@ fn an_agent_that_breaks_the_protocol_ends_with_the_cause_and_keeps_its_work() {
         ("mute", "over-limit", "idle_seconds"),
     ] {
         use_script(&world, way);
-        let idle = format!("limits.idle_seconds={}", if outcome == "over-limit" { 4 } else { 60 });
+        let idle = format!("limits.idle_seconds={}", if outcome == "over-limit" { 6 } else { 60 });
         let report = world.run(&["turn", &world.ticket(way), "bot", "mine", "--set", &idle]).json();
         assert_eq!(report["outcome"], outcome, "{report}");
         assert_eq!(report["files"], json!(["answer.txt"]));

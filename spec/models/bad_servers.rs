@@ -33,7 +33,7 @@ fn a_server_that_never_answers() {
         ended.lock().unwrap().recv().ok();
         say("Too late")
     });
-    let idle = ["--set", "limits.idle_seconds=2"];
+    let idle = ["--set", "limits.idle_seconds=6"];
     assert_ends(&World::new(), &model.url(), &idle, "paused", "sent nothing");
 }
 

@@ -56,6 +56,9 @@ fn tries_under(policy: &str, more: &[&str]) -> Vec<Value> {
     let notifier = text(&world.ok(&["launch", "notify", "--program", "cat"])["record"]);
     let launch = ["launch", "agent", "Dear", "--runner", "paid", "--tries", "3"];
     let record = text(&world.ok(&[&launch[..], more].concat())["record"]);
+    // A try looks at the caps before it joins the line, so all three join before one can spend.
+    let line = || std::fs::read_dir(world.path("node/line")).into_iter().flatten();
+    eventually("all three tries in the node's line", || line().count() >= 3);
     world.write("gates/open", "");
 
     assert_holds(&world.await_reports(&notifier, 1)[0]["text"], "has reached a cap");

@@ -9,8 +9,8 @@ use ocx2_protocol::unit::Unit;
 use serde_json::{Value, json};
 
 use super::{add_runner, assert_holds, in_order, native_turn, say};
-use crate::support::World;
 use crate::support::model::{Model, Reply};
+use crate::support::{World, eventually};
 
 fn turn(world: &World, record: &str, runner: &str, model: &Model) -> Value {
     world.run(&["turn", record, "bot", runner, "--endpoint", &model.url()]).json()
@@ -48,21 +48,27 @@ fn real_programs_outlast_one_fault_and_keep_a_first_conversation_through_a_pause
 
 #[test]
 fn a_cut_stream_and_an_empty_account_are_told_apart() {
-    let world = World::new();
     let cut = Reply::Raw("event: ping\ndata: {\"type\": \"ping\"}\n\n".into());
     let quota = json!({"error": {"type": "insufficient_quota", "code": "insufficient_quota",
         "message": "You exceeded your current quota, please check your plan and billing details."}});
-    for (runner, reply, pause) in [
-        ("claude", cut.clone(), "outage"),
-        ("codex", cut, "outage"),
-        ("codex", Reply::Json(429, quota), "no-credit"),
-    ] {
-        let (record, model) = (world.ticket("Ask"), in_order(vec![reply]));
+    // The models outlive the sessions, so a unit whose pause lapses meets the same fault again.
+    let cases = [
+        ("claude", in_order(vec![cut.clone()]), "outage"),
+        ("codex", in_order(vec![cut]), "outage"),
+        ("codex", in_order(vec![Reply::Json(429, quota)]), "no-credit"),
+    ];
+    let world = World::new();
+    for (runner, model, pause) in &cases {
+        let record = world.ticket("Ask");
         world.ok(&["start", &record, "bot", runner, "--endpoint", &model.url()]);
         let report = &world.await_reports(&record, 1)[0];
-        assert_eq!(report["pause"], pause, "{report}");
+        assert_eq!(report["pause"], *pause, "{report}");
     }
-    let (waits, said) = rows(&world);
+    let (mut waits, mut said) = (Value::Null, Value::Null);
+    eventually("no unit that is trying again", || {
+        (waits, said) = rows(&world);
+        !waits.as_array().unwrap().iter().any(|it| it == "agent" || it == "node")
+    });
     assert_eq!(waits, json!(["person", "clock", "clock"]), "{said}");
     assert_holds(&said, "billing details");
 }

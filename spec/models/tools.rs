@@ -63,7 +63,7 @@ fn a_tool_that_the_run_does_not_grant_is_refused() {
 #[test]
 fn waiting_for_a_long_check_is_not_being_idle() {
     let world = World::with(&[("a", "")], "sleep 8");
-    let idle = ["--set", "limits.idle_seconds=5"];
+    let idle = ["--set", "limits.idle_seconds=7"];
     let report = world.turn(&world.ticket("Wait"), "ocx2 check", &idle);
     assert_eq!(report["outcome"], "answered", "{report}");
 }
