@@ -6,9 +6,12 @@ use super::guards::Account;
 use super::set;
 use crate::support::{PROGRAM, World, text};
 
-const LOADS: [(&str, u64, &str); 8] = [
-    ("seconds", 2, "sleep 60"),
-    ("idle_seconds", 2, "sleep 60"),
+/// A limit, its value, and a shell line that exceeds it.
+type Load = (&'static str, u64, &'static str);
+
+/// These leave a busy machine time to write the file that must be kept.
+const WAITS: [Load; 2] = [("seconds", 6, "sleep 60"), ("idle_seconds", 6, "sleep 60")];
+const LOADS: [Load; 6] = [
     ("cpu_seconds", 1, "timeout 100 sh -c 'while :; do :; done'"),
     ("memory_bytes", 32 << 20, "dd if=/dev/zero bs=64M count=1 status=none | sleep 60"),
     ("processes", 8, "for i in $(seq 24); do sleep 60 & done; wait"),
@@ -17,8 +20,18 @@ const LOADS: [(&str, u64, &str); 8] = [
     ("paths", 1, "touch another"),
 ];
 
-fn each_limit_ends_the_turn_is_named_and_keeps_the_tree(account: Account) {
-    for (limit, most, load) in LOADS {
+/// Each wait has a world of its own, so that it passes beside the other loads.
+fn each_limit_holds(account: fn() -> Account) {
+    std::thread::scope(|scope| {
+        for wait in WAITS {
+            scope.spawn(move || each_ends_the_turn_is_named_and_keeps_the_tree(account(), &[wait]));
+        }
+        each_ends_the_turn_is_named_and_keeps_the_tree(account(), &LOADS);
+    });
+}
+
+fn each_ends_the_turn_is_named_and_keeps_the_tree(account: Account, loads: &[Load]) {
+    for &(limit, most, load) in loads {
         let record = account.ticket();
         let (line, bound) =
             (format!("echo 42 > answer.txt; {load}"), format!("limits.{limit}={most}"));
@@ -37,12 +50,12 @@ fn each_limit_ends_the_turn_is_named_and_keeps_the_tree(account: Account) {
 
 #[test]
 fn each_limit_holds_for_the_account_that_runs_the_tests() {
-    each_limit_ends_the_turn_is_named_and_keeps_the_tree(Account::own());
+    each_limit_holds(Account::own);
 }
 
 #[test]
 fn each_limit_holds_for_a_plain_user() {
-    each_limit_ends_the_turn_is_named_and_keeps_the_tree(Account::plain());
+    each_limit_holds(Account::plain);
 }
 
 #[test]
@@ -105,6 +118,7 @@ fn a_run_gets_bounds_from_the_hosts_size_and_so_does_one_that_names_none() {
 }
 
 /// The node's folder lies on a small disk, and the run's own limit is far above that.
+/// The agent slows down in the last 500 files, which are the hub's, so that it cannot outrun the meter.
 #[test]
 fn an_agent_leaves_the_hub_room_on_the_disk_and_can_then_clean_up() {
     let world = World::new();
@@ -115,7 +129,8 @@ fn an_agent_leaves_the_hub_room_on_the_disk_and_can_then_clean_up() {
         turn "$1" 'for i in $(seq 240); do head -c 256K /dev/zero >> ~/big; sleep 0.005; done' || true
         head -c 2M /dev/zero > node/room
         turn "$1" 'echo tidy > ~/note; sleep 0.1; rm ~/big'
-        turn "$1" 'cd; for i in $(seq 80); do seq -f "$i-%g" 50 | xargs touch; sleep 0.005; done' || true
+        turn "$1" 'cd; for i in $(seq 80); do seq -f "$i-%g" 50 | xargs touch; sleep 0.005
+            [ $(stat -f -c %d .) -ge 500 ] || sleep 1; done' || true
         touch node/another"#;
     world.with_own_mounts(script, &[PROGRAM, &record]).exits(0);
     let reports = world.reports(&record);

@@ -44,7 +44,12 @@ fn answer(report: &Value) -> String {
 /// The plain files beneath `folder` that hold `needle`.
 fn files_with(folder: &Path, needle: &str) -> Vec<String> {
     let mut found = Vec::new();
-    for entry in fs::read_dir(folder).unwrap().flatten() {
+    let entries = match fs::read_dir(folder) {
+        // A session that is still running may remove a folder during the search.
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return found,
+        entries => entries.unwrap(),
+    };
+    for entry in entries.flatten() {
         let kind = entry.file_type().unwrap();
         let holds = || {
             String::from_utf8_lossy(&fs::read(entry.path()).unwrap_or_default()).contains(needle)
@@ -63,7 +68,7 @@ fn files_with(folder: &Path, needle: &str) -> Vec<String> {
 fn assert_nowhere(world: &World, needles: &[&str]) {
     let folder = tempfile::tempdir().unwrap();
     world.fossil(&["deconstruct", folder.path().to_str().unwrap()]);
-    assert!(!files_with(folder.path(), "\nZ ").is_empty());
+    assert!(!files_with(folder.path(), "\nZ ").is_empty() && world.path("node").is_dir());
     for needle in needles {
         for place in [folder.path(), &world.path("node")] {
             assert_eq!(files_with(place, needle), [""; 0], "{needle}");
