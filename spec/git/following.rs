@@ -53,6 +53,7 @@ fn up_follows_says_an_outage_once_and_leaves_a_force_push_to_a_person() {
     eventually("an empty queue", || !queue().contains("upstream"));
     assert!(!world.fossil(&["ls", "-r", "trunk"]).contains("second"));
     world.ok(&["down"]);
+    world.await_backoffice();
     assert_eq!(crate::support::processes_with(&world.hub().to_string_lossy()), [0; 0]);
 }
 

@@ -107,7 +107,11 @@ fn kills_and_refusals_post_nothing_twice_and_rounds_are_capped() {
         look().fails(4, refusal.1);
     }
     killed_at("sent-ocx2");
+    // The look that starts the agent would also offer its work, if that came soon enough.
+    let held = world.write("held", "");
+    world.arm("sending-agent", "while [ -e held ]; do sleep 0.05; done");
     look().exits(0);
+    std::fs::remove_file(held).unwrap();
     let record = only_ticket(&world);
     world.await_reports(&record, 1);
     killed_at("pushed-offer");

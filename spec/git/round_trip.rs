@@ -59,6 +59,7 @@ fn a_backup_restored_on_another_node_gives_the_same_hashes() {
     world.git_commit(PROJECT, "later", "2\n");
     world.ok(&["import"]);
     world.fossil(&["backup", "backup.fossil"]);
+    world.await_backoffice();
     world.sh_in("", "rm -rf node hub.fossil* checkout; mv backup.fossil hub.fossil");
     world.env.insert("OCX2_HOME", world.path("another node").into());
 
@@ -74,6 +75,7 @@ fn a_hub_restored_to_an_earlier_state_imports_again_what_it_lost() {
     world.fossil(&["backup", "backup.fossil"]);
     world.git_commit(PROJECT, "later", "2\n");
     world.ok(&["import"]);
+    world.await_backoffice();
     world.sh_in("", "rm hub.fossil*; mv backup.fossil hub.fossil");
     assert_eq!(world.ok(&["import"])["commits"], 1);
     assert_eq!(world.cat("trunk", "later"), "2\n");

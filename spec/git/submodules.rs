@@ -72,6 +72,7 @@ fn a_branch_that_merges_a_moved_pin_goes_out_with_that_pin() {
     let pin = move_pin(&world);
     assert_eq!(world.ok(&["import"])["left_out"], json!([]));
     let merge = "fossil update side; fossil merge trunk; fossil commit --allow-empty -m Merge";
+    world.await_backoffice();
     world.sh_in("checkout", merge);
     world.export_afresh("out.git");
     assert_eq!(world.git("out.git", &["rev-parse", "side:vendor/lib"]), pin);

@@ -69,9 +69,11 @@ fn a_check_that_needs_a_clean_tree_gets_one() {
 
 #[test]
 fn a_build_that_was_cut_off_is_not_used() {
-    let check = "mkdir -p out; [ ! -e out/half ] || exit 0; touch out/half; [ ! -e hang ] || sleep 30; false";
+    let check = "mkdir -p out; [ ! -e out/half ] || exit 0; touch out/half; \
+        [ ! -e hang ] || { head -c 100K /dev/zero; sleep 30; }; false";
     let world = World::with(&[(".gitignore", "out\n")], check);
-    let (record, limit) = (world.ticket("Hang"), ["--set", "limits.seconds=1"]);
+    // A limit of time could cut off the agent's process, before any check began.
+    let (record, limit) = (world.ticket("Hang"), ["--set", "limits.output_bytes=1000"]);
     let report = world.turn(&record, "touch hang", &limit);
     assert_eq!(
         (text(&report["outcome"]), text(&report["check"]["unfinished"])),
