@@ -37,14 +37,11 @@ fn an_agent_gets_a_red_back_twice_and_goes_on_when_a_red_trunk_turns_green() {
 fn a_last_red_is_run_once_more_and_counted_if_it_is_flaky() {
     let world = project();
     let (gates, record) = (Gates::of(&world), world.ticket("Add a"));
-    // The first run has read the gate by the time that it is seen to sleep.
-    let nap = format!("sleep 1.0{}", std::process::id());
-    let check = format!("{} || {{ {nap}'42'; false; }}", red_until_opened(&world));
+    // A check notes its build when it has run to its end.
+    world.arm("written-build.json", "touch gates/open");
+    let check = red_until_opened(&world);
     let more = ["--check", &check, "--set", &gates.shown(), "--set", "limits.attempts=0"];
     world.start(&record, "echo a > a", &more);
-    let marker = format!("1.0{}42", std::process::id());
-    eventually("the first run", || !crate::support::processes_with(&marker).is_empty());
-    gates.open("open");
     assert_eq!(outcomes(&world.await_reports(&record, 1)), ["committed"]);
     let period = world.ok(&["activity"]);
     assert_eq!(
@@ -87,8 +84,14 @@ fn a_reviewer_that_fails_is_offered_the_check_in_again_and_others_go_first() {
     let (first, second) = (world.work("A", "echo > a", &[]), world.work("C", "echo > c", &[]));
     let line = format!("{{ test -e c || {}; }} && echo pass", red_until_opened(&world));
     let launch = ["launch", "review", "Reviews", "--program", &line, "--set", &gates.shown()];
+    let began = std::time::Instant::now();
     let desk = text(&world.ok(&launch)["record"]);
-    let reports = world.await_reports(&desk, 2);
+    let mut reports = world.await_reports(&desk, 2);
+    // The first delay lasts at least four seconds. If it has run out before the next turn begins,
+    // that turn rightly takes the first check-in again.
+    if outcomes(&reports[..2]) == ["failed"; 2] && began.elapsed().as_secs() >= 4 {
+        reports = world.await_reports(&desk, 3).split_off(1);
+    }
     assert_eq!(outcomes(&reports[..2]), ["failed", "answered"]);
     assert_eq!(reports[1]["base"], second.checkin);
     assert_eq!(world.await_queued(&desk, "offered again")["waits_for"], "clock");

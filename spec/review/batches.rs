@@ -1,5 +1,7 @@
 //! Waiting check-ins are checked together, and each still lands or fails by itself.
 
+use std::time::Duration;
+
 use ocx2_fossil::Repository;
 use serde_json::{Value, json};
 
@@ -94,11 +96,20 @@ fn a_check_that_is_always_red_lands_nothing_and_costs_each_checkin_one_landing()
 #[test]
 fn a_checkin_that_hangs_or_cannot_be_committed_holds_up_no_other() {
     let world = project();
-    let works = adding(&world, ["c", "hang", "d"], &["--set", "limits.seconds=2"]);
+    adding(&world, ["c"], &[]);
+    // The limit is meant for the landing's check, but the turn that commits is held to it too.
+    let (record, mut report) = (world.ticket("hang"), Value::Null);
+    eventually("a turn within the limit", || {
+        report = world.turn(&record, "echo hang > hang", &["--set", "limits.seconds=2"]);
+        report["outcome"] == "committed"
+    });
+    let hanging = Work { record, checkin: text(&report["checkin"]) };
+    world.pass(&hanging.checkin);
+    adding(&world, ["d"], &[]);
     world.ok(&["settings", "check=! test -e hang || sleep 600"]);
     land_all(&world);
     assert_eq!(on_trunk(&world), "c d notes ");
-    assert_eq!(only_landing(&world, &works[1])["check"]["unfinished"], "cut-off");
+    assert_eq!(only_landing(&world, &hanging)["check"]["unfinished"], "cut-off");
 
     world.ok(&["settings", "auto_land=false"]);
     let works = adding(&world, ["e", "shunned", "f"], &[]);
@@ -214,9 +225,19 @@ fn a_batch_waits_a_bounded_time_for_a_checkin_that_is_still_being_reviewed() {
     world.up();
     let works = ["d", "e", "f"].map(|it| world.work(it, &format!("touch {it}"), &[]));
     eventually("the first verdict", || !world.tag_on(&works[0].checkin, "audited").is_empty());
+    // The time that the last check took sets the bound, and the lander reads it at each look. It is
+    // made long for as long as the second review takes.
+    let in_node = |name: &str| world.place("", "").with_file_name("..").join(name);
+    let (note, measured) = (in_node("landing/check-time.json"), world.path("measured.json"));
+    std::fs::rename(&note, &measured).unwrap();
+    let took: Duration = serde_json::from_slice(&std::fs::read(&measured).unwrap()).unwrap();
+    assert!(took >= Duration::from_millis(1500), "{took:?}");
+    std::fs::write(&note, json!(Duration::from_secs(100)).to_string()).unwrap();
     world.ok(&["settings", "auto_land=true"]);
-    eventually("the lander", || world.place("", "").with_file_name("../lander/wake").exists());
+    eventually("the lander", || in_node("lander/wake").exists());
     gates.open("e");
+    eventually("the second verdict", || !world.tag_on(&works[1].checkin, "audited").is_empty());
+    std::fs::rename(&measured, &note).unwrap();
     // The verdict on the last one never comes.
     world.await_closed(&works[0].record);
     assert_eq!(

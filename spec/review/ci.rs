@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::steps::{Steps, future, project};
-use crate::support::text;
+use crate::support::{eventually, text};
 
 #[test]
 fn ci_tags_each_check_in_of_its_branches_and_red_goes_back_to_the_agent() {
@@ -53,8 +53,15 @@ fn a_ci_check_that_hangs_is_cut_off_and_that_trunk_waits_for_a_person() {
     let board = world.ticket("CI");
     world.ok(&["ci", &board, "ci", "sleep 600", "--set", "limits.seconds=2"]);
     world.open_checkout("desk");
-    let tip = world.commit_by_hand("desk", "other", &[]);
-    assert_eq!(world.await_reports(&board, 1)[0]["limit"], "seconds");
+    // The run's process comes before the check, and is held to the same limit.
+    let (mut tip, mut turns) = (String::new(), 0);
+    eventually("a turn that comes to its check", || {
+        turns += 1;
+        tip = world.commit_by_hand("desk", &format!("other-{turns}"), &[]);
+        let report = world.await_reports(&board, turns).remove(turns - 1);
+        assert_eq!(report["limit"], "seconds");
+        report["check"].is_object()
+    });
     assert_eq!(world.tag_on(&tip, "ci"), "cut-off");
     let first = &world.queue()[0];
     assert_eq!((&first["kind"], &first["checkin"]), (&json!("branch"), &json!(tip)));

@@ -33,7 +33,15 @@ fn of_five_tries_the_one_whose_test_proves_its_fix_lands_and_the_others_are_name
     let asked =
         ["launch", "agent", "Halve", "--tries", "5", "--program", &program, "--set", &shown];
     let record = text(&world.ok(&asked)["record"]);
-    let item = world.await_queued(&record, "`agent-5` is still at work");
+    // The tries' rows come in the order of their check-ins, which can be any.
+    let is_first_try = |it: &Value| {
+        it["login"] == "agent" && text(&it["why"]).contains("`agent-5` is still at work")
+    };
+    let mut item = Value::Null;
+    eventually("the first try's wait for the last", || {
+        item = world.queue().into_iter().find(is_first_try).unwrap_or_default();
+        item["record"] == record
+    });
     assert!(text(&item["evidence"][0]).contains("Its new tests"), "{item}");
     assert!(world.plain(&["queue"]).out.contains(&text(&item["evidence"][0])));
     gates.open("last");
