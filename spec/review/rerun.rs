@@ -25,14 +25,12 @@ fn a_check_that_is_flaky_or_no_longer_runs_is_counted_apart_from_one_that_is_red
     world.write("gates/red", "echo the world has changed; false");
     world.write("gates/gone", "no-such-tool");
     // It is red while the file says so, and the test takes that back once the first run has read it.
-    world.write(
-        "gates/flaky",
-        format!("sleep 1.01; while [ -e {folder}/wait ]; do sleep 0.05; done; false"),
-    );
+    let waiting = format!("while [ -e {folder}/wait ]");
+    world.write("gates/flaky", format!("sh -c '{waiting}; do sleep 0.05; done'; false"));
     gates.open("wait");
     let ran = std::thread::scope(|scope| {
         let rerun = scope.spawn(|| world.run(&["verify", "--rerun"]));
-        eventually("the flaky check", || !crate::support::processes_with("sleep 1.01").is_empty());
+        eventually("the flaky check", || !crate::support::processes_with(&waiting).is_empty());
         ["flaky", "wait"]
             .iter()
             .for_each(|it| std::fs::remove_file(format!("{folder}/{it}")).unwrap());
@@ -52,11 +50,13 @@ fn a_check_that_is_flaky_or_no_longer_runs_is_counted_apart_from_one_that_is_red
 
 #[test]
 fn a_clone_on_another_node_reruns_with_both_sides_tools_and_goes_on_after_a_kill() {
-    let world = World::with(&[("newest", "none\n")], "python3 -c 'import time; time.sleep(0.4)'");
+    let world = World::with(&[("newest", "none\n")], "python3 -c pass");
     landed(&world, &["a", "b", "c"], &[]);
     let other = World::empty();
     other.fossil_in("", &["clone", world.hub().to_str().unwrap(), "hub.fossil"]).exits(0);
     other.write("node/policy.json", r#"{"parallel_turns": 1}"#);
+    // The first rerun is held at the end of its second check, until it is killed.
+    other.arm("writing-build.json@2", "touch held; while kill -0 $PPID; do sleep 0.05; done");
     let mut first = other.program(crate::support::PROGRAM);
     first.args(["-R", "hub.fossil", "verify", "--rerun"]).stderr(std::process::Stdio::piped());
     let mut first = first.spawn().unwrap();
@@ -66,8 +66,9 @@ fn a_clone_on_another_node_reruns_with_both_sides_tools_and_goes_on_after_a_kill
         &mut line,
     )
     .unwrap();
-    assert!(line.starts_with("1 of 3"), "{line}");
+    eventually("the second check's end", || other.path("held").exists());
     first.kill().and_then(|()| first.wait()).unwrap();
+    assert!(line.starts_with("1 of 3"), "{line}");
 
     let said = other.plain(&["verify", "--rerun"]).exits(0);
     assert!(said.err.contains("Going on after") && !said.err.contains("1 of 3"), "{said:?}");
