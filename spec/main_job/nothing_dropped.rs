@@ -80,6 +80,7 @@ fn a_notifier_gets_a_title_without_its_terminal_escapes() {
     let record = world.ticket("Plain");
     world.fossil(&["ticket", "set", &record, "title", "Bad\x1b[2J\x1b]0;x\x07 title"]);
     world.turn(&record, "false", &[]);
-    let told = text(&world.await_reports(&notices, 1)[0]["text"]).replace(' ', "");
-    assert!(told.starts_with("Badtitle(") && !told.contains("033"), "{told}");
+    let told = text(&world.await_reports(&notices, 1)[0]["text"]);
+    // `od` spaces out the characters, so the digits of the record's hash cannot read as an escape.
+    assert!(told.replace(' ', "").starts_with("Badtitle(") && !told.contains("033"), "{told}");
 }

@@ -49,6 +49,8 @@ fn a_process_has_no_network_unless_the_run_gives_it_one() {
 fn time_limits_end_a_turn_and_all_that_it_started() {
     let world = World::new();
     let (record, marker) = (world.ticket("Slow"), format!("sleep 2000.{}", std::process::id()));
+    // The edit is already in the tree, so it counts however little the limit lets the line do.
+    world.turn(&record, "echo 42 > answer.txt; false", &[]);
     let talks =
         format!("echo 42 > answer.txt; setsid {marker} & while echo on; do sleep 0.1; done");
     let report = world.turn(&record, &talks, &["--set", "limits.seconds=3"]);

@@ -7,6 +7,9 @@ use crate::support::{PROGRAM, World, run, text};
 /// A hub whose check passes, a record whose unit has committed `line`, and that unit's branch.
 fn begun(line: &str) -> (World, String, String) {
     let world = World::with(&[("a", "1\n"), ("bin", "\0one")], "true");
+    // The backoffice locks the hub after each push, and `fossil commit` gives up at a writer.
+    world.fossil(&["settings", "backoffice-disable", "1"]);
+    world.await_backoffice();
     let record = world.ticket("Together");
     let branch = text(&world.turn(&record, line, &[])["branch"]);
     world.fossil_in("", &["open", "hub.fossil", &branch, "--workdir", "mine"]).exits(0);
@@ -218,6 +221,7 @@ fn a_hub_stays_the_hub_after_it_pushes_to_a_mirror() {
     world.ok(&["down"]);
     world.run(&["up", "-R", "mirror.fossil"]).fails(3, "clone");
 
+    world.await_backoffice();
     std::fs::rename(world.hub(), world.path("moved.fossil")).unwrap();
     world.run(&["init", "-R", "moved.fossil"]).fails(3, "fossil remote off");
     world.fossil_in("", &["remote", "off", "-R", "moved.fossil"]).exits(0);

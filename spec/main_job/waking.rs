@@ -117,6 +117,9 @@ fn closing_the_ticket_ends_its_session_and_down_ends_the_rest() {
     world.fossil(&["ticket", "change", &first, "status", "Closed"]);
     eventually("the session's end", || world.unit(&first)["pid"].is_null());
     assert_eq!(world.unit(&first)["state"], "closed");
+    // `down` also counts a session that has let go of its unit and has yet to exit.
+    let sessions = format!("serve -R {}", world.hub().display());
+    eventually("the session's exit", || processes_with(&sessions).len() <= 1);
     assert_eq!(world.ok(&["down"]), json!({"server": true, "sessions": 1}));
     eventually("the end of every process", || {
         processes_with(world.hub().to_str().unwrap()).is_empty()

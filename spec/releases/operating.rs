@@ -1,5 +1,5 @@
 use std::fs;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
 
 use nix::sys::signal::{SIGKILL, kill};
@@ -74,11 +74,13 @@ fn the_systemd_unit_brings_sessions_back_after_a_reboot() {
 #[test]
 fn a_busy_port_is_named_and_the_last_port_is_kept() {
     let world = World::new();
-    let taken = TcpListener::bind(free_address()).unwrap();
-    let port = taken.local_addr().unwrap().port().to_string();
+    let address = free_address();
+    let (taken, port) = (TcpListener::bind(address).unwrap(), address.port().to_string());
     world.run(&["up", "--port", &port]).fails(4, &format!("port {port}"));
     assert_eq!(world.ok(&["status"])["up"], false);
     drop(taken);
+    // A child that another test is just starting can hold the socket for a moment more.
+    eventually("the port's release", || TcpStream::connect(address).is_err());
     let url = world.ok(&["up", "--port", &port])["url"].take();
     world.ok(&["down"]);
     assert_eq!(world.ok(&["up"])["url"], url);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{PROGRAM, World, eventually, text};
+use crate::support::{PROGRAM, World, eventually, kill, processes_with, text};
 
 fn build(world: &World, name: &str, bytes: impl AsRef<[u8]>) -> String {
     let path = world.write(name, bytes);
@@ -24,6 +24,10 @@ fn notes(world: &World) -> Vec<String> {
 fn a_turn_ends_on_its_own_build_and_everything_else_moves_over_and_back() {
     let world = World::new();
     let dispatcher = world.ok(&["up", "--port", "0"])["pid"].take();
+    // The dispatcher must move by itself. A keeper that looks during the move would start another.
+    for keeper in processes_with(&format!("keep -R {}", world.hub().display())) {
+        kill(keeper.into());
+    }
     let gate = world.write("gate/shut", "").with_file_name("").display().to_string();
     // The new build is the old one with a last line, by which a turn can tell them apart.
     let new = [fs::read(PROGRAM).unwrap(), b"\nthe new build".into()].concat();
@@ -60,8 +64,14 @@ fn a_turn_ends_on_its_own_build_and_everything_else_moves_over_and_back() {
     let reports = world.await_reports(&busy, 2);
     assert_eq!((&reports[0]["text"], &reports[1]["text"]), (&json!("old"), &json!("new")));
     assert_eq!(reports[1]["answers"], json!([during]));
-    let listed = world.ok(&["releases"])["releases"].take();
-    let current = listed.as_array().unwrap().iter().find(|it| it["state"] == "current").unwrap();
+    let mut current = Value::Null;
+    // A process is counted once it has taken its folder again, which is after its move.
+    eventually("three processes on the new build", || {
+        let listed = world.ok(&["releases"])["releases"].take();
+        let found = listed.as_array().unwrap().iter().find(|it| it["state"] == "current");
+        current = found.unwrap().clone();
+        current["processes"] == 3
+    });
     assert_eq!((&current["id"], &current["processes"]), (&json!(id), &json!(3)));
     assert_eq!(current["checkin"], json!(world.checkins().last()));
 
