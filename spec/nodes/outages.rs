@@ -42,7 +42,8 @@ fn a_node_that_lost_its_hints_and_its_cookie_answers_nothing_twice() {
     let record = served.launch("far", "echo Hi", &[]);
     hub.await_reports(&record, 1);
     host.crash();
-    let damage = "rm -r node/index node/hubs/*/ledger-*-* && for it in node/hubs/*/ledger-*; do yes | head -c 9999 > $it; done";
+    // The ledger has no `-wal` or `-shm` if the last process to be killed had just closed it.
+    let damage = "rm -r node/index && rm -f node/hubs/*/ledger-*-* && for it in node/hubs/*/ledger-*; do yes | head -c 9999 > $it; done";
     run(host.world.program("sh").args(["-c", damage]), b"").exits(0);
     hub.sql("UPDATE user SET cookie = NULL");
     let entry = hub.post(&record, "While it was down");

@@ -107,12 +107,13 @@ fn a_renewed_claim_holds_and_the_next_node_goes_on_from_its_checkin() {
     let served = Served::new();
     let (hub, hosts) = (&served.hub, ["a", "b"].map(|name| served.host(name)));
     let (gate, sees_gate) = served.gate();
-    let options = ["--set", &sees_gate, "--set", "limits.claim_seconds=9"];
+    let options = ["--set", &sees_gate, "--set", "limits.claim_seconds=12"];
     let record = served.launch(POOL, &format!("{gate}; {WORK}; echo x >> count"), &options);
     let first = await_holder(&hosts, &record, None);
     let claims =
         || hub.messages(&record, "claim").iter().filter(|it| it["node"] == first.name).count();
-    eventually("a claim older than its own term", || claims() > 4);
+    // A claim is renewed after each third of its term.
+    eventually("a claim older than its own term", || claims() > 3);
     served.open_gate();
     eventually("the first report", || counting(hub, &record).len() == 1);
     let worker = counting(hub, &record)[0]["node"].take();

@@ -27,6 +27,12 @@ pub fn branch(world: &World, record: &str) -> Vec<String> {
 
 /// What is wrong with a hub that is down and whose records have been answered.
 pub fn faults(world: &World) -> Vec<String> {
+    // This is less than the minute for which a stray backoffice of Fossil's would stay.
+    faults_within(world, Duration::from_secs(30))
+}
+
+/// A process counts as left if it has not ended within `patience`.
+fn faults_within(world: &World, patience: Duration) -> Vec<String> {
     let (hub, mut faults) = (Repository::open(&world.hub()).unwrap(), Vec::new());
     for record in world.sql("SELECT tkt_uuid FROM ticket") {
         let reports = world.reports(&record);
@@ -82,7 +88,7 @@ pub fn faults(world: &World) -> Vec<String> {
     }
     let (marker, since) = (world.path("").to_string_lossy().into_owned(), Instant::now());
     // The kernel takes a moment to end what a killed process had started.
-    while !processes_with(&marker).is_empty() && since.elapsed() < Duration::from_secs(5) {
+    while !processes_with(&marker).is_empty() && since.elapsed() < patience {
         std::thread::sleep(Duration::from_millis(20));
     }
     let line = |pid| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
@@ -200,7 +206,10 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
         let report = world.turn(&record, AGENT, &[]);
         assert_eq!(faults(&world), [""; 0]);
         let child = plant(&world, &record, &report);
-        let found = faults(&world);
+        let found = match child {
+            Some(_) => faults_within(&world, Duration::from_secs(5)),
+            None => faults(&world),
+        };
         child.into_iter().for_each(|mut child| drop(child.kill().and_then(|()| child.wait())));
         assert!(found.iter().any(|fault| fault.starts_with(kind)), "{kind} is not in {found:?}");
         if ["fails its check", "unchecked"].contains(&kind) {

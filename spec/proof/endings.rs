@@ -1,10 +1,9 @@
 //! `land` and `terminate` are killed at each fault point, and run again.
 
-use std::os::unix::fs::PermissionsExt;
-
 use ocx2_fossil::Repository;
 
 use super::checker::{self, AGENT};
+use super::half_done::install_as_fossil;
 use super::kills::{self, Point, Victim};
 use crate::support::{World, text};
 
@@ -132,8 +131,7 @@ fn a_landing_may_die_within_its_push() {
         let script = format!(
             "#!/bin/sh\nPATH={path:?}\n[ \"$1\" = http ] || exec fossil \"$@\"\n{first}\nkill -9 $PPID\n"
         );
-        let stand_in = work.world.write("bin/fossil", script);
-        std::fs::set_permissions(stand_in, PermissionsExt::from_mode(0o755)).unwrap();
+        install_as_fossil(&work.world, &script);
         let before = format!("{}:{}", work.world.path("bin").display(), path.display());
         work.world.env.insert("PATH", before.into());
         work.world.run(&work.line(Ending::Land)).exits(-1);

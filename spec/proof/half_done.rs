@@ -93,6 +93,13 @@ fn an_approval_that_is_killed_launches_one_helper() {
     }
 }
 
+/// Makes a script `bin/fossil`. Another process writes it, since a child that another test is just
+/// starting can hold this process's files open, and a file that is open for writing cannot be run.
+pub fn install_as_fossil(world: &World, script: &str) {
+    world.write("stand-in", script);
+    run(world.program("install").args(["-D", "-m", "755", "stand-in", "bin/fossil"]), b"").exits(0);
+}
+
 /// Has the node's `fossil` fail to take the next push, as it does on a busy hub.
 fn refuse_next_push(world: &mut World) {
     let path = world.env["PATH"].clone();
@@ -100,8 +107,7 @@ fn refuse_next_push(world: &mut World) {
         "#!/bin/sh\nPATH={path:?}\n[ \"$1\" = http ] && rm {:?} 2>/dev/null && exit 1\nexec fossil \"$@\"\n",
         world.write("busy", "")
     );
-    let stand_in = world.write("bin/fossil", script);
-    run(world.program("chmod").arg("+x").arg(stand_in), b"").exits(0);
+    install_as_fossil(world, &script);
     world.env.insert("PATH", format!("{}:{}", world.path("bin").display(), path.display()).into());
 }
 

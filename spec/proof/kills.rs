@@ -15,7 +15,7 @@ pub enum Victim {
 }
 
 impl Victim {
-    /// A shell script that can reach only this world's own processes.
+    /// A shell script that can reach only this world's own processes, and outlasts those it kills.
     pub fn line(self, world: &World) -> String {
         let noted = |folder| {
             format!(r#"$(grep -ho '"pid":[0-9]*' node/hubs/*/{folder}/process.json | cut -d: -f2)"#)
@@ -28,9 +28,10 @@ impl Victim {
         };
         format!(
             r#"world={:?}; cd "$world" || exit
-            for pid in {pids}; do grep -qF "$world" /proc/$pid/cmdline && kill -9 $pid && hit=1; done
+            for pid in {pids}; do grep -qF "$world" /proc/$pid/cmdline && kill -9 $pid && hit="$hit $pid"; done
             [ -z "$hit" ] || echo {self:?} >> hits
-            : > struck"#,
+            : > struck
+            for pid in $hit; do while grep -qsF "$world" /proc/$pid/cmdline; do sleep 0.01; done; done"#,
             world.path("")
         )
     }

@@ -97,11 +97,12 @@ fn the_dispatcher_outlasts_a_full_disk_under_the_node() {
         trap '"$0" -R hub.fossil down' EXIT
         pid=$("$0" -R hub.fossil up --no-server --json | grep -o '"pid":[0-9]*' | cut -d: -f2)
         head -c 9000000 /dev/zero > node/filler || true
-        for n in 1 2 3; do fossil ticket change "$1" icomment "While full $n" -R hub.fossil --user boss; done
+        eval "$2"
         sleep 2; rm node/filler
         "$0" -R hub.fossil wait "$1" --json
         kill -0 $pid"#;
-    world.with_own_mounts(script, &[PROGRAM, &record]).exits(0);
+    let comments = [1, 2, 3].map(|n| world.commenting("boss", &record, &format!("While full {n}")));
+    world.with_own_mounts(script, &[PROGRAM, &record, &comments.join("\n")]).exits(0);
     let reports = world.reports(&record);
     let answers = reports.iter().map(|report| report["answers"].as_array().unwrap().len());
     assert_eq!(answers.sum::<usize>(), 4);
