@@ -6,10 +6,16 @@ const { browse, given, see, shots, signIn, url, visit } = require("./visit.cjs")
 
 /** @typedef {import("playwright-core").Page} Page */
 
+/** A click returns once the next page has begun to arrive, which is before its script has run.
+ * @param {import("playwright-core").Locator} target */
+async function clickAndLoad(target) {
+  await target.click();
+  await target.page().waitForLoadState();
+}
 /** @param {Page} page @param {string} name */
-const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+const press = (page, name) => clickAndLoad(page.getByRole("button", { name, exact: true }));
 /** @param {Page} page @param {string} name */
-const follow = (page, name) => page.getByRole("link", { name, exact: true }).first().click();
+const follow = (page, name) => clickAndLoad(page.getByRole("link", { name, exact: true }).first());
 /** @param {Page} page @param {string} name */
 const shoot = (page, name) => page.screenshot({ path: `${shots}/${name}.png`, fullPage: true });
 
@@ -96,14 +102,17 @@ const visits = {
     await see(page, ".ocx-row", "Another task");
     assert.equal(await page.locator("[name=note]:focus").inputValue(), "It reads well.");
     // With the next page's guard paused, a click comes as soon after Pass as a double click's does.
-    await page.addInitScript(() =>
-      addEventListener("DOMContentLoaded", () => document.getAnimations().forEach((it) => it.pause())),
-    );
+    await page.addInitScript(() => {
+      const paused = new CSSStyleSheet();
+      paused.replaceSync("* { animation-play-state: paused !important }");
+      document.adoptedStyleSheets = [paused];
+    });
     await press(page, "Pass");
     const land = page.getByRole("button", { name: "Land", exact: true });
     assert.equal(await land.evaluate((it) => getComputedStyle(it).pointerEvents), "none");
-    await page.waitForLoadState();
-    await page.evaluate(() => document.getAnimations().forEach((it) => it.play()));
+    await page.evaluate(() => {
+      document.adoptedStyleSheets = [];
+    });
     await press(page, "Land");
     await page.goto(record);
     await see(page, "#ocx-state .ocx-badge", "landed");

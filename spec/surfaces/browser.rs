@@ -112,6 +112,8 @@ fn output_still_arrives_behind_the_users_own_server() {
     world.up();
     let record = world.ticket("Own server");
     world.start(&record, &format!("until [ -e ~/first ]; do sleep 0.05; done; {GATED}"), &[]);
+    // A turn's panel is on the page before its home is made.
+    eventually("the agent's home", || world.place(&record, "bot").join("home").exists());
     let (port, extensions) = (free_port(), world.place(&record, "bot").join("../../ext"));
     let mut fossil = world.program("fossil");
     fossil.args(["server", "--nojail", "--port", &format!("127.0.0.1:{port}"), "--extroot"]);

@@ -1,10 +1,10 @@
 //! Fossil's own forms, while agents write to the hub.
 
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Visitor, answer_to};
-use crate::support::{World, form_token, run};
+use crate::support::{World, eventually, form_token, run};
 
 impl Visitor<'_> {
     /// Submits one of Fossil's forms as a browser does. `kind` is `curl`'s option for a field.
@@ -27,6 +27,16 @@ fn writing(world: &World) -> rusqlite::Connection {
     writer.busy_timeout(Duration::from_secs(60)).unwrap();
     writer.execute_batch("BEGIN IMMEDIATE").unwrap();
     writer
+}
+
+/// Whether the server is still answering a client that has left. Its socket is in `CLOSE_WAIT` then.
+fn has_abandoned_request(url: &str) -> bool {
+    let port: u16 = url.rsplit(':').next().unwrap().parse().unwrap();
+    let own = format!(":{port:04X}");
+    std::fs::read_to_string("/proc/net/tcp").unwrap().lines().any(|line| {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        matches!(fields[..], [_, local, _, "08", ..] if local.ends_with(&own))
+    })
 }
 
 #[test]
@@ -67,9 +77,13 @@ fn a_form_whose_sender_has_left_is_not_sent_again() {
     let fields = ["icomment=Twice", "username=boss", "submit=1"];
     let mut gives_up = boss.submitting(&page, "-d", &fields);
     run(gives_up.args(["-m", "1"]), b"").exits(28);
+    let left = Instant::now();
     // Longer than the longest pause between two tries.
     let some_tries = || std::thread::sleep(Duration::from_secs(2));
     some_tries();
+    // A try that began before the sender left would be stored if the lock went first.
+    eventually("the last try", || !has_abandoned_request(&boss.url));
+    assert!(left.elapsed() < Duration::from_secs(30), "it tried until its patience ran out");
     drop(writer);
     assert_eq!(boss.submit(&page, "-d", &fields).0, 302);
     some_tries();

@@ -57,6 +57,8 @@ fn a_form_counts_once_however_often_it_is_sent() {
 #[test]
 fn a_conflict_says_what_comes_next_and_landed_work_reads_landed() {
     let world = World::with(&[("answer.txt", "41\n")], "true");
+    let day = || jiff::Timestamp::now().as_second() / 86_400;
+    let first_day = day();
     let (first, second) = (world.ticket("First"), world.ticket("Second"));
     let checkins =
         [(&first, FIX), (&second, "test -e ~/did && sleep 600; touch ~/did; echo 43 > answer.txt")]
@@ -71,7 +73,10 @@ fn a_conflict_says_what_comes_next_and_landed_work_reads_landed() {
     says(&front, &["it conflicts with <code>trunk</code> in <code>answer.txt</code>", ">landed<"]);
     assert!(!front.contains(">Land<") && !front.contains("terminated"), "{front}");
     says(&boss.page("search?text=quokkas"), &["First", "#entry-"]);
-    says(&boss.page("activity?since=today"), &["What landed", "Cost by agent", "Cost by ticket"]);
+    let today = boss.page("activity?since=today");
+    // After midnight the work is yesterday's.
+    let activity = if day() == first_day { today } else { boss.page("activity?since=24h") };
+    says(&activity, &["What landed", "Cost by agent", "Cost by ticket"]);
     let late = format!("checkin={}&verdict=fail&note=Late&back=front", checkins[0]);
     says(&boss.send(&boss.page("launch"), "audit", &late).1, &["landed"]);
 }

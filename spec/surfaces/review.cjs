@@ -52,6 +52,7 @@ const visits = {
 
   async land(page) {
     await page.getByRole("link", { name: "Since my verdict" }).click();
+    await page.waitForLoadState();
     await see(page, ".ocx-changed", "1 file");
     await see(page, ".ocx-comment:has-text('Round once')", "lines changed");
     await see(page, ".ocx-quote:has-text('Why 20?')", "lines unchanged");
