@@ -178,11 +178,22 @@ impl World {
         hubs.flatten().next().unwrap().path().join(format!("units/{record}-{login}"))
     }
 
-    /// Waits until a record has this many reports, and gives them.
+    /// Waits until a record has this many reports, and gives them. A report reaches the hub a
+    /// moment before its turn is over, so this also waits until no unit there is still sending.
     #[track_caller]
     pub fn await_reports(&self, record: &str, count: usize) -> Vec<Value> {
         eventually(&format!("report {count}"), || self.reports(record).len() >= count);
-        self.reports(record)
+        let reports = self.reports(record);
+        eventually("the end of the turn that reported", || !self.is_sending_to(record));
+        reports
+    }
+
+    fn is_sending_to(&self, record: &str) -> bool {
+        let inside = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        inside(Path::new(&self.env["OCX2_HOME"]).join("hubs"))
+            .flat_map(|hub| inside(hub.path().join("units")))
+            .filter(|unit| unit.file_name().to_string_lossy().starts_with(record))
+            .any(|unit| unit.path().join("outbox.json").exists())
     }
 }
 

@@ -7,6 +7,7 @@
 pub(crate) fn point(step: &str, subject: impl AsRef<std::path::Path>) {
     use std::io::{Seek, Write};
 
+    stall_by_chance(step);
     let Some(node) = std::env::var_os("OCX2_HOME") else { return };
     let folder = std::path::Path::new(&node).join("faults");
     let Ok(mut seen) = std::fs::File::options().append(true).open(folder.join("seen")) else {
@@ -21,6 +22,16 @@ pub(crate) fn point(step: &str, subject: impl AsRef<std::path::Path>) {
     let taken = folder.join("taken");
     if [name, nth].iter().any(|armed| std::fs::rename(folder.join(armed), &taken).is_ok()) {
         let _ = std::process::Command::new("sh").arg(taken).status();
+    }
+}
+
+/// A build made with `OCX2_TEST_STALL=sent,started` waits at half of the points of those steps, as
+/// a busy machine may. That shows which tests look at a result before it is complete.
+#[cfg(feature = "faults")]
+fn stall_by_chance(step: &str) {
+    let mut steps = option_env!("OCX2_TEST_STALL").unwrap_or_default().split(',');
+    if steps.any(|it| it == step) && super::random::random::<1>()[0] < 128 {
+        std::thread::sleep(std::time::Duration::from_millis(500));
     }
 }
 
