@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::client::Client;
 use super::conversation::{Conversation, said};
 use super::stream::Call;
-use super::{Failure, ToolSpec, Tools, red_check};
+use super::{Failure, ToolSpec, Tools, red_check, written};
 use crate::{clip, head, tail};
 
 const RULES: &str = "You are a programmer working in a project's folder. Use the tools to look at \
@@ -70,7 +70,7 @@ pub fn converse(
     for step in 0..STEPS {
         let mut reply = conversation.ask(RULES, &offered, client)?;
         if reply.calls.is_empty() {
-            reply.calls = work.written_as_text(&reply.text);
+            reply.calls = written::calls(&reply.text, &offered);
             if !reply.calls.is_empty() {
                 reply.text.clear();
             }
@@ -180,42 +180,6 @@ impl Work<'_> {
     fn objection(&mut self) -> Option<String> {
         let checkable = self.unchecked && self.specs.iter().any(|spec| spec.name == "check");
         checkable.then(|| red_check(self.tools).ok().flatten())?
-    }
-
-    /// The calls that a server left in the text: each in its tags, or one as the whole reply.
-    fn written_as_text(&self, text: &str) -> Vec<Call> {
-        let tagged = text.split("<tool_call>").skip(1);
-        let tagged = tagged.filter_map(|part| part.split("</tool_call>").next());
-        // A broken call is still a call, so that the model hears what is wrong with it.
-        let call = |part: &str| {
-            let mut written = serde_json::from_str(part).unwrap_or(Value::Null);
-            let name = written["name"].as_str().unwrap_or_default().to_owned();
-            let arguments = match written.get_mut("arguments").map(Value::take) {
-                Some(Value::String(text)) => text,
-                other => other.map(|it| it.to_string()).unwrap_or_default(),
-            };
-            self.whole_call(part).unwrap_or(Call { name, arguments, ..Call::default() })
-        };
-        let calls: Vec<_> = tagged.filter(|part| part.trim().starts_with('{')).map(call).collect();
-        if !calls.is_empty() {
-            return calls;
-        }
-        let opens_call = |spec: &ToolSpec| {
-            text.trim_start().starts_with(&format!(r#"{{"name": "{}", "arguments""#, spec.name))
-        };
-        let broken = self.specs.iter().any(opens_call).then(Call::default);
-        self.whole_call(text).or(broken).into_iter().collect()
-    }
-
-    fn whole_call(&self, text: &str) -> Option<Call> {
-        let (start, end) = (text.find('{')?, text.rfind('}')?);
-        let lead = text[..start].trim();
-        let wrapped = lead.is_empty() || (lead.starts_with(['`', '<']) && !lead.contains(' '));
-        let call: Value = serde_json::from_str(text.get(start..=end).filter(|_| wrapped)?).ok()?;
-        let spec = self.specs.iter().find(|spec| call["name"] == spec.name)?;
-        let arguments = call.get("arguments").or(call.get("parameters"))?;
-        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-        Some(Call { name: spec.name.clone(), arguments, ..Call::default() })
     }
 }
 

@@ -128,7 +128,8 @@ impl<'a> Client<'a> {
             }
         };
         let mut noted = Instant::now();
-        let reply = stream::read(BufReader::new(stream), &mut || {
+        let offered = request["tools"].as_array().map_or(&[][..], Vec::as_slice);
+        let reply = stream::read(BufReader::new(stream), offered, &mut || {
             // The note keeps a slow reply from counting as an idle turn.
             if noted.elapsed() > Duration::from_secs(10) {
                 self.note("The model is still writing.");

@@ -10,6 +10,7 @@ mod dialect;
 mod repair;
 mod stream;
 mod suspects;
+mod written;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -5,6 +5,7 @@ use std::io::BufRead;
 
 use serde_json::Value;
 
+use super::written;
 use crate::head;
 
 #[derive(Default)]
@@ -39,7 +40,11 @@ impl Reply {
     }
 }
 
-pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, String> {
+pub fn read(
+    stream: impl BufRead,
+    offered: &[Value],
+    alive: &mut dyn FnMut(),
+) -> Result<Reply, String> {
     let mut reply = Reply::default();
     // Where in `reply.calls` each index of the stream goes on.
     let mut places = BTreeMap::<Option<u64>, usize>::new();
@@ -68,6 +73,8 @@ pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, Stri
         let words = choice["delta"]["content"].as_str().unwrap_or_default();
         reply.text += words;
         if first_line.is_none() && words.contains('\n') {
+            let as_call =
+                |line: &str| written::bare_call(line, offered).map(|_| line.trim().to_owned());
             first_line = reply.text.trim_start().split_once('\n').map(|(line, _)| as_call(line));
         }
         // A model that writes its call as bare text may go on to guess what follows it, until the
@@ -120,12 +127,6 @@ pub fn read(stream: impl BufRead, alive: &mut dyn FnMut()) -> Result<Reply, Stri
         reply.thought_bytes += std::mem::take(&mut reply.text).len();
     }
     Ok(reply)
-}
-
-/// The line, if it is one whole call of a tool.
-fn as_call(line: &str) -> Option<String> {
-    let call: Value = serde_json::from_str(line).ok()?;
-    (call["name"].is_string() && call["arguments"].is_object()).then(|| line.trim().to_owned())
 }
 
 /// The message of an error, wherever this server puts it.

@@ -105,6 +105,12 @@ fn a_reply_that_runs_on_after_a_bare_call_is_that_call() {
 }
 
 #[test]
+fn an_answer_that_opens_with_a_call_of_no_tool_is_kept_whole() {
+    let answer = "{\"name\": \"deploy\", \"arguments\": {}}\nis what the server sends.";
+    assert_eq!(desk().turn(at(&in_order(vec![say(answer)])), "task").answer, answer);
+}
+
+#[test]
 fn a_bare_call_that_is_not_valid_json_is_not_taken_for_the_answer() {
     let broken = say(r#"{"name": "read", "arguments": {"path": "\s"}} Now I will look."#);
     let model = in_order(vec![broken, say(r#"{"name": "a package"}"#)]);
