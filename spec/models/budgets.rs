@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{add_runner, assert_holds, in_order, native_turn, say};
-use crate::support::{World, eventually, text};
+use crate::support::{PROGRAM, World, eventually, text};
 
 /// A world with the runner `paid`, which states that each of its turns cost $3.
 fn with_paid_runner() -> World {
@@ -39,6 +39,19 @@ fn a_record_at_its_cap_refuses_helpers_and_waits_for_a_higher_one() {
     assert!(answers.as_array().unwrap().contains(&json!(waiting)));
 }
 
+#[test]
+fn a_cap_that_is_reached_as_a_turn_takes_its_slot_holds_that_turn() {
+    let world = with_paid_runner();
+    let record = world.ticket("Dear");
+    world.arm("taken-slot", &format!("{PROGRAM:?} -R hub.fossil turn {record} other paid"));
+    world.ok(&["start", &record, "bot", "paid", "--set=limits.record_usd=2"]);
+    eventually("the cap's notice, or a second turn", || {
+        !world.messages(&record, "waits").is_empty() || world.reports(&record).len() > 1
+    });
+    let logins = Vec::from_iter(world.reports(&record).iter().map(|it| text(&it["login"])));
+    assert_eq!(logins, ["other"]);
+}
+
 /// Launches three tries at one ticket, of which each costs $3 and 100 tokens, on a node that takes
 /// one turn at a time. Gives the reasons why the two that never start wait.
 fn tries_under(policy: &str, more: &[&str]) -> Vec<Value> {
@@ -56,9 +69,6 @@ fn tries_under(policy: &str, more: &[&str]) -> Vec<Value> {
     let notifier = text(&world.ok(&["launch", "notify", "--program", "cat"])["record"]);
     let launch = ["launch", "agent", "Dear", "--runner", "paid", "--tries", "3"];
     let record = text(&world.ok(&[&launch[..], more].concat())["record"]);
-    // A try looks at the caps before it joins the line, so all three join before one can spend.
-    let line = || std::fs::read_dir(world.path("node/line")).into_iter().flatten();
-    eventually("all three tries in the node's line", || line().count() >= 3);
     world.write("gates/open", "");
 
     assert_holds(&world.await_reports(&notifier, 1)[0]["text"], "has reached a cap");

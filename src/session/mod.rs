@@ -197,6 +197,11 @@ impl Session {
                 self.slot = slot;
                 return Ok(Next::Sleep(None));
             }
+            // The turn that freed the slot may have just reached a cap, or paused the account.
+            hub.refresh()?;
+            if hub.wait_reason(&self.unit(hub)?)?.is_some() {
+                return Ok(Next::Again);
+            }
         }
         if let Some(unit) = claim::take(hub, &self.record, *unit)? {
             self.take_turn(hub, unit, ManualOptions::default())?;
