@@ -30,6 +30,7 @@ fn a_revert_takes_one_landing_out_and_reopens_its_ticket() {
 
     let reverted = world.ok(&["revert", &bad.record, "It breaks the build"]);
     assert_eq!(reverted["landed"], world.trunk());
+    assert!(text(&reverted["text"]).contains("`bot` still has an earlier input"), "{reverted}");
     assert_eq!(reverted["check"]["passed"], true);
     assert_eq!(files(&world, "trunk"), "good notes");
     assert_eq!([world.status(&bad.record), world.status(&good.record)], ["Open", "Closed"]);
@@ -47,7 +48,8 @@ fn a_revert_takes_one_landing_out_and_reopens_its_ticket() {
 fn a_reverted_ticket_waits_for_a_reply() {
     let world = project();
     let bad = landed(&world, "Bad", "echo bad > bad");
-    world.ok(&["revert", &bad.record, "It breaks the build"]);
+    let said = text(&world.ok(&["revert", &bad.record, "It breaks the build"])["text"]);
+    assert!(said.contains("No agent takes this up"), "{said}");
     let item = world.await_queued(&bad.record, "a revert left it open");
     assert_eq!((&item["kind"], &item["waits_for"]), (&json!("question"), &json!("person")));
     world.post(&bad.record, "Try again");

@@ -123,9 +123,14 @@ impl Revert<'_> {
             escape::comment(&summary(&command)),
         ));
         let revert = tree.commit(&hub.repo, &mut push, into, &comment, (&tree.base, None))?;
+        let units = hub.units_on(&self.record.hash)?;
+        let next = match units.iter().find(|it| !it.is_ended() && it.waiting_since().is_some()) {
+            Some(unit) => format!("`{}` still has an earlier input to answer.", unit.login),
+            None => "No agent takes this up until someone replies.".into(),
+        };
         let text = format!(
-            "Reverted [{name}]({name}) in {} as {}. {} passed on that tree. \
-             No agent takes this up until someone replies.",
+            "Reverted {} in {} as {}. {} passed on that tree. {next}",
+            escape::link(self.landed),
             escape::code(into),
             escape::link(&revert),
             escape::code(&summary(&command)),
@@ -178,9 +183,10 @@ impl Revert<'_> {
         let patch_name = format!("revert-{name}.patch");
         push.attach_as(record, &patch_name, patch.into_bytes())?;
         let mut text = format!(
-            "Reverting [{name}]({name}) in {} {why}.\n\nNothing is reverted yet. Take that \
+            "Reverting {} in {} {why}.\n\nNothing is reverted yet. Take that \
              landing's changes out, keep all later work, and make the check pass. The attached \
              `{patch_name}` undoes the landing as it was then.",
+            escape::link(self.landed),
             escape::code(&candidate.into)
         );
         let is_there = |unit: &&Unit| !unit.is_ended() && unit.login != by;
