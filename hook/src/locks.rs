@@ -1,6 +1,7 @@
 //! The kernel's list of file locks, which can be read without opening the file or taking a lock.
 
-use std::fs;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -12,7 +13,8 @@ pub struct Lock {
     pub first_byte: u64,
 }
 
-/// The locks held on this file's inode number, which a file on another device may share.
+/// The locks held on this file's inode number, which a file on another device may share. A lock
+/// may be given more than once.
 pub fn locks_on(path: &Path) -> Vec<Lock> {
     let Ok(file) = path.metadata() else { return Vec::new() };
     let inode = format!(":{}", file.ino());
@@ -25,5 +27,9 @@ pub fn locks_on(path: &Path) -> Vec<Lock> {
         }),
         _ => None,
     };
-    fs::read_to_string("/proc/locks").unwrap_or_default().lines().filter_map(lock).collect()
+    // The kernel gives a page of the list for each read, and goes on by line number. If a lock ends
+    // between two reads, it skips a line. So whole pages are read, and the list is read three times.
+    let lists = ["/proc/locks"; 3].into_iter().flat_map(File::open);
+    let lines = lists.flat_map(|list| BufReader::new(list).lines().map_while(Result::ok));
+    lines.filter_map(|line| lock(&line)).collect()
 }
