@@ -187,6 +187,8 @@ impl Dispatcher {
         if !self.landers.is_due() {
             return self.landers.left();
         }
+        // The log is read before a new lander adds to it.
+        let died_of = last_words(&hub.lander());
         match start_lander(hub) {
             Ok(false) if self.landers.failures == 0 => {}
             Ok(false) => {
@@ -194,7 +196,7 @@ impl Dispatcher {
                 trouble.clear();
             }
             Ok(true) => {
-                trouble.report(&last_words(&hub.lander()), &self.landers, || hub.reopen());
+                trouble.report(&died_of, &self.landers, || hub.reopen());
                 self.landers.fail();
             }
             Err(error) => {

@@ -228,11 +228,13 @@ impl Listed {
         if !has_changed && !is_to_start {
             return Ok(true);
         }
+        // Every start that is counted so far has ended with the work still there. The log is read
+        // before a new session adds to it.
+        let died_of = (is_to_start && self.tries.failures > 0).then(|| last_words(&session));
         wake_or_start(hub, record, login)?;
         if self.is_missing {
-            // Every start that is counted so far has ended with the work still there.
-            if self.tries.failures > 0 && self.tries.is_due() {
-                trouble.report(&last_words(&session), &self.tries, || hub.reopen());
+            if let Some(cause) = died_of {
+                trouble.report(&cause, &self.tries, || hub.reopen());
             }
             self.tries.fail();
         }
