@@ -65,9 +65,12 @@ impl Place {
     /// A unit keeps its place only while its work goes on by itself.
     fn of(judging: &Judging, conflict: LandingEntry) -> Result<Option<Self>> {
         let (hub, LandingEntry { record, landing, .. }) = (judging.hub, conflict);
+        // A check-in that arrived between the next two reads would make the place seem gone.
+        let one_moment = hub.reading()?;
         let unit = landing.to.0.first().map_or(Ok(None), |login| hub.unit(&record, login))?;
         let Some(unit) = &unit else { return Ok(None) };
         let Some(offer) = Offer::of(hub, unit.checkin.as_deref())? else { return Ok(None) };
+        drop(one_moment);
         if hub.is_closed(&record)? || hub.repo.leads_on_to(&landing.checkin, &landing.into)? {
             return Ok(None);
         }

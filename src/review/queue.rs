@@ -204,6 +204,10 @@ fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Item>> {
             Ok(None) => why_not_landed(hub, into, under_way.as_ref()),
             Err(error) => (WaitsFor::Person, format!("it cannot be judged: {}", error.explained())),
         };
+        // A landing that ended just now is no obstacle for a person to clear.
+        if waits_for == WaitsFor::Person && hub.repo.leads_on_to(checkin, into)? {
+            continue;
+        }
         let failed = match offer.has_failed() {
             true => hub.landings_of(&unit.record, checkin)?.pop().map(|it| it.landing),
             false => None,
