@@ -123,9 +123,11 @@ impl Lander {
         };
         let (landed, red) = (with(LandingOutcome::Landed), with(LandingOutcome::CheckFailed));
         self.is_wary = landed.is_empty() && (self.is_wary || !red.is_empty());
-        let records = Vec::from_iter(landed.iter().filter_map(|it| it.record_hash()));
-        for why in tidy_up(hub, &records).unwrap_or_else(|error| vec![error.explained()]) {
-            tracing::warn!("{why}");
+        if !landed.is_empty() {
+            let records = Vec::from_iter(landed.iter().filter_map(|it| it.record_hash()));
+            for why in tidy_up(hub, &records).unwrap_or_else(|error| vec![error.explained()]) {
+                tracing::warn!("{why}");
+            }
         }
         for (attempt, result) in settled {
             let checkin = &attempt.candidate.checkin;
