@@ -55,10 +55,7 @@ impl Note {
         if !note.lines().any(|line| PLACE.is_match(line)) {
             return Ok(Self { text: note.into(), comments: Vec::new() });
         }
-        let files = hub.repo.files(checkin)?;
-        let main = hub.repo.main_tip()?;
-        let start = hub.repo.common_ancestor(checkin, &main)?.unwrap_or(main);
-        let old_files = hub.repo.files(&start)?;
+        let (old_files, files) = super::sides(hub, checkin, &hub.repo.main_tip()?)?;
         let (mut read, mut is_in_comment) = (Self::default(), false);
         for line in note.lines() {
             let found = PLACE.captures(line).and_then(|found| {

@@ -120,7 +120,7 @@ impl Turn {
             escape::printable(note).chars().take(NOTE_CHARACTERS + COMMENT_CHARACTERS).collect();
         let verdict = format!("{word}: {note}");
         hub.signed_tag(&mut draft.push, &self.base(), VERDICT_TAG, verdict.trim_end())?;
-        draft.notes.push(format!("Verdict on [{0}]({0}): {word}.", short(&self.base())));
+        draft.notes.push(format!("Verdict on {}: {word}.", escape::link(&self.base())));
         Ok(())
     }
 

@@ -121,8 +121,9 @@ impl Turn {
         );
         let parents = (&*snapshot.base, checkout.merged.as_deref());
         let checkin = snapshot.commit(&hub.repo, &mut draft.push, &branch, &comment, parents)?;
-        let (name, on, passed) = (short(&checkin), escape::code(&branch), escape::code(check));
-        let mut notes = vec![format!("Committed [{name}]({name}) on {on}; {passed} passed.")];
+        let (link, on, passed) =
+            (escape::link(&checkin), escape::code(&branch), escape::code(check));
+        let mut notes = vec![format!("Committed {link} on {on}; {passed} passed.")];
         if !checkout.conflicts.is_empty() {
             let paths = Vec::from_iter(checkout.conflicts);
             notes.push(format!("It settles merge conflicts in {}.", named(&paths)));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ocx2_protocol::short;
+use ocx2_protocol::{escape, short};
 use serde::{Deserialize, Serialize};
 
 use super::Turn;
@@ -167,7 +167,7 @@ impl Turn {
         };
         let why = "its branch was closed, renamed or forked";
         Ok((!hub.repo.is_ancestor(own, &self.base())?)
-            .then(|| format!("The tree no longer holds [{0}]({0}): {why}.", short(own))))
+            .then(|| format!("The tree no longer holds {}: {why}.", escape::link(own))))
     }
 
     /// Merges what others have committed into the tree, keeping the tree's own changes, and gives

@@ -107,7 +107,7 @@ pub fn parse(table: &Table, words: &[OsString], surface: Surface) -> Result<Aske
                 |part: &&str| !part.starts_with("Usage:") && !part.starts_with("For more");
             let parts = said.trim_start_matches("error: ").split("\n\n").take_while(is_cause);
             let cause = Vec::from_iter(parts.flat_map(str::split_whitespace)).join(" ");
-            return Err(Error::bad_input(cause, format!("see `ocx2 help {}`", row.spec.name)));
+            return Err(row.spec.misused(cause));
         }
     };
     let one = |id| matches.get_one::<String>(id).cloned();

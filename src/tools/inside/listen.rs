@@ -1,5 +1,6 @@
 //! The tool `listen`, which makes a unit follow another record.
 
+use ocx2_protocol::escape;
 use ocx2_protocol::signal::Signal;
 
 use crate::tools::common::prelude::*;
@@ -63,7 +64,7 @@ impl Tool for Listen {
                 return Err(Error::refused(message, "drop one with `--stop`"));
             }
             let verb = if self.stop { "no longer follows" } else { "now follows" };
-            let text = format!("`{login}` {verb} [{0}]({0}).", short(&other));
+            let text = format!("`{login}` {verb} {}.", escape::link(&other));
             let said = Signal::Listen { login: login.clone(), record: other, stop: self.stop };
             hub.say(&call.user()?, &own, &text, &said)?;
         }

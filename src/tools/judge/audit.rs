@@ -176,10 +176,10 @@ impl Tool for Audit {
         let notice = landed.clone().or(notice);
         if let Some(record) = &record {
             let text = format!(
-                "Verdict on [{0}]({0}): {verdict}.{2}\n\n{1}",
-                short(&checkin),
-                escape::markdown(&read.with_code()),
-                notice.as_ref().map(|it| format!(" {it}")).unwrap_or_default()
+                "Verdict on {}: {verdict}.{}\n\n{}",
+                escape::link(&checkin),
+                notice.as_ref().map(|it| format!(" {it}")).unwrap_or_default(),
+                escape::markdown(&read.with_code())
             );
             let said = Signal::Verdict { checkin: checkin.clone(), passed, tag: tag.clone() };
             hub.signed_entry(&mut push, record, text.trim_end(), &said)?;
