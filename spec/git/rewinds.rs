@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::following::with_team;
 use super::history::{PROJECT, refs_of};
 use crate::support::{PROGRAM, World, run, text};
 
@@ -105,18 +106,34 @@ fn a_red_merge_does_not_become_trunk() {
     );
 }
 
-#[test]
-fn a_git_that_defaults_to_reftable_gets_the_whole_export() {
-    let mut world = World::with_git();
+/// Has each `git` of this world run a shell line first, in which `$git` is the real one.
+fn with_git_after(mut world: World, line: &str) -> World {
     let git = world.sh_in("", "command -v git");
-    world.write(
-        "bin/git",
-        format!("#!/bin/sh\nGIT_DEFAULT_REF_FORMAT=reftable exec {} \"$@\"\n", git.trim()),
-    );
-    world.sh_in("", "chmod +x bin/git");
+    world.write("git.sh", format!("#!/bin/sh\ngit={}\n{line}\nexec $git \"$@\"\n", git.trim()));
+    world.sh_in("", "install -D git.sh bin/git");
     let path = [world.path("bin")].into_iter().chain(std::env::split_paths(&world.env["PATH"]));
     world.env.insert("PATH", std::env::join_paths(path).unwrap());
-    let world = world.imported();
+    world
+}
+
+#[test]
+fn a_push_that_came_during_a_poll_and_is_then_taken_back_is_a_rewind() {
+    let world = with_team(World::with_git());
+    world.git_commit("mate", "late", "1\n");
+    let (mate, once) = (world.path("mate"), world.write("once", ""));
+    let push = format!("rm {once:?} && env -i $git -C {mate:?} push -q");
+    let world = with_git_after(world, &format!("case \" $* \" in *' fetch '*) {push};; esac"));
+    world.ok(&["follow", "--once"]);
+    assert_eq!(world.cat("trunk", "late"), "1\n");
+    world.sh_in("mate", "git reset -q --hard HEAD~1; git push -qf");
+    let polled = world.plain(&["follow", "--once"]);
+    assert!(format!("{polled:?}").contains("--rewind follow"), "{polled:?}");
+}
+
+#[test]
+fn a_git_that_defaults_to_reftable_gets_the_whole_export() {
+    let world =
+        with_git_after(World::with_git(), "export GIT_DEFAULT_REF_FORMAT=reftable").imported();
     assert_eq!(world.export_afresh("out.git"), refs_of(&world, PROJECT));
 }
 

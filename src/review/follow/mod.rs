@@ -67,8 +67,9 @@ fn remote_in(hub: &Hub, settings: &Settings) -> Result<Remote> {
     Remote::named(url)?.with_secret(hub, NODE_LOGIN, settings.follow_secret.as_deref())
 }
 
-/// Imports, unless both sides stand as they did after the last import. Then it costs one
-/// `git ls-remote`. Fails for as long as something is left for a person to settle.
+/// Imports, unless both sides stand as they did before the last import. Then it costs one
+/// `git ls-remote`. Their state after that import would hide what either side did while it ran.
+/// Fails for as long as something is left for a person to settle.
 pub(crate) fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
     let (remote, folder) = (&remote_in(hub, settings)?, hub.upstream_follower().0);
     // A hold on the hub is a freeze: only a person moves the main branch meanwhile.
@@ -81,13 +82,10 @@ pub(crate) fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
     if !listed.status.success() {
         return Err(remote.unreachable(&listed));
     }
-    let state = || -> Result<String> {
-        let trunk = hub.repo.find_main_tip()?;
-        let seen = hub.repo.setting(crate::git::seen::ROW)?;
-        let ours = format!("{trunk:?} {seen:?} {:?} {:?}", settings.follow, settings.check);
-        Ok(ocx2_fossil::hash(&[ours.as_bytes(), &listed.stdout].concat()))
-    };
-    let (path, now) = (folder.join("imported.json"), state()?);
+    let (trunk, seen) = (hub.repo.find_main_tip()?, hub.repo.setting(crate::git::seen::ROW)?);
+    let ours = format!("{trunk:?} {seen:?} {:?} {:?}", settings.follow, settings.check);
+    let now = ocx2_fossil::hash(&[ours.as_bytes(), &listed.stdout].concat());
+    let path = folder.join("imported.json");
     let last = files::read_cached::<(String, Option<Error>)>(&path).filter(|it| it.0 == now);
     let unsettled = match last {
         Some((_, unsettled)) => unsettled,
@@ -98,7 +96,7 @@ pub(crate) fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
                 Import { hub, user, remote, branch, on_rewind, check, progress }.run()?;
             hub.dispatcher().poke();
             let unsettled = imported.unsettled().into_iter().next();
-            files::write_cached(&path, &(state()?, &unsettled))?;
+            files::write_cached(&path, &(now, &unsettled))?;
             unsettled
         }
     };
