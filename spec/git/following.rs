@@ -130,6 +130,34 @@ fn a_proposed_title_gives_the_forge_no_order() {
 }
 
 #[test]
+fn a_red_merge_is_checked_once_however_many_polls_follow() {
+    let world = with_team(World::with_git());
+    world.fossil_commit("ours", "1\n", &[]);
+    world.ok(&["settings", "check=! test -e ours -a -e theirs"]);
+    mate_pushes(&world, "theirs", "2\n");
+    world.write("node/faults/seen", "");
+    let checks_after_a_poll = || {
+        world.run(&["follow", "--once"]);
+        world.sh_in("", "cat node/faults/seen").matches("checking-landing").count()
+    };
+    let first = checks_after_a_poll();
+    assert!(first > 0 && !world.fossil(&["ls", "-r", "trunk"]).contains("theirs"));
+    assert_eq!([checks_after_a_poll(), checks_after_a_poll()], [first; 2]);
+}
+
+#[test]
+fn a_hub_restored_to_an_earlier_state_follows_again() {
+    let world = with_team(World::with_git());
+    world.fossil(&["backup", "backup.fossil"]);
+    mate_pushes(&world, "later", "2\n");
+    world.ok(&["follow", "--once"]);
+    world.await_backoffice();
+    world.sh_in("", "rm hub.fossil*; mv backup.fossil hub.fossil");
+    world.ok(&["follow", "--once"]);
+    assert_eq!(world.cat("trunk", "later"), "2\n");
+}
+
+#[test]
 fn a_held_hub_does_not_follow_until_it_is_resumed() {
     let world = with_team(World::with_git());
     let has_after_a_poll = |name: &str| {

@@ -86,6 +86,13 @@ impl Seen {
         })
     }
 
+    /// Whether each ref in this output of `git ls-remote` was last seen where it is listed.
+    pub(crate) fn has_all(&self, listing: &str) -> bool {
+        let listed = listing.lines().filter_map(|line| line.split_once('\t'));
+        let mut refs = listed.filter(|(_, name)| !name.ends_with("^{}"));
+        refs.all(|(id, name)| self.refs.get(name).is_some_and(|seen| seen == id))
+    }
+
     /// The commits that a ref has stood at, as far as the hub has them.
     pub(crate) fn earlier_tips(&self, name: &str, reflog: &[String], pairs: &Pairs) -> Vec<String> {
         let dropped = self.dropped.get(name).into_iter().flatten();

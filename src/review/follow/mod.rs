@@ -19,6 +19,7 @@ use crate::git::forge::Forge;
 use crate::git::inward::Import;
 use crate::git::program::Git;
 use crate::git::remote::Remote;
+use crate::git::seen::{self, Seen};
 use crate::hub::Hub;
 use crate::hub::settings::Settings;
 
@@ -67,9 +68,8 @@ fn remote_in(hub: &Hub, settings: &Settings) -> Result<Remote> {
     Remote::named(url)?.with_secret(hub, NODE_LOGIN, settings.follow_secret.as_deref())
 }
 
-/// Imports, unless both sides stand as they did before the last import. Then it costs one
-/// `git ls-remote`. Their state after that import would hide what either side did while it ran.
-/// Fails for as long as something is left for a person to settle.
+/// Imports, unless both sides stand as they did after the last import. Then it costs one
+/// `git ls-remote`. Fails for as long as something is left for a person to settle.
 pub(crate) fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
     let (remote, folder) = (&remote_in(hub, settings)?, hub.upstream_follower().0);
     // A hold on the hub is a freeze: only a person moves the main branch meanwhile.
@@ -82,11 +82,14 @@ pub(crate) fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
     if !listed.status.success() {
         return Err(remote.unreachable(&listed));
     }
-    let (trunk, seen) = (hub.repo.find_main_tip()?, hub.repo.setting(crate::git::seen::ROW)?);
-    let ours = format!("{trunk:?} {seen:?} {:?} {:?}", settings.follow, settings.check);
-    let now = ocx2_fossil::hash(&[ours.as_bytes(), &listed.stdout].concat());
-    let path = folder.join("imported.json");
-    let last = files::read_cached::<(String, Option<Error>)>(&path).filter(|it| it.0 == now);
+    let ours = || -> Result<_> { Ok((hub.repo.find_main_tip()?, hub.repo.setting(seen::ROW)?)) };
+    let key = |ours: &(Option<String>, Option<String>)| {
+        let ours = format!("{ours:?} {:?} {:?}", settings.follow, settings.check);
+        ocx2_fossil::hash(&[ours.as_bytes(), &listed.stdout].concat())
+    };
+    let (path, before) = (folder.join("imported.json"), ours()?);
+    let last =
+        files::read_cached::<(String, Option<Error>)>(&path).filter(|it| it.0 == key(&before));
     let unsettled = match last {
         Some((_, unsettled)) => unsettled,
         None => {
@@ -96,7 +99,14 @@ pub(crate) fn look_at_git(hub: &Hub, settings: &Settings) -> Result<()> {
                 Import { hub, user, remote, branch, on_rewind, check, progress }.run()?;
             hub.dispatcher().poke();
             let unsettled = imported.unsettled().into_iter().next();
-            files::write_cached(&path, &(now, &unsettled))?;
+            // Either side may have moved while the import ran. If that cannot be ruled out, the
+            // result is not remembered, and the next look imports again.
+            let after = ours()?;
+            let is_as_listed =
+                Seen::of(hub, remote)?.has_all(&String::from_utf8_lossy(&listed.stdout));
+            if after == before || (after.0 == before.0 && is_as_listed) {
+                files::write_cached(&path, &(key(&after), &unsettled))?;
+            }
             unsettled
         }
     };
