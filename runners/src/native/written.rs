@@ -32,6 +32,7 @@ fn names(offered: &[Value]) -> impl Iterator<Item = &Value> {
 fn read(json: &str) -> Option<Call> {
     let call: Value = serde_json::from_str(json).ok()?;
     let arguments = match call.get("arguments").or(call.get("parameters")) {
+        Some(Value::String(text)) if text.is_empty() => "{}".into(),
         Some(Value::String(text)) => text.clone(),
         other => other.map(Value::to_string).unwrap_or_default(),
     };

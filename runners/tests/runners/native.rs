@@ -105,6 +105,14 @@ fn a_reply_that_runs_on_after_a_bare_call_is_that_call() {
 }
 
 #[test]
+fn a_bare_call_may_give_empty_text_for_no_arguments() {
+    let call = say(r#"{"name":"check","arguments":""}"#);
+    let (model, mut desk) = (in_order(vec![call, say("Done.")]), desk());
+    assert_eq!(desk.turn(at(&model), "task").answer, "Done.");
+    assert_eq!(desk.called, ["check"]);
+}
+
+#[test]
 fn an_answer_that_opens_with_a_call_of_no_tool_is_kept_whole() {
     let answer = "{\"name\": \"deploy\", \"arguments\": {}}\nis what the server sends.";
     assert_eq!(desk().turn(at(&in_order(vec![say(answer)])), "task").answer, answer);
