@@ -188,7 +188,7 @@ impl Dispatcher {
             return self.landers.left();
         }
         // The log is read before a new lander adds to it.
-        let died_of = last_words(&hub.lander());
+        let died_of = (self.landers.failures > 0).then(|| last_words(&hub.lander()));
         match start_lander(hub) {
             Ok(false) if self.landers.failures == 0 => {}
             Ok(false) => {
@@ -196,7 +196,9 @@ impl Dispatcher {
                 trouble.clear();
             }
             Ok(true) => {
-                trouble.report(&died_of, &self.landers, || hub.reopen());
+                if let Some(cause) = died_of {
+                    trouble.report(&cause, &self.landers, || hub.reopen());
+                }
                 self.landers.fail();
             }
             Err(error) => {
