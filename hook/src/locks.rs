@@ -27,8 +27,8 @@ pub fn locks_on(path: &Path) -> Vec<Lock> {
         }),
         _ => None,
     };
-    // The kernel gives a page of the list for each read, and goes on by line number. If a lock ends
-    // between two reads, it skips a line. So whole pages are read, and the list is read three times.
+    // The kernel may skip a line if a lock ends between two reads. A buffer keeps the reads few, and
+    // the list is read three times, since the same line is hardly ever skipped in each.
     let lists = ["/proc/locks"; 3].into_iter().flat_map(File::open);
     let lines = lists.flat_map(|list| BufReader::new(list).lines().map_while(Result::ok));
     lines.filter_map(|line| lock(&line)).collect()

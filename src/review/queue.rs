@@ -204,7 +204,7 @@ fn offers(hub: &Hub, rows: &Rows) -> Result<Vec<Item>> {
             Ok(None) => why_not_landed(hub, into, under_way.as_ref()),
             Err(error) => (WaitsFor::Person, format!("it cannot be judged: {}", error.explained())),
         };
-        // A landing that ended just now is no obstacle for a person to clear.
+        // It may have landed since the test above, and `obstacle` then calls that a refusal.
         if waits_for == WaitsFor::Person && hub.repo.leads_on_to(checkin, into)? {
             continue;
         }
