@@ -36,14 +36,22 @@ fn assert_whole(world: &World, works: &[Work]) {
 }
 
 fn at_each_point(is_tried: impl Fn(&Point) -> bool) {
-    let (clean, _) = waiting();
+    let (clean, clean_works) = waiting();
     clean.ok(&["lander"]);
     let points = kills::seen(&clean, &["checking-landing", "sending-landing", "sent-landing"]);
     let points: Vec<_> = points.into_iter().filter(is_tried).collect();
     assert!(points.len() >= 3, "{points:?}");
-    for point in points {
+    for mut point in points {
         println!("killed at {point}");
         let (world, works) = waiting();
+        // A cache is named for the start of its check-in's hash, which differs in each world.
+        let [old, new] =
+            [&clean_works, &works].map(|all| all.each_ref().map(|it| &it.checkin[..3]));
+        if let Some((step, name)) = point.name.split_once('-')
+            && let Some(place) = old.iter().position(|it| *it == name)
+        {
+            point.name = format!("{step}-{}", new[place]);
+        }
         point.arm(&world, Victim::Itself);
         let ran = world.run(&["lander"]);
         if !point.disarm(&world) {
